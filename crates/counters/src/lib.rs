@@ -1,0 +1,1 @@
+//! Processor event catalogue, counting and derived metrics.

@@ -1,0 +1,1 @@
+//! Exact instruction and call counts by binary translation or single-stepping.

@@ -1,0 +1,1 @@
+//! Safe types over /proc, perf events, ptrace and cgroups.

@@ -1,0 +1,95 @@
+//! The `.whycpu` file: a fixed header, then the profile as MessagePack compressed with Zstandard.
+
+use crate::Profile;
+
+/// The first bytes of every capture. The line ends reveal a transfer in text mode.
+pub const MAGIC: [u8; 8] = *b"WHYCPU\r\n";
+/// The format version that this release writes.
+pub const VERSION: u32 = 1;
+/// The most that a capture may expand to.
+pub const MAX_EXPANDED_BYTES: u64 = 4 << 30;
+
+/// Saving is on the path of every run, so speed counts for more than the last few percent of size.
+const COMPRESSION_LEVEL: i32 = 1;
+
+/// Why a capture cannot be written or opened.
+#[derive(Debug, thiserror::Error, PartialEq, Eq)]
+pub enum Error {
+    /// The file is something else.
+    #[error("it is not a whycpu capture; save one with `-o NAME.whycpu`")]
+    NotACapture,
+    /// A later release wrote it.
+    #[error("it has format version {0}, and this whycpu reads up to version {VERSION}; upgrade whycpu")]
+    Newer(u32),
+    /// Its end is missing.
+    #[error("it is truncated after {0} bytes; copy it again from where it was saved")]
+    Truncated(usize),
+    /// Its bytes changed since it was written.
+    #[error("it is corrupt ({0}); copy it again from where it was saved")]
+    Corrupt(String),
+    /// It is larger than [`MAX_EXPANDED_BYTES`].
+    #[error("it expands to {0} bytes, past the limit of 4 GiB; measure for a shorter time")]
+    TooLarge(u64),
+}
+
+fn corrupt(cause: impl ToString) -> Error {
+    Error::Corrupt(cause.to_string())
+}
+
+/// The bytes of a capture that holds `profile`.
+///
+/// # Errors
+/// The profile is too large for a capture.
+pub fn encode(profile: &Profile) -> Result<Vec<u8>, Error> {
+    let packed = rmp_serde::to_vec(profile).map_err(corrupt)?;
+    let expanded = within_limit(packed.len() as u64)?;
+    let payload = zstd::bulk::compress(&packed, COMPRESSION_LEVEL).map_err(corrupt)?;
+    let mut file = [
+        &MAGIC[..],
+        &VERSION.to_le_bytes(),
+        &(payload.len() as u64).to_le_bytes(),
+        &expanded.to_le_bytes(),
+        &payload,
+    ]
+    .concat();
+    file.extend(crc32fast::hash(&file).to_le_bytes());
+    Ok(file)
+}
+
+/// The profile in the capture `file`.
+///
+/// # Errors
+/// The file is no capture, or is truncated, corrupt, too large or too new.
+pub fn decode(file: &[u8]) -> Result<Profile, Error> {
+    let Some(mut rest) = file.strip_prefix(&MAGIC) else {
+        let cut_in_magic = !file.is_empty() && MAGIC.starts_with(file);
+        return Err(if cut_in_magic { Error::Truncated(file.len()) } else { Error::NotACapture });
+    };
+    let truncated = || Error::Truncated(file.len());
+    let version = u32::from_le_bytes(take(&mut rest).ok_or_else(truncated)?);
+    if version > VERSION {
+        return Err(Error::Newer(version));
+    }
+    let stored = u64::from_le_bytes(take(&mut rest).ok_or_else(truncated)?);
+    let expanded = u64::from_le_bytes(take(&mut rest).ok_or_else(truncated)?);
+    let payload = usize::try_from(stored).ok().and_then(|n| rest.split_off(..n)).ok_or_else(truncated)?;
+    let summed = &file[..file.len() - rest.len()];
+    if u32::from_le_bytes(take(&mut rest).ok_or_else(truncated)?) != crc32fast::hash(summed) {
+        return Err(corrupt("its checksum does not match"));
+    }
+    if !rest.is_empty() {
+        return Err(corrupt("other data follows its end"));
+    }
+    let packed = zstd::bulk::decompress(payload, within_limit(expanded)? as usize).map_err(corrupt)?;
+    let profile: Profile = rmp_serde::from_slice(&packed).map_err(corrupt)?;
+    profile.validate().map_err(|table| corrupt(format_args!("its {table} are inconsistent")))?;
+    Ok(profile)
+}
+
+fn within_limit(expanded: u64) -> Result<u64, Error> {
+    if expanded > MAX_EXPANDED_BYTES { Err(Error::TooLarge(expanded)) } else { Ok(expanded) }
+}
+
+fn take<const N: usize>(bytes: &mut &[u8]) -> Option<[u8; N]> {
+    bytes.split_off(..N)?.try_into().ok()
+}

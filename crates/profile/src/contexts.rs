@@ -1,0 +1,62 @@
+//! Calling contexts: who spent the cost, under which callers.
+
+use crate::{Function, Id, Profile, Thread};
+use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
+
+/// One function under one chain of callers in one thread.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Context {
+    /// The caller's context, or `None` at a root. A thread may have several roots.
+    pub parent: Option<Id<Context>>,
+    /// The thread; the same as the parent's.
+    pub thread: Id<Thread>,
+    /// The function.
+    pub function: Id<Function>,
+    /// The cost of the function itself, in the unit of [`crate::Kind`].
+    pub cost: u64,
+    /// Entries from the parent, by a call or a tail jump. Sampling does not count them.
+    pub calls: u64,
+}
+
+/// Calls whose cost went to a context that is not a child of the caller's: recursion, or any call made
+/// past the limit on contexts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct FoldedCall {
+    /// The caller.
+    pub from: Id<Context>,
+    /// The context that holds the callee's cost.
+    pub to: Id<Context>,
+    /// How many calls.
+    pub calls: u64,
+}
+
+/// The thread, the parent and the function that identify a context.
+type ContextKey = (Id<Thread>, Option<Id<Context>>, Id<Function>);
+
+/// Finds contexts by their place in the tree while a profile is being filled.
+#[derive(Debug, Default)]
+pub struct ContextIndex(FxHashMap<ContextKey, Id<Context>>);
+
+impl ContextIndex {
+    /// The context of `function` under `parent`, added with no cost if it is new.
+    pub fn child(
+        &mut self,
+        profile: &mut Profile,
+        thread: Id<Thread>,
+        parent: Option<Id<Context>>,
+        function: Id<Function>,
+    ) -> Id<Context> {
+        *self
+            .0
+            .entry((thread, parent, function))
+            .or_insert_with(|| profile.contexts.add(Context { parent, thread, function, cost: 0, calls: 0 }))
+    }
+}
+
+impl Profile {
+    /// `context` and its callers, innermost first.
+    pub fn stack(&self, context: Id<Context>) -> impl Iterator<Item = &Context> {
+        std::iter::successors(Some(&self.contexts[context]), |child| Some(&self.contexts[child.parent?]))
+    }
+}

@@ -1,0 +1,59 @@
+//! The one model that every measuring command fills and every view reads, and its capture file.
+//!
+//! This crate never touches the operating system. A capture stores struct fields by position, so a new
+//! field goes last and carries `#[serde(default)]`; see `docs/capture-format.md`.
+
+pub mod capture;
+mod code;
+mod contexts;
+mod exact;
+mod finding;
+mod run;
+mod sampling;
+mod table;
+mod tasks;
+mod totals;
+mod validate;
+
+pub use code::*;
+pub use contexts::*;
+pub use exact::*;
+pub use finding::*;
+pub use run::*;
+pub use sampling::*;
+pub use table::*;
+pub use tasks::*;
+pub use totals::*;
+
+use serde::{Deserialize, Serialize};
+
+/// Everything that one command measured, with names resolved.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Profile {
+    /// What was measured, where, and how it ended.
+    pub run: Run,
+    /// The measured processes, the first one first.
+    pub processes: Table<Process>,
+    /// Their threads.
+    pub threads: Table<Thread>,
+    /// Executables, libraries and regions of generated code, merged across processes.
+    pub modules: Table<Module>,
+    /// Functions, merged across processes.
+    pub functions: Table<Function>,
+    /// Paths of source files.
+    pub source_files: Table<SourceFile>,
+    /// Source positions.
+    pub locations: Table<Location>,
+    /// Each thread's calling-context tree. A parent comes before its children.
+    pub contexts: Table<Context>,
+    /// Calls that did not get a context of their own.
+    pub folded_calls: Vec<FoldedCall>,
+    /// Conclusions, most important first.
+    pub findings: Vec<Finding>,
+    /// What was lost, estimated or not counted, one sentence each.
+    pub caveats: Vec<String>,
+    /// Present when instructions were counted by running the program.
+    pub exact: Option<Exact>,
+    /// Present when stacks were sampled.
+    pub sampling: Option<Sampling>,
+}

@@ -1,0 +1,65 @@
+//! The circumstances of a measurement.
+
+use serde::{Deserialize, Serialize};
+
+/// The command that measured, which also fixes the unit of every cost.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Kind {
+    /// Costs are instructions.
+    #[default]
+    Exact,
+    /// Costs are samples taken on the CPU.
+    Inspect,
+    /// Costs are samples taken on the CPU.
+    Watch,
+    /// Costs are nanoseconds.
+    Trace,
+    /// Costs are instructions.
+    Decode,
+    /// Counters only; there are no costs.
+    Stat,
+}
+
+/// Why a measurement stopped.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Ending {
+    /// The first process exited with this status.
+    Exited(i32),
+    /// The first process was ended by this signal.
+    Signalled(i32),
+    /// The target went away, and its status is not known.
+    Gone,
+    /// The time asked for was over, or the input was.
+    #[default]
+    Elapsed,
+    /// A trigger fired.
+    Triggered,
+    /// The user interrupted whycpu.
+    Interrupted,
+}
+
+/// What was measured, where, and how it ended.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Run {
+    /// The command that measured.
+    pub kind: Kind,
+    /// The program, cgroup or file as a report names it.
+    pub target: String,
+    /// The target's arguments. Empty unless the user asked to keep them: they may hold secrets.
+    pub arguments: Vec<String>,
+    /// The machine's name.
+    pub host: String,
+    /// The instruction set of [`crate::Function::code`], as `uname -m` spells it.
+    pub architecture: String,
+    /// The wall-clock time of time zero, in nanoseconds since 1970. Other times count from it.
+    pub started_unix_ns: Option<u64>,
+    /// How long the measurement lasted.
+    pub duration_ns: Option<u64>,
+    /// Why it stopped.
+    pub ending: Ending,
+    /// Options and machine properties that change the result, as name and value. Captures are
+    /// comparable only where these are equal.
+    pub settings: Vec<(String, String)>,
+}

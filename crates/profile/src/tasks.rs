@@ -1,0 +1,26 @@
+//! Processes and threads.
+
+use crate::{Id, Module};
+use serde::{Deserialize, Serialize};
+
+/// A measured process. It stays one process across `exec`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Process {
+    /// Its id.
+    pub pid: u32,
+    /// Its name when last seen.
+    pub name: String,
+    /// Its executable when last seen.
+    pub executable: Option<Id<Module>>,
+}
+
+/// A measured thread. The main thread's `tid` equals its process's `pid`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Thread {
+    /// The process that it belongs to.
+    pub process: Id<Process>,
+    /// Its id.
+    pub tid: u32,
+    /// Its name when last seen.
+    pub name: String,
+}

@@ -1,0 +1,131 @@
+//! Sums over the calling contexts.
+
+use crate::{Context, Function, Id, Profile};
+use rustc_hash::FxHashMap;
+
+/// One function's cost over all its contexts.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct FunctionTotals {
+    /// Spent in the function itself.
+    pub own: u64,
+    /// Spent in it and below it. Recursion adds once.
+    pub inclusive: u64,
+    /// Entries by a call or a tail jump.
+    pub calls: u64,
+}
+
+/// All calls from one function to another.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Edge {
+    /// The function that calls.
+    pub caller: Id<Function>,
+    /// The function called.
+    pub callee: Id<Function>,
+    /// How many calls.
+    pub calls: u64,
+    /// The callee's inclusive cost under this caller. A recursive call adds nothing, so the edges into a
+    /// function add up to no more than its inclusive cost.
+    pub inclusive: u64,
+}
+
+impl Profile {
+    /// The cost of the whole run. Opening a capture checks that it fits, so no partial sum overflows.
+    pub fn total_cost(&self) -> u64 {
+        self.contexts.iter().map(|context| context.cost).sum()
+    }
+
+    /// The cost of each thread, in table order.
+    pub fn thread_costs(&self) -> Vec<u64> {
+        self.costs_by(self.threads.len(), |context| context.thread.index())
+    }
+
+    /// The cost of each module's own code, in table order.
+    pub fn module_costs(&self) -> Vec<u64> {
+        self.costs_by(self.modules.len(), |context| self.functions[context.function].module.index())
+    }
+
+    fn costs_by(&self, groups: usize, group: impl Fn(&Context) -> usize) -> Vec<u64> {
+        let mut costs = vec![0; groups];
+        for context in self.contexts.iter() {
+            costs[group(context)] += context.cost;
+        }
+        costs
+    }
+
+    /// The cost of each context with everything below it, in table order.
+    pub fn inclusive_costs(&self) -> Vec<u64> {
+        let mut costs: Vec<u64> = self.contexts.iter().map(|context| context.cost).collect();
+        for (id, context) in self.contexts.rows().rev() {
+            if let Some(parent) = context.parent {
+                costs[parent.index()] += costs[id.index()];
+            }
+        }
+        costs
+    }
+
+    /// For each context, its inclusive cost if no caller runs the same function, and otherwise 0.
+    fn outermost_costs(&self) -> Vec<u64> {
+        const NONE: u32 = u32::MAX;
+        let mut first_child = vec![NONE; self.contexts.len()];
+        let mut next_sibling = vec![NONE; self.contexts.len()];
+        let mut first_root = NONE;
+        for (id, context) in self.contexts.rows() {
+            let head = context.parent.map_or(&mut first_root, |parent| &mut first_child[parent.index()]);
+            next_sibling[id.index()] = std::mem::replace(head, id.index() as u32);
+        }
+        let mut costs = self.inclusive_costs();
+        let mut active = vec![0u32; self.functions.len()];
+        let mut path: Vec<usize> = Vec::new();
+        let mut next = first_root;
+        loop {
+            if next != NONE {
+                let entered = next as usize;
+                let depth = &mut active[self.contexts[Id::new(entered)].function.index()];
+                if *depth > 0 {
+                    costs[entered] = 0;
+                }
+                *depth += 1;
+                path.push(entered);
+                next = first_child[entered];
+            } else if let Some(left) = path.pop() {
+                active[self.contexts[Id::new(left)].function.index()] -= 1;
+                next = next_sibling[left];
+            } else {
+                return costs;
+            }
+        }
+    }
+
+    /// Each function's totals, in table order.
+    pub fn function_totals(&self) -> Vec<FunctionTotals> {
+        let mut totals = vec![FunctionTotals::default(); self.functions.len()];
+        for (context, inclusive) in self.contexts.iter().zip(self.outermost_costs()) {
+            let total = &mut totals[context.function.index()];
+            total.own += context.cost;
+            total.inclusive += inclusive;
+            total.calls += context.calls;
+        }
+        for folded in &self.folded_calls {
+            totals[self.contexts[folded.to].function.index()].calls += folded.calls;
+        }
+        totals
+    }
+
+    /// The call graph, sorted by caller and callee.
+    pub fn edges(&self) -> Vec<Edge> {
+        let nested = self.contexts.rows().zip(self.outermost_costs());
+        let nested = nested.filter_map(|((id, to), cost)| Some((to.parent?, id, to.calls, cost)));
+        let folded = self.folded_calls.iter().map(|call| (call.from, call.to, call.calls, 0));
+        let mut edges = FxHashMap::default();
+        for (from, to, calls, inclusive) in nested.chain(folded) {
+            let (caller, callee) = (self.contexts[from].function, self.contexts[to].function);
+            let edge =
+                edges.entry((caller, callee)).or_insert(Edge { caller, callee, calls: 0, inclusive: 0 });
+            edge.calls += calls;
+            edge.inclusive += inclusive;
+        }
+        let mut edges: Vec<Edge> = edges.into_values().collect();
+        edges.sort_unstable_by_key(|edge| (edge.caller, edge.callee));
+        edges
+    }
+}

@@ -1,0 +1,1 @@
+//! Stack sampling, triggers and findings.

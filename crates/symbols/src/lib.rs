@@ -1,0 +1,1 @@
+//! Names, source lines, disassembly and unwinding for addresses.

@@ -1,0 +1,3 @@
+//! Arguments and wiring, one file a command.
+
+fn main() {}

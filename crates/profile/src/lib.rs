@@ -3,6 +3,7 @@
 //! This crate never touches the operating system. A capture stores struct fields by position, so a new
 //! field goes last and carries `#[serde(default)]`; see `docs/capture-format.md`.
 
+mod call_tree;
 pub mod capture;
 mod code;
 mod contexts;
@@ -12,9 +13,11 @@ mod run;
 mod sampling;
 mod table;
 mod tasks;
+mod timeline;
 mod totals;
 mod validate;
 
+pub use call_tree::*;
 pub use code::*;
 pub use contexts::*;
 pub use exact::*;
@@ -23,6 +26,7 @@ pub use run::*;
 pub use sampling::*;
 pub use table::*;
 pub use tasks::*;
+pub use timeline::*;
 pub use totals::*;
 
 use serde::{Deserialize, Serialize};
@@ -56,4 +60,6 @@ pub struct Profile {
     pub exact: Option<Exact>,
     /// Present when stacks were sampled.
     pub sampling: Option<Sampling>,
+    /// Present when calls were recorded in order.
+    pub timeline: Option<Timeline>,
 }

@@ -15,6 +15,7 @@ impl Profile {
             ("calling contexts", self.contexts_are_sound()),
             ("exact counts", self.exact_is_sound()),
             ("samples", self.sampling_is_sound()),
+            ("call timelines", self.timeline_is_sound()),
         ];
         checks.into_iter().find(|(_, sound)| !sound).map_or(Ok(()), |(table, _)| Err(table))
     }

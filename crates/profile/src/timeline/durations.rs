@@ -1,0 +1,92 @@
+//! How long the calls of each function took.
+
+use super::Call;
+use crate::{Id, Profile, Thread};
+
+/// Durations below this are tallied, not listed: most calls are that short, and memory stays small.
+const TALLIED: u64 = 1024;
+/// How many of each function's slowest calls are kept.
+const SLOWEST_KEPT: usize = 3;
+
+/// One of a function's slowest calls.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct SlowCall {
+    /// The thread that made it.
+    pub thread: Id<Thread>,
+    /// The call.
+    pub call: Call,
+}
+
+/// The durations of one function's whole calls, less whycpu's pauses. Percentiles are by nearest rank.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Durations {
+    /// The calls whose two ends were seen; at least one.
+    pub whole_calls: u64,
+    /// The median.
+    pub median: u64,
+    /// The 99th percentile.
+    pub p99: u64,
+    /// The longest.
+    pub longest: u64,
+    /// The slowest few calls, slowest first.
+    pub slowest: Vec<SlowCall>,
+}
+
+#[derive(Clone, Default)]
+struct Tally {
+    short: Vec<u64>,
+    long: Vec<u64>,
+    slowest: Vec<SlowCall>,
+}
+
+impl Tally {
+    #[inline]
+    fn add(&mut self, thread: Id<Thread>, call: Call) {
+        if call.duration < TALLIED {
+            let index = call.duration as usize;
+            if index >= self.short.len() {
+                self.short.resize(index + 1, 0);
+            }
+            self.short[index] += 1;
+        } else {
+            self.long.push(call.duration);
+        }
+        if self.slowest.get(SLOWEST_KEPT - 1).is_none_or(|last| last.call.duration < call.duration) {
+            let place = self.slowest.partition_point(|slow| slow.call.duration >= call.duration);
+            self.slowest.insert(place, SlowCall { thread, call });
+            self.slowest.truncate(SLOWEST_KEPT);
+        }
+    }
+
+    /// The duration that has `rank` shorter ones before it.
+    fn ranked(&mut self, mut rank: u64) -> u64 {
+        for (duration, &calls) in self.short.iter().enumerate() {
+            match rank.checked_sub(calls) {
+                Some(rest) => rank = rest,
+                None => return duration as u64,
+            }
+        }
+        *self.long.select_nth_unstable(rank as usize).1
+    }
+
+    fn finish(mut self) -> Option<Durations> {
+        let longest = self.slowest.first()?.call.duration;
+        let whole_calls = self.short.iter().sum::<u64>() + self.long.len() as u64;
+        let [median, p99] = [50, 99].map(|percent| self.ranked((whole_calls * percent).div_ceil(100) - 1));
+        Some(Durations { whole_calls, median, p99, longest, slowest: self.slowest })
+    }
+}
+
+impl Profile {
+    /// The durations of each function's calls in the timeline, in table order. A function with no whole call
+    /// has none.
+    pub fn durations(&self) -> Vec<Option<Durations>> {
+        let mut tallies = vec![Tally::default(); self.functions.len()];
+        for track in self.timeline.iter().flat_map(|timeline| &timeline.tracks) {
+            for call in track.calls().filter(Call::is_whole) {
+                tallies[call.function.index()].add(track.thread, call);
+            }
+        }
+        tallies.into_iter().map(Tally::finish).collect()
+    }
+}

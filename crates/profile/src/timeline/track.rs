@@ -1,0 +1,243 @@
+//! One thread's events, packed into a few bytes each.
+//!
+//! An event is a run of LEB128 numbers: the time since the previous event, shifted left over a 3-bit tag;
+//! the instructions since then, if the track counts them; and the operands of its tag.
+
+use super::Span;
+use crate::{Function, Id, Profile, Thread};
+use serde::{Deserialize, Serialize};
+
+const LEAVE: u64 = 0;
+const CALL: u64 = 1;
+const JUMP: u64 = 2;
+const INSIDE: u64 = 3;
+const GAP: u64 = 4;
+const TAG_BITS: u32 = 3;
+const LATEST_TIME: u64 = u64::MAX >> TAG_BITS;
+
+/// When an event happened.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Moment {
+    /// The time on the timeline's clock.
+    pub time: u64,
+    /// The instructions that the thread had run, or 0 if its track does not count them.
+    pub instructions: u64,
+}
+
+impl From<u64> for Moment {
+    fn from(time: u64) -> Self {
+        Self { time, instructions: 0 }
+    }
+}
+
+/// A change to a thread's stack of open calls.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Event {
+    /// A function was entered, and is now the innermost.
+    Enter {
+        /// The function.
+        function: Id<Function>,
+        /// The offset of the call or jump in its caller, where known.
+        site: Option<u32>,
+        /// Whether it was entered by a tail jump. Its caller stays open below it, and gets its own `Leave`.
+        tail: bool,
+    },
+    /// A function was found running, so its start is not known: at the start of a track, or after a gap.
+    Inside(Id<Function>),
+    /// The innermost function was left.
+    Leave,
+    /// Events are missing before this one. Every open call ended at an unknown time.
+    Gap,
+}
+
+/// The calls and spans of one thread.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Track {
+    /// The thread.
+    pub thread: Id<Thread>,
+    /// The time of the first event or span.
+    pub start: u64,
+    /// When the recording of this thread ended.
+    pub end: u64,
+    /// Whether [`Moment::instructions`] is filled.
+    pub counts_instructions: bool,
+    /// System calls, pauses and the like, in order of their start.
+    pub spans: Vec<Span>,
+    #[serde(with = "serde_bytes")]
+    packed: Vec<u8>,
+}
+
+impl Track {
+    /// Every event in order of time. A `Leave` always has an open call to close.
+    pub fn events(&self) -> Events<'_> {
+        Events { rest: &self.packed, now: Moment::default(), counts_instructions: self.counts_instructions }
+    }
+
+    /// The bytes that the events take in memory.
+    pub fn packed_len(&self) -> usize {
+        self.packed.len()
+    }
+
+    pub(super) fn is_sound(&self, profile: &Profile) -> bool {
+        let mut events = self.events();
+        let mut depth = 0usize;
+        let sound = events.by_ref().all(|(at, event)| {
+            (self.start..=self.end).contains(&at.time)
+                && match event {
+                    Event::Enter { function, .. } | Event::Inside(function) => {
+                        depth += 1;
+                        profile.functions.holds(function)
+                    }
+                    Event::Leave => depth.checked_sub(1).map(|outer| depth = outer).is_some(),
+                    Event::Gap => {
+                        depth = 0;
+                        true
+                    }
+                }
+        });
+        sound
+            && events.rest.is_empty()
+            && self.start <= self.end
+            && self.spans.is_sorted_by_key(|span| span.start)
+    }
+}
+
+/// The events of a [`Track`].
+#[derive(Clone, Debug)]
+pub struct Events<'a> {
+    rest: &'a [u8],
+    now: Moment,
+    counts_instructions: bool,
+}
+
+impl Iterator for Events<'_> {
+    type Item = (Moment, Event);
+
+    #[inline]
+    fn next(&mut self) -> Option<Self::Item> {
+        let mut rest = self.rest;
+        let head = take_number(&mut rest)?;
+        self.now.time = self.now.time.checked_add(head >> TAG_BITS)?;
+        if self.counts_instructions {
+            self.now.instructions = self.now.instructions.checked_add(take_number(&mut rest)?)?;
+        }
+        let event = match head & ((1 << TAG_BITS) - 1) {
+            LEAVE => Event::Leave,
+            tag @ (CALL | JUMP) => Event::Enter {
+                function: Id::new(take_number(&mut rest)? as usize),
+                site: take_number(&mut rest)?.checked_sub(1).map(|site| site as u32),
+                tail: tag == JUMP,
+            },
+            INSIDE => Event::Inside(Id::new(take_number(&mut rest)? as usize)),
+            GAP => Event::Gap,
+            _ => return None,
+        };
+        self.rest = rest;
+        Some((self.now, event))
+    }
+}
+
+#[inline]
+fn take_number(bytes: &mut &[u8]) -> Option<u64> {
+    let mut number = 0;
+    for shift in (0..u64::BITS).step_by(7) {
+        let byte = *bytes.split_off_first()?;
+        number |= u64::from(byte & 0x7f) << shift;
+        if byte < 0x80 {
+            return Some(number);
+        }
+    }
+    None
+}
+
+/// Fills a [`Track`] as events arrive. Whatever it is given, the result is sound: a time that runs backwards
+/// is held at the previous one, and a `Leave` with no open call is dropped.
+#[derive(Clone, Debug)]
+pub struct TrackBuilder {
+    track: Track,
+    now: Moment,
+    depth: usize,
+}
+
+impl TrackBuilder {
+    /// An empty track. `counts_instructions` tells whether the moments will carry instruction counts.
+    pub fn new(thread: Id<Thread>, counts_instructions: bool) -> Self {
+        let (spans, packed) = (Vec::new(), Vec::new());
+        let track = Track { thread, start: 0, end: 0, counts_instructions, spans, packed };
+        Self { track, now: Moment::default(), depth: 0 }
+    }
+
+    /// How many calls are open.
+    pub fn depth(&self) -> usize {
+        self.depth
+    }
+
+    /// The bytes that the events take so far.
+    pub fn packed_len(&self) -> usize {
+        self.track.packed.len()
+    }
+
+    /// Appends an event. `at` is a [`Moment`] or a bare time.
+    #[inline]
+    pub fn push(&mut self, at: impl Into<Moment>, event: Event) {
+        let at = at.into();
+        match event {
+            Event::Enter { function, site, tail } => {
+                self.put_head(at, if tail { JUMP } else { CALL });
+                self.put_number(function.index() as u64);
+                self.put_number(site.map_or(0, |site| u64::from(site) + 1));
+                self.depth += 1;
+            }
+            Event::Inside(function) => {
+                self.put_head(at, INSIDE);
+                self.put_number(function.index() as u64);
+                self.depth += 1;
+            }
+            Event::Leave if self.depth == 0 => {}
+            Event::Leave => {
+                self.put_head(at, LEAVE);
+                self.depth -= 1;
+            }
+            Event::Gap => {
+                self.put_head(at, GAP);
+                self.depth = 0;
+            }
+        }
+    }
+
+    /// Adds a span. Spans may come in any order.
+    pub fn span(&mut self, span: Span) {
+        self.track.spans.push(Span { end: span.end.max(span.start), ..span });
+    }
+
+    /// The track, recorded until `end` or its last event. Calls still open count as cut off there.
+    pub fn finish(mut self, end: u64) -> Track {
+        self.track.spans.sort_by_key(|span| span.start);
+        let Track { spans, .. } = &self.track;
+        let end = spans.iter().map(|span| span.end).fold(end.max(self.now.time), u64::max);
+        let first_event = self.track.events().next().map(|(at, _)| at.time);
+        let start = first_event.into_iter().chain(spans.first().map(|span| span.start)).fold(end, u64::min);
+        Track { start, end, ..self.track }
+    }
+
+    #[inline]
+    fn put_head(&mut self, at: Moment, tag: u64) {
+        let elapsed = at.time.min(LATEST_TIME).saturating_sub(self.now.time);
+        self.now.time += elapsed;
+        self.put_number(elapsed << TAG_BITS | tag);
+        if self.track.counts_instructions {
+            let run = at.instructions.saturating_sub(self.now.instructions);
+            self.now.instructions += run;
+            self.put_number(run);
+        }
+    }
+
+    #[inline]
+    fn put_number(&mut self, mut number: u64) {
+        while number >= 0x80 {
+            self.track.packed.push(number as u8 | 0x80);
+            number >>= 7;
+        }
+        self.track.packed.push(number as u8);
+    }
+}

@@ -1,1 +1,5 @@
 //! Safe types over /proc, perf events, ptrace and cgroups.
+
+pub mod cgroup;
+pub mod process;
+pub mod target;

@@ -1,3 +1,5 @@
 //! Arguments and wiring, one file a command.
 
+mod target;
+
 fn main() {}

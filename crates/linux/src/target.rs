@@ -1,0 +1,225 @@
+//! From what the user typed to running processes, or to an error that says what to do.
+
+use crate::cgroup::{Cgroup, Mounts};
+use crate::process::{Process, all_pids};
+use std::ffi::OsStr;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+
+/// The kernel keeps this many bytes of a thread's name.
+const NAME_LENGTH: usize = 15;
+
+/// Why a target cannot be measured. Text that came from a process is quoted, and so escaped.
+#[derive(Debug, thiserror::Error)]
+#[allow(missing_docs, reason = "each message explains its variant")]
+pub enum TargetError {
+    #[error(
+        "no process has PID {0}; it may have exited or be in another container. `whycpu top` lists the running ones"
+    )]
+    NoSuchPid(u32),
+    #[error("process {0} has exited, and only waits for its parent to collect its status")]
+    Exited(u32),
+    #[error("no process is named {name:?}; {}", suggest(.similar))]
+    NoSuchName { name: String, similar: Vec<String> },
+    #[error("{} processes are named {name:?}; give the PID of one:{}", .matches.len(), list(.matches))]
+    Ambiguous { name: String, matches: Vec<(u32, String)> },
+    #[error("process {pid} belongs to user {uid}; run whycpu as that user, or with sudo")]
+    OtherUser { pid: u32, uid: u32 },
+    #[error(
+        "process {0} may not be examined: it is setuid, has more capabilities than whycpu, or forbids it; \
+         run whycpu with sudo, or in a container with --cap-add SYS_PTRACE"
+    )]
+    Protected(u32),
+    #[error(
+        "process {0} is a 32-bit program, and whycpu measures only 64-bit ones; use a 64-bit build, or perf"
+    )]
+    ThirtyTwoBit(u32),
+    #[error(
+        "there is no cgroup {0:?}; give its folder under /sys/fs/cgroup, or its path in /proc/PID/cgroup"
+    )]
+    NoSuchCgroup(PathBuf),
+    #[error(
+        "no running container has an id that starts with {0:?}; give the id that `docker ps` or `crictl ps` shows, on the container's host"
+    )]
+    NoSuchContainer(String),
+    #[error("{count} containers have an id that starts with {id:?}; give more of it")]
+    AmbiguousContainer { id: String, count: usize },
+    #[error("no process is running in the cgroup {0:?}")]
+    EmptyCgroup(PathBuf),
+    #[error("cannot read /proc: {0}")]
+    Proc(#[from] io::Error),
+}
+
+fn suggest(similar: &[String]) -> String {
+    match similar {
+        [] => "`whycpu top` lists the running ones, and `-- COMMAND` starts one".to_owned(),
+        names => format!(
+            "did you mean {}?",
+            names.iter().map(|name| format!("{name:?}")).collect::<Vec<_>>().join(" or ")
+        ),
+    }
+}
+
+fn list(matches: &[(u32, String)]) -> String {
+    matches.iter().map(|(pid, command)| format!("\n  {pid:>7}  {command:?}")).collect()
+}
+
+/// Running processes, as the user names them.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Selector {
+    /// One process. A thread's id stands for its process.
+    Pid(u32),
+    /// Every process with this name, executable or first argument.
+    Name(String),
+    /// Every process in a cgroup and below it.
+    Cgroup(Cgroup),
+}
+
+impl Selector {
+    /// A PID if `word` is a number, else a name.
+    pub fn from_word(word: &str) -> Self {
+        word.trim().parse().map_or_else(|_| Self::Name(word.to_owned()), Self::Pid)
+    }
+
+    /// The cgroup with this folder or path.
+    pub fn cgroup(path: &Path) -> Result<Self, TargetError> {
+        Mounts::read().named(path).map(Self::Cgroup).ok_or_else(|| TargetError::NoSuchCgroup(path.into()))
+    }
+
+    /// The cgroup of the container whose id starts with `id`.
+    pub fn container(id: &str) -> Result<Self, TargetError> {
+        match Mounts::read().containers(id).as_slice() {
+            [] => Err(TargetError::NoSuchContainer(id.to_owned())),
+            [group] => Ok(Self::Cgroup(group.clone())),
+            groups => Err(TargetError::AmbiguousContainer { id: id.to_owned(), count: groups.len() }),
+        }
+    }
+
+    /// The ids of the matching processes, at least one, without their descendants.
+    pub fn pids(&self) -> Result<Vec<u32>, TargetError> {
+        match self {
+            Self::Pid(pid) => Ok(vec![open(*pid)?.pid()]),
+            Self::Name(name) => named(name),
+            Self::Cgroup(group) => match group.pids() {
+                pids if pids.is_empty() => Err(TargetError::EmptyCgroup(group.path.clone())),
+                pids => Ok(pids),
+            },
+        }
+    }
+
+    /// The only matching process, having passed [`check_measurable`].
+    pub fn one(&self) -> Result<Process, TargetError> {
+        let pids = self.pids()?;
+        let &[pid] = pids.as_slice() else {
+            let matches = pids.into_iter().map(|pid| (pid, short_command(pid))).collect();
+            return Err(TargetError::Ambiguous { name: self.to_string(), matches });
+        };
+        let process = open(pid)?;
+        check_measurable(&process)?;
+        Ok(process)
+    }
+}
+
+impl std::fmt::Display for Selector {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Pid(pid) => write!(f, "process {pid}"),
+            Self::Name(name) => f.write_str(name),
+            Self::Cgroup(group) => write!(f, "cgroup {}", group.path.display()),
+        }
+    }
+}
+
+/// The live process that has the id `id`, or a thread with that id.
+pub fn open(id: u32) -> Result<Process, TargetError> {
+    let missing = |error: io::Error| match error.raw_os_error() {
+        Some(libc::ENOENT | libc::ESRCH) if Path::new("/proc/self").exists() => TargetError::NoSuchPid(id),
+        _ => error.into(),
+    };
+    let pid = Process::open(id).and_then(|thread| thread.status()).map_err(missing)?.pid;
+    let process = Process::open(pid).map_err(missing)?;
+    if process.is_alive() { Ok(process) } else { Err(TargetError::Exited(pid)) }
+}
+
+/// Checks that whycpu may look inside `process`, and that it is a 64-bit program.
+pub fn check_measurable(process: &Process) -> Result<(), TargetError> {
+    let pid = process.pid();
+    if process.executable_path().is_err_and(|error| error.kind() == io::ErrorKind::PermissionDenied) {
+        let uid = process.status()?.uid;
+        let whycpu = nix::unistd::geteuid();
+        let other_user = uid != whycpu.as_raw() && !whycpu.is_root();
+        return Err(if other_user {
+            TargetError::OtherUser { pid, uid }
+        } else {
+            TargetError::Protected(pid)
+        });
+    }
+    let mut header = [0; 5];
+    match process.open_executable().and_then(|mut file| file.read_exact(&mut header)) {
+        Ok(()) if header == *b"\x7fELF\x01" => Err(TargetError::ThirtyTwoBit(pid)),
+        _ => Ok(()),
+    }
+}
+
+/// Whether `name` is the name of a live `process`, or the path or file name of its executable or first argument.
+pub fn has_name(process: &Process, name: &str) -> bool {
+    let is_named = |path: &Path| path.as_os_str() == name || path.file_name() == Some(OsStr::new(name));
+    let Ok(stat) = process.stat() else { return false };
+    let arguments = || process.arguments().unwrap_or_default();
+    // A script's name is cut short in the kernel, and stands in full after its interpreter's.
+    let is_cut = stat.name.len() == NAME_LENGTH && name.starts_with(&stat.name);
+    !stat.has_exited()
+        && (stat.name == name
+            || arguments().iter().take(if is_cut { 3 } else { 1 }).any(|word| is_named(word.as_ref()))
+            || process.executable_path().is_ok_and(|path| is_named(&path)))
+}
+
+fn named(name: &str) -> Result<Vec<u32>, TargetError> {
+    let pids = all_pids()?;
+    let others = || pids.iter().filter(|&&pid| pid != std::process::id()).flat_map(|&pid| Process::open(pid));
+    let matches: Vec<u32> =
+        others().filter(|process| has_name(process, name)).map(|found| found.pid()).collect();
+    if !matches.is_empty() {
+        return Ok(matches);
+    }
+    let wanted = name.trim().to_lowercase();
+    let names = others().flat_map(|process| process.name());
+    let mut similar: Vec<String> = names.filter(|name| name.to_lowercase().contains(&wanted)).collect();
+    similar.sort_unstable();
+    similar.dedup();
+    similar.truncate(3);
+    Err(TargetError::NoSuchName { name: name.to_owned(), similar })
+}
+
+fn short_command(pid: u32) -> String {
+    let arguments = Process::open(pid).and_then(|process| process.arguments()).unwrap_or_default();
+    arguments.join(OsStr::new(" ")).to_string_lossy().chars().take(66).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use std::os::unix::process::CommandExt;
+    use std::process::{Command, Stdio};
+
+    #[test]
+    fn a_name_finds_one_process_or_lists_the_matches() {
+        let name = format!("a-name-longer-than-the-kernel-keeps-{}", std::process::id());
+        let selector = Selector::from_word(&name);
+        let start = || {
+            let mut shell = Command::new("sh");
+            shell.arg0(&name).args(["-c", "echo; read line"]).stdin(Stdio::piped()).stdout(Stdio::piped());
+            let mut shell = shell.spawn().unwrap();
+            shell.stdout.take().unwrap().read_exact(&mut [0]).unwrap();
+            shell
+        };
+        assert!(matches!(selector.one(), Err(TargetError::NoSuchName { .. })));
+        let mut first = start();
+        assert_eq!(selector.one().unwrap().pid(), first.id());
+        let mut second = start();
+        assert!(selector.one().unwrap_err().to_string().contains(&second.id().to_string()));
+        first.wait().unwrap();
+        second.wait().unwrap();
+        assert!(matches!(Selector::Pid(first.id()).one(), Err(TargetError::NoSuchPid(_))));
+    }
+}

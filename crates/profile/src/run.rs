@@ -21,6 +21,29 @@ pub enum Kind {
     Stat,
 }
 
+impl Kind {
+    /// The unit of a cost, in the singular.
+    pub fn unit(self) -> &'static str {
+        match self {
+            Self::Exact | Self::Decode => "instruction",
+            Self::Inspect | Self::Watch => "sample",
+            Self::Trace => "nanosecond",
+            Self::Stat => "event",
+        }
+    }
+
+    /// Whether costs are samples, which leaves calls uncounted.
+    pub fn is_sampled(self) -> bool {
+        matches!(self, Self::Inspect | Self::Watch)
+    }
+}
+
+impl std::fmt::Display for Kind {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.serialize(f)
+    }
+}
+
 /// Why a measurement stopped.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]

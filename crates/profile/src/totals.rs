@@ -2,6 +2,7 @@
 
 use crate::{Context, Function, Id, Profile};
 use rustc_hash::FxHashMap;
+use std::cmp::Reverse;
 
 /// One function's cost over all its contexts.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -26,6 +27,34 @@ pub struct Edge {
     /// The callee's inclusive cost under this caller. A recursive call adds nothing, so the edges into a
     /// function add up to no more than its inclusive cost.
     pub inclusive: u64,
+}
+
+/// Every function's totals, and the calls between them.
+#[derive(Clone, Debug)]
+pub struct CallGraph {
+    /// Each function's totals, in table order.
+    pub functions: Vec<FunctionTotals>,
+    /// The calls, sorted by caller and callee.
+    pub edges: Vec<Edge>,
+}
+
+impl CallGraph {
+    /// The totals of `function`.
+    pub fn of(&self, function: Id<Function>) -> FunctionTotals {
+        self.functions[function.index()]
+    }
+
+    /// The functions that ran or lie on an edge, by falling cost of their own.
+    pub fn ranked(&self) -> Vec<Id<Function>> {
+        let mut seen: Vec<bool> = self.functions.iter().map(|totals| *totals != Default::default()).collect();
+        for edge in &self.edges {
+            seen[edge.caller.index()] = true;
+            seen[edge.callee.index()] = true;
+        }
+        let mut ids: Vec<Id<Function>> = (0..seen.len()).filter(|index| seen[*index]).map(Id::new).collect();
+        ids.sort_unstable_by_key(|&id| (Reverse((self.of(id).own, self.of(id).inclusive)), id));
+        ids
+    }
 }
 
 impl Profile {
@@ -98,8 +127,18 @@ impl Profile {
 
     /// Each function's totals, in table order.
     pub fn function_totals(&self) -> Vec<FunctionTotals> {
+        self.sum_functions(&self.outermost_costs())
+    }
+
+    /// Each function's totals, and the calls between them.
+    pub fn call_graph(&self) -> CallGraph {
+        let outermost = self.outermost_costs();
+        CallGraph { functions: self.sum_functions(&outermost), edges: self.sum_edges(&outermost) }
+    }
+
+    fn sum_functions(&self, outermost: &[u64]) -> Vec<FunctionTotals> {
         let mut totals = vec![FunctionTotals::default(); self.functions.len()];
-        for (context, inclusive) in self.contexts.iter().zip(self.outermost_costs()) {
+        for (context, inclusive) in self.contexts.iter().zip(outermost) {
             let total = &mut totals[context.function.index()];
             total.own += context.cost;
             total.inclusive += inclusive;
@@ -111,9 +150,8 @@ impl Profile {
         totals
     }
 
-    /// The call graph, sorted by caller and callee.
-    pub fn edges(&self) -> Vec<Edge> {
-        let nested = self.contexts.rows().zip(self.outermost_costs());
+    fn sum_edges(&self, outermost: &[u64]) -> Vec<Edge> {
+        let nested = self.contexts.rows().zip(outermost.iter().copied());
         let nested = nested.filter_map(|((id, to), cost)| Some((to.parent?, id, to.calls, cost)));
         let folded = self.folded_calls.iter().map(|call| (call.from, call.to, call.calls, 0));
         let mut edges = FxHashMap::default();

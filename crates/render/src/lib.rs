@@ -1,1 +1,58 @@
-//! Every output format of whycpu.
+//! Every output format of whycpu. A view reads a [`Profile`] and writes bytes; it measures nothing.
+
+mod format;
+pub mod json;
+pub mod term;
+pub mod text;
+
+pub use format::Format;
+
+use std::io::{self, Write};
+use term::Style;
+use whycpu_profile::{Profile, capture};
+
+/// Choices that shape a view.
+#[derive(Clone, Debug)]
+pub struct Options {
+    /// The window that text is written for.
+    pub style: Style,
+    /// The most rows in each table of the text report.
+    pub rows: usize,
+    /// The module that `gmon.out` describes, in place of the executable.
+    pub module: Option<String>,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self { style: Style::PLAIN, rows: 15, module: None }
+    }
+}
+
+/// Why a view cannot be written.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// The destination failed.
+    #[error(transparent)]
+    Io(#[from] io::Error),
+    /// The profile does not fit in a capture.
+    #[error(transparent)]
+    Capture(#[from] capture::Error),
+    /// The profile lacks what the format needs.
+    #[error("{0}")]
+    Unsuited(String),
+}
+
+/// Writes `profile` to `out`, which should be buffered.
+///
+/// # Errors
+/// The format does not suit the profile, or `out` fails.
+pub fn write(format: Format, profile: &Profile, options: &Options, out: &mut dyn Write) -> Result<(), Error> {
+    format.check(profile.run.kind)?;
+    match format {
+        Format::Capture => out.write_all(&capture::encode(profile)?)?,
+        Format::Text => out.write_all(text::report(profile, options).as_bytes())?,
+        Format::Json => json::write(profile, out)?,
+        _ => return Err(Error::Unsuited(format!("{format} cannot be made from a saved profile"))),
+    }
+    Ok(())
+}

@@ -1,5 +1,46 @@
 //! Arguments and wiring, one file a command.
 
+mod commands;
+mod console;
+mod exit;
+mod output;
 mod target;
 
-fn main() {}
+use clap::Parser;
+use std::ffi::OsString;
+use std::process::ExitCode;
+
+/// Tells what a program is doing with the CPU
+#[derive(Debug, Parser)]
+#[command(name = "whycpu", version, arg_required_else_help = true, max_term_width = 110, after_help = EXAMPLES)]
+struct Cli {
+    #[command(subcommand)]
+    command: commands::Command,
+}
+
+const EXAMPLES: &str = "\
+Examples:
+  whycpu 4242                     what is process 4242 doing?
+  whycpu exact -- gzip -k data    exactly how many instructions, and where?
+  whycpu report --open            the last result, in a browser";
+
+fn main() -> ExitCode {
+    let arguments = with_default_command(std::env::args_os().collect());
+    let failure = if commands::launches(&arguments) { exit::OWN_FAILURE } else { exit::ERROR };
+    ExitCode::from(match Cli::try_parse_from(arguments) {
+        Ok(cli) => cli.command.run().unwrap_or_else(|error| exit::report(&error, failure)),
+        Err(usage) => {
+            let _ = usage.print();
+            if usage.use_stderr() { failure } else { exit::SUCCESS }
+        }
+    })
+}
+
+/// `whycpu PID` means `whycpu inspect PID`.
+fn with_default_command(mut arguments: Vec<OsString>) -> Vec<OsString> {
+    let first = arguments.get(1).and_then(|first| first.to_str());
+    if first.is_some_and(|first| first == "-p" || first.parse::<u64>().is_ok()) {
+        arguments.insert(1, "inspect".into());
+    }
+    arguments
+}

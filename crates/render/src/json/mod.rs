@@ -1,0 +1,70 @@
+//! The JSON summary. Each kind of measurement adds its fields to those that all share.
+
+mod exact;
+
+use serde::Serialize;
+use std::io::{self, Write};
+use whycpu_profile::{Ending, Kind, Profile};
+
+/// The version of the summary's layout.
+pub const SCHEMA: u32 = 1;
+
+#[derive(Serialize)]
+struct Summary<'a, Fields> {
+    schema: u32,
+    kind: Kind,
+    target: &'a str,
+    arguments: Option<&'a [String]>,
+    host: Option<&'a str>,
+    started_unix_ns: Option<u64>,
+    duration_ns: Option<u64>,
+    ending: Ending,
+    settings: std::collections::BTreeMap<&'a str, &'a str>,
+    caveats: &'a [String],
+    #[serde(flatten)]
+    fields: Fields,
+}
+
+pub(crate) fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
+    match profile.run.kind {
+        Kind::Exact => summary(profile, exact::Summary::of(profile), out),
+
+        Kind::Decode => summary(profile, exact::Summary::of(profile), out),
+
+        Kind::Inspect | Kind::Watch => summary(profile, (), out),
+
+        Kind::Trace => summary(profile, (), out),
+
+        Kind::Stat => summary(profile, (), out),
+    }
+}
+
+/// Writes the fields that every summary has, followed by `fields`.
+///
+/// # Errors
+/// `out` fails.
+pub fn summary(profile: &Profile, fields: impl Serialize, out: &mut dyn Write) -> io::Result<()> {
+    let run = &profile.run;
+    let summary = Summary {
+        schema: SCHEMA,
+        kind: run.kind,
+        target: &run.target,
+        arguments: (!run.arguments.is_empty()).then_some(&run.arguments),
+        host: (!run.host.is_empty()).then_some(&run.host),
+        started_unix_ns: run.started_unix_ns,
+        duration_ns: run.duration_ns,
+        ending: run.ending,
+        settings: run.settings.iter().map(|(name, value)| (name.as_str(), value.as_str())).collect(),
+        caveats: &profile.caveats,
+        fields,
+    };
+    pretty(&summary, out)
+}
+
+/// Writes `value` with a line for each field.
+pub(crate) fn pretty(value: &impl Serialize, out: &mut dyn Write) -> io::Result<()> {
+    let mut out = io::BufWriter::new(out);
+    serde_json::to_writer_pretty(&mut out, value)?;
+    out.write_all(b"\n")?;
+    out.flush()
+}

@@ -1,0 +1,85 @@
+//! A report being written, block after block.
+
+use super::{Style, Table, Tone, neutralise};
+use unicode_width::UnicodeWidthStr;
+
+/// Prose is hard to read in longer lines, however wide the window.
+const WIDEST_PROSE: usize = 110;
+
+/// Text for one window. Whatever is added has its control characters neutralised.
+#[derive(Debug)]
+pub struct Page {
+    style: Style,
+    text: String,
+}
+
+impl Page {
+    /// An empty page.
+    pub fn new(style: Style) -> Self {
+        Self { style, text: String::new() }
+    }
+
+    /// The window that the page is for.
+    pub fn style(&self) -> Style {
+        self.style
+    }
+
+    /// The sentence that a report leads with.
+    pub fn answer(&mut self, sentence: &str) {
+        self.paragraph(Tone::Strong, "", sentence);
+    }
+
+    /// Something lost, estimated or not counted.
+    pub fn caveat(&mut self, sentence: &str) {
+        self.paragraph(Tone::Warning, "! ", sentence);
+    }
+
+    /// Starts a section.
+    pub fn heading(&mut self, title: &str) {
+        self.gap();
+        self.paragraph(Tone::Strong, "", title);
+    }
+
+    /// One empty line, unless the page is empty or ends with one.
+    pub fn gap(&mut self) {
+        if !self.text.is_empty() && !self.text.ends_with("\n\n") {
+            self.text.push('\n');
+        }
+    }
+
+    /// Prose, wrapped to the window. `lead` starts its first line, and the others are indented as far.
+    pub fn paragraph(&mut self, tone: Tone, lead: &str, prose: &str) {
+        let width = self.style.width.map_or(usize::MAX, |width| width.min(WIDEST_PROSE));
+        let mut line = lead.to_owned();
+        for (index, word) in neutralise(prose).split(' ').enumerate() {
+            if index > 0 && self.style.width.is_some() && line.width() + 1 + word.width() > width {
+                self.push_line(tone, &line);
+                line = " ".repeat(lead.width());
+            } else if index > 0 {
+                line.push(' ');
+            }
+            line.push_str(word);
+        }
+        self.push_line(tone, &line);
+    }
+
+    /// One line, cut at the window's edge.
+    pub fn line(&mut self, tone: Tone, text: &str) {
+        self.push_line(tone, &super::names::cut(&neutralise(text), self.style.width.unwrap_or(usize::MAX)));
+    }
+
+    /// A table, fitted to the window.
+    pub fn table(&mut self, table: &Table) {
+        table.write(self.style, &mut self.text);
+    }
+
+    /// The finished text.
+    pub fn finish(self) -> String {
+        self.text
+    }
+
+    fn push_line(&mut self, tone: Tone, line: &str) {
+        self.text += &self.style.paint(tone, line);
+        self.text.push('\n');
+    }
+}

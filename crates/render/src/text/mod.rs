@@ -1,0 +1,71 @@
+//! The terminal report: the answer in a sentence, then the evidence.
+
+mod exact;
+
+use crate::Options;
+use crate::term::{Page, Tone, counted, duration, grouped};
+use std::cmp::Reverse;
+use whycpu_profile::{Kind, Profile};
+
+/// The report on `profile`.
+pub fn report(profile: &Profile, options: &Options) -> String {
+    let mut page = Page::new(options.style);
+    page.answer(&answer(profile));
+    for caveat in &profile.caveats {
+        page.caveat(caveat);
+    }
+    for finding in &profile.findings {
+        page.gap();
+        page.paragraph(Tone::Plain, "* ", &finding.text);
+    }
+    match profile.run.kind {
+        Kind::Exact | Kind::Decode => exact::evidence(&mut page, profile, options),
+
+        Kind::Inspect | Kind::Watch => {}
+
+        Kind::Trace => {}
+
+        Kind::Stat => {}
+    }
+    page.finish()
+}
+
+/// The sentence that the terminal report and the HTML page lead with.
+pub fn answer(profile: &Profile) -> String {
+    let total = || format!("{}: {}.", profile.run.target, amount(profile.run.kind, profile.total_cost()));
+    match profile.run.kind {
+        Kind::Exact | Kind::Decode => exact::answer(profile),
+
+        Kind::Inspect | Kind::Watch => total(),
+
+        Kind::Trace => total(),
+
+        Kind::Stat => total(),
+    }
+}
+
+/// A cost for a table, whose heading gives the unit.
+pub fn cost(kind: Kind, cost: u64) -> String {
+    if kind == Kind::Trace { duration(cost) } else { grouped(cost) }
+}
+
+/// A cost with its unit, for a sentence.
+pub fn amount(kind: Kind, cost: u64) -> String {
+    if kind == Kind::Trace { duration(cost) } else { counted(cost, kind.unit()) }
+}
+
+/// The `limit` items with the largest `weight`, largest first; equal ones keep their order.
+pub fn largest<T, W: Ord>(
+    items: impl IntoIterator<Item = T>,
+    limit: usize,
+    weight: impl Fn(&T) -> W,
+) -> Vec<T> {
+    let mut items: Vec<(usize, T)> = items.into_iter().enumerate().collect();
+    let rank = |(index, item): &(usize, T)| (Reverse(weight(item)), *index);
+    if limit < items.len() {
+        items.select_nth_unstable_by_key(limit, rank);
+        items.truncate(limit);
+    }
+    items.sort_unstable_by_key(rank);
+    items.into_iter().map(|(_, item)| item).collect()
+}

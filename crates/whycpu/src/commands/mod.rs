@@ -1,0 +1,58 @@
+//! The commands. Each has a file with its `Args`, whose `run` gives the exit status.
+
+mod report;
+
+use std::ffi::OsString;
+
+#[derive(Debug, clap::Subcommand)]
+pub enum Command {
+    // inspect, watch
+
+    // top
+
+    // exact, trace
+
+    // decode
+
+    // stat, events, serve
+    /// Show a saved capture again, in any format
+    Report(report::Args),
+    // doctor
+
+    // ssp
+
+    // pdump
+}
+
+impl Command {
+    pub fn run(self) -> anyhow::Result<u8> {
+        match self {
+            // inspect, watch
+
+            // top
+
+            // exact, trace
+
+            // decode
+
+            // stat, events, serve
+            Self::Report(args) => args.run(),
+            // doctor
+
+            // ssp
+
+            // pdump
+        }
+    }
+}
+
+/// Whether a command line asks to launch a command. It is told from the bare words, because a line that
+/// does not parse needs the right exit status too.
+pub fn launches(arguments: &[OsString]) -> bool {
+    match arguments.get(1).and_then(|command| command.to_str()) {
+        Some("inspect" | "watch" | "top" | "exact" | "trace" | "stat") => {
+            arguments[..arguments.len() - 1].iter().any(|argument| argument == "--")
+        }
+        command => command == Some("ssp"),
+    }
+}

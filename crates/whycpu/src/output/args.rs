@@ -1,0 +1,133 @@
+//! The output flags that the commands share.
+
+use super::Destination;
+use anyhow::{Context, Result, bail, ensure};
+use clap::{ArgMatches, Command, FromArgMatches};
+use std::io::{self, IsTerminal};
+use std::path::{Path, PathBuf};
+use whycpu_render::{Format, Options};
+
+#[derive(Clone, Debug, Default, clap::Args)]
+#[command(next_help_heading = "Output")]
+pub(super) struct Flags {
+    /// Write the result to FILE, whose name picks the format; `-` is stdout. May repeat
+    ///
+    /// *.whycpu (capture), *.txt, *.json, *.html, *.folded, *.pprof or *.pb.gz, *.pftrace (perfetto),
+    /// *.firefox.json, callgrind.out*, gmon.out, *.csv (stat), *.pt (trace), *.md (diff)
+    #[arg(short, long, value_name = "FILE")]
+    output: Vec<PathBuf>,
+    /// The format of the next -o, whatever its name
+    ///
+    /// capture, text, json, html, folded, pprof, perfetto, firefox, callgrind, gmon, csv, pt or markdown
+    #[arg(long, value_name = "NAME")]
+    format: Vec<Format>,
+    /// Do not print the text report
+    #[arg(short, long)]
+    pub quiet: bool,
+    /// Rows in each table of the text report; 0 shows all [default: 15]
+    #[arg(long, value_name = "N")]
+    rows: Option<usize>,
+    /// Put the text of source files into captures and pages
+    #[arg(long)]
+    pub keep_source: bool,
+    /// Put the target's arguments, which may hold secrets, into the results
+    #[arg(long)]
+    pub keep_args: bool,
+}
+
+/// The output flags, for `#[command(flatten)]`. The order of `-o` and `--format` matters, which clap's
+/// derived parser forgets.
+#[derive(Clone, Debug, Default)]
+pub struct OutputArgs {
+    pub(super) flags: Flags,
+    /// For each `--format`, how many `-o` come before it.
+    outputs_before: Vec<usize>,
+}
+
+impl OutputArgs {
+    /// Every destination with its format, once `check` has accepted the format and the place is writable.
+    pub fn destinations(&self, check: impl Fn(Format) -> Result<()>) -> Result<Vec<(Format, Destination)>> {
+        let mut destinations: Vec<(Format, Destination)> = Vec::new();
+        for (path, format) in self.requests()? {
+            let format = format.or_else(|| Format::of_file(&path));
+            let format = format.or((path == Path::new("-")).then_some(Format::Text)).with_context(|| {
+                let formats = Format::list(|format| check(format).is_ok());
+                format!(
+                    "the name {} picks no format; put --format before -o, or use one of {formats}",
+                    path.display()
+                )
+            })?;
+            check(format)?;
+            let destination = Destination::check(&path)?;
+            let binary = matches!(
+                format,
+                Format::Capture | Format::Pprof | Format::Perfetto | Format::Gmon | Format::Pt
+            );
+            if binary && destination == Destination::Stdout && io::stdout().is_terminal() {
+                bail!("the {format} format is not for a terminal; redirect stdout, or give -o a file");
+            }
+            let twice = !matches!(destination, Destination::Device(_))
+                && destinations.iter().any(|(_, earlier)| *earlier == destination);
+            ensure!(!twice, "-o names {} twice; give each format a file of its own", path.display());
+            destinations.push((format, destination));
+        }
+        Ok(destinations)
+    }
+
+    /// Whether the text report is printed beside `destinations`.
+    pub fn prints_text(&self, destinations: &[(Format, Destination)]) -> bool {
+        !self.flags.quiet && destinations.iter().all(|(_, destination)| *destination != Destination::Stdout)
+    }
+
+    /// The most rows in a table of the text report.
+    pub fn rows(&self) -> usize {
+        self.flags.rows.map_or(Options::default().rows, |rows| if rows == 0 { usize::MAX } else { rows })
+    }
+
+    pub(super) fn names_a_file(&self) -> bool {
+        !self.flags.output.is_empty()
+    }
+
+    fn requests(&self) -> Result<Vec<(PathBuf, Option<Format>)>> {
+        let mut requests: Vec<_> = self.flags.output.iter().map(|path| (path.clone(), None)).collect();
+        if requests.is_empty() && !self.flags.format.is_empty() {
+            requests.push(("-".into(), None));
+        }
+        for (&format, &before) in self.flags.format.iter().zip(&self.outputs_before) {
+            // After the last -o, a format can only mean that one, unless its name says otherwise.
+            let last = requests.len() - 1;
+            let (path, chosen) = &mut requests[before.min(last)];
+            let contradicts = before > last && Format::of_file(path).is_some_and(|named| named != format);
+            ensure!(
+                chosen.is_none() && !contradicts,
+                "--format {format} has no -o of its own; put one after it"
+            );
+            *chosen = Some(format);
+        }
+        Ok(requests)
+    }
+}
+
+impl FromArgMatches for OutputArgs {
+    fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
+        let positions = |flag| matches.indices_of(flag).into_iter().flatten();
+        let before = |format| positions("output").filter(|output| *output < format).count();
+        let outputs_before = positions("format").map(before).collect();
+        Ok(Self { flags: Flags::from_arg_matches(matches)?, outputs_before })
+    }
+
+    fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
+        *self = Self::from_arg_matches(matches)?;
+        Ok(())
+    }
+}
+
+impl clap::Args for OutputArgs {
+    fn augment_args(command: Command) -> Command {
+        Flags::augment_args(command).next_help_heading(None)
+    }
+
+    fn augment_args_for_update(command: Command) -> Command {
+        Self::augment_args(command)
+    }
+}

@@ -1,0 +1,135 @@
+//! Where results go. [`OutputArgs::prepare`] refuses a bad request before anything is measured, and
+//! [`Outputs::deliver`] writes the result.
+
+mod args;
+mod destination;
+pub mod history;
+pub mod sources;
+
+pub use args::OutputArgs;
+pub use destination::Destination;
+
+use crate::console;
+use anyhow::Result;
+use std::io;
+use std::path::PathBuf;
+use std::thread;
+use whycpu_profile::{Kind, Profile};
+use whycpu_render::term::{Progress, Style};
+use whycpu_render::{Format, Options};
+
+/// Below this many contexts, a second thread costs more than it saves.
+const WORTH_A_THREAD: usize = 5000;
+
+/// Where a result comes from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Source {
+    /// A command that whycpu launches, which owns stdout.
+    Launched,
+    /// Processes that were running already, the machine, or a recording.
+    Observed,
+    /// A capture, which needs no second copy in the history.
+    Saved,
+}
+
+/// The checked destinations of one command.
+#[derive(Debug)]
+pub struct Outputs {
+    /// What `-o` asked for.
+    pub files: Vec<(Format, Destination)>,
+    /// Where the text report goes, unless it is not wanted.
+    pub console: Option<Destination>,
+    /// Whether the capture joins the history.
+    pub history: bool,
+    /// Choices that shape the views.
+    pub options: Options,
+    source: Source,
+    quiet: bool,
+    keep_source: bool,
+    keep_arguments: bool,
+}
+
+impl OutputArgs {
+    /// Checks that every destination can be written, in a format that suits `kind`.
+    pub fn prepare(&self, kind: Kind, source: Source) -> Result<Outputs> {
+        let files = self.destinations(|format| Ok(format.check(kind)?))?;
+        let stream = if source == Source::Launched { Destination::Stderr } else { Destination::Stdout };
+        Ok(Outputs {
+            console: self.prints_text(&files).then_some(stream),
+            history: source != Source::Saved && !self.names_a_file(),
+            files,
+            options: Options { rows: self.rows(), ..Options::default() },
+            source,
+            quiet: self.flags.quiet,
+            keep_source: self.flags.keep_source,
+            keep_arguments: self.flags.keep_args,
+        })
+    }
+}
+
+impl Outputs {
+    /// Prints the report and writes every file, and gives the path in the history if it went there.
+    ///
+    /// `profile` loses the target's arguments and gains source text, as the flags say. If a file fails, the
+    /// others are still written and the capture joins the history: a measurement is never thrown away.
+    pub fn deliver(&self, profile: &mut Profile) -> Result<Option<PathBuf>> {
+        self.complete(profile);
+        let profile = &*profile;
+        let print = || self.console.iter().try_for_each(|console| self.write(Format::Text, console, profile));
+        let save = || self.save(profile);
+        let (printed, (written, kept)) = thread::scope(|scope| {
+            let large = profile.contexts.len() >= WORTH_A_THREAD;
+            let saver = large.then(|| thread::Builder::new().spawn_scoped(scope, save).ok()).flatten();
+            let printed = print();
+            let streams = self.files.iter().any(|(_, destination)| destination.path().is_none());
+            let _progress = (large && !streams).then(|| Progress::start("Saving", None));
+            (printed, saver.and_then(|saver| saver.join().ok()).unwrap_or_else(save))
+        });
+        let kept = kept.transpose().unwrap_or_else(|error| {
+            console::warn(&format!("the capture was not kept: {error:#}; save one with `-o NAME.whycpu`"));
+            None
+        });
+        if let Some(path) = kept.as_ref().filter(|_| !self.quiet || written.is_err()) {
+            console::note(&format!("\nSaved {}", path.display()));
+        }
+        printed.and(written).map(|()| kept)
+    }
+
+    fn complete(&self, profile: &mut Profile) {
+        if !self.keep_arguments {
+            profile.run.arguments.clear();
+        }
+        if self.keep_source {
+            sources::load(profile, |_| true);
+        } else {
+            profile.source_files.iter_mut().for_each(|file| file.text = None);
+        }
+        if self.source != Source::Saved && profile.run.kind != Kind::Decode && profile.run.host.is_empty() {
+            profile.run.host = whycpu_linux::identity::host_name();
+        }
+    }
+
+    fn save(&self, profile: &Profile) -> (Result<()>, Option<Result<PathBuf>>) {
+        let results =
+            self.files.iter().map(|(format, destination)| self.write(*format, destination, profile));
+        let written = results.fold(Ok(()), Result::and);
+        let rescue = written.is_err() && self.source != Source::Saved;
+        (written, (self.history || rescue).then(|| history::save(profile)))
+    }
+
+    fn write(&self, format: Format, destination: &Destination, profile: &Profile) -> Result<()> {
+        let options = Options { style: destination.style(), ..self.options.clone() };
+        destination.write(format, |out| Ok(whycpu_render::write(format, profile, &options, out)?))
+    }
+}
+
+impl Destination {
+    /// The style of text that is written here.
+    pub fn style(&self) -> Style {
+        match self {
+            Self::Stdout => Style::of(&io::stdout()),
+            Self::Stderr => Style::of(&io::stderr()),
+            Self::File(_) | Self::Device(_) => Style::PLAIN,
+        }
+    }
+}

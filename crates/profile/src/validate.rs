@@ -65,6 +65,11 @@ impl Profile {
         self.sampling.iter().all(|sampling| {
             sampling.samples.iter().all(|sample| self.contexts.holds(sample.context))
                 && sampling.threads.iter().all(|activity| self.threads.holds(activity.thread))
+                && sum_fits(
+                    (sampling.threads.iter())
+                        .flat_map(|activity| [activity.user_ns, activity.kernel_ns, activity.waiting_ns])
+                        .flatten(),
+                )
         })
     }
 }

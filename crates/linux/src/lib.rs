@@ -2,5 +2,10 @@
 
 pub mod cgroup;
 pub mod identity;
+pub mod launch;
+pub mod machine;
+pub mod perf;
 pub mod process;
+pub mod signals;
+mod startup;
 pub mod target;

@@ -1,0 +1,88 @@
+//! Facts about this machine, its clocks, and whycpu's own allowances on it.
+#![allow(unsafe_code)]
+
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use nix::time::{ClockId, clock_gettime};
+use std::time::{Duration, SystemTime};
+use std::{fs, io};
+use whycpu_profile::{Kind, Run};
+
+/// Above any kernel's `NR_CPUS`.
+const MAX_CPU: u32 = 1 << 16;
+
+/// A run on this machine that starts now.
+pub fn start_run(kind: Kind, target: String) -> Run {
+    Run {
+        kind,
+        target,
+        host: crate::identity::host_name(),
+        architecture: std::env::consts::ARCH.to_owned(),
+        started_unix_ns: SystemTime::UNIX_EPOCH.elapsed().ok().map(|since| since.as_nanos() as u64),
+        ..Run::default()
+    }
+}
+
+/// `CLOCK_MONOTONIC`, which perf events can be told to stamp their records with.
+pub fn monotonic_ns() -> u64 {
+    clock_gettime(ClockId::CLOCK_MONOTONIC).map_or(0, |time| Duration::from(time).as_nanos() as u64)
+}
+
+/// The processor's constant-rate time stamp, which needs no PMU.
+pub fn ticks() -> u64 {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: every x86-64 processor has the instruction, and it touches no memory.
+    unsafe {
+        std::arch::x86_64::_rdtsc()
+    }
+    #[cfg(target_arch = "aarch64")]
+    // SAFETY: Linux lets user mode read this register, and the read touches no memory.
+    unsafe {
+        let ticks;
+        std::arch::asm!("mrs {}, cntvct_el0", out(reg) ticks, options(nomem, nostack));
+        ticks
+    }
+}
+
+/// The CPUs that are online now.
+///
+/// # Errors
+/// Neither sysfs nor /proc is mounted.
+pub fn online_cpus() -> io::Result<Vec<u32>> {
+    let listed = fs::read_to_string("/sys/devices/system/cpu/online").ok();
+    if let Some(cpus) = listed.and_then(|list| parse_cpu_list(&list)) {
+        return Ok(cpus);
+    }
+    let stat = fs::read_to_string("/proc/stat")?;
+    Ok(stat.lines().filter_map(|line| line.strip_prefix("cpu")?.split(' ').next()?.parse().ok()).collect())
+}
+
+/// The numbers in a list such as `0-3,8`.
+pub fn parse_cpu_list(list: &str) -> Option<Vec<u32>> {
+    let mut cpus = Vec::new();
+    for part in list.split(',').map(str::trim).filter(|part| !part.is_empty()) {
+        let (first, last) = part.split_once('-').unwrap_or((part, part));
+        let last = last.parse().ok().filter(|&last| last < MAX_CPU)?;
+        cpus.extend(first.parse::<u32>().ok().filter(|&first| first <= last)?..=last);
+    }
+    Some(cpus)
+}
+
+/// Raises the limit on open files as far as allowed, and returns it. A launched command keeps the old one.
+pub fn raise_file_limit() -> u64 {
+    let Ok((soft, hard)) = getrlimit(Resource::RLIMIT_NOFILE) else { return u64::MAX };
+    setrlimit(Resource::RLIMIT_NOFILE, hard, hard).map_or(soft, |()| hard)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn cpu_lists_parse() {
+        assert_eq!(parse_cpu_list("0-2,8\n"), Some(vec![0, 1, 2, 8]));
+        assert_eq!(parse_cpu_list("\n"), Some(vec![]));
+        for wrong in ["3-1", "x", "0-4000000000"] {
+            assert_eq!(parse_cpu_list(wrong), None);
+        }
+    }
+}

@@ -1,0 +1,71 @@
+//! The benchmark: whycpu, the native program and the peer side by side, as Markdown tables.
+
+mod bench;
+mod job;
+mod suites;
+mod table;
+mod usage;
+mod workloads;
+
+use anyhow::{Context, Result, ensure};
+use bench::Bench;
+use clap::Parser;
+use clap::builder::PossibleValuesParser;
+use std::path::PathBuf;
+use std::process::{Command, ExitCode};
+
+/// Runs whycpu, the native program and the peer side by side, and prints ratios of time and peak memory.
+#[derive(Debug, Parser)]
+struct Options {
+    /// The suites to run; all of them when left out
+    #[arg(value_parser = PossibleValuesParser::new(suites::ALL.iter().map(|(name, _)| *name)))]
+    suites: Vec<String>,
+    /// Only the rows whose name contains one of these words
+    #[arg(long, value_name = "WORD,...", value_delimiter = ',')]
+    only: Vec<String>,
+    /// Leave the peers out, which are the slow part
+    #[arg(long)]
+    no_peer: bool,
+    /// How often each command is timed at most; the median is reported
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    runs: Option<u32>,
+    /// Measure this binary instead of building one
+    #[arg(long, value_name = "FILE")]
+    whycpu: Option<PathBuf>,
+}
+
+fn main() -> Result<ExitCode> {
+    let options = Options::parse();
+    let whycpu = match &options.whycpu {
+        Some(file) => file.canonicalize().with_context(|| format!("cannot find {}", file.display()))?,
+        None => build_whycpu()?,
+    };
+    let chosen = |name: &str| options.suites.is_empty() || options.suites.iter().any(|suite| suite == name);
+    println!("{}", hardware());
+    let mut status = ExitCode::SUCCESS;
+    for (name, suite) in suites::ALL.iter().filter(|(name, _)| chosen(name)) {
+        println!("\n## {name}");
+        if let Err(error) = suite(&Bench::new(&whycpu, &options)?) {
+            eprintln!("The {name} suite failed: {error:#}");
+            status = ExitCode::FAILURE;
+        }
+    }
+    Ok(status)
+}
+
+fn build_whycpu() -> Result<PathBuf> {
+    let cargo = std::env::var_os("CARGO").unwrap_or("cargo".into());
+    let mut build = Command::new(cargo);
+    build.args(["build", "--release", "--bin", "whycpu"]).current_dir(bench::repository(""));
+    ensure!(build.status()?.success(), "whycpu did not build");
+    Ok(std::env::current_exe()?.with_file_name("../release/whycpu").canonicalize()?)
+}
+
+fn hardware() -> String {
+    let read = |file| std::fs::read_to_string(file).unwrap_or_default();
+    let cpuinfo = read("/proc/cpuinfo");
+    let model = cpuinfo.lines().find_map(|line| line.strip_prefix("model name\t: "));
+    let cpus = whycpu_linux::machine::online_cpus().unwrap_or_default().len();
+    let kernel = read("/proc/sys/kernel/osrelease");
+    format!("{}, {cpus} CPUs, Linux {}.", model.unwrap_or(std::env::consts::ARCH), kernel.trim())
+}

@@ -1,0 +1,13 @@
+//! One suite a file. Each prints its own tables.
+
+use crate::bench::Bench;
+
+mod exact;
+
+type Suite = fn(&Bench) -> anyhow::Result<()>;
+
+/// Every suite, by the name that selects it.
+#[rustfmt::skip]
+pub const ALL: &[(&str, Suite)] = &[
+    ("exact", exact::run),
+];

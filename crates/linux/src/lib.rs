@@ -9,3 +9,5 @@ pub mod process;
 pub mod signals;
 mod startup;
 pub mod target;
+pub mod confined;
+pub mod mapped;

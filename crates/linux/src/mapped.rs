@@ -1,0 +1,77 @@
+//! Read-only file mappings that survive the file's truncation.
+//!
+//! Reading a page that was cut off raises SIGBUS. The handler here puts a page of zeros in its place, so
+//! parsers meet damaged data, which they refuse, and the measurement is not lost.
+#![allow(unsafe_code)]
+
+use memmap2::Mmap;
+use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, Signal, sigaction};
+use std::ffi::{c_int, c_void};
+use std::fs::File;
+use std::io;
+use std::ops::Deref;
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+static PAGE_SIZE: AtomicUsize = AtomicUsize::new(0);
+
+/// The contents of a file, read from disk as they are touched.
+#[derive(Debug)]
+pub struct MappedFile(Mmap);
+
+impl MappedFile {
+    /// Maps all of `file`, which may be closed afterwards.
+    pub fn new(file: &File) -> io::Result<Self> {
+        static HANDLER: OnceLock<nix::Result<()>> = OnceLock::new();
+        (*HANDLER.get_or_init(install_handler))?;
+        // SAFETY: another process may rewrite the file under the mapping. Its users treat the bytes as
+        // untrusted and check every access against the length, which never changes.
+        unsafe { Mmap::map(file) }.map(Self)
+    }
+}
+
+impl Deref for MappedFile {
+    type Target = [u8];
+    fn deref(&self) -> &[u8] {
+        &self.0
+    }
+}
+
+fn install_handler() -> nix::Result<()> {
+    let page_size = nix::unistd::sysconf(nix::unistd::SysconfVar::PAGE_SIZE)?.unwrap_or(4096);
+    PAGE_SIZE.store(page_size as usize, Ordering::Relaxed);
+    let action = SigAction::new(SigHandler::SigAction(fill_lost_page), SaFlags::SA_ONSTACK, SigSet::empty());
+    // SAFETY: the handler makes only system calls, and takes no lock.
+    unsafe { sigaction(Signal::SIGBUS, &action) }.map(drop)
+}
+
+extern "C" fn fill_lost_page(signal: c_int, info: *mut libc::siginfo_t, _context: *mut c_void) {
+    let page_size = PAGE_SIZE.load(Ordering::Relaxed);
+    let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_FIXED;
+    // SAFETY: the kernel passes a valid `info`. BUS_ADRERR means that the page lies past the end of its
+    // file, so replacing it discards nothing.
+    unsafe {
+        let page = ((*info).si_addr() as usize & !(page_size - 1)) as *mut c_void;
+        if (*info).si_code != libc::BUS_ADRERR
+            || libc::mmap(page, page_size, libc::PROT_READ, flags, -1, 0) == libc::MAP_FAILED
+        {
+            libc::signal(signal, libc::SIG_DFL);
+            libc::raise(signal);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use std::io::Write;
+
+    #[test]
+    fn a_truncated_file_reads_as_zeros() {
+        let mut file = tempfile::tempfile().unwrap();
+        file.write_all(&vec![7; 1 << 20]).unwrap();
+        let mapped = MappedFile::new(&file).unwrap();
+        file.set_len(1).unwrap();
+        assert_eq!((mapped[0], mapped[1 << 19]), (7, 0));
+    }
+}

@@ -1,0 +1,162 @@
+//! Call frame information: the bounds and unwinding rules in `.eh_frame` and `.debug_frame`.
+
+use crate::elf::{Elf, u32_at};
+use gimli::{BaseAddresses, CieOrFde, DebugFrame, EhFrame, EndianSlice, LittleEndian, UnwindSection};
+use std::ops::Range;
+use std::sync::Arc;
+
+pub(crate) type Reader<'a> = EndianSlice<'a, LittleEndian>;
+type Entry<'a> = gimli::FrameDescriptionEntry<Reader<'a>>;
+pub(crate) type Row = gimli::UnwindTableRow<usize>;
+
+/// Version 1, a relative 4-byte pointer, a 4-byte count, and pairs of 4-byte offsets: what linkers write.
+const USUAL_HEADER: [u8; 4] = [1, 0x1b, 0x03, 0x3b];
+
+/// The entries of one section, by address.
+pub(crate) struct CallFrames {
+    elf: Arc<Elf>,
+    section: Section,
+    bases: BaseAddresses,
+    index: Index,
+}
+
+enum Section {
+    /// Where `.eh_frame` lies in the file.
+    Eh(Range<u64>),
+    Debug(Vec<u8>),
+}
+
+enum Index {
+    /// The linker's sorted table in `.eh_frame_hdr`, searched in place.
+    Linked { header: u64, eh_frame: u64, file: Range<u64> },
+    /// Each entry's first address and its offset, sorted.
+    Scanned(Vec<(u64, usize)>),
+}
+
+/// Runs `$body` with `$section` bound to either of gimli's two section types.
+macro_rules! with_section {
+    ($frames:expr, |$section:ident| $body:expr) => {{
+        let size = if $frames.elf.layout.is_64 { 8 } else { 4 };
+        let vendor =
+            if $frames.elf.layout.is_aarch64 { gimli::Vendor::AArch64 } else { gimli::Vendor::Default };
+        match $frames.section {
+            Section::Eh(_) => with_section!(EhFrame, $frames, size, vendor, $section, $body),
+            Section::Debug(_) => with_section!(DebugFrame, $frames, size, vendor, $section, $body),
+        }
+    }};
+    ($kind:ident, $frames:expr, $size:ident, $vendor:ident, $section:ident, $body:expr) => {{
+        let mut $section = $kind::new($frames.bytes(), LittleEndian);
+        $section.set_address_size($size);
+        $section.set_vendor($vendor);
+        $body
+    }};
+}
+
+impl CallFrames {
+    pub fn from_eh_frame(elf: &Arc<Elf>) -> Option<Self> {
+        let linked = Self::linked_index(elf);
+        let address = match linked {
+            Some(Index::Linked { eh_frame, .. }) => eh_frame,
+            _ => elf.section(".eh_frame")?.addresses.start,
+        };
+        let file = elf.section(".eh_frame").map(|section| section.file.clone()).or(elf.locate(address))?;
+        Some(Self::new(elf, Section::Eh(file), BaseAddresses::default().set_eh_frame(address), linked))
+    }
+
+    pub fn from_debug_frame(elf: &Arc<Elf>) -> Option<Self> {
+        let bytes = elf.contents(".debug_frame").into_owned();
+        (!bytes.is_empty()).then(|| Self::new(elf, Section::Debug(bytes), BaseAddresses::default(), None))
+    }
+
+    fn new(elf: &Arc<Elf>, section: Section, bases: BaseAddresses, index: Option<Index>) -> Self {
+        let mut frames = Self { elf: elf.clone(), section, bases, index: Index::Scanned(Vec::new()) };
+        frames.index =
+            index.unwrap_or_else(|| with_section!(frames, |section| scan(&section, &frames.bases)));
+        frames
+    }
+
+    fn linked_index(elf: &Elf) -> Option<Index> {
+        let header = elf.layout.eh_frame_hdr?;
+        let bytes = elf.bytes_at(header).filter(|bytes| bytes.starts_with(&USUAL_HEADER))?;
+        let eh_frame = relative(header.wrapping_add(4), bytes.get(4..)?);
+        let table = elf.locate(header)?.start + 12;
+        Some(Index::Linked { header, eh_frame, file: table..table + 8 * u64::from(u32_at(bytes, 8)?) })
+    }
+
+    fn bytes(&self) -> &[u8] {
+        match &self.section {
+            Section::Eh(file) => self.elf.read(file),
+            Section::Debug(bytes) => bytes,
+        }
+    }
+
+    /// The offset of the last entry that starts at or before `address`, and where the next one starts.
+    fn neighbours(&self, address: u64) -> (Option<usize>, Option<u64>) {
+        match &self.index {
+            Index::Linked { header, eh_frame, file } => {
+                let pairs = self.elf.read(file).as_chunks::<8>().0;
+                let (before, after) =
+                    pairs.split_at(pairs.partition_point(|pair| relative(*header, pair) <= address));
+                let offset = |pair: &[u8; 8]| relative(*header, &pair[4..]).wrapping_sub(*eh_frame) as usize;
+                (before.last().map(offset), after.first().map(|pair| relative(*header, pair)))
+            }
+            Index::Scanned(pairs) => {
+                let (before, after) = pairs.split_at(pairs.partition_point(|pair| pair.0 <= address));
+                (before.last().map(|pair| pair.1), after.first().map(|pair| pair.0))
+            }
+        }
+    }
+
+    /// The start of the first entry after `address`.
+    pub fn next_start(&self, address: u64) -> Option<u64> {
+        self.neighbours(address).1
+    }
+
+    fn entry(&self, address: u64) -> Option<Entry<'_>> {
+        let offset = self.neighbours(address).0?;
+        with_section!(self, |section| {
+            section.fde_from_offset(&self.bases, offset.into(), UnwindSection::cie_from_offset)
+        })
+        .ok()
+        .filter(|entry| entry.contains(address))
+    }
+
+    /// The addresses of the entry that covers `address`.
+    pub fn bounds(&self, address: u64) -> Option<Range<u64>> {
+        self.entry(address).map(|entry| entry.initial_address()..entry.end_address())
+    }
+
+    /// The rules in force at `address`.
+    pub fn row(&self, address: u64) -> Option<Row> {
+        let entry = self.entry(address)?;
+        let mut context = gimli::UnwindContext::new();
+        with_section!(self, |section| {
+            entry.unwind_info_for_address(&section, &self.bases, &mut context, address).ok().cloned()
+        })
+    }
+
+    /// The bytecode of an expression in a [`Row`].
+    pub fn expression(&self, expression: &gimli::UnwindExpression<usize>) -> Option<&[u8]> {
+        self.bytes().get(expression.offset..)?.get(..expression.length)
+    }
+}
+
+fn relative(base: u64, bytes: &[u8]) -> u64 {
+    base.wrapping_add(u32_at(bytes, 0).unwrap_or(0) as i32 as u64)
+}
+
+fn scan<'a, S: UnwindSection<Reader<'a>>>(section: &S, bases: &BaseAddresses) -> Index {
+    let mut pairs: Vec<_> = section
+        .entries(bases)
+        .map_while(Result::ok)
+        .filter_map(|entry| match entry {
+            CieOrFde::Fde(partial) => partial.parse(S::cie_from_offset).ok(),
+            CieOrFde::Cie(_) => None,
+        })
+        // Linkers leave the entries of discarded functions at address 0.
+        .filter(|entry| entry.len() > 0 && entry.initial_address() != 0)
+        .map(|entry| (entry.initial_address(), entry.offset()))
+        .collect();
+    pairs.sort_unstable();
+    Index::Scanned(pairs)
+}

@@ -1,0 +1,127 @@
+//! Fills a profile's modules, functions, locations and code.
+
+mod code;
+mod locations;
+
+use crate::Image;
+use locations::Locations;
+use rustc_hash::FxHashMap;
+use std::ops::Range;
+use std::sync::Arc;
+use whycpu_profile::{Function, Id, Location, Module, Profile};
+
+/// Gives each module and function one row in a profile, however many processes load it.
+#[derive(Clone, Debug, Default)]
+pub struct Catalog {
+    modules_by_image: FxHashMap<u32, Id<Module>>,
+    /// The first image seen of each module.
+    images: FxHashMap<Id<Module>, Arc<Image>>,
+    regions: FxHashMap<String, Id<Module>>,
+    /// By any address in a function that has been asked for, its start included.
+    functions: FxHashMap<(Id<Module>, u64), Id<Function>>,
+    named: FxHashMap<Id<Module>, FxHashMap<String, Id<Function>>>,
+    locations: Locations,
+}
+
+impl Catalog {
+    /// The row of `image`.
+    pub fn module(&mut self, profile: &mut Profile, image: &Arc<Image>) -> Id<Module> {
+        *self.modules_by_image.entry(image.serial).or_insert_with(|| {
+            let known =
+                self.images.iter().find(|(_, known)| known.is_copy_of(image)).map(|(&module, _)| module);
+            known.unwrap_or_else(|| {
+                let module = profile.modules.add(image.module());
+                self.images.insert(module, image.clone());
+                module
+            })
+        })
+    }
+
+    /// The row of the function that holds the link-time `address`. `foo.cold` counts as `foo`.
+    pub fn function(&mut self, profile: &mut Profile, image: &Arc<Image>, address: u64) -> Id<Function> {
+        let module = self.module(profile, image);
+        if let Some(&function) = self.functions.get(&(module, address)) {
+            return function;
+        }
+        let bounds = image.named_bounds(address).map(|part| image.split_from(part.start).unwrap_or(part));
+        let start = bounds.as_ref().map_or(address, |bounds| bounds.start);
+        let function = *self.functions.entry((module, start)).or_insert_with(|| {
+            let size = bounds.map(|bounds| bounds.end - bounds.start);
+            profile.functions.add(Function { size, ..Function::new(image.name(start), module, Some(start)) })
+        });
+        self.functions.insert((module, address), function);
+        function
+    }
+
+    /// The row of a module that is no file, such as `[jit]` or `[kernel]`.
+    pub fn region(&mut self, profile: &mut Profile, name: &str) -> Id<Module> {
+        if let Some(&module) = self.regions.get(name) {
+            return module;
+        }
+        let module = profile.modules.add(Module { name: name.to_owned(), ..Module::default() });
+        self.regions.insert(name.to_owned(), module);
+        module
+    }
+
+    /// The row of a function that is known by its name alone. It keeps the first `bounds` given.
+    pub fn named(
+        &mut self,
+        profile: &mut Profile,
+        module: Id<Module>,
+        name: &str,
+        bounds: Option<Range<u64>>,
+    ) -> Id<Function> {
+        let functions = self.named.entry(module).or_default();
+        if let Some(&function) = functions.get(name) {
+            return function;
+        }
+        let function = profile.functions.add(Function {
+            size: bounds.as_ref().map(|bounds| bounds.end.saturating_sub(bounds.start)),
+            ..Function::new(name.to_owned(), module, bounds.map(|bounds| bounds.start))
+        });
+        functions.insert(name.to_owned(), function);
+        function
+    }
+
+    /// The row of a line that the caller knows, such as one of an interpreted function.
+    pub fn location(&mut self, profile: &mut Profile, path: &str, line: u32) -> Id<Location> {
+        let file = self.locations.file(profile, path);
+        self.locations.intern(profile, Location { file, line, inlined: None })
+    }
+
+    /// Sorts and merges each function's sites, and adds their source positions and machine code.
+    pub fn finish(&mut self, profile: &mut Profile) {
+        let sites = profile.functions.iter().flat_map(|function| &function.sites);
+        let total_cost = sites.fold(0u64, |total, site| total.saturating_add(site.cost));
+        let mut functions = std::mem::take(&mut profile.functions);
+        for function in functions.iter_mut().filter(|function| !function.sites.is_empty()) {
+            merge_sites(function);
+            if let (Some(image), Some(_)) = (self.images.get(&function.module), function.address) {
+                self.locations.locate(profile, image, &mut function.sites);
+                function.code = code::around_sites(image, function, total_cost);
+            }
+        }
+        profile.functions = functions;
+        self.images.values().for_each(|image| image.save_lines());
+    }
+}
+
+fn merge_sites(function: &mut Function) {
+    function.sites.sort_by_key(|site| (site.address, site.thread));
+    function.sites.dedup_by(|site, kept| {
+        let is_same = (site.address, site.thread) == (kept.address, kept.thread);
+        if is_same {
+            kept.cost = kept.cost.saturating_add(site.cost);
+        }
+        is_same
+    });
+}
+
+impl Image {
+    fn is_copy_of(&self, other: &Self) -> bool {
+        let (ours, theirs) = (self.elf(), other.elf());
+        self.module_name() == other.module_name()
+            && ours.bytes().len() == theirs.bytes().len()
+            && ((ours.stamp.is_some() && ours.stamp == theirs.stamp) || ours.bytes() == theirs.bytes())
+    }
+}

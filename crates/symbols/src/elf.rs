@@ -1,0 +1,218 @@
+//! The layout of one ELF file: where its segments and sections lie.
+
+use crate::Error;
+use object::LittleEndian as LE;
+use object::elf::{self, FileHeader32, FileHeader64};
+use object::read::elf::{CompressionHeader, FileHeader, ProgramHeader, SectionHeader};
+use std::borrow::Cow;
+use std::fs::File;
+use std::ops::{Deref, Range};
+use std::os::unix::fs::MetadataExt;
+use whycpu_linux::mapped::MappedFile;
+
+/// A compressed section that claims to be larger than this is treated as missing.
+const MAX_INFLATED_BYTES: u64 = 2 << 30;
+
+pub(crate) struct Elf {
+    bytes: Box<dyn Deref<Target = [u8]> + Send + Sync>,
+    /// Device, inode, size and change time: differs whenever the contents may.
+    pub stamp: Option<[u64; 5]>,
+    pub layout: Layout,
+}
+
+#[derive(Default)]
+pub(crate) struct Layout {
+    pub is_64: bool,
+    pub is_aarch64: bool,
+    pub entry: u64,
+    pub segments: Vec<Segment>,
+    pub sections: Vec<Section>,
+    pub eh_frame_hdr: Option<u64>,
+    pub build_id: Option<Vec<u8>>,
+}
+
+/// The part of a loadable segment that the file holds.
+pub(crate) struct Segment {
+    pub address: u64,
+    pub file: Range<u64>,
+    pub is_code: bool,
+}
+
+pub(crate) struct Section {
+    pub name: Vec<u8>,
+    pub addresses: Range<u64>,
+    pub file: Range<u64>,
+    pub is_code: bool,
+    pub link: usize,
+    pub entry_size: u64,
+    compression: Option<Compression>,
+}
+
+#[derive(Clone, Copy)]
+struct Compression {
+    is_zstd: bool,
+    inflated_size: u64,
+}
+
+impl Elf {
+    pub fn open(file: &File) -> Result<Self, Error> {
+        let status = file.metadata()?;
+        let stamp =
+            [status.dev(), status.ino(), status.size(), status.ctime() as u64, status.ctime_nsec() as u64];
+        Ok(Self { stamp: Some(stamp), ..Self::parse(MappedFile::new(file)?)? })
+    }
+
+    pub fn parse(bytes: impl Deref<Target = [u8]> + Send + Sync + 'static) -> Result<Self, Error> {
+        let layout = match bytes.get(..6) {
+            Some(b"\x7fELF\x02\x01") => Layout::parse::<FileHeader64<LE>>(&bytes)?,
+            Some(b"\x7fELF\x01\x01") => Layout::parse::<FileHeader32<LE>>(&bytes)?,
+            _ => return Err(Error::NotElf),
+        };
+        Ok(Self { bytes: Box::new(bytes), stamp: None, layout })
+    }
+
+    pub fn bytes(&self) -> &[u8] {
+        &self.bytes
+    }
+
+    /// As much of `range` as the file holds.
+    pub fn read(&self, range: &Range<u64>) -> &[u8] {
+        let end = (range.end as usize).min(self.bytes.len());
+        self.bytes.get(range.start as usize..end).unwrap_or_default()
+    }
+
+    /// Where the bytes from `address` to the end of its segment lie in the file.
+    pub fn locate(&self, address: u64) -> Option<Range<u64>> {
+        self.layout.segments.iter().find_map(|segment| {
+            let start = segment.file.start.checked_add(address.checked_sub(segment.address)?)?;
+            segment.file.contains(&start).then_some(start..segment.file.end)
+        })
+    }
+
+    pub fn bytes_at(&self, address: u64) -> Option<&[u8]> {
+        Some(self.read(&self.locate(address)?)).filter(|bytes| !bytes.is_empty())
+    }
+
+    /// The section called `name`, if it has contents in this file.
+    pub fn section(&self, name: &str) -> Option<&Section> {
+        self.layout
+            .sections
+            .iter()
+            .find(|section| section.name == name.as_bytes() && !section.file.is_empty())
+    }
+
+    /// The contents of a section, inflated if need be. A missing or damaged one is empty.
+    pub fn contents(&self, name: &str) -> Cow<'_, [u8]> {
+        let Some(section) = self.section(name) else { return Cow::default() };
+        let stored = self.read(&section.file);
+        match section.compression {
+            None => Cow::Borrowed(stored),
+            Some(compression) => Cow::Owned(compression.inflate(stored).unwrap_or_default()),
+        }
+    }
+}
+
+impl Layout {
+    fn parse<Header: FileHeader<Endian = LE>>(bytes: &[u8]) -> object::Result<Self> {
+        let header = Header::parse(bytes)?;
+        let mut layout = Self {
+            is_64: header.is_type_64(),
+            is_aarch64: header.e_machine(LE) == elf::EM_AARCH64,
+            entry: header.e_entry(LE).into(),
+            ..Self::default()
+        };
+        for segment in header.program_headers(LE, bytes)? {
+            let address = segment.p_vaddr(LE).into();
+            match segment.p_type(LE) {
+                elf::PT_LOAD => layout.segments.push(Segment {
+                    address,
+                    file: span(segment.file_range(LE)),
+                    is_code: segment.p_flags(LE).contains(elf::PF_X),
+                }),
+                elf::PT_GNU_EH_FRAME => layout.eh_frame_hdr = Some(address),
+                _ => layout.note_build_id::<Header>(segment.notes(LE, bytes)),
+            }
+        }
+        // A program runs without its section table, so a damaged one only costs names.
+        let sections = header.sections(LE, bytes).unwrap_or_default();
+        for section in sections.iter() {
+            layout.note_build_id::<Header>(section.notes(LE, bytes));
+            let name = sections.section_name(LE, section).unwrap_or_default();
+            layout.sections.push(Section::parse(name, section, bytes));
+        }
+        Ok(layout)
+    }
+
+    fn note_build_id<Header: FileHeader<Endian = LE>>(
+        &mut self,
+        notes: object::Result<Option<object::read::elf::NoteIterator<'_, Header>>>,
+    ) {
+        let (None, Ok(Some(notes))) = (&self.build_id, notes) else { return };
+        self.build_id = notes
+            .map_while(Result::ok)
+            .find(|note| note.name() == elf::ELF_NOTE_GNU && note.n_type(LE) == elf::NT_GNU_BUILD_ID)
+            .map(|note| note.desc().to_vec())
+            .filter(|id| (2..=64).contains(&id.len()));
+    }
+}
+
+impl Section {
+    fn parse<Header: SectionHeader<Endian = LE>>(name: &[u8], header: &Header, bytes: &[u8]) -> Self {
+        let mut section = Self {
+            name: name[..name.len().min(64)].to_vec(),
+            addresses: span((header.sh_addr(LE).into(), header.sh_size(LE).into())),
+            file: span(header.file_range(LE).unwrap_or_default()),
+            is_code: header.sh_flags(LE).contains(elf::SHF_EXECINSTR),
+            link: header.sh_link(LE) as usize,
+            entry_size: header.sh_entsize(LE).into(),
+            compression: None,
+        };
+        if let Ok(Some((compressed, offset, size))) = header.compression(LE, bytes) {
+            section.file = span((offset, size));
+            section.compression = Some(Compression {
+                is_zstd: compressed.ch_type(LE) == elf::ELFCOMPRESS_ZSTD,
+                inflated_size: compressed.ch_size(LE).into(),
+            });
+        }
+        section
+    }
+}
+
+impl Compression {
+    fn inflate(self, stored: &[u8]) -> Option<Vec<u8>> {
+        if self.inflated_size > MAX_INFLATED_BYTES {
+            return None;
+        }
+        let mut inflated = Vec::new();
+        inflated.try_reserve_exact(self.inflated_size as usize).ok()?;
+        if self.is_zstd {
+            zstd::bulk::Decompressor::new().ok()?.decompress_to_buffer(stored, &mut inflated).ok()?;
+        } else {
+            let finish = flate2::FlushDecompress::Finish;
+            flate2::Decompress::new(true).decompress_vec(stored, &mut inflated, finish).ok()?;
+        }
+        (inflated.len() as u64 == self.inflated_size).then_some(inflated)
+    }
+}
+
+/// The range of `size` from `start`, whatever a file claims them to be.
+pub(crate) fn span((start, size): (u64, u64)) -> Range<u64> {
+    start..start.saturating_add(size)
+}
+
+/// The zero-terminated string at `offset`.
+pub(crate) fn string_at(table: &[u8], offset: usize) -> Option<&[u8]> {
+    Some(std::ffi::CStr::from_bytes_until_nul(table.get(offset..)?).ok()?.to_bytes())
+}
+
+pub(crate) fn u32_at(bytes: &[u8], offset: usize) -> Option<u32> {
+    Some(u32::from_le_bytes(*bytes.get(offset..)?.first_chunk()?))
+}
+
+pub(crate) fn u64_at(bytes: &[u8], offset: usize) -> Option<u64> {
+    Some(u64::from_le_bytes(*bytes.get(offset..)?.first_chunk()?))
+}
+
+pub(crate) fn hex(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
+}

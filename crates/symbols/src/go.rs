@@ -1,0 +1,170 @@
+//! Go's own table of functions, which even a stripped Go program keeps. Covers Go 1.18 and later.
+
+use crate::elf::{Elf, string_at, u32_at, u64_at};
+use std::ops::Range;
+use std::sync::Arc;
+
+const MAGIC_1_18: u32 = 0xffff_fff0;
+const MAGIC_1_20: u32 = 0xffff_fff1;
+
+/// The runtime's `pclntab`. Offsets count from its header.
+pub(crate) struct GoTable {
+    elf: Arc<Elf>,
+    file: Range<u64>,
+    text: u64,
+    instruction_size: u64,
+    count: usize,
+    names: usize,
+    units: usize,
+    files: usize,
+    values: usize,
+    functions: usize,
+    /// Where a function's record holds its flags.
+    flags_field: usize,
+}
+
+pub(crate) struct GoFunction<'a> {
+    table: &'a GoTable,
+    /// The runtime's `_func`.
+    record: &'a [u8],
+    pub addresses: Range<u64>,
+}
+
+impl GoTable {
+    pub fn find(elf: &Arc<Elf>) -> Option<Self> {
+        let section = elf.section(".gopclntab").or_else(|| elf.section(".data.rel.ro.gopclntab"));
+        let address = match section {
+            Some(section) => section.addresses.start,
+            None => search_header(elf)?,
+        };
+        let file = elf.locate(address)?;
+        let header = elf.read(&file);
+        let word = |index: usize| u64_at(header, 8 * index);
+        let offset = |index| u32::try_from(word(index)?).ok().map(|offset| offset as usize);
+        Some(Self {
+            flags_field: match (u32_at(header, 0)?, header.get(7)?) {
+                (MAGIC_1_18, 8) => 37,
+                (MAGIC_1_20, 8) => 41,
+                _ => return None,
+            },
+            text: word(3).filter(|&text| text != 0).or_else(|| text_in_module_data(elf, address))?,
+            instruction_size: u64::from(header[6]),
+            count: offset(1)?,
+            names: offset(4)?,
+            units: offset(5)?,
+            files: offset(6)?,
+            values: offset(7)?,
+            functions: offset(8)?,
+            elf: elf.clone(),
+            file,
+        })
+    }
+
+    fn bytes(&self) -> &[u8] {
+        self.elf.read(&self.file)
+    }
+
+    /// Pairs of a function's entry and its record's offset. One more pair ends the last function.
+    fn pairs(&self) -> &[[u8; 8]] {
+        let pairs = self.bytes().get(self.functions..).unwrap_or_default().as_chunks().0;
+        pairs.get(..=self.count).unwrap_or_default()
+    }
+
+    fn entry(&self, pair: &[u8; 8]) -> u64 {
+        self.text.wrapping_add(u32_at(pair, 0).unwrap_or(0).into())
+    }
+
+    fn function(&self, index: usize) -> Option<GoFunction<'_>> {
+        let [pair, next] = self.pairs().get(index..)?.first_chunk()?;
+        let record = self.bytes().get(self.functions + u32_at(pair, 4)? as usize..)?;
+        Some(GoFunction { table: self, record, addresses: self.entry(pair)..self.entry(next) })
+    }
+
+    pub fn functions(&self) -> impl Iterator<Item = GoFunction<'_>> {
+        (0..).map_while(|index| self.function(index))
+    }
+
+    pub fn function_at(&self, address: u64) -> Option<GoFunction<'_>> {
+        let after = self.pairs().partition_point(|pair| self.entry(pair) <= address);
+        self.function(after.checked_sub(1)?).filter(|function| function.addresses.contains(&address))
+    }
+}
+
+impl<'a> GoFunction<'a> {
+    pub fn name(&self) -> Option<&'a [u8]> {
+        string_at(self.table.bytes(), self.table.names + u32_at(self.record, 4)? as usize)
+    }
+
+    /// Whether the runtime's own tracebacks end here.
+    pub fn is_top_frame(&self) -> bool {
+        self.record.get(self.table.flags_field).is_some_and(|flags| flags & 1 != 0)
+    }
+
+    /// Whether it moves the stack pointer in ways that [`Self::frame_size`] does not describe.
+    pub fn switches_stacks(&self) -> bool {
+        self.record.get(self.table.flags_field).is_some_and(|flags| flags & 2 != 0)
+    }
+
+    /// How far the stack pointer at `address` lies below its value at the entry.
+    pub fn frame_size(&self, address: u64) -> Option<i64> {
+        self.values(16).find(|&(end, _)| address < end).map(|(_, size)| size)
+    }
+
+    /// The end of each run of instructions, with its line.
+    pub fn lines(&self) -> impl Iterator<Item = (u64, i64)> {
+        self.values(24)
+    }
+
+    /// The end of each run of instructions, with its source file.
+    pub fn files(&self) -> impl Iterator<Item = (u64, Option<&'a [u8]>)> {
+        let (table, unit) = (self.table, u32_at(self.record, 32));
+        self.values(20).map(move |(end, number)| {
+            let path = || {
+                let slot = unit? as usize + u32::try_from(number).ok()? as usize;
+                string_at(
+                    table.bytes(),
+                    table.files + u32_at(table.bytes(), table.units + 4 * slot)? as usize,
+                )
+            };
+            (end, path())
+        })
+    }
+
+    /// Decodes the table that the record's `field` points to: pairs of a change in value and a length.
+    fn values(&self, field: usize) -> impl Iterator<Item = (u64, i64)> + use<'a> {
+        let table = self.table;
+        let bytes = u32_at(self.record, field)
+            .filter(|&offset| offset != 0)
+            .and_then(|offset| table.bytes().get(table.values + offset as usize..));
+        let mut reader = gimli::EndianSlice::new(bytes.unwrap_or_default(), gimli::LittleEndian);
+        let mut next = move || u32::try_from(gimli::Reader::read_uleb128(&mut reader).ok()?).ok();
+        let (mut end, mut value, mut is_first) = (self.addresses.start, -1i64, true);
+        std::iter::from_fn(move || {
+            let change = i64::from(next().filter(|&change| change != 0 || is_first)?);
+            value = value.wrapping_add(-(change & 1) ^ (change >> 1));
+            end = end.checked_add(u64::from(next()?) * table.instruction_size)?;
+            is_first = false;
+            Some((end, value))
+        })
+    }
+}
+
+/// An external linker merges the table of a position-independent program into `.data.rel.ro`.
+fn search_header(elf: &Elf) -> Option<u64> {
+    elf.section(".go.buildinfo")?;
+    let section = elf.section(".data.rel.ro")?;
+    let index = elf
+        .read(&section.file)
+        .as_chunks::<8>()
+        .0
+        .iter()
+        .position(|word| matches!(word, [0xf0 | 0xf1, 0xff, 0xff, 0xff, 0, 0, 1 | 4, 8]))?;
+    section.addresses.start.checked_add(8 * index as u64)
+}
+
+/// The runtime's `moduledata` begins with a pointer to the table, and its 23rd word is the start of the code.
+fn text_in_module_data(elf: &Elf, table: u64) -> Option<u64> {
+    let data = elf.read(&elf.section(".go.module").or_else(|| elf.section(".noptrdata"))?.file);
+    let index = data.as_chunks().0.iter().position(|word| u64::from_le_bytes(*word) == table)?;
+    u64_at(data, 8 * (index + 22))
+}

@@ -1,0 +1,225 @@
+//! One executable or library, and the bounds of its functions.
+
+use crate::Error;
+use crate::call_frames::CallFrames;
+use crate::debug_file::{Origin, embedded_symbols};
+use crate::elf::{Elf, hex};
+use crate::go::GoTable;
+use crate::lines::LineStore;
+use crate::names::SymbolTable;
+use gimli::{CfaRule, RegisterRule};
+use std::fs::File;
+use std::ops::Range;
+use std::path::Path;
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::{Arc, Mutex, OnceLock};
+use whycpu_profile::Module;
+
+/// One ELF file. Opening it reads only its headers; each table is read when it is first needed.
+///
+/// Addresses are link-time ones.
+pub struct Image {
+    /// Tells this image from every other one in this process.
+    pub(crate) serial: u32,
+    name: String,
+    origin: Option<Origin>,
+    elf: Arc<Elf>,
+    tables: Tables,
+    pub(crate) lines: Mutex<LineStore>,
+}
+
+#[derive(Default)]
+struct Tables {
+    debug_file: OnceLock<Option<Arc<Elf>>>,
+    eh_frame: OnceLock<Option<CallFrames>>,
+    debug_frame: OnceLock<Option<CallFrames>>,
+    go: OnceLock<Option<GoTable>>,
+    full: OnceLock<Option<SymbolTable>>,
+    exported: OnceLock<Option<SymbolTable>>,
+    separate: OnceLock<Option<SymbolTable>>,
+}
+
+impl Image {
+    /// Maps `file`, which the target knows as `path`. Debug files are sought under `root`, then under `/`.
+    pub fn open(file: File, path: &Path, root: &Path) -> Result<Self, Error> {
+        let name = path.file_name().unwrap_or(path.as_os_str()).to_string_lossy();
+        let origin = Origin { path: path.to_owned(), root: root.to_owned() };
+        Ok(Self::new(&name, Some(origin), Elf::open(&file)?))
+    }
+
+    /// An image that has no file, such as the vDSO.
+    pub fn from_bytes(name: &str, bytes: Vec<u8>) -> Result<Self, Error> {
+        Ok(Self::new(name, None, Elf::parse(bytes)?))
+    }
+
+    fn new(name: &str, origin: Option<Origin>, elf: Elf) -> Self {
+        static SERIALS: AtomicU32 = AtomicU32::new(0);
+        let serial = SERIALS.fetch_add(1, Ordering::Relaxed);
+        Self {
+            serial,
+            name: name.to_owned(),
+            origin,
+            elf: Arc::new(elf),
+            tables: Tables::default(),
+            lines: Mutex::default(),
+        }
+    }
+
+    /// Its row in a profile, with no base address yet.
+    pub fn module(&self) -> Module {
+        Module {
+            name: self.name.clone(),
+            path: self.origin.as_ref().map(|origin| origin.path.to_string_lossy().into_owned()),
+            build_id: self.build_id().map(hex),
+            base: None,
+        }
+    }
+
+    /// The file name without its folder.
+    pub fn module_name(&self) -> &str {
+        &self.name
+    }
+
+    /// The GNU build id.
+    pub fn build_id(&self) -> Option<&[u8]> {
+        self.elf.layout.build_id.as_deref()
+    }
+
+    /// Where a process that runs it begins; 0 for most libraries.
+    pub fn entry_point(&self) -> u64 {
+        self.elf.layout.entry
+    }
+
+    /// Whether it holds the Go runtime.
+    pub fn is_go(&self) -> bool {
+        self.go().is_some()
+    }
+
+    /// The address of the byte at `file_offset`, which may be the start of a mapping.
+    ///
+    /// Where segments share a page of the file, the answer is for the one that holds code.
+    pub fn link_address(&self, file_offset: u64) -> Option<u64> {
+        let segments = &self.elf.layout.segments;
+        // A mapping starts on a page boundary, which may lie before its segment.
+        let is_mapped =
+            |file: &Range<u64>, page: u64| (file.start & !(page - 1)..file.end).contains(&file_offset);
+        let segment = [4 << 10, 16 << 10, 64 << 10].into_iter().find_map(|page| {
+            let holders = segments.iter().filter(|segment| is_mapped(&segment.file, page));
+            holders.min_by_key(|segment| !segment.is_code)
+        })?;
+        Some(segment.address.wrapping_add(file_offset).wrapping_sub(segment.file.start))
+    }
+
+    /// The bytes from `address` to the end of its segment.
+    pub fn bytes_at(&self, address: u64) -> Option<&[u8]> {
+        self.elf.bytes_at(address)
+    }
+
+    /// The address and contents of each executable segment.
+    pub fn code_segments(&self) -> impl Iterator<Item = (u64, &[u8])> {
+        let code = self.elf.layout.segments.iter().filter(|segment| segment.is_code);
+        code.map(|segment| (segment.address, self.elf.read(&segment.file)))
+    }
+
+    /// The bounds of the function, split-off part or PLT stub that holds `address`.
+    ///
+    /// This reads no name, and looks for a debug file only if nothing in the image covers the address.
+    pub fn function_at(&self, address: u64) -> Option<Range<u64>> {
+        let by_symbol = |table: Option<&SymbolTable>| {
+            table?.aliases_at(address).map(|aliases| aliases[0].start..aliases[0].end)
+        };
+        by_symbol(self.full_symbols())
+            .or_else(|| self.plt_stub(address))
+            .or_else(|| Some(self.go()?.function_at(address)?.addresses))
+            .or_else(|| self.eh_frame()?.bounds(address))
+            .or_else(|| by_symbol(self.exported_symbols()))
+            .or_else(|| by_symbol(self.separate_symbols()))
+            .or_else(|| self.debug_frame()?.bounds(address))
+    }
+
+    /// Whether a function starts at `address`. A split-off part such as `foo.cold` is no function.
+    pub fn is_entry(&self, address: u64) -> bool {
+        if self.function_at(address).is_none_or(|function| function.start != address) {
+            return false;
+        }
+        match self.full_symbols().and_then(|table| table.is_cold_part(address)) {
+            Some(is_cold_part) => !is_cold_part,
+            None => self.is_plt(address) || !self.has_frame_at(address),
+        }
+    }
+
+    /// Whether the code at `address` is said to run with more on its stack than a call leaves there.
+    fn has_frame_at(&self, address: u64) -> bool {
+        let Some(row) = self.eh_frame().and_then(|frames| frames.row(address)) else { return false };
+        let layout = &self.elf.layout;
+        let (register, offset, return_address) = match (layout.is_aarch64, layout.is_64) {
+            (true, _) => (gimli::AArch64::SP, 0, gimli::AArch64::X30),
+            (false, true) => (gimli::X86_64::RSP, 8, gimli::X86_64::RA),
+            (false, false) => (gimli::X86::ESP, 4, gimli::X86::RA),
+        };
+        *row.cfa() != CfaRule::RegisterAndOffset { register, offset }
+            && row.register(return_address) != Some(RegisterRule::Undefined)
+    }
+
+    pub(crate) fn elf(&self) -> &Arc<Elf> {
+        &self.elf
+    }
+
+    pub(crate) fn origin(&self) -> Option<&Origin> {
+        self.origin.as_ref()
+    }
+
+    pub(crate) fn debug_file(&self) -> Option<&Arc<Elf>> {
+        self.tables.debug_file.get_or_init(|| self.origin()?.debug_file(&self.elf).map(Arc::new)).as_ref()
+    }
+
+    pub(crate) fn eh_frame(&self) -> Option<&CallFrames> {
+        self.tables.eh_frame.get_or_init(|| CallFrames::from_eh_frame(&self.elf)).as_ref()
+    }
+
+    pub(crate) fn debug_frame(&self) -> Option<&CallFrames> {
+        let read = || {
+            CallFrames::from_debug_frame(&self.elf)
+                .or_else(|| CallFrames::from_debug_frame(self.debug_file()?))
+        };
+        self.tables.debug_frame.get_or_init(read).as_ref()
+    }
+
+    pub(crate) fn go(&self) -> Option<&GoTable> {
+        self.tables.go.get_or_init(|| GoTable::find(&self.elf)).as_ref()
+    }
+
+    /// The symbol tables, best first. Each is read only if the iterator reaches it.
+    pub(crate) fn symbol_tables(&self) -> impl Iterator<Item = &SymbolTable> {
+        [Self::full_symbols, Self::separate_symbols, Self::exported_symbols]
+            .into_iter()
+            .filter_map(|read| read(self))
+    }
+
+    pub(crate) fn full_symbols(&self) -> Option<&SymbolTable> {
+        self.tables.full.get_or_init(|| self.read_symbols(&self.elf, ".symtab")).as_ref()
+    }
+
+    pub(crate) fn exported_symbols(&self) -> Option<&SymbolTable> {
+        self.tables.exported.get_or_init(|| self.read_symbols(&self.elf, ".dynsym")).as_ref()
+    }
+
+    fn separate_symbols(&self) -> Option<&SymbolTable> {
+        let read = || match self.debug_file() {
+            Some(file) => self.read_symbols(file, ".symtab"),
+            None => self.read_symbols(&Arc::new(embedded_symbols(&self.elf)?), ".symtab"),
+        };
+        self.tables.separate.get_or_init(read).as_ref()
+    }
+
+    fn read_symbols(&self, file: &Arc<Elf>, section: &str) -> Option<SymbolTable> {
+        file.section(section)?;
+        SymbolTable::read(file, section, &self.elf, self.eh_frame())
+    }
+}
+
+impl std::fmt::Debug for Image {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "Image({})", self.name)
+    }
+}

@@ -1,0 +1,145 @@
+//! The names that a runtime publishes for the code that it generates.
+
+mod jitdump;
+mod perf_map;
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::{self, BufReader, Seek, SeekFrom};
+use std::ops::Range;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+/// Longer names are cut, and files are read no further than [`MAX_FILE_BYTES`].
+const MAX_NAME_BYTES: usize = 4096;
+const MAX_FILE_BYTES: u64 = 4 << 30;
+const MAX_FUNCTIONS: usize = 2_000_000;
+
+/// The contents of one process's perf map and jitdump files.
+#[derive(Debug)]
+pub struct JitNames {
+    root: PathBuf,
+    owner: u32,
+    not_before: Option<SystemTime>,
+    sources: Vec<Source>,
+    functions: Functions,
+}
+
+#[derive(Debug)]
+struct Source {
+    path: PathBuf,
+    /// Kept open, because the process's root goes away with the process.
+    file: Option<File>,
+    /// The end of the last whole record.
+    consumed: u64,
+    /// The size and modification time when it was last read.
+    seen: Option<(u64, SystemTime)>,
+}
+
+/// By start: the end and the name. No two overlap.
+#[derive(Debug, Default)]
+struct Functions(BTreeMap<u64, (u64, Box<str>)>);
+
+impl JitNames {
+    /// Reads nothing yet. `pid` is the one in the process's own namespace, and `root` its root folder.
+    /// Only files of the user `owner` are believed.
+    pub fn new(root: &Path, pid: u32, owner: u32) -> Self {
+        let sources = vec![Source::new(format!("/tmp/perf-{pid}.map").into())];
+        Self { root: root.to_owned(), owner, not_before: None, sources, functions: Functions::default() }
+    }
+
+    /// Ignores files last written before the process `started`: an earlier owner of its PID left them.
+    pub fn started_at(self, started: SystemTime) -> Self {
+        // File times come from a coarser clock.
+        Self { not_before: started.checked_sub(Duration::from_millis(20)), ..self }
+    }
+
+    /// Whether a mapped file is a jitdump. A runtime maps the one that it writes, to announce it.
+    pub fn is_jitdump(path: &Path) -> bool {
+        let name = path.file_name().unwrap_or_default().as_encoded_bytes();
+        name.starts_with(b"jit-") && name.ends_with(b".dump")
+    }
+
+    /// Also reads the jitdump that the process knows as `path`.
+    pub fn add_jitdump(&mut self, path: &Path) {
+        if self.sources.iter().all(|source| source.path != path) {
+            self.sources.push(Source::new(path.to_owned()));
+        }
+    }
+
+    /// Reads what was written since the last call. Newer code replaces older code at its addresses.
+    pub fn refresh(&mut self) {
+        for source in &mut self.sources {
+            let opened = whycpu_linux::confined::open(&self.root, &source.path).ok();
+            if let Some(file) =
+                opened.filter(|file| file.metadata().is_ok_and(|status| status.uid() == self.owner))
+            {
+                source.replace_file(file);
+            }
+            // A damaged file keeps the names that came before the damage.
+            let _ = source.read(self.not_before, &mut self.functions);
+        }
+    }
+
+    /// The bounds and name of the generated function that holds `address`.
+    pub fn at(&self, address: u64) -> Option<(Range<u64>, &str)> {
+        let (&start, (end, name)) = self.functions.0.range(..=address).next_back()?;
+        (address < *end).then_some((start..*end, name))
+    }
+
+    /// Whether the process has published no names.
+    pub fn is_empty(&self) -> bool {
+        self.functions.0.is_empty()
+    }
+}
+
+impl Source {
+    fn new(path: PathBuf) -> Self {
+        Self { path, file: None, consumed: 0, seen: None }
+    }
+
+    fn replace_file(&mut self, file: File) {
+        let inode = |file: &File| file.metadata().ok().map(|status| status.ino());
+        if self.file.as_ref().and_then(inode) != inode(&file) {
+            (self.file, self.consumed, self.seen) = (Some(file), 0, None);
+        }
+    }
+
+    fn read(&mut self, not_before: Option<SystemTime>, functions: &mut Functions) -> io::Result<()> {
+        let Some(file) = &self.file else { return Ok(()) };
+        let status = file.metadata()?;
+        let state = (status.len(), status.modified()?);
+        if self.seen.replace(state) == Some(state) || Some(state.1) < not_before {
+            return Ok(());
+        }
+        let is_jitdump = JitNames::is_jitdump(&self.path);
+        // `jcmd` writes the whole map anew each time.
+        if self.consumed >= status.len() || !(is_jitdump || perf_map::starts_line(file, self.consumed)) {
+            self.consumed = 0;
+        }
+        let mut reader = BufReader::with_capacity(64 << 10, file);
+        reader.seek(SeekFrom::Start(self.consumed))?;
+        let read_record = if is_jitdump { jitdump::read_record } else { perf_map::read_line };
+        while let Some(length) =
+            read_record(&mut reader, self.consumed..status.len().min(MAX_FILE_BYTES), functions)?
+        {
+            self.consumed += length;
+        }
+        Ok(())
+    }
+}
+
+impl Functions {
+    fn insert(&mut self, start: u64, size: u64, name: &[u8]) {
+        let Some(end) = start.checked_add(size).filter(|_| size > 0 && !name.is_empty()) else { return };
+        while let Some((&old, _)) =
+            self.0.range(..end).next_back().filter(|(_, (old_end, _))| *old_end > start)
+        {
+            self.0.remove(&old);
+        }
+        if self.0.len() < MAX_FUNCTIONS {
+            self.0.insert(start, (end, String::from_utf8_lossy(name).into()));
+        }
+    }
+}

@@ -1,0 +1,43 @@
+//! `/tmp/perf-PID.map`: a line `START SIZE NAME` for each function, with the numbers in hexadecimal.
+
+use super::{Functions, MAX_NAME_BYTES};
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Read};
+use std::ops::Range;
+use std::os::unix::fs::FileExt;
+
+/// A line longer than this ends the reading.
+const MAX_LINE_BYTES: u64 = 1 << 20;
+
+/// Reads the line at the start of `unread` and returns its length, or `None` if it is not yet whole.
+pub(super) fn read_line(
+    reader: &mut BufReader<&File>,
+    unread: Range<u64>,
+    functions: &mut Functions,
+) -> io::Result<Option<u64>> {
+    let mut line = Vec::new();
+    reader.take(unread.end.saturating_sub(unread.start).min(MAX_LINE_BYTES)).read_until(b'\n', &mut line)?;
+    // A buffered writer may stop in mid-name, and part of a name is a wrong name.
+    if !line.ends_with(b"\n") {
+        return Ok(None);
+    }
+    if let Some((start, rest)) = number(&line)
+        && let Some((size, name)) = number(rest)
+    {
+        let name = name.trim_ascii();
+        functions.insert(start, size, &name[..name.len().min(MAX_NAME_BYTES)]);
+    }
+    Ok(Some(line.len() as u64))
+}
+
+pub(super) fn starts_line(file: &File, offset: u64) -> bool {
+    let mut before = [0];
+    offset == 0 || (file.read_exact_at(&mut before, offset - 1).is_ok() && before == *b"\n")
+}
+
+fn number(text: &[u8]) -> Option<(u64, &[u8])> {
+    let text = text.trim_ascii_start();
+    let (word, rest) = text.split_at(text.iter().position(u8::is_ascii_whitespace)?);
+    let digits = word.strip_prefix(b"0x").or(word.strip_prefix(b"0X")).unwrap_or(word);
+    Some((u64::from_str_radix(str::from_utf8(digits).ok()?, 16).ok()?, rest))
+}

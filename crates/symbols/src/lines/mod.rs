@@ -1,0 +1,87 @@
+//! Source lines and inlined calls, read one function at a time.
+
+mod cache;
+mod dwarf;
+mod preparer;
+mod table;
+
+pub use preparer::Preparer;
+pub(crate) use table::FunctionLines;
+
+use crate::Image;
+use crate::elf::Elf;
+use cache::Cache;
+use dwarf::DebugInfo;
+use rustc_hash::FxHashMap;
+use std::ops::Range;
+use std::sync::{Arc, MutexGuard, PoisonError};
+
+/// Debug information smaller than this is as quick to read as a cache.
+const WORTH_CACHING_BYTES: u64 = 64 << 10;
+
+/// What has been read of one image's lines.
+#[derive(Default)]
+pub(crate) struct LineStore {
+    functions: FxHashMap<Range<u64>, Arc<FunctionLines>>,
+    cache: Option<Option<Cache>>,
+    debug_info: Option<Option<DebugInfo>>,
+}
+
+impl Image {
+    /// The bounds of the code around `address`, and its lines. `None` if the image has no lines at all.
+    pub(crate) fn lines_at(&self, address: u64) -> Option<(Range<u64>, Arc<FunctionLines>)> {
+        let file = self.file_with_lines();
+        if file.is_none() && !self.is_go() {
+            return None;
+        }
+        let bounds = self.named_bounds(address).unwrap_or(address..address.saturating_add(1));
+        let mut store = self.line_store();
+        if let Some(lines) = store.functions.get(&bounds) {
+            return Some((bounds, lines.clone()));
+        }
+        let lines = Arc::new(match file {
+            Some(file) => store.read(self, file, &bounds),
+            None => FunctionLines::from_go(&self.go()?.function_at(address)?, bounds.start),
+        });
+        store.functions.insert(bounds.clone(), lines.clone());
+        Some((bounds, lines))
+    }
+
+    /// Keeps the lines that were read for the next run.
+    pub(crate) fn save_lines(&self) {
+        if let Some(Some(cache)) = &mut self.line_store().cache {
+            // Without a cache, the next run is only slower.
+            let _ = cache.save();
+        }
+    }
+
+    fn line_store(&self) -> MutexGuard<'_, LineStore> {
+        self.lines.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn file_with_lines(&self) -> Option<&Arc<Elf>> {
+        let has_lines = |file: &&Arc<Elf>| file.section(".debug_line").is_some();
+        Some(self.elf()).filter(has_lines).or_else(|| self.debug_file().filter(has_lines))
+    }
+}
+
+impl LineStore {
+    fn read(&mut self, image: &Image, file: &Arc<Elf>, bounds: &Range<u64>) -> FunctionLines {
+        let cache = self.cache.get_or_insert_with(|| {
+            let info = &file.section(".debug_info")?.file;
+            (info.end - info.start >= WORTH_CACHING_BYTES).then(|| Cache::open(file))?
+        });
+        if let Some(lines) = cache.as_ref().and_then(|cache| cache.get(bounds)) {
+            return lines;
+        }
+        let open = || DebugInfo::open(file, image.origin().and_then(|origin| origin.supplement(file)));
+        let Some(debug_info) = self.debug_info.get_or_insert_with(open) else {
+            return FunctionLines::default();
+        };
+        let lines = debug_info.lines(bounds);
+        if let Some(cache) = cache {
+            cache.add(bounds, &lines);
+        }
+        lines
+    }
+}

@@ -1,0 +1,29 @@
+//! Reads names and lines in the background while the target still runs.
+
+use crate::Image;
+use std::sync::{Arc, mpsc};
+
+/// A thread that does ahead of time what [`crate::Catalog::finish`] would do at the end.
+///
+/// It inherits the signal mask of the thread that starts it. Dropping it does not wait.
+#[derive(Clone, Debug)]
+pub struct Preparer(mpsc::Sender<(Arc<Image>, u64)>);
+
+impl Preparer {
+    /// Starts the thread. If that is refused, the work is left to the end.
+    pub fn start() -> Self {
+        let (sender, requests) = mpsc::channel::<(Arc<Image>, u64)>();
+        let _ = std::thread::Builder::new().name("symbols".into()).spawn(move || {
+            for (image, address) in requests {
+                image.named_bounds(address);
+                image.lines_at(address);
+            }
+        });
+        Self(sender)
+    }
+
+    /// Announces that the function at `address` will have sites.
+    pub fn prepare(&self, image: &Arc<Image>, address: u64) {
+        let _ = self.0.send((image.clone(), address));
+    }
+}

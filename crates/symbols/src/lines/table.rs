@@ -1,0 +1,90 @@
+//! The source position of each instruction in one function.
+
+use crate::go::GoFunction;
+use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
+
+/// Needs nothing else to be read, so that it can be cached alone.
+#[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct FunctionLines {
+    pub strings: Vec<String>,
+    pub places: Vec<Place>,
+    /// Sorted offsets into the function, each with the place of the code from there on.
+    rows: Vec<(u32, Option<u32>)>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(crate) struct Place {
+    /// An index into the strings.
+    pub file: u32,
+    pub line: u32,
+    /// The inlined function's name among the strings, and the earlier place that called it.
+    pub inlined: Option<(u32, u32)>,
+}
+
+impl FunctionLines {
+    /// The index of the place of the instruction at `offset`.
+    pub fn place_at(&self, offset: u64) -> Option<u32> {
+        self.rows[..self.rows.partition_point(|row| u64::from(row.0) <= offset)].last()?.1
+    }
+
+    /// Whether every index is in range.
+    pub fn is_sound(&self) -> bool {
+        let is_string = |index: u32| (index as usize) < self.strings.len();
+        self.rows.iter().filter_map(|row| row.1).all(|place| (place as usize) < self.places.len())
+            && self.places.iter().zip(0..).all(|(place, index)| {
+                is_string(place.file)
+                    && place.inlined.is_none_or(|(name, call)| is_string(name) && call < index)
+            })
+    }
+
+    pub fn from_go(function: &GoFunction<'_>, start: u64) -> Self {
+        let mut builder = LinesBuilder::default();
+        let (mut files, mut lines) = (function.files().peekable(), function.lines().peekable());
+        let mut address = start;
+        while let (Some(&(file_end, path)), Some(&(line_end, line))) = (files.peek(), lines.peek()) {
+            let place = path.zip(u32::try_from(line).ok().filter(|&line| line > 0)).map(|(path, line)| {
+                let file = builder.string(String::from_utf8_lossy(path).into_owned());
+                builder.place(Place { file, line, inlined: None })
+            });
+            builder.row(address.wrapping_sub(start), place);
+            address = file_end.min(line_end);
+            files.next_if(|file| file.0 == address);
+            lines.next_if(|line| line.0 == address);
+        }
+        builder.finish()
+    }
+}
+
+#[derive(Default)]
+pub(super) struct LinesBuilder {
+    lines: FunctionLines,
+    strings: FxHashMap<String, u32>,
+    places: FxHashMap<Place, u32>,
+}
+
+impl LinesBuilder {
+    pub fn string(&mut self, text: String) -> u32 {
+        *self.strings.entry(text).or_insert_with_key(|text| push(&mut self.lines.strings, text.clone()))
+    }
+
+    pub fn place(&mut self, place: Place) -> u32 {
+        *self.places.entry(place).or_insert_with(|| push(&mut self.lines.places, place))
+    }
+
+    /// Rows must come in order of offset.
+    pub fn row(&mut self, offset: u64, place: Option<u32>) {
+        if self.lines.rows.last().and_then(|row| row.1) != place {
+            self.lines.rows.push((offset as u32, place));
+        }
+    }
+
+    pub fn finish(self) -> FunctionLines {
+        self.lines
+    }
+}
+
+fn push<T>(list: &mut Vec<T>, item: T) -> u32 {
+    list.push(item);
+    list.len() as u32 - 1
+}

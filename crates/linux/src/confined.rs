@@ -9,31 +9,40 @@ use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Component, Path};
 
+/// Gives a handle that can be examined without opening the file.
+pub(crate) const BARE: OFlag = OFlag::O_PATH.union(OFlag::O_CLOEXEC);
+
 /// Opens the regular file at `path` for reading, as a process whose root folder is `root` would see it.
 ///
 /// No link leads out of `root`. A FIFO or a device is refused without being opened.
 pub fn open(root: &Path, path: &Path) -> io::Result<File> {
-    let locate = OFlag::O_PATH | OFlag::O_CLOEXEC;
-    let root = fcntl::open(root, locate | OFlag::O_DIRECTORY, Mode::empty())?;
-    let how = OpenHow::new()
-        .flags(locate)
-        .resolve(ResolveFlag::RESOLVE_IN_ROOT | ResolveFlag::RESOLVE_NO_MAGICLINKS);
-    let located = File::from(match fcntl::openat2(&root, path, how) {
+    let root = fcntl::open(root, BARE | OFlag::O_DIRECTORY, Mode::empty())?;
+    open_regular(resolve(root.into(), path)?, |_| true)
+}
+
+/// A bare handle on what `path` names under the folder `root`.
+pub(crate) fn resolve(root: File, path: &Path) -> io::Result<File> {
+    let how =
+        OpenHow::new().flags(BARE).resolve(ResolveFlag::RESOLVE_IN_ROOT | ResolveFlag::RESOLVE_NO_MAGICLINKS);
+    Ok(File::from(match fcntl::openat2(&root, path, how) {
         // Kernels before 5.6 and some container profiles lack the call; a rename elsewhere can foil it.
-        Err(Errno::ENOSYS | Errno::EPERM | Errno::EAGAIN) => locate_without_links(root, path)?,
+        Err(Errno::ENOSYS | Errno::EPERM | Errno::EAGAIN) => locate_without_links(root.into(), path)?,
         other => other?,
-    });
-    if !located.metadata()?.is_file() {
-        return Err(io::Error::new(io::ErrorKind::InvalidInput, "not a regular file"));
+    }))
+}
+
+/// Opens a bare handle for reading, once it is known to be the `expected` regular file.
+pub(crate) fn open_regular(bare: File, expected: impl Fn(&fs::Metadata) -> bool) -> io::Result<File> {
+    let metadata = bare.metadata()?;
+    if !metadata.is_file() || !expected(&metadata) {
+        return Err(io::Error::new(io::ErrorKind::NotFound, "another file has taken its place"));
     }
-    File::open(format!("/proc/self/fd/{}", located.as_raw_fd()))
+    File::open(format!("/proc/self/fd/{}", bare.as_raw_fd()))
 }
 
 fn locate_without_links(root: OwnedFd, path: &Path) -> nix::Result<OwnedFd> {
     path.components().try_fold(root, |folder, component| match component {
-        Component::Normal(name) => {
-            fcntl::openat(&folder, name, OFlag::O_PATH | OFlag::O_NOFOLLOW | OFlag::O_CLOEXEC, Mode::empty())
-        }
+        Component::Normal(name) => fcntl::openat(&folder, name, BARE | OFlag::O_NOFOLLOW, Mode::empty()),
         Component::ParentDir => Err(Errno::EXDEV),
         _ => Ok(folder),
     })
@@ -41,7 +50,7 @@ fn locate_without_links(root: OwnedFd, path: &Path) -> nix::Result<OwnedFd> {
 
 /// Makes the folder `path` if it is missing. Refuses one that another user could have filled or redirected.
 pub fn private_folder(path: &Path) -> io::Result<()> {
-    let us = nix::unistd::geteuid().as_raw();
+    let us = crate::identity::user();
     let is_foreign = |status: fs::Metadata| status.uid() != us && status.uid() != 0;
     let is_misled = || {
         path.ancestors().any(|part| {

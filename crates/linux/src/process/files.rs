@@ -4,16 +4,12 @@
 //! place is never really opened.
 
 use super::{Mapping, Process};
-use nix::errno::Errno;
-use nix::fcntl::{OFlag, OpenHow, ResolveFlag, openat, openat2};
+use crate::confined::{self, BARE, open_regular};
 use nix::sys::stat::Mode;
 use std::fs::{File, Metadata};
 use std::io;
-use std::os::fd::AsRawFd;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
-
-const BARE: OFlag = OFlag::O_PATH.union(OFlag::O_CLOEXEC);
 
 impl Process {
     /// Its executable, even if deleted.
@@ -48,21 +44,7 @@ impl Process {
     }
 
     fn resolve(&self, path: &Path) -> io::Result<File> {
-        let root = self.open_entry(&self.live_entry("root"), BARE)?;
-        let confined = ResolveFlag::RESOLVE_IN_ROOT | ResolveFlag::RESOLVE_NO_MAGICLINKS;
-        match openat2(&root, path, OpenHow::new().flags(BARE).resolve(confined)) {
-            // Before Linux 5.6, or under an old seccomp profile: follow no link at all.
-            Err(Errno::ENOSYS | Errno::EPERM) => {
-                path.components().try_fold(root, |folder, part| match part {
-                    std::path::Component::RootDir => Ok(folder),
-                    std::path::Component::ParentDir => Err(Errno::EXDEV.into()),
-                    _ => {
-                        Ok(openat(&folder, part.as_os_str(), BARE | OFlag::O_NOFOLLOW, Mode::empty())?.into())
-                    }
-                })
-            }
-            opened => Ok(opened?.into()),
-        }
+        confined::resolve(self.open_entry(&self.live_entry("root"), BARE)?, path)
     }
 }
 
@@ -72,12 +54,4 @@ impl Mapping {
         let path = nix::fcntl::open(&self.path, BARE, Mode::empty())?;
         open_regular(path.into(), |file| file.ino() == self.inode)
     }
-}
-
-fn open_regular(bare: File, expected: impl Fn(&Metadata) -> bool) -> io::Result<File> {
-    let metadata = bare.metadata()?;
-    if !metadata.is_file() || !expected(&metadata) {
-        return Err(io::Error::new(io::ErrorKind::NotFound, "another file has taken its place"));
-    }
-    File::open(format!("/proc/self/fd/{}", bare.as_raw_fd()))
 }

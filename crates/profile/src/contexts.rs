@@ -55,6 +55,13 @@ impl ContextIndex {
 }
 
 impl Profile {
+    /// The calls between contexts: those that made a child context, then the folded ones.
+    pub fn calls(&self) -> impl Iterator<Item = FoldedCall> {
+        let nested =
+            |(to, child): (_, &Context)| Some(FoldedCall { from: child.parent?, to, calls: child.calls });
+        self.contexts.rows().filter_map(nested).chain(self.folded_calls.iter().copied())
+    }
+
     /// `context` and its callers, innermost first.
     pub fn stack(&self, context: Id<Context>) -> impl Iterator<Item = &Context> {
         std::iter::successors(Some(&self.contexts[context]), |child| Some(&self.contexts[child.parent?]))

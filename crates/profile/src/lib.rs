@@ -8,6 +8,7 @@ pub mod capture;
 mod code;
 mod contexts;
 mod exact;
+mod find;
 mod finding;
 mod run;
 mod sampling;

@@ -45,7 +45,7 @@ impl Profile {
     fn contexts_are_sound(&self) -> bool {
         let folded_calls = self.folded_calls.iter().map(|call| call.calls);
         self.contexts.rows().all(|(id, context)| {
-            context.parent.is_none_or(|parent| parent < id)
+            context.parent.is_none_or(|parent| parent < id && self.contexts[parent].thread == context.thread)
                 && self.threads.holds(context.thread)
                 && self.functions.holds(context.function)
         }) && self.folded_calls.iter().all(|call| self.contexts.holds(call.from.max(call.to)))

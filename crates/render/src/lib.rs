@@ -1,7 +1,10 @@
 //! Every output format of whycpu. A view reads a [`Profile`] and writes bytes; it measures nothing.
 
+mod annotate;
+mod export;
 mod format;
 pub mod json;
+mod paths;
 pub mod term;
 pub mod text;
 
@@ -9,7 +12,7 @@ pub use format::Format;
 
 use std::io::{self, Write};
 use term::Style;
-use whycpu_profile::{Profile, capture};
+use whycpu_profile::{Function, Id, Profile, capture};
 
 /// Choices that shape a view.
 #[derive(Clone, Debug)]
@@ -20,11 +23,24 @@ pub struct Options {
     pub rows: usize,
     /// The module that `gmon.out` describes, in place of the executable.
     pub module: Option<String>,
+    /// Functions that the text report shows in detail, in place of the overview.
+    pub functions: Vec<Id<Function>>,
+    /// Reads a source file that the profile does not hold. Left out for a view that may be shared.
+    pub read_source: Option<fn(&str) -> Option<SourceText>>,
+}
+
+/// A source file as it is now on this machine.
+#[derive(Clone, Debug)]
+pub struct SourceText {
+    /// Its contents.
+    pub text: String,
+    /// When it last changed, in nanoseconds since 1970.
+    pub modified_unix_ns: u64,
 }
 
 impl Default for Options {
     fn default() -> Self {
-        Self { style: Style::PLAIN, rows: 15, module: None }
+        Self { style: Style::PLAIN, rows: 15, module: None, functions: Vec::new(), read_source: None }
     }
 }
 
@@ -52,6 +68,12 @@ pub fn write(format: Format, profile: &Profile, options: &Options, out: &mut dyn
         Format::Capture => out.write_all(&capture::encode(profile)?)?,
         Format::Text => out.write_all(text::report(profile, options).as_bytes())?,
         Format::Json => json::write(profile, out)?,
+        Format::Folded => export::folded::write(profile, out)?,
+        Format::Pprof => export::pprof::write(profile, out)?,
+        Format::Perfetto => export::perfetto::write(profile, out)?,
+        Format::Firefox => export::firefox::write(profile, out)?,
+        Format::Callgrind => export::callgrind::write(profile, out)?,
+        Format::Gmon => export::gmon::write(profile, options.module.as_deref(), out)?,
         _ => return Err(Error::Unsuited(format!("{format} cannot be made from a saved profile"))),
     }
     Ok(())

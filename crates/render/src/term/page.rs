@@ -73,6 +73,14 @@ impl Page {
         table.write(self.style, &mut self.text);
     }
 
+    /// A table under a heading, or nothing if it has no rows.
+    pub fn section(&mut self, title: &str, table: &Table) {
+        if !table.is_empty() {
+            self.heading(title);
+            self.table(table);
+        }
+    }
+
     /// The finished text.
     pub fn finish(self) -> String {
         self.text

@@ -88,6 +88,11 @@ impl Table {
         self.rows.push(cells);
     }
 
+    /// Whether it has no rows.
+    pub fn is_empty(&self) -> bool {
+        self.rows.is_empty()
+    }
+
     /// Says below the rows how many of `total` things called `noun` are not shown, if any.
     pub fn out_of(&mut self, total: usize, noun: &str) {
         let hidden = total.saturating_sub(self.rows.len()) as u64;

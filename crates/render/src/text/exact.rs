@@ -1,30 +1,108 @@
 //! The report on exact counts.
 
-use super::{amount, largest};
+use super::{amount, tables};
 use crate::Options;
-use crate::term::{Column, Page, Table, grouped, share};
-use whycpu_profile::Profile;
+use crate::term::{Column, Page, Table, Tone, counted, grouped, share, shorten};
+use whycpu_profile::{Ending, Exact, Profile};
 
 pub(super) fn answer(profile: &Profile) -> String {
-    format!("{} ran {}.", profile.run.target, amount(profile.run.kind, profile.total_cost()))
+    let mut own = vec![0; profile.functions.len()];
+    let mut calls: u64 = profile.folded_calls.iter().map(|folded| folded.calls).sum();
+    for context in profile.contexts.iter() {
+        own[context.function.index()] += context.cost;
+        calls += context.calls;
+    }
+    let total = own.iter().sum();
+    let mut sentence = format!("{} ran {}", profile.run.target, amount(profile.run.kind, total));
+    if let Some((function, own)) = profile.functions.iter().zip(own).rev().max_by_key(|(_, own)| *own)
+        && own > 0
+    {
+        sentence += &format!(", {} of them in {},", share(own, total), shorten(&function.name, 60));
+    }
+    sentence += &format!(" and made {}", counted(calls, "call"));
+    match why_incomplete(profile) {
+        Some(reason) => format!("{sentence} (incomplete: {reason})."),
+        None => sentence + ".",
+    }
+}
+
+/// Why the counts of an `exact` run do not cover a whole, successful run.
+pub fn why_incomplete(profile: &Profile) -> Option<String> {
+    profile.exact.as_ref().filter(|exact| !exact.complete)?;
+    Some(match profile.run.ending {
+        Ending::Exited(0) => "part of the run was not counted".into(),
+        Ending::Exited(status) => format!("it exited with status {status}"),
+        Ending::Signalled(signal) => format!("signal {signal} ended it"),
+        Ending::Gone => "it went away".into(),
+        Ending::Elapsed => "counting stopped before it ended".into(),
+        Ending::Triggered => "a trigger stopped the counting".into(),
+        Ending::Interrupted => "counting was interrupted".into(),
+    })
 }
 
 pub(super) fn evidence(page: &mut Page, profile: &Profile, options: &Options) {
-    let total = profile.total_cost();
-    let numbers = ["self", "share", "inclusive", "calls"].map(Column::number);
-    let mut table = Table::new(numbers.into_iter().chain([Column::name("function")]));
-    let functions = profile.functions.iter().zip(profile.function_totals());
-    for (function, totals) in largest(functions, options.rows, |(_, totals)| totals.own) {
-        let (own, inclusive, calls) = (totals.own, totals.inclusive, totals.calls);
-        table.row([
-            grouped(own),
-            share(own, total),
-            grouped(inclusive),
-            grouped(calls),
-            function.name.clone(),
-        ]);
+    // The functions are the heart of the report; the tables around them stay short.
+    let (rows, few) = (options.rows, options.rows.div_ceil(2));
+    if let Some(exact) = &profile.exact {
+        repeats(page, &exact.repeats);
+        regions(page, exact);
     }
-    table.out_of(profile.functions.len(), "function");
-    page.heading("Functions");
-    page.table(&table);
+    let graph = profile.call_graph();
+    tables::functions(page, profile, &graph, rows);
+    tables::edges(page, profile, &graph, few);
+    tables::tasks(page, profile, few);
+    tables::modules(page, profile, few);
+    if let Some(exact) = &profile.exact {
+        let system_calls = exact.system_calls.iter().map(|(name, calls)| (name.as_str(), *calls));
+        hidden_work(page, "System calls", "calls", "name", system_calls, few);
+        let reps =
+            exact.rep_iterations.iter().map(|&(id, count)| (profile.functions[id].name.as_str(), count));
+        hidden_work(page, "Iterations of rep instructions", "iterations", "function", reps, few);
+    }
+}
+
+fn repeats(page: &mut Page, totals: &[u64]) {
+    let mut sorted = totals.to_vec();
+    sorted.sort_unstable();
+    let [least, .., most] = sorted[..] else { return };
+    let (runs, median) = (sorted.len(), sorted[sorted.len() / 2]);
+    let sentence = if least == most {
+        format!("All {runs} runs gave the same count.")
+    } else {
+        let spread = (most - least) as f64 / median.max(1) as f64 * 100.0;
+        let decimals = (1.0 - spread.log10().floor()).clamp(0.0, 12.0) as usize;
+        let [least, most, median] = [least, most, median].map(grouped);
+        format!(
+            "{runs} runs gave from {least} to {most} instructions, a spread of {spread:.decimals$}% of their median, \
+             {median}. The first run is shown."
+        )
+    };
+    page.paragraph(Tone::Plain, "", &sentence);
+}
+
+fn regions(page: &mut Page, exact: &Exact) {
+    let numbers = ["instructions", "entries", "per entry"].map(Column::number);
+    let mut table = Table::new(numbers.into_iter().chain([Column::text("name")]));
+    for region in &exact.regions {
+        let each = region.instructions.checked_div(region.entries).map(grouped).unwrap_or_default();
+        table.row([grouped(region.instructions), grouped(region.entries), each, region.name.clone()]);
+    }
+    page.section("Regions", &table);
+}
+
+/// Work that counts as one instruction however much it does.
+fn hidden_work<'a>(
+    page: &mut Page,
+    title: &str,
+    unit: &str,
+    noun: &str,
+    counts: impl ExactSizeIterator<Item = (&'a str, u64)> + Clone,
+    rows: usize,
+) {
+    let mut table = Table::new([Column::number(unit), Column::name(noun)]);
+    for (name, count) in counts.clone().take(rows) {
+        table.row([grouped(count), name.into()]);
+    }
+    table.out_of(counts.len(), noun);
+    page.section(&format!("{title}: {}", grouped(counts.map(|(_, count)| count).sum())), &table);
 }

@@ -1,6 +1,9 @@
 //! The terminal report: the answer in a sentence, then the evidence.
 
-mod exact;
+pub mod code;
+pub mod exact;
+mod function;
+pub mod tables;
 
 use crate::Options;
 use crate::term::{Page, Tone, counted, duration, grouped};
@@ -10,6 +13,10 @@ use whycpu_profile::{Kind, Profile};
 /// The report on `profile`.
 pub fn report(profile: &Profile, options: &Options) -> String {
     let mut page = Page::new(options.style);
+    if !options.functions.is_empty() {
+        function::report(&mut page, profile, options);
+        return page.finish();
+    }
     page.answer(&answer(profile));
     for caveat in &profile.caveats {
         page.caveat(caveat);

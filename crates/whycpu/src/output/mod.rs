@@ -4,7 +4,7 @@
 mod args;
 mod destination;
 pub mod history;
-pub mod sources;
+mod sources;
 
 pub use args::OutputArgs;
 pub use destination::Destination;
@@ -96,13 +96,12 @@ impl Outputs {
     }
 
     fn complete(&self, profile: &mut Profile) {
-        if !self.keep_arguments {
+        // What a saved capture holds was asked for when it was made.
+        if !self.keep_arguments && self.source != Source::Saved {
             profile.run.arguments.clear();
         }
         if self.keep_source {
-            sources::load(profile, |_| true);
-        } else {
-            profile.source_files.iter_mut().for_each(|file| file.text = None);
+            sources::load(profile);
         }
         if self.source != Source::Saved && profile.run.kind != Kind::Decode && profile.run.host.is_empty() {
             profile.run.host = whycpu_linux::identity::host_name();
@@ -118,7 +117,10 @@ impl Outputs {
     }
 
     fn write(&self, format: Format, destination: &Destination, profile: &Profile) -> Result<()> {
-        let options = Options { style: destination.style(), ..self.options.clone() };
+        let mut options = Options { style: destination.style(), ..self.options.clone() };
+        if format == Format::Text && destination.path().is_none() {
+            options.read_source = Some(sources::read);
+        }
         destination.write(format, |out| Ok(whycpu_render::write(format, profile, &options, out)?))
     }
 }

@@ -1,0 +1,140 @@
+//! One function's cost by instruction, by source line and by inlined function.
+
+use rustc_hash::FxHashMap;
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use whycpu_profile::{Function, Id, Location, Profile, Site, SourceFile};
+
+/// Compilers inline far less deeply. The limit bounds the work on a damaged capture.
+const DEEPEST_INLINING: usize = 256;
+
+/// The cost of a line or of an inlined function.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Cost {
+    /// Spent in its own instructions.
+    pub own: u64,
+    /// The same, with what was inlined there.
+    pub with_inlined: u64,
+}
+
+/// One instruction, or one address whose code was not kept.
+#[derive(Clone, Debug)]
+pub(crate) struct Instruction {
+    pub address: u64,
+    pub cost: u64,
+    pub location: Option<Id<Location>>,
+    pub text: Option<String>,
+    /// Where a direct jump or call leads.
+    pub target: Option<u64>,
+    /// Whether the previous instruction ends where this one starts.
+    pub follows: bool,
+}
+
+/// `location`, then each place where its code was inlined.
+pub(crate) fn inline_chain(
+    profile: &Profile,
+    location: Option<Id<Location>>,
+) -> impl Iterator<Item = &Location> {
+    let innermost = location.map(|id| &profile.locations[id]);
+    std::iter::successors(innermost, |inner| Some(&profile.locations[inner.inlined.as_ref()?.call]))
+        .take(DEEPEST_INLINING)
+}
+
+/// The first line of `function` that has a cost, leaving inlined code aside.
+pub(crate) fn home<'a>(profile: &'a Profile, function: &Function) -> Option<&'a Location> {
+    function.sites.iter().find_map(|site| inline_chain(profile, site.location).last())
+}
+
+/// The lines that `sites` lie on, by file, the dearest file first.
+pub(crate) fn lines(profile: &Profile, sites: &[Site]) -> Vec<(Id<SourceFile>, BTreeMap<u32, Cost>)> {
+    let mut files: BTreeMap<_, BTreeMap<u32, Cost>> = BTreeMap::new();
+    for ((file, line), cost) in roll_up(profile, sites, |location| Some((location.file, location.line))) {
+        files.entry(file).or_default().insert(line, cost);
+    }
+    let mut files: Vec<_> = files.into_iter().collect();
+    files.sort_by_cached_key(|(_, lines)| {
+        Reverse(lines.values().map(|cost| u128::from(cost.with_inlined)).sum::<u128>())
+    });
+    files
+}
+
+/// The functions that were inlined at `sites`, dearest first.
+pub(crate) fn inlined<'a>(profile: &'a Profile, sites: &[Site]) -> Vec<(&'a str, Cost)> {
+    let costs = roll_up(profile, sites, |location| Some(location.inlined.as_ref()?.name.as_str()));
+    let mut costs: Vec<_> = costs.into_iter().collect();
+    costs.sort_unstable_by_key(|&(name, cost)| (Reverse(cost.with_inlined), name));
+    costs
+}
+
+fn roll_up<'a, Key: std::hash::Hash + Eq + Copy>(
+    profile: &'a Profile,
+    sites: &[Site],
+    key: impl Fn(&'a Location) -> Option<Key>,
+) -> FxHashMap<Key, Cost> {
+    let mut costs: FxHashMap<Key, Cost> = FxHashMap::default();
+    let mut charged = Vec::new();
+    for site in sites {
+        charged.clear();
+        for (depth, key) in inline_chain(profile, site.location).map(&key).enumerate() {
+            let Some(key) = key.filter(|key| !charged.contains(key)) else { continue };
+            charged.push(key);
+            let cost = costs.entry(key).or_default();
+            cost.own += if depth == 0 { site.cost } else { 0 };
+            cost.with_inlined += site.cost;
+        }
+    }
+    costs
+}
+
+/// The code of a native function in order of address, with the cost of all threads at each instruction.
+pub(crate) fn instructions(profile: &Profile, function: &Function) -> Vec<Instruction> {
+    let blank =
+        |address| Instruction { address, cost: 0, location: None, text: None, target: None, follows: false };
+    let mut rows = BTreeMap::new();
+    let mut end = None;
+    for run in &function.code {
+        for decoded in whycpu_symbols::disassemble(&profile.run.architecture, run.address, &run.bytes) {
+            let follows =
+                end.replace(decoded.address.wrapping_add(decoded.length as u64)) == Some(decoded.address);
+            let row = Instruction {
+                text: Some(decoded.text),
+                target: decoded.target,
+                follows,
+                ..blank(decoded.address)
+            };
+            rows.insert(row.address, row);
+        }
+    }
+    for site in function.sites.iter().filter(|_| function.address.is_some()) {
+        let row = rows.entry(site.address).or_insert_with(|| blank(site.address));
+        row.cost += site.cost;
+        row.location = row.location.or(site.location);
+    }
+    rows.into_values().collect()
+}
+
+/// Names the functions that jumps and calls lead to.
+pub(crate) struct EntryPoints<'a>(FxHashMap<(usize, u64), &'a str>);
+
+impl<'a> EntryPoints<'a> {
+    pub fn of(profile: &'a Profile) -> Self {
+        let entry =
+            |function: &'a Function| Some(((function.module.index(), function.address?), &*function.name));
+        Self(profile.functions.iter().filter_map(entry).collect())
+    }
+
+    /// The text of an instruction of `function`, with the name of the function that it leads to.
+    pub fn describe(&self, function: &Function, instruction: &Instruction) -> String {
+        let text = instruction.text.as_deref().unwrap_or("(code not kept)");
+        match instruction.target.and_then(|target| self.0.get(&(function.module.index(), target))) {
+            Some(callee) => format!("{text} <{callee}>"),
+            None => text.to_owned(),
+        }
+    }
+}
+
+/// `file.c:12`, without the folder.
+pub(crate) fn short_position(profile: &Profile, location: &Location) -> String {
+    let path = &profile.source_files[location.file].path;
+    format!("{}:{}", path.rsplit('/').next().unwrap_or(path), location.line)
+}

@@ -1,0 +1,180 @@
+//! A Perfetto trace: a slice for each call of a timeline, or a stack sample for each sample.
+
+use super::perfetto_schema::*;
+use crate::Error;
+use prost::Message;
+use std::collections::BTreeSet;
+use std::io::{self, Write};
+use whycpu_profile::{Event, Profile, Sampling, SpanKind, Timeline, Track};
+
+/// The key of `Trace.packet`: field 1, with a length.
+const PACKET_KEY: u8 = 1 << 3 | 2;
+
+pub(crate) fn write(profile: &Profile, out: &mut dyn Write) -> Result<(), Error> {
+    if profile.timeline.is_none() && profile.sampling.is_none() {
+        return Err(Error::Unsuited(
+            "this result holds no timeline for Perfetto; use pprof for its totals".into(),
+        ));
+    }
+    let mut writer = Writer { out, buffer: Vec::new(), tracks: 0 };
+    writer.packet(Packet { sequence_flags: STATE_CLEARED, ..Packet::default() })?;
+    let threads = writer.threads(profile)?;
+    if let Some(timeline) = &profile.timeline {
+        writer.timeline(profile, timeline, &threads)?;
+    }
+    if let Some(sampling) = &profile.sampling {
+        writer.samples(profile, sampling)?;
+    }
+    Ok(())
+}
+
+/// Ids start at 1, because 0 means none.
+fn id_of(index: usize) -> u64 {
+    index as u64 + 1
+}
+
+fn strings<'a>(texts: impl Iterator<Item = &'a String>) -> Vec<InternedString> {
+    texts.enumerate().map(|(index, text)| InternedString { id: id_of(index), text: text.clone() }).collect()
+}
+
+struct Writer<'a> {
+    out: &'a mut dyn Write,
+    buffer: Vec<u8>,
+    tracks: u64,
+}
+
+impl Writer<'_> {
+    fn packet(&mut self, packet: Packet) -> io::Result<()> {
+        self.buffer.clear();
+        self.buffer.push(PACKET_KEY);
+        Packet { sequence: 1, ..packet }.encode_length_delimited(&mut self.buffer)?;
+        self.out.write_all(&self.buffer)
+    }
+
+    fn intern(&mut self, interned: Interned) -> io::Result<()> {
+        self.packet(Packet {
+            interned: Some(interned.into()),
+            sequence_flags: NEEDS_STATE,
+            ..Packet::default()
+        })
+    }
+
+    fn track(&mut self, track: TrackDescriptor) -> io::Result<u64> {
+        self.tracks += 1;
+        let track = TrackDescriptor { uuid: self.tracks, ..track };
+        self.packet(Packet { track: Some(track.into()), ..Packet::default() })?;
+        Ok(self.tracks)
+    }
+
+    /// Describes every process and thread, and gives each thread's track.
+    fn threads(&mut self, profile: &Profile) -> io::Result<Vec<u64>> {
+        for process in profile.processes.iter() {
+            let process = Some(ProcessDescriptor { pid: process.pid, name: process.name.clone() });
+            self.track(TrackDescriptor { process, ..TrackDescriptor::default() })?;
+        }
+        let threads = profile.threads.iter().map(|thread| {
+            let pid = profile.processes[thread.process].pid;
+            let thread = Some(ThreadDescriptor { pid, tid: thread.tid, name: thread.name.clone() });
+            self.track(TrackDescriptor { thread, ..TrackDescriptor::default() })
+        });
+        threads.collect()
+    }
+
+    /// Begins a slice with the name `name_id`, or ends the innermost one.
+    fn slice(&mut self, track: u64, time: u64, name_id: Option<u64>) -> io::Result<()> {
+        let kind = if name_id.is_some() { SLICE_BEGIN } else { SLICE_END };
+        let event = Some(TrackEvent { kind, name_id: name_id.unwrap_or(0), track });
+        self.packet(Packet { timestamp: Some(time), event, sequence_flags: NEEDS_STATE, ..Packet::default() })
+    }
+
+    fn timeline(&mut self, profile: &Profile, timeline: &Timeline, threads: &[u64]) -> io::Result<()> {
+        let names = profile.functions.iter().map(|function| &function.name).chain(timeline.labels.iter());
+        self.intern(Interned { event_names: strings(names), ..Interned::default() })?;
+        for track in &timeline.tracks {
+            self.calls(track, threads[track.thread.index()])?;
+            self.spans(track, threads[track.thread.index()], profile.functions.len())?;
+        }
+        Ok(())
+    }
+
+    fn calls(&mut self, track: &Track, uuid: u64) -> io::Result<()> {
+        let (mut depth, mut now) = (0, 0);
+        for (at, event) in track.events() {
+            match event {
+                Event::Enter { function, .. } | Event::Inside(function) => {
+                    depth += 1;
+                    self.slice(uuid, at.time, Some(id_of(function.index())))?;
+                }
+                Event::Leave => {
+                    depth -= 1;
+                    self.slice(uuid, at.time, None)?;
+                }
+                Event::Gap => {
+                    (0..std::mem::take(&mut depth)).try_for_each(|_| self.slice(uuid, now, None))?
+                }
+            }
+            now = at.time;
+        }
+        (0..depth).try_for_each(|_| self.slice(uuid, track.end, None))
+    }
+
+    /// Slices on one track must nest, so spans go on tracks of their own, as many as they overlap.
+    fn spans(&mut self, track: &Track, parent: u64, first_label: usize) -> io::Result<()> {
+        for (kind, name) in [
+            (SpanKind::Region, "regions"),
+            (SpanKind::SystemCall, "system calls"),
+            (SpanKind::OffCpu, "off the CPU"),
+            (SpanKind::Pause, "paused by whycpu"),
+            (SpanKind::Error, "decoding errors"),
+        ] {
+            let mut busy_until: BTreeSet<(u64, u64)> = BTreeSet::new();
+            for span in track.spans.iter().filter(|span| span.kind == kind) {
+                let free = busy_until.first().is_some_and(|(end, _)| *end <= span.start);
+                let lane = match free.then(|| busy_until.pop_first()).flatten() {
+                    Some((_, lane)) => lane,
+                    None => self.track(TrackDescriptor {
+                        name: name.into(),
+                        parent,
+                        ..TrackDescriptor::default()
+                    })?,
+                };
+                busy_until.insert((span.end, lane));
+                self.slice(lane, span.start, Some(id_of(first_label + span.label.index())))?;
+                self.slice(lane, span.end, None)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn samples(&mut self, profile: &Profile, sampling: &Sampling) -> io::Result<()> {
+        let frames = profile.functions.iter().enumerate().map(|(index, function)| {
+            let (id, mapping_id) = (id_of(index), id_of(function.module.index()));
+            Frame { id, name_id: id, mapping_id, address: function.address.unwrap_or(id) }
+        });
+        let stacks = profile.contexts.rows().filter(|(_, context)| context.cost > 0).map(|(id, _)| {
+            let mut frame_ids: Vec<u64> =
+                profile.stack(id).map(|frame| id_of(frame.function.index())).collect();
+            frame_ids.reverse();
+            Callstack { id: id_of(id.index()), frame_ids }
+        });
+        self.intern(Interned {
+            function_names: strings(profile.functions.iter().map(|function| &function.name)),
+            frames: frames.collect(),
+            stacks: stacks.collect(),
+            mapping_paths: strings(profile.modules.iter().map(|module| &module.name)),
+            mappings: (0..profile.modules.len()).map(id_of).map(|id| Mapping { id, path_id: id }).collect(),
+            event_names: Vec::new(),
+        })?;
+        for sample in &sampling.samples {
+            let thread = &profile.threads[profile.contexts[sample.context].thread];
+            let (pid, stack_id) = (profile.processes[thread.process].pid, id_of(sample.context.index()));
+            self.packet(Packet {
+                timestamp: Some(sample.time_us.saturating_mul(1000)),
+                sample: Some(PerfSample { pid, tid: thread.tid, stack_id }),
+                sequence_flags: NEEDS_STATE,
+                ..Packet::default()
+            })?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,147 @@
+//! Source and disassembly with their costs.
+
+use super::cost;
+use crate::Options;
+use crate::annotate::{self, Cost, EntryPoints};
+use crate::term::{Cell, Column, Page, Table, Tone, share};
+use std::borrow::Cow;
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::RangeBounds;
+use whycpu_profile::{Function, Id, Profile, Site, SourceFile};
+
+/// Lines or instructions shown on each side of one that has a cost.
+const CONTEXT: u32 = 2;
+/// A row with this share of the listing's cost stands out.
+const HOT_SHARE: f64 = 0.05;
+const SKIPPED: &str = "⋮";
+
+/// Writes the source lines of `function` at `addresses`, file by file, and tells whether it has any. Where a
+/// file's text is not to be had, its line numbers stand alone.
+pub fn lines(
+    page: &mut Page,
+    profile: &Profile,
+    options: &Options,
+    function: Id<Function>,
+    addresses: impl RangeBounds<u64>,
+) -> bool {
+    let sites = profile.functions[function].sites.iter().filter(|site| addresses.contains(&site.address));
+    let sites: Vec<Site> = sites.copied().collect();
+    let total = sites.iter().map(|site| site.cost).sum();
+    let files = annotate::lines(profile, &sites);
+    for (file, lines) in files.iter().take(options.rows) {
+        let file = &profile.source_files[*file];
+        let (text, remark) = source(profile, options, file);
+        page.paragraph(Tone::Faint, "  ", &format!("{}{remark}", file.path));
+        page.table(&line_table(profile, lines, text.as_deref(), total));
+    }
+    if files.len() > options.rows {
+        page.line(
+            Tone::Faint,
+            &format!("  and {} more; --rows 0 shows every file", files.len() - options.rows),
+        );
+    }
+    !files.is_empty()
+}
+
+fn source<'a>(
+    profile: &Profile,
+    options: &Options,
+    file: &'a SourceFile,
+) -> (Option<Cow<'a, str>>, &'static str) {
+    if let Some(text) = &file.text {
+        return (Some(text.into()), "");
+    }
+    let Some(local) = options.read_source.and_then(|read| read(&file.path)) else { return (None, "") };
+    let changed = profile.run.started_unix_ns.is_some_and(|started| local.modified_unix_ns > started);
+    (
+        Some(local.text.into()),
+        if changed { " (changed since the measurement, so its lines may have moved)" } else { "" },
+    )
+}
+
+fn line_table(profile: &Profile, costs: &BTreeMap<u32, Cost>, text: Option<&str>, total: u64) -> Table {
+    let text: Vec<&str> = text.unwrap_or_default().lines().collect();
+    let near = |line: &u32| {
+        line.saturating_sub(CONTEXT).max(1)..=line.saturating_add(CONTEXT).min(text.len() as u32)
+    };
+    let shown: BTreeSet<u32> = costs.keys().flat_map(near).chain(costs.keys().copied()).collect();
+    let columns = ["self", "with inlined", "share", "line"].map(Column::number);
+    let mut table = Table::new(columns.into_iter().chain([Column::text("")]));
+    let mut previous = None;
+    for line in shown {
+        if previous.replace(line).is_some_and(|previous| previous + 1 < line) && !text.is_empty() {
+            table.row(["", "", "", SKIPPED]);
+        }
+        let Cost { own, with_inlined } = costs.get(&line).copied().unwrap_or_default();
+        let code = (line as usize).checked_sub(1).and_then(|index| text.get(index)).unwrap_or(&"");
+        let cells = [
+            unless_zero(profile, own),
+            unless_zero(profile, if with_inlined == own { 0 } else { with_inlined }),
+            share_unless_zero(with_inlined, total),
+            line.to_string(),
+            code.trim_end().replace('\t', "    "),
+        ];
+        table.row(cells.map(|text| Cell::new(tone(with_inlined, total), text)));
+    }
+    table
+}
+
+/// Writes the instructions of `function` at `addresses`, and tells whether it has any.
+pub fn disassembly(
+    page: &mut Page,
+    profile: &Profile,
+    function: Id<Function>,
+    addresses: impl RangeBounds<u64>,
+) -> bool {
+    let function = &profile.functions[function];
+    let mut rows = annotate::instructions(profile, function);
+    rows.retain(|row| addresses.contains(&row.address));
+    let total = rows.iter().map(|row| row.cost).sum();
+    let entry_points = EntryPoints::of(profile);
+    let columns =
+        [profile.run.kind.unit().to_owned() + "s", "share".into(), "address".into()].map(Column::number);
+    let mut table =
+        Table::new(columns.into_iter().chain([Column::text("line").optional(), Column::text("")]));
+    let (mut last_shown, mut last_position) = (None, String::new());
+    for (index, row) in rows.iter().enumerate() {
+        let around = index.saturating_sub(CONTEXT as usize)..rows.len().min(index + 1 + CONTEXT as usize);
+        if rows[around].iter().all(|near| near.cost == 0) {
+            continue;
+        }
+        if last_shown
+            .replace(index)
+            .is_some_and(|last| last + 1 < index || (!row.follows && row.text.is_some()))
+        {
+            table.row(["", "", SKIPPED]);
+        }
+        let position = row.location.map(|id| annotate::short_position(profile, &profile.locations[id]));
+        let position = position.filter(|position| *position != last_position);
+        last_position = position.clone().unwrap_or(last_position);
+        let cells = [
+            unless_zero(profile, row.cost),
+            share_unless_zero(row.cost, total),
+            format!("{:#x}", row.address),
+            position.unwrap_or_default(),
+            entry_points.describe(function, row),
+        ];
+        table.row(cells.map(|text| Cell::new(tone(row.cost, total), text)));
+    }
+    page.table(&table);
+    last_shown.is_some()
+}
+
+fn unless_zero(profile: &Profile, amount: u64) -> String {
+    if amount == 0 { String::new() } else { cost(profile.run.kind, amount) }
+}
+
+fn share_unless_zero(part: u64, whole: u64) -> String {
+    if part == 0 { String::new() } else { share(part, whole) }
+}
+
+fn tone(part: u64, whole: u64) -> Tone {
+    match part {
+        0 => Tone::Faint,
+        _ if part as f64 >= whole as f64 * HOT_SHARE => Tone::Strong,
+        _ => Tone::Plain,
+    }
+}

@@ -1,6 +1,5 @@
 //! Safe types over /proc, perf events, ptrace and cgroups.
 
-mod startup;
 pub mod cgroup;
 pub mod confined;
 pub mod identity;
@@ -10,4 +9,5 @@ pub mod mapped;
 pub mod perf;
 pub mod process;
 pub mod signals;
+mod startup;
 pub mod target;

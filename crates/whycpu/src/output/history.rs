@@ -1,14 +1,13 @@
 //! The captures that are kept when no `-o` is given, because a spike does not come back on request.
 
 use super::Destination;
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use std::collections::HashMap;
 use std::env;
-use std::fs::{self, DirBuilder};
-use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
-use whycpu_linux::identity;
+use whycpu_linux::confined;
 use whycpu_profile::{Profile, capture};
 use whycpu_render::Format;
 
@@ -22,7 +21,7 @@ const STAMP: &str = "00000000T000000.000000Z-";
 /// Saves `profile` as the newest capture, and removes the oldest ones past the limits.
 pub fn save(profile: &Profile) -> Result<PathBuf> {
     let folder = folder()?;
-    create(&folder).with_context(|| format!("cannot use {}", folder.display()))?;
+    confined::private_folder(&folder).with_context(|| format!("cannot use {}", folder.display()))?;
     let now = humantime::format_rfc3339_micros(SystemTime::now()).to_string().replace(['-', ':'], "");
     let target = profile.run.target.rsplit('/').next().unwrap_or_default().chars();
     let target: String =
@@ -48,16 +47,6 @@ pub fn folder() -> Result<PathBuf> {
     let absolute = |variable| env::var_os(variable).map(PathBuf::from).filter(|path| path.is_absolute());
     let state = absolute("XDG_STATE_HOME").or_else(|| Some(absolute("HOME")?.join(".local/state")));
     Ok(state.context("neither XDG_STATE_HOME nor HOME is set")?.join("whycpu"))
-}
-
-/// Creates `folder`, unless another user could redirect it, as when sudo keeps that user's HOME.
-pub fn create(folder: &Path) -> Result<()> {
-    let user = identity::user();
-    let owners = folder.ancestors().filter_map(|path| Some(fs::symlink_metadata(path).ok()?.uid()));
-    // Only root has rights worth borrowing; an ordinary user's home may well lie below another's folder.
-    let mut owners = owners.take(if user == 0 { usize::MAX } else { 1 });
-    ensure!(owners.all(|owner| owner == user || owner == 0), "it belongs to another user");
-    Ok(DirBuilder::new().recursive(true).mode(0o700).create(folder)?)
 }
 
 /// The names and sizes of the files that [`save`] wrote. Nothing else in the folder is ours to touch.

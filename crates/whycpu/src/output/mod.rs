@@ -103,9 +103,6 @@ impl Outputs {
         if self.keep_source {
             sources::load(profile);
         }
-        if self.source != Source::Saved && profile.run.kind != Kind::Decode && profile.run.host.is_empty() {
-            profile.run.host = whycpu_linux::identity::host_name();
-        }
     }
 
     fn save(&self, profile: &Profile) -> (Result<()>, Option<Result<PathBuf>>) {

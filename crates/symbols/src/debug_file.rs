@@ -1,5 +1,6 @@
 //! Finds the separate file that holds a stripped image's symbols and lines.
 
+use crate::debuginfod;
 use crate::elf::{Elf, hex, string_at, u32_at};
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
@@ -22,7 +23,9 @@ impl Origin {
     /// The debug file of `image`, by its build id or its debug link.
     pub fn debug_file(&self, image: &Elf) -> Option<Elf> {
         let build_id = image.layout.build_id.as_deref();
-        build_id.and_then(|id| self.by_build_id(id)).or_else(|| self.by_debug_link(image))
+        (build_id.and_then(|id| self.by_build_id(id)))
+            .or_else(|| self.by_debug_link(image))
+            .or_else(|| debuginfod::fetch(build_id?))
     }
 
     /// The file into which `dwz` moved what `debug` shares with others.
@@ -31,13 +34,15 @@ impl Origin {
         let name = string_at(link, 0)?;
         let id = &link[name.len() + 1..];
         let path = self.path.parent()?.join(OsStr::from_bytes(name));
-        self.open(&path, |file| file.layout.build_id.as_deref() == Some(id)).or_else(|| self.by_build_id(id))
+        (self.open(&path, |file| file.has_build_id(id)))
+            .or_else(|| self.by_build_id(id))
+            .or_else(|| debuginfod::fetch(id))
     }
 
     fn by_build_id(&self, id: &[u8]) -> Option<Elf> {
         let (folder, name) = id.split_at_checked(1)?;
         let path = format!("{DEBUG_FOLDER}/.build-id/{}/{}.debug", hex(folder), hex(name));
-        self.open(Path::new(&path), |file| file.layout.build_id.as_deref() == Some(id))
+        self.open(Path::new(&path), |file| file.has_build_id(id))
     }
 
     fn by_debug_link(&self, image: &Elf) -> Option<Elf> {

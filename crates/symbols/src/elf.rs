@@ -75,6 +75,10 @@ impl Elf {
         &self.bytes
     }
 
+    pub fn has_build_id(&self, id: &[u8]) -> bool {
+        self.layout.build_id.as_deref() == Some(id)
+    }
+
     /// As much of `range` as the file holds.
     pub fn read(&self, range: &Range<u64>) -> &[u8] {
         let end = (range.end as usize).min(self.bytes.len());

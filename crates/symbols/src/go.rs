@@ -7,6 +7,22 @@ use std::sync::Arc;
 const MAGIC_1_18: u32 = 0xffff_fff0;
 const MAGIC_1_20: u32 = 0xffff_fff1;
 
+/// Where the runtime's structures hold their fields, in bytes.
+struct Fields {
+    /// In a function's record. After the flags come its tables.
+    flags: usize,
+    /// In `moduledata`: the base that the tables' offsets count from.
+    function_data: usize,
+    inlined_call_size: usize,
+    /// In an inlined call. After its name comes the address of its call site.
+    inlined_name: usize,
+}
+
+const FIELDS_1_18: Fields = Fields { flags: 37, function_data: 304, inlined_call_size: 20, inlined_name: 12 };
+const FIELDS_1_20: Fields = Fields { flags: 41, function_data: 320, inlined_call_size: 16, inlined_name: 4 };
+/// In `moduledata`: the start of the code.
+const TEXT_FIELD: usize = 176;
+
 /// The runtime's `pclntab`. Offsets count from its header.
 pub(crate) struct GoTable {
     elf: Arc<Elf>,
@@ -19,8 +35,8 @@ pub(crate) struct GoTable {
     files: usize,
     values: usize,
     functions: usize,
-    /// Where a function's record holds its flags.
-    flags_field: usize,
+    fields: Fields,
+    function_data: Option<u64>,
 }
 
 pub(crate) struct GoFunction<'a> {
@@ -41,13 +57,16 @@ impl GoTable {
         let header = elf.read(&file);
         let word = |index: usize| u64_at(header, 8 * index);
         let offset = |index| u32::try_from(word(index)?).ok().map(|offset| offset as usize);
+        let fields = match (u32_at(header, 0)?, header.get(7)?) {
+            (MAGIC_1_18, 8) => FIELDS_1_18,
+            (MAGIC_1_20, 8) => FIELDS_1_20,
+            _ => return None,
+        };
+        let module_data = module_data(elf, address).unwrap_or_default();
         Some(Self {
-            flags_field: match (u32_at(header, 0)?, header.get(7)?) {
-                (MAGIC_1_18, 8) => 37,
-                (MAGIC_1_20, 8) => 41,
-                _ => return None,
-            },
-            text: word(3).filter(|&text| text != 0).or_else(|| text_in_module_data(elf, address))?,
+            text: word(3).filter(|&text| text != 0).or_else(|| u64_at(module_data, TEXT_FIELD))?,
+            function_data: u64_at(module_data, fields.function_data),
+            fields,
             instruction_size: u64::from(header[6]),
             count: offset(1)?,
             names: offset(4)?,
@@ -97,12 +116,12 @@ impl<'a> GoFunction<'a> {
 
     /// Whether the runtime's own tracebacks end here.
     pub fn is_top_frame(&self) -> bool {
-        self.record.get(self.table.flags_field).is_some_and(|flags| flags & 1 != 0)
+        self.record.get(self.table.fields.flags).is_some_and(|flags| flags & 1 != 0)
     }
 
     /// Whether it moves the stack pointer in ways that [`Self::frame_size`] does not describe.
     pub fn switches_stacks(&self) -> bool {
-        self.record.get(self.table.flags_field).is_some_and(|flags| flags & 2 != 0)
+        self.record.get(self.table.fields.flags).is_some_and(|flags| flags & 2 != 0)
     }
 
     /// How far the stack pointer at `address` lies below its value at the entry.
@@ -130,6 +149,28 @@ impl<'a> GoFunction<'a> {
         })
     }
 
+    /// The end of each run of instructions, with the number of the inlined call that it lies in, or -1.
+    pub fn inlined_calls(&self) -> impl Iterator<Item = (u64, i64)> {
+        const TABLE: usize = 2;
+        let is_present = u32_at(self.record, 28).is_some_and(|count| count as usize > TABLE);
+        self.values(if is_present { self.table.fields.flags + 3 + 4 * TABLE } else { usize::MAX })
+    }
+
+    /// The name of the function that an inlined call is to, and an address that has the call's position.
+    pub fn inlined_call(&self, number: i64) -> Option<(&'a [u8], u64)> {
+        const TREE: usize = 3;
+        let GoTable { fields, elf, names, .. } = self.table;
+        self.record.get(fields.flags + 2).filter(|&&count| usize::from(count) > TREE)?;
+        let tree = u32_at(self.record, fields.flags + 3 + 4 * (u32_at(self.record, 28)? as usize + TREE))?;
+        let calls = elf.bytes_at(self.table.function_data?.checked_add(tree.into())?)?;
+        let name_field = u32::try_from(number).ok()? as usize * fields.inlined_call_size + fields.inlined_name;
+        let name = names + u32_at(calls, name_field)? as usize;
+        let site = self.addresses.start.checked_add(u32_at(calls, name_field + 4)?.into())?;
+        // A later Go may move the fields without changing the magic number.
+        let is_sound = self.addresses.contains(&site) && self.table.bytes().get(name.checked_sub(1)?) == Some(&0);
+        Some((string_at(self.table.bytes(), name).filter(|_| is_sound)?, site))
+    }
+
     /// Decodes the table that the record's `field` points to: pairs of a change in value and a length.
     fn values(&self, field: usize) -> impl Iterator<Item = (u64, i64)> + use<'a> {
         let table = self.table;
@@ -138,11 +179,13 @@ impl<'a> GoFunction<'a> {
             .and_then(|offset| table.bytes().get(table.values + offset as usize..));
         let mut reader = gimli::EndianSlice::new(bytes.unwrap_or_default(), gimli::LittleEndian);
         let mut next = move || u32::try_from(gimli::Reader::read_uleb128(&mut reader).ok()?).ok();
-        let (mut end, mut value, mut is_first) = (self.addresses.start, -1i64, true);
+        let Range { start: mut end, end: limit } = self.addresses;
+        let (mut value, mut is_first) = (-1i64, true);
         std::iter::from_fn(move || {
             let change = i64::from(next().filter(|&change| change != 0 || is_first)?);
             value = value.wrapping_add(-(change & 1) ^ (change >> 1));
-            end = end.checked_add(u64::from(next()?) * table.instruction_size)?;
+            let length = u64::from(next()?) * table.instruction_size;
+            end = end.checked_add(length).filter(|&end| length > 0 && end <= limit)?;
             is_first = false;
             Some((end, value))
         })
@@ -162,9 +205,9 @@ fn search_header(elf: &Elf) -> Option<u64> {
     section.addresses.start.checked_add(8 * index as u64)
 }
 
-/// The runtime's `moduledata` begins with a pointer to the table, and its 23rd word is the start of the code.
-fn text_in_module_data(elf: &Elf, table: u64) -> Option<u64> {
+/// The runtime's `moduledata`, which begins with a pointer to the table.
+fn module_data(elf: &Elf, table: u64) -> Option<&[u8]> {
     let data = elf.read(&elf.section(".go.module").or_else(|| elf.section(".noptrdata"))?.file);
     let index = data.as_chunks().0.iter().position(|word| u64::from_le_bytes(*word) == table)?;
-    u64_at(data, 8 * (index + 22))
+    Some(&data[8 * index..])
 }

@@ -9,6 +9,7 @@
 mod call_frames;
 mod catalog;
 mod debug_file;
+pub mod debuginfod;
 mod disassembly;
 mod elf;
 mod go;

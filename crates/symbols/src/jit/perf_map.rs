@@ -8,6 +8,8 @@ use std::os::unix::fs::FileExt;
 
 /// A line longer than this ends the reading.
 const MAX_LINE_BYTES: u64 = 1 << 20;
+const SMALLEST_BUFFER: u64 = 1024;
+const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
 
 /// Reads the line at the start of `unread` and returns its length, or `None` if it is not yet whole.
 pub(super) fn read_line(
@@ -17,17 +19,17 @@ pub(super) fn read_line(
 ) -> io::Result<Option<u64>> {
     let mut line = Vec::new();
     reader.take(unread.end.saturating_sub(unread.start).min(MAX_LINE_BYTES)).read_until(b'\n', &mut line)?;
-    // A buffered writer may stop in mid-name, and part of a name is a wrong name.
-    if !line.ends_with(b"\n") {
-        return Ok(None);
-    }
-    if let Some((start, rest)) = number(&line)
+    let is_whole = line.ends_with(b"\n");
+    // A writer whose buffer was full may have stopped in mid-name, and part of a name is a wrong name.
+    let ends_file = unread.start + line.len() as u64 == unread.end && !unread.end.is_multiple_of(SMALLEST_BUFFER);
+    if (is_whole || ends_file)
+        && let Some((start, rest)) = number(line.strip_prefix(BYTE_ORDER_MARK).unwrap_or(&line))
         && let Some((size, name)) = number(rest)
     {
         let name = name.trim_ascii();
         functions.insert(start, size, &name[..name.len().min(MAX_NAME_BYTES)]);
     }
-    Ok(Some(line.len() as u64))
+    Ok(is_whole.then_some(line.len() as u64))
 }
 
 pub(super) fn starts_line(file: &File, offset: u64) -> bool {

@@ -1,6 +1,6 @@
 //! Reads a function's lines from DWARF.
 
-use super::table::{FunctionLines, LinesBuilder, Place};
+use super::table::{FunctionLines, LinesBuilder, MAX_INLINE_DEPTH, Place};
 use crate::call_frames::Reader;
 use crate::demangle;
 use crate::elf::Elf;
@@ -116,6 +116,7 @@ impl Walk<'_, '_> {
         let mut frames = self.context.find_frames(address).skip_all_loads().ok()?;
         self.frames.clear();
         self.frames.extend(std::iter::from_fn(|| frames.next().ok()?));
+        self.frames.drain(..self.frames.len().saturating_sub(MAX_INLINE_DEPTH));
         let mut call = None;
         while let Some(frame) = self.frames.pop() {
             let Some(addr2line::Location { file: Some(path), line: Some(line @ 1..), .. }) = frame.location

@@ -2,6 +2,7 @@
 
 mod cache;
 mod dwarf;
+mod go;
 mod preparer;
 mod table;
 
@@ -30,8 +31,7 @@ pub(crate) struct LineStore {
 impl Image {
     /// The bounds of the code around `address`, and its lines. `None` if the image has no lines at all.
     pub(crate) fn lines_at(&self, address: u64) -> Option<(Range<u64>, Arc<FunctionLines>)> {
-        let file = self.file_with_lines();
-        if file.is_none() && !self.is_go() {
+        if !self.is_go() && self.file_with_lines().is_none() {
             return None;
         }
         let bounds = self.named_bounds(address).unwrap_or(address..address.saturating_add(1));
@@ -39,10 +39,12 @@ impl Image {
         if let Some(lines) = store.functions.get(&bounds) {
             return Some((bounds, lines.clone()));
         }
-        let lines = Arc::new(match file {
-            Some(file) => store.read(self, file, &bounds),
-            None => FunctionLines::from_go(&self.go()?.function_at(address)?, bounds.start),
-        });
+        // Go's own table says what its DWARF says, and need not be inflated.
+        let lines = (self.go().and_then(|table| table.function_at(address)))
+            .map(|function| go::lines(&function, bounds.start))
+            .filter(|lines| !lines.places.is_empty())
+            .or_else(|| Some(store.read(self, self.file_with_lines()?, &bounds)));
+        let lines = Arc::new(lines.unwrap_or_default());
         store.functions.insert(bounds.clone(), lines.clone());
         Some((bounds, lines))
     }

@@ -1,8 +1,10 @@
 //! The source position of each instruction in one function.
 
-use crate::go::GoFunction;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
+
+/// Calls inlined deeper than this are charged to the call that holds them.
+pub(super) const MAX_INLINE_DEPTH: usize = 128;
 
 /// Needs nothing else to be read, so that it can be cached alone.
 #[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -36,23 +38,6 @@ impl FunctionLines {
                 is_string(place.file)
                     && place.inlined.is_none_or(|(name, call)| is_string(name) && call < index)
             })
-    }
-
-    pub fn from_go(function: &GoFunction<'_>, start: u64) -> Self {
-        let mut builder = LinesBuilder::default();
-        let (mut files, mut lines) = (function.files().peekable(), function.lines().peekable());
-        let mut address = start;
-        while let (Some(&(file_end, path)), Some(&(line_end, line))) = (files.peek(), lines.peek()) {
-            let place = path.zip(u32::try_from(line).ok().filter(|&line| line > 0)).map(|(path, line)| {
-                let file = builder.string(String::from_utf8_lossy(path).into_owned());
-                builder.place(Place { file, line, inlined: None })
-            });
-            builder.row(address.wrapping_sub(start), place);
-            address = file_end.min(line_end);
-            files.next_if(|file| file.0 == address);
-            lines.next_if(|line| line.0 == address);
-        }
-        builder.finish()
     }
 }
 

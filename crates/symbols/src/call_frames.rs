@@ -59,7 +59,8 @@ impl CallFrames {
             Some(Index::Linked { eh_frame, .. }) => eh_frame,
             _ => elf.section(".eh_frame")?.addresses.start,
         };
-        let file = elf.section(".eh_frame").map(|section| section.file.clone()).or(elf.locate(address))?;
+        let file =
+            elf.section(".eh_frame").map(|section| section.file.clone()).or(elf.layout.locate(address))?;
         Some(Self::new(elf, Section::Eh(file), BaseAddresses::default().set_eh_frame(address), linked))
     }
 
@@ -79,7 +80,7 @@ impl CallFrames {
         let header = elf.layout.eh_frame_hdr?;
         let bytes = elf.bytes_at(header).filter(|bytes| bytes.starts_with(&USUAL_HEADER))?;
         let eh_frame = relative(header.wrapping_add(4), bytes.get(4..)?);
-        let table = elf.locate(header)?.start + 12;
+        let table = elf.layout.locate(header)?.start + 12;
         Some(Index::Linked { header, eh_frame, file: table..table + 8 * u64::from(u32_at(bytes, 8)?) })
     }
 

@@ -76,5 +76,5 @@ pub(crate) fn embedded_symbols(image: &Elf) -> Option<Elf> {
     let mut packed = image.read(&image.section(".gnu_debugdata")?.file);
     let mut bytes = vec![0; MAX_EMBEDDED_BYTES.min(packed.len().saturating_mul(64))];
     lzma_rs::xz_decompress(&mut packed, &mut &mut bytes[..]).ok()?;
-    Elf::parse(bytes).ok()
+    Elf::parse(bytes, 0).ok()
 }

@@ -25,7 +25,8 @@ pub enum Unavailable {
 
 /// From now on, a debug file that is not on this machine is downloaded.
 pub fn enable() -> Result<(), Unavailable> {
-    if std::env::var_os("DEBUGINFOD_URLS").is_none_or(|urls| urls.as_encoded_bytes().trim_ascii().is_empty()) {
+    if std::env::var_os("DEBUGINFOD_URLS").is_none_or(|urls| urls.as_encoded_bytes().trim_ascii().is_empty())
+    {
         return Err(Unavailable::NoServer);
     }
     ask(&["--version"]).map_err(Unavailable::NoClient)?;

@@ -53,7 +53,7 @@ impl GoTable {
             Some(section) => section.addresses.start,
             None => search_header(elf)?,
         };
-        let file = elf.locate(address)?;
+        let file = elf.layout.locate(address)?;
         let header = elf.read(&file);
         let word = |index: usize| u64_at(header, 8 * index);
         let offset = |index| u32::try_from(word(index)?).ok().map(|offset| offset as usize);
@@ -163,11 +163,13 @@ impl<'a> GoFunction<'a> {
         self.record.get(fields.flags + 2).filter(|&&count| usize::from(count) > TREE)?;
         let tree = u32_at(self.record, fields.flags + 3 + 4 * (u32_at(self.record, 28)? as usize + TREE))?;
         let calls = elf.bytes_at(self.table.function_data?.checked_add(tree.into())?)?;
-        let name_field = u32::try_from(number).ok()? as usize * fields.inlined_call_size + fields.inlined_name;
+        let name_field =
+            u32::try_from(number).ok()? as usize * fields.inlined_call_size + fields.inlined_name;
         let name = names + u32_at(calls, name_field)? as usize;
         let site = self.addresses.start.checked_add(u32_at(calls, name_field + 4)?.into())?;
         // A later Go may move the fields without changing the magic number.
-        let is_sound = self.addresses.contains(&site) && self.table.bytes().get(name.checked_sub(1)?) == Some(&0);
+        let is_sound =
+            self.addresses.contains(&site) && self.table.bytes().get(name.checked_sub(1)?) == Some(&0);
         Some((string_at(self.table.bytes(), name).filter(|_| is_sound)?, site))
     }
 

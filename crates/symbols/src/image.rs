@@ -13,7 +13,11 @@ use std::ops::Range;
 use std::path::Path;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
+use whycpu_linux::process::{Mapping, Process};
 use whycpu_profile::Module;
+
+/// How much of a file is rebuilt from memory.
+const MAX_REBUILT_BYTES: u64 = 512 << 20;
 
 /// One ELF file. Opening it reads only its headers; each table is read when it is first needed.
 ///
@@ -42,14 +46,39 @@ struct Tables {
 impl Image {
     /// Maps `file`, which the target knows as `path`. Debug files are sought under `root`, then under `/`.
     pub fn open(file: File, path: &Path, root: &Path) -> Result<Self, Error> {
-        let name = path.file_name().unwrap_or(path.as_os_str()).to_string_lossy();
-        let origin = Origin { path: path.to_owned(), root: root.to_owned() };
-        Ok(Self::new(&name, Some(origin), Elf::open(&file)?))
+        Ok(Self::at(path, root, Elf::open(&file)?))
     }
 
     /// An image that has no file, such as the vDSO.
     pub fn from_bytes(name: &str, bytes: Vec<u8>) -> Result<Self, Error> {
-        Ok(Self::new(name, None, Elf::parse(bytes)?))
+        Ok(Self::new(name, None, Elf::parse(bytes, 0)?))
+    }
+
+    /// Rebuilds the file behind `mapping` from the memory of `process`, for a library that was deleted or
+    /// replaced and that only root could still open. It unwinds, and has the exported names.
+    pub fn from_memory(process: &Process, mapping: &Mapping) -> Result<Self, Error> {
+        let mut parts = process.maps()?;
+        parts.retain(|part| (part.device, part.inode) == (mapping.device, mapping.inode) && part.readable);
+        let end = |part: &Mapping| part.offset.saturating_add(part.end - part.start);
+        parts.retain(|part| end(part) <= MAX_REBUILT_BYTES);
+        let base = parts.iter().find(|part| part.offset == 0).ok_or(Error::NotElf)?.start;
+        let memory = process.memory()?;
+        if memory.array(base)? != *b"\x7fELF" {
+            return Err(Error::NotElf);
+        }
+        let mut bytes = vec![0; parts.iter().map(end).max().unwrap_or(0) as usize];
+        // Where segments share a page of the file, the copy that cannot have changed comes last.
+        parts.sort_by_key(|part| !part.writable);
+        for part in &parts {
+            memory.read_some(part.start, &mut bytes[part.offset as usize..end(part) as usize]);
+        }
+        let root = format!("/proc/{}/root", process.pid());
+        Ok(Self::at(&mapping.path, Path::new(&root), Elf::parse(bytes, base)?))
+    }
+
+    fn at(path: &Path, root: &Path, elf: Elf) -> Self {
+        let name = path.file_name().unwrap_or(path.as_os_str()).to_string_lossy();
+        Self::new(&name, Some(Origin { path: path.to_owned(), root: root.to_owned() }), elf)
     }
 
     fn new(name: &str, origin: Option<Origin>, elf: Elf) -> Self {

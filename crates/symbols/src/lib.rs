@@ -27,7 +27,7 @@ pub use jit::JitNames;
 pub use kernel::KernelNames;
 pub use lines::Preparer;
 pub use names::demangle;
-pub use unwind::{Code, Ending, Frame, Registers, Unwinder};
+pub use unwind::{Code, Ending, Frame, Preserved, Registers, Unwinder};
 
 /// Why a file cannot be used as an [`Image`].
 #[derive(Debug, thiserror::Error)]
@@ -42,3 +42,6 @@ pub enum Error {
     #[error("damaged ELF file: {0}")]
     Damaged(#[from] object::Error),
 }
+
+#[cfg(test)]
+mod tests;

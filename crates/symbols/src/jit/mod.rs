@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, BufReader, Seek, SeekFrom};
 use std::ops::Range;
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
@@ -33,6 +33,8 @@ struct Source {
     file: Option<File>,
     /// The end of the last whole record.
     consumed: u64,
+    /// The checksum of the bytes just before that, which tells a file that grew from one written anew.
+    tail: Option<u32>,
     /// The size and modification time when it was last read.
     seen: Option<(u64, SystemTime)>,
 }
@@ -75,10 +77,18 @@ impl JitNames {
             if let Some(file) =
                 opened.filter(|file| file.metadata().is_ok_and(|status| status.uid() == self.owner))
             {
-                source.replace_file(file);
+                source.file = Some(file);
             }
+        }
+        // `jcmd` writes the whole map anew each time.
+        if self.sources.iter().any(|source| source.consumed > 0 && source.read_tail() != source.tail) {
+            self.functions.0.clear();
+            self.sources.iter_mut().for_each(|source| (source.consumed, source.seen) = (0, None));
+        }
+        for source in &mut self.sources {
             // A damaged file keeps the names that came before the damage.
             let _ = source.read(self.not_before, &mut self.functions);
+            source.tail = source.read_tail();
         }
     }
 
@@ -96,14 +106,14 @@ impl JitNames {
 
 impl Source {
     fn new(path: PathBuf) -> Self {
-        Self { path, file: None, consumed: 0, seen: None }
+        Self { path, file: None, consumed: 0, tail: None, seen: None }
     }
 
-    fn replace_file(&mut self, file: File) {
-        let inode = |file: &File| file.metadata().ok().map(|status| status.ino());
-        if self.file.as_ref().and_then(inode) != inode(&file) {
-            (self.file, self.consumed, self.seen) = (Some(file), 0, None);
-        }
+    fn read_tail(&self) -> Option<u32> {
+        let mut bytes = [0; 4096];
+        let tail = &mut bytes[..self.consumed.min(4096) as usize];
+        self.file.as_ref()?.read_exact_at(tail, self.consumed - tail.len() as u64).ok()?;
+        Some(crc32fast::hash(tail))
     }
 
     fn read(&mut self, not_before: Option<SystemTime>, functions: &mut Functions) -> io::Result<()> {
@@ -114,10 +124,6 @@ impl Source {
             return Ok(());
         }
         let is_jitdump = JitNames::is_jitdump(&self.path);
-        // `jcmd` writes the whole map anew each time.
-        if self.consumed >= status.len() || !(is_jitdump || perf_map::starts_line(file, self.consumed)) {
-            self.consumed = 0;
-        }
         let mut reader = BufReader::with_capacity(64 << 10, file);
         reader.seek(SeekFrom::Start(self.consumed))?;
         let read_record = if is_jitdump { jitdump::read_record } else { perf_map::read_line };

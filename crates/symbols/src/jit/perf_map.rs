@@ -4,7 +4,6 @@ use super::{Functions, MAX_NAME_BYTES};
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
 use std::ops::Range;
-use std::os::unix::fs::FileExt;
 
 /// A line longer than this ends the reading.
 const MAX_LINE_BYTES: u64 = 1 << 20;
@@ -21,7 +20,8 @@ pub(super) fn read_line(
     reader.take(unread.end.saturating_sub(unread.start).min(MAX_LINE_BYTES)).read_until(b'\n', &mut line)?;
     let is_whole = line.ends_with(b"\n");
     // A writer whose buffer was full may have stopped in mid-name, and part of a name is a wrong name.
-    let ends_file = unread.start + line.len() as u64 == unread.end && !unread.end.is_multiple_of(SMALLEST_BUFFER);
+    let ends_file =
+        unread.start + line.len() as u64 == unread.end && !unread.end.is_multiple_of(SMALLEST_BUFFER);
     if (is_whole || ends_file)
         && let Some((start, rest)) = number(line.strip_prefix(BYTE_ORDER_MARK).unwrap_or(&line))
         && let Some((size, name)) = number(rest)
@@ -30,11 +30,6 @@ pub(super) fn read_line(
         functions.insert(start, size, &name[..name.len().min(MAX_NAME_BYTES)]);
     }
     Ok(is_whole.then_some(line.len() as u64))
-}
-
-pub(super) fn starts_line(file: &File, offset: u64) -> bool {
-    let mut before = [0];
-    offset == 0 || (file.read_exact_at(&mut before, offset - 1).is_ok() && before == *b"\n")
 }
 
 fn number(text: &[u8]) -> Option<(u64, &[u8])> {

@@ -15,7 +15,7 @@ use whycpu_linux::confined::private_folder;
 use whycpu_linux::mapped::MappedFile;
 
 /// Changes with the format, and with anything else that changes the lines.
-const EXTENSION: &str = "lines1";
+const EXTENSION: &str = "lines2";
 const HEADER_BYTES: usize = 24;
 const MAX_FILE_BYTES: usize = 32 << 20;
 const MAX_FOLDER_BYTES: u64 = 128 << 20;
@@ -134,7 +134,7 @@ mod tests {
 
     fn lines(line: u32) -> FunctionLines {
         let mut builder = LinesBuilder::default();
-        let file = builder.string("a.c".into());
+        let file = builder.string("a.c");
         let place = builder.place(Place { file, line, inlined: None });
         builder.row(0, Some(place));
         builder.finish()

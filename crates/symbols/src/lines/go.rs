@@ -48,7 +48,7 @@ impl Walk<'_> {
     }
 
     fn string(&mut self, text: &[u8]) -> u32 {
-        self.builder.string(String::from_utf8_lossy(text).into_owned())
+        self.builder.string(&String::from_utf8_lossy(text))
     }
 }
 

@@ -17,15 +17,16 @@ use rustc_hash::FxHashMap;
 use std::ops::Range;
 use std::sync::{Arc, MutexGuard, PoisonError};
 
-/// Debug information smaller than this is as quick to read as a cache.
-const WORTH_CACHING_BYTES: u64 = 64 << 10;
+/// Debug information smaller than this is as quick to read as a cache. Tests of the reader must not see
+/// what an earlier build of it read.
+const WORTH_CACHING_BYTES: u64 = if cfg!(test) { 1 << 60 } else { 64 << 10 };
 
 /// What has been read of one image's lines.
 #[derive(Default)]
 pub(crate) struct LineStore {
     functions: FxHashMap<Range<u64>, Arc<FunctionLines>>,
     cache: Option<Option<Cache>>,
-    debug_info: Option<Option<DebugInfo>>,
+    debug_info: Option<DebugInfo>,
 }
 
 impl Image {
@@ -77,10 +78,7 @@ impl LineStore {
             return lines;
         }
         let open = || DebugInfo::open(file, image.origin().and_then(|origin| origin.supplement(file)));
-        let Some(debug_info) = self.debug_info.get_or_insert_with(open) else {
-            return FunctionLines::default();
-        };
-        let lines = debug_info.lines(bounds);
+        let lines = self.debug_info.get_or_insert_with(open).lines(bounds);
         if let Some(cache) = cache {
             cache.add(bounds, &lines);
         }

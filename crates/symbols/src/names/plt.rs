@@ -20,7 +20,7 @@ impl Image {
 
     pub(crate) fn plt_stub(&self, address: u64) -> Option<Range<u64>> {
         let Section { addresses, entry_size, .. } = self.plt_section(address)?;
-        let size = if *entry_size == 8 { 8 } else { 16 };
+        let size = if *entry_size == 8 && !self.elf().layout.is_aarch64 { 8 } else { 16 };
         let start = address - (address - addresses.start) % size;
         Some(start..start.saturating_add(size).min(addresses.end))
     }
@@ -34,6 +34,11 @@ impl Image {
             .filter_map(|name| elf.section(name))
             .flat_map(|section| elf.read(&section.file).as_chunks::<24>().0)
             .find(|relocation| u64_at(*relocation, 0) == Some(slot))?;
+        // A slot that a resolver of this module fills has that resolver's address in place of a symbol.
+        if u32_at(relocation, 12)? == 0 {
+            let resolver = u64_at(relocation, 16)?;
+            return self.symbol_tables().find_map(|table| Some(table.name(table.best_at(resolver)?)));
+        }
         let symbols = elf.section(".dynsym")?;
         let name = u32_at(elf.read(&symbols.file), 24 * u32_at(relocation, 12)? as usize)?;
         let strings = elf.read(&elf.layout.sections.get(symbols.link)?.file);

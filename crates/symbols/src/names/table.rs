@@ -74,19 +74,21 @@ impl SymbolTable {
     fn functions<S: Sym<Endian = LE>>(&self) -> Vec<Symbol> {
         let entries = self.entries::<S>();
         let mut symbols = Vec::with_capacity(entries.len());
+        let sections = self.elf.layout.sections.iter();
+        let code: Vec<_> =
+            sections.filter(|section| section.is_code).map(|section| &section.addresses).collect();
         let mut file = 0u16;
         for entry in entries {
             let kind = match entry.st_type() {
                 elf::STT_FUNC => Kind::Function,
                 elf::STT_GNU_IFUNC => Kind::Resolver,
-                elf::STT_NOTYPE => Kind::Label,
+                elf::STT_NOTYPE if entry.st_shndx(LE) != elf::SHN_ABS => Kind::Label,
                 other => {
                     file = file.wrapping_add((other == elf::STT_FILE).into());
                     continue;
                 }
             };
             let start: u64 = entry.st_value(LE).into();
-            let section = self.elf.layout.sections.get(usize::from(entry.st_shndx(LE).0));
             let symbol = Symbol {
                 start,
                 end: start.saturating_add(entry.st_size(LE).into()),
@@ -96,9 +98,7 @@ impl SymbolTable {
             };
             // `$x` and `$d` mark code and data on Arm, and `.L` and `.annobin` are a compiler's own labels.
             let is_marker = kind == Kind::Label && matches!(self.name(&symbol), [] | [b'$' | b'.', ..]);
-            if section.is_some_and(|section| section.is_code && section.addresses.contains(&start))
-                && !is_marker
-            {
+            if code.iter().any(|code| code.contains(&start)) && !entry.is_undefined(LE) && !is_marker {
                 symbols.push(symbol);
             }
         }

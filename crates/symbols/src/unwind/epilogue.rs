@@ -39,16 +39,20 @@ pub(super) fn infer(image: &Image, address: u64) -> Option<Rule> {
         path.address = instruction.next_ip();
         let taken = Path { address: instruction.near_branch_target(), ..path };
         match instruction.flow_control() {
-            FlowControl::Return => match path.step() {
-                Some(step) => return Some(Rule::Inferred(step)),
-                None => continue,
-            },
+            // A jump through a fixed pointer is a stub's, or a tail call.
+            flow if flow == FlowControl::Return
+                || (flow == FlowControl::IndirectBranch && instruction.is_ip_rel_memory_operand()) =>
+            {
+                if let Some(step) = path.step() {
+                    return Some(Rule::Inferred(step));
+                }
+            }
             FlowControl::UnconditionalBranch => paths.push(taken),
             FlowControl::ConditionalBranch => paths.extend([taken, path]),
             FlowControl::Next if instruction.mnemonic() != Mnemonic::Hlt => {
                 paths.push(path.after(&instruction))
             }
-            // Code that runs straight into the end of its thread or process is what started it.
+            // Code that runs straight into the end of its thread is what started it.
             _ if paths.is_empty() && visited.len() <= 5 && ends_thread(image, &instruction) => {
                 return Some(Rule::Root);
             }
@@ -66,11 +70,8 @@ fn decode(image: &Image, address: u64) -> Instruction {
 }
 
 fn ends_thread(image: &Image, instruction: &Instruction) -> bool {
-    match instruction.mnemonic() {
-        Mnemonic::Syscall => decode(image, instruction.next_ip()).mnemonic() == Mnemonic::Hlt,
-        Mnemonic::Call => Some(instruction.near_branch_target()) == image.exported_symbol("exit"),
-        _ => false,
-    }
+    instruction.mnemonic() == Mnemonic::Syscall
+        && decode(image, instruction.next_ip()).mnemonic() == Mnemonic::Hlt
 }
 
 /// After a call that never returns comes padding or another function.

@@ -5,7 +5,7 @@ mod registers;
 mod rule;
 mod step;
 
-pub use registers::Registers;
+pub use registers::{Preserved, Registers};
 
 use crate::Image;
 use registers::ABI;
@@ -16,6 +16,8 @@ use step::{Stack, Step};
 const MAX_FRAMES: usize = 1 << 16;
 /// The cache starts afresh at this size, so that memory stays flat in a long run.
 const MAX_RULES: usize = 100_000;
+/// How many words a frame that never returns may hold, and still be followed to the root.
+const MAX_STARTER_WORDS: u64 = 12;
 
 /// What lies at a run-time address.
 #[derive(Clone, Copy, Debug)]
@@ -50,23 +52,29 @@ pub enum Ending {
 
 /// Unwinds stacks of this machine's architecture, and remembers how for each address.
 pub struct Unwinder {
-    /// By image, link-time address, and whether the frame is a caller.
-    rules: FxHashMap<(u32, u64, bool), Rule>,
+    rules: Rules,
     by_frame_pointer: Step,
     out_of_signal: Step,
+    preserved: Vec<Preserved>,
 }
 
 impl Default for Unwinder {
     fn default() -> Self {
         Self {
-            rules: FxHashMap::default(),
+            rules: Rules::default(),
             by_frame_pointer: Step::by_frame_pointer(),
             out_of_signal: Step::out_of_signal(),
+            preserved: Vec::new(),
         }
     }
 }
 
 impl Unwinder {
+    /// For each frame of the last walk, the registers that calls preserve. An interpreter keeps its place there.
+    pub fn preserved_registers(&self) -> &[Preserved] {
+        &self.preserved
+    }
+
     /// Replaces `frames` with the stack's, innermost first. `stack` was copied from the stack pointer up.
     pub fn unwind<'a>(
         &mut self,
@@ -76,19 +84,19 @@ impl Unwinder {
         frames: &mut Vec<Frame>,
     ) -> Ending {
         frames.clear();
-        if self.rules.len() > MAX_RULES {
-            self.rules.clear();
+        self.preserved.clear();
+        if self.rules.0.len() > MAX_RULES {
+            self.rules.0.clear();
         }
         let stack = Stack { start: registers.stack_pointer(), bytes: stack };
         let mut is_caller = false;
         while frames.len() < MAX_FRAMES {
             let (next, stack_pointer) = (registers.instruction_pointer(), registers.stack_pointer());
             let address = next.wrapping_sub(is_caller.into());
-            let rule = match code_at(address) {
+            let code = code_at(address);
+            let rule = match code {
                 Code::Image(image, linked) => {
-                    let linked = linked.wrapping_add(is_caller.into());
-                    let key = (image.serial, linked, is_caller);
-                    &*self.rules.entry(key).or_insert_with(|| Rule::at(image, linked, is_caller))
+                    self.rules.at(image, linked.wrapping_add(is_caller.into()), is_caller)
                 }
                 Code::Unmapped if is_caller => return Ending::Lost,
                 _ => &Rule::FramePointer,
@@ -96,6 +104,7 @@ impl Unwinder {
             let is_signal = matches!(rule, Rule::Signal);
             let is_planted = is_signal || matches!(rule, Rule::FiberRoot);
             frames.push(Frame { address: if is_planted { next } else { address }, stack_pointer });
+            self.preserved.push(registers.preserved());
 
             let apply = |step: &Step| step.apply(&registers, &stack, ABI.return_address);
             let is_plausible = |caller: &Registers| match code_at(caller.instruction_pointer()) {
@@ -117,6 +126,14 @@ impl Unwinder {
                 },
                 Rule::FramePointer => apply(&self.by_frame_pointer),
             };
+            if matches!((rule, code), (Rule::Inferred(_) | Rule::FramePointer, Code::Image(..)))
+                && !caller.as_ref().is_ok_and(is_plausible)
+                && let Some(root) = self.rules.root_above(&code_at, &stack, stack_pointer)
+            {
+                frames.push(root);
+                self.preserved.push(Preserved::default());
+                return Ending::Root;
+            }
             registers = match caller {
                 // Only a function that keeps its return address in a register has no frame of its own.
                 Ok(caller)
@@ -131,5 +148,31 @@ impl Unwinder {
             is_caller = !is_signal;
         }
         Ending::Lost
+    }
+}
+
+/// By image, link-time address, and whether the frame is a caller.
+#[derive(Default)]
+struct Rules(FxHashMap<(u32, u64, bool), Rule>);
+
+impl Rules {
+    fn at(&mut self, image: &Image, next: u64, is_caller: bool) -> &Rule {
+        self.0.entry((image.serial, next, is_caller)).or_insert_with(|| Rule::at(image, next, is_caller))
+    }
+
+    /// The functions with which musl starts a thread have neither tables nor a way out to follow, but the
+    /// root's return address lies just above their small frames.
+    fn root_above<'a>(
+        &mut self,
+        code_at: impl Fn(u64) -> Code<'a>,
+        stack: &Stack<'_>,
+        stack_pointer: u64,
+    ) -> Option<Frame> {
+        (0..MAX_STARTER_WORDS).map(|index| stack_pointer.wrapping_add(8 * index)).find_map(|slot| {
+            let next = stack.read(slot).ok()?;
+            let Code::Image(image, linked) = code_at(next) else { return None };
+            (follows_call(image, linked) && matches!(self.at(image, linked, true), Rule::Root))
+                .then(|| Frame { address: next.wrapping_sub(1), stack_pointer: slot.wrapping_add(8) })
+        })
     }
 }

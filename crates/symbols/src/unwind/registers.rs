@@ -9,6 +9,7 @@ pub(super) struct Abi {
     pub instruction_pointer: u8,
     /// The bits of a return address that are not a signature.
     pub address_mask: u64,
+    preserved: &'static [u8],
     perf_mask: u64,
     perf_order: &'static [u8],
     ptrace_order: &'static [u8],
@@ -28,6 +29,7 @@ const X86_64: Abi = Abi {
     return_address: 16,
     instruction_pointer: 16,
     address_mask: u64::MAX,
+    preserved: &[3, 6, 12, 13, 14, 15],
     perf_mask: 0xff_01ff,
     perf_order: &[0, 3, 2, 1, 4, 5, 6, 7, 16, 8, 9, 10, 11, 12, 13, 14, 15],
     ptrace_order: &[15, 14, 13, 12, 6, 3, 11, 10, 9, 8, 0, 2, 1, 4, 5, SKIP, 16, SKIP, SKIP, 7],
@@ -52,6 +54,7 @@ const AARCH64: Abi = Abi {
     return_address: 30,
     instruction_pointer: 32,
     address_mask: (1 << 48) - 1,
+    preserved: &[19, 20, 21, 22, 23, 24, 25, 26, 27, 28],
     perf_mask: (1 << COUNT) - 1,
     perf_order: &IN_ORDER,
     ptrace_order: &IN_ORDER,
@@ -62,6 +65,9 @@ const AARCH64: Abi = Abi {
 
 pub(super) const IS_AARCH64: bool = cfg!(target_arch = "aarch64");
 pub(super) const ABI: Abi = if IS_AARCH64 { AARCH64 } else { X86_64 };
+
+/// The registers that a call preserves, with 0 for what is unknown.
+pub type Preserved = [u64; ABI.preserved.len()];
 
 /// A thread's general registers on this machine's architecture.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -103,6 +109,10 @@ impl Registers {
     /// The instruction pointer.
     pub fn instruction_pointer(&self) -> u64 {
         self.values[usize::from(ABI.instruction_pointer)]
+    }
+
+    pub(super) fn preserved(&self) -> Preserved {
+        std::array::from_fn(|index| self.values[usize::from(ABI.preserved[index])])
     }
 
     pub(super) fn get(&self, number: u8) -> Option<u64> {

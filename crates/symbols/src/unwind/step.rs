@@ -15,7 +15,7 @@ pub(super) struct Stack<'a> {
 }
 
 impl Stack<'_> {
-    fn read(&self, address: u64) -> Result<u64, Ending> {
+    pub fn read(&self, address: u64) -> Result<u64, Ending> {
         let offset = address.wrapping_sub(self.start);
         let ending = if offset < MAX_STACK_BYTES { Ending::StackEnded } else { Ending::Lost };
         crate::elf::u64_at(self.bytes, offset as usize).ok_or(ending)
@@ -67,10 +67,7 @@ impl Step {
         let mut caller = *callee;
         caller.set(ABI.stack_pointer, Some(frame));
         for (number, value) in &self.restored {
-            // Compilers do not say when an epilogue has popped a register; its slot is then off the stack.
-            if matches!(value, Value::AtFramePlus(offset) if frame.wrapping_add_signed(*offset) < callee.stack_pointer())
-                && *number != ABI.return_address
-            {
+            if *number != ABI.return_address && value.is_popped(*number, callee, frame) {
                 continue;
             }
             match value.evaluate(callee, stack, Some(frame)) {
@@ -84,6 +81,18 @@ impl Step {
 }
 
 impl Value {
+    /// Compilers do not say when an epilogue has popped a register; its slot then lies outside the frame.
+    fn is_popped(&self, number: u8, registers: &Registers, frame: u64) -> bool {
+        match self {
+            Self::AtFramePlus(offset) => frame.wrapping_add_signed(*offset) < registers.stack_pointer(),
+            // A function that realigns its stack keeps the caller's frame pointer where its own points.
+            Self::AtExpression(_) if number == ABI.frame_pointer => {
+                registers.get(number).is_some_and(|own| !(registers.stack_pointer()..frame).contains(&own))
+            }
+            _ => false,
+        }
+    }
+
     fn evaluate(&self, registers: &Registers, stack: &Stack<'_>, frame: Option<u64>) -> Result<u64, Ending> {
         let plus = |base: Option<u64>, offset: &i64| {
             base.map(|base| base.wrapping_add_signed(*offset)).ok_or(Ending::Lost)

@@ -1,5 +1,7 @@
 //! The layout of one ELF file: where its segments and sections lie.
 
+mod unlisted;
+
 use crate::Error;
 use object::LittleEndian as LE;
 use object::elf::{self, FileHeader32, FileHeader64};
@@ -12,6 +14,9 @@ use whycpu_linux::mapped::MappedFile;
 
 /// A compressed section that claims to be larger than this is treated as missing.
 const MAX_INFLATED_BYTES: u64 = 2 << 30;
+/// Linkers write a few dozen of each, and every look-up passes over them.
+const MAX_SEGMENTS: usize = 256;
+const MAX_SECTIONS: usize = 4096;
 
 pub(crate) struct Elf {
     bytes: Box<dyn Deref<Target = [u8]> + Send + Sync>,
@@ -38,12 +43,14 @@ pub(crate) struct Segment {
     pub is_code: bool,
 }
 
+#[derive(Default)]
 pub(crate) struct Section {
     pub name: Vec<u8>,
     pub addresses: Range<u64>,
     pub file: Range<u64>,
     pub is_code: bool,
     pub link: usize,
+    /// The size of its entries, or their alignment where the linker gives no size.
     pub entry_size: u64,
     compression: Option<Compression>,
 }
@@ -59,13 +66,14 @@ impl Elf {
         let status = file.metadata()?;
         let stamp =
             [status.dev(), status.ino(), status.size(), status.ctime() as u64, status.ctime_nsec() as u64];
-        Ok(Self { stamp: Some(stamp), ..Self::parse(MappedFile::new(file)?)? })
+        Ok(Self { stamp: Some(stamp), ..Self::parse(MappedFile::new(file)?, 0)? })
     }
 
-    pub fn parse(bytes: impl Deref<Target = [u8]> + Send + Sync + 'static) -> Result<Self, Error> {
+    /// `base` is where the bytes were loaded if they come from memory, and otherwise 0.
+    pub fn parse(bytes: impl Deref<Target = [u8]> + Send + Sync + 'static, base: u64) -> Result<Self, Error> {
         let layout = match bytes.get(..6) {
-            Some(b"\x7fELF\x02\x01") => Layout::parse::<FileHeader64<LE>>(&bytes)?,
-            Some(b"\x7fELF\x01\x01") => Layout::parse::<FileHeader32<LE>>(&bytes)?,
+            Some(b"\x7fELF\x02\x01") => Layout::parse::<FileHeader64<LE>>(&bytes, base)?,
+            Some(b"\x7fELF\x01\x01") => Layout::parse::<FileHeader32<LE>>(&bytes, base)?,
             _ => return Err(Error::NotElf),
         };
         Ok(Self { bytes: Box::new(bytes), stamp: None, layout })
@@ -85,16 +93,8 @@ impl Elf {
         self.bytes.get(range.start as usize..end).unwrap_or_default()
     }
 
-    /// Where the bytes from `address` to the end of its segment lie in the file.
-    pub fn locate(&self, address: u64) -> Option<Range<u64>> {
-        self.layout.segments.iter().find_map(|segment| {
-            let start = segment.file.start.checked_add(address.checked_sub(segment.address)?)?;
-            segment.file.contains(&start).then_some(start..segment.file.end)
-        })
-    }
-
     pub fn bytes_at(&self, address: u64) -> Option<&[u8]> {
-        Some(self.read(&self.locate(address)?)).filter(|bytes| !bytes.is_empty())
+        Some(self.read(&self.layout.locate(address)?)).filter(|bytes| !bytes.is_empty())
     }
 
     /// The section called `name`, if it has contents in this file.
@@ -117,7 +117,15 @@ impl Elf {
 }
 
 impl Layout {
-    fn parse<Header: FileHeader<Endian = LE>>(bytes: &[u8]) -> object::Result<Self> {
+    /// Where the bytes from `address` to the end of its segment lie in the file.
+    pub fn locate(&self, address: u64) -> Option<Range<u64>> {
+        self.segments.iter().find_map(|segment| {
+            let start = segment.file.start.checked_add(address.checked_sub(segment.address)?)?;
+            segment.file.contains(&start).then_some(start..segment.file.end)
+        })
+    }
+
+    fn parse<Header: FileHeader<Endian = LE>>(bytes: &[u8], base: u64) -> object::Result<Self> {
         let header = Header::parse(bytes)?;
         let mut layout = Self {
             is_64: header.is_type_64(),
@@ -125,7 +133,8 @@ impl Layout {
             entry: header.e_entry(LE).into(),
             ..Self::default()
         };
-        for segment in header.program_headers(LE, bytes)? {
+        let mut dynamic = &[][..];
+        for segment in header.program_headers(LE, bytes)?.iter().take(MAX_SEGMENTS) {
             let address = segment.p_vaddr(LE).into();
             match segment.p_type(LE) {
                 elf::PT_LOAD => layout.segments.push(Segment {
@@ -133,16 +142,20 @@ impl Layout {
                     file: span(segment.file_range(LE)),
                     is_code: segment.p_flags(LE).contains(elf::PF_X),
                 }),
+                elf::PT_DYNAMIC => dynamic = segment.data(LE, bytes).unwrap_or_default(),
                 elf::PT_GNU_EH_FRAME => layout.eh_frame_hdr = Some(address),
                 _ => layout.note_build_id::<Header>(segment.notes(LE, bytes)),
             }
         }
         // A program runs without its section table, so a damaged one only costs names.
-        let sections = header.sections(LE, bytes).unwrap_or_default();
-        for section in sections.iter() {
+        let sections = header.sections(LE, bytes).ok().filter(|_| base == 0).unwrap_or_default();
+        for section in sections.iter().take(MAX_SECTIONS) {
             layout.note_build_id::<Header>(section.notes(LE, bytes));
             let name = sections.section_name(LE, section).unwrap_or_default();
             layout.sections.push(Section::parse(name, section, bytes));
+        }
+        if layout.sections.is_empty() {
+            layout.infer_sections(dynamic, base);
         }
         Ok(layout)
     }
@@ -168,7 +181,7 @@ impl Section {
             file: span(header.file_range(LE).unwrap_or_default()),
             is_code: header.sh_flags(LE).contains(elf::SHF_EXECINSTR),
             link: header.sh_link(LE) as usize,
-            entry_size: header.sh_entsize(LE).into(),
+            entry_size: header.sh_entsize(LE).into().max(header.sh_addralign(LE).into()),
             compression: None,
         };
         if let Ok(Some((compressed, offset, size))) = header.compression(LE, bytes) {
@@ -177,6 +190,14 @@ impl Section {
                 is_zstd: compressed.ch_type(LE) == elf::ELFCOMPRESS_ZSTD,
                 inflated_size: compressed.ch_size(LE).into(),
             });
+        } else if let Some(rest) = name.strip_prefix(b".zdebug_")
+            && let Some(size) =
+                header.data(LE, bytes).ok().and_then(|data| u64_at(data.strip_prefix(b"ZLIB")?, 0))
+        {
+            // The older GNU form, which Go wrote until 1.19.
+            section.name = [b".debug_", &rest[..rest.len().min(64)]].concat();
+            section.file.start += 12;
+            section.compression = Some(Compression { is_zstd: false, inflated_size: size.swap_bytes() });
         }
         section
     }

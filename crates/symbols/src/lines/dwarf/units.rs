@@ -1,0 +1,155 @@
+//! Finds compilation units by address and by reference, and parses each when it is first needed.
+
+use super::calls;
+use super::rows::Rows;
+use super::spans::Spans;
+use crate::call_frames::Reader;
+use gimli::{AttributeValue, DebugInfoOffset, UnitOffset, UnitRef, UnitType};
+use rustc_hash::{FxHashMap, FxHashSet};
+use std::ops::Range;
+use std::sync::{Arc, OnceLock};
+
+pub(super) struct Units<'a> {
+    dwarf: gimli::Dwarf<Reader<'a>>,
+    lowest_code: u64,
+    /// The units that `.debug_aranges` knows, and their code.
+    listed: (FxHashSet<usize>, Spans<usize>),
+    /// The code of the others, as their own headers give it.
+    unlisted: Option<Spans<usize>>,
+    /// Where each unit starts, in the main file and in its supplement.
+    starts: [Option<Vec<usize>>; 2],
+    parsed: FxHashMap<Key, Option<Arc<Unit<'a>>>>,
+    abbreviations: FxHashMap<Key, Option<Arc<gimli::Abbreviations>>>,
+    /// The demangled names of the entries that inlined calls refer to.
+    pub names: FxHashMap<(Key, usize), Option<Arc<str>>>,
+}
+
+/// An offset into a section of the main file or of its supplement.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) struct Key {
+    is_supplement: bool,
+    offset: usize,
+}
+
+pub(super) struct Unit<'a> {
+    pub key: Key,
+    header: gimli::Unit<Reader<'a>>,
+    rows: OnceLock<Rows<'a>>,
+    functions: OnceLock<Spans<UnitOffset>>,
+}
+
+impl<'a> Units<'a> {
+    pub fn new(dwarf: gimli::Dwarf<Reader<'a>>, lowest_code: u64) -> Self {
+        let (mut listed, mut spans) = (FxHashSet::default(), Vec::new());
+        for header in dwarf.debug_aranges.headers().map_while(Result::ok) {
+            let unit = header.debug_info_offset().0;
+            listed.insert(unit);
+            let ranges = header.entries().flatten().map(|entry| entry.range());
+            spans.extend(ranges.map(|range| (range.begin..range.end, unit)));
+        }
+        Self {
+            dwarf,
+            lowest_code,
+            listed: (listed, Spans::new(spans, lowest_code)),
+            unlisted: None,
+            starts: [None, None],
+            parsed: FxHashMap::default(),
+            abbreviations: FxHashMap::default(),
+            names: FxHashMap::default(),
+        }
+    }
+
+    /// The units that claim code within `bounds`.
+    pub fn holding(&mut self, bounds: &Range<u64>) -> Vec<Arc<Unit<'a>>> {
+        /// Of the units that claim one function.
+        const MAX_TRIED: usize = 4;
+        let find = |spans: &Spans<usize>| {
+            let mut offsets: Vec<_> = spans.overlapping(bounds).map(|span| span.1).collect();
+            offsets.dedup();
+            offsets
+        };
+        let mut offsets = find(&self.listed.1);
+        if offsets.is_empty() {
+            let unlisted = self.unlisted.take().unwrap_or_else(|| self.scan_unlisted());
+            offsets = find(self.unlisted.insert(unlisted));
+        }
+        let keys = offsets.into_iter().take(MAX_TRIED).map(|offset| Key { is_supplement: false, offset });
+        keys.filter_map(|key| self.get(key)).collect()
+    }
+
+    fn scan_unlisted(&mut self) -> Spans<usize> {
+        let mut spans = Vec::new();
+        for header in self.dwarf.units().map_while(Result::ok) {
+            let offset = header.offset().0;
+            let may_hold_code = matches!(header.type_(), UnitType::Compilation | UnitType::Skeleton(_));
+            if may_hold_code
+                && !self.listed.0.contains(&offset)
+                && let Some(unit) = self.parse(Key { is_supplement: false, offset })
+            {
+                let ranges = self.dwarf.unit_ranges(&unit.header).unwrap_or_default().map_while(Result::ok);
+                spans.extend(ranges.map(|range| (range.begin..range.end, offset)));
+            }
+            // Units mostly have abbreviations of their own, which would all stay in memory.
+            if self.abbreviations.len() > 64 {
+                self.abbreviations.clear();
+            }
+        }
+        Spans::new(spans, self.lowest_code)
+    }
+
+    /// The entry that `reference`, an attribute in `from`, points to.
+    pub fn follow(
+        &mut self,
+        from: &Arc<Unit<'a>>,
+        reference: AttributeValue<Reader<'a>>,
+    ) -> Option<(Arc<Unit<'a>>, UnitOffset)> {
+        let (is_supplement, target) = match reference {
+            AttributeValue::UnitRef(offset) => return Some((from.clone(), offset)),
+            AttributeValue::DebugInfoRef(target) => (from.key.is_supplement, target.0),
+            AttributeValue::DebugInfoRefSup(target) => (true, target.0),
+            _ => return None,
+        };
+        let headers = self.file(is_supplement)?.units().map_while(Result::ok);
+        let starts = self.starts[usize::from(is_supplement)]
+            .get_or_insert_with(|| headers.map(|header| header.offset().0).collect());
+        let offset = *starts[..starts.partition_point(|&start| start <= target)].last()?;
+        Some((self.get(Key { is_supplement, offset })?, UnitOffset(target - offset)))
+    }
+
+    fn get(&mut self, key: Key) -> Option<Arc<Unit<'a>>> {
+        if let Some(known) = self.parsed.get(&key) {
+            return known.clone();
+        }
+        let unit = self.parse(key).map(Arc::new);
+        self.parsed.insert(key, unit.clone());
+        unit
+    }
+
+    fn parse(&mut self, key: Key) -> Option<Unit<'a>> {
+        let dwarf = if key.is_supplement { self.dwarf.sup()? } else { &self.dwarf };
+        let header = dwarf.unit_header(DebugInfoOffset(key.offset)).ok()?;
+        let abbreviations = (self.abbreviations.entry(Key { offset: header.debug_abbrev_offset().0, ..key }))
+            .or_insert_with(|| dwarf.abbreviations(&header).ok());
+        let header = gimli::Unit::new_with_abbreviations(dwarf, header, abbreviations.clone()?).ok()?;
+        Some(Unit { key, header, rows: OnceLock::new(), functions: OnceLock::new() })
+    }
+
+    fn file(&self, is_supplement: bool) -> Option<&gimli::Dwarf<Reader<'a>>> {
+        if is_supplement { self.dwarf.sup() } else { Some(&self.dwarf) }
+    }
+}
+
+impl<'a> Unit<'a> {
+    pub fn reader<'b>(&'b self, units: &'b Units<'a>) -> UnitRef<'b, Reader<'a>> {
+        self.header.unit_ref(units.file(self.key.is_supplement).unwrap_or(&units.dwarf))
+    }
+
+    pub fn rows(&self, units: &Units<'a>) -> &Rows<'a> {
+        self.rows.get_or_init(|| Rows::read(self.header.line_program.clone(), units.lowest_code))
+    }
+
+    /// The entries of the functions that have code.
+    pub fn functions(&self, units: &Units<'a>) -> &Spans<UnitOffset> {
+        self.functions.get_or_init(|| Spans::new(calls::functions(self.reader(units)), units.lowest_code))
+    }
+}

@@ -1,0 +1,131 @@
+use super::{Workshop, hex, profile_of};
+use crate::{Image, demangle};
+use std::io::{Read, Write};
+use std::process::{Command, Stdio};
+use whycpu_linux::process::Process;
+
+#[test]
+fn every_function_has_the_bounds_and_one_of_the_names_that_nm_gives() {
+    for build in ["cc -O2 $S/shapes.c", "cc -O2 -static $S/shapes.c", "c++ -O2 $S/templates.cc"] {
+        let shop = Workshop::new();
+        shop.run(&format!("{build} -o a"));
+        let (image, functions) = (shop.image("a"), shop.functions("a"));
+        assert!(functions.len() >= 6);
+        for (start, size, name) in &functions {
+            let last = start + size - 1;
+            // Hand-written functions may hold others.
+            let holders = functions.iter().filter(|other| (other.0..other.0 + other.1).contains(&last));
+            let names: Vec<_> = holders.map(|alias| demangle(&alias.2)).collect();
+            assert!(names.contains(&image.name(last)), "{build}: {name} is called {}", image.name(last));
+            assert_eq!(image.function_at(*start).map(|bounds| bounds.start), Some(*start), "{name}");
+        }
+    }
+}
+
+#[test]
+fn a_stripped_function_keeps_its_bounds_and_never_takes_an_exported_name() {
+    let shop = Workshop::new();
+    shop.run("cc -O2 -rdynamic $S/shapes.c -o plain; strip -o a plain");
+    let image = shop.image("a");
+    for (start, size, name) in shop.functions("plain") {
+        let is_local = name.starts_with("hidden") || name.ends_with(".cold");
+        assert_eq!(
+            image.name(start + size - 1),
+            if is_local { format!("a+{start:#x}") } else { name.clone() }
+        );
+        assert_eq!(image.function_at(start + size / 2), Some(start..start + size), "{name}");
+        assert_eq!(image.is_entry(start), !name.ends_with(".cold"), "{name}");
+    }
+}
+
+#[test]
+fn a_file_without_a_section_table_keeps_its_exported_names() {
+    let shop = Workshop::new();
+    shop.run("cc -O2 -rdynamic $S/shapes.c -o plain");
+    let mut bytes = std::fs::read(shop.path("plain")).unwrap();
+    bytes[0x28..0x30].fill(0);
+    bytes[0x3c..0x40].fill(0);
+    std::fs::write(shop.path("a"), bytes).unwrap();
+    let checked = shop.address_of("plain", "checked");
+    assert_eq!(shop.image("a").name(checked + 1), "checked");
+    assert_eq!(shop.image("a").exported_symbol("checked"), Some(checked));
+}
+
+#[test]
+#[cfg(target_arch = "x86_64")]
+fn a_cold_part_counts_as_its_function_and_a_clone_is_found_by_its_origin() {
+    let shop = Workshop::new();
+    shop.run("cc -O3 $S/shapes.c -o a");
+    let image = shop.image("a");
+    let profile = profile_of(&image, ["checked", "checked.cold"].map(|name| shop.address_of("a", name)));
+    assert_eq!(profile.functions.iter().map(|function| &*function.name).collect::<Vec<_>>(), ["checked"]);
+    let clone = shop.functions("a").into_iter().find(|found| found.2.starts_with("hidden")).unwrap();
+    assert_eq!(image.find("hidden").first(), Some(&(clone.0..clone.0 + clone.1)));
+    assert_eq!(image.find("square"), []);
+}
+
+#[test]
+fn stubs_are_named_as_objdump_names_them() {
+    let protected = if cfg!(target_arch = "x86_64") { "-fcf-protection -Wl,-z,ibtplt" } else { "" };
+    for flags in ["", "-Wl,-z,now", "-no-pie", protected] {
+        let shop = Workshop::new();
+        shop.run(&format!("c++ -O2 {flags} $S/templates.cc -o a"));
+        let (image, listing) = (shop.image("a"), shop.text("objdump -d a"));
+        let stubs: Vec<_> =
+            listing.lines().filter_map(|line| line.strip_suffix("@plt>:")?.split_once(" <")).collect();
+        assert!(stubs.len() > 5);
+        for (address, name) in stubs {
+            assert_eq!(image.name(hex(address).unwrap() + 1), format!("{}@plt", demangle(name)), "{flags}");
+        }
+    }
+}
+
+#[test]
+fn the_start_of_a_mapping_has_the_address_that_readelf_gives() {
+    for flags in ["", "-no-pie", "-Wl,-z,noseparate-code", "-Wl,-z,max-page-size=0x200000"] {
+        let shop = Workshop::new();
+        shop.run(&format!("cc {flags} $S/shapes.c -o a"));
+        let line = shop.text("readelf -lW a | grep 'LOAD.*R E'");
+        let numbers: Vec<_> = line.split_whitespace().filter_map(hex).collect();
+        assert_eq!(shop.image("a").link_address(numbers[0] & !0xfff), Some(numbers[1] & !0xfff), "{flags}");
+    }
+}
+
+#[test]
+#[ignore = "needs go"]
+fn go_has_the_same_names_stripped_or_not() {
+    for flags in ["", "-buildmode=pie", "-buildmode=pie -ldflags=-linkmode=external"] {
+        let shop = Workshop::new();
+        shop.run(&format!("go build {flags} -o plain $S/words.go; strip -o a plain"));
+        let (plain, stripped) = (shop.image("plain"), shop.image("a"));
+        for name in ["main.main", "main.(*tally).add", "main.main.func1", "runtime.mallocgc", "runtime.mcall"]
+        {
+            let start = shop.address_of("plain", name);
+            assert_eq!([plain.name(start + 1), stripped.name(start + 1)], [name, name], "{flags}");
+            assert_eq!(stripped.find(name).first().map(|bounds| bounds.start), Some(start));
+        }
+    }
+}
+
+#[test]
+fn a_deleted_library_is_rebuilt_from_memory() {
+    let shop = Workshop::new();
+    shop.run("cc -O2 -shared -fPIC $S/shapes.c -o plain; cp plain libgone.so");
+    let mut echo = Command::new("cat");
+    echo.env("LD_PRELOAD", shop.path("libgone.so")).stdin(Stdio::piped()).stdout(Stdio::piped());
+    let mut echo = echo.spawn().unwrap();
+    echo.stdin.as_ref().unwrap().write_all(b"?").unwrap();
+    echo.stdout.as_mut().unwrap().read_exact(&mut [0]).unwrap();
+    shop.run("rm libgone.so");
+
+    let process = Process::open(echo.id()).unwrap();
+    let mapping = process.maps().unwrap().into_iter().find(|mapping| mapping.deleted).unwrap();
+    let (image, plain) = (Image::from_memory(&process, &mapping).unwrap(), shop.image("plain"));
+    echo.wait().unwrap();
+    assert_eq!((image.module_name(), image.build_id()), ("libgone.so", plain.build_id()));
+    let checked = shop.address_of("plain", "checked");
+    assert_eq!(
+        (image.name(checked), image.function_at(checked)),
+        ("checked".into(), plain.function_at(checked))
+    );
+}

@@ -7,6 +7,7 @@ mod call_tree;
 pub mod capture;
 mod code;
 mod contexts;
+mod counters;
 mod exact;
 mod find;
 mod finding;
@@ -21,6 +22,7 @@ mod validate;
 pub use call_tree::*;
 pub use code::*;
 pub use contexts::*;
+pub use counters::*;
 pub use exact::*;
 pub use finding::*;
 pub use run::*;
@@ -63,4 +65,7 @@ pub struct Profile {
     pub sampling: Option<Sampling>,
     /// Present when calls were recorded in order.
     pub timeline: Option<Timeline>,
+    /// Present when processor events were counted.
+    #[serde(default)]
+    pub counters: Option<Counters>,
 }

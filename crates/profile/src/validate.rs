@@ -16,6 +16,7 @@ impl Profile {
             ("exact counts", self.exact_is_sound()),
             ("samples", self.sampling_is_sound()),
             ("call timelines", self.timeline_is_sound()),
+            ("counters", self.counters.iter().all(crate::Counters::is_sound)),
         ];
         checks.into_iter().find(|(_, sound)| !sound).map_or(Ok(()), |(table, _)| Err(table))
     }

@@ -2,12 +2,15 @@
 
 pub mod cgroup;
 pub mod confined;
+pub mod guardian;
 pub mod identity;
 pub mod launch;
 pub mod machine;
 pub mod mapped;
 pub mod perf;
 pub mod process;
+pub mod ptrace;
+pub mod shared;
 pub mod signals;
 mod startup;
 pub mod target;

@@ -29,6 +29,11 @@ impl Memory {
         Ok(bytes)
     }
 
+    /// Writes `bytes` at `address`, even on a read-only page. It takes [`Process::writable_memory`].
+    pub fn write(&self, address: u64, bytes: &[u8]) -> io::Result<()> {
+        self.0.write_all_at(bytes, address)
+    }
+
     /// The 64-bit word at `address`.
     pub fn word(&self, address: u64) -> io::Result<u64> {
         self.array(address).map(u64::from_ne_bytes)
@@ -39,5 +44,10 @@ impl Process {
     /// Its memory. This takes the same rights as attaching with ptrace.
     pub fn memory(&self) -> io::Result<Memory> {
         self.open_entry(&self.live_entry("mem"), OFlag::O_RDONLY).map(Memory)
+    }
+
+    /// Its memory, to be changed as well.
+    pub fn writable_memory(&self) -> io::Result<Memory> {
+        self.open_entry(&self.live_entry("mem"), OFlag::O_RDWR).map(Memory)
     }
 }

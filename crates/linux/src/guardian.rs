@@ -1,0 +1,122 @@
+//! A second process that does the tracing, and outlives the one that the user started.
+//!
+//! A target that runs translated code cannot go on without its tracer. So the process in front only passes
+//! on signals and the exit status; if it is killed, the guardian learns of it and lets the target go.
+#![allow(unsafe_code)]
+
+use crate::launch::Status;
+use crate::startup::{Startup, set_ignored};
+use nix::sys::prctl;
+use nix::sys::signal::{SigSet, Signal, kill};
+use nix::sys::time::TimeSpec;
+use nix::unistd::{ForkResult, Pid, fork, getpid, getppid, setpgid};
+use std::io;
+use std::time::{Duration, Instant};
+
+/// The kernel sends this when the front dies.
+const ORPHANED: Signal = Signal::SIGUSR1;
+
+/// Which of the two processes [`split`] returned in.
+pub enum Side {
+    /// The process that the user started. The guardian has ended, with this status.
+    Front(Status),
+    /// The new process.
+    Guardian(Guardian),
+}
+
+/// Why [`Guardian::wait`] returned.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Wake {
+    /// A child or tracee may have something to report, or [`nudge`] was called.
+    Activity,
+    /// The user asked to end the measurement.
+    Interrupted,
+    /// The front was killed.
+    Orphaned,
+    /// The deadline has passed.
+    Deadline,
+}
+
+/// The guardian's view of its signals.
+pub struct Guardian {
+    awaited: SigSet,
+}
+
+/// Forks the guardian. Call it while whycpu has one thread.
+pub fn split() -> io::Result<Side> {
+    let mut awaited = SigSet::from_iter([Signal::SIGCHLD, Signal::SIGINT, Signal::SIGTERM, ORPHANED]);
+    if !Startup::get().ignored(Signal::SIGHUP) {
+        awaited.add(Signal::SIGHUP);
+    }
+    set_ignored(Signal::SIGCHLD, false);
+    (awaited | Signal::SIGQUIT | Signal::SIGTTOU).thread_block()?;
+    let front = getpid();
+    // SAFETY: there is no other thread, so the child may do anything.
+    match unsafe { fork() }? {
+        ForkResult::Parent { child } => Ok(Side::Front(relay(child, &awaited))),
+        ForkResult::Child => {
+            prctl::set_pdeathsig(ORPHANED)?;
+            if getppid() != front {
+                kill(getpid(), ORPHANED)?;
+            }
+            Ok(Side::Guardian(Guardian { awaited }))
+        }
+    }
+}
+
+fn relay(guardian: Pid, awaited: &SigSet) -> Status {
+    let mut asked_before = false;
+    loop {
+        match wait_for_signal(awaited, None) {
+            // A second request to terminate does not wait for a command that goes on.
+            Some(signal @ (Signal::SIGTERM | Signal::SIGHUP)) if asked_before => {
+                return Status::Signalled(signal as u8);
+            }
+            Some(signal @ (Signal::SIGINT | Signal::SIGTERM | Signal::SIGHUP)) => {
+                asked_before = true;
+                let _ = kill(guardian, signal);
+            }
+            _ => {}
+        }
+        let mut status = 0;
+        // SAFETY: `status` outlives the call.
+        if unsafe { libc::waitpid(guardian.as_raw(), &mut status, libc::WNOHANG) } > 0
+            && let Some(status) = Status::from_wait(status)
+        {
+            return status;
+        }
+    }
+}
+
+impl Guardian {
+    /// Steps out of reach of a kill aimed at whycpu's process group or name. A command that should stay in
+    /// that group must be forked first.
+    pub fn take_cover(&self) {
+        let _ = setpgid(Pid::from_raw(0), Pid::from_raw(0));
+        let _ = prctl::set_name(c"cpu-guardian");
+    }
+
+    /// Sleeps until there is something to do.
+    pub fn wait(&self, deadline: Option<Instant>) -> Wake {
+        let left = deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
+        match wait_for_signal(&self.awaited, left) {
+            Some(ORPHANED) => Wake::Orphaned,
+            Some(Signal::SIGINT | Signal::SIGTERM | Signal::SIGHUP) => Wake::Interrupted,
+            _ if deadline.is_some_and(|deadline| deadline <= Instant::now()) => Wake::Deadline,
+            _ => Wake::Activity,
+        }
+    }
+}
+
+/// Ends a [`Guardian::wait`] from another thread.
+pub fn nudge() {
+    let _ = kill(getpid(), Signal::SIGCHLD);
+}
+
+/// Takes one of the blocked signals in `set`.
+pub(crate) fn wait_for_signal(set: &SigSet, timeout: Option<Duration>) -> Option<Signal> {
+    let timeout = timeout.map(TimeSpec::from);
+    let timeout = timeout.as_ref().map_or(std::ptr::null(), |timeout| timeout.as_ref());
+    // SAFETY: the set and the timeout outlive the call, and no details are asked for.
+    Signal::try_from(unsafe { libc::sigtimedwait(set.as_ref(), std::ptr::null_mut(), timeout) }).ok()
+}

@@ -1,0 +1,189 @@
+//! A stopped thread's general registers.
+
+use super::{Result, Tracee};
+use std::ops::{Deref, DerefMut};
+
+/// A stopped thread's general registers, as the kernel lays them out.
+#[derive(Clone, Copy)]
+#[repr(transparent)]
+pub struct Registers(libc::user_regs_struct);
+
+impl Deref for Registers {
+    type Target = libc::user_regs_struct;
+    fn deref(&self) -> &Self::Target {
+        &self.0
+    }
+}
+
+impl DerefMut for Registers {
+    fn deref_mut(&mut self) -> &mut Self::Target {
+        &mut self.0
+    }
+}
+
+const WORDS: usize = size_of::<Registers>() / 8;
+
+// The kernel's private results for a system call that a signal interrupted.
+const RESTART_UNLESS_FORBIDDEN: i64 = -512;
+const RESTART_ALWAYS: i64 = -513;
+const RESTART_UNLESS_HANDLED: i64 = -514;
+const RESTART_WITH_TIME_LEFT: i64 = -516;
+
+/// A system call that a thread is about to make, or has made.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct SystemCall {
+    /// Its number, as in `libc::SYS_read`.
+    pub number: i64,
+    /// Its arguments.
+    pub arguments: [u64; 6],
+}
+
+impl Registers {
+    /// Whether the result register says that a signal cut a system call short, to be repeated.
+    pub fn result_is_restart(&self) -> bool {
+        matches!(
+            self.result(),
+            RESTART_UNLESS_FORBIDDEN | RESTART_ALWAYS | RESTART_UNLESS_HANDLED | RESTART_WITH_TIME_LEFT
+        )
+    }
+
+    /// The registers in the order of `NT_PRSTATUS`.
+    pub fn words(self) -> [u64; WORDS] {
+        // SAFETY: the struct is nothing but 64-bit integers.
+        unsafe { std::mem::transmute(self) }
+    }
+}
+
+impl Tracee {
+    /// Its registers. A 32-bit thread's are refused.
+    pub fn registers(self) -> Result<Registers> {
+        let mut words = [0u64; WORDS];
+        if self.transfer(libc::PTRACE_GETREGSET as u32, &mut words)? != size_of::<Registers>() {
+            return Err(std::io::Error::other("it runs 32-bit code").into());
+        }
+        // SAFETY: the struct is nothing but 64-bit integers.
+        Ok(unsafe { std::mem::transmute::<[u64; WORDS], Registers>(words) })
+    }
+
+    /// Replaces its registers.
+    pub fn set_registers(self, registers: &Registers) -> Result<()> {
+        self.transfer(libc::PTRACE_SETREGSET as u32, &mut registers.words()).map(drop)
+    }
+
+    fn transfer(self, request: u32, words: &mut [u64; WORDS]) -> Result<usize> {
+        let mut vector = libc::iovec { iov_base: words.as_mut_ptr().cast(), iov_len: size_of_val(words) };
+        // SAFETY: the kernel stays within the buffer that `vector` describes.
+        unsafe { self.request(request, libc::NT_PRSTATUS as usize, (&raw mut vector).expose_provenance()) }?;
+        Ok(vector.iov_len)
+    }
+}
+
+#[cfg(target_arch = "x86_64")]
+impl Registers {
+    /// The address of the next instruction.
+    pub fn instruction_pointer(&self) -> u64 {
+        self.rip
+    }
+
+    /// The stack pointer.
+    pub fn stack_pointer(&self) -> u64 {
+        self.rsp
+    }
+
+    /// The call that a system-call instruction would make now.
+    pub fn coming_system_call(&self) -> SystemCall {
+        let arguments = [self.rdi, self.rsi, self.rdx, self.r10, self.r8, self.r9];
+        SystemCall { number: i64::from(self.rax as i32), arguments }
+    }
+
+    /// The system call that the thread is in or just leaving.
+    pub fn current_system_call(&self) -> Option<SystemCall> {
+        let number = self.orig_rax.cast_signed();
+        (number >= 0).then(|| SystemCall { number, ..self.coming_system_call() })
+    }
+
+    /// The result of the system call just made.
+    pub fn result(&self) -> i64 {
+        self.rax.cast_signed()
+    }
+
+    /// Whether the kernel will go back two bytes and repeat the system call, unless a handler runs first.
+    pub fn restarts_system_call(&self) -> bool {
+        self.current_system_call().is_some() && self.result_is_restart()
+    }
+
+    /// `epoll_wait` and its kin fail with `EINTR` at any stop. This makes the kernel repeat the call
+    /// instead, unless a handler runs, and tells whether anything changed.
+    pub fn hide_interruption(&mut self) -> bool {
+        // An interrupted `close` has closed the descriptor all the same.
+        let interrupted = self.result() == -i64::from(libc::EINTR)
+            && self.current_system_call().is_some_and(|call| call.number != libc::SYS_close);
+        if interrupted {
+            self.rax = RESTART_UNLESS_HANDLED.cast_unsigned();
+        }
+        interrupted
+    }
+
+    /// The register with this number in the instruction encoding.
+    pub fn numbered(&mut self, number: u8) -> &mut u64 {
+        match number & 15 {
+            0 => &mut self.rax,
+            1 => &mut self.rcx,
+            2 => &mut self.rdx,
+            3 => &mut self.rbx,
+            4 => &mut self.rsp,
+            5 => &mut self.rbp,
+            6 => &mut self.rsi,
+            7 => &mut self.rdi,
+            8 => &mut self.r8,
+            9 => &mut self.r9,
+            10 => &mut self.r10,
+            11 => &mut self.r11,
+            12 => &mut self.r12,
+            13 => &mut self.r13,
+            14 => &mut self.r14,
+            _ => &mut self.r15,
+        }
+    }
+}
+
+#[cfg(target_arch = "aarch64")]
+impl Registers {
+    /// The address of the next instruction.
+    pub fn instruction_pointer(&self) -> u64 {
+        self.pc
+    }
+
+    /// The stack pointer.
+    pub fn stack_pointer(&self) -> u64 {
+        self.sp
+    }
+
+    /// The call that a system-call instruction would make now.
+    pub fn coming_system_call(&self) -> SystemCall {
+        SystemCall {
+            number: i64::from(self.regs[8] as i32),
+            arguments: std::array::from_fn(|n| self.regs[n]),
+        }
+    }
+
+    /// The system call that the thread is in, provided that it is in one.
+    pub fn current_system_call(&self) -> Option<SystemCall> {
+        Some(self.coming_system_call())
+    }
+
+    /// The result of the system call just made.
+    pub fn result(&self) -> i64 {
+        self.regs[0].cast_signed()
+    }
+
+    /// Always false: this kernel goes back to the instruction before it stops the thread.
+    pub fn restarts_system_call(&self) -> bool {
+        false
+    }
+
+    /// Always false: the call's first argument is gone, so it cannot be repeated.
+    pub fn hide_interruption(&mut self) -> bool {
+        false
+    }
+}

@@ -1,0 +1,100 @@
+//! Memory that whycpu shares with a target, and futexes in it.
+//!
+//! The target can change it at any moment, so it is only ever seen as atomics, and nothing read from it is
+//! to be trusted.
+#![allow(unsafe_code)]
+
+use memmap2::{MmapOptions, MmapRaw, UncheckedAdvice};
+use nix::fcntl::{FcntlArg, SealFlag, fcntl};
+use std::fs::File;
+use std::io;
+use std::ops::Range;
+use std::os::unix::fs::FileExt;
+use std::sync::atomic::{AtomicU8, AtomicU32, AtomicU64, Ordering};
+
+/// A memfd that a target made, sealed so that it cannot shrink under our mappings.
+#[derive(Debug)]
+pub struct SharedFile(File);
+
+impl SharedFile {
+    /// Opens descriptor `fd` of thread `tid`, which must be a memfd that allows sealing.
+    pub fn take(tid: u32, fd: u64) -> io::Result<Self> {
+        let file = File::options().read(true).write(true).open(format!("/proc/{tid}/fd/{fd}"))?;
+        fcntl(&file, FcntlArg::F_ADD_SEALS(SealFlag::F_SEAL_SHRINK | SealFlag::F_SEAL_SEAL))?;
+        Ok(Self(file))
+    }
+
+    /// Maps a page-aligned range, growing the file to hold it. Pages take memory once they are touched.
+    pub fn map(&self, range: Range<usize>) -> io::Result<Shared> {
+        if self.0.metadata()?.len() < range.end as u64 {
+            self.0.set_len(range.end as u64)?;
+        }
+        MmapOptions::new().offset(range.start as u64).len(range.len()).map_raw(&self.0).map(Shared)
+    }
+
+    /// Fills `buffer` from `offset`. Unlike a read through a mapping, this gives untouched pages no memory.
+    pub fn read(&self, offset: usize, buffer: &mut [u8]) -> io::Result<()> {
+        self.0.read_exact_at(buffer, offset as u64)
+    }
+}
+
+/// A mapped part of a [`SharedFile`]. An offset outside it is a bug in the caller, and panics.
+#[derive(Debug)]
+pub struct Shared(MmapRaw);
+
+impl Shared {
+    /// All of it, as 64-bit words.
+    pub fn words(&self) -> &[AtomicU64] {
+        // SAFETY: the mapping is page-aligned, backed for its whole length, and lives as long as `self`.
+        unsafe { std::slice::from_raw_parts(self.0.as_ptr().cast(), self.0.len() / 8) }
+    }
+
+    /// The 64-bit word that holds the byte at `offset`.
+    pub fn word(&self, offset: usize) -> &AtomicU64 {
+        &self.words()[offset / 8]
+    }
+
+    /// The 32-bit word that holds the byte at `offset`.
+    pub fn half_word(&self, offset: usize) -> &AtomicU32 {
+        // SAFETY: as for `words`.
+        let halves: &[AtomicU32] =
+            unsafe { std::slice::from_raw_parts(self.0.as_ptr().cast(), self.0.len() / 4) };
+        &halves[offset / 4]
+    }
+
+    /// Copies `bytes` in, at a place that the target does not use yet.
+    pub fn write(&self, offset: usize, bytes: &[u8]) {
+        assert!(offset <= self.0.len() && bytes.len() <= self.0.len() - offset);
+        // SAFETY: the range was checked, and no reference to plain bytes of the mapping exists.
+        unsafe { self.0.as_mut_ptr().add(offset).copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()) }
+    }
+
+    /// Fills `buffer` from `offset`.
+    pub fn read(&self, offset: usize, buffer: &mut [u8]) {
+        // SAFETY: as for `words`.
+        let bytes: &[AtomicU8] = unsafe { std::slice::from_raw_parts(self.0.as_ptr().cast(), self.0.len()) };
+        let source = &bytes[offset..offset + buffer.len()];
+        buffer.iter_mut().zip(source).for_each(|(copy, byte)| *copy = byte.load(Ordering::Relaxed));
+    }
+
+    /// Zeroes a page-aligned range by giving its memory back.
+    pub fn discard(&self, range: Range<usize>) -> io::Result<()> {
+        // SAFETY: the contents are seen only as atomics, which may change at any time.
+        unsafe { self.0.unchecked_advise_range(UncheckedAdvice::Remove, range.start, range.len()) }
+    }
+}
+
+/// Sleeps until another process calls [`wake`] on `word`, unless it no longer holds `expected`.
+pub fn sleep_while(word: &AtomicU32, expected: u32) {
+    futex(word, libc::FUTEX_WAIT, expected);
+}
+
+/// Wakes the thread that sleeps on `word`.
+pub fn wake(word: &AtomicU32) {
+    futex(word, libc::FUTEX_WAKE, 1);
+}
+
+fn futex(word: &AtomicU32, operation: i32, value: u32) {
+    // SAFETY: `word` outlives the call, and the timeout is null.
+    unsafe { libc::syscall(libc::SYS_futex, word.as_ptr(), operation, value, 0usize) };
+}

@@ -112,7 +112,8 @@ impl Clock {
         }
         self.since_tsc = Some(Stretch { start: ticks, cycles: 0 });
         (self.estimate, self.base, self.since_base) = (ticks, ticks, 0);
-        (self.has_time, self.crystal, self.crystal_at_cycles, self.lost) = (true, Crystal::Unaligned, 0, (0, 0));
+        (self.has_time, self.crystal, self.crystal_at_cycles, self.lost) =
+            (true, Crystal::Unaligned, 0, (0, 0));
     }
 
     fn align(&mut self, crystal: u16, fast: u16) {
@@ -154,7 +155,8 @@ impl Clock {
         if self.since_mtc.is_some_and(|stretch| stretch.cycles == 0) {
             return;
         }
-        let Some(Stretch { start, cycles }) = self.since_mtc.replace(Stretch { start: crystal.into(), cycles: 0 })
+        let Some(Stretch { start, cycles }) =
+            self.since_mtc.replace(Stretch { start: crystal.into(), cycles: 0 })
         else {
             return;
         };
@@ -170,7 +172,8 @@ impl Clock {
     fn shows_skl168(&self, crystal_ticks: u32, ticks: u64, cycles: u64) -> bool {
         let with_dropped = |rate| scale(cycles.saturating_add(0xf00), rate);
         crystal_ticks > 1 << self.timing.mtc_period
-            || (self.timing.mtc_period < 10 && self.ticks_per_cycle.is_some_and(|rate| with_dropped(rate) < ticks))
+            || (self.timing.mtc_period < 10
+                && self.ticks_per_cycle.is_some_and(|rate| with_dropped(rate) < ticks))
     }
 
     #[inline]
@@ -216,7 +219,9 @@ impl Clock {
 
     fn ticks_in(&self, crystal_ticks: u32) -> Option<u64> {
         let (numerator, denominator) = self.timing.crystal_ratio;
-        (u64::from(crystal_ticks) * u64::from(numerator)).checked_div(denominator.into()).filter(|_| numerator != 0)
+        (u64::from(crystal_ticks) * u64::from(numerator))
+            .checked_div(denominator.into())
+            .filter(|_| numerator != 0)
     }
 }
 

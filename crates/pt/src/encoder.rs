@@ -1,7 +1,7 @@
 //! Writes the trace that a processor would, from the branches of 64-bit code.
 
-use crate::RETURN_STACK_DEPTH;
 use crate::packet::{Ip, Outcomes, Packet};
+use crate::{RETURN_STACK_DEPTH, THREAD_MARK};
 use std::collections::VecDeque;
 
 /// The bytes between two PSB packets, as perf sets it by default.
@@ -31,6 +31,7 @@ pub struct Encoder {
     returns: VecDeque<u64>,
     ticks: Option<u64>,
     cr3: Option<u64>,
+    thread: Option<u32>,
     started: bool,
 }
 
@@ -58,7 +59,8 @@ impl Encoder {
     /// A conditional branch, `loop` and `jrcxz` included. A `rep` prefix is no branch.
     #[inline]
     pub fn conditional(&mut self, taken: bool) {
-        self.outcomes = Outcomes { bits: self.outcomes.bits << 1 | u64::from(taken), count: self.outcomes.count + 1 };
+        self.outcomes =
+            Outcomes { bits: self.outcomes.bits << 1 | u64::from(taken), count: self.outcomes.count + 1 };
         if self.outcomes.count == OUTCOMES_PER_PACKET {
             self.flush_outcomes();
         }
@@ -116,6 +118,13 @@ impl Encoder {
         }
     }
 
+    /// While tracing is off: what follows runs in the thread `tid`, and needs no earlier packet. So the
+    /// stretches of several encoders can share a file if each begins with this.
+    pub fn switch_to(&mut self, tid: u32) {
+        self.thread = Some(tid);
+        self.sync(None);
+    }
+
     /// How many bytes [`Self::take`] would give.
     pub fn buffered(&self) -> usize {
         self.bytes.len()
@@ -133,7 +142,9 @@ impl Encoder {
         (self.last_ip, self.sync_due, self.started) = (0, self.bytes.len() + SYNC_PERIOD, true);
         self.returns.clear();
         let mode = Packet::ModeExec { long: true, default_32: false, interrupts: false };
-        let state = [self.ticks.map(Packet::Tsc), self.cr3.map(|cr3| Packet::Pip { cr3, guest: false }), Some(mode)];
+        let paging = self.cr3.map(|cr3| Packet::Pip { cr3, guest: false });
+        let thread = self.thread.map(|tid| Packet::Mnt(u64::from(THREAD_MARK) << 32 | u64::from(tid)));
+        let state = [self.ticks.map(Packet::Tsc), paging, thread, Some(mode)];
         state.into_iter().flatten().for_each(|packet| self.put(packet));
         if let Some(address) = address {
             self.put_ip(Packet::Fup, address);

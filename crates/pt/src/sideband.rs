@@ -84,7 +84,8 @@ impl Sideband {
     /// A fact has no number, or the file has none of the facts.
     pub fn read_cpuid(&mut self, text: &str) -> Result<(), BadLine> {
         const KEYS: [&str; 5] = ["family", "model", "stepping", "tsc_ratio", "max_non_turbo_ratio"];
-        let mut found = Err(BadLine { line: 1, expected: "the start of ptfeature's output, with `Family: N`" });
+        let mut found =
+            Err(BadLine { line: 1, expected: "the start of ptfeature's output, with `Family: N`" });
         for (line, statement) in lines(text) {
             let Some((key, values)) = statement.split_once(':') else { continue };
             let key = key.split_whitespace().collect::<Vec<_>>().join("_").to_ascii_lowercase();
@@ -133,8 +134,11 @@ fn read_mapping(time: &str, rest: &str) -> Option<Mapping> {
     };
     // Lines for processes that were running before the recording come from /proc, and swap the two bases.
     let from_proc = time == 0.0 && offset.len() >= 8 && offset.starts_with('0') && !offset.starts_with("0x");
-    let (offset, length) =
-        if from_proc { (hexadecimal(offset)?, number(length)?) } else { (number(offset)?, hexadecimal(length)?) };
+    let (offset, length) = if from_proc {
+        (hexadecimal(offset)?, number(length)?)
+    } else {
+        (number(offset)?, hexadecimal(length)?)
+    };
     let (pid, cr3, address) = (pid.parse().ok()?, hexadecimal(cr3)?, hexadecimal(address)?);
     (!path.is_empty()).then(|| Mapping { pid, cr3, address, offset, length, path: path.to_owned() })
 }
@@ -143,7 +147,11 @@ impl Display for Sideband {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let Config { cpu, timing, .. } = &self.config;
         if let Some(cpu) = cpu {
-            writeln!(f, "meta family {}\nmeta model {}\nmeta stepping {}", cpu.family, cpu.model, cpu.stepping)?;
+            writeln!(
+                f,
+                "meta family {}\nmeta model {}\nmeta stepping {}",
+                cpu.family, cpu.model, cpu.stepping
+            )?;
         }
         if timing.nominal_ratio != 0 {
             writeln!(f, "meta nom_freq {}", timing.nominal_ratio)?;
@@ -153,7 +161,11 @@ impl Display for Sideband {
         }
         for Mapping { pid, cr3, address, offset, length, path } in &self.mappings {
             // sptdecode skips lines at time 0, and a line break in a name must not start a statement.
-            writeln!(f, "1.0 {pid} {cr3:x} {address:x} {offset} {length:x}\t{}", path.replace(['\n', '\r'], "?"))?;
+            writeln!(
+                f,
+                "1.0 {pid} {cr3:x} {address:x} {offset} {length:x}\t{}",
+                path.replace(['\n', '\r'], "?")
+            )?;
         }
         Ok(())
     }
@@ -175,15 +187,22 @@ mod tests {
     fn the_offset_is_decimal_beside_a_hexadecimal_address_and_length() {
         let sideband = read(FILE).unwrap();
         let Mapping { address, offset, length, ref path, .. } = sideband.mappings[0];
-        assert_eq!((address, offset, length, path.as_str()), (0x7f00_0000_1000, 0x3000, 0x2a000, "/opt/my app/lib.so"));
+        assert_eq!(
+            (address, offset, length, path.as_str()),
+            (0x7f00_0000_1000, 0x3000, 0x2a000, "/opt/my app/lib.so")
+        );
         assert_eq!((sideband.config.timing.crystal_ratio, sideband.config.timing.mtc_period), ((166, 2), 3));
         assert_eq!(sideband.to_string(), FILE);
     }
 
     #[test]
     fn lines_from_proc_and_lines_without_a_length_are_understood() {
-        let mappings = read("0.0 1 5000 400000 0000b000 8192 \t/bin/a\n2.5 1 5000 400000 0 /bin/b").unwrap().mappings;
-        assert_eq!(mappings.iter().map(|map| (map.offset, map.length)).collect::<Vec<_>>(), [(0xb000, 8192), (0, 0)]);
+        let mappings =
+            read("0.0 1 5000 400000 0000b000 8192 \t/bin/a\n2.5 1 5000 400000 0 /bin/b").unwrap().mappings;
+        assert_eq!(
+            mappings.iter().map(|map| (map.offset, map.length)).collect::<Vec<_>>(),
+            [(0xb000, 8192), (0, 0)]
+        );
     }
 
     #[test]
@@ -203,7 +222,8 @@ mod tests {
     #[test]
     fn cpuid_gives_the_model_and_the_clocks() {
         let mut sideband = Sideband::default();
-        let text = "Supports PT\nTSC ratio:\t 2 166\nMax non Turbo Ratio: 32\nFamily: 6\nModel: 151\nStepping: 2\n";
+        let text =
+            "Supports PT\nTSC ratio:\t 2 166\nMax non Turbo Ratio: 32\nFamily: 6\nModel: 151\nStepping: 2\n";
         sideband.read_cpuid(text).unwrap();
         sideband.config.timing.mtc_period = 3;
         assert_eq!(sideband.config, read(FILE).unwrap().config);

@@ -5,7 +5,7 @@ use crate::Errata;
 use memchr::memmem;
 
 /// Why bytes are no packet.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, thiserror::Error)]
 pub enum Malformed {
     /// No packet starts like this.
     #[error("unknown packet")]
@@ -44,13 +44,23 @@ pub struct Packets<'a> {
 impl<'a> Packets<'a> {
     /// Starts at the first PSB packet at or after `from`.
     pub fn new(trace: &'a [u8], from: usize, errata: Errata) -> Self {
-        Self { trace, rest: &trace[find_sync(trace, from).unwrap_or(trace.len())..], errata, block: None }
+        Self::at(trace, find_sync(trace, from).unwrap_or(trace.len()), errata)
+    }
+
+    /// Starts at `offset`, where a packet is known to begin.
+    pub fn at(trace: &'a [u8], offset: usize, errata: Errata) -> Self {
+        Self { trace, rest: trace.get(offset..).unwrap_or_default(), errata, block: None }
     }
 
     /// The offset of the next packet.
     #[inline]
     pub fn offset(&self) -> usize {
         self.trace.len() - self.rest.len()
+    }
+
+    /// Whether the next packet can only be read knowing those before it.
+    pub(crate) fn is_in_block(&self) -> bool {
+        self.block.is_some()
     }
 
     /// The next packet, if it is a short TNT packet: most are, so they get a path of their own.
@@ -87,7 +97,9 @@ impl<'a> Packets<'a> {
         let head = self.byte()?;
         if let Some(wide) = self.block {
             match head {
-                _ if head & 7 == 4 => return Ok(Packet::Bip { id: head >> 3, payload: self.word(wide)?, wide }),
+                _ if head & 7 == 4 => {
+                    return Ok(Packet::Bip { id: head >> 3, payload: self.word(wide)?, wide });
+                }
                 0 | 2 | 0x19 | 0x59 => {}
                 _ if head & 3 == 3 || head & 0x1f == 0x1d => {}
                 _ => self.block = None,
@@ -163,7 +175,9 @@ impl<'a> Packets<'a> {
                 0 | 1 => return Err(Malformed::Payload),
                 field => Packet::Tnt(Outcomes::below_stop_bit(field)),
             },
-            0x43 => self.take::<6>().map(|field| Packet::Pip { cr3: field >> 1 << 5, guest: field & 1 == 1 })?,
+            0x43 => {
+                self.take::<6>().map(|field| Packet::Pip { cr3: field >> 1 << 5, guest: field & 1 == 1 })?
+            }
             0xc8 => Packet::Vmcs(self.take::<5>()? << 12),
             0x73 => self.alignment()?,
             0x03 => Packet::Cbr(self.take::<2>()? as u8),
@@ -182,7 +196,11 @@ impl<'a> Packets<'a> {
             }
             0xa2 => {
                 let states = self.byte()?;
-                Packet::Pwrx { last: states >> 4, deepest: states & 15, reasons: self.take::<4>()? as u8 & 15 }
+                Packet::Pwrx {
+                    last: states >> 4,
+                    deepest: states & 15,
+                    reasons: self.take::<4>()? as u8 & 15,
+                }
             }
             0x63 => {
                 let field = self.byte()?;
@@ -222,7 +240,9 @@ fn bit(byte: u8, index: u8) -> bool {
 
 fn mode(field: u8) -> Result<Packet, Malformed> {
     match field >> 5 {
-        0 => Ok(Packet::ModeExec { long: bit(field, 0), default_32: bit(field, 1), interrupts: bit(field, 2) }),
+        0 => {
+            Ok(Packet::ModeExec { long: bit(field, 0), default_32: bit(field, 1), interrupts: bit(field, 2) })
+        }
         1 => Ok(Packet::ModeTsx { inside: bit(field, 0), aborted: bit(field, 1) }),
         _ => Err(Malformed::Payload),
     }

@@ -6,9 +6,37 @@ use std::fmt::{self, Display, Formatter};
 impl Packet {
     /// The name of every kind of packet, in the order of [`Self::kind`].
     pub const NAMES: [&str; 31] = [
-        "pad", "psb", "psbend", "tnt", "tip", "tip_pge", "tip_pgd", "fup", "mode_exec", "mode_tsx", "pip",
-        "vmcs", "tsc", "tma", "mtc", "cyc", "cbr", "ovf", "stop", "mnt", "ptw", "exstop", "mwait", "pwre",
-        "pwrx", "bbp", "bip", "bep", "cfe", "evd", "trig",
+        "pad",
+        "psb",
+        "psbend",
+        "tnt",
+        "tip",
+        "tip_pge",
+        "tip_pgd",
+        "fup",
+        "mode_exec",
+        "mode_tsx",
+        "pip",
+        "vmcs",
+        "tsc",
+        "tma",
+        "mtc",
+        "cyc",
+        "cbr",
+        "ovf",
+        "stop",
+        "mnt",
+        "ptw",
+        "exstop",
+        "mwait",
+        "pwre",
+        "pwrx",
+        "bbp",
+        "bip",
+        "bep",
+        "cfe",
+        "evd",
+        "trig",
     ];
 
     /// The place of this packet's name in [`Self::NAMES`].
@@ -71,8 +99,22 @@ impl Packet {
 
 /// The kinds of `Cfe` packet by number.
 const EVENT_NAMES: [&str; 16] = [
-    "", "interrupt", "iret", "smi", "rsm", "sipi", "init", "vmentry", "vmexit", "vmexit-interrupt",
-    "shutdown", "", "user-interrupt", "uiret", "software-interrupt", "syscall",
+    "",
+    "interrupt",
+    "iret",
+    "smi",
+    "rsm",
+    "sipi",
+    "init",
+    "vmentry",
+    "vmexit",
+    "vmexit-interrupt",
+    "shutdown",
+    "",
+    "user-interrupt",
+    "uiret",
+    "software-interrupt",
+    "syscall",
 ];
 
 /// The name, then the fields. Unchanged bits of an address show as `?`, and a taken branch as `!`.
@@ -114,7 +156,9 @@ impl Display for Packet {
                 names.iter().try_for_each(|&(bit, name)| f.write_str(when(reasons & bit != 0, name)))
             }
             Self::Bbp { kind, .. } => write!(f, " type {kind}"),
-            Self::Bip { id: kind, payload, .. } | Self::Evd { kind, payload } => write!(f, " {kind} {payload:#x}"),
+            Self::Bip { id: kind, payload, .. } | Self::Evd { kind, payload } => {
+                write!(f, " {kind} {payload:#x}")
+            }
             Self::Cfe { kind, vector, .. } => match EVENT_NAMES.get(usize::from(kind)) {
                 Some(name) if !name.is_empty() => write!(f, " {name} vector {vector}"),
                 _ => write!(f, " type {kind} vector {vector}"),

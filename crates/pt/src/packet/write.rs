@@ -24,7 +24,9 @@ impl Packet {
             Self::ModeExec { long, default_32, interrupts } => {
                 put(&[0x99, flag(long, 0) | flag(default_32, 1) | flag(interrupts, 2)], 0, 0);
             }
-            Self::ModeTsx { inside, aborted } => put(&[0x99, 0x20 | flag(inside, 0) | flag(aborted, 1)], 0, 0),
+            Self::ModeTsx { inside, aborted } => {
+                put(&[0x99, 0x20 | flag(inside, 0) | flag(aborted, 1)], 0, 0)
+            }
             Self::Pip { cr3, guest } => put(&[2, 0x43], cr3 >> 5 << 1 | u64::from(guest), 6),
             Self::Vmcs(address) => put(&[2, 0xc8], address >> 12, 5),
             Self::Tsc(ticks) => put(&[0x19], ticks, 7),
@@ -39,7 +41,9 @@ impl Packet {
                 put(&[2, 0x12 | flag(wide, 5) | flag(has_ip, 7)], payload, word(wide));
             }
             Self::ExStop { has_ip } => put(&[2, 0x62 | flag(has_ip, 7)], 0, 0),
-            Self::Mwait { hints, extensions } => put(&[2, 0xc2], u64::from(hints) | u64::from(extensions) << 32, 8),
+            Self::Mwait { hints, extensions } => {
+                put(&[2, 0xc2], u64::from(hints) | u64::from(extensions) << 32, 8)
+            }
             Self::Pwre { state, sub_state, hardware } => {
                 put(&[2, 0x22, flag(hardware, 7), state << 4 | sub_state], 0, 0);
             }

@@ -1,0 +1,232 @@
+//! What each packet means for the flow.
+
+use super::{Flow, Walker};
+use crate::flow::{Cause, Class, Event, Note};
+use crate::packet::{Outcomes, Packet};
+
+impl Walker<'_, '_> {
+    #[inline(always)]
+    pub(super) fn take(&mut self, packet: Packet) {
+        match packet {
+            Packet::Tnt(outcomes) => self.take_outcomes(outcomes),
+            Packet::Tip(ip) => {
+                let target = ip.expand(&mut self.cursor.last_ip);
+                self.take_target(target);
+            }
+            Packet::Pad => {}
+            _ => self.take_other(packet),
+        }
+    }
+
+    #[inline(never)]
+    fn take_other(&mut self, packet: Packet) {
+        if self.take_state(packet) {
+            return;
+        }
+        self.cursor.clock.update(packet);
+        let address = packet.ip().and_then(|ip| ip.expand(&mut self.cursor.last_ip));
+        match (packet, address) {
+            (Packet::Psb, _) => (self.cursor.header, self.cursor.last_ip) = (Some(None), 0),
+            (Packet::PsbEnd, _) => self.end_header(),
+            (Packet::Fup(_), _) if self.cursor.header.is_some() => self.cursor.header = Some(address),
+            (Packet::Fup(_), Some(address)) => self.take_address(address),
+            (Packet::TipPge(_), Some(address)) => self.enable(address),
+            (Packet::Fup(_) | Packet::TipPge(_), None) => self.fail(Cause::NoAddress),
+            (Packet::TipPgd(_), _) => self.disable(address),
+            (Packet::ModeTsx { inside, .. }, _) if self.cursor.header.is_some() => {
+                self.cursor.speculative = inside;
+            }
+            (Packet::ModeTsx { inside: true, .. }, _) => self.note_at_next_address(Note::Transaction),
+            (Packet::ModeTsx { aborted: true, .. }, _) => self.note_at_next_address(Note::Aborted),
+            (Packet::ModeTsx { .. }, _) => self.note_at_next_address(Note::Committed),
+            (Packet::Ovf, _) => {
+                self.note(Note::Overflow);
+                self.cursor.returns.clear();
+                (self.cursor.flow, self.cursor.header, self.cursor.located) = (Flow::Overflowed, None, None);
+            }
+            (Packet::Stop, _) => {
+                self.note(Note::Stopped);
+                self.cursor.flow = Flow::Off;
+            }
+            _ if packet.has_ip() => self.note_at_next_address(Note::Packet(packet)),
+            (Packet::Ptw { .. }, _) if self.is_on() => {
+                self.follow_through(Class::Ptwrite).unwrap_or_else(|cause| self.fail(cause));
+                self.note(Note::Packet(packet));
+            }
+            _ => self.note(Note::Packet(packet)),
+        }
+    }
+
+    fn is_on(&self) -> bool {
+        matches!(self.cursor.flow, Flow::On | Flow::Announced)
+    }
+
+    #[inline]
+    pub(super) fn take_outcomes(&mut self, outcomes: Outcomes) {
+        match self.cursor.flow {
+            Flow::On | Flow::Announced => {
+                self.cursor.flow = Flow::On;
+                self.follow_outcomes(outcomes).unwrap_or_else(|cause| self.fail(cause));
+            }
+            Flow::Off | Flow::Interrupted => self.fail(Cause::OutOfPlace),
+            Flow::Lost | Flow::Overflowed => self.cursor.flow = Flow::Lost,
+        }
+    }
+
+    #[inline]
+    fn take_target(&mut self, target: Option<u64>) {
+        match (self.cursor.flow, target) {
+            (Flow::On | Flow::Announced, Some(target)) => match self.follow_target(target) {
+                Ok(()) => self.cursor.flow = Flow::On,
+                Err(cause) => self.fail_and_resync(cause, target),
+            },
+            (Flow::Interrupted, Some(target)) => self.take_interrupt(target),
+            (Flow::Off, Some(target)) => self.fail_and_resync(Cause::OutOfPlace, target),
+            (Flow::Lost | Flow::Overflowed, Some(target)) => self.resync(target),
+            (Flow::Lost | Flow::Overflowed, None) => {}
+            (_, None) => self.fail(Cause::NoAddress),
+        }
+    }
+
+    /// A FUP packet outside a header.
+    fn take_address(&mut self, address: u64) {
+        let (located, follows_overflow) = (self.cursor.located.take(), self.cursor.flow == Flow::Overflowed);
+        let aborts = located == Some(Some(Note::Aborted));
+        let was_misled = aborts && self.errata.bdm64 && self.is_on() && !self.can_reach(address);
+        match self.cursor.flow {
+            _ if was_misled => self.land(address),
+            Flow::Off if located.is_some() => {}
+            Flow::Off | Flow::Interrupted => self.fail_and_resync(Cause::OutOfPlace, address),
+            _ => self.arrive(address),
+        }
+        match located {
+            Some(Some(note @ Note::Packet(Packet::Ptw { .. }))) if self.is_on() => {
+                self.follow_through(Class::Ptwrite).unwrap_or_else(|cause| self.fail(cause));
+                self.note(note);
+            }
+            Some(Some(note)) => self.note(note),
+            Some(None) if self.is_on() => self.land(address),
+            _ => {}
+        }
+        if self.is_on() && (aborts || located.is_none() && !follows_overflow) {
+            self.cursor.flow = Flow::Interrupted;
+        }
+    }
+
+    fn end_header(&mut self) {
+        let Some(address) = self.cursor.header.take() else { return self.fail(Cause::OutOfPlace) };
+        if std::mem::take(&mut self.cursor.is_repeating) {
+            self.land(address.unwrap_or(0));
+            self.emit(Event::Task(self.cursor.task));
+            if address.is_some() {
+                self.emit(Event::Continued(self.here()));
+                self.cursor.flow = Flow::Announced;
+            }
+            return;
+        }
+        match (self.cursor.flow, address) {
+            (Flow::Off, Some(address)) => {
+                self.land(address);
+                self.cursor.flow = Flow::Announced;
+                self.emit(Event::Enabled(self.here()));
+            }
+            (_, Some(address)) => {
+                self.arrive(address);
+                self.land(address);
+            }
+            (flow, None) => {
+                if matches!(flow, Flow::On | Flow::Interrupted) {
+                    self.fail(Cause::OutOfPlace);
+                }
+                self.enter_next_mode();
+                self.cursor.flow = Flow::Off;
+            }
+        }
+    }
+
+    fn enable(&mut self, address: u64) {
+        let is_repeated = self.cursor.flow == Flow::Announced && self.here().address == address;
+        if matches!(self.cursor.flow, Flow::On | Flow::Interrupted) {
+            self.fail(Cause::OutOfPlace);
+        }
+        if self.cursor.flow == Flow::Lost {
+            self.settle_returns(address);
+        }
+        if let Some(Some(note)) = self.cursor.located.take() {
+            self.note(note);
+        }
+        self.land(address);
+        self.cursor.flow = Flow::On;
+        if !is_repeated {
+            self.emit(Event::Enabled(self.here()));
+        }
+    }
+
+    fn disable(&mut self, target: Option<u64>) {
+        let block = *self.graph.block(self.at);
+        let is_skd022 = self.errata.skd022 && block.exit == Class::EnterGuest && block.instructions == 1;
+        match self.cursor.flow {
+            Flow::Interrupted if !is_skd022 => {
+                self.emit(Event::Disabled { at: self.here(), interrupted: true })
+            }
+            Flow::On | Flow::Announced | Flow::Interrupted => match self.follow_out(target) {
+                Ok(at) => self.emit(Event::Disabled { at, interrupted: false }),
+                Err(cause) => self.fail(cause),
+            },
+            Flow::Off | Flow::Lost | Flow::Overflowed => {}
+        }
+        if self.cursor.flow == Flow::Lost {
+            self.cursor.returns.clear();
+        }
+        (self.cursor.flow, self.cursor.located) = (Flow::Off, None);
+    }
+
+    /// The instruction at `address` is the next.
+    fn arrive(&mut self, address: u64) {
+        if matches!(self.cursor.flow, Flow::Lost | Flow::Overflowed) {
+            self.resync(address);
+        } else if let Err(cause) = self.follow_to(address) {
+            self.fail_and_resync(cause, address);
+        }
+    }
+
+    #[cold]
+    fn fail_and_resync(&mut self, cause: Cause, address: u64) {
+        self.fail(cause);
+        self.resync(address);
+    }
+
+    #[cold]
+    fn resync(&mut self, address: u64) {
+        self.land(address);
+        self.cursor.flow = Flow::Announced;
+        if self.graph.block(self.at).instructions > 0 {
+            self.settle_returns(address);
+            self.emit(Event::Resynced(self.here()));
+        }
+    }
+
+    /// After unseen code, the return addresses hold only if it came back to where it was entered from.
+    fn settle_returns(&mut self, address: u64) {
+        if self.cursor.left_at.take() != Some(address) {
+            self.cursor.returns.unwind_to(address);
+        }
+    }
+
+    /// Reports `note` where the next FUP packet says. While tracing is off there may be none.
+    fn note_at_next_address(&mut self, note: Note) {
+        if self.cursor.flow == Flow::Off {
+            self.note(note);
+            self.cursor.located = Some(None);
+        } else if let Some(Some(earlier)) = self.cursor.located.replace(Some(note)) {
+            self.note(earlier);
+        }
+    }
+
+    fn note(&mut self, note: Note) {
+        self.emit(Event::Note(note));
+        if matches!(note, Note::Transaction | Note::Committed | Note::Aborted) {
+            self.cursor.speculative = note == Note::Transaction;
+        }
+    }
+}

@@ -1,0 +1,165 @@
+//! The bytes of one processor's or thread's trace, and their division into chunks that decode apart.
+
+use crate::packet::{PSB, Packet, Packets, find_sync, find_sync_before};
+use crate::{Config, flow::Task};
+use memchr::memmem;
+use std::borrow::Cow;
+use std::ops::Range;
+
+/// A chunk ends at the first suitable PSB packet after this many bytes.
+const CHUNK_BYTES: usize = 15 << 10;
+/// A PSB header is far shorter than this, padding included.
+const MAX_HEADER_BYTES: usize = 1 << 10;
+
+/// One stream of packets, which may lie in pieces in a file.
+#[derive(Clone, Debug, Default)]
+pub struct Trace<'a> {
+    /// The settings of the recording.
+    pub config: Config,
+    /// From which time-stamp tick each task ran, in order. The first also covers earlier times.
+    pub schedule: Vec<(u64, Task)>,
+    /// Each piece, with its offset in the stream.
+    pieces: Vec<(usize, &'a [u8])>,
+    /// The offsets before which data is missing.
+    gaps: Vec<usize>,
+}
+
+/// A stretch of a trace that starts with a PSB packet.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Chunk {
+    /// Its offsets.
+    pub bytes: Range<usize>,
+    /// The end of the header of the chunk that follows it without a gap; else its own end.
+    pub(crate) reach: usize,
+    /// Whether it follows a chunk without a gap.
+    pub(crate) continues: bool,
+    /// The time in its header, or that of the chunk before.
+    pub(crate) ticks: u64,
+}
+
+/// What the packets from a PSB to its PSBEND say.
+#[derive(Default)]
+struct Header {
+    length: usize,
+    ticks: u64,
+    has_mode: bool,
+    has_paging: bool,
+}
+
+impl<'a> Trace<'a> {
+    /// A trace that lies in one piece.
+    pub fn new(bytes: &'a [u8], config: Config) -> Self {
+        let mut trace = Self { config, ..Self::default() };
+        trace.append(bytes);
+        trace
+    }
+
+    /// Adds the bytes that follow.
+    pub fn append(&mut self, bytes: &'a [u8]) {
+        if !bytes.is_empty() {
+            self.pieces.push((self.len(), bytes));
+        }
+    }
+
+    /// Adds bytes that follow after missing ones.
+    pub fn append_after_gap(&mut self, bytes: &'a [u8]) {
+        if !self.is_empty() {
+            self.gaps.push(self.len());
+        }
+        self.append(bytes);
+    }
+
+    /// Adds a later snapshot of a ring, less what the previous one had already.
+    pub fn append_snapshot(&mut self, bytes: &'a [u8]) {
+        let repeated = self.pieces.last_mut().and_then(|(_, previous)| {
+            let unpadded = previous.iter().rposition(|&byte| byte != 0)? + 1;
+            let tail = previous.get(find_sync_before(previous, previous.len())?..unpadded)?;
+            let end = memmem::find(bytes, tail)? + tail.len();
+            *previous = &previous[..unpadded];
+            Some(end)
+        });
+        match repeated {
+            Some(end) => self.append(&bytes[end..]),
+            None => self.append_after_gap(bytes),
+        }
+    }
+
+    /// Its length in bytes.
+    pub fn len(&self) -> usize {
+        self.pieces.last().map_or(0, |(start, piece)| start + piece.len())
+    }
+
+    /// Whether it has no bytes.
+    pub fn is_empty(&self) -> bool {
+        self.pieces.is_empty()
+    }
+
+    /// The bytes at `range`, copied only if they lie in several pieces.
+    pub fn bytes(&self, range: Range<usize>) -> Cow<'a, [u8]> {
+        let pieces = self.pieces_from(range.start).take_while(|(start, _)| *start < range.end);
+        let mut parts = pieces.map(|(start, piece)| &piece[..piece.len().min(range.end - start)]);
+        let mut bytes = Cow::Borrowed(parts.next().unwrap_or_default());
+        parts.for_each(|part| bytes.to_mut().extend_from_slice(part));
+        bytes
+    }
+
+    /// Divides the trace, from the first PSB packet after its start or a gap.
+    pub fn chunks(&self) -> Vec<Chunk> {
+        self.divide(|_| true)
+    }
+
+    /// Divides the trace where a header says all that the flow decoder needs to go on.
+    pub(crate) fn flow_chunks(&self, needs_paging: bool) -> Vec<Chunk> {
+        self.divide(|header| header.has_mode && (header.has_paging || !needs_paging))
+    }
+
+    fn divide(&self, suits: impl Fn(&Header) -> bool) -> Vec<Chunk> {
+        let mut chunks = Vec::new();
+        let (mut from, mut ticks) = (0, 0);
+        for end in self.gaps.iter().copied().chain([self.len()]) {
+            let Some(mut start) = self.next_sync(std::mem::replace(&mut from, end)..end) else { continue };
+            let mut continues = false;
+            ticks = ticks.max(self.header(start..end).map_or(0, |header| header.ticks));
+            loop {
+                let first = self.next_sync(start + CHUNK_BYTES..end);
+                let seam = std::iter::successors(first, |at| self.next_sync(at + PSB.len()..end))
+                    .find_map(|at| Some((at, self.header(at..end).filter(&suits)?)));
+                let (next, header) = seam.unwrap_or((end, Header::default()));
+                chunks.push(Chunk { bytes: start..next, reach: next + header.length, continues, ticks });
+                if next == end {
+                    break;
+                }
+                (start, continues, ticks) = (next, true, ticks.max(header.ticks));
+            }
+        }
+        chunks
+    }
+
+    fn pieces_from(&self, offset: usize) -> impl Iterator<Item = (usize, &'a [u8])> {
+        let first = self.pieces.partition_point(|(start, piece)| start + piece.len() <= offset);
+        let pieces = self.pieces[first..].iter();
+        pieces.map(move |&(start, piece)| (start.max(offset), &piece[offset.saturating_sub(start)..]))
+    }
+
+    /// The first PSB packet in `range` that lies in one piece.
+    fn next_sync(&self, range: Range<usize>) -> Option<usize> {
+        let mut pieces = self.pieces_from(range.start).take_while(|(start, _)| *start < range.end);
+        pieces.find_map(|(start, piece)| Some(start + find_sync(piece, 0)?))
+    }
+
+    fn header(&self, range: Range<usize>) -> Option<Header> {
+        let bytes = self.bytes(range.start..range.end.min(range.start + MAX_HEADER_BYTES));
+        let mut header = Header::default();
+        for (offset, packet) in Packets::at(&bytes, PSB.len(), self.config.errata()) {
+            match packet.ok()? {
+                Packet::PsbEnd => return Some(Header { length: offset + 2, ..header }),
+                Packet::Tsc(ticks) => header.ticks = ticks,
+                Packet::ModeExec { .. } => header.has_mode = true,
+                Packet::Pip { .. } => header.has_paging = true,
+                Packet::Psb | Packet::Ovf => return None,
+                _ => {}
+            }
+        }
+        None
+    }
+}

@@ -18,6 +18,12 @@ pub enum Error {
     /// The file is something else.
     #[error("it is not a whycpu capture; save one with `-o NAME.whycpu`")]
     NotACapture,
+    /// The file has no bytes.
+    #[error("it is empty, so it was truncated or never written; copy it again from where it was saved")]
+    Empty,
+    /// There is no room for what it expands to.
+    #[error("it expands to {0} bytes, and that much memory is not to be had; raise the memory limit")]
+    OutOfMemory(u64),
     /// A later release wrote it.
     #[error("it has format version {0}, and this whycpu reads up to version {VERSION}; upgrade whycpu")]
     Newer(u32),
@@ -62,8 +68,14 @@ pub fn encode(profile: &Profile) -> Result<Vec<u8>, Error> {
 /// The file is no capture, or is truncated, corrupt, too large or too new.
 pub fn decode(file: &[u8]) -> Result<Profile, Error> {
     let Some(mut rest) = file.strip_prefix(&MAGIC) else {
-        let cut_in_magic = !file.is_empty() && MAGIC.starts_with(file);
-        return Err(if cut_in_magic { Error::Truncated(file.len()) } else { Error::NotACapture });
+        return Err(match file {
+            [] => Error::Empty,
+            _ if MAGIC.starts_with(file) => Error::Truncated(file.len()),
+            _ if file.starts_with(MAGIC.trim_ascii_end()) => {
+                corrupt("a transfer in text mode changed its line ends")
+            }
+            _ => Error::NotACapture,
+        });
     };
     let truncated = || Error::Truncated(file.len());
     let version = u32::from_le_bytes(take(&mut rest).ok_or_else(truncated)?);
@@ -80,10 +92,21 @@ pub fn decode(file: &[u8]) -> Result<Profile, Error> {
     if !rest.is_empty() {
         return Err(corrupt("other data follows its end"));
     }
-    let packed = zstd::bulk::decompress(payload, within_limit(expanded)? as usize).map_err(corrupt)?;
-    let profile: Profile = rmp_serde::from_slice(&packed).map_err(corrupt)?;
+    let profile: Profile = rmp_serde::from_slice(&expand(payload, expanded)?).map_err(corrupt)?;
     profile.validate().map_err(|table| corrupt(format_args!("its {table} are inconsistent")))?;
     Ok(profile)
+}
+
+fn expand(payload: &[u8], expanded: u64) -> Result<Vec<u8>, Error> {
+    let mut packed = Vec::new();
+    packed.try_reserve_exact(within_limit(expanded)? as usize).map_err(|_| Error::OutOfMemory(expanded))?;
+    let mut decompressor = zstd::bulk::Decompressor::new().map_err(corrupt)?;
+    let length = decompressor.decompress_to_buffer(payload, &mut packed).map_err(corrupt)?;
+    if length as u64 == expanded {
+        Ok(packed)
+    } else {
+        Err(corrupt("it expands to less than its header says"))
+    }
 }
 
 fn within_limit(expanded: u64) -> Result<u64, Error> {

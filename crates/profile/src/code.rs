@@ -40,6 +40,18 @@ impl Function {
     pub fn new(name: String, module: Id<Module>, address: Option<u64>) -> Self {
         Self { name, module, address, size: None, sites: Vec::new(), code: Vec::new() }
     }
+
+    /// Sorts the sites, and adds up those of one address and thread.
+    pub fn merge_sites(&mut self) {
+        self.sites.sort_by_key(|site| (site.address, site.thread));
+        self.sites.dedup_by(|site, kept| {
+            let is_same = (site.address, site.thread) == (kept.address, kept.thread);
+            if is_same {
+                kept.cost = kept.cost.saturating_add(site.cost);
+            }
+            is_same
+        });
+    }
 }
 
 /// The cost of one instruction, or of one line of an interpreted function.

@@ -43,6 +43,19 @@ impl Profile {
         best(&self.functions, &[&exact, &loose])
     }
 
+    /// The functions that hold inlined code of a function called `wanted`.
+    pub fn find_inliners(&self, wanted: &str) -> Vec<Id<Function>> {
+        let mut inside: Vec<bool> = Vec::with_capacity(self.locations.len());
+        for location in self.locations.iter() {
+            let inlined = location.inlined.as_ref();
+            inside.push(inlined.is_some_and(|of| inside[of.call.index()] || names_loosely(&of.name, wanted)));
+        }
+        let holds = |function: &Function| {
+            function.sites.iter().flat_map(|site| site.location).any(|id| inside[id.index()])
+        };
+        best(&self.functions, &[&holds])
+    }
+
     /// The modules with the name, path or pattern `wanted`. `libc` finds `libc.so.6`.
     pub fn find_modules(&self, wanted: &str) -> Vec<Id<Module>> {
         let wanted = wanted.trim();
@@ -55,12 +68,16 @@ impl Profile {
         best(&self.modules, &[&exact, &stem])
     }
 
-    /// The processes with the id, name or pattern `wanted`.
+    /// The processes with the id, name or pattern `wanted`. Either half of a merged `NAME@HOST` will do.
     pub fn find_processes(&self, wanted: &str) -> Vec<Id<Process>> {
         let wanted = wanted.trim();
         best(
             &self.processes,
-            &[&|process| wanted.parse() == Ok(process.pid), &|process| matches(wanted, &process.name)],
+            &[
+                &|process| wanted.parse() == Ok(process.pid),
+                &|process| matches(wanted, &process.name),
+                &|process| process.name.split('@').any(|part| matches(wanted, part)),
+            ],
         )
     }
 

@@ -32,6 +32,11 @@ impl Kind {
         }
     }
 
+    /// Whether results of the two commands can be added up and compared.
+    pub fn is_like(self, other: Self) -> bool {
+        self == other || (self.is_sampled() && other.is_sampled())
+    }
+
     /// Whether costs are samples, which leaves calls uncounted.
     pub fn is_sampled(self) -> bool {
         matches!(self, Self::Inspect | Self::Watch)

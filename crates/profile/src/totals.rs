@@ -73,6 +73,11 @@ impl Profile {
         self.costs_by(self.modules.len(), |context| self.functions[context.function].module.index())
     }
 
+    /// The cost of each function's own code, in table order.
+    pub fn own_costs(&self) -> Vec<u64> {
+        self.costs_by(self.functions.len(), |context| context.function.index())
+    }
+
     fn costs_by(&self, groups: usize, group: impl Fn(&Context) -> usize) -> Vec<u64> {
         let mut costs = vec![0; groups];
         for context in self.contexts.iter() {

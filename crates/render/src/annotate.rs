@@ -9,9 +9,10 @@ use whycpu_profile::{Function, Id, Location, Profile, Site, SourceFile};
 const DEEPEST_INLINING: usize = 256;
 
 /// The cost of a line or of an inlined function.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize)]
 pub(crate) struct Cost {
     /// Spent in its own instructions.
+    #[serde(rename = "self")]
     pub own: u64,
     /// The same, with what was inlined there.
     pub with_inlined: u64,
@@ -59,7 +60,10 @@ pub(crate) fn lines(profile: &Profile, sites: &[Site]) -> Vec<(Id<SourceFile>, B
 }
 
 /// The functions that were inlined at `sites`, dearest first.
-pub(crate) fn inlined<'a>(profile: &'a Profile, sites: &[Site]) -> Vec<(&'a str, Cost)> {
+pub(crate) fn inlined<'a>(
+    profile: &'a Profile,
+    sites: impl IntoIterator<Item = &'a Site>,
+) -> Vec<(&'a str, Cost)> {
     let costs = roll_up(profile, sites, |location| Some(location.inlined.as_ref()?.name.as_str()));
     let mut costs: Vec<_> = costs.into_iter().collect();
     costs.sort_unstable_by_key(|&(name, cost)| (Reverse(cost.with_inlined), name));
@@ -68,7 +72,7 @@ pub(crate) fn inlined<'a>(profile: &'a Profile, sites: &[Site]) -> Vec<(&'a str,
 
 fn roll_up<'a, Key: std::hash::Hash + Eq + Copy>(
     profile: &'a Profile,
-    sites: &[Site],
+    sites: impl IntoIterator<Item = &'a Site>,
     key: impl Fn(&'a Location) -> Option<Key>,
 ) -> FxHashMap<Key, Cost> {
     let mut costs: FxHashMap<Key, Cost> = FxHashMap::default();
@@ -113,21 +117,26 @@ pub(crate) fn instructions(profile: &Profile, function: &Function) -> Vec<Instru
     rows.into_values().collect()
 }
 
-/// Names the functions that jumps and calls lead to.
-pub(crate) struct EntryPoints<'a>(FxHashMap<(usize, u64), &'a str>);
+/// Names the functions that the jumps and calls of some instructions lead to.
+pub(crate) struct EntryPoints<'a>(FxHashMap<u64, Option<&'a str>>);
 
 impl<'a> EntryPoints<'a> {
-    pub fn of(profile: &'a Profile) -> Self {
-        let entry =
-            |function: &'a Function| Some(((function.module.index(), function.address?), &*function.name));
-        Self(profile.functions.iter().filter_map(entry).collect())
+    pub fn of(profile: &'a Profile, function: &Function, instructions: &[Instruction]) -> Self {
+        let mut names: FxHashMap<_, _> =
+            instructions.iter().filter_map(|row| Some((row.target?, None))).collect();
+        for other in profile.functions.iter().filter(|other| other.module == function.module) {
+            if let Some(name) = other.address.and_then(|address| names.get_mut(&address)) {
+                *name = Some(other.name.as_str());
+            }
+        }
+        Self(names)
     }
 
-    /// The text of an instruction of `function`, with the name of the function that it leads to.
-    pub fn describe(&self, function: &Function, instruction: &Instruction) -> String {
+    /// The text of an instruction, with the name of the function that it leads to.
+    pub fn describe(&self, instruction: &Instruction) -> String {
         let text = instruction.text.as_deref().unwrap_or("(code not kept)");
-        match instruction.target.and_then(|target| self.0.get(&(function.module.index(), target))) {
-            Some(callee) => format!("{text} <{callee}>"),
+        match instruction.target.and_then(|target| *self.0.get(&target)?) {
+            Some(callee) => format!("{text} <{}>", crate::term::shorten(callee, 80)),
             None => text.to_owned(),
         }
     }

@@ -1,10 +1,14 @@
 //! Every output format of whycpu. A view reads a [`Profile`] and writes bytes; it measures nothing.
 
 mod annotate;
+pub mod diff;
 mod export;
 mod format;
+mod html;
 pub mod json;
+mod origin;
 mod paths;
+mod spans;
 pub mod term;
 pub mod text;
 
@@ -67,7 +71,8 @@ pub fn write(format: Format, profile: &Profile, options: &Options, out: &mut dyn
     match format {
         Format::Capture => out.write_all(&capture::encode(profile)?)?,
         Format::Text => out.write_all(text::report(profile, options).as_bytes())?,
-        Format::Json => json::write(profile, out)?,
+        Format::Json => json::write(profile, options, out)?,
+        Format::Html => html::write(profile, options, out)?,
         Format::Folded => export::folded::write(profile, out)?,
         Format::Pprof => export::pprof::write(profile, out)?,
         Format::Perfetto => export::perfetto::write(profile, out)?,

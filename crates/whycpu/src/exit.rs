@@ -5,6 +5,8 @@ use std::io;
 
 /// The command did its work.
 pub const SUCCESS: u8 = 0;
+/// Something grew by more than `diff --fail-above` allows.
+pub const GATE_FAILED: u8 = 1;
 /// whycpu failed, and was not asked to launch a command.
 pub const ERROR: u8 = 2;
 /// whycpu failed, where the lower statuses belong to a launched command.

@@ -3,6 +3,8 @@
 mod commands;
 mod console;
 mod exit;
+mod filter;
+mod input;
 mod output;
 mod target;
 

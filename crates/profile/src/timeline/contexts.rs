@@ -1,6 +1,6 @@
 //! Derives the calling contexts from a timeline.
 
-use super::{Event, Track, calls::UnpausedClock};
+use super::{Event, Moment, Track, calls::UnpausedClock};
 use crate::{CallTree, Profile};
 
 impl Profile {
@@ -9,18 +9,27 @@ impl Profile {
     pub fn derive_contexts_from_timeline(&mut self) {
         let mut tree = CallTree::default();
         for track in self.timeline.iter().flat_map(|timeline| &timeline.tracks) {
-            add_track(&mut tree, track);
+            let mut clock = UnpausedClock::new(track);
+            add_track(&mut tree, track, |at| clock.at(at.time));
+        }
+        tree.store(self);
+    }
+
+    /// The same, but each costs the instructions between the events.
+    pub(crate) fn derive_instruction_contexts(&mut self) {
+        let mut tree = CallTree::default();
+        for track in self.timeline.iter().flat_map(|timeline| &timeline.tracks) {
+            add_track(&mut tree, track, |at| at.instructions);
         }
         tree.store(self);
     }
 }
 
-fn add_track(tree: &mut CallTree, track: &Track) {
-    let mut clock = UnpausedClock::new(track);
+fn add_track(tree: &mut CallTree, track: &Track, mut meter: impl FnMut(Moment) -> u64) {
     let mut stack = Vec::new();
     let mut charged_until = 0;
     for (at, event) in track.events() {
-        let now = clock.at(at.time);
+        let now = meter(at);
         let caller = stack.last().copied();
         if let Some(running) = caller
             && event != Event::Gap
@@ -36,6 +45,6 @@ fn add_track(tree: &mut CallTree, track: &Track) {
         }
     }
     if let Some(&running) = stack.last() {
-        tree.charge(running, clock.at(track.end) - charged_until);
+        tree.charge(running, meter(track.end.into()).saturating_sub(charged_until));
     }
 }

@@ -3,6 +3,7 @@
 mod calls;
 mod contexts;
 mod durations;
+mod edit;
 #[cfg(test)]
 mod tests;
 mod track;

@@ -2,10 +2,11 @@
 //! a sample for each context, so that the call tree and the flame graph show it exactly.
 
 use crate::Error;
+use crate::origin::Origin;
 use fxprof_processed_profile as fx;
 use std::io::{self, BufWriter, Write};
 use std::time::Duration;
-use whycpu_profile::{Module, Profile};
+use whycpu_profile::Profile;
 
 const HEAVIEST_SAMPLE: u64 = i32::MAX as u64;
 /// Ten million of the heaviest samples, which is more than the viewer can open.
@@ -85,19 +86,14 @@ fn add_stacks(
     threads: &[fx::ThreadHandle],
 ) -> Vec<fx::StackHandle> {
     use fx::CategoryColor::{Blue, Green, Orange, Yellow};
-    let [program, library, kernel, generated] =
+    // In the order of `Origin`.
+    let categories =
         [("Program", Yellow), ("Library", Blue), ("Kernel", Orange), ("Generated or interpreted", Green)]
             .map(|(name, colour)| file.add_category(name, colour));
-    let category = |(id, module): (_, &Module)| match module.name.as_str() {
-        "[kernel]" => kernel,
-        _ if profile.processes.iter().any(|process| process.executable == Some(id)) => program,
-        _ if module.path.is_some() => library,
-        _ => generated,
-    };
-    let categories: Vec<_> = profile.modules.rows().map(category).collect();
+    let origins = Origin::of_modules(profile);
     let frames = profile.functions.iter().map(|function| fx::FrameInfo {
         frame: fx::Frame::Label(file.intern_string(&function.name)),
-        category_pair: categories[function.module.index()].into(),
+        category_pair: categories[origins[function.module.index()] as usize].into(),
         flags: fx::FrameFlags::empty(),
     });
     let frames: Vec<_> = frames.collect();

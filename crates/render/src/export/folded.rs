@@ -3,31 +3,26 @@
 use crate::paths::Paths;
 use crate::term::neutralise;
 use std::io::{self, Write};
-use whycpu_profile::{Id, Profile};
+use whycpu_profile::Profile;
 
 pub(crate) fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
     // A semicolon, as in Rust's `[u8; 4]`, would split the frame in two.
     let names: Vec<String> =
         profile.functions.iter().map(|function| neutralise(&function.name).replace(';', ",")).collect();
     let mut paths = Paths::default();
-    let costs = paths.add(profile, |function| function.index() as u32);
-    let mut children = vec![Vec::new(); costs.len()];
-    let mut pending = Vec::new();
-    for (id, path) in paths.table.rows().rev() {
-        match path.parent {
-            Some(parent) => children[parent.index()].push(id.index()),
-            None => pending.push((id.index(), 0)),
-        }
-    }
-    let mut line = String::new();
-    while let Some((path, callers_end)) = pending.pop() {
-        line.truncate(callers_end);
-        line += &names[paths.table[Id::new(path)].frame as usize];
-        if costs[path] > 0 {
-            writeln!(out, "{line} {}", costs[path])?;
+    let path_of = paths.add(profile);
+    let costs = paths.costs(profile, &path_of);
+    let (mut line, mut callers_end) = (String::new(), vec![0]);
+    for id in paths.preorder(&costs).paths {
+        let path = paths.table[id];
+        callers_end.truncate(path.depth as usize + 1);
+        line.truncate(callers_end[path.depth as usize]);
+        line += &names[path.function.index()];
+        if costs[id.index()] > 0 {
+            writeln!(out, "{line} {}", costs[id.index()])?;
         }
         line.push(';');
-        pending.extend(children[path].iter().map(|&child| (child, line.len())));
+        callers_end.push(line.len());
     }
     Ok(())
 }

@@ -1,11 +1,10 @@
 //! A Perfetto trace: a slice for each call of a timeline, or a stack sample for each sample.
 
 use super::perfetto_schema::*;
-use crate::Error;
+use crate::{Error, spans};
 use prost::Message;
-use std::collections::BTreeSet;
 use std::io::{self, Write};
-use whycpu_profile::{Event, Profile, Sampling, SpanKind, Timeline, Track};
+use whycpu_profile::{Event, Profile, Sampling, Timeline, Track};
 
 /// The key of `Trace.packet`: field 1, with a length.
 const PACKET_KEY: u8 = 1 << 3 | 2;
@@ -120,25 +119,10 @@ impl Writer<'_> {
 
     /// Slices on one track must nest, so spans go on tracks of their own, as many as they overlap.
     fn spans(&mut self, track: &Track, parent: u64, first_label: usize) -> io::Result<()> {
-        for (kind, name) in [
-            (SpanKind::Region, "regions"),
-            (SpanKind::SystemCall, "system calls"),
-            (SpanKind::OffCpu, "off the CPU"),
-            (SpanKind::Pause, "paused by whycpu"),
-            (SpanKind::Error, "decoding errors"),
-        ] {
-            let mut busy_until: BTreeSet<(u64, u64)> = BTreeSet::new();
-            for span in track.spans.iter().filter(|span| span.kind == kind) {
-                let free = busy_until.first().is_some_and(|(end, _)| *end <= span.start);
-                let lane = match free.then(|| busy_until.pop_first()).flatten() {
-                    Some((_, lane)) => lane,
-                    None => self.track(TrackDescriptor {
-                        name: name.into(),
-                        parent,
-                        ..TrackDescriptor::default()
-                    })?,
-                };
-                busy_until.insert((span.end, lane));
+        for (name, spans) in spans::rows(track) {
+            let lane =
+                self.track(TrackDescriptor { name: name.into(), parent, ..TrackDescriptor::default() })?;
+            for span in spans {
                 self.slice(lane, span.start, Some(id_of(first_label + span.label.index())))?;
                 self.slice(lane, span.end, None)?;
             }

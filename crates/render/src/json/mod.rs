@@ -1,7 +1,9 @@
 //! The JSON summary. Each kind of measurement adds its fields to those that all share.
 
+mod code;
 mod exact;
 
+use crate::Options;
 use serde::Serialize;
 use std::io::{self, Write};
 use whycpu_profile::{Ending, Kind, Profile};
@@ -25,7 +27,27 @@ struct Summary<'a, Fields> {
     fields: Fields,
 }
 
-pub(crate) fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
+/// The fields of a kind, and the code of the functions that were asked for.
+#[derive(Serialize)]
+struct WithCode<'a, Fields> {
+    #[serde(flatten)]
+    fields: Fields,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    annotated: Vec<code::Annotated<'a>>,
+}
+
+struct Sink<'a> {
+    options: &'a Options,
+    out: &'a mut dyn Write,
+}
+
+pub(crate) fn write(profile: &Profile, options: &Options, out: &mut dyn Write) -> io::Result<()> {
+    fn summary(profile: &Profile, fields: impl Serialize, Sink { options, out }: Sink) -> io::Result<()> {
+        let annotated =
+            options.functions.iter().map(|&id| code::Annotated::of(profile, &profile.functions[id]));
+        self::summary(profile, WithCode { fields, annotated: annotated.collect() }, out)
+    }
+    let out = Sink { options, out };
     match profile.run.kind {
         Kind::Exact => summary(profile, exact::Summary::of(profile), out),
 

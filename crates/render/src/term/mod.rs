@@ -1,5 +1,6 @@
 //! The pieces that text for a terminal is made of.
 
+mod markup;
 mod names;
 mod numbers;
 mod page;
@@ -7,6 +8,8 @@ mod progress;
 mod style;
 mod table;
 
+pub use markup::Markup;
+pub(crate) use markup::escape_html;
 pub use names::{neutralise, shorten};
 pub use numbers::*;
 pub use page::Page;

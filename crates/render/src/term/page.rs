@@ -1,6 +1,7 @@
 //! A report being written, block after block.
 
-use super::{Style, Table, Tone, neutralise};
+use super::markup::{escape_html, escape_markdown};
+use super::{Markup, Style, Table, Tone, neutralise};
 use unicode_width::UnicodeWidthStr;
 
 /// Prose is hard to read in longer lines, however wide the window.
@@ -10,13 +11,20 @@ const WIDEST_PROSE: usize = 110;
 #[derive(Debug)]
 pub struct Page {
     style: Style,
+    markup: Markup,
     text: String,
+    in_section: bool,
 }
 
 impl Page {
     /// An empty page.
     pub fn new(style: Style) -> Self {
-        Self { style, text: String::new() }
+        Self { style, markup: Markup::Terminal, text: String::new(), in_section: false }
+    }
+
+    /// An empty page in another language than the terminal's.
+    pub fn marked_up(markup: Markup) -> Self {
+        Self { markup, ..Self::new(Style::PLAIN) }
     }
 
     /// The window that the page is for.
@@ -26,7 +34,10 @@ impl Page {
 
     /// The sentence that a report leads with.
     pub fn answer(&mut self, sentence: &str) {
-        self.paragraph(Tone::Strong, "", sentence);
+        match self.markup {
+            Markup::Html => self.element("h1", "", sentence),
+            _ => self.paragraph(Tone::Strong, "", sentence),
+        }
     }
 
     /// Something lost, estimated or not counted.
@@ -37,7 +48,16 @@ impl Page {
     /// Starts a section.
     pub fn heading(&mut self, title: &str) {
         self.gap();
-        self.paragraph(Tone::Strong, "", title);
+        match self.markup {
+            Markup::Terminal => self.paragraph(Tone::Strong, "", title),
+            Markup::Markdown => self.text += &format!("#### {}\n\n", escape_markdown(&neutralise(title))),
+            Markup::Html => {
+                self.close_section();
+                self.in_section = true;
+                self.text += "<section>";
+                self.element("h2", "", title);
+            }
+        }
     }
 
     /// One empty line, unless the page is empty or ends with one.
@@ -49,6 +69,21 @@ impl Page {
 
     /// Prose, wrapped to the window. `lead` starts its first line, and the others are indented as far.
     pub fn paragraph(&mut self, tone: Tone, lead: &str, prose: &str) {
+        match self.markup {
+            Markup::Terminal => self.wrap(tone, lead, prose),
+            Markup::Html => self.element("p", tone.class(), prose),
+            Markup::Markdown => {
+                let [before, after] = match tone {
+                    Tone::Strong | Tone::Bad => ["**", "**"],
+                    Tone::Warning => ["> ", ""],
+                    _ => ["", ""],
+                };
+                self.text.extend([before, &escape_markdown(&neutralise(prose)), after, "\n\n"]);
+            }
+        }
+    }
+
+    fn wrap(&mut self, tone: Tone, lead: &str, prose: &str) {
         let width = self.style.width.map_or(usize::MAX, |width| width.min(WIDEST_PROSE));
         let mut line = lead.to_owned();
         for (index, word) in neutralise(prose).split(' ').enumerate() {
@@ -65,12 +100,21 @@ impl Page {
 
     /// One line, cut at the window's edge.
     pub fn line(&mut self, tone: Tone, text: &str) {
-        self.push_line(tone, &super::names::cut(&neutralise(text), self.style.width.unwrap_or(usize::MAX)));
+        let width = self.style.width.unwrap_or(usize::MAX);
+        match self.markup {
+            Markup::Terminal => self.push_line(tone, &super::names::cut(&neutralise(text), width)),
+            Markup::Markdown => self.paragraph(tone, "", text),
+            Markup::Html => self.element("p", &format!("line {}", tone.class()), text),
+        }
     }
 
     /// A table, fitted to the window.
     pub fn table(&mut self, table: &Table) {
-        table.write(self.style, &mut self.text);
+        match self.markup {
+            Markup::Terminal => table.write(self.style, &mut self.text),
+            Markup::Markdown => table.write_markdown(&mut self.text),
+            Markup::Html => table.write_html(&mut self.text),
+        }
     }
 
     /// A table under a heading, or nothing if it has no rows.
@@ -82,8 +126,20 @@ impl Page {
     }
 
     /// The finished text.
-    pub fn finish(self) -> String {
+    pub fn finish(mut self) -> String {
+        self.close_section();
         self.text
+    }
+
+    fn close_section(&mut self) {
+        if self.in_section {
+            self.text += "</section>\n";
+        }
+    }
+
+    fn element(&mut self, tag: &str, class: &str, text: &str) {
+        let class = if class.is_empty() { String::new() } else { format!(" class=\"{class}\"") };
+        self.text += &format!("<{tag}{class}>{}</{tag}>\n", escape_html(&neutralise(text)));
     }
 
     fn push_line(&mut self, tone: Tone, line: &str) {

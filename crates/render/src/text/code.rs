@@ -1,6 +1,6 @@
 //! Source and disassembly with their costs.
 
-use super::cost;
+use super::{cost, tables};
 use crate::Options;
 use crate::annotate::{self, Cost, EntryPoints};
 use crate::term::{Cell, Column, Page, Table, Tone, share};
@@ -14,6 +14,26 @@ const CONTEXT: u32 = 2;
 /// A row with this share of the listing's cost stands out.
 const HOT_SHARE: f64 = 0.05;
 const SKIPPED: &str = "⋮";
+
+/// Writes what was inlined into `id`, its source and its disassembly.
+pub(crate) fn annotated(page: &mut Page, profile: &Profile, options: &Options, id: Id<Function>) {
+    let function = &profile.functions[id];
+    let own = function.sites.iter().map(|site| site.cost).sum();
+    let inlined = annotate::inlined(profile, &function.sites);
+    page.section("Inlined into it", &tables::inlined_table(profile, &inlined, own, options.rows));
+    page.heading("Source");
+    if !lines(page, profile, options, id, ..) {
+        page.paragraph(
+            Tone::Faint,
+            "  ",
+            "It has no line information. Build it with -g, or install its debug files.",
+        );
+    }
+    if function.address.is_some() {
+        page.heading("Disassembly");
+        disassembly(page, profile, id, ..);
+    }
+}
 
 /// Writes the source lines of `function` at `addresses`, file by file, and tells whether it has any. Where a
 /// file's text is not to be had, its line numbers stand alone.
@@ -97,7 +117,7 @@ pub fn disassembly(
     let mut rows = annotate::instructions(profile, function);
     rows.retain(|row| addresses.contains(&row.address));
     let total = rows.iter().map(|row| row.cost).sum();
-    let entry_points = EntryPoints::of(profile);
+    let entry_points = EntryPoints::of(profile, function, &rows);
     let columns =
         [profile.run.kind.unit().to_owned() + "s", "share".into(), "address".into()].map(Column::number);
     let mut table =
@@ -122,7 +142,7 @@ pub fn disassembly(
             share_unless_zero(row.cost, total),
             format!("{:#x}", row.address),
             position.unwrap_or_default(),
-            entry_points.describe(function, row),
+            entry_points.describe(row),
         ];
         table.row(cells.map(|text| Cell::new(tone(row.cost, total), text)));
     }

@@ -1,8 +1,8 @@
 //! The view of one function: its callers, its callees, and its code.
 
 use super::{amount, code, cost, largest, tables};
+use crate::Options;
 use crate::term::{Column, Page, Table, Tone, counted, share};
-use crate::{Options, annotate};
 use whycpu_profile::{CallGraph, Edge, Function, Id, Profile};
 
 /// Shows each function that `options` selects, dearest first.
@@ -18,7 +18,6 @@ pub(super) fn report(page: &mut Page, profile: &Profile, options: &Options) {
         let view = View { profile, options, graph: &graph, function };
         view.neighbours(page, "caller", |edge| (edge.callee == function).then_some(edge.caller));
         view.neighbours(page, "callee", |edge| (edge.caller == function).then_some(edge.callee));
-        view.inlined(page);
         view.code(page);
     }
     if options.functions.len() > functions.len() {
@@ -75,43 +74,16 @@ impl View<'_> {
         page.table(&table);
     }
 
-    fn inlined(&self, page: &mut Page) {
-        let inlined = annotate::inlined(self.profile, &self.profile.functions[self.function].sites);
-        if inlined.is_empty() {
-            return;
-        }
-        let (kind, whole) = (self.profile.run.kind, self.graph.of(self.function).own);
-        let numbers = ["self", "with inlined", "share"].map(Column::number);
-        let mut table = Table::new(numbers.into_iter().chain([Column::name("function")]));
-        for &(name, of) in inlined.iter().take(self.options.rows) {
-            table.row([
-                cost(kind, of.own),
-                cost(kind, of.with_inlined),
-                share(of.with_inlined, whole),
-                name.into(),
-            ]);
-        }
-        table.out_of(inlined.len(), "function");
-        page.heading("Inlined into it");
-        page.table(&table);
-    }
-
     fn code(&self, page: &mut Page) {
-        let function = &self.profile.functions[self.function];
-        if function.sites.is_empty() {
-            return;
-        }
-        page.heading("Source");
-        if !code::lines(page, self.profile, self.options, self.function, ..) {
+        if !self.profile.functions[self.function].sites.is_empty() {
+            code::annotated(page, self.profile, self.options, self.function);
+        } else if self.graph.of(self.function).own > 0 {
+            page.gap();
             page.paragraph(
                 Tone::Faint,
-                "  ",
-                "It has no line information. Build it with -g, or install its debug files.",
+                "",
+                "Its cost by line and address is not known for this result or these filters.",
             );
-        }
-        if function.address.is_some() {
-            page.heading("Disassembly");
-            code::disassembly(page, self.profile, self.function, ..);
         }
     }
 }

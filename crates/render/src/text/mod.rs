@@ -17,6 +17,13 @@ pub fn report(profile: &Profile, options: &Options) -> String {
         function::report(&mut page, profile, options);
         return page.finish();
     }
+    lead(&mut page, profile);
+    evidence(&mut page, profile, options);
+    page.finish()
+}
+
+/// The answer, what limits trust in it, and the findings.
+pub(crate) fn lead(page: &mut Page, profile: &Profile) {
     page.answer(&answer(profile));
     for caveat in &profile.caveats {
         page.caveat(caveat);
@@ -25,8 +32,12 @@ pub fn report(profile: &Profile, options: &Options) -> String {
         page.gap();
         page.paragraph(Tone::Plain, "* ", &finding.text);
     }
+}
+
+/// The tables behind the answer. The HTML page shows them too.
+pub(crate) fn evidence(page: &mut Page, profile: &Profile, options: &Options) {
     match profile.run.kind {
-        Kind::Exact | Kind::Decode => exact::evidence(&mut page, profile, options),
+        Kind::Exact | Kind::Decode => exact::evidence(page, profile, options),
 
         Kind::Inspect | Kind::Watch => {}
 
@@ -34,7 +45,6 @@ pub fn report(profile: &Profile, options: &Options) -> String {
 
         Kind::Stat => {}
     }
-    page.finish()
 }
 
 /// The sentence that the terminal report and the HTML page lead with.

@@ -1,8 +1,11 @@
 //! Tables of where the cost went, in any unit. One with nothing to tell is left out.
 
 use super::{cost, largest};
+use crate::annotate::{self, Cost};
 use crate::term::{Column, Page, Table, UNKNOWN, grouped, share};
-use whycpu_profile::{CallGraph, Kind, Profile};
+use rustc_hash::FxHashMap;
+use std::cmp::Reverse;
+use whycpu_profile::{CallGraph, Kind, Profile, Site};
 
 /// A count of calls, or nothing where calls are not counted.
 pub(super) fn calls(kind: Kind, calls: u64) -> String {
@@ -128,4 +131,52 @@ pub fn modules(page: &mut Page, profile: &Profile, rows: usize) {
     }
     table.out_of(used.len(), "module");
     page.section("Modules", &table);
+}
+
+/// The `rows` source lines that cost most themselves, and the dearest inlined functions.
+pub fn lines(page: &mut Page, profile: &Profile, rows: usize) {
+    let (kind, total) = (profile.run.kind, profile.total_cost());
+    let mut by_location = vec![(0, None); profile.locations.len()];
+    for function in profile.functions.iter() {
+        for (location, site) in function.sites.iter().filter_map(|site| Some((site.location?, site))) {
+            let (cost, owner) = &mut by_location[location.index()];
+            (*cost, *owner) = (*cost + site.cost, owner.or(Some(function)));
+        }
+    }
+    let mut by_line = FxHashMap::default();
+    let mut sites = Vec::new();
+    for ((id, location), (cost, owner)) in profile.locations.rows().zip(by_location) {
+        let Some(owner) = owner else { continue };
+        let name = location.inlined.as_ref().map_or(&owner.name, |inlined| &inlined.name);
+        by_line.entry((location.file, location.line)).or_insert((0, location, name)).0 += cost;
+        sites.push(Site { address: 0, cost, thread: None, location: Some(id) });
+    }
+    let mut table =
+        Table::new(cost_columns(kind).into_iter().chain([Column::text("line"), Column::name("function")]));
+    for &(sum, location, name) in
+        largest(by_line.values(), rows, |(sum, at, _)| (*sum, Reverse((at.file, at.line))))
+    {
+        table.row([
+            cost(kind, sum),
+            share(sum, total),
+            annotate::short_position(profile, location),
+            name.clone(),
+        ]);
+    }
+    page.section("Source lines", &table);
+    page.section(
+        "Inlined functions",
+        &inlined_table(profile, &annotate::inlined(profile, &sites), total, rows),
+    );
+}
+
+pub(super) fn inlined_table(profile: &Profile, inlined: &[(&str, Cost)], whole: u64, rows: usize) -> Table {
+    let numbers = ["self", "with inlined", "share"].map(Column::number);
+    let mut table = Table::new(numbers.into_iter().chain([Column::name("function")]));
+    for &(name, of) in inlined.iter().take(rows) {
+        let [own, with_inlined] = [of.own, of.with_inlined].map(|amount| cost(profile.run.kind, amount));
+        table.row([own, with_inlined, share(of.with_inlined, whole), name.into()]);
+    }
+    table.out_of(inlined.len(), "function");
+    table
 }

@@ -95,7 +95,7 @@ impl Catalog {
         let total_cost = sites.fold(0u64, |total, site| total.saturating_add(site.cost));
         let mut functions = std::mem::take(&mut profile.functions);
         for function in functions.iter_mut().filter(|function| !function.sites.is_empty()) {
-            merge_sites(function);
+            function.merge_sites();
             if let (Some(image), Some(_)) = (self.images.get(&function.module), function.address) {
                 self.locations.locate(profile, image, &mut function.sites);
                 function.code = code::around_sites(image, function, total_cost);
@@ -104,17 +104,6 @@ impl Catalog {
         profile.functions = functions;
         self.images.values().for_each(|image| image.save_lines());
     }
-}
-
-fn merge_sites(function: &mut Function) {
-    function.sites.sort_by_key(|site| (site.address, site.thread));
-    function.sites.dedup_by(|site, kept| {
-        let is_same = (site.address, site.thread) == (kept.address, kept.thread);
-        if is_same {
-            kept.cost = kept.cost.saturating_add(site.cost);
-        }
-        is_same
-    });
 }
 
 impl Image {

@@ -1,5 +1,6 @@
 //! The commands. Each has a file with its `Args`, whose `run` gives the exit status.
 
+mod diff;
 mod report;
 
 use std::ffi::OsString;
@@ -17,6 +18,8 @@ pub enum Command {
     // stat, events, serve
     /// Show a saved capture again, in any format
     Report(report::Args),
+    /// Compare two captures: what got cheaper or dearer?
+    Diff(diff::Args),
     // doctor
 
     // ssp
@@ -37,6 +40,7 @@ impl Command {
 
             // stat, events, serve
             Self::Report(args) => args.run(),
+            Self::Diff(args) => args.run(),
             // doctor
 
             // ssp

@@ -2,6 +2,7 @@
 //! [`Outputs::deliver`] writes the result.
 
 mod args;
+pub mod browser;
 mod destination;
 pub mod history;
 mod sources;

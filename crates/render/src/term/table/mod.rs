@@ -1,5 +1,7 @@
 //! Tables that fit the window.
 
+mod marked_up;
+
 use super::names::cut;
 use super::{Style, Tone, counted, neutralise, shorten};
 use std::borrow::Cow;

@@ -1,0 +1,203 @@
+//! Puts several profiles of one kind together. Their threads stay apart, and each starts at time zero.
+
+mod code;
+mod sampling;
+
+use crate::{Context, Exact, FoldedCall, Function, Id, Kind, Process, Profile, Run, Thread, Timeline};
+use code::CodeIndex;
+use rustc_hash::FxHashMap;
+use std::cmp::Reverse;
+use std::hash::Hash;
+
+/// Why profiles cannot be merged.
+#[derive(Debug, thiserror::Error, PartialEq, Eq)]
+pub enum MergeError {
+    /// Their costs have different units.
+    #[error("a result of `{0}` cannot be merged with one of `{1}`; name captures of one kind")]
+    Kinds(Kind, Kind),
+    /// One timeline counts nanoseconds and another instructions.
+    #[error("one recording has times and another has none; open them apart")]
+    Clocks,
+    /// A sum is past 64 bits.
+    #[error("their {0} add up to more than can be counted; merge fewer captures")]
+    Overflow(&'static str),
+}
+
+/// Collects profiles one at a time, so that only their sum stays in memory.
+#[derive(Debug, Default)]
+pub struct Merger {
+    sum: Profile,
+    code: CodeIndex,
+    /// Each profile's run, and its number of processes.
+    runs: Vec<(Run, usize)>,
+    rates_differ: bool,
+}
+
+/// Where the rows of one profile went.
+struct Moves {
+    threads: usize,
+    contexts: usize,
+    functions: Vec<Id<Function>>,
+}
+
+fn shifted<T>(id: Id<T>, by: usize) -> Id<T> {
+    Id::new(id.index() + by)
+}
+
+impl Merger {
+    /// Adds `part`.
+    ///
+    /// # Errors
+    /// It is of another kind than the first.
+    pub fn add(&mut self, part: Profile) -> Result<(), MergeError> {
+        if let Some((first, _)) = self.runs.first().filter(|(first, _)| !first.kind.is_like(part.run.kind)) {
+            return Err(MergeError::Kinds(first.kind, part.run.kind));
+        }
+        let sum = &mut self.sum;
+        let (processes, threads, contexts) = (sum.processes.len(), sum.threads.len(), sum.contexts.len());
+        let (modules, functions) = self.code.add(sum, &part, threads);
+        let moves = Moves { threads, contexts, functions };
+        for process in part.processes.iter() {
+            let executable = process.executable.map(|module| modules[module.index()]);
+            sum.processes.add(Process { executable, ..process.clone() });
+        }
+        for thread in part.threads.iter() {
+            sum.threads.add(Thread { process: shifted(thread.process, processes), ..thread.clone() });
+        }
+        for context in part.contexts.iter() {
+            sum.contexts.add(Context {
+                parent: context.parent.map(|parent| shifted(parent, contexts)),
+                thread: shifted(context.thread, threads),
+                function: moves.functions[context.function.index()],
+                ..*context
+            });
+        }
+        sum.folded_calls.extend(part.folded_calls.iter().map(|call| FoldedCall {
+            from: shifted(call.from, contexts),
+            to: shifted(call.to, contexts),
+            ..*call
+        }));
+        for mut finding in part.findings {
+            finding.text = format!("{} on {}: {}", part.run.target, part.run.host, finding.text);
+            sum.findings.push(finding);
+        }
+        sum.caveats.extend(part.caveats);
+        if let Some(exact) = part.exact {
+            add_exact(&mut sum.exact, exact, &moves);
+        }
+        if let Some(sampling) = part.sampling {
+            self.rates_differ |= sum.sampling.as_ref().is_some_and(|first| first.rate_hz != sampling.rate_hz);
+            sampling::add(&mut sum.sampling, sampling, &moves);
+        }
+        if let Some(timeline) = part.timeline {
+            add_timeline(&mut sum.timeline, &timeline, &moves)?;
+        }
+        self.runs.push((part.run, part.processes.len()));
+        Ok(())
+    }
+
+    /// The sum. Where hosts differ, a process is named `NAME@HOST`.
+    ///
+    /// # Errors
+    /// The sum is too large.
+    pub fn finish(self) -> Result<Profile, MergeError> {
+        let Self { mut sum, code, runs, rates_differ } = self;
+        let Some((first, _)) = runs.first() else { return Ok(sum) };
+        let all = || runs.iter().map(|(run, _)| run);
+        let hosts = distinct(all().map(|run| &run.host));
+        if hosts.len() > 1 {
+            let owners = runs.iter().flat_map(|(run, processes)| std::iter::repeat_n(run, *processes));
+            sum.processes
+                .iter_mut()
+                .zip(owners)
+                .for_each(|(process, run)| process.name += &format!("@{}", run.host));
+        }
+        let mut settings = distinct(all().flat_map(|run| run.settings.iter().cloned()));
+        settings.push(("captures merged".into(), runs.len().to_string()));
+        let failed = all().find(|run| !matches!(run.ending, crate::Ending::Exited(0)));
+        sum.run = Run {
+            target: listed(&distinct(all().map(|run| &run.target))),
+            host: listed(&hosts),
+            arguments: Vec::new(),
+            started_unix_ns: all().filter_map(|run| run.started_unix_ns).min(),
+            duration_ns: all().filter_map(|run| run.duration_ns).max(),
+            ending: failed.unwrap_or(first).ending,
+            settings,
+            ..first.clone()
+        };
+        sum.caveats = distinct(sum.caveats);
+        sum.caveats
+            .insert(0, format!("This is the sum of {} captures, laid over each other in time.", runs.len()));
+        if rates_differ {
+            sum.caveats.push("They were sampled at different rates, so the faster ones weigh more.".into());
+        } else if all().any(|run| run.settings != first.settings) {
+            sum.caveats.push("They were taken with different options or CPU features.".into());
+        }
+        code.finish(&mut sum);
+        if let Some(sampling) = &mut sum.sampling {
+            sampling.samples.sort_by_key(|sample| sample.time_us);
+        }
+        sum.validate().map_err(MergeError::Overflow)?;
+        Ok(sum)
+    }
+}
+
+fn distinct<T: Clone + Eq + Hash>(items: impl IntoIterator<Item = T>) -> Vec<T> {
+    let mut seen = rustc_hash::FxHashSet::default();
+    items.into_iter().filter(|item| seen.insert(item.clone())).collect()
+}
+
+fn listed(names: &[&String]) -> String {
+    match names {
+        [] => String::new(),
+        [one] => (*one).clone(),
+        [one, other] => format!("{one} and {other}"),
+        [one, others @ ..] => format!("{one} and {} others", others.len()),
+    }
+}
+
+/// Adds `more` to the counts with the same key, and sorts the largest first.
+fn add_counts<Key: Eq + Hash + Ord>(
+    counts: &mut Vec<(Key, u64)>,
+    more: impl IntoIterator<Item = (Key, u64)>,
+) {
+    let mut sums: FxHashMap<Key, u64> = FxHashMap::default();
+    for (key, count) in counts.drain(..).chain(more) {
+        let sum = sums.entry(key).or_default();
+        *sum = sum.saturating_add(count);
+    }
+    counts.extend(sums);
+    counts.sort_unstable_by(|a, b| (Reverse(a.1), &a.0).cmp(&(Reverse(b.1), &b.0)));
+}
+
+fn add_exact(sum: &mut Option<Exact>, part: Exact, moves: &Moves) {
+    let sum = sum.get_or_insert_with(|| Exact { engine: part.engine, complete: true, ..Exact::default() });
+    sum.complete &= part.complete;
+    for region in part.regions {
+        match sum.regions.iter_mut().find(|known| known.name == region.name) {
+            Some(known) => {
+                known.entries = known.entries.saturating_add(region.entries);
+                known.instructions = known.instructions.saturating_add(region.instructions);
+            }
+            None => sum.regions.push(region),
+        }
+    }
+    add_counts(&mut sum.system_calls, part.system_calls);
+    let reps = part.rep_iterations.into_iter().map(|(id, count)| (moves.functions[id.index()], count));
+    add_counts(&mut sum.rep_iterations, reps);
+}
+
+fn add_timeline(sum: &mut Option<Timeline>, part: &Timeline, moves: &Moves) -> Result<(), MergeError> {
+    let (clock, overhead_ps_per_call) = (part.clock, part.overhead_ps_per_call);
+    let sum = sum.get_or_insert_with(|| Timeline { clock, overhead_ps_per_call, ..Timeline::default() });
+    if sum.clock != clock {
+        return Err(MergeError::Clocks);
+    }
+    sum.lost_events = sum.lost_events.saturating_add(part.lost_events);
+    let labels: Vec<_> = part.labels.iter().map(|label| sum.label(label)).collect();
+    let tracks = part.tracks.iter();
+    sum.tracks.extend(
+        tracks.map(|track| track.renumbered(shifted(track.thread, moves.threads), &moves.functions, &labels)),
+    );
+    Ok(())
+}

@@ -1,0 +1,166 @@
+//! The regression gate. It would rather refuse than pass wrongly.
+
+use super::{Change, Comparison, paired};
+use crate::Error;
+use crate::text::exact::why_incomplete;
+use std::collections::BTreeSet;
+use std::fmt;
+use std::str::FromStr;
+use whycpu_profile::{Ending, Profile, SpanKind};
+
+const PARTS_PER_PERCENT: f64 = 1e9;
+/// With fewer, the noise is half of the total, and a pass would mean nothing.
+const FEWEST_SAMPLES: u64 = 100;
+
+/// The most growth that passes. It is a whole number inside, so that growth of exactly the limit passes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Limit(u64);
+
+impl Limit {
+    /// The limit in percent.
+    pub fn percent(self) -> f64 {
+        self.0 as f64 / PARTS_PER_PERCENT
+    }
+
+    pub(super) fn is_passed_by(self, change: Change) -> bool {
+        let growth = u128::from(change.new.saturating_sub(change.old));
+        growth * (100.0 * PARTS_PER_PERCENT) as u128 > u128::from(change.old) * u128::from(self.0)
+    }
+}
+
+impl FromStr for Limit {
+    type Err = &'static str;
+
+    fn from_str(typed: &str) -> Result<Self, Self::Err> {
+        let percent = typed.trim().trim_end_matches('%').trim_end().parse::<f64>().ok();
+        let percent = percent.filter(|percent| (0.0..=1e9).contains(percent));
+        let percent = percent.ok_or("give a percentage of 0 or more, such as 1 or 0.5")?;
+        Ok(Self((percent * PARTS_PER_PERCENT).round() as u64))
+    }
+}
+
+impl fmt::Display for Limit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}%", self.percent())
+    }
+}
+
+/// What a limit made of a comparison.
+#[derive(Clone, Debug)]
+pub struct Gate {
+    /// The limit.
+    pub limit: Limit,
+    /// What grew by more, and beyond the noise.
+    pub failures: Vec<(String, Change)>,
+    /// What has more noise than the limit, so that growth past the limit could go unseen.
+    pub blurred: Vec<(String, Change)>,
+}
+
+impl Comparison<'_> {
+    /// Holds the total, each region and each chosen function against `limit`.
+    ///
+    /// # Errors
+    /// The profiles cannot bear a verdict.
+    pub fn judge(&mut self, limit: Limit) -> Result<(), Error> {
+        let obstacles = self.obstacles();
+        if !obstacles.is_empty() {
+            return Err(Error::Unsuited(format!(
+                "the gate refuses these captures:\n  {}",
+                obstacles.join("\n  ")
+            )));
+        }
+        let regions = self.regions.iter().filter(|region| region.present[0]);
+        let regions = regions.map(|region| (format!("region {}", region.name), region.change));
+        let functions =
+            self.chosen.iter().map(|function| (format!("function {}", function.name), function.change));
+        let watched = [("the total".to_owned(), self.total)].into_iter().chain(regions).chain(functions);
+        let (failures, mut blurred): (Vec<_>, Vec<_>) =
+            watched.partition(|&(_, change)| change.is_real() && limit.is_passed_by(change));
+        blurred.retain(|&(_, change)| {
+            limit.is_passed_by(Change { new: change.old.saturating_add(change.noise), ..change })
+        });
+        self.gate = Some(Gate { limit, failures, blurred });
+        Ok(())
+    }
+
+    /// Why a difference between the profiles may be no difference between the programs, one sentence each.
+    pub(super) fn obstacles(&self) -> Vec<String> {
+        let mut obstacles = Vec::new();
+        for (label, side) in ["OLD", "NEW"].iter().zip(self.sides) {
+            obstacles.extend(
+                flaw(side)
+                    .map(|flaw| format!("{label} is incomplete: {flaw}. Measure a whole, successful run.")),
+            );
+        }
+        let [old, new] = self.sides.map(conditions);
+        for (name, _) in paired([&old, &new].map(|side| side.iter().map(|(name, _)| (*name, 0)))) {
+            let [old, new] =
+                [&old, &new].map(|side| side.iter().find(|(key, _)| *key == name).map(|(_, value)| &**value));
+            if old != new {
+                let difference = contrast(old.unwrap_or("not set"), new.unwrap_or("not set"));
+                obstacles.push(format!("They differ in {name}: {difference}. Measure both in the same way."));
+            }
+        }
+        for region in self.regions.iter().filter(|region| !region.present[1]) {
+            obstacles.push(format!(
+                "NEW never entered the region {}. If that is meant, save a new OLD.",
+                region.name
+            ));
+        }
+        for function in self.chosen.iter().filter(|function| function.present.contains(&false)) {
+            let label = if function.present[0] { "NEW" } else { "OLD" };
+            obstacles.push(format!(
+                "{} did not run in {label}; it may be renamed or inlined there.",
+                function.name
+            ));
+        }
+        obstacles
+    }
+}
+
+fn conditions(profile: &Profile) -> Vec<(&str, String)> {
+    let run = &profile.run;
+    let settings = run.settings.iter().map(|(name, value)| (name.as_str(), value.clone()));
+    let engine = profile.exact.as_ref().map(|exact| ("engine", format!("{:?}", exact.engine).to_lowercase()));
+    let ran_to_end =
+        if matches!(run.ending, Ending::Exited(_)) { "the whole run" } else { "a part of the run" };
+    let extent = profile.exact.is_none().then(|| ("what they cover", ran_to_end.into()));
+    settings.chain(engine).chain(extent).chain([("architecture", run.architecture.clone())]).collect()
+}
+
+/// Both values, or for long lists such as CPU features, only the words that differ.
+fn contrast(old: &str, new: &str) -> String {
+    let [old_words, new_words] = [old, new].map(|value| value.split([' ', ',']).collect::<BTreeSet<_>>());
+    if old_words.intersection(&new_words).count() < 6 || old_words == new_words {
+        return format!("{old} in OLD, {new} in NEW");
+    }
+    let only = [("OLD", &old_words - &new_words), ("NEW", &new_words - &old_words)];
+    let only = only.iter().filter(|(_, words)| !words.is_empty());
+    only.map(|(label, words)| format!("only {label} has {}", Vec::from_iter(words.iter().copied()).join(" ")))
+        .collect::<Vec<_>>()
+        .join(", and ")
+}
+
+fn flaw(profile: &Profile) -> Option<String> {
+    let total = profile.total_cost();
+    let lost_samples = profile.sampling.as_ref().and_then(|sampling| sampling.lost_samples).unwrap_or(0);
+    let has_gaps = profile.timeline.iter().any(|timeline| {
+        let mut spans = timeline.tracks.iter().flat_map(|track| &track.spans);
+        timeline.lost_events > 0 || spans.any(|span| span.kind == SpanKind::Error)
+    });
+    why_incomplete(profile).or_else(|| {
+        Some(match profile.run.ending {
+            Ending::Exited(status) if status != 0 => format!("it exited with status {status}"),
+            Ending::Signalled(signal) => format!("signal {signal} ended it"),
+            Ending::Gone => "the process went away".into(),
+            Ending::Interrupted => "the measurement was interrupted".into(),
+            _ if total == 0 => "nothing was counted".into(),
+            _ if profile.run.kind.is_sampled() && total < FEWEST_SAMPLES => {
+                format!("it has {total} samples, and a verdict needs {FEWEST_SAMPLES}")
+            }
+            _ if lost_samples > total / 100 => format!("{lost_samples} samples were lost"),
+            _ if has_gaps => "parts of its recording were lost".into(),
+            _ => return None,
+        })
+    })
+}

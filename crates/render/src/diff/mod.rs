@@ -1,0 +1,197 @@
+//! What got cheaper or dearer between two profiles of one kind.
+
+mod gate;
+mod json;
+mod matching;
+mod noise;
+mod text;
+
+pub use gate::{Gate, Limit};
+pub use noise::Change;
+
+use crate::term::{Markup, Page};
+use crate::{Error, Format, Options};
+use matching::Aligned;
+use noise::Scale;
+use std::collections::BTreeMap;
+use std::io::Write;
+use whycpu_profile::{Function, Id, Profile};
+
+/// Two profiles side by side.
+#[derive(Debug)]
+pub struct Comparison<'a> {
+    pub(crate) sides: [&'a Profile; 2],
+    pub(crate) aligned: Aligned,
+    pub(crate) scale: Scale,
+    /// The whole cost.
+    pub total: Change,
+    /// The functions whose cost changed, the largest change of their own first.
+    functions: Vec<FunctionChange>,
+    regions: Vec<Named>,
+    /// The functions that were asked for by name, with their callees.
+    chosen: Vec<Named>,
+    system_calls: Vec<(&'a str, [u64; 2])>,
+    /// By function.
+    rep_iterations: Vec<(Id<Function>, [u64; 2])>,
+    /// The verdict, if there is a limit.
+    pub gate: Option<Gate>,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct FunctionChange {
+    /// Its row in the aligned profiles.
+    function: Id<Function>,
+    own: Change,
+    inclusive: Change,
+    calls: [u64; 2],
+}
+
+/// A region or a function, which may be missing on one side.
+#[derive(Clone, Debug)]
+struct Named {
+    name: String,
+    change: Change,
+    present: [bool; 2],
+}
+
+impl<'a> Comparison<'a> {
+    /// Compares `new` with `old`. `chosen` names functions to follow with their callees.
+    ///
+    /// # Errors
+    /// The profiles are of different kinds, or a chosen function is in neither.
+    pub fn new(old: &'a Profile, new: &'a Profile, chosen: &[String]) -> Result<Self, Error> {
+        let (sides, kinds) = ([old, new], [old.run.kind, new.run.kind]);
+        if !old.run.kind.is_like(new.run.kind) {
+            let [old, new] = kinds;
+            return Err(Error::Unsuited(format!(
+                "OLD comes from `{old}` and NEW from `{new}`; diff compares two captures of one kind"
+            )));
+        }
+        let (aligned, scale) = (Aligned::of(sides), Scale::of(sides));
+        let regions = sides.map(|side| side.exact.iter().flat_map(|exact| &exact.regions));
+        let regions =
+            paired(regions.map(|regions| regions.map(|region| (&region.name, region.instructions))));
+        let exact = sides.map(|side| side.exact.as_ref());
+        let system_calls = exact.map(|exact| exact.into_iter().flat_map(|exact| &exact.system_calls));
+        let reps = [0, 1].map(|side| {
+            let reps = exact[side].into_iter().flat_map(|exact| &exact.rep_iterations);
+            reps.map(|&(function, count)| (aligned.rows[side][function.index()], count)).collect::<Vec<_>>()
+        });
+        Ok(Self {
+            total: scale.change(sides.map(Profile::total_cost)),
+            functions: changed_functions(&aligned, &scale),
+            regions: regions.map(|(name, counts)| Named::new(name, counts, &scale)).collect(),
+            chosen: chosen
+                .iter()
+                .map(|name| follow(name, sides, &aligned, &scale))
+                .collect::<Result<_, _>>()?,
+            system_calls: by_growth(
+                system_calls.map(|calls| calls.map(|(name, count)| (name.as_str(), *count))),
+            ),
+            rep_iterations: by_growth(reps),
+            gate: None,
+            sides,
+            aligned,
+            scale,
+        })
+    }
+
+    /// Refuses a format that cannot show a comparison.
+    ///
+    /// # Errors
+    /// Lists those that can.
+    pub fn check(format: Format) -> Result<(), Error> {
+        let suits = |format| matches!(format, Format::Text | Format::Markdown | Format::Json | Format::Html);
+        let refusal =
+            || format!("the {format} format cannot show a comparison; use one of {}", Format::list(suits));
+        if suits(format) { Ok(()) } else { Err(Error::Unsuited(refusal())) }
+    }
+
+    /// Writes the comparison to `out`.
+    ///
+    /// # Errors
+    /// The format does not suit, or `out` fails.
+    pub fn write(&self, format: Format, options: &Options, out: &mut dyn Write) -> Result<(), Error> {
+        Self::check(format)?;
+        let mut page = match format {
+            Format::Json => return Ok(crate::json::pretty(&json::Summary::of(self), out)?),
+            Format::Html => return Ok(crate::html::write_comparison(self, options, out)?),
+            Format::Markdown => Page::marked_up(Markup::Markdown),
+            _ => Page::new(options.style),
+        };
+        self.lead(&mut page);
+        self.evidence(&mut page, options.rows);
+        Ok(out.write_all(page.finish().as_bytes())?)
+    }
+}
+
+impl Named {
+    fn new(name: &str, costs: [Option<u64>; 2], scale: &Scale) -> Self {
+        let change = scale.change(costs.map(Option::unwrap_or_default));
+        Self { name: name.into(), change, present: costs.map(|cost| cost.is_some()) }
+    }
+}
+
+/// Each key with its sum on either side.
+fn paired<Key: Ord>(
+    sides: [impl IntoIterator<Item = (Key, u64)>; 2],
+) -> impl Iterator<Item = (Key, [Option<u64>; 2])> {
+    let mut pairs: BTreeMap<Key, [Option<u64>; 2]> = BTreeMap::new();
+    for (side, counts) in sides.into_iter().enumerate() {
+        for (key, count) in counts {
+            let sum = pairs.entry(key).or_default()[side].get_or_insert(0);
+            *sum = sum.saturating_add(count);
+        }
+    }
+    pairs.into_iter()
+}
+
+fn by_growth<Key: Ord>(sides: [impl IntoIterator<Item = (Key, u64)>; 2]) -> Vec<(Key, [u64; 2])> {
+    let mut pairs: Vec<_> =
+        paired(sides).map(|(key, counts)| (key, counts.map(Option::unwrap_or_default))).collect();
+    pairs.sort_by_key(|&(_, [old, new])| i128::from(old) - i128::from(new));
+    pairs
+}
+
+fn changed_functions(aligned: &Aligned, scale: &Scale) -> Vec<FunctionChange> {
+    let [old, new] = aligned.sides.each_ref().map(Profile::function_totals);
+    let changes = old.iter().zip(&new).enumerate().filter(|(_, (old, new))| old != new);
+    let changes = changes.map(|(index, (old, new))| FunctionChange {
+        function: Id::new(index),
+        own: scale.change([old.own, new.own]),
+        inclusive: scale.change([old.inclusive, new.inclusive]),
+        calls: [old.calls, new.calls],
+    });
+    let mut changes: Vec<_> = changes.collect();
+    changes.sort_by_key(|change| {
+        std::cmp::Reverse([change.own, change.inclusive].map(|of| of.delta().unsigned_abs()))
+    });
+    changes
+}
+
+/// The cost in and below the functions called `name`, the compiler's clones of them included.
+fn follow(name: &str, sides: [&Profile; 2], aligned: &Aligned, scale: &Scale) -> Result<Named, Error> {
+    let mut is_chosen = vec![false; aligned.sides[0].functions.len()];
+    let typed = sides.iter().zip(&aligned.rows);
+    let typed =
+        typed.flat_map(|(side, rows)| side.find_functions(name).into_iter().map(|id| rows[id.index()]));
+    typed.chain(aligned.sides[0].find_functions(name)).for_each(|id| is_chosen[id.index()] = true);
+    let costs = aligned.sides.each_ref().map(|side| {
+        let (mut inside, mut cost) = (Vec::with_capacity(side.contexts.len()), None);
+        for context in side.contexts.iter() {
+            let is_inside =
+                is_chosen[context.function.index()] || context.parent.is_some_and(|id| inside[id.index()]);
+            inside.push(is_inside);
+            if is_inside {
+                *cost.get_or_insert(0) += context.cost;
+            }
+        }
+        cost
+    });
+    if costs == [None, None] {
+        return Err(Error::Unsuited(format!(
+            "no function called {name} ran in either capture; check its spelling, and that it is not inlined"
+        )));
+    }
+    Ok(Named::new(name, costs, scale))
+}

@@ -1,0 +1,124 @@
+//! Puts two costs on one scale, and tells a change from noise.
+
+use crate::term::{duration, grouped};
+use whycpu_profile::{Ending, Kind, Profile};
+
+/// Chance alone moves one count of samples in 2,000 this far, so few of a profile's functions stand out by it.
+const DEVIATIONS: f64 = 3.5;
+/// The time that the same work takes differs about this much from run to run, however long it is sampled.
+const DRIFT: f64 = 0.1;
+
+/// One cost before and after.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Change {
+    /// In OLD.
+    pub old: u64,
+    /// In NEW.
+    pub new: u64,
+    /// The largest difference that chance explains; 0 for exact counts.
+    pub noise: u64,
+}
+
+impl Change {
+    pub(super) fn exact([old, new]: [u64; 2]) -> Self {
+        Self { old, new, noise: 0 }
+    }
+
+    /// NEW less OLD.
+    pub fn delta(self) -> i128 {
+        i128::from(self.new) - i128::from(self.old)
+    }
+
+    /// Whether the difference is beyond the noise.
+    pub fn is_real(self) -> bool {
+        self.old.abs_diff(self.new) > self.noise
+    }
+
+    /// The difference in percent of OLD, unless that is 0.
+    pub fn percent(self) -> Option<f64> {
+        (self.old > 0).then(|| self.delta() as f64 / self.old as f64 * 100.0)
+    }
+}
+
+/// The unit that both profiles are compared in.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Unit {
+    Instructions,
+    Nanoseconds,
+    /// For programs sampled from start to end.
+    CpuNanoseconds,
+    /// For processes sampled for a while, which need not be the same while.
+    CpuNanosecondsPerSecond,
+    /// Where the rate is not known.
+    Samples,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Scale {
+    pub unit: Unit,
+    /// What one unit of each profile's own costs is worth.
+    pub weights: [f64; 2],
+}
+
+impl Scale {
+    pub(super) fn of(sides: [&Profile; 2]) -> Self {
+        let plain = |unit| Self { unit, weights: [1.0; 2] };
+        match sides[0].run.kind {
+            Kind::Exact | Kind::Decode | Kind::Stat => return plain(Unit::Instructions),
+            Kind::Trace => return plain(Unit::Nanoseconds),
+            Kind::Inspect | Kind::Watch => {}
+        }
+        let rates = sides.map(|side| side.sampling.as_ref().map_or(0, |sampling| sampling.rate_hz));
+        if rates.contains(&0) {
+            return plain(Unit::Samples);
+        }
+        let periods = rates.map(|rate| 1e9 / f64::from(rate));
+        let ran_to_end = sides.iter().all(|side| matches!(side.run.ending, Ending::Exited(_)));
+        let seconds = sides.map(|side| side.run.duration_ns.unwrap_or(0) as f64 / 1e9);
+        if ran_to_end || seconds.contains(&0.0) {
+            return Self { unit: Unit::CpuNanoseconds, weights: periods };
+        }
+        Self {
+            unit: Unit::CpuNanosecondsPerSecond,
+            weights: [0, 1].map(|side| periods[side] / seconds[side]),
+        }
+    }
+
+    pub fn change(&self, costs: [u64; 2]) -> Change {
+        if self.unit == Unit::Instructions {
+            return Change::exact(costs);
+        }
+        let [old, new] = [0, 1].map(|side| costs[side] as f64 * self.weights[side]);
+        // If nothing changed, both counts are Poisson draws around the same cost.
+        let expected = (costs[0] as f64 + costs[1] as f64)
+            / self.weights.iter().map(|weight| weight.recip()).sum::<f64>();
+        let chance = match self.unit {
+            Unit::Nanoseconds => 0.0,
+            _ => DEVIATIONS * (expected * self.weights.iter().sum::<f64>()).sqrt(),
+        };
+        let [old, new, noise] = [old, new, chance.hypot(DRIFT * expected)].map(|value| value.round() as u64);
+        Change { old, new, noise }
+    }
+}
+
+impl Unit {
+    /// A cost for a table.
+    pub(super) fn show(self, cost: u64) -> String {
+        match self {
+            Self::Instructions | Self::Samples => grouped(cost),
+            Self::Nanoseconds | Self::CpuNanoseconds => duration(cost),
+            Self::CpuNanosecondsPerSecond => format!("{}/s", duration(cost)),
+        }
+    }
+
+    /// What is compared, as the subject of a sentence.
+    pub(super) fn subject(self) -> &'static str {
+        match self {
+            Self::Instructions => "Instructions",
+            Self::Samples => "Samples",
+            Self::Nanoseconds => "Time",
+            Self::CpuNanoseconds | Self::CpuNanosecondsPerSecond => "CPU time",
+        }
+    }
+}

@@ -1,0 +1,153 @@
+//! Each thread's use of the CPU over time, with throttling and gauges below.
+
+use super::chart::{self, MOST_POINTS};
+use super::safe;
+use crate::term::{counted, percent};
+use crate::text::largest;
+use whycpu_profile::{Profile, Sampling};
+
+const MOST_LANES: usize = 100;
+/// Where there are no steps, a point stands for at least this many samples of a busy thread.
+const SAMPLES_A_POINT: u64 = 20;
+
+/// A thread's time in each point, in nanoseconds: all of it, and the part in user mode.
+type Lane = [Vec<f64>; 2];
+
+/// The points of a lane, each as long as some whole steps.
+#[derive(Clone, Copy)]
+struct Grid {
+    points: usize,
+    point_ns: u64,
+    steps_a_point: u64,
+}
+
+pub(super) fn draw(profile: &Profile) -> String {
+    let Some(sampling) = &profile.sampling else { return String::new() };
+    let last_sample = sampling.samples.last().map_or(0, |last| last.time_us.saturating_mul(1000));
+    let length_ns = profile.run.duration_ns.unwrap_or(0).max(last_sample);
+    let Some(grid) = Grid::of(sampling, length_ns) else { return String::new() };
+    let lanes = usage(profile, sampling, grid);
+    let weight = |lane: &Lane| lane[0].iter().sum::<f64>();
+    let busy: Vec<_> = profile.threads.rows().zip(&lanes).filter(|(_, lane)| weight(lane) > 0.0).collect();
+    if busy.is_empty() {
+        return String::new();
+    }
+    let row = |label: &str, lane: &Lane, cpus: f64| {
+        let chart = chart::areas(&[("kernel", &lane[0]), ("user", &lane[1])], cpus * grid.point_ns as f64);
+        format!("<div class=lane>{label}<b>{}</b>{chart}</div>\n", percent(weight(lane) / length_ns as f64))
+    };
+    let mut rows = String::new();
+    if busy.len() > 1 {
+        let sum = |layer: usize| {
+            (0..grid.points).map(|at| busy.iter().map(|(_, lane)| lane[layer][at]).sum()).collect()
+        };
+        let all: Lane = [sum(0), sum(1)];
+        let peak = all[0].iter().fold(0.0, |peak: f64, time| peak.max(*time)) / grid.point_ns as f64;
+        let cpus = (peak - 0.1).ceil().max(1.0);
+        rows +=
+            &row(&format!("<span>All threads <i>to {}</i></span>", counted(cpus as u64, "CPU")), &all, cpus);
+    }
+    rows += &other_rows(sampling, grid);
+    for ((id, thread), lane) in largest(&busy, MOST_LANES, |(_, lane)| weight(lane) as u64) {
+        let (index, name, tid) = (id.index(), safe(&thread.name), thread.tid);
+        rows +=
+            &row(&format!("<button type=button data-thread={index}>{name} <i>{tid}</i></button>"), lane, 1.0);
+    }
+    let (idle, hidden) = (profile.threads.len() - busy.len(), busy.len().saturating_sub(MOST_LANES));
+    let notes =
+        [(hidden, "less busy thread"), (idle, "idle thread")].into_iter().filter(|(count, _)| *count > 0);
+    let notes: String = notes
+        .map(|(count, noun)| format!("<span>{} not shown</span>", counted(count as u64, noun)))
+        .collect();
+    let shown_ns = grid.point_ns.saturating_mul(grid.points as u64);
+    let trigger = sampling
+        .triggered_ns
+        .map(|at| format!("<i class=trigger style=left:{:.2}%></i>", at as f64 / shown_ns as f64 * 100.0));
+    let keys = [
+        ("user", true),
+        ("kernel", busy.iter().any(|(_, lane)| lane[0] != lane[1])),
+        ("throttled", is_throttled(sampling)),
+        ("trigger", trigger.is_some()),
+    ];
+    let keys: String = keys
+        .iter()
+        .filter(|(_, used)| *used)
+        .map(|(key, _)| format!("<span class=\"key {key}\">{key}</span>"))
+        .collect();
+    format!(
+        "<section id=lanes data-length={shown_ns}><div class=bar><h2>CPU over time</h2><div class=legend>{keys}{notes}</div></div>\n\
+         <div class=lanes tabindex=0><div class=rows>{rows}<div class=overlay>{}<i class=span hidden></i></div></div></div>{}</section>\n",
+        trigger.unwrap_or_default(),
+        chart::axis(shown_ns),
+    )
+}
+
+impl Grid {
+    fn of(sampling: &Sampling, length_ns: u64) -> Option<Self> {
+        let step_ns = match sampling.step_ns {
+            0 => (SAMPLES_A_POINT * 1_000_000_000).checked_div(sampling.rate_hz.into())?,
+            step_ns => step_ns,
+        };
+        // A last step that has barely begun would look like a sudden rest.
+        let steps = length_ns.saturating_sub(step_ns / 10).div_ceil(step_ns).max(1);
+        let steps_a_point = steps.div_ceil(MOST_POINTS as u64);
+        let points = steps.div_ceil(steps_a_point) as usize;
+        (length_ns > 0).then(|| Self {
+            points,
+            point_ns: step_ns.saturating_mul(steps_a_point),
+            steps_a_point,
+        })
+    }
+}
+
+/// Each thread's lane, from its measured times, or else from its samples. An idle thread's is empty.
+fn usage(profile: &Profile, sampling: &Sampling, grid: Grid) -> Vec<Lane> {
+    let mut lanes = vec![Lane::default(); profile.threads.len()];
+    let mut add = |thread: usize, point: u64, times: [f64; 2]| {
+        for (layer, time) in lanes[thread].iter_mut().zip(times) {
+            layer.resize(grid.points, 0.0);
+            layer[(point as usize).min(grid.points - 1)] += time;
+        }
+    };
+    for activity in &sampling.threads {
+        for usage in &activity.usage {
+            let [user, kernel] = [usage.user_us, usage.kernel_us].map(|us| f64::from(us) * 1e3);
+            add(activity.thread.index(), u64::from(usage.step) / grid.steps_a_point, [user + kernel, user]);
+        }
+    }
+    if sampling.threads.iter().all(|activity| activity.usage.is_empty()) && sampling.rate_hz > 0 {
+        let period = 1e9 / f64::from(sampling.rate_hz);
+        for sample in &sampling.samples {
+            let context = &profile.contexts[sample.context];
+            let in_kernel = profile.modules[profile.functions[context.function].module].name
+                == whycpu_profile::KERNEL_MODULE;
+            let point = sample.time_us.saturating_mul(1000) / grid.point_ns;
+            add(context.thread.index(), point, [period, if in_kernel { 0.0 } else { period }]);
+        }
+    }
+    lanes
+}
+
+fn is_throttled(sampling: &Sampling) -> bool {
+    sampling.throttled.iter().any(|share| *share > 0.0)
+}
+
+fn other_rows(sampling: &Sampling, grid: Grid) -> String {
+    let steps = grid.steps_a_point.saturating_mul(grid.points as u64);
+    let mut rows = String::new();
+    if is_throttled(sampling) {
+        let shares = || sampling.throttled.iter().map(|share| f64::from(*share));
+        let mean = percent(shares().sum::<f64>() / sampling.throttled.len() as f64);
+        let chart =
+            chart::areas(&[("throttled", &chart::resampled(shares().map(Some), steps, grid.points))], 1.0);
+        rows += &format!("<div class=lane><span>Throttled</span><b>{mean}</b>{chart}</div>\n");
+    }
+    for gauge in sampling.gauges.iter().take(MOST_LANES) {
+        let values = chart::resampled(gauge.values.iter().copied(), steps, grid.points);
+        let peak = gauge.values.iter().flatten().fold(0.0, |peak: f64, value| peak.max(*value));
+        let (name, chart) = (safe(&gauge.name), chart::areas(&[("series", &values)], peak));
+        rows +=
+            &format!("<div class=lane><span>{name} <i>to {}</i></span><b></b>{chart}</div>\n", peak as f32);
+    }
+    rows
+}

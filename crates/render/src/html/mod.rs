@@ -1,0 +1,135 @@
+//! One page that opens offline.
+//!
+//! The answer, the tables and the charts are written here, so they read without scripts. The scripts in `web/`
+//! add the flame graph, the timeline and the function browser, from data that is embedded compressed.
+
+mod chart;
+mod code;
+mod columns;
+mod data;
+mod lanes;
+mod timeline;
+
+use crate::diff::Comparison;
+use crate::term::{Markup, Page, counted, date, duration, escape_html, neutralise};
+use crate::{Options, text};
+use columns::Columns;
+use data::Data;
+use std::io::{self, Write};
+use whycpu_profile::Profile;
+
+/// Each after those that it imports, since they become one module.
+const SCRIPTS: [&str; 13] = [
+    include_str!("../../web/data.js"),
+    include_str!("../../web/dom.js"),
+    include_str!("../../web/format.js"),
+    include_str!("../../web/state.js"),
+    include_str!("../../web/palette.js"),
+    include_str!("../../web/paint.js"),
+    include_str!("../../web/bars.js"),
+    include_str!("../../web/timeline.js"),
+    include_str!("../../web/costs.js"),
+    include_str!("../../web/flame.js"),
+    include_str!("../../web/functions.js"),
+    include_str!("../../web/lanes.js"),
+    include_str!("../../web/main.js"),
+];
+const STYLE: &str = include_str!("../../web/page.css");
+const EXPLORER: &str = include_str!("../../web/explorer.html");
+const POLICY: &str = "default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; \
+                      base-uri 'none'; form-action 'none'";
+
+/// Text from a target, fit for an element or a quoted attribute.
+fn safe(text: &str) -> String {
+    escape_html(&neutralise(text))
+}
+
+fn fragment(fill: impl FnOnce(&mut Page)) -> String {
+    let mut page = Page::marked_up(Markup::Html);
+    fill(&mut page);
+    page.finish()
+}
+
+/// The parts of a page, as HTML.
+struct Document {
+    command: String,
+    title: String,
+    facts: Vec<String>,
+    lead: String,
+    charts: String,
+    evidence: String,
+}
+
+pub(crate) fn write(profile: &Profile, options: &Options, out: &mut dyn Write) -> io::Result<()> {
+    let mut columns = Columns::default();
+    let data = Data::of(profile, options, &mut columns);
+    let run = &profile.run;
+    let document = Document {
+        command: run.kind.to_string(),
+        title: safe(&[std::slice::from_ref(&run.target), &run.arguments].concat().join(" ")),
+        facts: facts(profile),
+        lead: fragment(|page| text::lead(page, profile)),
+        charts: lanes::draw(profile),
+        evidence: fragment(|page| text::evidence(page, profile, options)),
+    };
+    document.write(&columns.embed(&data)?, out)
+}
+
+pub(crate) fn write_comparison(
+    comparison: &Comparison,
+    options: &Options,
+    out: &mut dyn Write,
+) -> io::Result<()> {
+    let mut columns = Columns::default();
+    let data = Data::of_comparison(comparison, &mut columns);
+    let [old, new] = comparison.sides.map(|side| &side.run);
+    let when = |(label, started): (&str, Option<u64>)| Some(format!("{label}: {}", date(started?)));
+    let document = Document {
+        command: "diff".into(),
+        title: format!("{} → {}", safe(&old.target), safe(&new.target)),
+        facts: [("OLD", old.started_unix_ns), ("NEW", new.started_unix_ns)]
+            .into_iter()
+            .filter_map(when)
+            .collect(),
+        lead: fragment(|page| comparison.lead(page)),
+        charts: String::new(),
+        evidence: fragment(|page| comparison.evidence(page, options.rows.max(50))),
+    };
+    document.write(&columns.embed(&data)?, out)
+}
+
+fn facts(profile: &Profile) -> Vec<String> {
+    let run = &profile.run;
+    let facts = [
+        (!run.host.is_empty()).then(|| safe(&run.host)),
+        run.started_unix_ns.map(date),
+        run.duration_ns.map(duration),
+        (!profile.threads.is_empty()).then(|| counted(profile.threads.len() as u64, "thread")),
+    ];
+    facts.into_iter().flatten().collect()
+}
+
+impl Document {
+    fn write(&self, data: &str, out: &mut dyn Write) -> io::Result<()> {
+        let Self { command, title, facts, lead, charts, evidence } = self;
+        let (facts, version) = (facts.join(" · "), env!("CARGO_PKG_VERSION"));
+        write!(
+            out,
+            "<!doctype html>\n<html lang=en>\n<meta charset=utf-8>\n\
+             <meta http-equiv=Content-Security-Policy content=\"{POLICY}\">\n\
+             <meta name=viewport content=\"width=device-width, initial-scale=1\">\n\
+             <title>{title} · whycpu {command}</title>\n<style>\n{STYLE}</style>\n\
+             <header><span class=brand>whycpu <b>{command}</b></span><span class=target>{title}</span>\
+             <span class=facts>{facts}</span><button id=theme type=button hidden>Theme</button></header>\n\
+             <main>\n<div id=lead>\n{lead}</div>\n{charts}{EXPLORER}<div id=evidence>\n{evidence}</div>\n</main>\n\
+             <footer>Made by whycpu {version}. This page holds all its data, and uses no network.</footer>\n\
+             <script id=data type=application/octet-stream>{data}</script>\n<script type=module>\n"
+        )?;
+        for line in
+            SCRIPTS.iter().flat_map(|script| script.lines()).filter(|line| !line.starts_with("import "))
+        {
+            writeln!(out, "{line}")?;
+        }
+        out.write_all(b"</script>\n</html>\n")
+    }
+}

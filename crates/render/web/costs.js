@@ -1,0 +1,92 @@
+// The costs of the selected thread and span.
+
+import { data, numbers, paths, rising } from "./data.js";
+import { getRange, getRow, watch } from "./state.js";
+import { addTimelineCosts } from "./timeline.js";
+
+/** @import { Column, Tree } from "./data.js" */
+
+/** @param {Column[]} columns */
+const unpackRows = ([first, ...others]) => [rising(first), ...others.map(numbers)];
+const contexts = unpackRows(data.contexts);
+const foldedCalls = data.folded.map(numbers);
+const samples = data.samples && unpackRows(data.samples);
+
+/**
+ * Each node's `own` cost with that of all below it.
+ * @param {Tree} tree
+ * @param {Float64Array} own
+ */
+export function inclusiveOf({ parent }, own) {
+  const sums = own.slice();
+  for (let node = sums.length - 1; node >= 0; node--) {
+    if (parent[node] >= 0) sums[parent[node]] += sums[node];
+  }
+  return sums;
+}
+
+/** Whether no caller of a path runs the same function. Only those add to a function's inclusive cost. */
+export const isOutermost = new Uint8Array(paths.fn.length);
+{
+  const active = new Int32Array(data.names.length);
+  const open = [];
+  for (let path = 0; path < paths.fn.length; path++) {
+    while (open.length > paths.depth[path]) active[open.pop() ?? 0]--;
+    isOutermost[path] = Number(active[paths.fn[path]]++ === 0);
+    open.push(paths.fn[path]);
+  }
+}
+
+function selectedPaths() {
+  const [thread, span] = [getRow("thread", data.threads.length), getRange("span")];
+  const [own, calls] = [0, 1].map(() => new Float64Array(paths.fn.length));
+  /** @type {{caller: number, callee: number, calls: number}[]} Calls that have no path of their own. */
+  const folded = [];
+  if (span && samples) {
+    const [times, pathOf, threadOf] = samples;
+    times.forEach((time, index) => {
+      const inSpan = time * 1000 >= span[0] && time * 1000 < span[1];
+      if (inSpan && (thread < 0 || threadOf[index] === thread)) own[pathOf[index]]++;
+    });
+  } else if (span && data.timeline?.givesCosts) {
+    addTimelineCosts(thread, span, own, (caller, callee, nested) => {
+      const last = folded.at(-1);
+      if (nested) calls[callee]++;
+      else if (last?.caller === caller && last.callee === callee) last.calls++;
+      else folded.push({ caller, callee, calls: 1 });
+    });
+  } else {
+    const [pathOf, threadOf, costOf, callsOf] = contexts;
+    for (let index = 0; index < pathOf.length; index++) {
+      if (thread >= 0 && threadOf[index] !== thread) continue;
+      own[pathOf[index]] += costOf[index];
+      calls[pathOf[index]] += callsOf[index];
+    }
+    const [callers, callees, threads, counts] = foldedCalls;
+    counts.forEach((calls, index) => {
+      if (thread < 0 || threads[index] === thread) folded.push({ caller: callers[index], callee: callees[index], calls });
+    });
+  }
+  return { own, calls, folded, inclusive: inclusiveOf(paths, own) };
+}
+
+function selectedCosts() {
+  const byPath = selectedPaths();
+  const [own, inclusive, calls] = [0, 1, 2].map(() => new Float64Array(data.names.length));
+  let total = 0;
+  for (let path = 0; path < paths.fn.length; path++) {
+    const fn = paths.fn[path];
+    total += byPath.own[path];
+    own[fn] += byPath.own[path];
+    calls[fn] += byPath.calls[path];
+    if (isOutermost[path]) inclusive[fn] += byPath.inclusive[path];
+  }
+  for (const call of byPath.folded) calls[paths.fn[call.callee]] += call.calls;
+  return { total, byPath, byFunction: { own, inclusive, calls } };
+}
+
+/** @type {ReturnType<typeof selectedCosts>} */
+export let costs;
+watch(["thread", "span"], () => {
+  costs = selectedCosts();
+});

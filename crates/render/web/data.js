@@ -1,0 +1,102 @@
+// Unpacks the data that src/html/data.rs embedded.
+
+/** @typedef {[offset: number, count: number]} Column */
+/** @typedef {[gaps: Column, lengths: Column, items: Column]} PackedRow */
+/** @typedef {"program" | "library" | "kernel" | "generated"} Origin */
+
+/**
+ * @typedef {object} PackedTimeline
+ * @property {"nanoseconds" | "instructions"} clock
+ * @property {[number, number]} extent
+ * @property {string[]} labels
+ * @property {number} shortest
+ * @property {boolean} givesCosts
+ * @property {number | null} trigger
+ * @property {{thread: number, spans: [string, PackedRow][], calls: PackedRow[]}[]} tracks
+ */
+
+/**
+ * @typedef {object} Data
+ * @property {string} unit
+ * @property {boolean} countsCalls
+ * @property {string[]} names
+ * @property {Record<number, string>} briefs
+ * @property {[name: string, origin: Origin][]} modules
+ * @property {Column} moduleOf
+ * @property {string[]} threads
+ * @property {Column} depths
+ * @property {Column} functions
+ * @property {Column[]} contexts
+ * @property {Column[]} folded
+ * @property {Column[] | null} samples
+ * @property {Column[] | null} changes
+ * @property {PackedTimeline | null} timeline
+ * @property {Record<number, string>} code
+ */
+
+async function unpack() {
+  const text = atob(document.getElementById("data")?.textContent ?? "");
+  const packed = new Uint8Array(text.length);
+  for (let at = 0; at < text.length; at++) packed[at] = text.charCodeAt(at);
+  const stream = new Blob([packed]).stream().pipeThrough(new DecompressionStream("gzip"));
+  return new Uint8Array(await new Response(stream).arrayBuffer());
+}
+
+const unpacked = await unpack();
+const jsonEnd = unpacked.indexOf(0);
+
+/** @type {Data} */
+export const data = JSON.parse(new TextDecoder().decode(unpacked.subarray(0, jsonEnd)));
+
+/** @param {Column} column */
+export function numbers([offset, count]) {
+  const bytes = unpacked;
+  const list = new Float64Array(count);
+  for (let index = 0, at = jsonEnd + 1 + offset; index < count; index++) {
+    let byte = bytes[at++];
+    let number = byte & 127;
+    for (let scale = 128; byte > 127; scale *= 128) {
+      byte = bytes[at++];
+      number += (byte & 127) * scale;
+    }
+    list[index] = number;
+  }
+  return list;
+}
+
+/** @param {Column} column A list that was stored as its steps. */
+export function rising(column) {
+  const list = numbers(column);
+  for (let index = 1; index < list.length; index++) list[index] += list[index - 1];
+  return list;
+}
+
+/**
+ * Calls in preorder, so that a node's callees follow it.
+ * @typedef {{depth: Int32Array, parent: Int32Array, fn: Int32Array}} Tree
+ */
+
+/**
+ * @param {ArrayLike<number>} depths
+ * @param {ArrayLike<number>} functions
+ * @returns {Tree}
+ */
+export function treeOf(depths, functions) {
+  const depth = new Int32Array(depths);
+  const parent = new Int32Array(depth.length);
+  const open = [-1];
+  for (let node = 0; node < depth.length; node++) {
+    parent[node] = open[depth[node]];
+    open[depth[node] + 1] = node;
+  }
+  return { depth, parent, fn: new Int32Array(functions) };
+}
+
+/** The call paths of all threads. */
+export const paths = treeOf(numbers(data.depths), numbers(data.functions));
+export const moduleOf = new Int32Array(numbers(data.moduleOf));
+
+/** @param {number} fn */
+export const briefName = (fn) => data.briefs[fn] ?? data.names[fn];
+/** @param {number} fn */
+export const moduleName = (fn) => data.modules[moduleOf[fn]][0];

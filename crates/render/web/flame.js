@@ -1,0 +1,166 @@
+// The flame graph: top-down, bottom-up, or coloured by the change between two captures.
+
+import { Bars } from "./bars.js";
+import { costs } from "./costs.js";
+import { briefName, data, moduleName, numbers, paths, treeOf } from "./data.js";
+import { find } from "./dom.js";
+import { amount, costText, counted, share } from "./format.js";
+import { legend, matches, origins, pixel, pixelOf } from "./palette.js";
+import { get, set, watch } from "./state.js";
+
+/** @import { Tree } from "./data.js" */
+/** @import { Row } from "./paint.js" */
+
+/** In a large profile, the callers of a smaller part of the total are not worked out. */
+const [LARGE_PROFILE, SMALLEST_PART] = [20_000, 1e-5];
+const changes = data.changes?.map(numbers);
+
+/** The tree that starts at the functions that spent the cost, and branches into their callers. */
+function bottomUp() {
+  const { own } = costs.byPath;
+  /** @type {number[]} Pairs of a path and the cost that has come up to it. */
+  const spent = [];
+  own.forEach((cost, path) => {
+    if (cost > 0) spent.push(path, cost);
+  });
+  const smallest = spent.length > 2 * LARGE_PROFILE ? costs.total * SMALLEST_PART : 0;
+  /** @type {number[][]} */
+  const [depths, functions, widths] = [[], [], []];
+  const pending = [{ depth: -1, fn: -1, width: costs.total, above: spent }];
+  for (let node = pending.pop(); node; node = pending.pop()) {
+    const { depth, above } = node;
+    if (depth >= 0) {
+      depths.push(depth);
+      functions.push(node.fn);
+      widths.push(node.width);
+    }
+    if (node.width < smallest) continue;
+    /** @type {Map<number, typeof node>} */
+    const callers = new Map();
+    for (let index = 0; index < above.length; index += 2) {
+      const [path, cost] = [above[index], above[index + 1]];
+      const fn = paths.fn[path];
+      const caller = callers.get(fn) ?? { depth: depth + 1, fn, width: 0, above: [] };
+      callers.set(fn, caller);
+      caller.width += cost;
+      if (paths.parent[path] >= 0) caller.above.push(paths.parent[path], cost);
+    }
+    for (const caller of [...callers.values()].sort((a, b) => a.width - b.width)) pending.push(caller);
+  }
+  return { tree: treeOf(depths, functions), widths: new Float64Array(widths) };
+}
+
+/**
+ * Puts each node below its parent, after its earlier siblings.
+ * @param {Tree} tree
+ * @param {Float64Array} widths
+ */
+function layOut({ depth }, widths) {
+  /** @type {number[]} */
+  const counts = [];
+  for (let node = 0; node < depth.length; node++) {
+    if (widths[node] > 0) counts[depth[node]] = (counts[depth[node]] ?? 0) + 1;
+  }
+  const rows = counts.map((count) => ({
+    start: new Float64Array(count),
+    end: new Float64Array(count),
+    item: new Int32Array(count),
+  }));
+  const next = [0];
+  counts.fill(0);
+  for (let node = 0; node < depth.length; node++) {
+    if (!(widths[node] > 0)) continue;
+    const level = depth[node];
+    const index = counts[level]++;
+    rows[level].item[index] = node;
+    rows[level].start[index] = next[level + 1] = next[level];
+    rows[level].end[index] = next[level] += widths[node];
+  }
+  return rows;
+}
+
+/** @param {Float64Array[]} changes */
+function changeLooks([old, now, noise]) {
+  const largest = old.reduce((most, cost, path) => Math.max(most, Math.abs(now[path] - cost)), 1);
+  return {
+    /** @param {number} path */
+    pixel(path) {
+      const change = now[path] - old[path];
+      if (matches[paths.fn[path]]) return pixelOf(paths.fn[path]);
+      if (Math.abs(change) <= noise[path]) return pixel("unchanged", 0.25);
+      return pixel(change > 0 ? "dearer" : "cheaper", 0.15 + 0.85 * Math.sqrt(Math.abs(change) / largest));
+    },
+    /** @param {number} path */
+    details(path) {
+      const change = Math.abs(now[path] - old[path]);
+      const sign = now[path] < old[path] ? "-" : "+";
+      const relative = old[path] > 0 ? sign + share(change, old[path]) : "new";
+      const verdict = change > noise[path] ? "" : ", within the noise";
+      const size = change > 0 ? `${sign}${costText(change)} (${relative})${verdict}` : "unchanged";
+      return [`${costText(old[path])} → ${amount(now[path])}`, size];
+    },
+  };
+}
+
+/** @param {boolean} inverted */
+function flameRows(inverted) {
+  const { byPath, total } = costs;
+  const { tree, widths } = inverted ? bottomUp() : { tree: paths, widths: byPath.inclusive };
+  const looks = changes
+    ? changeLooks(changes)
+    : {
+        pixel: (/** @type {number} */ node) => pixelOf(tree.fn[node]),
+        details(/** @type {number} */ node) {
+          const calls = data.countsCalls ? `, ${counted(byPath.calls[node], "call")} from here` : "";
+          const own = inverted ? [] : [`${costText(byPath.own[node])} itself${calls}`];
+          return [`${amount(widths[node])}, ${share(widths[node], total)}`, ...own];
+        },
+      };
+  const whole = changes ? "all" : `all: ${amount(total)}`;
+  /** @type {Row} */
+  const root = {
+    start: Float64Array.of(0),
+    end: Float64Array.of(total),
+    item: Int32Array.of(0),
+    pixel: () => pixel("unchanged", 0.25),
+    label: () => whole,
+    describe: () => [whole],
+  };
+  const rows = layOut(tree, widths).map(
+    /** @returns {Row} */
+    (bars) => ({
+      ...bars,
+      pixel: looks.pixel,
+      fn: (node) => tree.fn[node],
+      label: (node) => briefName(tree.fn[node]),
+      describe(index) {
+        const node = bars.item[index];
+        return [data.names[tree.fn[node]], ...looks.details(node), moduleName(tree.fn[node])];
+      },
+    }),
+  );
+  return [root, ...rows];
+}
+
+export function toggleFlame() {
+  if (!changes) set({ flame: get("flame") ? "" : "bottom-up", zoom: "" });
+}
+
+export function showFlame() {
+  const section = find("#flame");
+  section.hidden = false;
+  find(".legend", section).append(...legend(changes ? ["dearer", "cheaper", "unchanged"] : origins));
+  find(".switch", section).hidden = Boolean(changes);
+  find("#top-down").addEventListener("click", () => set({ flame: "", zoom: "" }));
+  find("#bottom-up").addEventListener("click", () => set({ flame: "bottom-up", zoom: "" }));
+  const bars = new Bars(find(".bars", section), "zoom", "Flame graph");
+  watch(["thread", "span", "flame"], () => {
+    const inverted = !changes && get("flame") !== "";
+    find("#top-down").ariaPressed = String(!inverted);
+    find("#bottom-up").ariaPressed = String(inverted);
+    const rows = flameRows(inverted);
+    // The rows in which nothing is wide enough to see are left to scrolling.
+    const isSeen = (/** @type {Row} */ row) => row.end.some((end, at) => end - row.start[at] > costs.total / 1000);
+    bars.show(rows, [0, costs.total], Math.max(5, rows.slice(0, 24).findLastIndex(isSeen) + 2));
+  });
+}

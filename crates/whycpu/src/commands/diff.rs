@@ -1,0 +1,63 @@
+//! `whycpu diff`: what got cheaper or dearer.
+
+use crate::output::{Destination, OutputArgs, browser};
+use crate::{exit, input};
+use anyhow::Result;
+use std::path::PathBuf;
+use whycpu_render::diff::{Comparison, Limit};
+use whycpu_render::term::Progress;
+use whycpu_render::{Format, Options};
+
+const EXAMPLES: &str = "\
+Examples:
+  whycpu diff old.whycpu new.whycpu                          what changed, and where?
+  whycpu diff old.whycpu new.whycpu --fail-above 1 -o pr.md  a gate, and a comment for the pull request
+  whycpu diff old.whycpu new.whycpu --fail-above 1 -f parse  hold parse to the limit too
+  whycpu diff old.whycpu new.whycpu --open                   a differential flame graph";
+
+#[derive(Debug, clap::Args)]
+#[command(after_help = EXAMPLES, mut_arg("keep_source", |flag| flag.hide(true)), mut_arg("keep_args", |flag| flag.hide(true)))]
+#[command(mut_arg("output", |flag| flag.long_help("Write the comparison to FILE: *.txt, *.md, *.json or *.html; `-` is stdout. May repeat")))]
+pub struct Args {
+    /// The capture from before the change
+    old: PathBuf,
+    /// The capture from after it
+    new: PathBuf,
+    /// Exit with 1 if the total, a named region or a chosen function grew by more than PERCENT
+    ///
+    /// Captures that cannot bear a verdict are refused with 2: a run that failed or was cut short, or two
+    /// runs with different options or CPU features.
+    #[arg(long, value_name = "PERCENT", allow_negative_numbers = true)]
+    fail_above: Option<Limit>,
+    /// Also compare this function with its callees. May repeat
+    #[arg(short, long, value_name = "NAME")]
+    function: Vec<String>,
+    /// Show the comparison in a browser: $BROWSER, or the desktop's
+    #[arg(long)]
+    open: bool,
+    #[command(flatten)]
+    output: OutputArgs,
+}
+
+impl Args {
+    pub fn run(self) -> Result<u8> {
+        let mut files = self.output.destinations(|format| Ok(Comparison::check(format)?))?;
+        let page = self.open.then(|| browser::page_among(&mut files)).transpose()?;
+        if self.output.prints_text(&files) {
+            files.insert(0, (Format::Text, Destination::Stdout));
+        }
+        let progress = Progress::start("Comparing", None);
+        let (old, new) = (input::open(&self.old)?, input::open(&self.new)?);
+        let mut comparison = Comparison::new(&old, &new, &self.function)?;
+        self.fail_above.map_or(Ok(()), |limit| comparison.judge(limit))?;
+        drop(progress);
+        for (format, destination) in files {
+            let options =
+                Options { style: destination.style(), rows: self.output.rows(), ..Options::default() };
+            destination.write(format, |out| Ok(comparison.write(format, &options, out)?))?;
+        }
+        page.as_deref().map_or(Ok(()), browser::open)?;
+        let failed = comparison.gate.is_some_and(|gate| !gate.failures.is_empty());
+        Ok(if failed { exit::GATE_FAILED } else { exit::SUCCESS })
+    }
+}

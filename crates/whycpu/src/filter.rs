@@ -1,0 +1,155 @@
+//! The flags that narrow a saved result.
+
+use anyhow::{Result, bail, ensure};
+use std::collections::BTreeSet;
+use std::time::Duration;
+use whycpu_profile::{Function, Id, Profile, Selection};
+use whycpu_render::term::shorten;
+
+/// How many names a message lists.
+const LISTED: usize = 8;
+
+#[derive(Debug, clap::Args)]
+#[command(next_help_heading = "Filters (each but the times may repeat, and * stands for any text)")]
+pub struct FilterArgs {
+    /// Only the threads with this id or name
+    #[arg(long, visible_alias = "tid", value_name = "TID|NAME")]
+    thread: Vec<String>,
+    /// Only the processes with this id or name; in merged captures also those of this host
+    #[arg(long, visible_alias = "pid", value_name = "PID|NAME")]
+    process: Vec<String>,
+    /// Only the code of this executable or library, which gmon.out then describes
+    #[arg(long, value_name = "NAME")]
+    module: Vec<String>,
+    /// Only this function and its callees; the text shows its callers, callees, source and disassembly
+    #[arg(short, long, value_name = "NAME")]
+    function: Vec<String>,
+    /// Only from this time on, counted from the start of the measurement, such as 1.5s
+    #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration)]
+    from: Option<Duration>,
+    /// Only up to this time
+    #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration)]
+    to: Option<Duration>,
+}
+
+impl FilterArgs {
+    /// Narrows `profile`, notes that in it, and gives the functions that were named.
+    pub fn apply(&self, profile: &mut Profile) -> Result<Vec<Id<Function>>> {
+        let description = self.to_string();
+        if description.is_empty() {
+            return Ok(Vec::new());
+        }
+        let (selection, had_cost) = (self.selection(profile)?, profile.total_cost() > 0);
+        profile.select(&selection)?;
+        let is_empty = had_cost && profile.total_cost() == 0 && profile.sampling.is_none();
+        ensure!(!is_empty, "nothing ran within {description}; leave out a filter");
+        let exact = profile
+            .exact
+            .iter()
+            .any(|exact| exact.regions.len() + exact.system_calls.len() + exact.rep_iterations.len() > 0);
+        let whole = match (exact, profile.findings.is_empty()) {
+            (true, _) => " Regions, system calls and rep iterations are still those of the whole run.",
+            (false, false) => " The findings are still about the whole run.",
+            (false, true) => "",
+        };
+        profile.caveats.push(format!("Only what passes {description} is shown.{whole}"));
+        // With this, no gate compares a part with a whole.
+        match profile.run.settings.iter_mut().find(|(name, _)| name == "filters") {
+            Some((_, earlier)) => *earlier += &format!(" {description}"),
+            None => profile.run.settings.push(("filters".into(), description)),
+        }
+        Ok(selection.functions.unwrap_or_default())
+    }
+
+    /// The one module that was named, if it was one.
+    pub fn module(&self) -> Option<&str> {
+        self.module.first().filter(|_| self.module.len() == 1).map(String::as_str)
+    }
+
+    fn selection(&self, profile: &Profile) -> Result<Selection> {
+        let threads = profile.threads.iter().map(|thread| format!("{} ({})", thread.tid, thread.name));
+        let mut threads =
+            find("thread", &self.thread, |name| profile.find_threads(name), |_| threads.collect())?;
+        let processes = profile.processes.iter().map(|process| format!("{} ({})", process.pid, process.name));
+        let processes =
+            find("process", &self.process, |name| profile.find_processes(name), |_| processes.collect())?;
+        if let Some(processes) = processes {
+            let threads = threads.get_or_insert_with(|| profile.threads.rows().map(|(id, _)| id).collect());
+            threads.retain(|&id| processes.binary_search(&profile.threads[id].process).is_ok());
+            ensure!(!threads.is_empty(), "no such thread belongs to such a process; leave out a filter");
+        }
+        let modules = profile.modules.iter().map(|module| module.name.clone());
+        let [from, to] =
+            [self.from, self.to].map(|time| time.map(|time| time.as_nanos().try_into().unwrap_or(u64::MAX)));
+        let time = from.or(to).map(|_| from.unwrap_or(0)..to.unwrap_or(u64::MAX));
+        ensure!(time.as_ref().is_none_or(|time| !time.is_empty()), "--to must be later than --from");
+        Ok(Selection {
+            threads,
+            modules: find("module", &self.module, |name| profile.find_modules(name), |_| modules.collect())?,
+            functions: find(
+                "function",
+                &self.function,
+                |name| profile.find_functions(name),
+                |name| similar_functions(profile, name),
+            )?,
+            time,
+        })
+    }
+}
+
+impl std::fmt::Display for FilterArgs {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let [from, to] =
+            [self.from, self.to].map(|time| Vec::from_iter(time.map(|time| format!("{time:?}"))));
+        let flags = [
+            ("thread", &self.thread),
+            ("process", &self.process),
+            ("module", &self.module),
+            ("function", &self.function),
+            ("from", &from),
+            ("to", &to),
+        ];
+        let words = flags
+            .iter()
+            .flat_map(|(flag, values)| values.iter().map(move |value| format!("--{flag} {value}")));
+        f.write_str(&words.collect::<Vec<_>>().join(" "))
+    }
+}
+
+/// The rows that `names` stand for, in order, or `None` without names. Each name must match.
+fn find<T>(
+    noun: &str,
+    names: &[String],
+    matching: impl Fn(&str) -> Vec<Id<T>>,
+    choices: impl FnOnce(&str) -> Vec<String>,
+) -> Result<Option<Vec<Id<T>>>> {
+    let mut found = BTreeSet::new();
+    for name in names {
+        let matches = matching(name);
+        if matches.is_empty() {
+            let choices = choices(name);
+            let more = if choices.len() > LISTED { ", …" } else { "" };
+            ensure!(
+                !choices.is_empty(),
+                "no {noun} matches {name}; `report --rows 0` lists all that there are"
+            );
+            bail!("no {noun} matches {name}; try {}{more}", choices[..choices.len().min(LISTED)].join(", "));
+        }
+        found.extend(matches);
+    }
+    Ok((!names.is_empty()).then(|| found.into_iter().collect()))
+}
+
+/// The functions that `wanted` was inlined into, or else those with a part of its name.
+fn similar_functions(profile: &Profile, wanted: &str) -> Vec<String> {
+    let hosts = profile.find_inliners(wanted).into_iter();
+    let hosts: Vec<_> = hosts
+        .map(|id| format!("{} (it is inlined there)", shorten(&profile.functions[id].name, 60)))
+        .collect();
+    if !hosts.is_empty() {
+        return hosts;
+    }
+    let start: String = wanted.to_lowercase().chars().take((wanted.len() * 2 / 3).max(3)).collect();
+    let similar = profile.functions.iter().filter(|function| function.name.to_lowercase().contains(&start));
+    similar.map(|function| shorten(&function.name, 60).into_owned()).collect()
+}

@@ -12,8 +12,9 @@ use std::ops::{Deref, Range};
 use std::os::unix::fs::MetadataExt;
 use whycpu_linux::mapped::MappedFile;
 
-/// A compressed section that claims to be larger than this is treated as missing.
+/// A compressed section that claims to be larger, or to have shrunk more, is treated as missing.
 const MAX_INFLATED_BYTES: u64 = 2 << 30;
+const MAX_RATIO: u64 = 1032;
 /// Linkers write a few dozen of each, and every look-up passes over them.
 const MAX_SEGMENTS: usize = 256;
 const MAX_SECTIONS: usize = 4096;
@@ -205,7 +206,7 @@ impl Section {
 
 impl Compression {
     fn inflate(self, stored: &[u8]) -> Option<Vec<u8>> {
-        if self.inflated_size > MAX_INFLATED_BYTES {
+        if self.inflated_size > MAX_INFLATED_BYTES.min(MAX_RATIO * stored.len() as u64) {
             return None;
         }
         let mut inflated = Vec::new();
@@ -213,8 +214,10 @@ impl Compression {
         if self.is_zstd {
             zstd::bulk::Decompressor::new().ok()?.decompress_to_buffer(stored, &mut inflated).ok()?;
         } else {
-            let finish = flate2::FlushDecompress::Finish;
-            flate2::Decompress::new(true).decompress_vec(stored, &mut inflated, finish).ok()?;
+            inflated.resize(self.inflated_size as usize, 0);
+            let mut decoder = Box::new(sirocco::inflate::Decoder::new(sirocco::Format::Zlib));
+            let length = decoder.decompress(stored, &mut inflated, true).ok()?.output.len();
+            inflated.truncate(length);
         }
         (inflated.len() as u64 == self.inflated_size).then_some(inflated)
     }

@@ -1,0 +1,114 @@
+//! The code objects met so far, by their address and by that of their instructions.
+
+use crate::code::{Code, Header};
+use crate::layout::Layout;
+use crate::remote::Remote;
+use rustc_hash::FxHashMap;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+/// Both tables start afresh at this size, so that a program that keeps compiling cannot fill our memory.
+const MAX_CODES: usize = 20_000;
+/// How far before an instruction the start of its code object is sought.
+const MAX_SEARCH_BYTES: u64 = 4096;
+const MAX_COPIES: u64 = 1024;
+
+/// A place in Python code.
+#[derive(Clone)]
+pub(crate) struct Position {
+    pub code: Arc<Code>,
+    pub line: Option<u32>,
+}
+
+#[derive(Default)]
+pub(crate) struct Codes {
+    /// With the batch in which each was last found to be still there.
+    by_address: FxHashMap<u64, (Arc<Code>, u64)>,
+    /// By the start of its instructions, or of a thread's copy of them.
+    by_bytecode: BTreeMap<u64, Arc<Code>>,
+}
+
+impl Codes {
+    /// The code object that lies at `address` now.
+    pub fn get(&mut self, remote: &mut Remote, address: u64) -> Option<Arc<Code>> {
+        if let Some((known, checked)) = self.by_address.get_mut(&address) {
+            // The last samples of a process are read after it has gone.
+            let is_gone = |remote: &mut Remote| remote.byte(address, 0).is_none();
+            if *checked == remote.batch()
+                || is_gone(remote)
+                || Header::read(remote, address).as_ref() == Some(&known.header)
+            {
+                *checked = remote.batch();
+                return Some(known.clone());
+            }
+            self.by_address.remove(&address);
+        }
+        let code = Arc::new(Header::read(remote, address).and_then(|header| Code::read(remote, header))?);
+        if self.by_bytecode.len().max(self.by_address.len()) > MAX_CODES {
+            *self = Self::default();
+        }
+        self.by_address.insert(address, (code.clone(), remote.batch()));
+        self.add_bytecode(code.header.bytecode.start, &code);
+        Some(code)
+    }
+
+    fn add_bytecode(&mut self, start: u64, code: &Arc<Code>) {
+        let end = start.saturating_add(code.header.bytecode.end - code.header.bytecode.start);
+        self.by_bytecode.extract_if(start..end, |_, _| true).for_each(drop);
+        self.by_bytecode.insert(start, code.clone());
+    }
+
+    /// The line of the instruction at `address`, in a frame that runs `code`.
+    pub fn line(&mut self, remote: &mut Remote, code: &Arc<Code>, address: u64) -> Option<u32> {
+        if code.header.bytecode.contains(&address) {
+            return code.line(address - code.header.bytecode.start);
+        }
+        // Without the GIL, each thread runs a copy of its own.
+        let field = Some(remote.layout.code.copies).filter(|&field| field != 0)?;
+        let copies = remote.pointer(code.header.address, field)?;
+        let length = code.header.bytecode.end - code.header.bytecode.start;
+        let start = (1..=remote.word(copies, 0)?.min(MAX_COPIES))
+            .filter_map(|index| remote.pointer(copies, 8 * index))
+            .find(|&start| address.wrapping_sub(start) < length)?;
+        self.add_bytecode(start, code);
+        code.line(address - start)
+    }
+
+    /// Where the evaluator was, if one of its `registers` held its next instruction.
+    pub fn locate(&mut self, remote: &mut Remote, registers: &[u64]) -> Option<Position> {
+        let mut pointers =
+            registers.iter().copied().filter(|&value| value > MAX_SEARCH_BYTES && value % 2 == 0);
+        // A register that points to the first instruction is more likely the base for jumps.
+        let best = pointers.clone().filter_map(|next| self.known(remote, next)).max_by_key(|found| found.0);
+        let (_, position) = best.or_else(|| {
+            pointers.clone().for_each(|pointer| drop(self.discover(remote, pointer)));
+            pointers.find_map(|next| self.known(remote, next))
+        })?;
+        Some(position)
+    }
+
+    /// How far `next` lies in a known code object, and the position of the instruction before it.
+    fn known(&mut self, remote: &mut Remote, next: u64) -> Option<(u64, Position)> {
+        let (start, code) = self.by_bytecode.range(..=next).next_back()?;
+        let (offset, code) = (next - start, code.clone());
+        if offset > code.header.bytecode.end - code.header.bytecode.start {
+            return None;
+        }
+        self.get(remote, code.header.address).filter(|current| Arc::ptr_eq(current, &code))?;
+        Some((offset, Position { line: code.line(offset.saturating_sub(2)), code }))
+    }
+
+    /// Reads the code object that `pointer` leads to: in 3.10 as its frame, later as one of its instructions.
+    fn discover(&mut self, remote: &mut Remote, pointer: u64) -> Option<Arc<Code>> {
+        let Layout { minor, frame, types, object_type, .. } = remote.layout;
+        if minor == 10 {
+            remote.length(pointer, types.frame)?;
+            return remote.pointer(pointer, frame.code).and_then(|code| self.get(remote, code));
+        }
+        let start = (pointer - MAX_SEARCH_BYTES) & !7;
+        let start = if remote.byte(start, 0).is_some() { start } else { pointer & !(MAX_SEARCH_BYTES - 1) };
+        let before = remote.copy(start, pointer - start)?;
+        let index = before.as_chunks().0.iter().rposition(|word| *word == types.code.to_ne_bytes())?;
+        self.get(remote, (start + 8 * index as u64).checked_sub(object_type)?)
+    }
+}

@@ -1,0 +1,136 @@
+//! Python functions and lines among the native frames of a live, unmodified CPython, and the GIL's holder.
+//!
+//! The interpreter is never stopped, so its frames have moved on by the time that a sample is read. But each
+//! native frame of its evaluator keeps the next bytecode's address in a register, and the sample has those.
+//! That gives the function and the line at the very instant. The Python callers that have no native frame of
+//! their own are taken from the last time that this function was seen running at this place.
+//!
+//! The process is only read, and nothing in it is trusted: an object that fails its checks has no name.
+
+mod callers;
+mod code;
+mod codes;
+mod frames;
+mod layout;
+mod line_table;
+mod native;
+mod remote;
+mod threads;
+
+pub use code::Code;
+pub use layout::Unreadable;
+
+use callers::Callers;
+use codes::Codes;
+use layout::Layout;
+use native::{Native, Role};
+use remote::Remote;
+use std::sync::Arc;
+use threads::Threads;
+use whycpu_linux::process::Process;
+use whycpu_symbols::{Frame, Image, Preserved};
+
+/// One frame of a stack in which Python's functions stand in place of the interpreter's.
+#[derive(Clone, Debug)]
+pub enum Entry {
+    /// The native frame at this index.
+    Native(usize),
+    /// A Python function, and the line that it is at.
+    Python(Arc<Code>, Option<u32>),
+    /// The collector of reference cycles.
+    Collector,
+}
+
+/// The interpreter in one process.
+pub struct Python {
+    remote: Remote,
+    native: Native,
+    threads: Threads,
+    codes: Codes,
+    callers: Callers,
+}
+
+impl Python {
+    /// Whether `image` holds an interpreter.
+    pub fn is_in(image: &Image) -> bool {
+        image.exported_symbol(native::EVALUATOR).is_some()
+    }
+
+    /// The interpreter in `image`, whose addresses lie `bias` higher in `process` than in the file.
+    pub fn open(process: &Process, image: &Arc<Image>, bias: u64) -> Result<Self, Unreadable> {
+        Ok(Self {
+            remote: Remote::new(process.memory()?, Layout::of(image, bias)?),
+            native: Native::new(image, bias),
+            threads: Threads::new(process)?,
+            codes: Codes::default(),
+            callers: Callers::default(),
+        })
+    }
+
+    /// Makes the calls that follow read the process afresh. Call it for each batch of samples.
+    pub fn refresh(&mut self) {
+        self.remote.refresh();
+    }
+
+    /// The thread that holds the GIL now, if one does. `None` if that cannot be told, or there is no GIL.
+    pub fn gil_holder(&mut self) -> Option<Option<u32>> {
+        self.threads.gil_holder(&mut self.remote)
+    }
+
+    /// Replaces `entries` with the stack of thread `tid`, innermost first.
+    ///
+    /// `registers` are those of the first `frames`; `is_whole` tells whether the last frame is the root.
+    pub fn weave(
+        &mut self,
+        tid: u32,
+        frames: &[Frame],
+        registers: &[Preserved],
+        is_whole: bool,
+        entries: &mut Vec<Entry>,
+    ) {
+        entries.clear();
+        let roles = self.native.roles(&mut self.remote, frames);
+        let mut left = roles.iter().filter(|&&role| role == Role::Evaluator).count();
+        let mut level = left;
+        if left > 0 {
+            let seen = self.look_at(tid);
+            level = if is_whole { left } else { left.max(seen) };
+        }
+        for (index, role) in roles.into_iter().enumerate() {
+            match role {
+                Role::Evaluator => {
+                    (left, level) = (left - 1, level - 1);
+                    let registers = registers.get(index).copied().unwrap_or_default();
+                    let position = self.codes.locate(&mut self.remote, &registers);
+                    let before = entries.len();
+                    self.callers.add_activation(tid, level, position, &registers, entries);
+                    if entries.len() == before {
+                        entries.push(Entry::Native(index));
+                    }
+                }
+                Role::Machinery if left > 0 => {}
+                Role::Collector if left > 0 => {
+                    // What the collector calls is its own work, unless it runs a finalizer.
+                    let own = entries.iter().rposition(|entry| matches!(entry, Entry::Python(..)));
+                    entries.truncate(own.map_or(0, |last| last + 1));
+                    entries.push(Entry::Collector);
+                }
+                _ => entries.push(Entry::Native(index)),
+            }
+        }
+        // A cut stack lacks its outer native frames, but their Python frames are known.
+        for level in (0..level).rev() {
+            self.callers.add_activation(tid, level, None, &Preserved::default(), entries);
+        }
+    }
+
+    /// Reads the thread's frames, once in a batch, and tells how often it has entered the evaluator.
+    fn look_at(&mut self, tid: u32) -> usize {
+        if !self.callers.is_current(tid, self.remote.batch()) {
+            let innermost = self.threads.innermost_frame(&mut self.remote, tid);
+            let stack = innermost.map(|frame| frames::read(&mut self.remote, &mut self.codes, frame));
+            self.callers.learn(tid, self.remote.batch(), stack.unwrap_or_default());
+        }
+        self.callers.levels(tid)
+    }
+}

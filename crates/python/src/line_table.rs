@@ -1,0 +1,39 @@
+//! Decodes `co_linetable`, as CPython's `Objects/lnotab_notes.txt` (3.10) and `Objects/locations.md` describe it.
+
+/// The end of each run of bytecode, as an offset in bytes, and its line.
+pub(crate) type Runs = Vec<(u32, Option<u32>)>;
+
+pub(crate) fn decode(minor: u8, first_line: u32, table: &[u8]) -> Runs {
+    // Each entry's length in bytes, and its change of line unless it has no line.
+    let entries: Vec<(u32, Option<i32>)> = if minor == 10 {
+        let entry =
+            |&[length, change]: &[u8; 2]| (length.into(), (change != 0x80).then_some((change as i8).into()));
+        table.as_chunks().0.iter().map(entry).collect()
+    } else {
+        table.chunk_by(|_, next| next & 0x80 == 0).map(location).collect()
+    };
+    let (mut runs, mut end, mut line) = (Runs::new(), 0u32, first_line);
+    for (length, change) in entries {
+        end = end.saturating_add(length);
+        line = line.wrapping_add_signed(change.unwrap_or(0));
+        let found = change.and(Some(line)).filter(|&line| line > 0);
+        runs.pop_if(|run| run.1 == found);
+        runs.push((end, found));
+    }
+    runs
+}
+
+fn location(entry: &[u8]) -> (u32, Option<i32>) {
+    let change = match entry[0] >> 3 & 15 {
+        15 => None,
+        13 | 14 => {
+            // Six bits to a byte, lowest first. The lowest bit of all is the sign.
+            let digits = entry[1..].split_inclusive(|byte| byte & 0x40 == 0).next().unwrap_or_default();
+            let value = digits.iter().rev().fold(0u32, |value, byte| value << 6 | u32::from(byte & 0x3f));
+            Some((value >> 1) as i32 * if value & 1 == 0 { 1 } else { -1 })
+        }
+        form @ 10..=12 => Some(i32::from(form) - 10),
+        _ => Some(0),
+    };
+    (2 * u32::from((entry[0] & 7) + 1), change)
+}

@@ -3,13 +3,14 @@
 use crate::debuginfod;
 use crate::elf::{Elf, hex, string_at, u32_at};
 use std::ffi::OsStr;
+use std::io::Read;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use whycpu_linux::confined;
 
 const DEBUG_FOLDER: &str = "/usr/lib/debug";
 /// The most that `.gnu_debugdata` may inflate to.
-const MAX_EMBEDDED_BYTES: usize = 128 << 20;
+const MAX_EMBEDDED_BYTES: u64 = 128 << 20;
 
 /// Where an image came from.
 pub(crate) struct Origin {
@@ -73,8 +74,9 @@ impl Origin {
 
 /// The small ELF file of symbols that Fedora and its kin compress into a stripped image.
 pub(crate) fn embedded_symbols(image: &Elf) -> Option<Elf> {
-    let mut packed = image.read(&image.section(".gnu_debugdata")?.file);
-    let mut bytes = vec![0; MAX_EMBEDDED_BYTES.min(packed.len().saturating_mul(64))];
-    lzma_rs::xz_decompress(&mut packed, &mut &mut bytes[..]).ok()?;
+    let packed = image.read(&image.section(".gnu_debugdata")?.file);
+    let mut bytes = Vec::new();
+    let reader = lzma_rust2::XzReader::new_mem_limit(packed, false, (MAX_EMBEDDED_BYTES >> 10) as u32);
+    reader.take(MAX_EMBEDDED_BYTES).read_to_end(&mut bytes).ok()?;
     Elf::parse(bytes, 0).ok()
 }

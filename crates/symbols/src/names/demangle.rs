@@ -26,9 +26,10 @@ fn cpp(raw: &str) -> Option<String> {
         return None;
     }
     let mut name = Capped(String::new());
-    let options = DemangleOptions::new().no_return_type();
+    let options = DemangleOptions::new().no_return_type().hide_expression_literal_types();
     cpp_demangle::Symbol::new(raw).ok()?.structured_demangle(&mut name, &options).ok()?;
-    Some(name.0)
+    // An empty parameter pack leaves its comma behind.
+    Some(name.0.replace(", >", ">"))
 }
 
 struct Capped(String);
@@ -55,6 +56,7 @@ mod tests {
             ("memcpy@@GLIBC_2.14", "memcpy"),
             ("_ZN2ns3addEii", "ns::add(int, int)"),
             ("_Z3maxIiET_S0_S0_", "max<int>(int, int)"),
+            ("_ZN1AILm4EJEE3runEv", "A<4>::run()"),
             ("_Z4workv.isra.0", "work() [clone .isra.0]"),
             ("_ZN4core3fmt5write17h0123456789abcdefE", "core::fmt::write"),
             ("_ZN4core3fmt5write17h0123456789abcdefE.llvm.1234", "core::fmt::write"),

@@ -37,3 +37,40 @@ fn location(entry: &[u8]) -> (u32, Option<i32>) {
     };
     (2 * u32::from((entry[0] & 7) + 1), change)
 }
+
+#[cfg(test)]
+mod tests {
+    use std::process::Command;
+
+    /// For each function of a large module: the version, first line, table and line of each instruction.
+    const DUMP: &str = "
+import argparse, sys
+def dump(code):
+    lines = [line or 0 for start, end, line in code.co_lines() for _ in range(start, end, 2)]
+    print(sys.version_info[1], code.co_firstlineno, *code.co_linetable, '|', *lines)
+    for inner in code.co_consts:
+        if hasattr(inner, 'co_code'): dump(inner)
+dump(compile(open(argparse.__file__).read(), 'a', 'exec'))";
+
+    #[test]
+    #[ignore = "needs the interpreters that .ci/run installs"]
+    fn every_instruction_has_the_line_that_python_gives_it() {
+        for python in ["3.10", "3.14"] {
+            let python = format!("{}/python/{python}/bin/python3", std::env::var("WHYCPU_TOOLS").unwrap());
+            let dump =
+                String::from_utf8(Command::new(&python).args(["-c", DUMP]).output().unwrap().stdout).unwrap();
+            assert!(dump.lines().count() > 100, "{python}");
+            for (input, expected) in dump.lines().map(|line| line.split_once('|').unwrap()) {
+                let [input, expected] = [input, expected].map(|text| {
+                    text.split_whitespace().map(|word| word.parse().unwrap()).collect::<Vec<u32>>()
+                });
+                let table: Vec<_> = input[2..].iter().map(|&byte| byte as u8).collect();
+                let mut lines = Vec::new();
+                for (end, line) in super::decode(input[0] as u8, input[1], &table) {
+                    lines.resize(end as usize / 2, line.unwrap_or(0));
+                }
+                assert_eq!(lines, expected, "{python}, line {}", input[1]);
+            }
+        }
+    }
+}

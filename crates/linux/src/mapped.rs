@@ -28,6 +28,12 @@ impl MappedFile {
         // untrusted and check every access against the length, which never changes.
         unsafe { Mmap::map(file) }.map(Self)
     }
+
+    /// Gives back the memory of the pages that were touched. They are read again when needed.
+    pub fn release(&self) {
+        // SAFETY: the mapping is shared and read-only, so dropping its pages changes no byte.
+        let _ = unsafe { self.0.unchecked_advise(memmap2::UncheckedAdvice::DontNeed) };
+    }
 }
 
 impl Deref for MappedFile {

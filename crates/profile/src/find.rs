@@ -33,6 +33,11 @@ fn names_loosely(name: &str, wanted: &str) -> bool {
     })
 }
 
+/// Whether `name` is `wanted`, which may be a pattern, or leave out scopes and arguments.
+pub fn name_matches(wanted: &str, name: &str) -> bool {
+    matches(wanted, name) || names_loosely(name, wanted)
+}
+
 impl Profile {
     /// The functions with the name or pattern `wanted`, which may leave out scopes and arguments.
     pub fn find_functions(&self, wanted: &str) -> Vec<Id<Function>> {

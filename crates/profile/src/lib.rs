@@ -8,6 +8,7 @@ pub mod capture;
 mod code;
 mod contexts;
 mod counters;
+mod decoding;
 mod exact;
 mod find;
 mod finding;
@@ -25,7 +26,9 @@ pub use call_tree::*;
 pub use code::*;
 pub use contexts::*;
 pub use counters::*;
+pub use decoding::*;
 pub use exact::*;
+pub use find::name_matches;
 pub use finding::*;
 pub use merge::{MergeError, Merger};
 pub use run::*;
@@ -72,4 +75,7 @@ pub struct Profile {
     /// Present when processor events were counted.
     #[serde(default)]
     pub counters: Option<Counters>,
+    /// Present when a recording was decoded.
+    #[serde(default)]
+    pub decoding: Option<Decoding>,
 }

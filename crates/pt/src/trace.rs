@@ -103,6 +103,19 @@ impl<'a> Trace<'a> {
         bytes
     }
 
+    /// Whether it has a PSB packet to start from.
+    pub fn has_sync(&self) -> bool {
+        self.next_sync(0..self.len()).is_some()
+    }
+
+    /// The first time that it states, if it does so near its start.
+    pub fn first_ticks(&self) -> Option<u64> {
+        let start = self.next_sync(0..self.len())?;
+        let bytes = self.bytes(start..start + 4 * CHUNK_BYTES);
+        let mut packets = Packets::at(&bytes, 0, self.config.errata());
+        packets.find_map(|(_, packet)| if let Ok(Packet::Tsc(ticks)) = packet { Some(ticks) } else { None })
+    }
+
     /// Divides the trace, from the first PSB packet after its start or a gap.
     pub fn chunks(&self) -> Vec<Chunk> {
         self.divide(|_| true)

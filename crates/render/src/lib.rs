@@ -6,6 +6,7 @@ mod export;
 mod format;
 mod html;
 pub mod json;
+pub mod listing;
 mod origin;
 mod paths;
 mod spans;

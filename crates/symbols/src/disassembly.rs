@@ -26,6 +26,7 @@ pub fn disassemble(architecture: &str, address: u64, bytes: &[u8]) -> Vec<Instru
     match architecture {
         "x86_64" => x86(64, address, bytes),
         "i386" | "i686" => x86(32, address, bytes),
+        "i8086" => x86(16, address, bytes),
         "aarch64" => aarch64(address, bytes),
         _ => Vec::new(),
     }

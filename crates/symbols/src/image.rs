@@ -139,6 +139,18 @@ impl Image {
         Some(segment.address.wrapping_add(file_offset).wrapping_sub(segment.file.start))
     }
 
+    /// Like [`Self::link_address`], for a mapping that may start in a segment before the code.
+    pub fn code_link_address(&self, file_offset: u64) -> Option<u64> {
+        let mut segments = self.elf.layout.segments.iter();
+        let code = segments.find(|segment| segment.is_code && file_offset < segment.file.end)?;
+        Some(code.address.wrapping_add(file_offset).wrapping_sub(code.file.start))
+    }
+
+    /// The address of its first loadable segment.
+    pub fn lowest_address(&self) -> u64 {
+        self.elf.layout.segments.iter().map(|segment| segment.address).min().unwrap_or(0)
+    }
+
     /// The bytes from `address` to the end of its segment.
     pub fn bytes_at(&self, address: u64) -> Option<&[u8]> {
         self.elf.bytes_at(address)

@@ -4,6 +4,7 @@ use anyhow::{Context, Result, ensure};
 use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
+use whycpu_decode::{Contents, Search, perf};
 use whycpu_profile::{Merger, Profile, capture};
 use whycpu_render::term::Progress;
 
@@ -32,6 +33,9 @@ fn read(path: &Path) -> Result<Profile> {
     // The first bytes tell what it is, so a huge file of another sort is refused unread.
     let mut bytes = Vec::new();
     (&file).take(capture::MAGIC.len() as u64).read_to_end(&mut bytes)?;
+    if perf::is_perf_data(&bytes) {
+        return perf::sampled_profile(&Contents::of(file, &bytes)?, path, Search::default());
+    }
     if bytes == capture::MAGIC {
         let length = file.metadata()?.len();
         ensure!(length <= capture::MAX_EXPANDED_BYTES, capture::Error::TooLarge(length));

@@ -5,6 +5,7 @@ mod console;
 mod exit;
 mod filter;
 mod input;
+mod listing;
 mod output;
 mod target;
 

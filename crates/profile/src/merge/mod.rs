@@ -89,6 +89,9 @@ impl Merger {
             self.rates_differ |= sum.sampling.as_ref().is_some_and(|first| first.rate_hz != sampling.rate_hz);
             sampling::add(&mut sum.sampling, sampling, &moves);
         }
+        if let Some(decoding) = part.decoding {
+            sum.decoding.get_or_insert_default().add(decoding);
+        }
         if let Some(timeline) = part.timeline {
             add_timeline(&mut sum.timeline, &timeline, &moves)?;
         }

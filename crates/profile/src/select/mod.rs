@@ -6,7 +6,7 @@ use crate::{CUT_STACK, Context, FoldedCall, Function, Id, Kind, Module, Profile,
 use std::ops::Range;
 
 /// The part of a profile to keep. What is `None` is not narrowed.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Selection {
     /// These threads.
     pub threads: Option<Vec<Id<Thread>>>,
@@ -64,6 +64,12 @@ impl Profile {
             self.drop_changed_sites(&before);
         }
         self.recount_complete_stacks();
+        if self.decoding.is_some() && *selection != Selection::default() {
+            self.caveats.push(
+                "The counts of call and return instructions, and the errors, are those of the whole trace."
+                    .into(),
+            );
+        }
         if let Some(exact) = &mut self.exact {
             exact.repeats.clear();
         }

@@ -4,12 +4,14 @@ mod calls;
 mod contexts;
 mod durations;
 mod edit;
+mod spans;
 #[cfg(test)]
 mod tests;
 mod track;
 
 pub use calls::{Call, Calls};
 pub use durations::{Durations, SlowCall};
+pub use spans::SpanTotal;
 pub use track::{Event, Events, Moment, Track, TrackBuilder};
 
 use crate::{Id, Profile, validate::sum_fits};

@@ -34,6 +34,15 @@ impl Totals {
     }
 }
 
+/// What costs time, and so is given only on request.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Wants {
+    /// An [`Event::Run`] for every block.
+    pub runs: bool,
+    /// [`Totals::executions`].
+    pub executions: bool,
+}
+
 /// Follows traces through one body of code. The events do not depend on the number of threads.
 pub struct Decoder<'code> {
     graphs: Vec<Graph<'code>>,
@@ -51,9 +60,12 @@ struct Batch<'a> {
 }
 
 impl<'code> Decoder<'code> {
-    /// A decoder with `threads` threads, which sends [`Event::Run`] if it `wants_runs`.
-    pub fn new(code: &'code dyn Code, threads: usize, wants_runs: bool) -> Self {
-        Self { graphs: (0..threads.max(1)).map(|_| Graph::new(code)).collect(), wants_runs }
+    /// A decoder with `threads` threads.
+    pub fn new(code: &'code dyn Code, threads: usize, wants: Wants) -> Self {
+        Self {
+            graphs: (0..threads.max(1)).map(|_| Graph::new(code, wants.executions)).collect(),
+            wants_runs: wants.runs,
+        }
     }
 
     /// Decodes `traces`, which share a clock. `sink` gets a trace's index, its next events, and how many of

@@ -4,7 +4,7 @@ use super::Task;
 use crate::packet::{Malformed, Packet};
 
 /// An address, with the routine that [`super::Code`] gave for it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Point {
     /// The run-time address; 0 where the trace does not tell it.
     pub address: u64,
@@ -109,7 +109,7 @@ pub enum BranchKind {
 }
 
 /// Instructions that ran one after another.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Run {
     /// The first.
     pub start: Point,

@@ -65,12 +65,13 @@ pub(super) struct Graph<'a> {
     /// The offsets of every block's instructions, block after block.
     offsets: Vec<u8>,
     totals: Totals,
+    lists_executions: bool,
 }
 
 impl<'a> Graph<'a> {
-    pub fn new(code: &'a dyn Code) -> Self {
+    pub fn new(code: &'a dyn Code, lists_executions: bool) -> Self {
         let (blocks, details, regions, by_address, heads, offsets, totals) = Default::default();
-        Self { blocks, code, details, regions, by_address, heads, offsets, totals }
+        Self { blocks, code, details, regions, by_address, heads, offsets, totals, lists_executions }
     }
 
     pub fn code(&self) -> &'a dyn Code {
@@ -132,12 +133,12 @@ impl<'a> Graph<'a> {
     /// Forgets every block, and keeps the counts.
     pub fn clear(&mut self) {
         let totals = self.take_totals();
-        *self = Self { totals, ..Self::new(self.code) };
+        *self = Self { totals, ..Self::new(self.code, self.lists_executions) };
     }
 
     pub fn take_totals(&mut self) -> Totals {
         let mut totals = std::mem::take(&mut self.totals);
-        let mut offsets = &self.offsets[..];
+        let mut offsets = if self.lists_executions { &self.offsets[..] } else { &[] };
         totals.executions.reserve(offsets.len());
         for block in &self.blocks {
             let offsets = offsets.split_off(..usize::from(block.instructions)).unwrap_or_default();

@@ -17,7 +17,7 @@ mod returns;
 mod tests;
 mod walk;
 
-pub use decoder::{Decoder, Totals};
+pub use decoder::{Decoder, Totals, Wants};
 pub use event::{Branch, BranchKind, Cause, Event, Note, Point, Run};
 pub use instruction::{Class, Instruction};
 
@@ -28,8 +28,8 @@ pub trait Code: Sync {
     /// What lies at `address` in the address space `space`.
     fn region(&self, space: u32, address: u64) -> Region<'_>;
 
-    /// The process that runs in the address space `cr3`, where that is known.
-    fn process(&self, _cr3: u64) -> Option<Task> {
+    /// The process that a PIP packet with `cr3` switches to from `space`, where that is known.
+    fn process(&self, _space: u32, _cr3: u64) -> Option<Task> {
         None
     }
 

@@ -15,7 +15,7 @@ impl Code for Flat<'_> {
 
 fn events(code: &[u8], trace: &Trace, threads: usize, wants_runs: bool) -> (Vec<Event>, Totals) {
     let (code, mut all) = (Flat(code), Vec::new());
-    let mut decoder = Decoder::new(&code, threads, wants_runs);
+    let mut decoder = Decoder::new(&code, threads, Wants { runs: wants_runs, executions: true });
     let keep = |_, events: &[Event], _| {
         all.extend_from_slice(events);
         Ok::<_, ()>(())

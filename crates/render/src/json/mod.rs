@@ -1,7 +1,9 @@
 //! The JSON summary. Each kind of measurement adds its fields to those that all share.
 
 mod code;
+mod decode;
 mod exact;
+mod trace;
 
 use crate::Options;
 use serde::Serialize;
@@ -51,11 +53,11 @@ pub(crate) fn write(profile: &Profile, options: &Options, out: &mut dyn Write) -
     match profile.run.kind {
         Kind::Exact => summary(profile, exact::Summary::of(profile), out),
 
-        Kind::Decode => summary(profile, exact::Summary::of(profile), out),
+        Kind::Decode => summary(profile, decode::Summary::of(profile), out),
 
         Kind::Inspect | Kind::Watch => summary(profile, (), out),
 
-        Kind::Trace => summary(profile, (), out),
+        Kind::Trace => summary(profile, trace::Summary::of(profile), out),
 
         Kind::Stat => summary(profile, (), out),
     }

@@ -1,9 +1,11 @@
 //! The terminal report: the answer in a sentence, then the evidence.
 
 pub mod code;
+mod decode;
 pub mod exact;
 mod function;
 pub mod tables;
+pub(crate) mod trace;
 
 use crate::Options;
 use crate::term::{Page, Tone, counted, duration, grouped};
@@ -37,11 +39,12 @@ pub(crate) fn lead(page: &mut Page, profile: &Profile) {
 /// The tables behind the answer. The HTML page shows them too.
 pub(crate) fn evidence(page: &mut Page, profile: &Profile, options: &Options) {
     match profile.run.kind {
-        Kind::Exact | Kind::Decode => exact::evidence(page, profile, options),
+        Kind::Exact => exact::evidence(page, profile, options),
+        Kind::Decode => decode::evidence(page, profile, options),
 
         Kind::Inspect | Kind::Watch => {}
 
-        Kind::Trace => {}
+        Kind::Trace => trace::evidence(page, profile, options),
 
         Kind::Stat => {}
     }
@@ -51,11 +54,12 @@ pub(crate) fn evidence(page: &mut Page, profile: &Profile, options: &Options) {
 pub fn answer(profile: &Profile) -> String {
     let total = || format!("{}: {}.", profile.run.target, amount(profile.run.kind, profile.total_cost()));
     match profile.run.kind {
-        Kind::Exact | Kind::Decode => exact::answer(profile),
+        Kind::Exact => exact::answer(profile),
+        Kind::Decode => decode::answer(profile),
 
         Kind::Inspect | Kind::Watch => total(),
 
-        Kind::Trace => total(),
+        Kind::Trace => trace::answer(profile),
 
         Kind::Stat => total(),
     }

@@ -30,6 +30,13 @@ pub(crate) struct LineStore {
 }
 
 impl Image {
+    /// The source file and line of `address`, inside the innermost inlined function.
+    pub fn line(&self, address: u64) -> Option<(String, u32)> {
+        let (bounds, lines) = self.lines_at(address)?;
+        let place = lines.places[lines.place_at(address.wrapping_sub(bounds.start))? as usize];
+        Some((lines.strings[place.file as usize].clone(), place.line))
+    }
+
     /// The bounds of the code around `address`, and its lines. `None` if the image has no lines at all.
     pub(crate) fn lines_at(&self, address: u64) -> Option<(Range<u64>, Arc<FunctionLines>)> {
         if !self.is_go() && self.file_with_lines().is_none() {

@@ -1,5 +1,6 @@
 //! The commands. Each has a file with its `Args`, whose `run` gives the exit status.
 
+mod decode;
 mod diff;
 mod report;
 
@@ -12,8 +13,8 @@ pub enum Command {
     // top
 
     // exact, trace
-
-    // decode
+    /// Show every call in an Intel PT recording
+    Decode(Box<decode::Args>),
 
     // stat, events, serve
     /// Show a saved capture again, in any format
@@ -35,8 +36,7 @@ impl Command {
             // top
 
             // exact, trace
-
-            // decode
+            Self::Decode(args) => args.run(),
 
             // stat, events, serve
             Self::Report(args) => args.run(),

@@ -1,4 +1,6 @@
 //! Tests of the whycpu binary, one module a topic.
 
+#[cfg(target_arch = "x86_64")]
+mod decode;
 mod output;
 mod support;

@@ -33,7 +33,9 @@ impl Walker<'_, '_> {
             Packet::Pip { cr3, .. } => self.cursor.next_cr3 = Some(cr3),
             Packet::ModeExec { long, default_32, .. } => {
                 self.cursor.next_bitness = Some(bitness(long, default_32));
-                if self.cursor.header.is_none() && matches!(self.cursor.flow, Flow::On | Flow::Announced) {
+                if self.cursor.header.is_none()
+                    && matches!(self.cursor.flow, Flow::On | Flow::Announced | Flow::Off)
+                {
                     self.cursor.located.get_or_insert(None);
                 }
             }
@@ -72,7 +74,7 @@ impl Walker<'_, '_> {
         if let Some(cr3) = self.cursor.next_cr3.take().filter(|&cr3| Some(cr3) != self.cursor.cr3) {
             self.cursor.cr3 = Some(cr3);
             self.emit(Event::Paging(cr3));
-            if let Some(task) = self.graph.code().process(cr3) {
+            if let Some(task) = self.graph.code().process(self.cursor.mode.space, cr3) {
                 self.switch_task(task);
             }
         }

@@ -1,0 +1,327 @@
+//! Takes the decoder's events in order, and keeps a call stack for each thread. From those come the
+//! calling contexts, the timeline and the listing.
+
+mod errors;
+mod lister;
+mod routines;
+mod stack;
+mod threads;
+
+pub(crate) use errors::Errors;
+
+use crate::code::CodeMap;
+use crate::input::Input;
+use crate::run::Details;
+use lister::{Lister, Now};
+use routines::Routines;
+use stack::Shared;
+use std::io::{self, Write};
+use threads::Threads;
+use whycpu_profile::{CallTree, Decoding, Profile};
+use whycpu_pt::flow::{Cause, Event, Note, Point, Task, Totals};
+use whycpu_render::listing::{Choices, Scale};
+use whycpu_render::term::{bytes, counted};
+
+/// What is known of one trace of the current input.
+#[derive(Clone, Debug, Default)]
+struct Lane {
+    name: String,
+    task: Task,
+    /// The stack of that task, once it has done something.
+    stack: Option<usize>,
+    cr3: u64,
+    lost_packets: (u32, u32),
+    failure: Option<Failure>,
+}
+
+/// An error after which no instruction has been decoded yet.
+#[derive(Clone, Debug)]
+struct Failure {
+    cause: Cause,
+    mapping: Option<u32>,
+    words: String,
+    since: u64,
+}
+
+pub(crate) struct Profiler<'a> {
+    code: &'a CodeMap,
+    choices: &'a Choices,
+    shared: Shared<'a>,
+    threads: Threads,
+    lister: Option<Lister<'a>>,
+    lanes: Vec<Lane>,
+    /// The trace that the listing shows now.
+    listed: Option<usize>,
+    now: Now,
+    /// The first time of all inputs, and the latest since then.
+    origin: Option<u64>,
+    latest: u64,
+    /// Whether the timeline counts nanoseconds, and not instructions.
+    is_timed: bool,
+    errors: Errors,
+    overflows: u64,
+}
+
+impl<'a> Profiler<'a> {
+    pub fn new(
+        code: &'a CodeMap,
+        inputs: &[Input],
+        choices: &'a Choices,
+        listing: Option<(Details, &'a mut dyn Write)>,
+        keeps_timeline: bool,
+    ) -> Self {
+        let traces = || inputs.iter().flat_map(|input| input.traces.iter().map(move |trace| (input, trace)));
+        let origin = traces().filter_map(|(input, trace)| Some(input.time(trace.first_ticks()?))).min();
+        let (routines, tree) = (Routines::new(code, choices), CallTree::default());
+        Self {
+            code,
+            choices,
+            shared: Shared { routines, tree, root: choices.root(), now: 0 },
+            threads: Threads::new(keeps_timeline),
+            lister: listing.map(|(details, out)| Lister::new(code, choices, details, out)),
+            lanes: Vec::new(),
+            listed: None,
+            now: Now::default(),
+            origin,
+            latest: 0,
+            is_timed: origin.is_some() && inputs.iter().all(|input| input.timebase.is_some()),
+            errors: Errors::default(),
+            overflows: 0,
+        }
+    }
+
+    /// The next events are of `input`.
+    pub fn begin(&mut self, input: &Input) {
+        self.lanes = (0..input.traces.len())
+            .map(|index| Lane { name: input.trace_name(index), ..Lane::default() })
+            .collect();
+        (self.now, self.listed) = (Now::default(), None);
+        self.threads.begin();
+        if let Some(lister) = &mut self.lister {
+            let (scale, unit): (fn(u64) -> Scale, _) = match input.timebase {
+                Some(_) => (Scale::Nanoseconds, "seconds"),
+                None => (Scale::Ticks, "time-stamp ticks"),
+            };
+            lister.pause(true);
+            let title = format!("{} ({}, times in {unit})", input.name, bytes(input.bytes()));
+            lister.listing.begin(&title, scale(self.origin.unwrap_or(0)));
+        }
+    }
+
+    /// Takes the next events of the input's trace number `trace`.
+    pub fn take(&mut self, input: &Input, trace: usize, mut events: &[Event]) -> io::Result<()> {
+        (self.now.cr3, self.now.lost) = (self.lanes[trace].cr3, self.lanes[trace].lost_packets);
+        while let Some(&event) = events.first() {
+            let taken = match event {
+                Event::Time { .. } | Event::Task(_) | Event::Paging(_) => {
+                    self.take_state(input, trace, event);
+                    1
+                }
+                Event::Note(note @ Note::Frequency(_)) => {
+                    self.lister.iter_mut().for_each(|lister| lister.note(self.now, self.shared.root, note));
+                    1
+                }
+                Event::Branch(_) if self.lanes[trace].failure.is_none() => {
+                    self.take_branches(input, trace, events)
+                }
+                _ => {
+                    self.take_other(input, trace, event);
+                    1
+                }
+            };
+            events = &events[taken..];
+        }
+        self.threads.bound_timeline(self.lanes[trace].stack, &self.shared);
+        self.lister.as_mut().map_or(Ok(()), |lister| lister.listing.check())
+    }
+
+    fn take_state(&mut self, input: &Input, trace: usize, event: Event) {
+        let lane = &mut self.lanes[trace];
+        match event {
+            Event::Time { ticks, is_exact, lost } => {
+                let time = input.time(ticks);
+                let time =
+                    time.saturating_sub(*self.origin.get_or_insert(time)).max(self.now.time.unwrap_or(0));
+                (self.now.time, self.now.lost, lane.lost_packets) = (Some(time), lost, lost);
+                self.latest = self.latest.max(time);
+                if self.is_timed {
+                    self.shared.now = time;
+                }
+                if let (Some(lister), Some(stack), true) =
+                    (&mut self.lister, lane.stack, is_exact && self.listed == Some(trace))
+                {
+                    lister.time(self.now, self.threads.stack(stack).level(&self.shared));
+                }
+            }
+            Event::Task(task) if (task.pid, task.tid) != (lane.task.pid, lane.task.tid) => {
+                (lane.task, lane.stack, self.listed) = (task, None, None);
+            }
+            Event::Paging(cr3) => (lane.cr3, self.now.cr3) = (cr3, cr3),
+            _ => {}
+        }
+    }
+
+    /// The stack of the thread that runs in `trace`, which the listing turns to.
+    fn enter_lane(&mut self, input: &Input, trace: usize) -> usize {
+        let lane = &mut self.lanes[trace];
+        let profile = &mut self.shared.routines.profile;
+        let stack = *lane.stack.get_or_insert_with(|| self.threads.find(profile, input, trace, lane.task));
+        if let Some(lister) = self.lister.as_mut().filter(|_| self.listed.replace(trace) != Some(trace)) {
+            let (thread, label) = (&profile.threads[self.threads.stack(stack).thread], &input.labels[trace]);
+            let heading = match thread.tid {
+                0 => label.clone(),
+                tid => format!(
+                    "thread {tid} {}{}{label}",
+                    thread.name,
+                    if label.is_empty() { "" } else { " on " }
+                ),
+            };
+            lister.pause(false);
+            lister.listing.switch(heading.trim_end(), self.choices.admits_thread(thread.tid, &thread.name));
+        }
+        stack
+    }
+
+    /// Takes the branches that `events` starts with, and gives their number.
+    fn take_branches(&mut self, input: &Input, trace: usize, events: &[Event]) -> usize {
+        let stack = self.enter_lane(input, trace);
+        let (stack, shared) = (self.threads.stack(stack), &mut self.shared);
+        let branches = events
+            .iter()
+            .map_while(|event| if let Event::Branch(branch) = event { Some(branch) } else { None });
+        let mut taken = 0;
+        for branch in branches {
+            let instructions = u64::from(branch.instructions);
+            (taken, self.now.instructions) = (taken + 1, self.now.instructions + instructions);
+            shared.now += if self.is_timed { 0 } else { instructions };
+            stack.charge(shared, instructions);
+            let before = stack.level(shared);
+            if let (true, Some(lister)) = (stack.branch(shared, branch), &mut self.lister) {
+                let after = stack.level(shared);
+                lister.branch(&mut shared.routines, self.now, branch, before, after);
+            }
+        }
+        taken
+    }
+
+    fn take_other(&mut self, input: &Input, trace: usize, event: Event) {
+        let index = self.enter_lane(input, trace);
+        let arrival = match event {
+            Event::Branch(branch) => Some(branch.to()),
+            Event::Continued(at) | Event::Enabled(at) | Event::Resynced(at) => Some(at),
+            _ => None,
+        };
+        let has_failed = self.lanes[trace].failure.is_some();
+        match arrival {
+            Some(at) if has_failed && self.shared.routines.get(at.routine).is_missing => return,
+            Some(at) if has_failed => return self.recover(trace, index, at),
+            _ => {}
+        }
+        let (stack, shared) = (self.threads.stack(index), &mut self.shared);
+        let remark = match event {
+            Event::Ran(instructions) => {
+                self.now.instructions += instructions;
+                shared.now += if self.is_timed { 0 } else { instructions };
+                return stack.charge(shared, instructions);
+            }
+            Event::Run(run) => {
+                let level = stack.level(shared);
+                return self
+                    .lister
+                    .iter_mut()
+                    .for_each(|it| it.run(&mut shared.routines, self.now, level, run));
+            }
+            Event::Continued(at) => return stack.settle_in(shared, at),
+            Event::Note(note) => return self.note(index, note),
+            Event::Error { offset, at, cause } => return self.fail(trace, offset, at, cause),
+            Event::Resynced(at) => return self.recover(trace, index, at),
+            Event::Enabled(at) => {
+                let flag = if stack.resumes_at(at.address) { " RES" } else { " ENA" };
+                stack.resume(shared, at);
+                (("enabled", at), ["", flag])
+            }
+            Event::Disabled { .. } if has_failed => return,
+            Event::Disabled { at, interrupted } => {
+                stack.leave(at.address);
+                if interrupted {
+                    (("interrupted", at), [" INT DIS", ""])
+                } else {
+                    (("disabled", at), [" DIS", ""])
+                }
+            }
+            _ => return,
+        };
+        let level = Some(stack.level(shared));
+        self.lister
+            .iter_mut()
+            .for_each(|it| it.remark(&mut shared.routines, self.now, level, remark.0, remark.1));
+    }
+
+    fn note(&mut self, stack: usize, note: Note) {
+        let stack = self.threads.stack(stack);
+        if matches!(note, Note::Overflow | Note::Gap) {
+            self.overflows += 1;
+            stack.cut(&self.shared);
+        }
+        self.lister.iter_mut().for_each(|lister| lister.note(self.now, stack.level(&self.shared), note));
+    }
+
+    fn fail(&mut self, trace: usize, offset: u64, at: Point, cause: Cause) {
+        let (lane, routines) = (&mut self.lanes[trace], &mut self.shared.routines);
+        let mapping = routines.get(at.routine).mapping;
+        // A stretch in one missing file is one error, however many addresses the trace has in it.
+        if lane
+            .failure
+            .as_ref()
+            .is_some_and(|last| cause == Cause::NoCode && (last.cause, last.mapping) == (cause, mapping))
+        {
+            return;
+        }
+        let words = self.errors.add_in(self.code, mapping, cause, (&lane.name, offset, at.address));
+        if let Some(lister) = &mut self.lister {
+            let remark = format!("error: {words}, offset {offset:#x}, address {:#x},", at.address);
+            lister.remark(routines, self.now, None, (&remark, at), ["", ""]);
+        }
+        let since = lane.failure.as_ref().map_or(self.shared.now, |first| first.since);
+        lane.failure = Some(Failure { cause, mapping, words, since });
+    }
+
+    fn recover(&mut self, trace: usize, stack: usize, at: Point) {
+        if let Some(Failure { words, since, .. }) = self.lanes[trace].failure.take() {
+            self.threads.mark_error(stack, &words, since..self.shared.now);
+        }
+        let (stack, shared) = (self.threads.stack(stack), &mut self.shared);
+        stack.resync(shared, at);
+        let level = Some(stack.level(shared));
+        self.lister
+            .iter_mut()
+            .for_each(|it| it.remark(&mut shared.routines, self.now, level, ("resynced", at), ["", " RES"]));
+    }
+
+    /// The profile of all inputs, but for the facts of the run.
+    pub fn finish(self, Totals { calls, returns, executions }: Totals) -> io::Result<Profile> {
+        if let Some(mut lister) = self.lister {
+            lister.pause(true);
+            lister.listing.finish()?;
+        }
+        let Shared { routines, tree, .. } = self.shared;
+        let mut profile = routines.finish(&executions);
+        let (errors, caveats) = self.errors.finish();
+        profile.caveats = caveats;
+        let decoding = Decoding { calls, returns, overflows: self.overflows, errors, ..Decoding::default() };
+        if decoding.error_count() + decoding.overflows > 0 {
+            let counts = [(decoding.error_count(), "error"), (decoding.overflows, "overflow")];
+            let counts: Vec<String> =
+                counts.iter().filter(|it| it.0 > 0).map(|it| counted(it.0, it.1)).collect();
+            let counts = counts.join(" and ");
+            profile.caveats.push(format!(
+                "Instructions are missing after {counts}, each time up to the next known address."
+            ));
+        }
+        profile.decoding = Some(decoding);
+        profile.run.duration_ns = self.is_timed.then_some(self.latest);
+        tree.store(&mut profile);
+        self.threads.store(&mut profile, self.is_timed);
+        Ok(profile)
+    }
+}

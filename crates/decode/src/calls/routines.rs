@@ -1,0 +1,133 @@
+//! What each routine of the decoder means for a profile.
+
+use crate::code::{CodeMap, Routine};
+use std::collections::BTreeMap;
+use whycpu_profile::{Function, Id, Profile, Site};
+use whycpu_pt::flow::Point;
+use whycpu_render::listing::Choices;
+use whycpu_symbols::Catalog;
+
+/// Past this many, unnamed call targets share the row of their neighbour.
+const MAX_UNNAMED_FUNCTIONS: usize = 100_000;
+
+/// What the parts of one function have in common. Code outside known functions is one owner for each mapping.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Owner {
+    Function(Id<Function>),
+    /// A stub of a procedure linkage table, which counts as part of its caller.
+    Stub,
+    Unnamed(u32),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Known {
+    pub owner: Owner,
+    pub mapping: Option<u32>,
+    /// Its first run-time address, and whether a function begins there.
+    pub start: u64,
+    pub is_entry: bool,
+    pub is_missing: bool,
+    /// Whether the listing was asked for it.
+    pub is_chosen: bool,
+}
+
+pub(super) struct Routines<'a> {
+    pub profile: Profile,
+    code: &'a CodeMap,
+    choices: &'a Choices,
+    catalog: Catalog,
+    known: Vec<Option<Known>>,
+    /// The functions of unnamed code, by routine and the address at which each was entered.
+    unnamed: BTreeMap<(u32, u64), Id<Function>>,
+}
+
+impl<'a> Routines<'a> {
+    pub fn new(code: &'a CodeMap, choices: &'a Choices) -> Self {
+        let (profile, catalog, known, unnamed) = Default::default();
+        Self { profile, code, choices, catalog, known, unnamed }
+    }
+
+    #[inline]
+    pub fn get(&mut self, routine: u32) -> Known {
+        match self.known.get(routine as usize) {
+            Some(&Some(known)) => known,
+            _ => self.learn(routine),
+        }
+    }
+
+    /// The function that is entered at `point`.
+    #[inline]
+    pub fn function(&mut self, point: Point, known: Known) -> Id<Function> {
+        match known.owner {
+            Owner::Function(function) => function,
+            _ => self.unnamed_function(point, known),
+        }
+    }
+
+    #[cold]
+    fn learn(&mut self, routine: u32) -> Known {
+        let Routine { mapping, bounds } = self.code.routine(routine);
+        let start = bounds.as_ref().map_or(0, |bounds| bounds.start);
+        let source = mapping.map(|mapping| self.code.source(mapping));
+        let image = source.and_then(|source| Some((source.image?, start.wrapping_sub(source.shift))));
+        let image = image.filter(|(image, linked)| image.function_at(*linked).is_some());
+        let owner = match bounds {
+            None => Owner::Unnamed(routine),
+            Some(_) if image.is_some_and(|(image, linked)| image.is_plt(linked)) => Owner::Stub,
+            Some(_) => {
+                Owner::Function(self.code.function(&mut self.catalog, &mut self.profile, mapping, start))
+            }
+        };
+        let known = Known {
+            owner,
+            mapping,
+            start,
+            is_entry: bounds.is_some() && image.is_none_or(|(image, linked)| image.is_entry(linked)),
+            is_missing: mapping.is_none_or(|mapping| self.code.why_missing(mapping).is_some()),
+            is_chosen: matches!(owner, Owner::Function(id) if self.choices.chooses(&self.profile.functions[id].name)),
+        };
+        self.known.resize(self.known.len().max(routine as usize + 1), None);
+        *self.known[routine as usize].insert(known)
+    }
+
+    fn unnamed_function(&mut self, point: Point, known: Known) -> Id<Function> {
+        match self.unnamed.range(..=(point.routine, point.address)).next_back() {
+            Some((&key, &function))
+                if key == (point.routine, point.address) || self.unnamed.len() >= MAX_UNNAMED_FUNCTIONS =>
+            {
+                function
+            }
+            _ => {
+                let function =
+                    self.code.function(&mut self.catalog, &mut self.profile, known.mapping, point.address);
+                self.unnamed.insert((point.routine, point.address), function);
+                function
+            }
+        }
+    }
+
+    /// The profile, with the cost of each address in an ELF file.
+    pub fn finish(mut self, executions: &[(Point, u64)]) -> Profile {
+        for executions in executions.chunk_by(|(first, _), (second, _)| first.routine == second.routine) {
+            let known = self.get(executions[0].0.routine);
+            let source = known.mapping.map(|mapping| self.code.source(mapping));
+            let Some(shift) = source.filter(|source| source.image.is_some()).map(|source| source.shift)
+            else {
+                continue;
+            };
+            for &(Point { address, routine }, cost) in executions {
+                let function = match known.owner {
+                    Owner::Function(function) => Some(function),
+                    Owner::Stub => None,
+                    Owner::Unnamed(_) => {
+                        self.unnamed.range((routine, 0)..=(routine, address)).next_back().map(|it| *it.1)
+                    }
+                };
+                let site = Site { address: address.wrapping_sub(shift), cost, thread: None, location: None };
+                function.into_iter().for_each(|function| self.profile.functions[function].sites.push(site));
+            }
+        }
+        self.catalog.finish(&mut self.profile);
+        self.profile
+    }
+}

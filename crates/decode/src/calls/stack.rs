@@ -1,0 +1,314 @@
+//! One thread's open calls.
+//!
+//! A trace has no stack pointer. So a return is matched by its address, and any other arrival in the middle
+//! of a function, such as a `longjmp` or a caught exception, by the innermost open call of that function.
+
+use super::routines::{Known, Owner, Routines};
+use whycpu_profile::{CallTree, Context, Event, Id, Moment, Thread, TrackBuilder};
+use whycpu_pt::flow::{Branch, BranchKind, Point};
+use whycpu_render::listing::Level;
+
+/// A stack that grows past this is given up, as after a gap.
+const MAX_FRAMES: usize = 1 << 20;
+/// Any search looks this deep. To look deeper it spends what earlier calls have saved, so that searches in
+/// vain cost no more than the calls did.
+const FREE_SEARCH: usize = 256;
+const SAVED_BY_CALL: usize = 8;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Entry {
+    Call,
+    Tail,
+    /// By a signal, an interrupt or a system call.
+    Interrupt,
+    /// Nothing tells how.
+    Found,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Role {
+    Function,
+    /// A linkage stub, to be replaced by the function that it leads to.
+    Stub,
+    /// A stub on its way into the dynamic linker.
+    LazyStub,
+    /// The dynamic linker, to be replaced likewise.
+    Resolver,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Frame {
+    /// 0 where none is known.
+    returns_to: u64,
+    /// `None` for a stub with no known caller.
+    context: Option<Id<Context>>,
+    owner: Owner,
+    level: Level,
+    site: Option<u32>,
+    entry: Entry,
+    role: Role,
+}
+
+/// What all stacks fill.
+pub(super) struct Shared<'a> {
+    pub routines: Routines<'a>,
+    pub tree: CallTree,
+    pub root: Level,
+    /// The time on the timeline's clock.
+    pub now: u64,
+}
+
+pub(super) struct Stack {
+    pub thread: Id<Thread>,
+    pub track: Option<TrackBuilder>,
+    pub instructions: u64,
+    frames: Vec<Frame>,
+    /// Where tracing stopped.
+    left_at: Option<u64>,
+    /// Instructions that no context was open for.
+    uncharged: u64,
+    savings: usize,
+}
+
+impl Stack {
+    pub fn new(thread: Id<Thread>, track: Option<TrackBuilder>) -> Self {
+        Self { thread, track, instructions: 0, frames: Vec::new(), left_at: None, uncharged: 0, savings: 0 }
+    }
+
+    #[inline]
+    pub fn level(&self, shared: &Shared) -> Level {
+        self.frames.last().map_or(shared.root, |top| top.level)
+    }
+
+    #[inline]
+    fn context(&self) -> Option<Id<Context>> {
+        self.frames.last()?.context
+    }
+
+    #[inline]
+    pub fn charge(&mut self, shared: &mut Shared, instructions: u64) {
+        self.instructions += instructions;
+        match self.context() {
+            Some(context) => shared.tree.charge(context, instructions),
+            None => self.uncharged += instructions,
+        }
+    }
+
+    /// Follows a branch, and tells whether it entered or left a function.
+    #[inline]
+    pub fn branch(&mut self, shared: &mut Shared, branch: &Branch) -> bool {
+        let (to, returns_to) = (branch.to(), branch.return_address());
+        match branch.kind {
+            BranchKind::Call => {
+                let site = self.site(shared, branch);
+                self.enter(shared, to, Entry::Call, returns_to, site);
+            }
+            BranchKind::Return => match self.find_return(to.address) {
+                Some(index) => self.truncate(shared, index),
+                None => self.return_astray(shared, to),
+            },
+            BranchKind::Jump => {
+                let site = self.site(shared, branch);
+                return self.jump(shared, to, site);
+            }
+            BranchKind::FarCall | BranchKind::Interrupt => {
+                self.enter(shared, to, Entry::Interrupt, returns_to, None)
+            }
+            BranchKind::FarReturn => {
+                let is_astray = self.find_return(to.address).is_none();
+                if let Some(index) = self.find(|frame| frame.entry == Entry::Interrupt).filter(|_| is_astray)
+                {
+                    self.left_at = Some(self.frames[index].returns_to);
+                    self.truncate(shared, index);
+                }
+                self.resume(shared, to);
+            }
+        }
+        true
+    }
+
+    /// Tracing stops before `address`.
+    pub fn leave(&mut self, address: u64) {
+        self.left_at = Some(address);
+    }
+
+    pub fn resumes_at(&self, address: u64) -> bool {
+        self.left_at == Some(address)
+    }
+
+    /// The thread comes back from the kernel at `to`: where it left, in a signal handler, or after one.
+    pub fn resume(&mut self, shared: &mut Shared, to: Point) {
+        let (known, left_at) = (shared.routines.get(to.routine), self.left_at.take());
+        match left_at {
+            Some(left_at) if left_at == to.address && !self.frames.is_empty() => {}
+            Some(left_at) if known.starts_at(to) && self.find_return(to.address).is_none() => {
+                self.enter(shared, to, Entry::Interrupt, left_at, None);
+            }
+            _ => self.resync(shared, to),
+        }
+    }
+
+    /// The thread is found at `at`, after a stretch that could not be followed.
+    pub fn resync(&mut self, shared: &mut Shared, at: Point) {
+        match self.find_return(at.address) {
+            Some(index) if index > 0 => self.truncate(shared, index),
+            _ => self.settle_in(shared, at),
+        }
+    }
+
+    /// Makes the function at `at` the innermost, by leaving others if it is open.
+    pub fn settle_in(&mut self, shared: &mut Shared, at: Point) {
+        let known = shared.routines.get(at.routine);
+        if let Some(index) = self.find(|frame| frame.owner == known.owner) {
+            return self.truncate(shared, index + 1);
+        } else if known.is_missing {
+            return;
+        }
+        if let [.., below, top] = &self.frames[..]
+            && [below.entry, top.entry] == [Entry::Found; 2]
+        {
+            self.truncate(shared, self.frames.len() - 1);
+        }
+        self.enter(shared, at, Entry::Found, 0, None);
+    }
+
+    /// Forgets every open call.
+    pub fn cut(&mut self, shared: &Shared) {
+        self.frames.clear();
+        self.left_at = None;
+        self.record(shared, Event::Gap);
+    }
+
+    #[inline]
+    fn site(&self, shared: &mut Shared, branch: &Branch) -> Option<u32> {
+        self.track.as_ref()?;
+        let from = shared.routines.get(branch.from().routine);
+        u32::try_from(branch.from().address.wrapping_sub(from.start)).ok().filter(|_| from.is_entry)
+    }
+
+    fn jump(&mut self, shared: &mut Shared, to: Point, site: Option<u32>) -> bool {
+        let known = shared.routines.get(to.routine);
+        match self.frames.last().copied() {
+            Some(Frame { role: Role::Stub | Role::LazyStub, .. }) if known.owner == Owner::Stub => {
+                self.set_role(Role::LazyStub);
+                return false;
+            }
+            Some(top) if top.role != Role::Function && top.owner != known.owner => {
+                self.truncate(shared, self.frames.len() - 1);
+                self.enter(shared, to, top.entry, top.returns_to, top.site);
+                if top.role == Role::LazyStub {
+                    self.set_role(Role::Resolver);
+                }
+            }
+            Some(top) if top.owner == known.owner => return false,
+            _ if known.starts_at(to) || known.owner == Owner::Stub => {
+                self.enter(shared, to, Entry::Tail, 0, site)
+            }
+            _ => self.settle_in(shared, to),
+        }
+        true
+    }
+
+    /// A return to where no open call returns to.
+    #[cold]
+    fn return_astray(&mut self, shared: &mut Shared, to: Point) {
+        let index = self.find(|frame| frame.returns_to != 0);
+        let left = index.map(|index| self.frames[index]);
+        self.truncate(shared, index.unwrap_or(0));
+        match left {
+            // A signal handler returns into code that ends the signal.
+            Some(Frame { entry: Entry::Interrupt, returns_to, .. }) => {
+                self.enter(shared, to, Entry::Found, returns_to, None)
+            }
+            // A retpoline jumps by returning.
+            Some(_) if to.address != 0 => _ = self.jump(shared, to, None),
+            _ => self.settle_in(shared, to),
+        }
+    }
+
+    #[inline]
+    fn enter(&mut self, shared: &mut Shared, to: Point, entry: Entry, returns_to: u64, site: Option<u32>) {
+        let known = shared.routines.get(to.routine);
+        if entry == Entry::Tail && known.owner != Owner::Stub && self.reenter(shared, known.owner) {
+            return;
+        } else if self.frames.len() >= MAX_FRAMES {
+            self.cut(shared);
+        }
+        let level = self.level(shared).inside(returns_to != 0, known.is_chosen);
+        let (owner, context) = (known.owner, self.context());
+        let mut frame = Frame { returns_to, context, owner, level, site, entry, role: Role::Stub };
+        if owner != Owner::Stub {
+            let function = shared.routines.function(to, known);
+            let context = shared.tree.enter(self.thread, context, function, (entry != Entry::Found).into());
+            if self.uncharged > 0 {
+                shared.tree.charge(context, std::mem::take(&mut self.uncharged));
+            }
+            (frame.context, frame.role) = (Some(context), Role::Function);
+            let tail = entry == Entry::Tail;
+            self.record(
+                shared,
+                if entry == Entry::Found {
+                    Event::Inside(function)
+                } else {
+                    Event::Enter { function, site, tail }
+                },
+            );
+        }
+        self.frames.push(frame);
+        self.savings += SAVED_BY_CALL;
+    }
+
+    /// Functions that jump to each other in a circle must not pile up: goes back to `owner` if it is one of
+    /// those that led here by tail jumps.
+    fn reenter(&mut self, shared: &mut Shared, owner: Owner) -> bool {
+        let index = self.find(|frame| frame.owner == owner || frame.entry != Entry::Tail);
+        let Some(index) = index.filter(|&index| self.frames[index].owner == owner) else { return false };
+        if let Some(callee) = self.frames[index].context {
+            shared.tree.count_calls(self.context(), callee, 1);
+        }
+        self.truncate(shared, index + 1);
+        true
+    }
+
+    fn set_role(&mut self, role: Role) {
+        self.frames.last_mut().into_iter().for_each(|top| top.role = role);
+    }
+
+    #[inline]
+    fn find_return(&mut self, address: u64) -> Option<usize> {
+        self.find(|frame| frame.returns_to == address && address != 0)
+    }
+
+    /// The innermost frame that is `wanted`.
+    #[inline]
+    fn find(&mut self, wanted: impl Fn(&Frame) -> bool) -> Option<usize> {
+        let reach = self.frames.len().min(FREE_SEARCH + self.savings);
+        let above = self.frames.iter().rev().take(reach).position(wanted);
+        self.savings -= above.unwrap_or(reach).saturating_sub(FREE_SEARCH);
+        above.map(|above| self.frames.len() - 1 - above)
+    }
+
+    #[inline]
+    fn truncate(&mut self, shared: &Shared, length: usize) {
+        if let Some(track) = &mut self.track {
+            let left = self.frames[length..].iter().filter(|frame| frame.owner != Owner::Stub);
+            left.for_each(|_| {
+                track.push(Moment { time: shared.now, instructions: self.instructions }, Event::Leave)
+            });
+        }
+        self.frames.truncate(length);
+    }
+
+    #[inline]
+    fn record(&mut self, shared: &Shared, event: Event) {
+        if let Some(track) = &mut self.track {
+            track.push(Moment { time: shared.now, instructions: self.instructions }, event);
+        }
+    }
+}
+
+impl Known {
+    fn starts_at(&self, point: Point) -> bool {
+        self.is_entry && self.start == point.address
+    }
+}

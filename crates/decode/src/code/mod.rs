@@ -1,0 +1,290 @@
+//! The code of the recorded processes: files, where they were mapped, and the functions in them.
+
+mod files;
+mod spaces;
+mod spec;
+
+pub use files::Search;
+pub(crate) use files::{CodeFile, Wanted};
+pub(crate) use spaces::{Mapping, Placement, Spaces};
+pub use spec::{ElfSpec, RawSpec, parse_range};
+
+use anyhow::{Context, Result, ensure};
+use files::Opened;
+use rustc_hash::FxHashMap;
+use std::ops::Range;
+use std::path::Path;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use whycpu_profile::{Function, Id, Module, Profile};
+use whycpu_pt::flow::{Code, Region, Task};
+use whycpu_pt::sideband::Sideband;
+use whycpu_symbols::{Catalog, Image};
+
+/// The module of addresses that no mapping holds.
+const UNKNOWN_MODULE: &str = "[unknown]";
+
+pub(crate) const KERNEL_ADDRESSES: Range<u64> = 1 << 63..u64::MAX;
+
+pub(crate) struct CodeMap {
+    pub spaces: Spaces,
+    search: Search,
+    files: Vec<CodeFile>,
+    file_ids: FxHashMap<Wanted, u32>,
+    /// By the shared space of a sideband file, and CR3. Its entry for 0 stands for every other process.
+    processes: FxHashMap<(u32, u64), Task>,
+    routines: Mutex<Routines>,
+}
+
+/// A function as one mapping has it, or all of a mapping's code that lies in no function.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct Routine {
+    pub mapping: Option<u32>,
+    /// Its run-time addresses.
+    pub bounds: Option<Range<u64>>,
+}
+
+#[derive(Default)]
+struct Routines {
+    all: Vec<Routine>,
+    ids: FxHashMap<Routine, u32>,
+}
+
+/// What a mapping holds.
+pub(crate) struct Source<'a> {
+    pub file: &'a CodeFile,
+    pub image: Option<&'a Arc<Image>>,
+    /// A run-time address less this is a link-time address, or failing that an offset in the file.
+    pub shift: u64,
+}
+
+impl CodeMap {
+    pub fn new(search: Search) -> Self {
+        let (spaces, files, file_ids, processes, routines) = Default::default();
+        Self { spaces, search, files, file_ids, processes, routines }
+    }
+
+    pub fn file(&mut self, wanted: Wanted) -> u32 {
+        *self.file_ids.entry(wanted).or_insert_with_key(|wanted| {
+            self.files.push(CodeFile::new(wanted.clone(), None));
+            self.files.len() as u32 - 1
+        })
+    }
+
+    pub fn add_elf(&mut self, ElfSpec { path, base }: &ElfSpec) -> Result<()> {
+        let opened = self.open_given(path)?;
+        let image = opened.image.clone().filter(|image| image.code_segments().next().is_some());
+        let image = image.with_context(|| {
+            format!(
+                "{} is no ELF executable or library; give other code with --raw FILE:BASE",
+                path.display()
+            )
+        })?;
+        let shift = base.map_or(0, |base| base.wrapping_sub(image.lowest_address()));
+        let file = self.add_given(path, opened);
+        for (address, bytes) in image.code_segments() {
+            let start = address.wrapping_add(shift);
+            let addresses = start..start.saturating_add(bytes.len() as u64);
+            self.spaces.add_override(Mapping { addresses, file, placement: Placement::Shifted(shift) });
+        }
+        Ok(())
+    }
+
+    pub fn add_raw(&mut self, RawSpec { path, offsets, base }: &RawSpec) -> Result<()> {
+        let opened = self.open_given(path)?;
+        let size = opened.bytes.as_ref().map_or(0, |bytes| bytes.len() as u64);
+        ensure!(
+            offsets.start < size,
+            "{} has {size} bytes, and none at offset {}",
+            path.display(),
+            offsets.start
+        );
+        let addresses = *base..base.saturating_add(offsets.end.min(size) - offsets.start);
+        let file = self.add_given(path, opened);
+        self.spaces.add_override(Mapping { addresses, file, placement: Placement::Offset(offsets.start) });
+        Ok(())
+    }
+
+    fn open_given(&self, path: &Path) -> Result<Opened> {
+        Opened::at(path, path, &self.search).with_context(|| format!("cannot open {}", path.display()))
+    }
+
+    fn add_given(&mut self, path: &Path, opened: Opened) -> u32 {
+        let wanted = Wanted { path: path.to_string_lossy().into_owned(), ..Wanted::default() };
+        self.files.push(CodeFile::new(wanted, Some(opened)));
+        self.files.len() as u32 - 1
+    }
+
+    /// Adds the mappings of a sideband file that lies in the folder `beside`. Gives the task that runs until
+    /// a PIP packet names one, which has the mappings of all.
+    pub fn add_sideband(&mut self, sideband: &Sideband, beside: &Path) -> Task {
+        let shared = self.spaces.empty(None);
+        let all = self.spaces.empty(Some(shared));
+        if self.search.kernel.is_some() || self.search.kallsyms.is_some() {
+            let file = self.file(Wanted { path: whycpu_profile::KERNEL_MODULE.into(), ..Wanted::default() });
+            self.spaces
+                .map(shared, Mapping { addresses: KERNEL_ADDRESSES, file, placement: Placement::Shifted(0) });
+        }
+        for line in &sideband.mappings {
+            // Every machine has a file at the path of a system library, and a sideband has no build ids.
+            let is_system = line.path.starts_with("/usr/") || line.path.starts_with("/lib");
+            let mapped = Some(line.offset..line.offset.saturating_add(line.length));
+            let mapped = mapped
+                .filter(|it| is_system && sideband.config.cpu.is_some() && it.start > 0 && !it.is_empty());
+            let file = self.file(Wanted {
+                path: line.path.clone(),
+                beside: beside.into(),
+                mapped,
+                ..Wanted::default()
+            });
+            let rest = || {
+                let bytes = self.files[file as usize].open(&self.search).as_ref().ok()?.bytes.as_ref()?;
+                (bytes.len() as u64).checked_sub(line.offset)
+            };
+            let length = if line.length == 0 { rest().unwrap_or(1) } else { line.length };
+            let addresses = line.address..line.address.saturating_add(length);
+            let mapping = self.spaces.add_mapping(Mapping {
+                addresses,
+                file,
+                placement: Placement::Offset(line.offset),
+            });
+            if line.cr3 >> 12 == 0 {
+                self.spaces.overlay(shared, mapping);
+                continue;
+            }
+            self.processes.entry((shared, 0)).or_insert(Task { space: shared, ..Task::default() });
+            let new = || Task { pid: line.pid, tid: line.pid, space: self.spaces.empty(Some(shared)) };
+            let own = self.processes.entry((shared, line.cr3 >> 12)).or_insert_with(new).space;
+            [own, all].into_iter().for_each(|space| self.spaces.overlay(space, mapping));
+        }
+        let pid = sideband.mappings.first().map(|first| first.pid);
+        let pid = pid.filter(|&pid| sideband.mappings.iter().all(|line| line.pid == pid)).unwrap_or(0);
+        Task { pid, tid: pid, space: all }
+    }
+
+    pub fn source(&self, mapping: u32) -> Source<'_> {
+        let Mapping { addresses, file, placement } = self.spaces.mapping(mapping);
+        let file = &self.files[*file as usize];
+        let image = file.open(&self.search).as_ref().ok().and_then(|opened| opened.image.as_ref());
+        let (image, shift) = match *placement {
+            Placement::Shifted(shift) => (image, shift),
+            Placement::Kernel { ref name, address } => (
+                image,
+                image.and_then(|image| image.symbol(name)).map_or(0, |linked| address.wrapping_sub(linked)),
+            ),
+            Placement::Offset(offset) => {
+                // A mapping may begin with segments that hold no code, and are shifted by another amount.
+                let linked = image.and_then(|image| image.code_link_address(offset));
+                (image.filter(|_| linked.is_some()), addresses.start.wrapping_sub(linked.unwrap_or(offset)))
+            }
+        };
+        Source { file, image, shift }
+    }
+
+    /// Why a mapping's file is missing, if it is.
+    pub fn why_missing(&self, mapping: u32) -> Option<&str> {
+        self.source(mapping).file.open(&self.search).as_ref().err().map(String::as_str)
+    }
+
+    pub fn routine(&self, id: u32) -> Routine {
+        self.routines().all[id as usize].clone()
+    }
+
+    /// The name of the function at the run-time `address`, where one is known.
+    pub fn known_name(&self, mapping: u32, address: u64) -> Option<String> {
+        let Source { file, image, shift } = self.source(mapping);
+        let by_image = image.and_then(|image| image.known_name(address.wrapping_sub(shift)));
+        by_image.or_else(|| Some(file.kernel_names(&self.search)?.at(address)?.1.to_owned()))
+    }
+
+    /// The row in `profile` of the function at `address`, which starts there if nothing tells its bounds.
+    pub fn function(
+        &self,
+        catalog: &mut Catalog,
+        profile: &mut Profile,
+        mapping: Option<u32>,
+        address: u64,
+    ) -> Id<Function> {
+        let source = mapping.map(|mapping| self.source(mapping));
+        let linked = address.wrapping_sub(source.as_ref().map_or(0, |source| source.shift));
+        let image = source.as_ref().and_then(|source| source.image);
+        let in_kernel =
+            source.as_ref().filter(|_| image.is_none_or(|image| image.function_at(linked).is_none()));
+        let in_kernel = in_kernel.and_then(|source| source.file.kernel_names(&self.search)?.at(address));
+        let module = self.module(catalog, profile, mapping);
+        match (in_kernel, image) {
+            (Some((bounds, name)), _) => catalog.named(profile, module, name, Some(bounds)),
+            (None, Some(image)) => catalog.function(profile, image, linked),
+            (None, None) => {
+                let name = format!("{}+{linked:#x}", profile.modules[module].name);
+                catalog.named(profile, module, &name, None)
+            }
+        }
+    }
+
+    /// The row in `profile` of what a mapping holds.
+    pub fn module(&self, catalog: &mut Catalog, profile: &mut Profile, mapping: Option<u32>) -> Id<Module> {
+        let Some(Source { file, image, shift }) = mapping.map(|mapping| self.source(mapping)) else {
+            return catalog.region(profile, UNKNOWN_MODULE);
+        };
+        let Some(image) = image else { return catalog.region(profile, file.name()) };
+        let module = catalog.module(profile, image);
+        profile.modules[module].base.get_or_insert(image.lowest_address().wrapping_add(shift));
+        module
+    }
+
+    fn routines(&self) -> MutexGuard<'_, Routines> {
+        self.routines.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn routine_id(&self, routine: Routine) -> u32 {
+        let Routines { all, ids } = &mut *self.routines();
+        *ids.entry(routine).or_insert_with_key(|routine| {
+            all.push(routine.clone());
+            all.len() as u32 - 1
+        })
+    }
+
+    /// A mapping's bytes from `address` on.
+    fn bytes_at<'a>(&self, mapping: &Mapping, source: &Source<'a>, address: u64) -> Option<&'a [u8]> {
+        match (&mapping.placement, &source.file.open(&self.search).as_ref().ok()?.bytes) {
+            (Placement::Offset(offset), Some(bytes)) => {
+                bytes.get(offset.checked_add(address - mapping.addresses.start)? as usize..)
+            }
+            _ => source.image?.bytes_at(address.wrapping_sub(source.shift)),
+        }
+    }
+}
+
+impl Code for CodeMap {
+    fn region(&self, space: u32, address: u64) -> Region<'_> {
+        let Some((id, visible)) = self.spaces.find(space, address) else {
+            return Region { routine: self.routine_id(Routine::default()), ..Region::default() };
+        };
+        let source = self.source(id);
+        let shifted = |address: u64| address.wrapping_add(source.shift);
+        let bounds = source.image.and_then(|image| image.function_at(address.wrapping_sub(source.shift)));
+        let bounds = bounds.map(|bounds| shifted(bounds.start)..shifted(bounds.end));
+        let bounds = bounds.or_else(|| Some(source.file.kernel_names(&self.search)?.at(address)?.0));
+        let bounds = bounds.filter(|bounds| bounds.contains(&address));
+        let (start, end) = match &bounds {
+            Some(bounds) => (bounds.start.max(visible.start), Some(bounds.end.min(visible.end))),
+            None if source.image.is_none() && source.file.kernel_names(&self.search).is_none() => {
+                (visible.start, Some(visible.end))
+            }
+            None => (address, None),
+        };
+        let bytes = self.bytes_at(self.spaces.mapping(id), &source, start).unwrap_or_default();
+        let bytes = bytes.get(..(visible.end - start) as usize).unwrap_or(bytes);
+        Region { routine: self.routine_id(Routine { mapping: Some(id), bounds }), start, bytes, end }
+    }
+
+    fn process(&self, space: u32, cr3: u64) -> Option<Task> {
+        // With page-table isolation, user code runs on the page after the one that the sideband names.
+        let pages = [cr3 >> 12, cr3 >> 12 & !1, 0];
+        pages.into_iter().find_map(|page| self.processes.get(&(self.spaces.shared(space), page))).copied()
+    }
+
+    fn depends_on_paging(&self) -> bool {
+        self.processes.len() > 2
+    }
+}

@@ -1,0 +1,172 @@
+//! Which mapping holds an address, in each process and at each time.
+
+use std::ops::Range;
+
+/// How a mapping's addresses relate to its file.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Placement {
+    /// Its first byte lies at this offset.
+    Offset(u64),
+    /// Its addresses are link-time ones plus this.
+    Shifted(u64),
+    /// The kernel, which has the symbol `name` at `address`.
+    Kernel { name: String, address: u64 },
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Mapping {
+    pub addresses: Range<u64>,
+    pub file: u32,
+    pub placement: Placement,
+}
+
+impl Mapping {
+    fn conflicts_with(&self, other: &Self) -> bool {
+        let file_start = |mapping: &Self| match mapping.placement {
+            Placement::Offset(offset) => Some((mapping.file, mapping.addresses.start.wrapping_sub(offset))),
+            _ => None,
+        };
+        self.addresses.start < other.addresses.end
+            && other.addresses.start < self.addresses.end
+            && file_start(self) != file_start(other)
+    }
+}
+
+/// The mappings of one program from its `exec` to the next, in the order that they were made.
+#[derive(Clone, Debug, Default)]
+struct Layout {
+    mappings: Vec<u32>,
+    /// The space whose mappings every process of the recording has.
+    shared: Option<u32>,
+    /// The first space after the next `exec`.
+    successor: Option<u32>,
+}
+
+/// A layout up to a mapping that replaced another. It also has later mappings where it has none of its
+/// own, because a trace's clock may lag behind the record of a mapping.
+#[derive(Clone, Copy, Debug)]
+struct Space {
+    layout: u32,
+    known: usize,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Spaces {
+    mappings: Vec<Mapping>,
+    /// Mappings that hold in every space, over any other.
+    overrides: Vec<u32>,
+    layouts: Vec<Layout>,
+    spaces: Vec<Space>,
+}
+
+impl Spaces {
+    pub fn mapping(&self, id: u32) -> &Mapping {
+        &self.mappings[id as usize]
+    }
+
+    pub fn add_mapping(&mut self, mapping: Mapping) -> u32 {
+        self.mappings.push(mapping);
+        self.mappings.len() as u32 - 1
+    }
+
+    pub fn add_override(&mut self, mapping: Mapping) {
+        let id = self.add_mapping(mapping);
+        self.overrides.push(id);
+    }
+
+    /// A space with no mappings but those of `shared`.
+    pub fn empty(&mut self, shared: Option<u32>) -> u32 {
+        self.add_layout(Layout { shared, ..Layout::default() })
+    }
+
+    /// The space of a child of `space`.
+    pub fn fork(&mut self, space: u32) -> u32 {
+        self.add_layout(Layout { successor: None, ..self.layout(space).clone() })
+    }
+
+    /// The space that follows `space` by an `exec`.
+    pub fn exec(&mut self, space: u32) -> u32 {
+        let next = self.empty(self.layout(space).shared);
+        self.layouts[self.spaces[space as usize].layout as usize].successor = Some(next);
+        next
+    }
+
+    /// The space that all spaces of the recording share.
+    pub fn shared(&self, space: u32) -> u32 {
+        self.layout(space).shared.unwrap_or(space)
+    }
+
+    /// Maps `mapping` in `space`, over whatever lay there.
+    pub fn overlay(&mut self, space: u32, mapping: u32) {
+        let Space { layout, known } = &mut self.spaces[space as usize];
+        self.layouts[*layout as usize].mappings.push(mapping);
+        *known += 1;
+    }
+
+    /// Maps `mapping` from now on. The result is a new space if it replaces another mapping.
+    pub fn map(&mut self, mut space: u32, mapping: Mapping) -> u32 {
+        let mut newest_first = self.layout(space).mappings.iter().rev().map(|&id| self.mapping(id));
+        match newest_first.find(|old| **old == mapping || old.conflicts_with(&mapping)) {
+            Some(old) if *old == mapping => return space,
+            Some(_) => {
+                self.spaces.push(self.spaces[space as usize]);
+                space = self.spaces.len() as u32 - 1;
+            }
+            None => {}
+        }
+        let id = self.add_mapping(mapping);
+        self.overlay(space, id);
+        space
+    }
+
+    /// The mapping that holds `address`, and the addresses around it that no other one hides.
+    pub fn find(&self, space: u32, address: u64) -> Option<(u32, Range<u64>)> {
+        let Space { layout, known } = *self.spaces.get(space as usize)?;
+        let Layout { mappings, shared, successor } = &self.layouts[layout as usize];
+        let (earlier, later) = mappings.split_at(known);
+        let others =
+            [shared, successor].into_iter().flatten().flat_map(|&it| self.layout(it).mappings.iter().rev());
+        let mut visible = 0..u64::MAX;
+        for &id in self.overrides.iter().rev().chain(earlier.iter().rev()).chain(later).chain(others) {
+            let Range { start, end } = self.mapping(id).addresses;
+            if end <= address {
+                visible.start = visible.start.max(end);
+            } else if address < start {
+                visible.end = visible.end.min(start);
+            } else {
+                return Some((id, visible.start.max(start)..visible.end.min(end)));
+            }
+        }
+        None
+    }
+
+    fn layout(&self, space: u32) -> &Layout {
+        &self.layouts[self.spaces[space as usize].layout as usize]
+    }
+
+    fn add_layout(&mut self, layout: Layout) -> u32 {
+        self.spaces.push(Space { layout: self.layouts.len() as u32, known: layout.mappings.len() });
+        self.layouts.push(layout);
+        self.spaces.len() as u32 - 1
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_replaced_mapping_holds_in_the_earlier_space_only() {
+        let mut spaces = Spaces::default();
+        let file = |file, addresses| Mapping { addresses, file, placement: Placement::Offset(0) };
+        let first = spaces.empty(None);
+        assert_eq!(spaces.map(first, file(1, 100..200)), first);
+        let child = spaces.fork(first);
+        let second = spaces.map(first, file(2, 150..300));
+        let found =
+            |space, address| spaces.find(space, address).map(|(id, range)| (spaces.mapping(id).file, range));
+        assert_eq!([found(first, 160), found(second, 160)], [Some((1, 100..200)), Some((2, 150..300))]);
+        assert_eq!([found(second, 100), found(first, 250)], [Some((1, 100..150)), Some((2, 200..300))]);
+        assert_eq!(found(child, 250), None);
+    }
+}

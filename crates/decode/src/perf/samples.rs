@@ -1,0 +1,234 @@
+//! perf's samples as a profile.
+
+use super::events::{Event, Sample as Recorded};
+use super::{Processes, Recording, SAMPLE, records};
+use crate::code::{CodeMap, Search};
+use crate::input::folder_of;
+use anyhow::{Context as _, Result};
+use rustc_hash::FxHashMap;
+use std::path::Path;
+use whycpu_profile::{
+    CUT_STACK, ContextIndex, Function, Id, Kind, Process, Profile, Run, Sample, Sampling, Site, Thread,
+    ThreadActivity,
+};
+use whycpu_render::term::{counted, share};
+use whycpu_symbols::{Catalog, Code, Ending, Registers, Unwinder};
+
+/// Entries of a call chain from here up are no addresses, but say whose addresses follow.
+const FIRST_MARKER: u64 = -4095i64 as u64;
+const SOFTWARE_EVENT: u32 = 1;
+/// `cpu-clock` and `task-clock`, whose period is in nanoseconds.
+const CLOCKS: [u64; 2] = [0, 1];
+
+/// The profile of the samples in the perf.data file at `path`, whose contents are `file`.
+///
+/// # Errors
+/// The file is damaged or has no samples.
+pub fn sampled_profile(file: &[u8], path: &Path, search: Search) -> Result<Profile> {
+    let recording = Recording::read(file)?;
+    let counts = &recording.samples_by_event;
+    let chosen =
+        (0..counts.len()).rev().max_by_key(|&index| counts[index]).context(match recording.intel_pt {
+            Some(_) => "it has an Intel PT trace and no samples; open it with `whycpu decode`",
+            None => "it has no samples; record for longer, or while the target is busy",
+        })?;
+    let mut code = CodeMap::new(search);
+    let processes = Processes::replay(&recording, folder_of(path), &mut code);
+    let event = &recording.events.all[chosen];
+    let can_unwind = recording.architecture.as_deref().is_none_or(|it| it == std::env::consts::ARCH);
+    let mut builder =
+        Builder { code: &code, processes: &processes, event, can_unwind, rows: Rows::default() };
+    records::for_each(recording.data, |record, _| {
+        if record.kind == SAMPLE && recording.events.of_sample(record.body) == Some(chosen) {
+            event.sample(record.body).into_iter().for_each(|sample| builder.add(&sample));
+        }
+    })?;
+    let mut profile = builder.finish();
+    let name = path.display().to_string();
+    profile.caveats.extend(recording.caveats(&name));
+    let all: u64 = counts.iter().sum();
+    let event_name = event.name.as_deref().unwrap_or("the most frequent event");
+    if counts[chosen] < all {
+        profile.caveats.push(format!(
+            "Only the samples of {event_name} are shown, {} of all.",
+            share(counts[chosen], all)
+        ));
+    }
+    profile.sampling.iter_mut().for_each(|sampling| sampling.lost_samples = recording.lost.into_iter().max());
+    profile.run = Run {
+        kind: Kind::Inspect,
+        target: name,
+        host: recording.host.unwrap_or_default(),
+        architecture: recording.architecture.unwrap_or(std::env::consts::ARCH.into()),
+        settings: event.name.iter().map(|name| ("event".into(), name.clone())).collect(),
+        ..profile.run
+    };
+    Ok(profile)
+}
+
+struct Builder<'a> {
+    code: &'a CodeMap,
+    processes: &'a Processes,
+    event: &'a Event,
+    can_unwind: bool,
+    rows: Rows,
+}
+
+#[derive(Default)]
+struct Rows {
+    profile: Profile,
+    sampling: Sampling,
+    catalog: Catalog,
+    contexts: ContextIndex,
+    unwinder: Unwinder,
+    processes: FxHashMap<u32, Id<Process>>,
+    threads: FxHashMap<(u32, u32), Id<Thread>>,
+    /// By space and address: the function, and the link-time address if an ELF file holds it.
+    places: FxHashMap<(u32, u64), (Id<Function>, Option<u64>)>,
+    /// Why each file that has samples is missing.
+    missing: std::collections::BTreeMap<String, String>,
+}
+
+impl Builder<'_> {
+    fn add(&mut self, sample: &Recorded) {
+        let (space, _) = self.processes.spaces_from(sample.stamp.pid, sample.stamp.time);
+        let (addresses, is_complete) = self.addresses(space, sample);
+        let thread = self.thread(sample);
+        let cut = (is_complete == Some(false)).then(|| {
+            let module = self.code.module(&mut self.rows.catalog, &mut self.rows.profile, None);
+            self.rows.catalog.named(&mut self.rows.profile, module, CUT_STACK, None)
+        });
+        let places: Vec<_> = addresses.iter().rev().map(|&address| self.place(space, address)).collect();
+        let Rows { profile, sampling, contexts, .. } = &mut self.rows;
+        let functions = cut.into_iter().chain(places.iter().map(|place| place.0));
+        let context =
+            functions.fold(None, |parent, function| Some(contexts.child(profile, thread, parent, function)));
+        let Some((context, &(function, linked))) = context.zip(places.last()) else { return };
+        profile.contexts[context].cost += 1;
+        let site = linked.map(|address| Site { address, cost: 1, thread: Some(thread), location: None });
+        profile.functions[function].sites.extend(site);
+        sampling.samples.push(Sample { time_us: sample.stamp.time / 1000, context });
+        sampling.complete_stacks += u64::from(is_complete == Some(true));
+    }
+
+    /// The addresses of a stack, innermost first, and whether they reach its root where that can be told.
+    fn addresses(&mut self, space: u32, sample: &Recorded) -> (Vec<u64>, Option<bool>) {
+        let mut addresses = Vec::new();
+        let mut is_caller = false;
+        for entry in sample.chain.numbers() {
+            addresses.extend((entry < FIRST_MARKER).then(|| entry.wrapping_sub(is_caller.into())));
+            is_caller = entry < FIRST_MARKER;
+        }
+        let mut is_complete = None;
+        if self.can_unwind && !sample.stack.is_empty() {
+            let value = |bit: u32| {
+                let recorded = self.event.user_registers;
+                let place = (recorded & ((1 << bit) - 1)).count_ones() as usize;
+                sample.registers.numbers().nth(place).filter(|_| recorded >> bit & 1 == 1).unwrap_or(0)
+            };
+            let values: Vec<u64> =
+                (0..64).filter(|bit| Registers::PERF_MASK >> bit & 1 == 1).map(value).collect();
+            let code_at = |address: u64| match self
+                .code
+                .spaces
+                .find(space, address)
+                .map(|(it, _)| self.code.source(it))
+            {
+                Some(source) => source
+                    .image
+                    .map_or(Code::Generated, |it| Code::Image(it, address.wrapping_sub(source.shift))),
+                None => Code::Unmapped,
+            };
+            let mut frames = Vec::new();
+            let ending =
+                self.rows.unwinder.unwind(code_at, Registers::from_perf(&values), sample.stack, &mut frames);
+            addresses.retain(|address| address >> 63 == 1);
+            addresses.extend(frames.iter().map(|frame| frame.address));
+            is_complete = Some(ending == Ending::Root);
+        }
+        if addresses.is_empty() {
+            addresses.push(sample.ip);
+        }
+        (addresses, is_complete)
+    }
+
+    fn place(&mut self, space: u32, address: u64) -> (Id<Function>, Option<u64>) {
+        let Rows { profile, catalog, places, missing, .. } = &mut self.rows;
+        *places.entry((space, address)).or_insert_with(|| {
+            let mapping = self.code.spaces.find(space, address).map(|(mapping, _)| mapping);
+            let source = mapping.map(|mapping| self.code.source(mapping));
+            let linked =
+                source.as_ref().filter(|it| it.image.is_some()).map(|it| address.wrapping_sub(it.shift));
+            if linked.is_some()
+                || mapping.is_some_and(|mapping| self.code.known_name(mapping, address).is_some())
+            {
+                return (self.code.function(catalog, profile, mapping, address), linked);
+            }
+            let why = mapping.and_then(|mapping| self.code.why_missing(mapping));
+            missing.extend(
+                source.zip(why).map(|(source, why)| (source.file.wanted.path.clone(), why.to_owned())),
+            );
+            let module = self.code.module(catalog, profile, mapping);
+            let name = profile.modules[module].name.clone();
+            (catalog.named(profile, module, &name, None), None)
+        })
+    }
+
+    fn thread(&mut self, sample: &Recorded) -> Id<Thread> {
+        let Rows { profile, sampling, processes, threads, .. } = &mut self.rows;
+        let (pid, tid, time) = (sample.stamp.pid, sample.stamp.tid, sample.stamp.time);
+        let name = |tid| self.processes.name(tid).unwrap_or_default().to_owned();
+        let thread = *threads.entry((pid, tid)).or_insert_with(|| {
+            let new = || profile.processes.add(Process { pid, name: name(pid), executable: None });
+            let thread = profile.threads.add(Thread {
+                process: *processes.entry(pid).or_insert_with(new),
+                tid,
+                name: name(tid),
+            });
+            sampling.threads.push(ThreadActivity { first_seen_ns: time, ..ThreadActivity::new(thread) });
+            thread
+        });
+        let activity = &mut sampling.threads[thread.index()];
+        (activity.first_seen_ns, activity.last_seen_ns) =
+            (activity.first_seen_ns.min(time), activity.last_seen_ns.max(time));
+        thread
+    }
+
+    fn finish(self) -> Profile {
+        let Rows { mut profile, mut sampling, mut catalog, missing, .. } = self.rows;
+        let start = sampling.threads.iter().map(|thread| thread.first_seen_ns).min().unwrap_or(0);
+        for thread in &mut sampling.threads {
+            (thread.first_seen_ns, thread.last_seen_ns) =
+                (thread.first_seen_ns - start, thread.last_seen_ns - start);
+        }
+        sampling.samples.iter_mut().for_each(|sample| sample.time_us -= start / 1000);
+        sampling.samples.sort_by_key(|sample| sample.time_us);
+        profile.run.duration_ns = sampling.threads.iter().map(|thread| thread.last_seen_ns).max();
+        let is_clock = self.event.kind == SOFTWARE_EVENT && CLOCKS.contains(&self.event.config);
+        let rate = match self.event.period {
+            rate if self.event.is_frequency => rate,
+            period if is_clock => 1_000_000_000u64.checked_div(period).unwrap_or(0),
+            period => {
+                profile.caveats.push(format!(
+                    "A sample stands for {}, and tells nothing of time.",
+                    counted(period, "event")
+                ));
+                0
+            }
+        };
+        sampling.rate_hz = rate.try_into().unwrap_or(u32::MAX);
+        if !self.event.has_stacks() {
+            profile.caveats.push(
+                "The samples have no stacks; record with `perf record --call-graph dwarf` for them.".into(),
+            );
+        }
+        if !missing.is_empty() {
+            let files: Vec<String> =
+                missing.iter().take(8).map(|(path, why)| format!("{path} ({why})")).collect();
+            let count = counted(missing.len() as u64, "module");
+            profile.caveats.push(format!("The functions of {count} have no names: {}.", files.join(", ")));
+        }
+        catalog.finish(&mut profile);
+        Profile { sampling: Some(sampling), ..profile }
+    }
+}

@@ -1,0 +1,248 @@
+//! The call listing: a line for each call and return, indented by depth.
+//!
+//! `decode` feeds a [`Listing`] as it goes, so the length of a trace does not matter. [`write_timeline`]
+//! lists the calls that a profile holds.
+
+mod digits;
+mod timeline;
+
+pub use digits::push_hex;
+pub use timeline::write_timeline;
+
+use crate::term::{neutralise, shorten};
+use std::io::{self, Write};
+use whycpu_profile::name_matches;
+
+const COLUMNS: &str = "        REF#                 TIME        DELTA    INSNs @ ICLASS  LOCATION\n";
+const FLUSH_BYTES: usize = 60 << 10;
+/// Deeper lines state their depth.
+const MAX_INDENT: u32 = 48;
+const SECOND: u64 = 1_000_000_000;
+
+/// What to list, and how.
+#[derive(Clone, Debug, Default)]
+pub struct Choices {
+    /// Only from this time since the start.
+    pub from: Option<u64>,
+    /// Only up to this time since the start.
+    pub to: Option<u64>,
+    /// Only the threads with these ids, names or patterns, if any.
+    pub threads: Vec<String>,
+    /// Only the calls of these functions, if any, and what happens inside them.
+    pub functions: Vec<String>,
+    /// Only so many levels of calls.
+    pub depth: Option<u32>,
+    /// Times on the recording's own clock, and not since its start.
+    pub absolute: bool,
+    /// Addresses beside the names.
+    pub addresses: bool,
+    /// The columns that a name is shortened to.
+    pub name_width: Option<usize>,
+}
+
+/// A place in a stack, as the listing sees it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Level {
+    /// The calls around it.
+    pub depth: u32,
+    /// The depth that is shown as 0; `None` outside the chosen functions.
+    base: Option<u32>,
+}
+
+impl Level {
+    /// The level inside a function that is entered from here, by a call if that makes it `deeper`.
+    #[inline]
+    #[must_use]
+    pub fn inside(self, deeper: bool, is_chosen: bool) -> Self {
+        let depth = self.depth.saturating_add(deeper.into());
+        Self { depth, base: self.base.or(is_chosen.then_some(depth.saturating_sub(1))) }
+    }
+
+    /// The level of a line that leads from here to `after`. A return lines up with its call, and so does a
+    /// tail jump.
+    #[inline]
+    #[must_use]
+    pub fn of_line(self, after: Self, is_jump: bool) -> Self {
+        let is_tail = is_jump && after.depth == self.depth;
+        Self {
+            depth: self.depth.min(after.depth).saturating_sub(is_tail.into()),
+            base: self.base.or(after.base),
+        }
+    }
+}
+
+impl Choices {
+    /// The level outside every call.
+    pub fn root(&self) -> Level {
+        Level { depth: 0, base: self.functions.is_empty().then_some(0) }
+    }
+
+    /// Whether the function `name` was asked for.
+    pub fn chooses(&self, name: &str) -> bool {
+        self.functions.iter().any(|wanted| name_matches(wanted, name))
+    }
+
+    /// Whether the thread's lines are listed.
+    pub fn admits_thread(&self, tid: u32, name: &str) -> bool {
+        let is_it = |wanted: &String| wanted.parse() == Ok(tid) || name_matches(wanted, name);
+        self.threads.is_empty() || self.threads.iter().any(is_it)
+    }
+
+    /// `name` as lines show it.
+    pub fn label(&self, name: &str) -> String {
+        neutralise(&shorten(name, self.name_width.unwrap_or(usize::MAX))).into_owned()
+    }
+}
+
+/// What the times of rows count. Each holds the time of their 0.
+#[derive(Clone, Copy, Debug)]
+pub enum Scale {
+    /// Time-stamp ticks of unknown length.
+    Ticks(u64),
+    /// Nanoseconds of a machine's clock.
+    Nanoseconds(u64),
+    /// Nanoseconds since 1970.
+    WallClock(u64),
+}
+
+/// The columns of a line before its location.
+#[derive(Clone, Copy, Debug)]
+pub struct Row<'a> {
+    /// The running instruction number.
+    pub instructions: Option<u64>,
+    /// The time since the start.
+    pub time: Option<u64>,
+    /// The address that tells kernel from user code.
+    pub address: Option<u64>,
+    /// The instruction class, or `-`.
+    pub class: &'a str,
+    /// Where in the stack it happens; `None` for a line that no function or depth filter hides.
+    pub level: Option<Level>,
+}
+
+/// A listing being written.
+pub struct Listing<'a> {
+    choices: &'a Choices,
+    out: &'a mut dyn Write,
+    buffer: Vec<u8>,
+    failure: Option<io::Error>,
+    scale: Scale,
+    previous: (u64, Option<u64>),
+    /// The heading of the current thread, and the one that was printed last.
+    heading: String,
+    shown_heading: String,
+    needs_heading: bool,
+    admits_thread: bool,
+}
+
+impl<'a> Listing<'a> {
+    /// An empty listing.
+    pub fn new(choices: &'a Choices, out: &'a mut dyn Write) -> Self {
+        let (buffer, failure, previous, heading, shown_heading) = Default::default();
+        let (scale, needs_heading, admits_thread) = (Scale::Ticks(0), false, true);
+        Self {
+            choices,
+            out,
+            buffer,
+            failure,
+            scale,
+            previous,
+            heading,
+            shown_heading,
+            needs_heading,
+            admits_thread,
+        }
+    }
+
+    /// Starts an input.
+    pub fn begin(&mut self, title: &str, scale: Scale) {
+        let _ = write!(self.buffer, "== {}\n{COLUMNS}", neutralise(title));
+        (self.scale, self.previous) = (scale, (0, None));
+        self.shown_heading.clear();
+    }
+
+    /// The next lines are of this thread. Its `heading`, unless empty, is printed before the first of them.
+    pub fn switch(&mut self, heading: &str, is_admitted: bool) {
+        heading.clone_into(&mut self.heading);
+        (self.needs_heading, self.admits_thread) = (self.heading != self.shown_heading, is_admitted);
+    }
+
+    /// Whether the filters let a line through, and how far it is indented.
+    #[inline]
+    pub fn indent(&self, row: &Row) -> Option<u32> {
+        let Choices { from, to, depth: limit, .. } = *self.choices;
+        let time = row.time.unwrap_or(0);
+        let depth = row.level.map_or(Some(0), |level| Some(level.depth.saturating_sub(level.base?)))?;
+        let is_in_time = from.is_none_or(|from| from <= time) && to.is_none_or(|to| time <= to);
+        (self.admits_thread && is_in_time && limit.is_none_or(|limit| depth < limit)).then_some(depth)
+    }
+
+    /// Writes a line, unless it is filtered out. `location` appends the rest of it, made safe for a terminal.
+    #[inline]
+    pub fn line(&mut self, row: &Row, location: impl FnOnce(&mut Vec<u8>)) {
+        let Some(depth) = self.indent(row) else { return };
+        self.start_line(row, depth);
+        location(&mut self.buffer);
+        self.buffer.push(b'\n');
+        if self.buffer.len() >= FLUSH_BYTES {
+            self.flush();
+        }
+    }
+
+    /// Whether all lines so far could be written.
+    ///
+    /// # Errors
+    /// The first failure of the destination.
+    pub fn check(&mut self) -> io::Result<()> {
+        self.failure.take().map_or(Ok(()), Err)
+    }
+
+    /// Writes what is left.
+    ///
+    /// # Errors
+    /// The destination fails.
+    pub fn finish(mut self) -> io::Result<()> {
+        self.flush();
+        self.check()
+    }
+
+    fn flush(&mut self) {
+        if self.failure.is_none() {
+            self.failure = self.out.write_all(&self.buffer).err();
+        }
+        self.buffer.clear();
+    }
+
+    fn start_line(&mut self, row: &Row, depth: u32) {
+        if std::mem::take(&mut self.needs_heading) && !self.heading.is_empty() {
+            let _ = writeln!(self.buffer, "-- {}", neutralise(&self.heading));
+            self.shown_heading.clone_from(&self.heading);
+        }
+        let (instructions_before, time_before) = self.previous;
+        self.previous = (row.instructions.unwrap_or(0), row.time);
+        let elapsed = row.time.map(|time| time.saturating_sub(time_before.unwrap_or(time)));
+        let run = row.instructions.map(|count| count.saturating_sub(instructions_before));
+        let is_ticks = matches!(self.scale, Scale::Ticks(_));
+        let text = &mut self.buffer;
+        digits::push_number(text, row.instructions, 12);
+        match (row.time, self.scale, self.choices.absolute) {
+            (Some(time), Scale::WallClock(zero), true) => {
+                digits::push_time_of_day(text, zero.saturating_add(time), 21)
+            }
+            (time, Scale::Ticks(zero) | Scale::Nanoseconds(zero) | Scale::WallClock(zero), absolute) => {
+                let time = time.map(|time| time.saturating_add(if absolute { zero } else { 0 }));
+                digits::push_time(text, time, is_ticks, 21);
+            }
+        }
+        digits::push_time(text, elapsed, is_ticks, 13);
+        digits::push_number(text, run, 9);
+        let mut middle = *b" ?         ";
+        middle[1] = row.address.map_or(b'?', |address| if address >> 63 == 1 { b'K' } else { b'U' });
+        middle[3..].iter_mut().zip(row.class.bytes()).for_each(|(place, letter)| *place = letter);
+        text.extend_from_slice(&middle);
+        text.resize(text.len() + 2 * depth.min(MAX_INDENT) as usize, b' ');
+        if depth > MAX_INDENT {
+            let _ = write!(text, "[{depth}] ");
+        }
+    }
+}

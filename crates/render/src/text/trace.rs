@@ -1,0 +1,159 @@
+//! The report on a call trace: how long calls took, and which ones stand out.
+
+use super::{largest, tables};
+use crate::Options;
+use crate::term::{Column, Page, Table, Tone, UNKNOWN, counted, date, duration, grouped, share, shorten};
+use whycpu_profile::{Durations, Profile, SlowCall, SpanKind, Timeline};
+
+fn calls(profile: &Profile) -> u64 {
+    let folded = profile.folded_calls.iter().map(|folded| folded.calls);
+    profile.contexts.iter().map(|context| context.calls).chain(folded).sum()
+}
+
+pub(super) fn answer(profile: &Profile) -> String {
+    let timeline = profile.timeline.as_ref();
+    let mut sentence = format!("{} made {}", profile.run.target, counted(calls(profile), "call"));
+    if let Some((start, end)) = timeline.and_then(Timeline::extent) {
+        sentence += &format!(" in {}", duration(end - start));
+    }
+    let mut own = vec![0; profile.functions.len()];
+    profile.contexts.iter().for_each(|context| own[context.function.index()] += context.cost);
+    if let Some((function, &time @ 1..)) =
+        profile.functions.iter().zip(&own).rev().max_by_key(|(_, time)| **time)
+    {
+        let share = share(time, own.iter().sum());
+        sentence += &format!(", and spent {share} of its threads' time in {}", shorten(&function.name, 60));
+    }
+    match timeline.and_then(|timeline| timeline.trigger.as_ref()) {
+        Some(trigger) => {
+            let took =
+                trigger.duration.map(|time| format!(" took {} and", duration(time))).unwrap_or_default();
+            format!(
+                "{sentence}. {}{took} ended the recording at {}.",
+                trigger.name,
+                moment(profile, trigger.time)
+            )
+        }
+        None => sentence + ".",
+    }
+}
+
+/// A time on the timeline as logs would have it, or else since the start.
+fn moment(profile: &Profile, time: u64) -> String {
+    match profile.run.started_unix_ns.map(|start| start.saturating_add(time)) {
+        Some(unix_ns) => date(unix_ns).replace(" UTC", &format!(".{:06} UTC", unix_ns / 1000 % 1_000_000)),
+        None => format!("+{}", duration(time)),
+    }
+}
+
+pub(super) fn evidence(page: &mut Page, profile: &Profile, options: &Options) {
+    let Some(timeline) = &profile.timeline else { return };
+    let (rows, few) = (options.rows, options.rows.div_ceil(2));
+    if timeline.lost_events > 0 {
+        page.caveat(&format!(
+            "{} lost; calls that span a gap have no duration.",
+            counted(timeline.lost_events, "event")
+        ));
+    }
+    page.paragraph(Tone::Plain, "", &overhead(profile, timeline));
+    let durations = profile.durations();
+    functions(page, profile, &durations, rows);
+    slowest(page, profile, &durations, few);
+    let kinds = [
+        (SpanKind::Region, "Regions"),
+        (SpanKind::SystemCall, "System calls"),
+        (SpanKind::OffCpu, "Off the CPU"),
+    ];
+    for (kind, title) in kinds {
+        spans(page, profile, timeline, kind, title, few);
+    }
+    tables::tasks(page, profile, few);
+}
+
+fn overhead(profile: &Profile, timeline: &Timeline) -> String {
+    let mut sentence = match timeline.overhead_ps_per_call {
+        Some(each) => {
+            let total = (u128::from(each) * u128::from(calls(profile)) / 1000).try_into().unwrap_or(u64::MAX);
+            let each = each as f64 / 1000.0;
+            format!(
+                "Tracing added about {each:.0} ns to each call, {} in all, which the times include.",
+                duration(total)
+            )
+        }
+        None => "The overhead of tracing was not measured.".into(),
+    };
+    let pauses = timeline.span_totals(SpanKind::Pause);
+    if !pauses.is_empty() {
+        let count = counted(pauses.iter().map(|pauses| pauses.count).sum(), "pause");
+        let time = duration(pauses.iter().map(|pauses| pauses.time).sum());
+        sentence += &format!(" They leave out whycpu's own {count}, {time} in all.");
+    }
+    sentence
+}
+
+fn functions(page: &mut Page, profile: &Profile, durations: &[Option<Durations>], rows: usize) {
+    let graph = profile.call_graph();
+    let mut table = Table::new([
+        Column::number("self"),
+        Column::number("inclusive"),
+        Column::number("calls"),
+        Column::number("median"),
+        Column::number("p99"),
+        Column::number("longest"),
+        Column::text("module").optional(),
+        Column::name("function"),
+    ]);
+    let ranked = graph.ranked();
+    for &id in ranked.iter().take(rows) {
+        let (function, totals) = (&profile.functions[id], graph.of(id));
+        let spread = durations[id.index()].as_ref().map(|it| [it.median, it.p99, it.longest].map(duration));
+        let counts = [duration(totals.own), duration(totals.inclusive), grouped(totals.calls)];
+        let names = [profile.modules[function.module].name.clone(), function.name.clone()];
+        table.row(counts.into_iter().chain(spread.unwrap_or([UNKNOWN; 3].map(String::from))).chain(names));
+    }
+    table.out_of(ranked.len(), "function");
+    page.section("Functions", &table);
+}
+
+/// The calls that exceed their function's median by most, each with that median. A function that ran only
+/// once has nothing to exceed, so those come last.
+pub(crate) fn outliers(durations: &[Option<Durations>], limit: usize) -> Vec<(SlowCall, u64)> {
+    let calls = durations.iter().flatten().flat_map(|it| it.slowest.iter().map(|&slow| (slow, it.median)));
+    largest(calls, limit, |(slow, median)| (slow.call.duration.saturating_sub(*median), slow.call.duration))
+}
+
+fn slowest(page: &mut Page, profile: &Profile, durations: &[Option<Durations>], rows: usize) {
+    let mut table = Table::new([
+        Column::number("took"),
+        Column::number("median"),
+        Column::number("began"),
+        Column::number("tid"),
+        Column::name("function"),
+        Column::name("caller").optional(),
+    ]);
+    for (SlowCall { thread, call }, median) in outliers(durations, rows) {
+        table.row([
+            duration(call.duration),
+            duration(median),
+            moment(profile, call.start),
+            profile.threads[thread].tid.to_string(),
+            profile.functions[call.function].name.clone(),
+            call.caller.map_or(UNKNOWN.into(), |caller| profile.functions[caller].name.clone()),
+        ]);
+    }
+    page.section("Slowest calls, against their function's median", &table);
+}
+
+fn spans(page: &mut Page, profile: &Profile, timeline: &Timeline, kind: SpanKind, title: &str, rows: usize) {
+    let numbers = ["time", "count", "longest"].map(Column::number);
+    let mut table = Table::new(
+        numbers.into_iter().chain([Column::number("which began").optional(), Column::text("name")]),
+    );
+    let totals = timeline.span_totals(kind);
+    for total in totals.iter().take(rows) {
+        let (began, name) = (moment(profile, total.span.start), timeline.labels[total.span.label].clone());
+        table.row([duration(total.time), grouped(total.count), duration(total.longest), began, name]);
+    }
+    table.out_of(totals.len(), "name");
+    page.section(title, &table);
+}

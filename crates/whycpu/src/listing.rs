@@ -1,0 +1,82 @@
+//! The flags of the call listing, which `decode`, `trace` and `report` share.
+
+use crate::output::{Destination, Outputs};
+use crate::target::parse_duration;
+use anyhow::Result;
+use whycpu_profile::Profile;
+use whycpu_render::Format;
+use whycpu_render::listing::{Choices, write_timeline};
+
+/// Narrower names tell too little, however narrow the window.
+const MIN_NAME_WIDTH: usize = 40;
+/// A file or a pipe has no window, but millions of lines.
+const MAX_NAME_WIDTH: usize = 120;
+/// The columns before a line's two names.
+const FIXED_WIDTH: usize = 90;
+
+/// The filters of a listing.
+#[derive(Clone, Debug, Default, clap::Args)]
+#[group(id = "filters", multiple = true)]
+#[command(next_help_heading = "Listing")]
+pub struct FilterArgs {
+    /// List from this time since the start, such as 1.5ms
+    #[arg(long, value_name = "TIME", value_parser = parse_time)]
+    from: Option<u64>,
+    /// List up to this time since the start
+    #[arg(long, value_name = "TIME", value_parser = parse_time)]
+    to: Option<u64>,
+    /// List only this thread, by id, name or pattern. May repeat
+    #[arg(long, value_name = "THREAD")]
+    thread: Vec<String>,
+    /// List only the calls of this function, and what they call. May repeat
+    #[arg(long, value_name = "NAME")]
+    function: Vec<String>,
+}
+
+/// The form of a listing.
+#[derive(Clone, Debug, Default, clap::Args)]
+#[group(id = "form", multiple = true)]
+#[command(next_help_heading = "Listing")]
+pub struct FormArgs {
+    /// List only N levels of calls
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    depth: Option<u32>,
+    /// List times on the recording's own clock, and not since its start
+    #[arg(long)]
+    absolute: bool,
+    /// List addresses beside the names
+    #[arg(long)]
+    addresses: bool,
+}
+
+fn parse_time(text: &str) -> Result<u64, String> {
+    text.parse().or_else(|_| parse_duration(text).map(|time| time.as_nanos().try_into().unwrap_or(u64::MAX)))
+}
+
+impl FilterArgs {
+    /// The choices that these make.
+    pub fn choices(self) -> Result<Choices> {
+        let Self { from, to, thread: threads, function: functions } = self;
+        anyhow::ensure!(from.zip(to).is_none_or(|(from, to)| from <= to), "--from lies after --to");
+        Ok(Choices { from, to, threads, functions, ..Choices::default() })
+    }
+}
+
+impl FormArgs {
+    /// `filters` with the form of a listing that goes to `destination`.
+    pub fn choices(&self, destination: &Destination, filters: Choices) -> Choices {
+        let Self { depth, absolute, addresses } = *self;
+        let name_width = destination.style().width.unwrap_or(usize::MAX).saturating_sub(FIXED_WIDTH) / 2;
+        let name_width = Some(name_width.clamp(MIN_NAME_WIDTH, MAX_NAME_WIDTH));
+        Choices { depth, absolute, addresses, name_width, ..filters }
+    }
+}
+
+impl Outputs {
+    /// Prints the listing of `profile`'s timeline in place of the text report.
+    pub fn list_calls(&mut self, profile: &Profile, form: &FormArgs, filters: Choices) -> Result<()> {
+        let Some(console) = self.console.take() else { return Ok(()) };
+        let choices = form.choices(&console, filters);
+        console.write(Format::Text, |out| Ok(write_timeline(profile, &choices, out)?))
+    }
+}

@@ -1,0 +1,76 @@
+//! `whycpu decode`, on traces of real programs.
+
+mod inputs;
+mod listing;
+mod perf_data;
+mod recorder;
+
+use crate::support::{Outcome, Sandbox, assert_contains, named};
+use recorder::Recorded;
+use whycpu_pt::flow::Class;
+
+#[test]
+fn every_instruction_is_found_and_charged_to_its_function() {
+    let sandbox = Sandbox::new();
+    let recorded = Recorded::detours(&sandbox);
+    assert!(sandbox.run(&["decode", "--ips", "run.pt"]).expect_status(0).stdout == recorded.addresses());
+
+    let summary = sandbox.summary(&["decode", "--summary", "run.pt"]);
+    let count =
+        |classes: &[Class]| recorded.instructions.iter().filter(|it| classes.contains(&it.class)).count();
+    assert_eq!(summary["instructions"], recorded.instructions.len());
+    assert_eq!(summary["calls"], count(&[Class::Call, Class::IndirectCall]));
+    assert_eq!((&summary["returns"], &summary["errors"]), (&count(&[Class::Return]).into(), &0.into()));
+    let function = |name| named(&summary["functions"], name);
+    assert_eq!(function("main")["inclusive"], summary["instructions"]);
+    for (name, calls) in
+        [("landmark", 7), ("leaf", 3), ("descend", 88), ("ping", 100), ("handle", 1), ("rand", 3)]
+    {
+        assert_eq!(function(name)["calls"], calls, "{name}");
+    }
+    assert_eq!((&function("pong")["self"], &function("ping")["self"]), (&99.into(), &201.into()));
+    assert!(!summary["functions"].to_string().contains("@plt"));
+}
+
+#[test]
+fn a_long_trace_gives_the_same_with_any_number_of_jobs() {
+    let sandbox = Sandbox::new();
+    let recorded = Recorded::detours(&sandbox);
+    let rounds =
+        (0..60).flat_map(|round| recorded.encode(0..recorded.instructions.len(), 1000 + round * 1_000_000));
+    std::fs::write(sandbox.path("run.pt"), rounds.collect::<Vec<u8>>()).unwrap();
+    let [one, four] = ["1", "4"].map(|jobs| {
+        let listing =
+            sandbox.run(&["decode", "run.pt", "--jobs", jobs, "-o", "run.json", "-o", "run.whycpu"]);
+        (listing.expect_status(0).stdout, sandbox.json("run.json"), sandbox.capture("run.whycpu"))
+    });
+    assert!(one == four);
+    assert!(one.1["trace_bytes"].as_u64().unwrap() > 100_000);
+    assert_eq!(one.1["instructions"], 60 * recorded.instructions.len());
+}
+
+#[test]
+fn every_view_of_exact_counts_can_be_had() {
+    let sandbox = Sandbox::new();
+    Recorded::detours(&sandbox);
+    let files = ["a.whycpu", "a.html", "a.folded", "a.pprof", "a.pftrace", "a.firefox.json", "callgrind.out"];
+    let outputs = files.iter().flat_map(|file| ["-o", file]);
+    sandbox.run(&["decode", "-q", "run.pt"].into_iter().chain(outputs).collect::<Vec<_>>()).expect_status(0);
+    assert_contains(&sandbox.text("a.folded"), "main;hop;leaf ");
+    assert_contains(
+        &sandbox.run(&["report", "a.whycpu", "-f", "descend"]).expect_status(0).stdout,
+        "detours.cpp",
+    );
+}
+
+#[test]
+#[ignore = "needs libipt-dev"]
+fn libipt_finds_the_same_instructions() {
+    let sandbox = Sandbox::new();
+    let recorded = Recorded::detours(&sandbox);
+    let libipt = sandbox.compile("libipt.c", &["-lipt"]);
+    let theirs =
+        Outcome::of(sandbox.command(libipt).args(["ips", "run.pt", "run.sideband"])).expect_status(0);
+    assert_eq!(theirs.stderr, "");
+    assert!(theirs.stdout == recorded.addresses());
+}

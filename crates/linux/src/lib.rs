@@ -14,3 +14,4 @@ pub mod shared;
 pub mod signals;
 mod startup;
 pub mod target;
+pub mod usage;

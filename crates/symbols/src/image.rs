@@ -156,6 +156,11 @@ impl Image {
         self.elf.bytes_at(address)
     }
 
+    /// The addresses of the section called `name`.
+    pub fn section_addresses(&self, name: &str) -> Option<Range<u64>> {
+        Some(self.elf.section(name)?.addresses.clone())
+    }
+
     /// The address and contents of each executable segment.
     pub fn code_segments(&self) -> impl Iterator<Item = (u64, &[u8])> {
         let code = self.elf.layout.segments.iter().filter(|segment| segment.is_code);

@@ -3,6 +3,7 @@
 
 use super::{Attributes, OpenError, sys};
 use nix::errno::Errno;
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use perf_event_open_sys::{ioctls, perf_event_open};
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
@@ -72,6 +73,12 @@ impl Event {
         // SAFETY: the request takes no pointer.
         Errno::result(unsafe { ioctls::DISABLE(self.0.as_raw_fd(), 0) })?;
         Ok(())
+    }
+
+    /// For an event that writes to a ring: whether its thread has ended, and all that inherited it.
+    pub fn is_spent(&self) -> bool {
+        let mut polled = [PollFd::new(self.as_fd(), PollFlags::empty())];
+        poll(&mut polled, PollTimeout::ZERO) == Ok(1)
     }
 
     /// Reads into `words` what the event's `read_format` asks for, and returns the part that was filled.

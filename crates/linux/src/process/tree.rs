@@ -2,7 +2,7 @@
 
 use super::Process;
 use nix::dir::Dir;
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::io;
 use std::os::fd::OwnedFd;
 use std::path::Path;
@@ -39,39 +39,31 @@ impl Process {
         Ok(Identity { pid: self.pid, started_ns: self.stat()?.started_ns })
     }
 
-    /// The ids of its children, their children and so on, parents first. whycpu itself is left out.
-    pub fn descendants(&self) -> Vec<u32> {
-        let mut by_parent = None;
-        let mut children_of = |process: &Process| {
-            let threads = process.threads().unwrap_or_default();
-            // Each thread lists its own children, so with many threads one look at all processes is cheaper.
-            if threads.len() > 200 || !Path::new("/proc/thread-self/children").exists() {
-                return by_parent
-                    .get_or_insert_with(children_by_parent)
-                    .remove(&process.pid)
-                    .unwrap_or_default();
-            }
-            let lists = threads.iter().filter_map(|&tid| process.read_thread(tid, "children").ok());
+    /// The ids of its children. whycpu itself is left out.
+    pub fn children(&self) -> Vec<u32> {
+        let threads = self.threads().unwrap_or_default();
+        // Each thread lists its own children, so with many threads a look at every process is cheaper.
+        let mut children: Vec<u32> = if threads.len() > 500 || !Path::new("/proc/thread-self/children").exists() {
+            let parent_of = |pid| Some(Process::open(pid).ok()?.stat().ok()?.parent);
+            all_pids().into_iter().flatten().filter(|&pid| parent_of(pid) == Some(self.pid)).collect()
+        } else {
+            let lists = threads.iter().filter_map(|&tid| self.read_thread(tid, "children").ok());
             lists.collect::<String>().split_ascii_whitespace().filter_map(|pid| pid.parse().ok()).collect()
         };
-        let mut seen = HashSet::from([self.pid, std::process::id()]);
-        let mut found: Vec<u32> = children_of(self).into_iter().filter(|&pid| seen.insert(pid)).collect();
+        children.retain(|&pid| pid != std::process::id());
+        children
+    }
+
+    /// The ids of its children, their children and so on, parents first. whycpu itself is left out.
+    pub fn descendants(&self) -> Vec<u32> {
+        let mut found = self.children();
+        let mut seen: HashSet<u32> = found.iter().copied().chain([self.pid]).collect();
         let mut next = 0;
         while let Some(&pid) = found.get(next) {
-            let children = Process::open(pid).map(|child| children_of(&child)).unwrap_or_default();
+            let children = Process::open(pid).map(|child| child.children()).unwrap_or_default();
             found.extend(children.into_iter().filter(|&pid| seen.insert(pid)));
             next += 1;
         }
         found
     }
-}
-
-fn children_by_parent() -> HashMap<u32, Vec<u32>> {
-    let mut children: HashMap<u32, Vec<u32>> = HashMap::new();
-    for pid in all_pids().unwrap_or_default() {
-        if let Ok(stat) = Process::open(pid).and_then(|process| process.stat()) {
-            children.entry(stat.parent).or_default().push(pid);
-        }
-    }
-    children
 }

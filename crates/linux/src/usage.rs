@@ -20,8 +20,13 @@ impl MachineTimes {
     pub fn read() -> Option<Self> {
         let line = BufReader::new(File::open("/proc/stat").ok()?).lines().next()?.ok()?;
         let ticks: Vec<u64> = line.split_ascii_whitespace().filter_map(|field| field.parse().ok()).collect();
-        let &[user, nice, system, _idle, _iowait, irq, softirq, steal, ..] = ticks.as_slice() else { return None };
-        Some(Self { busy_ns: (user + nice + system + irq + softirq) * tick_ns(), stolen_ns: steal * tick_ns() })
+        let &[user, nice, system, _idle, _iowait, irq, softirq, steal, ..] = ticks.as_slice() else {
+            return None;
+        };
+        Some(Self {
+            busy_ns: (user + nice + system + irq + softirq) * tick_ns(),
+            stolen_ns: steal * tick_ns(),
+        })
     }
 }
 
@@ -36,6 +41,11 @@ pub fn cpu_ns(pid: u32) -> Option<u64> {
     clock_ns(ClockId::from_raw(!pid.cast_signed() << 3 | 2))
 }
 
+/// The CPU time of the calling thread.
+pub fn own_thread_ns() -> u64 {
+    clock_ns(ClockId::CLOCK_THREAD_CPUTIME_ID).unwrap_or(0)
+}
+
 fn clock_ns(clock: ClockId) -> Option<u64> {
     Some(Duration::from(clock_gettime(clock).ok()?).as_nanos() as u64)
 }
@@ -43,7 +53,8 @@ fn clock_ns(clock: ClockId) -> Option<u64> {
 /// The most memory that whycpu has held in RAM.
 pub fn own_peak_bytes() -> Option<u64> {
     let status = fs::read_to_string("/proc/self/status").ok()?;
-    let kibibytes = status.lines().find_map(|line| line.strip_prefix("VmHWM:"))?.split_ascii_whitespace().next()?;
+    let kibibytes =
+        status.lines().find_map(|line| line.strip_prefix("VmHWM:"))?.split_ascii_whitespace().next()?;
     Some(kibibytes.parse::<u64>().ok()? << 10)
 }
 

@@ -108,6 +108,11 @@ impl ThreadActivity {
         }
     }
 
+    /// Whether it was born and ended within the measurement.
+    pub fn is_passing(&self) -> bool {
+        self.first_seen_ns > 0 && self.state == Some(ThreadState::Ended)
+    }
+
     /// Its time on a CPU.
     pub fn cpu_ns(&self) -> Option<u64> {
         Some(self.user_ns?.saturating_add(self.kernel_ns?))

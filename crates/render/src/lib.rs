@@ -2,6 +2,7 @@
 
 mod annotate;
 pub mod diff;
+pub mod doctor;
 mod export;
 mod format;
 mod html;

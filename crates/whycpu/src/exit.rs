@@ -2,6 +2,7 @@
 
 use crate::console;
 use std::io;
+use whycpu_linux::launch::LaunchError;
 
 /// The command did its work.
 pub const SUCCESS: u8 = 0;
@@ -18,7 +19,7 @@ pub fn report(error: &anyhow::Error, status: u8) -> u8 {
         return SUCCESS;
     }
     console::error(&format!("{error:#}"));
-    status
+    error.downcast_ref().map_or(status, LaunchError::exit_code)
 }
 
 /// Whether `error` only says that the reader of our output went away.

@@ -7,7 +7,9 @@ mod filter;
 mod input;
 mod listing;
 mod output;
+mod sampling;
 mod target;
+mod watch;
 
 use clap::Parser;
 use std::ffi::OsString;

@@ -96,7 +96,8 @@ impl GroupArgs {
 /// Parses a duration that may be zero, such as `500ms` or `1.5s`. A bare number is seconds.
 pub fn parse_span(text: &str) -> Result<Duration, String> {
     let unit = if text.trim().parse::<f64>().is_ok() { "s" } else { "" };
-    match humantime::parse_duration(&format!("{}{unit}", text.trim().to_lowercase())) {
+    let zero = if text.trim().starts_with('.') { "0" } else { "" };
+    match humantime::parse_duration(&format!("{zero}{}{unit}", text.trim().to_lowercase())) {
         Ok(duration) if duration > LONGEST_DURATION => Err("the limit is a year".to_owned()),
         Ok(duration) => Ok(duration),
         Err(_) => Err("expected a number and a unit, such as 500ms, 5s or 2m".to_owned()),

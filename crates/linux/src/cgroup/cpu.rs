@@ -45,6 +45,18 @@ impl Throttling {
     }
 }
 
+impl std::ops::Add for Throttling {
+    type Output = Self;
+    fn add(self, other: Self) -> Self {
+        Self {
+            periods: self.periods + other.periods,
+            throttled_periods: self.throttled_periods + other.throttled_periods,
+            throttled_ns: self.throttled_ns + other.throttled_ns,
+            bursts: self.bursts + other.bursts,
+        }
+    }
+}
+
 impl Cgroup {
     /// Whether the cpu controller acts on this cgroup. In version 2 its parent has to enable that.
     pub fn has_cpu_controller(&self) -> bool {

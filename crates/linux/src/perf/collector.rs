@@ -80,16 +80,12 @@ impl Shared {
 
 impl Collector {
     /// Makes a ring for each of `cpus`, as large as the rate needs and the limit on locked memory allows.
-    ///
-    /// A `prompt` ring announces each record. That costs the target a little for each event on the ring, so
-    /// it suits few threads.
-    pub fn start(mut timer: StackTimer, cpus: &[u32], prompt: bool) -> Result<Self, RingError> {
+    pub fn start(mut timer: StackTimer, cpus: &[u32]) -> Result<Self, RingError> {
         let for_100_ms = (100_000_000 / timer.period_ns) as usize * timer.stack_bytes as usize;
         let fair_share = 1 << (ALL_RINGS / cpus.len().max(1)).ilog2();
         let mut size = for_100_ms.next_power_of_two().min(fair_share).clamp(SMALL_RING, LARGE_RING);
         let rings = loop {
-            let ring = |&cpu| Ring::new(cpu, size, if prompt { 1 } else { size / 8 });
-            match cpus.iter().map(ring).collect::<Result<Vec<_>, _>>() {
+            match cpus.iter().map(|&cpu| Ring::new(cpu, size)).collect::<Result<Vec<_>, _>>() {
                 Err(RingError::Memory(_)) if size > SMALLEST_RING => size /= 2,
                 rings => break rings?,
             }
@@ -137,6 +133,11 @@ impl Collector {
             Ok(event)
         };
         self.cpus.iter().enumerate().map(open).collect()
+    }
+
+    /// How much of each stack is copied. With little locked memory, that is less than was asked for.
+    pub fn stack_bytes(&self) -> u32 {
+        self.shared.timer.stack_bytes
     }
 
     /// Whether to hand over each record at once, for a consumer that reads the target's memory after it.

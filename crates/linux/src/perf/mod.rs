@@ -6,9 +6,9 @@ mod event;
 mod ring;
 mod sampling;
 
+pub use collector::Collector;
 pub use error::{OpenError, paranoid_level};
 pub use event::{Event, Scope};
 pub use perf_event_open_sys::bindings::{self as sys, perf_event_attr as Attributes};
-pub use collector::Collector;
 pub use ring::RingError;
 pub use sampling::{Happening, MAX_STACK_BYTES, Record, StackCopy, StackTimer};

@@ -33,18 +33,19 @@ pub struct Ring {
 }
 
 impl Ring {
-    /// A ring of at least `size` bytes, whose descriptor becomes readable after each `watermark` bytes. The
+    /// A ring of at least `size` bytes, whose descriptor becomes readable after each eighth of that. The
     /// calling thread must outlive it.
-    pub fn new(cpu: u32, size: usize, watermark: usize) -> Result<Self, RingError> {
+    pub fn new(cpu: u32, size: usize) -> Result<Self, RingError> {
         let page = sysconf(SysconfVar::PAGE_SIZE).ok().flatten().unwrap_or(4096) as usize;
         let size = size.max(page).next_power_of_two();
         let mut attributes = software_event(sys::PERF_COUNT_SW_DUMMY);
         attributes.set_disabled(1);
         attributes.set_exclude_kernel(1);
         attributes.set_watermark(1);
-        attributes.wakeup_watermark = watermark as u32;
+        attributes.wakeup_watermark = (size / 8) as u32;
         let owner = Event::open(&attributes, Scope::Thread { tid: 0, cpu: Some(cpu) }, None)?;
-        let memory = MmapOptions::new().len(page + size).map_raw(&owner.as_fd()).map_err(RingError::Memory)?;
+        let memory =
+            MmapOptions::new().len(page + size).map_raw(&owner.as_fd()).map_err(RingError::Memory)?;
         Ok(Self { owner, memory, size, joined: Vec::new() })
     }
 
@@ -68,7 +69,12 @@ impl Ring {
             assert!(start + length <= self.size);
             // SAFETY: the data are the last `size` bytes of the mapping, and the kernel leaves those between
             // tail and head alone.
-            unsafe { std::slice::from_raw_parts(self.memory.as_ptr().add(self.memory.len() - self.size + start), length) }
+            unsafe {
+                std::slice::from_raw_parts(
+                    self.memory.as_ptr().add(self.memory.len() - self.size + start),
+                    length,
+                )
+            }
         };
         let mut position = tail.load(Ordering::Relaxed);
         while position < head {
@@ -102,9 +108,8 @@ impl AsFd for Ring {
 
 /// Events that share a ring must share a clock.
 pub(super) fn software_event(config: u32) -> Attributes {
-    let mut attributes = Attributes::default();
-    attributes.type_ = sys::PERF_TYPE_SOFTWARE;
-    attributes.config = config.into();
+    let mut attributes =
+        Attributes { type_: sys::PERF_TYPE_SOFTWARE, config: config.into(), ..Attributes::default() };
     attributes.set_use_clockid(1);
     attributes.clockid = libc::CLOCK_MONOTONIC;
     attributes

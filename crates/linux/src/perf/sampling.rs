@@ -20,6 +20,8 @@ pub struct StackTimer {
     pub stack_bytes: u32,
     /// Whether to sample in the kernel too, which takes more rights.
     pub kernel: bool,
+    /// Whether to announce each sample. The kernel then visits every event of the ring, so it suits few threads.
+    pub prompt: bool,
 }
 
 /// Something that happened to a thread.
@@ -71,15 +73,18 @@ impl StackTimer {
     pub fn attributes(&self) -> Attributes {
         let mut attributes = software_event(sys::PERF_COUNT_SW_CPU_CLOCK);
         attributes.sample_period = self.period_ns;
-        attributes.sample_type = sys::PERF_SAMPLE_TID
-            | sys::PERF_SAMPLE_TIME
-            | sys::PERF_SAMPLE_ID
-            | sys::PERF_SAMPLE_CALLCHAIN
-            | sys::PERF_SAMPLE_REGS_USER
-            | sys::PERF_SAMPLE_STACK_USER;
+        attributes.sample_type = u64::from(
+            sys::PERF_SAMPLE_TID
+                | sys::PERF_SAMPLE_TIME
+                | sys::PERF_SAMPLE_ID
+                | sys::PERF_SAMPLE_CALLCHAIN
+                | sys::PERF_SAMPLE_REGS_USER
+                | sys::PERF_SAMPLE_STACK_USER,
+        );
         attributes.sample_regs_user = self.registers;
         attributes.sample_stack_user = self.stack_bytes;
         attributes.set_exclude_kernel((!self.kernel).into());
+        attributes.wakeup_events = self.prompt.into();
         attributes.set_exclude_hv(1);
         attributes.set_exclude_idle(1);
         attributes.set_exclude_callchain_user(1);
@@ -100,7 +105,12 @@ impl StackTimer {
         fields.bytes(2)?;
         if kind == sys::PERF_RECORD_SAMPLE {
             let (pid, tid, time_ns) = (fields.half()?, fields.half()?, fields.word()?);
-            return Some(Record { time_ns, pid, tid, happening: Happening::Sampled(self.stack_copy(fields)?) });
+            return Some(Record {
+                time_ns,
+                pid,
+                tid,
+                happening: Happening::Sampled(self.stack_copy(fields)?),
+            });
         }
         // Every other record ends with the time and the event's id.
         let time_ns = Fields(record.last_chunk::<16>()?).word()?;
@@ -109,9 +119,14 @@ impl StackTimer {
             sys::PERF_RECORD_MMAP2 => (second, Happening::Mapped(mapping(fields)?)),
             sys::PERF_RECORD_COMM => {
                 let name = String::from_utf8_lossy(fields.text()?).into_owned();
-                (second, Happening::Named { name, exec: u32::from(flags) & sys::PERF_RECORD_MISC_COMM_EXEC != 0 })
+                (
+                    second,
+                    Happening::Named { name, exec: u32::from(flags) & sys::PERF_RECORD_MISC_COMM_EXEC != 0 },
+                )
             }
-            sys::PERF_RECORD_FORK => (fields.half()?, Happening::Born { parent_pid: second, parent_tid: fields.half()? }),
+            sys::PERF_RECORD_FORK => {
+                (fields.half()?, Happening::Born { parent_pid: second, parent_tid: fields.half()? })
+            }
             sys::PERF_RECORD_EXIT => (fields.half()?, Happening::Exited),
             sys::PERF_RECORD_LOST => (0, Happening::Lost(fields.word()?)),
             _ => return None,
@@ -166,7 +181,15 @@ impl<'a> Fields<'a> {
     }
 
     fn words(&mut self, count: u64) -> Option<Vec<u64>> {
-        Some(self.bytes(count.checked_mul(8)?)?.as_chunks().0.iter().copied().map(u64::from_ne_bytes).collect())
+        Some(
+            self.bytes(count.checked_mul(8)?)?
+                .as_chunks()
+                .0
+                .iter()
+                .copied()
+                .map(u64::from_ne_bytes)
+                .collect(),
+        )
     }
 
     fn text(&self) -> Option<&'a [u8]> {

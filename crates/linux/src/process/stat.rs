@@ -137,6 +137,13 @@ impl Process {
         Ok(SchedStat { running_ns: next()?, waiting_ns: next()?, slices: next()? })
     }
 
+    /// The CPU time of one thread, as exactly as the kernel keeps it.
+    pub fn thread_cpu_ns(&self, tid: u32) -> Option<u64> {
+        let exact = self.thread_schedstat(tid).ok().filter(|exact| exact.slices > 0);
+        let by_ticks = || self.thread_stat(tid).ok().map(|stat| stat.user_ns + stat.kernel_ns);
+        exact.map(|exact| exact.running_ns).or_else(by_ticks)
+    }
+
     /// The CPU time of all its threads, past and present, in nanoseconds. Far cheaper than [`Self::stat`].
     pub fn cpu_ns(&self) -> io::Result<u64> {
         let time = clock_gettime(ClockId::pid_cpu_clock_id(Pid::from_raw(self.pid as i32))?)?;

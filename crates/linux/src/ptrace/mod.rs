@@ -8,11 +8,13 @@
 
 #[cfg(target_arch = "x86_64")]
 mod inject;
+mod pause;
 mod registers;
 mod stop;
 
 #[cfg(target_arch = "x86_64")]
 pub use inject::Injection;
+pub use pause::{Paused, Pauser, yama_scope};
 pub use registers::{Registers, SystemCall};
 pub use stop::{SignalInfo, Stop, next_stop};
 

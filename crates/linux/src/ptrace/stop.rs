@@ -33,7 +33,7 @@ pub enum Stop {
 }
 
 impl Stop {
-    fn from_wait(status: i32) -> Self {
+    pub(super) fn from_wait(status: i32) -> Self {
         if let Some(status) = Status::from_wait(status) {
             return Self::Ended(status);
         }

@@ -3,6 +3,7 @@
 mod code;
 mod decode;
 mod exact;
+mod sampling;
 mod trace;
 
 use crate::Options;
@@ -55,7 +56,7 @@ pub(crate) fn write(profile: &Profile, options: &Options, out: &mut dyn Write) -
 
         Kind::Decode => summary(profile, decode::Summary::of(profile), out),
 
-        Kind::Inspect | Kind::Watch => summary(profile, (), out),
+        Kind::Inspect | Kind::Watch => summary(profile, sampling::Summary::of(profile), out),
 
         Kind::Trace => summary(profile, trace::Summary::of(profile), out),
 

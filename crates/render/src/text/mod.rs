@@ -4,6 +4,7 @@ pub mod code;
 mod decode;
 pub mod exact;
 mod function;
+mod sampling;
 pub mod tables;
 pub(crate) mod trace;
 
@@ -42,7 +43,7 @@ pub(crate) fn evidence(page: &mut Page, profile: &Profile, options: &Options) {
         Kind::Exact => exact::evidence(page, profile, options),
         Kind::Decode => decode::evidence(page, profile, options),
 
-        Kind::Inspect | Kind::Watch => {}
+        Kind::Inspect | Kind::Watch => sampling::evidence(page, profile, options),
 
         Kind::Trace => trace::evidence(page, profile, options),
 
@@ -57,7 +58,7 @@ pub fn answer(profile: &Profile) -> String {
         Kind::Exact => exact::answer(profile),
         Kind::Decode => decode::answer(profile),
 
-        Kind::Inspect | Kind::Watch => total(),
+        Kind::Inspect | Kind::Watch => sampling::answer(profile),
 
         Kind::Trace => trace::answer(profile),
 

@@ -2,13 +2,19 @@
 
 mod decode;
 mod diff;
+mod doctor;
+mod inspect;
 mod report;
+mod watch;
 
 use std::ffi::OsString;
 
 #[derive(Debug, clap::Subcommand)]
 pub enum Command {
-    // inspect, watch
+    /// Sample a process: what is it doing, thread by thread, and what do its CPU limits do?
+    Inspect(inspect::Args),
+    /// Wait until a process runs hot, and capture what it was doing
+    Watch(watch::Args),
 
     // top
 
@@ -21,8 +27,8 @@ pub enum Command {
     Report(report::Args),
     /// Compare two captures: what got cheaper or dearer?
     Diff(diff::Args),
-    // doctor
-
+    /// List what works on this machine, and how to get the rest
+    Doctor(doctor::Args),
     // ssp
 
     // pdump
@@ -31,7 +37,8 @@ pub enum Command {
 impl Command {
     pub fn run(self) -> anyhow::Result<u8> {
         match self {
-            // inspect, watch
+            Self::Inspect(args) => args.run(),
+            Self::Watch(args) => args.run(),
 
             // top
 
@@ -41,8 +48,7 @@ impl Command {
             // stat, events, serve
             Self::Report(args) => args.run(),
             Self::Diff(args) => args.run(),
-            // doctor
-
+            Self::Doctor(args) => args.run(),
             // ssp
 
             // pdump

@@ -79,6 +79,11 @@ impl OutputArgs {
         !self.flags.quiet && destinations.iter().all(|(_, destination)| *destination != Destination::Stdout)
     }
 
+    /// Whether the user asked for silence.
+    pub fn is_quiet(&self) -> bool {
+        self.flags.quiet
+    }
+
     /// The most rows in a table of the text report.
     pub fn rows(&self) -> usize {
         self.flags.rows.map_or(Options::default().rows, |rows| if rows == 0 { usize::MAX } else { rows })

@@ -2,5 +2,8 @@
 
 #[cfg(target_arch = "x86_64")]
 mod decode;
+mod inspect;
+mod loads;
 mod output;
 mod support;
+mod watch;

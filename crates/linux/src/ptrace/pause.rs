@@ -1,0 +1,158 @@
+//! Stopping running threads for a moment each. No thread stays traced in between, so its signals arrive
+//! as usual, a debugger can attach, and whycpu's death leaves nothing behind.
+
+use super::{Error, Registers, Result, Stop, Tracee};
+use crate::guardian::wait_for_signal;
+use crate::machine::monotonic_ns;
+use crate::process::Process;
+use nix::sys::signal::{SigSet, Signal};
+use nix::sys::wait::{Id, WaitPidFlag, WaitStatus, waitid};
+use nix::unistd::Pid;
+use std::collections::HashMap;
+use std::io;
+use std::time::Instant;
+
+/// The threads that were asked to stop and have yet to. It must stay on one thread of whycpu, which has no
+/// children, and `SIGCHLD` must be blocked: see [`Pauser::prepare`].
+#[derive(Debug, Default)]
+pub struct Pauser {
+    /// When each was asked.
+    awaited: HashMap<u32, u64>,
+}
+
+/// A stopped thread, which goes on when this is dropped.
+pub struct Paused<'a> {
+    /// Its id.
+    pub tid: u32,
+    /// When it was asked to stop, by [`monotonic_ns`].
+    pub since_ns: u64,
+    /// Its registers, unless it runs 32-bit code.
+    pub registers: Option<Registers>,
+    /// Whether the stop made one of its system calls fail with `EINTR` for good.
+    pub disturbed: bool,
+    signal: i32,
+    pauser: &'a mut Pauser,
+}
+
+/// `kernel.yama.ptrace_scope`, where the kernel has that setting.
+pub fn yama_scope() -> Option<u32> {
+    std::fs::read_to_string("/proc/sys/kernel/yama/ptrace_scope").ok()?.trim().parse().ok()
+}
+
+impl Pauser {
+    /// Blocks `SIGCHLD` in the calling thread, and so in those that it starts.
+    pub fn prepare() {
+        let _ = SigSet::from(Signal::SIGCHLD).thread_block();
+    }
+
+    /// Checks that the process `pid` could be paused, without touching it.
+    pub fn probe(pid: u32) -> io::Result<()> {
+        // No thread has the id 0, so any other answer is a sandbox's.
+        if let Err(Error::Refused(refusal)) = Tracee(0).seize(0) {
+            return Err(refusal);
+        }
+        let process = Process::open(pid)?;
+        process.memory()?;
+        process.status()?.tracer.map_or(Ok(()), |_| Err(io::ErrorKind::ResourceBusy.into()))
+    }
+
+    /// Asks a thread to stop. It does so when it next has a CPU.
+    pub fn request(&mut self, tid: u32) -> Result<()> {
+        Tracee(tid).seize(0)?;
+        self.awaited.insert(tid, monotonic_ns());
+        Tracee(tid).interrupt()
+    }
+
+    /// Whether the thread was asked to stop, and has yet to.
+    pub fn awaits(&self, tid: u32) -> bool {
+        self.awaited.contains_key(&tid)
+    }
+
+    /// Whether no thread is awaited.
+    pub fn is_idle(&self) -> bool {
+        self.awaited.is_empty()
+    }
+
+    /// The next thread that stops before `deadline`.
+    pub fn next(&mut self, deadline: Instant) -> Option<Paused<'_>> {
+        while !self.is_idle() {
+            if let Some((tid, stop)) = stopped_tracee() {
+                let since_ns = self.awaited.remove(&tid).unwrap_or_else(monotonic_ns);
+                let registers = Tracee(tid).registers().ok();
+                // Job control would have interrupted the call without us.
+                let disturbed = stop != Stop::Suspended
+                    && registers.is_some_and(|found| !undo_interruption(Tracee(tid), found));
+                let signal = if let Stop::Signal(signal) = stop { signal } else { 0 };
+                return Some(Paused { tid, since_ns, registers, disturbed, signal, pauser: self });
+            }
+            let now = monotonic_ns();
+            self.awaited.retain(|&tid, &mut since_ns| now - since_ns < 1_000_000 || !release_if_ended(tid));
+            wait_for_signal(
+                &SigSet::from(Signal::SIGCHLD),
+                Some(deadline.checked_duration_since(Instant::now()).filter(|_| !self.is_idle())?),
+            );
+        }
+        None
+    }
+}
+
+fn stopped_tracee() -> Option<(u32, Stop)> {
+    let flags = libc::WSTOPPED | libc::WNOHANG | libc::__WALL | libc::__WNOTHREAD;
+    // SAFETY: all zeros are a valid `siginfo_t`, and it outlives the call. nix cannot report a real-time signal.
+    let (tid, status) = unsafe {
+        let mut info: libc::siginfo_t = std::mem::zeroed();
+        libc::waitid(libc::P_ALL, 0, &mut info, flags);
+        (info.si_pid(), info.si_status())
+    };
+    (tid != 0).then(|| (tid.cast_unsigned(), Stop::from_wait(status << 8 | 0x7f)))
+}
+
+/// A thread that ends while it is traced stays a zombie until its tracer has waited for it.
+fn release_if_ended(tid: u32) -> bool {
+    let wait = |flags| {
+        waitid(
+            Id::Pid(Pid::from_raw(tid.cast_signed())),
+            flags | WaitPidFlag::WEXITED | WaitPidFlag::WNOHANG | WaitPidFlag::__WALL,
+        )
+    };
+    match wait(WaitPidFlag::WNOWAIT) {
+        Ok(WaitStatus::Exited(..) | WaitStatus::Signaled(..)) | Err(_) => {}
+        Ok(_) => return false,
+    }
+    // The status of a command that whycpu launched is for its launcher to take.
+    let is_our_child = |thread: Process| {
+        Some(thread.status().ok()?.pid == tid && thread.stat().ok()?.parent == std::process::id())
+    };
+    if Process::open(tid).ok().and_then(is_our_child) == Some(false) {
+        let _ = wait(WaitPidFlag::empty());
+    }
+    true
+}
+
+#[cfg(target_arch = "x86_64")]
+fn undo_interruption(tracee: Tracee, mut registers: Registers) -> bool {
+    !registers.hide_interruption() || tracee.set_registers(&registers).is_ok()
+}
+
+/// The result has overwritten the call's first argument, and the kernel shows no copy of that.
+#[cfg(target_arch = "aarch64")]
+fn undo_interruption(_: Tracee, registers: Registers) -> bool {
+    registers.regs[0].cast_signed() != -i64::from(libc::EINTR)
+}
+
+impl Paused<'_> {
+    /// Fills `buffer` from its memory up to the first unmapped page, and tells how far that was.
+    pub fn read(&self, address: u64, buffer: &mut [u8]) -> usize {
+        let memory = Process::open(self.tid).and_then(|thread| thread.memory());
+        memory.map_or(0, |memory| memory.read_some(address, buffer).len())
+    }
+}
+
+impl Drop for Paused<'_> {
+    fn drop(&mut self) {
+        if Tracee(self.tid).detach(self.signal).is_err() {
+            // It was killed meanwhile, and has yet to be waited for.
+            self.pauser.awaited.insert(self.tid, self.since_ns);
+        }
+    }
+}

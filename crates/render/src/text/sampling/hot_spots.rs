@@ -1,0 +1,176 @@
+//! Where the samples fell: by thread or pool, by module, and in the hottest loop.
+
+use super::NAME_WIDTH;
+use crate::paths::Paths;
+use crate::term::{Column, Page, Table, Tone, counted, grouped, share, shorten};
+use crate::text::{code, largest};
+use crate::{Options, annotate};
+use rustc_hash::FxHashMap;
+use std::ops::RangeInclusive;
+use whycpu_profile::{Function, Id, KERNEL_MODULE, Pool, Profile};
+
+/// A pool, or a function, with less than one part in this many of the samples gets no closer look.
+const NOTABLE: u64 = 50;
+const FUNCTIONS_A_POOL: usize = 3;
+/// A longer call path keeps its two ends.
+const PATH_ENDS: (usize, usize) = (5, 7);
+const LONGEST_LOOP: usize = 48;
+
+/// The hottest functions and the hottest call path of each busy pool. Threads of a pool that do different
+/// things are shown one by one.
+pub(super) fn by_pool(page: &mut Page, profile: &Profile, pools: &[Pool], rows: usize) {
+    let mut paths = Paths::default();
+    let path_of = paths.add(profile);
+    let mut by_thread = vec![Vec::new(); profile.threads.len()];
+    for (context, &path) in profile.contexts.iter().zip(&path_of).filter(|(context, _)| context.cost > 0) {
+        by_thread[context.thread.index()].push((path, context.function, context.cost));
+    }
+    let total = profile.total_cost();
+    let samples = |thread: usize| by_thread[thread].iter().map(|sampled| sampled.2).sum::<u64>();
+    let hottest = |thread: usize| {
+        ranked(by_thread[thread].iter().map(|&(_, function, cost)| (function, cost)), 1)
+            .first()
+            .map(|first| first.0)
+    };
+    let mut groups: Vec<(String, Vec<usize>)> = Vec::new();
+    for pool in pools {
+        let threads: Vec<usize> = pool.threads.iter().map(|activity| activity.thread.index()).collect();
+        let busy: Vec<usize> =
+            threads.iter().copied().filter(|&thread| samples(thread) > total / 10).collect();
+        let entry = pool.threads[0]
+            .entry
+            .as_ref()
+            .map_or(String::new(), |entry| format!(", from {}", shorten(entry, NAME_WIDTH)));
+        let alone = |&thread: &usize| {
+            (format!("Thread {}{entry}", profile.thread_label(Id::new(thread))), vec![thread])
+        };
+        if threads.len() == 1 || busy.windows(2).any(|pair| hottest(pair[0]) != hottest(pair[1])) {
+            groups.extend(threads.iter().map(alone));
+        } else {
+            groups.push((format!("Pool of {}{entry}", counted(threads.len() as u64, "thread")), threads));
+        }
+    }
+    let weight = |threads: &[usize]| threads.iter().map(|&thread| samples(thread)).sum::<u64>();
+    let floor = if rows == usize::MAX { 0 } else { total / NOTABLE };
+    let weighed = groups
+        .iter()
+        .map(|(title, threads)| (title, threads, weight(threads)))
+        .filter(|group| group.2 > floor);
+    for (title, threads, all) in largest(weighed, rows.div_ceil(2), |group| group.2) {
+        page.heading(&format!("{title}: {}", counted(all, "sample")));
+        let sampled = || threads.iter().flat_map(|&thread| &by_thread[thread]);
+        let name = |function: Id<Function>| shorten(&profile.functions[function].name, NAME_WIDTH);
+        for (function, cost) in
+            ranked(sampled().map(|&(_, function, cost)| (function, cost)), FUNCTIONS_A_POOL)
+        {
+            if cost > all / NOTABLE {
+                page.line(Tone::Plain, &format!("  {:>6}  {}", share(cost, all), name(function)));
+            }
+        }
+        for (path, cost) in ranked(sampled().map(|&(path, _, cost)| (path, cost)), 1) {
+            let steps = std::iter::successors(Some(path), |&path| paths.table[path].parent);
+            let functions: Vec<Id<Function>> = steps.map(|path| paths.table[path].function).collect();
+            page.paragraph(
+                Tone::Faint,
+                &format!("  {:>6}  path: ", share(cost, all)),
+                &call_path(profile, functions),
+            );
+        }
+    }
+}
+
+/// The `limit` keys with the greatest totals.
+fn ranked<K: std::hash::Hash + Ord + Copy>(
+    costs: impl Iterator<Item = (K, u64)>,
+    limit: usize,
+) -> Vec<(K, u64)> {
+    let mut totals: FxHashMap<K, u64> = FxHashMap::default();
+    costs.for_each(|(key, cost)| *totals.entry(key).or_default() += cost);
+    largest(totals, limit, |&(key, total)| (total, std::cmp::Reverse(key)))
+}
+
+/// `main > parse x3 > read`, from functions that come innermost first.
+fn call_path(profile: &Profile, mut functions: Vec<Id<Function>>) -> String {
+    functions.reverse();
+    let step = |same: &[Id<Function>]| {
+        let name = shorten(&profile.functions[same[0]].name, NAME_WIDTH);
+        if same.len() == 1 { name.into_owned() } else { format!("{name} x{}", same.len()) }
+    };
+    let is_kernel =
+        |function: &Id<Function>| profile.modules[profile.functions[*function].module].name == KERNEL_MODULE;
+    let (own, kernel) = functions.split_at(functions.iter().position(is_kernel).unwrap_or(functions.len()));
+    let part = |functions: &[Id<Function>], (head, tail): (usize, usize)| {
+        let mut steps: Vec<String> = functions.chunk_by(|a, b| a == b).map(step).collect();
+        if let Some(hidden @ 2..) = steps.len().checked_sub(head + tail) {
+            steps.splice(head..head + hidden, [format!("({hidden} more)")]);
+        }
+        steps
+    };
+    [part(own, PATH_ENDS), part(kernel, (0, 3))].concat().join(" > ")
+}
+
+pub(super) fn modules(page: &mut Page, profile: &Profile, rows: usize) {
+    let total = profile.total_cost();
+    let used: Vec<_> =
+        profile.modules.iter().zip(profile.module_costs()).filter(|&(_, cost)| cost > 0).collect();
+    let mut table = Table::new([Column::number("samples"), Column::number("share"), Column::text("module")]);
+    for (module, cost) in largest(&used, rows, |(_, cost)| *cost).into_iter().filter(|_| used.len() > 1) {
+        table.row([grouped(*cost), share(*cost, total), module.name.clone()]);
+    }
+    if used.len() > 1 {
+        table.out_of(used.len(), "module");
+    }
+    page.section("Modules", &table);
+}
+
+/// The loop around the hottest instruction of the hottest function, as source where there is any.
+pub(super) fn hottest_loop(page: &mut Page, profile: &Profile, options: &Options) {
+    let cost = |function: &Function| function.sites.iter().map(|site| site.cost).sum::<u64>();
+    let hottest = profile.functions.rows().rev().max_by_key(|(_, function)| cost(function));
+    let Some((id, function)) =
+        hottest.filter(|(_, function)| cost(function) > (profile.total_cost() / 20).max(4))
+    else {
+        return;
+    };
+    let Some((addresses, is_loop)) = hottest_stretch(profile, function) else { return };
+    let inside = || function.sites.iter().filter(|site| addresses.contains(&site.address));
+    let has_lines = inside().any(|site| site.location.is_some());
+    if !has_lines && function.code.is_empty() {
+        return;
+    }
+    page.heading(&format!(
+        "Hottest {}, in {}: {} of all samples",
+        if is_loop { "loop" } else { "code" },
+        shorten(&function.name, NAME_WIDTH),
+        share(inside().map(|site| site.cost).sum(), profile.total_cost()),
+    ));
+    let has_text = |location: &whycpu_profile::Location| {
+        let file = &profile.source_files[location.file];
+        file.text.is_some() || options.read_source.is_some_and(|read| read(&file.path).is_some())
+    };
+    if function.code.is_empty() || annotate::home(profile, function).is_some_and(has_text) {
+        code::lines(page, profile, &Options { rows: 2, ..options.clone() }, id, addresses);
+    } else {
+        code::disassembly(page, profile, id, addresses);
+    }
+}
+
+/// The addresses of the innermost short loop around the hottest instruction, or else of its neighbours.
+fn hottest_stretch(profile: &Profile, function: &Function) -> Option<(RangeInclusive<u64>, bool)> {
+    let (peak, _) = *ranked(function.sites.iter().map(|site| (site.address, site.cost)), 1).first()?;
+    let rows = annotate::instructions(profile, function);
+    let Some(at) = rows.iter().position(|row| row.address == peak) else {
+        return Some((peak.saturating_sub(8)..=peak.saturating_add(8), false));
+    };
+    let around = |index: usize| {
+        let start = rows[index].target.filter(|&target| target <= peak)?;
+        let first = rows.partition_point(|row| row.address < start);
+        let is_call =
+            rows[index].text.as_ref().is_some_and(|text| text.starts_with("call") || text.starts_with("bl "));
+        (rows[first].address == start && index - first < LONGEST_LOOP && !is_call)
+            .then_some(start..=rows[index].address)
+    };
+    let looped = (at..rows.len().min(at + LONGEST_LOOP)).find_map(around);
+    let neighbours = rows[at.saturating_sub(8)].address..=rows[(at + 8).min(rows.len() - 1)].address;
+    Some(looped.map_or((neighbours, false), |addresses| (addresses, true)))
+}

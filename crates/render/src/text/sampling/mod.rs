@@ -1,0 +1,111 @@
+//! The report of `inspect` and `watch`.
+
+mod hot_spots;
+mod threads;
+mod time;
+
+use super::tables;
+use crate::Options;
+use crate::term::{Page, Tone, bytes, counted, duration, share, shorten};
+use whycpu_profile::{Ending, KERNEL_MODULE, Profile, Sampler, Sampling};
+
+/// A target that uses fewer cores is called idle.
+const IDLE_CORES: f64 = 0.005;
+/// The longest name of a function in a sentence or a call path.
+const NAME_WIDTH: usize = 70;
+
+/// How much CPU the target used, and on what.
+pub(super) fn answer(profile: &Profile) -> String {
+    let sampling = profile.sampling.as_ref();
+    let subject = match &*profile.processes {
+        [only] => format!("{} (PID {})", profile.run.target, only.pid),
+        all => format!("{} ({})", profile.run.target, counted(all.len() as u64, "process")),
+    };
+    let (total, own) = (profile.total_cost(), profile.function_totals());
+    let hottest =
+        profile.functions.iter().zip(&own).rev().max_by_key(|(_, totals)| totals.own).filter(|_| total > 0);
+    let doing = hottest.map_or(String::new(), |(function, totals)| {
+        let owner =
+            if profile.modules[function.module].name == KERNEL_MODULE && function.name != KERNEL_MODULE {
+                "the kernel's "
+            } else {
+                ""
+            };
+        let name = shorten(&function.name, NAME_WIDTH);
+        let lead = if 4 * totals.own < total { "spread widely, with at most " } else { "" };
+        format!(", {lead}{} of its samples in {owner}{name}", share(totals.own, total))
+    });
+    let Some((sampling, cores)) =
+        sampling.and_then(|sampling| Some((sampling, profile.cores(sampling.cpu_ns?)?)))
+    else {
+        return format!("{subject} has {}{doing}.", counted(total, "sample"));
+    };
+    let span = duration(profile.run.duration_ns.unwrap_or(0));
+    let ending = match profile.run.ending {
+        Ending::Gone => ", and then ended".to_owned(),
+        Ending::Exited(status @ 1..) => format!(", and exited with status {status}"),
+        Ending::Signalled(signal) => format!(", and was ended by signal {signal}"),
+        _ => String::new(),
+    };
+    if cores < IDLE_CORES {
+        return format!(
+            "{subject} was idle: it used {} of CPU time in {span}{ending}.",
+            duration(sampling.cpu_ns.unwrap_or(0))
+        );
+    }
+    let shares = [
+        sampling.quota_cpus.map(|quota| {
+            format!("{:.0}% of its quota of {}", 100.0 * cores / quota, (quota * 1e3).round() / 1e3)
+        }),
+        sampling
+            .machine_cpus
+            .map(|cpus| format!("{:.0}% of the machine", 100.0 * cores / f64::from(cpus.max(1)))),
+    ];
+    let shares: Vec<String> = shares.into_iter().flatten().collect();
+    let shares = if shares.is_empty() { String::new() } else { format!(" ({})", shares.join(", ")) };
+    format!("{subject} used {cores:.2} cores{shares} over {span}{doing}{ending}.")
+}
+
+pub(super) fn evidence(page: &mut Page, profile: &Profile, options: &Options) {
+    let pools = profile.pools();
+    if let Some(sampling) = &profile.sampling {
+        time::over_time(page, profile, sampling, options.rows);
+        threads::pools(page, profile, &pools, options.rows);
+        threads::threads(page, profile, sampling, options.rows);
+    }
+    hot_spots::by_pool(page, profile, &pools, options.rows);
+    tables::functions(page, profile, &profile.call_graph(), options.rows);
+    hot_spots::modules(page, profile, options.rows);
+    hot_spots::hottest_loop(page, profile, options);
+    if let Some(sampling) = &profile.sampling {
+        page.gap();
+        page.paragraph(Tone::Faint, "", &method(profile, sampling));
+    }
+}
+
+/// How the result was come by, and at what price.
+fn method(profile: &Profile, sampling: &Sampling) -> String {
+    let samples = profile.total_cost();
+    let mut text = match sampling.sampler {
+        Sampler::Proc => "Read from /proc.".to_owned(),
+        sampler => {
+            let source = if sampler == Sampler::Perf { "perf events" } else { "ptrace" };
+            let rate =
+                if sampling.rate_hz > 0 { format!(" at {} Hz", sampling.rate_hz) } else { String::new() };
+            let whole = (samples > 0)
+                .then(|| format!("; {} reach their thread's root", share(sampling.complete_stacks, samples)));
+            format!("{}{rate} by {source}{}.", counted(samples, "sample"), whole.unwrap_or_default())
+        }
+    };
+    let Some(overhead) = sampling.overhead else { return text };
+    if sampling.sampler == Sampler::Ptrace {
+        let (all, longest) = (duration(overhead.paused_ns), duration(overhead.longest_pause_ns));
+        text += &format!(" Threads were paused for at most {all} in all, and {longest} at a time.");
+    }
+    text +=
+        &format!(" whycpu used {} of CPU and {}", duration(overhead.cpu_ns), bytes(overhead.memory_bytes));
+    let of_quota = profile.cores(overhead.cpu_ns).zip(sampling.quota_cpus).filter(|_| overhead.shares_quota);
+    text + &of_quota.map_or(".".to_owned(), |(cores, quota)| {
+        format!(", and so spent {:.1}% of the target's quota.", 100.0 * cores / quota)
+    })
+}

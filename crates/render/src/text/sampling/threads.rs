@@ -1,0 +1,122 @@
+//! The tables of pools and of threads.
+
+use super::time::{bars, squeeze};
+use crate::term::{Column, Page, Table, UNKNOWN, duration, grouped, percent};
+use crate::text::largest;
+use whycpu_profile::{Pool, Profile, Sampling, ThreadActivity, ThreadState};
+
+const BARS: usize = 10;
+
+fn cpu(profile: &Profile, time_ns: Option<u64>) -> String {
+    let cores = time_ns.and_then(|time_ns| profile.cores(time_ns));
+    cores.map_or(UNKNOWN.into(), |cores| {
+        if cores >= 0.9995 { format!("{:.0}%", cores * 100.0) } else { percent(cores) }
+    })
+}
+
+fn entry(activity: &ThreadActivity) -> String {
+    activity.entry.clone().unwrap_or(UNKNOWN.into())
+}
+
+/// The pools, if any has several threads.
+pub(super) fn pools(page: &mut Page, profile: &Profile, pools: &[Pool], rows: usize) {
+    if pools.iter().all(|pool| pool.threads.len() == 1) {
+        return;
+    }
+    let numbers = ["cpu", "threads", "ended"].map(Column::number);
+    let texts = [
+        Column::text("name"),
+        Column::name("entry"),
+        Column::text("at").optional(),
+        Column::name("most wait in").optional(),
+    ];
+    let mut table = Table::new(numbers.into_iter().chain(texts));
+    for pool in pools.iter().take(rows) {
+        let first = pool.threads[0];
+        let ended = pool.threads.iter().filter(|thread| thread.state == Some(ThreadState::Ended)).count();
+        let mut waits: Vec<&str> = pool.threads.iter().filter_map(|thread| waits_in(thread)).collect();
+        waits.sort_unstable();
+        let commonest = waits.chunk_by(|a, b| a == b).max_by_key(|same| same.len());
+        table.row([
+            cpu(profile, first.cpu_ns().map(|_| pool.cpu_ns)),
+            grouped(pool.threads.len() as u64),
+            if ended == 0 { String::new() } else { grouped(ended as u64) },
+            profile.threads[first.thread].name.clone(),
+            entry(first),
+            first
+                .entry_address
+                .clone()
+                .filter(|place| Some(place) != first.entry.as_ref())
+                .unwrap_or_default(),
+            commonest.map_or(String::new(), |same| same[0].to_owned()),
+        ]);
+    }
+    table.out_of(pools.len(), "pool");
+    page.section("Pools", &table);
+}
+
+fn waits_in(activity: &ThreadActivity) -> Option<&str> {
+    activity
+        .waits_in
+        .as_deref()
+        .filter(|_| matches!(activity.state, Some(ThreadState::Sleeping | ThreadState::Uninterruptible)))
+}
+
+fn state(activity: &ThreadActivity) -> String {
+    let word = match activity.state {
+        None => "",
+        Some(ThreadState::Running) => "running",
+        Some(ThreadState::Sleeping) => "asleep",
+        Some(ThreadState::Uninterruptible) => "blocked",
+        Some(ThreadState::Stopped) => "stopped",
+        Some(ThreadState::Ended) => "ended",
+    };
+    waits_in(activity).map_or(word.to_owned(), |call| format!("{word} in {call}"))
+}
+
+/// The `rows` busiest threads.
+pub(super) fn threads(page: &mut Page, profile: &Profile, sampling: &Sampling, rows: usize) {
+    let mut table = Table::new([
+        Column::number("cpu"),
+        Column::number("user"),
+        Column::number("kernel"),
+        Column::number("pid"),
+        Column::number("tid"),
+        Column::text("name"),
+        Column::name("entry"),
+        Column::text("state"),
+        Column::text("over time").optional(),
+        Column::text("seen").optional(),
+    ]);
+    let time = |time_ns: Option<u64>| {
+        time_ns.map_or(UNKNOWN.into(), |time_ns| if time_ns == 0 { "0".into() } else { duration(time_ns) })
+    };
+    for activity in largest(&sampling.threads, rows, |activity| activity.cpu_ns()) {
+        let thread = &profile.threads[activity.thread];
+        let is_throughout = activity.first_seen_ns == 0
+            && Some(activity.last_seen_ns.saturating_add(sampling.step_ns)) >= profile.run.duration_ns;
+        let seen = format!(
+            "{:.2} to {:.2} s",
+            activity.first_seen_ns as f64 / 1e9,
+            activity.last_seen_ns as f64 / 1e9
+        );
+        table.row([
+            cpu(profile, activity.cpu_ns()),
+            time(activity.user_ns),
+            time(activity.kernel_ns),
+            if profile.processes.len() > 1 {
+                profile.processes[thread.process].pid.to_string()
+            } else {
+                String::new()
+            },
+            thread.tid.to_string(),
+            thread.name.clone(),
+            entry(activity),
+            state(activity),
+            bars(squeeze(&profile.cores_by_step([activity]), BARS), 1.0).trim_end().to_owned(),
+            if is_throughout { String::new() } else { seen },
+        ]);
+    }
+    table.out_of(sampling.threads.len(), "thread");
+    page.section("Threads", &table);
+}

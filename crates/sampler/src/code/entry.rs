@@ -1,0 +1,147 @@
+//! Tells the program's own functions from the plumbing around them: where a thread began, and what it waits in.
+
+use super::names::Named;
+use whycpu_profile::{Function, Id, Location, Profile};
+
+/// The libraries that start threads and make system calls for a program, by the start of their file names.
+const SYSTEM_MODULES: &[&str] =
+    &["libc.so", "libc-", "libpthread", "ld-", "libstdc++", "libc++", "libstd-", "[vdso]", "[unknown]"];
+/// Their functions, for a static program, and the trampolines of runtimes.
+const PLUMBING: &[&str] = &[
+    "_start",
+    "start",
+    "clone",
+    "clone3",
+    "start_thread",
+    "execute_native_thread_routine",
+    "libc_start_main_stage2",
+    "syscall",
+    "thread_native_entry",
+    "thread_entry",
+    "Thread::call_run()",
+    "JavaThread::run()",
+    "JavaThread::thread_main_inner()",
+    "ConcurrentGCThread::run()",
+    "call_stub",
+    "pythread_wrapper",
+    "thread_run",
+    "_bootstrap",
+    "_bootstrap_inner",
+    "Thread._bootstrap",
+    "Thread._bootstrap_inner",
+    "Thread.run",
+    "g_thread_proxy",
+    "crosscall1",
+    "crosscall_amd64",
+    "threadentry",
+    "runtime.clone",
+    "runtime.clone.abi0",
+];
+/// The same, by the start of their names.
+const PLUMBING_PREFIXES: &[&str] = &[
+    "__",
+    "std::",
+    "core::",
+    "alloc::",
+    "<std::",
+    "<core::",
+    "<alloc::",
+    "thread_native_entry(",
+    "thread_entry(",
+    "JavaCalls::",
+    "StubRoutines",
+    "pthread_",
+    "futex_",
+];
+const MAX_CANDIDATES: usize = 4;
+
+fn is_plumbing(tables: &Profile, function: Id<Function>) -> bool {
+    let function = &tables.functions[function];
+    let module = &tables.modules[function.module].name;
+    SYSTEM_MODULES.iter().any(|start| module.starts_with(start)) || is_plumbing_name(&function.name)
+}
+
+fn is_plumbing_name(name: &str) -> bool {
+    PLUMBING.contains(&name)
+        || PLUMBING_PREFIXES.iter().any(|start| name.starts_with(start))
+        || name.contains(" as core::ops::function::")
+}
+
+/// The program's own function that was inlined into `trampoline` at `address`, once that has a located site.
+pub fn inlined_entry(profile: &Profile, trampoline: Id<Function>, address: u64) -> Option<&str> {
+    let sites = &profile.functions[trampoline].sites;
+    let innermost = sites.iter().find(|site| site.address == address)?.location?;
+    let inlined = |location: Id<Location>| profile.locations[location].inlined.as_ref();
+    let chain = std::iter::successors(inlined(innermost), |inner| inlined(inner.call));
+    chain.map(|inlined| inlined.name.as_str()).filter(|name| !is_plumbing_name(name)).last()
+}
+
+/// What is known of the function that a thread was given to run.
+#[derive(Default)]
+pub struct Entry {
+    /// What the C library was given, which may be a runtime's trampoline.
+    pub start_routine: Option<Id<Function>>,
+    pub is_asked: bool,
+    /// The first functions beyond the plumbing that its stacks have shown.
+    candidates: Vec<Id<Function>>,
+    /// The frame in which C++ or Rust calls the program's closure, which may have been inlined there.
+    trampoline: Option<Named>,
+}
+
+impl Entry {
+    /// Learns from a whole stack, innermost first.
+    pub(super) fn learn(&mut self, tables: &Profile, is_main: bool, stack: &[Named]) {
+        let mut outermost_first = stack.iter().rev().peekable();
+        let Some(&Named { function: root, .. }) = outermost_first.next() else { return };
+        let module = tables.functions[root].module;
+        let is_unnamed = |function: Id<Function>| tables.functions[function].name.contains("+0x");
+        let stays =
+            outermost_first.peek().is_some_and(|next| tables.functions[next.function].module == module);
+        match (is_plumbing(tables, root), is_unnamed(root)) {
+            // In a stripped static program, `clone` calls the library's starter, and that the routine.
+            (false, true) if stays && !is_main => drop(outermost_first.next()),
+            (false, true) if stays => return,
+            // A goroutine or a fiber says nothing of the thread that runs it.
+            (false, false) => return,
+            _ => {}
+        }
+        for named @ &Named { function, .. } in outermost_first {
+            if !is_plumbing(tables, function) {
+                if self.candidates.len() < MAX_CANDIDATES && !self.candidates.contains(&function) {
+                    self.candidates.push(function);
+                }
+                return;
+            }
+            let name = &tables.functions[function].name;
+            if name.contains("_M_run")
+                || name.contains("__thread_proxy")
+                || name.contains("__rust_begin_short_backtrace")
+            {
+                self.trampoline = Some(*named);
+            }
+        }
+    }
+
+    /// The function that the program gave to its thread API, or else the nearest to it that is known.
+    pub fn function(&self, tables: &Profile) -> Option<Id<Function>> {
+        let own_routine = self.start_routine.filter(|&routine| !is_plumbing(tables, routine));
+        // Several candidates are the callees of a function that was inlined into the trampoline.
+        let only_candidate = self.candidates.first().copied().filter(|_| self.candidates.len() == 1);
+        own_routine.or(only_candidate).or(self.trampoline.map(|named| named.function)).or(self.start_routine)
+    }
+
+    /// Where to look for an entry that was inlined.
+    pub fn trampoline_site(&self) -> Option<(Id<Function>, u64)> {
+        self.trampoline.and_then(|named| Some((named.function, named.site?)))
+    }
+}
+
+/// The call that a blocked thread made into the system, and who made it. `stack` is innermost first.
+pub(super) fn describe_wait(tables: &Profile, stack: &[Named]) -> Option<String> {
+    let name = |depth: usize| Some(tables.functions[stack.get(depth)?.function].name.as_str());
+    let caller =
+        stack.iter().position(|named| !is_plumbing(tables, named.function)).map(|depth| depth.max(1));
+    let Some(caller) = caller else { return name(0).map(str::to_owned) };
+    let call = name(caller - 1)?;
+    Some(name(caller).map_or(call.to_owned(), |caller| format!("{call} from {caller}")))
+}

@@ -1,0 +1,102 @@
+//! Opens each of the target's files once, however many processes map it.
+
+use rustc_hash::FxHashMap;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use whycpu_linux::process::{Mapping, Process};
+use whycpu_symbols::Image;
+
+const VDSO: &str = "[vdso]";
+
+/// What lies behind a mapping.
+#[derive(Clone)]
+pub enum Backing {
+    /// An ELF file, with what to add to its addresses.
+    Image(Arc<Image>, u64),
+    /// Code that the program generated.
+    Generated,
+    /// A file that cannot be opened.
+    Unreadable,
+}
+
+/// The device, the inode and the path.
+type FileId = ((u32, u32), u64, PathBuf);
+/// The size and the time of the last change, which tell a file that was overwritten in place.
+type Version = (u64, i64, i64);
+
+#[derive(Default)]
+pub struct Images {
+    files: FxHashMap<FileId, (Version, Arc<Image>)>,
+    vdso: Option<Arc<Image>>,
+}
+
+impl Images {
+    /// `process` is `None` once it has gone.
+    pub fn open(&mut self, process: Option<&Process>, mapping: &Mapping) -> Backing {
+        let is_vdso = mapping.path == Path::new(VDSO);
+        let is_memory = ["/memfd:", "/dev/zero", "/SYSV", "/anon_hugepage"]
+            .iter()
+            .any(|start| mapping.path.as_os_str().as_encoded_bytes().starts_with(start.as_bytes()));
+        if !is_vdso && !mapping.has_file() {
+            return Backing::Generated;
+        }
+        let image = if is_vdso { self.vdso() } else { self.file(process, mapping) };
+        match image
+            .and_then(|image| Some((image.link_address(if is_vdso { 0 } else { mapping.offset })?, image)))
+        {
+            Some((linked, image)) => Backing::Image(image, mapping.start.wrapping_sub(linked)),
+            None if is_memory => Backing::Generated,
+            None => Backing::Unreadable,
+        }
+    }
+
+    /// Lets go of the files that nothing else holds.
+    pub fn release_unused(&mut self) {
+        self.files.retain(|_, (_, image)| Arc::strong_count(image) > 1);
+    }
+
+    fn file(&mut self, process: Option<&Process>, mapping: &Mapping) -> Option<Arc<Image>> {
+        let key = (mapping.device, mapping.inode, mapping.path.clone());
+        let known = self.files.get(&key);
+        let Ok(file) = process.map_or_else(|| mapping.open_by_path(), |process| process.open_mapped(mapping))
+        else {
+            if let Some((_, image)) = known {
+                return Some(Arc::clone(image));
+            }
+            let image = Arc::new(Image::from_memory(process?, mapping).ok()?);
+            self.files.insert(key, (Version::default(), Arc::clone(&image)));
+            return Some(image);
+        };
+        let version =
+            file.metadata().ok().map(|status| (status.size(), status.mtime(), status.mtime_nsec()))?;
+        if let Some((_, image)) = known.filter(|(known, _)| *known == version) {
+            return Some(Arc::clone(image));
+        }
+        let root = process.map_or("/".into(), |process| root_of(process.pid()));
+        let image = Arc::new(Image::open(file, &mapping.path, &root).ok()?);
+        self.files.insert(key, (version, Arc::clone(&image)));
+        Some(image)
+    }
+
+    /// Every 64-bit process has the same one, and whycpu may always read its own.
+    fn vdso(&mut self) -> Option<Arc<Image>> {
+        if self.vdso.is_none() {
+            let own = Process::open(std::process::id()).ok()?;
+            let mapping = own.maps().ok()?.into_iter().find(|mapping| mapping.path == Path::new(VDSO))?;
+            let mut bytes = vec![0; (mapping.end - mapping.start) as usize];
+            own.memory().ok()?.read(mapping.start, &mut bytes).ok()?;
+            self.vdso = Some(Arc::new(Image::from_bytes(VDSO, bytes).ok()?));
+        }
+        self.vdso.clone()
+    }
+}
+
+/// A process's root folder. Where that is whycpu's own, the path outlasts the process.
+pub fn root_of(pid: u32) -> PathBuf {
+    let theirs = PathBuf::from(format!("/proc/{pid}/root"));
+    let namespace = |process: &str| std::fs::read_link(format!("/proc/{process}/ns/mnt")).ok();
+    let is_ours = theirs.read_link().is_ok_and(|root| root == Path::new("/"))
+        && namespace(&pid.to_string()) == namespace("self");
+    if is_ours { "/".into() } else { theirs }
+}

@@ -1,0 +1,15 @@
+//! From registers and stack bytes to named call paths.
+
+mod entry;
+mod glibc;
+mod images;
+mod names;
+mod space;
+mod stacks;
+mod stitch;
+
+pub use entry::{Entry, inlined_entry};
+pub use glibc::start_routines;
+pub use names::UNNAMED_CODE;
+pub use space::Space;
+pub use stacks::{Observed, Sample, Stacks};

@@ -1,0 +1,105 @@
+//! Gives the code at each address its row in the tables of a profile.
+
+use super::images::{Backing, Images};
+use crate::tasks::Member;
+use rustc_hash::FxHashSet;
+use std::cell::{OnceCell, RefCell};
+use std::sync::Arc;
+use whycpu_profile::{CUT_STACK, Function, Id, KERNEL_MODULE, Module, Profile};
+use whycpu_symbols::{Catalog, Image, KernelNames, Preparer};
+
+/// Stands for all generated code whose runtime has published no name.
+pub const UNNAMED_CODE: &str = "[unnamed generated code]";
+const JIT_MODULE: &str = "[jit]";
+const UNKNOWN: &str = "[unknown]";
+
+/// A function, and an address in it as the model counts them.
+#[derive(Clone, Copy)]
+pub struct Named {
+    pub function: Id<Function>,
+    pub site: Option<u64>,
+}
+
+pub struct Names {
+    /// Only its modules, functions and locations are filled.
+    pub tables: Profile,
+    pub catalog: Catalog,
+    /// The files that samples fell in, and that could not be opened.
+    pub unreadable: FxHashSet<Id<Module>>,
+    pub kernel: OnceCell<Option<KernelNames>>,
+    pub preparer: Preparer,
+    prepared: FxHashSet<Id<Function>>,
+}
+
+impl Names {
+    pub fn new(preparer: Preparer) -> Self {
+        let (tables, catalog, unreadable, kernel, prepared) = Default::default();
+        Self { tables, catalog, unreadable, kernel, preparer, prepared }
+    }
+
+    pub fn module(&mut self, image: &Arc<Image>, bias: u64) -> Id<Module> {
+        let module = self.catalog.module(&mut self.tables, image);
+        let base = &mut self.tables.modules[module].base;
+        *base = base.or_else(|| Some(image.link_address(0)?.wrapping_add(bias)));
+        module
+    }
+
+    /// The function at a run-time address. The lines of a `leaf` are read ahead of the report.
+    pub fn user(
+        &mut self,
+        member: &mut Member,
+        images: &RefCell<Images>,
+        batch: u64,
+        address: u64,
+        leaf: bool,
+    ) -> Named {
+        let Some(region) = member.space.region(address) else { return self.by_name(UNKNOWN, UNKNOWN) };
+        match region.backing(member.identity(), images) {
+            Backing::Image(image, bias) => {
+                let (linked, known) = (address.wrapping_sub(*bias), self.tables.functions.len());
+                let function = self.catalog.function(&mut self.tables, image, linked);
+                if self.tables.functions.len() > known {
+                    self.module(image, *bias);
+                }
+                if leaf && self.prepared.insert(function) {
+                    self.preparer.prepare(image, linked);
+                }
+                Named { function, site: Some(linked) }
+            }
+            Backing::Unreadable => {
+                let file = region.mapping.path.file_name().unwrap_or_default().to_string_lossy();
+                let named = self.by_name(&file, &format!("[{file}]"));
+                self.unreadable.insert(self.tables.functions[named.function].module);
+                named
+            }
+            Backing::Generated => {
+                member.refresh_jit(batch);
+                let Some((bounds, name)) = member.space.jit().and_then(|jit| jit.at(address)) else {
+                    return self.by_name(JIT_MODULE, UNNAMED_CODE);
+                };
+                let module = self.catalog.region(&mut self.tables, JIT_MODULE);
+                Named {
+                    function: self.catalog.named(&mut self.tables, module, name, Some(bounds)),
+                    site: Some(address),
+                }
+            }
+        }
+    }
+
+    /// The kernel's function at `address`. It has no site: a capture must not tell where the kernel lies.
+    pub fn in_kernel(&mut self, address: u64) -> Named {
+        let known = self.kernel.get_or_init(KernelNames::read).as_ref().and_then(|names| names.at(address));
+        let module = self.catalog.region(&mut self.tables, KERNEL_MODULE);
+        let name = known.map_or(KERNEL_MODULE, |(_, name)| name);
+        Named { function: self.catalog.named(&mut self.tables, module, name, None), site: None }
+    }
+
+    pub fn cut(&mut self) -> Named {
+        self.by_name(CUT_STACK, CUT_STACK)
+    }
+
+    fn by_name(&mut self, module: &str, name: &str) -> Named {
+        let module = self.catalog.region(&mut self.tables, module);
+        Named { function: self.catalog.named(&mut self.tables, module, name, None), site: None }
+    }
+}

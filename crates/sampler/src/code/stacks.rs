@@ -1,0 +1,255 @@
+//! Unwinds and names each sample, and keeps each distinct call path once.
+
+use super::entry::{self, Entry};
+use super::images::{Backing, Images};
+use super::names::{Named, Names};
+use super::stitch::Stump;
+use crate::tasks::{Key, Member, Tasks, Thread};
+use rustc_hash::FxHashMap;
+use std::cell::RefCell;
+use std::collections::VecDeque;
+use whycpu_profile::{Function, Id, Location};
+use whycpu_symbols::{Code, Ending, Frame, Preparer, Registers, Unwinder};
+
+/// A standing session tidies its call paths when they have doubled, but not below this many.
+const FEW_PATHS: usize = 20_000;
+/// It starts its names afresh at this many functions, which only ever new code brings it to.
+const MANY_FUNCTIONS: usize = 50_000;
+
+/// A thread's state, as a source gives it.
+pub struct Observed<'a> {
+    pub tid: u32,
+    /// A thread of the kernel has none.
+    pub registers: Option<Registers>,
+    pub stack: &'a [u8],
+    /// Its addresses in the kernel, innermost first.
+    pub kernel: &'a [u64],
+}
+
+/// A function under a chain of callers, in any thread.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Path {
+    pub caller: Option<Id<Path>>,
+    pub function: Id<Function>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Sample {
+    pub time_ns: u64,
+    pub thread: Key,
+    pub path: Id<Path>,
+    /// The address in the innermost function.
+    pub site: Option<u64>,
+    /// The line there, where the catalog cannot find it by the address.
+    pub location: Option<Id<Location>>,
+    /// How many registers differ from those of the thread's previous sample.
+    pub changed_registers: u8,
+    pub is_complete: bool,
+    pub is_in_kernel: bool,
+}
+
+#[derive(Default)]
+pub struct Paths {
+    pub rows: Vec<Path>,
+    index: FxHashMap<Path, Id<Path>>,
+}
+
+impl Paths {
+    /// The path through `functions`, outermost first.
+    fn intern(&mut self, functions: impl Iterator<Item = Id<Function>>) -> Option<Id<Path>> {
+        functions.fold(None, |caller, function| {
+            Some(*self.index.entry(Path { caller, function }).or_insert_with_key(|&path| {
+                self.rows.push(path);
+                Id::new(self.rows.len() - 1)
+            }))
+        })
+    }
+
+    /// The functions of a path, innermost first.
+    pub fn functions(&self, path: Id<Path>) -> impl Iterator<Item = Id<Function>> {
+        let steps = std::iter::successors(Some(self.rows[path.index()]), |step| {
+            Some(self.rows[step.caller?.index()])
+        });
+        steps.map(|step| step.function)
+    }
+}
+
+pub struct Stacks {
+    pub names: Names,
+    pub images: RefCell<Images>,
+    pub paths: Paths,
+    pub samples: VecDeque<Sample>,
+    /// Counts the batches in which samples arrive.
+    pub batch: u64,
+    paths_when_tidied: usize,
+    unwinder: Unwinder,
+    /// The stack at hand, innermost first.
+    frames: Vec<Frame>,
+    named: Vec<Named>,
+}
+
+impl Stacks {
+    pub fn new() -> Self {
+        let (images, paths, samples, unwinder, frames, named) = Default::default();
+        let names = Names::new(Preparer::start());
+        Self { names, images, paths, samples, batch: 1, paths_when_tidied: 0, unwinder, frames, named }
+    }
+
+    pub fn add_sample(
+        &mut self,
+        member: &mut Member,
+        observed: &Observed,
+        thread: Key,
+        time_ns: u64,
+        changed_registers: u8,
+        entry: &mut Entry,
+    ) {
+        let is_complete = self.name(member, observed);
+        if is_complete {
+            entry.learn(&self.names.tables, observed.tid == member.pid, &self.named[observed.kernel.len()..]);
+        } else {
+            self.named.push(self.names.cut());
+        }
+        if member.main_entry.is_none() {
+            self.name_executable(member);
+        }
+        let Some(path) = self.paths.intern(self.named.iter().rev().map(|named| named.function)) else {
+            return;
+        };
+        let (site, is_in_kernel) = (self.named[0].site, !observed.kernel.is_empty());
+        self.samples.push_back(Sample {
+            time_ns,
+            thread,
+            path,
+            site,
+            location: None,
+            changed_registers,
+            is_complete,
+            is_in_kernel,
+        });
+    }
+
+    /// What a blocked thread waits in, such as `pthread_cond_wait from take_job`.
+    pub fn describe_wait(
+        &mut self,
+        member: &mut Member,
+        observed: &Observed,
+        entry: &mut Entry,
+    ) -> Option<String> {
+        if self.name(member, observed) {
+            entry.learn(&self.names.tables, observed.tid == member.pid, &self.named);
+        }
+        entry::describe_wait(&self.names.tables, &self.named)
+    }
+
+    pub fn function_at(&mut self, member: &mut Member, address: u64) -> Id<Function> {
+        self.names.user(member, &self.images, self.batch, address, false).function
+    }
+
+    /// Gives the process's executable its row, and finds where its main thread begins.
+    pub fn name_executable(&mut self, member: &mut Member) {
+        if let Some(Backing::Image(image, bias)) =
+            member.space.program().map(|region| region.backing(member.identity(), &self.images))
+        {
+            let module = self.names.module(image, *bias);
+            if member.executable.replace(module) != Some(module) || member.main_entry.is_none() {
+                let mut function = |name| {
+                    Some(self.names.catalog.function(&mut self.names.tables, image, image.symbol(name)?))
+                };
+                let main = function(if image.is_go() { "main.main" } else { "main" });
+                member.runtime_entry = image
+                    .is_go()
+                    .then(|| function("runtime.mstart.abi0").or_else(|| function("runtime.mstart")))
+                    .flatten();
+                member.main_entry = Some((main, image.entry_point()));
+            }
+        }
+    }
+
+    /// Fills `self.named` with the stack, and tells whether that reaches the thread's root.
+    fn name(&mut self, member: &mut Member, observed: &Observed) -> bool {
+        self.named.clear();
+        for (depth, &address) in observed.kernel.iter().enumerate() {
+            self.named.push(self.names.in_kernel(address.wrapping_sub((depth > 0).into())));
+        }
+        // A thread that has given up its memory, on its way out or to another program, is the kernel's alone.
+        let is_in_kernel = !observed.kernel.is_empty();
+        let Some(registers) = observed.registers.filter(|_| !is_in_kernel || !observed.stack.is_empty())
+        else {
+            return is_in_kernel;
+        };
+        member.ensure_space();
+        if member.space.region(registers.instruction_pointer()).is_none() {
+            if is_in_kernel {
+                return true;
+            }
+            member.space.doubt();
+            member.ensure_space();
+        }
+        let is_complete = self.unwind(member, observed, registers);
+        for (depth, frame) in self.frames.iter().enumerate() {
+            let is_leaf = depth == 0 && !is_in_kernel;
+            self.named.push(self.names.user(member, &self.images, self.batch, frame.address, is_leaf));
+        }
+        // A thread that has yet to leave the call that made it has no other frame.
+        let is_clone = |named: &Named| {
+            self.names.tables.functions[named.function].name.trim_start_matches('_').starts_with("clone")
+        };
+        is_complete || (self.frames.len() == 1 && self.named.last().is_some_and(is_clone))
+    }
+
+    fn unwind(&mut self, member: &mut Member, observed: &Observed, registers: Registers) -> bool {
+        let (identity, mut seams) = (member.identity(), std::mem::take(&mut member.space.seams));
+        let code_at = |address: u64| match member
+            .space
+            .region(address)
+            .map(|region| region.backing(identity, &self.images))
+        {
+            Some(Backing::Image(image, bias)) => Code::Image(image, address.wrapping_sub(*bias)),
+            Some(_) => Code::Generated,
+            None => Code::Unmapped,
+        };
+        let mut unwind =
+            |stack: &[u8], frames: &mut Vec<Frame>| self.unwinder.unwind(code_at, registers, stack, frames);
+        let stump =
+            Stump { tid: observed.tid, stack_pointer: registers.stack_pointer(), bytes: observed.stack };
+        let ending = unwind(observed.stack, &mut self.frames);
+        let is_stitched =
+            ending == Ending::StackEnded && seams.extend(identity, &stump, &mut self.frames, unwind);
+        member.space.seams = seams;
+        member.space.wants_haste |= is_stitched;
+        ending == Ending::Root || is_stitched
+    }
+
+    pub fn forget(&mut self, before_ns: u64) {
+        while self.samples.front().is_some_and(|sample| sample.time_ns < before_ns) {
+            self.samples.pop_front();
+        }
+    }
+
+    pub fn is_bloated(&self) -> bool {
+        self.paths.rows.len() > FEW_PATHS.max(2 * self.paths_when_tidied)
+            || self.names.tables.functions.len() > MANY_FUNCTIONS
+    }
+
+    /// Drops the call paths that no sample has. If there are too many names, it drops those and the samples.
+    pub fn keep_only_used(&mut self, tasks: &mut Tasks) {
+        if self.names.tables.functions.len() > MANY_FUNCTIONS {
+            let kernel = std::mem::take(&mut self.names.kernel);
+            self.names = Names::new(self.names.preparer.clone());
+            self.names.kernel = kernel;
+            self.samples.clear();
+            self.images.get_mut().release_unused();
+            tasks.threads.values_mut().for_each(Thread::start_afresh);
+            tasks.members.values_mut().for_each(|member| {
+                (member.executable, member.main_entry, member.runtime_entry) = Default::default()
+            });
+        }
+        let earlier = std::mem::take(&mut self.paths);
+        for sample in &mut self.samples {
+            let functions: Vec<_> = earlier.functions(sample.path).collect();
+            sample.path = self.paths.intern(functions.into_iter().rev()).unwrap_or(sample.path);
+        }
+        self.paths_when_tidied = self.paths.rows.len();
+    }
+}

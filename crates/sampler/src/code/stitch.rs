@@ -1,0 +1,106 @@
+//! Follows a stack that is deeper than the kernel copies, through the thread's live memory.
+//!
+//! The thread has run on since its sample. So the live stack is believed only if it still holds the return
+//! addresses of the copy's outer frames, and only while it keeps leading to the same callers from there.
+
+use rustc_hash::{FxHashMap, FxHashSet, FxHasher};
+use std::hash::{Hash, Hasher};
+use whycpu_linux::process::{Identity, Memory};
+use whycpu_symbols::{Ending, Frame};
+
+/// The usual limit on the size of a stack.
+const MAX_STACK_BYTES: usize = 8 << 20;
+const FIRST_READ_BYTES: usize = 256 << 10;
+/// How many of the copy's outermost frames must still be in place.
+const PROOF_FRAMES: usize = 16;
+/// Once the callers beyond a seam have changed, they must stay the same this many times to be believed.
+const PROBATION: u8 = 8;
+const MAX_SEAMS: usize = 4096;
+
+/// The places where one process's copies have ended.
+#[derive(Default)]
+pub struct Seams {
+    /// By the outermost copied frame: a hash of the frames beyond it, and what is left of its probation.
+    known: FxHashMap<(u64, u64), (u64, u8)>,
+    /// By thread, where its stack was last found to end.
+    tops: FxHashMap<u32, u64>,
+}
+
+/// A copy of a stack that ended too soon.
+pub struct Stump<'a> {
+    pub tid: u32,
+    pub stack_pointer: u64,
+    pub bytes: &'a [u8],
+}
+
+impl Seams {
+    /// Replaces `frames`, which `unwind` found in `stump`, by the whole stack, and tells whether it could.
+    pub fn extend(
+        &mut self,
+        process: Option<Identity>,
+        stump: &Stump,
+        frames: &mut Vec<Frame>,
+        mut unwind: impl FnMut(&[u8], &mut Vec<Frame>) -> Ending,
+    ) -> bool {
+        let Some(memory) = process.and_then(|process| process.open()?.memory().ok()) else { return false };
+        let expected = self.tops.get(&stump.tid).and_then(|top| top.checked_sub(stump.stack_pointer));
+        let mut length = expected.map_or(FIRST_READ_BYTES, |bytes| bytes as usize).min(MAX_STACK_BYTES);
+        let mut whole = Vec::new();
+        loop {
+            length = length.max(stump.bytes.len() + 1);
+            let Some(stack) = joined(&memory, stump, frames, length) else { return false };
+            match unwind(&stack, &mut whole) {
+                Ending::Root => break,
+                Ending::StackEnded if stack.len() == length && length < MAX_STACK_BYTES => length *= 4,
+                _ => return false,
+            }
+        }
+        if self.known.len().max(self.tops.len()) > MAX_SEAMS {
+            *self = Self::default();
+        }
+        self.tops.extend(whole.last().map(|root| (stump.tid, root.stack_pointer.saturating_add(512))));
+        let is_steady = frames
+            .last()
+            .is_some_and(|seam| self.is_steady(seam, whole.get(frames.len()..).unwrap_or_default()));
+        if is_steady {
+            *frames = whole;
+        }
+        is_steady
+    }
+
+    fn is_steady(&mut self, seam: &Frame, beyond: &[Frame]) -> bool {
+        let mut hasher = FxHasher::default();
+        beyond.iter().for_each(|frame| frame.address.hash(&mut hasher));
+        let callers = hasher.finish();
+        let (known, probation) = self.known.entry((seam.address, seam.stack_pointer)).or_insert((callers, 0));
+        *probation = if std::mem::replace(known, callers) == callers {
+            probation.saturating_sub(1)
+        } else {
+            PROBATION
+        };
+        *probation == 0
+    }
+}
+
+/// The copy followed by the live stack, up to `length` bytes, if the two agree where they overlap.
+fn joined(memory: &Memory, stump: &Stump, frames: &[Frame], length: usize) -> Option<Vec<u8>> {
+    let callers = frames.get(1..).unwrap_or_default();
+    let proof = &callers[callers.len().saturating_sub(PROOF_FRAMES)..];
+    // A return address lies just below its caller's stack pointer, or on AArch64 anywhere in the callee's frame.
+    let first = frames.len().checked_sub(proof.len() + 1)?;
+    let start =
+        (frames[first].stack_pointer.checked_sub(stump.stack_pointer)? as usize).min(stump.bytes.len()) & !7;
+    let mut stack = vec![0; length];
+    let read = memory.read_some(stump.stack_pointer.checked_add(start as u64)?, &mut stack[start..]).len();
+    stack.truncate(start + read);
+    let return_addresses: FxHashSet<u64> = proof.iter().map(|frame| frame.address.wrapping_add(1)).collect();
+    let (copied, live) =
+        (stump.bytes[start..].as_chunks::<8>().0, stack.get(start..stump.bytes.len())?.as_chunks::<8>().0);
+    let is_intact = |(copied, live): (&[u8; 8], &[u8; 8])| {
+        copied == live || !return_addresses.contains(&u64::from_ne_bytes(*copied))
+    };
+    copied.iter().zip(live).all(is_intact).then(|| {
+        stack[..stump.bytes.len()].copy_from_slice(stump.bytes);
+        stack
+    })
+}

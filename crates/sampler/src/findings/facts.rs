@@ -1,0 +1,132 @@
+//! What the findings are drawn from, beside the profile.
+
+use whycpu_linux::cgroup::{Quota, Throttling, Version};
+
+/// What the samples showed of the threads, and the profile does not keep.
+#[derive(Default)]
+pub struct Behaviour {
+    /// For each thread, how many registers typically differ from one sample to the next.
+    pub changed_registers: Vec<Option<u8>>,
+    /// The CPU time of threads and processes that were never seen.
+    pub unseen_ns: u64,
+}
+
+/// A cgroup, and what its quota did during the measurement.
+#[derive(Clone)]
+pub struct Group {
+    pub path: String,
+    pub version: Version,
+    pub quota: Option<Quota>,
+    pub weight: Option<u64>,
+    pub has_controller: bool,
+    pub throttling: Throttling,
+    /// Its time throttled by any quota, even one that cannot be seen.
+    pub throttled_by_any_ns: u64,
+    /// Throttled periods and all periods, in each step.
+    pub by_step: Vec<(u64, u64)>,
+}
+
+/// Where some of the target's threads run.
+#[derive(Clone, Default)]
+pub struct Place {
+    /// Their cgroup and its visible ancestors, nearest first. Empty if not even their own can be seen.
+    pub lineage: Vec<Group>,
+    /// Whether the last one is the root of the whole machine.
+    pub reaches_root: bool,
+}
+
+impl Place {
+    pub fn quotas(&self) -> impl Iterator<Item = (&Group, Quota)> {
+        self.lineage.iter().filter_map(|group| Some((group, group.quota?)))
+    }
+
+    pub fn tightest(&self) -> Option<(&Group, Quota)> {
+        self.quotas().min_by(|(_, a), (_, b)| a.cpus().total_cmp(&b.cpus()))
+    }
+
+    pub fn is_under(&self, group: &Group) -> bool {
+        self.lineage.iter().any(|own| own.path == group.path)
+    }
+}
+
+/// A thread, as the scheduler sees it.
+#[derive(Clone, Default)]
+pub struct Worker {
+    pub label: String,
+    pub cpu_ns: u64,
+    pub waiting_ns: u64,
+    pub is_real_time: bool,
+    pub nice: i32,
+    pub allowed_cpus: Option<String>,
+    /// An index into [`Limits::places`].
+    pub place: usize,
+    /// The place of its process's main thread, if that is another.
+    pub process_place: Option<usize>,
+    /// The place of the process that its own descends from, if that is another.
+    pub ancestor_place: Option<usize>,
+}
+
+/// All that bears on how much CPU the target gets.
+#[derive(Clone, Default)]
+pub struct Limits {
+    pub duration_ns: u64,
+    pub machine_cpus: u32,
+    pub machine_busy_ns: Option<u64>,
+    pub stolen_ns: u64,
+    pub places: Vec<Place>,
+    pub workers: Vec<Worker>,
+    /// The path and the CPUs of the cpuset that the busiest thread is in.
+    pub cpuset: Option<(String, String)>,
+}
+
+impl Limits {
+    pub fn cores(&self, time_ns: u64) -> f64 {
+        time_ns as f64 / self.duration_ns.max(1) as f64
+    }
+
+    /// The cores that the target used or waited for.
+    pub fn demand(&self) -> f64 {
+        self.cores(self.workers.iter().map(|worker| worker.cpu_ns + worker.waiting_ns).sum())
+    }
+
+    pub fn busiest(&self) -> Option<&Worker> {
+        self.workers.iter().rev().max_by_key(|worker| worker.cpu_ns)
+    }
+
+    /// The threads in `group` or below it.
+    pub fn under<'a>(&'a self, group: &'a Group) -> impl Iterator<Item = &'a Worker> {
+        self.workers.iter().filter(|worker| self.places[worker.place].is_under(group))
+    }
+
+    /// Each cgroup with a quota over some thread, once.
+    pub fn quotas(&self) -> impl Iterator<Item = &Group> {
+        let mut groups: Vec<&Group> =
+            self.places.iter().flat_map(Place::quotas).map(|(group, _)| group).collect();
+        groups.sort_by_key(|group| &group.path);
+        groups.dedup_by_key(|group| &group.path);
+        groups.into_iter()
+    }
+
+    /// The most CPUs that quotas mean the target's processes to have together.
+    pub fn quota_cpus(&self) -> Option<f64> {
+        let home = |worker: &Worker| {
+            worker
+                .ancestor_place
+                .or(worker.process_place)
+                .filter(|&home| self.places[home].tightest().is_some())
+                .unwrap_or(worker.place)
+        };
+        let mut homes: Vec<usize> = self.workers.iter().map(home).collect();
+        homes.sort_unstable();
+        homes.dedup();
+        let mut tightest =
+            homes.iter().map(|&home| self.places[home].tightest()).collect::<Option<Vec<_>>>()?;
+        tightest.sort_by_key(|(group, _)| &group.path);
+        tightest.dedup_by_key(|(group, _)| &group.path);
+        let sum: f64 = tightest.iter().map(|(_, quota)| quota.cpus()).sum();
+        let shared = self.places[*homes.first()?]
+            .quotas()
+            .filter(|(group, _)| homes.iter().all(|&home| self.places[home].is_under(group)));
+        Some(shared.map(|(_, quota)| quota.cpus()).fold(sum, f64::min))
+    }
+}

@@ -1,0 +1,75 @@
+//! Why threads that are ready to run go without a CPU, where no quota is the cause.
+
+use super::facts::Limits;
+use super::limits::{hidden_throttling, is_biting};
+use super::{cpus, decimal, percent, seconds};
+use whycpu_linux::cgroup::count_cpus;
+use whycpu_profile::{Finding, FindingKind as Kind};
+
+/// Threads wait for a CPU now and then on any machine.
+const WAITING_SHARE: f64 = 0.25;
+const WAITING_CORES: f64 = 0.2;
+const STOLEN_SHARE: f64 = 0.1;
+
+/// What keeps the busiest thread to some of the machine's CPUs, as a clause.
+pub fn confinement(limits: &Limits) -> Option<String> {
+    let allowed =
+        limits.busiest()?.allowed_cpus.as_ref().filter(|list| count_cpus(list) < limits.machine_cpus)?;
+    let cause = match &limits.cpuset {
+        Some((path, list)) if list == allowed => format!("cpuset.cpus in {path}"),
+        _ => "its CPU affinity (taskset)".to_owned(),
+    };
+    Some(format!(
+        "{cause} confines it to {} of the machine's {} CPUs (number {allowed})",
+        count_cpus(allowed),
+        limits.machine_cpus
+    ))
+}
+
+pub fn contended(limits: &Limits) -> Option<Finding> {
+    // The kernel counts a throttled thread as waiting too.
+    if limits.quotas().any(is_biting)
+        || limits.places.iter().any(|place| hidden_throttling(limits, place).is_some())
+    {
+        return None;
+    }
+    let waiting_ns: u64 = limits.workers.iter().map(|worker| worker.waiting_ns).sum();
+    let cpu_ns: u64 = limits.workers.iter().map(|worker| worker.cpu_ns).sum();
+    if limits.cores(waiting_ns) < WAITING_CORES.max(limits.demand() * WAITING_SHARE) {
+        return None;
+    }
+    let others = limits.machine_busy_ns.map(|busy_ns| limits.cores(busy_ns.saturating_sub(cpu_ns)));
+    let cause = match (confinement(limits), others) {
+        (Some(clause), _) => format!("{clause}. Give it more CPUs, or run less on those"),
+        (None, Some(others)) if others >= WAITING_CORES => format!(
+            "other processes used {} of the machine's {}. Move them away, or raise the target's weight",
+            decimal(others),
+            cpus(limits.machine_cpus.into())
+        ),
+        _ => format!(
+            "it wants {} and the machine has {}. Run fewer threads, or add CPUs",
+            cpus(limits.demand()),
+            limits.machine_cpus
+        ),
+    };
+    let text = format!(
+        "Threads waited for a CPU for {} of the time that they were ready to run ({} in all): {cause}.",
+        percent(waiting_ns, waiting_ns + cpu_ns),
+        seconds(waiting_ns),
+    );
+    Some(Finding { kind: Kind::Contended, text })
+}
+
+pub fn steal(limits: &Limits) -> Option<Finding> {
+    let wanted_ns = limits.machine_busy_ns? + limits.stolen_ns;
+    let matters = limits.demand() >= WAITING_CORES && limits.cores(limits.stolen_ns) >= STOLEN_SHARE / 2.0;
+    (matters && limits.stolen_ns as f64 >= wanted_ns as f64 * STOLEN_SHARE).then(|| Finding {
+        kind: Kind::Steal,
+        text: format!(
+            "The hypervisor withheld {} of the CPU time that this machine wanted ({} of steal time in /proc/stat). No \
+             setting in here helps: look at the instance's CPU credits, or move it to a quieter host.",
+            percent(limits.stolen_ns, wanted_ns),
+            seconds(limits.stolen_ns),
+        ),
+    })
+}

@@ -1,0 +1,108 @@
+//! Each thread's CPU time in a stretch.
+//!
+//! The kernel forgets a thread's time when it ends, so what it used after its last reading is missing. Its
+//! process still has that time, and so has the parent of a process that ended. Those remainders are exact,
+//! and are shared out among the threads that ended, by their samples.
+
+use super::Extract;
+use crate::series::Times;
+use crate::tasks::{Key, Thread};
+use rustc_hash::FxHashMap;
+use whycpu_profile::Sampler;
+
+/// One thread's time.
+#[derive(Clone, Copy, Default)]
+pub struct Account {
+    pub measured: Times,
+    /// Its estimated time after its last reading.
+    pub tail_ns: u64,
+    pub kernel_share: f64,
+}
+
+pub struct Accounts {
+    /// In the order of the profile's threads.
+    pub threads: Vec<Account>,
+    pub total_ns: u64,
+    /// The part of the total that belongs to threads and processes that were never seen.
+    pub unseen_ns: u64,
+}
+
+impl Extract<'_> {
+    pub(super) fn accounts(&self) -> Accounts {
+        let (tasks, since_ns) = (&self.session.tasks, self.time.start);
+        let threads: Vec<&Thread> = self.threads.iter().map(|key| &tasks.threads[key]).collect();
+        let mut accounts: Vec<Account> = threads
+            .iter()
+            .map(|thread| Account { measured: thread.usage.total_since(since_ns), ..Account::default() })
+            .collect();
+        let used = |key: &Key| (Some(*key), tasks.members[key].usage.total_since(since_ns));
+        let reaped = self.session.reaped.usage.total_since(since_ns);
+        // By process, or under `None` for the processes that were gone before they could be read.
+        let mut remainders: FxHashMap<Option<Key>, Times> =
+            self.members.iter().map(used).chain([(None, reaped)]).collect();
+        let known_ns: u64 = remainders.values().map(|times| times.cpu_ns).sum();
+        let shares: FxHashMap<_, _> =
+            remainders.iter().map(|(&key, times)| (key, times.kernel_share())).collect();
+        let mut heirs: FxHashMap<Option<Key>, Vec<usize>> = FxHashMap::default();
+        let sampled_shares = self.sampled_kernel_shares();
+        for (row, (thread, account)) in threads.iter().zip(&mut accounts).enumerate() {
+            remainders.entry(Some(thread.member)).and_modify(|left| *left = left.since(account.measured));
+            let last_reading_ns = tasks.members[&thread.member].polled_ns;
+            let payer = thread.ended_ns.is_none_or(|ended| ended <= last_reading_ns).then_some(thread.member);
+            heirs.entry(payer).or_default().extend(thread.ended_ns.map(|_| row));
+            let known_share = account.measured.kernel_share().or(sampled_shares[row]);
+            account.kernel_share =
+                known_share.or(shares[&payer]).or(shares[&Some(thread.member)]).unwrap_or(0.0);
+        }
+        for (payer, rows) in heirs {
+            let tails = self.share_out(
+                remainders[&payer].cpu_ns,
+                payer.is_some(),
+                rows.iter().map(|&row| threads[row]),
+            );
+            rows.iter().zip(tails).for_each(|(&row, tail_ns)| accounts[row].tail_ns = tail_ns);
+        }
+        let charged_ns: u64 = accounts.iter().map(|account| account.measured.cpu_ns + account.tail_ns).sum();
+        Accounts {
+            threads: accounts,
+            total_ns: known_ns.max(charged_ns),
+            unseen_ns: known_ns.saturating_sub(charged_ns),
+        }
+    }
+
+    /// Each of the ended threads' part of `remainder_ns`, which misses some of their time unless `is_whole`.
+    fn share_out<'t>(
+        &self,
+        remainder_ns: u64,
+        is_whole: bool,
+        heirs: impl Iterator<Item = &'t Thread> + Clone,
+    ) -> Vec<u64> {
+        let period_ns = self.session.source.period_ns();
+        let gap = |thread: &Thread| {
+            thread.ended_ns.unwrap_or(0).saturating_sub(thread.polled_ns.max(self.time.start))
+        };
+        let sampled = |thread: &Thread| u64::from(thread.samples_since_poll) * period_ns;
+        // Only perf tells of every thread. Otherwise the remainder may be that of threads that nobody saw.
+        let knows_all = self.session.sampler() == Sampler::Perf;
+        let weight = |thread: &Thread| (sampled(thread) + gap(thread).min(period_ns) / 2) as f64;
+        let scale = remainder_ns as f64 / heirs.clone().map(weight).sum::<f64>().max(1.0);
+        let falls_short = !is_whole && remainder_ns < heirs.clone().map(sampled).sum::<u64>() / 2;
+        let estimate = |thread: &Thread| {
+            if knows_all && !falls_short { (weight(thread) * scale) as u64 } else { sampled(thread) }
+        };
+        // A thread's time on the CPU begins a little before the record of its birth, and ends after its last.
+        heirs.map(|thread| estimate(thread).min(gap(thread) + period_ns.min(1_000_000))).collect()
+    }
+
+    fn sampled_kernel_shares(&self) -> Vec<Option<f64>> {
+        let mut counts = vec![(0u32, 0u32); self.threads.len()];
+        for (thread, sample) in self.samples.iter().filter(|_| self.session.source.sees_kernel()) {
+            let (in_kernel, all) = &mut counts[thread.index()];
+            (*in_kernel, *all) = (*in_kernel + u32::from(sample.is_in_kernel), *all + 1);
+        }
+        counts
+            .into_iter()
+            .map(|(in_kernel, all)| (all >= 5).then(|| f64::from(in_kernel) / f64::from(all)))
+            .collect()
+    }
+}

@@ -1,0 +1,172 @@
+//! Where samples come from: perf events, else ptrace, else nowhere.
+
+mod perf;
+mod ptrace;
+mod records;
+
+pub use ptrace::{Pauses, explain as explain_ptrace};
+
+use crate::Options;
+use crate::tasks::Tasks;
+use perf::Perf;
+use ptrace::Ptrace;
+use std::os::fd::BorrowedFd;
+use whycpu_linux::perf::{Record, RingError};
+use whycpu_profile::Sampler;
+use whycpu_symbols::Registers;
+
+/// The kernel's timer is good for no more.
+pub const MAX_RATE_HZ: u32 = 20_000;
+/// Both are prime, so that samples do not fall in step with a program's own timers.
+const BRISK_RATE_HZ: u32 = 499;
+const GENTLE_RATE_HZ: u32 = 97;
+
+/// Why a sampler does not work here.
+#[derive(Debug, thiserror::Error)]
+pub enum Refusal {
+    /// No perf event could be opened.
+    #[error("perf events are not available ({0})")]
+    Perf(#[from] RingError),
+    /// No thread could be traced. The text says why, and what to do.
+    #[error("ptrace is not available ({0})")]
+    Ptrace(String),
+}
+
+enum Kind {
+    Perf(Perf),
+    Ptrace(Ptrace),
+    Proc,
+}
+
+pub struct Source {
+    kind: Kind,
+    pub rate_hz: u32,
+    refusals: Vec<Refusal>,
+}
+
+impl Source {
+    /// The sampler that `options` ask for, or else the best that works on `pids`.
+    pub fn open(options: &Options, cpus: &[u32], pids: &[u32]) -> Result<Self, Refusal> {
+        let mut refusals = Vec::new();
+        for sampler in [Sampler::Perf, Sampler::Ptrace] {
+            if options.sampler.is_some_and(|asked| asked != sampler) {
+                continue;
+            }
+            let is_brisk = sampler == Sampler::Perf && !options.standing;
+            let usual = if is_brisk { BRISK_RATE_HZ } else { GENTLE_RATE_HZ };
+            let rate_hz = options.rate_hz.unwrap_or(usual).clamp(1, MAX_RATE_HZ);
+            let opened = match sampler {
+                Sampler::Perf => Perf::open(period_ns(rate_hz), cpus, pids, options.standing).map(Kind::Perf),
+                _ => Ptrace::open(period_ns(rate_hz), pids).map(Kind::Ptrace),
+            };
+            match opened {
+                Ok(kind) => return Ok(Self { kind, rate_hz, refusals }),
+                Err(refusal) if options.sampler.is_some() => return Err(refusal),
+                Err(refusal) => refusals.push(refusal),
+            }
+        }
+        Ok(Self { kind: Kind::Proc, rate_hz: 0, refusals })
+    }
+
+    pub fn sampler(&self) -> Sampler {
+        match self.kind {
+            Kind::Perf(_) => Sampler::Perf,
+            Kind::Ptrace(_) => Sampler::Ptrace,
+            Kind::Proc => Sampler::Proc,
+        }
+    }
+
+    /// The CPU time that one sample stands for.
+    pub fn period_ns(&self) -> u64 {
+        period_ns(self.rate_hz)
+    }
+
+    /// Whether samples fall in the kernel too, and show its frames.
+    pub fn sees_kernel(&self) -> bool {
+        matches!(&self.kind, Kind::Perf(perf) if perf.sees_kernel)
+    }
+
+    /// Why some threads have no perf event.
+    pub fn gap(&self) -> Option<String> {
+        match &self.kind {
+            Kind::Perf(perf) => perf.refusal.map(|refusal| refusal.to_string()),
+            Kind::Ptrace(ptrace) => ptrace.refusal(),
+            Kind::Proc => None,
+        }
+    }
+
+    pub fn shortcoming(&self) -> Option<String> {
+        let reasons: Vec<String> = self.refusals.iter().map(Refusal::to_string).collect();
+        let missing = match self.kind {
+            Kind::Perf(_) => return None,
+            Kind::Ptrace(_) => {
+                "Sampled with ptrace, which sees neither the kernel's frames nor very short threads"
+            }
+            Kind::Proc => {
+                "There are no samples, so functions and call paths are missing; times and states come from /proc"
+            }
+        };
+        Some(if reasons.is_empty() {
+            format!("{missing}.")
+        } else {
+            format!("{missing}: {}.", reasons.join(", and "))
+        })
+    }
+
+    pub fn pauses(&self) -> Pauses {
+        if let Kind::Ptrace(ptrace) = &self.kind { ptrace.pauses() } else { Pauses::default() }
+    }
+
+    /// Readable when there are records.
+    pub fn bell(&self) -> Option<BorrowedFd<'_>> {
+        match &self.kind {
+            Kind::Perf(perf) => Some(perf.bell()),
+            Kind::Ptrace(ptrace) => Some(ptrace.bell()),
+            Kind::Proc => None,
+        }
+    }
+
+    /// Closes the events whose threads have all ended.
+    pub fn release_spent(&mut self, tasks: &Tasks) {
+        if let Kind::Perf(perf) = &mut self.kind {
+            perf.release_spent(tasks);
+        }
+    }
+
+    fn take(&self) -> Vec<Record> {
+        match &self.kind {
+            Kind::Perf(perf) => perf.collector.take(),
+            Kind::Ptrace(ptrace) => ptrace.take(),
+            Kind::Proc => Vec::new(),
+        }
+    }
+
+    fn registers(&self, words: &[u64]) -> Option<Registers> {
+        let read =
+            if self.sampler() == Sampler::Perf { Registers::from_perf } else { Registers::from_ptrace };
+        (!words.is_empty()).then(|| read(words))
+    }
+}
+
+fn period_ns(rate_hz: u32) -> u64 {
+    1_000_000_000u64.checked_div(rate_hz.into()).unwrap_or(0)
+}
+
+impl crate::Session {
+    /// Extends the sampling to the threads that have none.
+    pub(crate) fn cover(&mut self) {
+        if matches!(&self.source.kind, Kind::Perf(perf) if perf.has_work(&self.tasks)) {
+            // A thread that /proc has just shown may have inherited an event, as its birth record tells.
+            self.take_records();
+        }
+        match &mut self.source.kind {
+            Kind::Perf(perf) => {
+                perf.cover(&mut self.tasks);
+                let mut live = self.tasks.live.values().map(|key| &self.tasks.members[key]);
+                perf.collector.set_haste(live.any(|member| member.space.wants_haste));
+            }
+            Kind::Ptrace(ptrace) => ptrace.cover(&self.tasks),
+            Kind::Proc => {}
+        }
+    }
+}

@@ -1,0 +1,164 @@
+//! Chooses the perf events that cover the target.
+//!
+//! An event on a thread is inherited by the threads and processes that it starts, and costs a descriptor for
+//! each CPU. Events on whole CPUs cost far fewer, and their timers keep running from one short thread to the
+//! next; but they take more rights, and disturb the target's neighbours too.
+
+use super::Refusal;
+use crate::tasks::{Key, Tasks};
+use std::os::fd::{AsFd, BorrowedFd};
+use whycpu_linux::machine::raise_file_limit;
+use whycpu_linux::perf::{Collector, Event, MAX_STACK_BYTES, OpenError, RingError, Scope, StackTimer};
+use whycpu_linux::process::{Process, State};
+use whycpu_linux::usage::own_open_files;
+use whycpu_symbols::Registers;
+
+/// Descriptors that are left for the target's files and for /proc.
+const SPARE_FILES: u64 = 16;
+/// Each event takes over a kilobyte of the kernel's memory.
+const MAX_EVENTS: usize = 32_768;
+/// The kernel visits every event of a ring when it announces a record.
+const FEW_THREADS: u32 = 200;
+const MANY_THREADS: usize = 1000;
+/// This many threads that ended within a few periods make thread timers unfit.
+const MANY_BRIEF_THREADS: u32 = 8;
+/// On a larger machine, the neighbours' samples would drown the target's.
+const FEW_CPUS: usize = 32;
+
+pub struct Perf {
+    pub collector: Collector,
+    pub sees_kernel: bool,
+    /// Why the last thread that needed an event got none.
+    pub refusal: Option<OpenError>,
+    pub brief_threads: u32,
+    on_threads: Vec<(Key, Vec<Event>)>,
+    on_cpus: Option<Vec<Event>>,
+    may_widen: bool,
+    standing: bool,
+    cpus: usize,
+    /// How many threads can have events.
+    room: usize,
+}
+
+impl Perf {
+    pub fn open(period_ns: u64, cpus: &[u32], pids: &[u32], standing: bool) -> Result<Self, Refusal> {
+        let timer = |kernel| StackTimer {
+            period_ns,
+            registers: Registers::PERF_MASK,
+            stack_bytes: MAX_STACK_BYTES,
+            kernel,
+            prompt: false,
+        };
+        let sees_kernel = try_on(timer(true), 0).is_ok();
+        let mut outcomes = pids.iter().map(|&pid| try_on(timer(sees_kernel), pid));
+        // A main thread may have ended ahead of the others.
+        let works = |outcome: &Result<(), OpenError>| matches!(outcome, Ok(()) | Err(OpenError::Gone));
+        if let Some(first @ Err(refusal)) = outcomes.next()
+            && !works(&first)
+            && !outcomes.any(|outcome| works(&outcome))
+        {
+            return Err(RingError::Open(refusal).into());
+        }
+        let file_limit = raise_file_limit();
+        let threads: u32 =
+            pids.iter().filter_map(|&pid| Some(Process::open(pid).ok()?.stat().ok()?.threads)).sum();
+        let collector =
+            Collector::start(StackTimer { prompt: threads <= FEW_THREADS, ..timer(sees_kernel) }, cpus)?;
+        let free_files = file_limit.saturating_sub(own_open_files() + SPARE_FILES) as usize;
+        if free_files < cpus.len() {
+            return Err(RingError::Open(OpenError::TooManyFiles).into());
+        }
+        Ok(Self {
+            collector,
+            sees_kernel,
+            refusal: None,
+            brief_threads: 0,
+            on_threads: Vec::new(),
+            on_cpus: None,
+            may_widen: true,
+            standing,
+            cpus: cpus.len(),
+            room: free_files.min(MAX_EVENTS) / cpus.len().max(1),
+        })
+    }
+
+    pub fn bell(&self) -> BorrowedFd<'_> {
+        self.collector.as_fd()
+    }
+
+    /// Whether records of other processes than the target's arrive too.
+    pub fn sees_everything(&self) -> bool {
+        self.on_cpus.is_some()
+    }
+
+    pub fn has_work(&self, tasks: &Tasks) -> bool {
+        uncovered(tasks).next().is_some()
+    }
+
+    /// Whether so many threads end before their first sample that whole CPUs should be sampled instead.
+    pub fn misses_brief_threads(&self) -> bool {
+        self.brief_threads >= MANY_BRIEF_THREADS && self.may_widen && !self.standing && self.cpus <= FEW_CPUS
+    }
+
+    pub fn cover(&mut self, tasks: &mut Tasks) {
+        let mut wanted: Vec<Key> = uncovered(tasks).collect();
+        let all_fit = self.on_threads.len() + wanted.len() <= self.room;
+        if !all_fit || (wanted.len() > MANY_THREADS && !self.standing) {
+            self.widen();
+        }
+        if self.sees_everything() {
+            return wanted.into_iter().for_each(|key| tasks.thread(key).is_covered = true);
+        }
+        if !all_fit {
+            wanted.retain(|key| {
+                tasks.threads[key].is_active || tasks.threads[key].state == Some(State::Running)
+            });
+        }
+        for key in wanted {
+            let thread = tasks.thread(key);
+            let has_room = self.on_threads.len() < self.room;
+            match if has_room {
+                self.collector.sample(Some(thread.tid))
+            } else {
+                Err(OpenError::TooManyFiles)
+            } {
+                Ok(events) => {
+                    self.on_threads.push((key, events));
+                    thread.is_covered = true;
+                }
+                Err(OpenError::Gone) => {}
+                Err(refusal) => {
+                    self.refusal = Some(refusal);
+                    thread.is_refused = refusal != OpenError::TooManyFiles;
+                }
+            }
+        }
+    }
+
+    /// Moves to events on whole CPUs, if that is allowed.
+    pub fn widen(&mut self) {
+        if std::mem::take(&mut self.may_widen) {
+            self.on_cpus = self.collector.sample(None).ok();
+            if self.sees_everything() {
+                self.on_threads.clear();
+            }
+        }
+    }
+
+    pub fn release_spent(&mut self, tasks: &Tasks) {
+        // Closing an event also stops its heirs, so an ended thread's is kept until they have ended too.
+        self.on_threads
+            .retain(|(key, events)| tasks.threads.contains_key(key) || !events.iter().all(Event::is_spent));
+    }
+}
+
+fn uncovered(tasks: &Tasks) -> impl Iterator<Item = Key> {
+    let threads = tasks.live.values().flat_map(|member| tasks.members[member].live.values().copied());
+    threads.filter(|key| !tasks.threads[key].is_covered && !tasks.threads[key].is_refused)
+}
+
+fn try_on(timer: StackTimer, tid: u32) -> Result<(), OpenError> {
+    let mut attributes = timer.attributes();
+    attributes.set_disabled(1);
+    Event::open(&attributes, Scope::Thread { tid, cpu: None }, None).map(drop)
+}

@@ -101,6 +101,8 @@ const tracks = data.timeline?.tracks.map(unpackTrack) ?? [];
 export function addTimelineCosts(thread, [from, to], own, countCall) {
   const keyOf = (/** @type {number} */ parent, /** @type {number} */ fn) => (parent + 1) * data.names.length + fn;
   const children = new Map(Array.from(paths.fn, (fn, path) => [keyOf(paths.parent[path], fn), path]));
+  const [callers, callees] = data.folded.map(numbers);
+  for (const [index, callee] of callees.entries()) children.set(keyOf(callers[index], paths.fn[callee]), callee);
   for (const { calls, clock } of tracks.filter((track) => thread < 0 || track.thread === thread)) {
     let above = { ends: calls[0]?.end, first: 0, paths: new Int32Array() };
     for (const { start, end, item } of calls) {
@@ -109,13 +111,12 @@ export function addTimelineCosts(thread, [from, to], own, countCall) {
       for (let index = first, outer = above.first; index < first + found.length; index++) {
         while (above.ends[outer] < end[index]) outer++;
         const [caller, fn] = [above.paths[outer - above.first] ?? -1, item[index] >> FLAG_BITS];
-        const child = children.get(keyOf(caller, fn));
-        const path = child ?? (paths.fn[caller] === fn ? caller : (children.get(keyOf(-1, fn)) ?? caller));
+        const path = children.get(keyOf(caller, fn)) ?? caller;
         const time = clock(Math.min(end[index], to)) - clock(Math.max(start[index], from));
         found[index - first] = path;
         own[path] += time;
         if (caller >= 0) own[caller] -= time;
-        if (start[index] >= from && !(item[index] & ENTRY_UNSEEN)) countCall(caller, path, child !== undefined);
+        if (start[index] >= from && !(item[index] & ENTRY_UNSEEN)) countCall(caller, path, paths.parent[path] === caller);
       }
       above = { ends: end, first, paths: found };
     }

@@ -4,6 +4,12 @@
 mod decode;
 mod inspect;
 mod loads;
+mod capture;
+mod diff;
+mod exports;
+mod html;
 mod output;
+mod profiles;
+mod report;
 mod support;
 mod watch;

@@ -53,6 +53,14 @@ impl Sandbox {
         program.to_str().unwrap().to_owned()
     }
 
+    /// Runs a script of `tests/readers`, which must succeed, and gives what it printed.
+    pub fn reader(&self, script: &str, arguments: &[&str]) -> String {
+        let tools = std::env::var("WHYCPU_TOOLS").expect("`.ci/run` sets WHYCPU_TOOLS");
+        let script = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/readers").join(script);
+        let mut node = self.command(format!("{tools}/node/bin/node"));
+        Outcome::of(node.arg(script).args(arguments)).expect_status(0).stdout
+    }
+
     pub fn text(&self, name: &str) -> String {
         fs::read_to_string(self.path(name)).unwrap_or_else(|error| panic!("{name}: {error}"))
     }

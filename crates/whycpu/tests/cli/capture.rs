@@ -1,0 +1,115 @@
+//! The capture file: what is damaged gets a clear error, and nothing gets a panic.
+
+use crate::profiles;
+use crate::support::{Outcome, Sandbox, WHYCPU};
+use std::fs;
+use whycpu_profile::capture::{self, Error};
+use whycpu_profile::{Id, Profile, Selection};
+use whycpu_render::diff::Comparison;
+use whycpu_render::{Format, Options};
+
+/// A capture with a right checksum around `packed`, laid out as `docs/capture-format.md` says.
+fn sealed(packed: &[u8], expanded: u64) -> Vec<u8> {
+    let payload = zstd::bulk::compress(packed, 1).unwrap();
+    let lengths = [payload.len() as u64, expanded].map(u64::to_le_bytes).concat();
+    let file = [&b"WHYCPU\r\n\x01\0\0\0"[..], &lengths, &payload].concat();
+    [&file[..], &crc32fast::hash(&file).to_le_bytes()].concat()
+}
+
+#[test]
+fn every_cut_and_every_flipped_bit_is_noticed() {
+    let file = capture::encode(&profiles::example()).unwrap();
+    assert_eq!(capture::decode(&file), Ok(profiles::example()));
+    for length in 1..file.len() {
+        assert_eq!(capture::decode(&file[..length]), Err(Error::Truncated(length)));
+    }
+    for bit in 0..file.len() * 8 {
+        let mut flipped = file.clone();
+        flipped[bit / 8] ^= 1 << (bit % 8);
+        assert!(capture::decode(&flipped).is_err(), "bit {bit}");
+    }
+}
+
+#[test]
+fn each_sort_of_damage_is_named() {
+    let sandbox = Sandbox::new();
+    let good = capture::encode(&profiles::example()).unwrap();
+    let with_byte = |at: usize, byte| [&good[..at], &[byte], &good[at + 1..]].concat();
+    let mut dangling = profiles::example();
+    dangling.contexts[Id::new(1)].function = Id::new(99);
+    for (bytes, message) in [
+        (vec![], "it is empty"),
+        (b"{\"schema\": 1}".to_vec(), "not a whycpu capture"),
+        (good[..100].to_vec(), "truncated after 100 bytes"),
+        (with_byte(8, 99), "format version 99"),
+        (with_byte(60, !good[60]), "its checksum does not match"),
+        ([&good[..], b"\n"].concat(), "other data follows its end"),
+        ([&good[..6], &good[7..]].concat(), "text mode"),
+        (capture::encode(&dangling).unwrap(), "its calling contexts are inconsistent"),
+        (sealed(b"x", 1 << 40), "past the limit of 4 GiB"),
+        (sealed(b"x", 2), "less than its header says"),
+        (sealed(&[0x91; 100_000], 100_000), "it is corrupt"),
+    ] {
+        fs::write(sandbox.path("bad.whycpu"), bytes).unwrap();
+        sandbox.run(&["report", "bad.whycpu"]).expect_error(2, message);
+    }
+    for (path, message) in
+        [("/dev/zero", "not a whycpu capture"), (".", "is a folder"), ("gone", "cannot open gone")]
+    {
+        sandbox.run(&["report", path]).expect_error(2, message);
+    }
+    fs::write(sandbox.path("big.whycpu"), sealed(b"x", 3 << 30)).unwrap();
+    let capped = format!("ulimit -v 500000; exec {WHYCPU} report big.whycpu");
+    Outcome::of(sandbox.command("sh").args(["-c", &capped])).expect_error(2, "raise the memory limit");
+}
+
+fn show_in_every_way(profile: &Profile, original: &Profile) {
+    use Format::*;
+    let every_function = profile.functions.rows().map(|(id, _)| id).collect();
+    let detailed = Options { functions: every_function, ..Options::default() };
+    let plain =
+        [Text, Json, Html, Folded, Pprof, Perfetto, Callgrind].map(|format| (format, Options::default()));
+    for (format, options) in plain.into_iter().chain([(Text, detailed)]) {
+        let _ = whycpu_render::write(format, profile, &options, &mut std::io::sink());
+    }
+    if let Ok(comparison) = Comparison::new(original, profile, &[]) {
+        comparison.write(Html, &Options::default(), &mut std::io::sink()).unwrap();
+    }
+    let mut part = profile.clone();
+    if part.select(&Selection { time: Some(1500..u64::MAX), ..Selection::default() }).is_ok() {
+        show_text(&part);
+    }
+    let mut merger = whycpu_profile::Merger::default();
+    if let Ok(sum) = merger.add(original.clone()).and(merger.add(profile.clone())).and(merger.finish()) {
+        show_text(&sum);
+    }
+}
+
+fn show_text(profile: &Profile) {
+    whycpu_render::text::report(profile, &Options::default());
+}
+
+/// A checksum does not help against a writer's mistake, so every number is also tried at its extremes.
+#[test]
+fn no_value_in_a_sealed_capture_causes_a_panic() {
+    let sampled = profiles::sampled(&[("main|a", 3, 0), ("work", 100, 0)]);
+    let mut opened = 0;
+    for original in [profiles::example(), sampled, profiles::traced(4)] {
+        let file = capture::encode(&original).unwrap();
+        let packed = zstd::decode_all(&file[28..file.len() - 4]).unwrap();
+        let most = [&[0xcf][..], &[0xff; 8]].concat();
+        let values: [&[u8]; 5] = [&[0], &[1], &[0xc0], &[0xce, 0xff, 0xff, 0xff, 0xff], &most];
+        for (at, value) in (0..packed.len()).flat_map(|at| values.map(|value| (at, value))) {
+            let length = match packed[at] {
+                marker @ 0xcc..=0xcf => 1 + (1 << (marker - 0xcc)),
+                _ => 1,
+            };
+            let changed = [&packed[..at], value, packed.get(at + length..).unwrap_or_default()].concat();
+            if let Ok(profile) = capture::decode(&sealed(&changed, changed.len() as u64)) {
+                show_in_every_way(&profile, &original);
+                opened += 1;
+            }
+        }
+    }
+    assert!(opened > 1000, "{opened}");
+}

@@ -1,0 +1,156 @@
+//! Each export, opened by its real reader, whose totals must equal ours.
+
+use crate::profiles;
+use crate::support::{Outcome, Sandbox, assert_contains};
+use std::collections::BTreeMap;
+use whycpu_profile::{Profile, SpanKind};
+
+/// The own and the inclusive cost of each function that has any.
+type Costs = BTreeMap<String, [u64; 2]>;
+
+fn examples() -> Vec<Profile> {
+    let large =
+        profiles::counted(&[("main|big", 5 << 32, 3 << 32), ("main|big|a<[u8; 4]>::b(int, char)", 7, 1)]);
+    vec![profiles::example(), large, profiles::sampled_example(), profiles::traced(1000)]
+}
+
+fn exported(profile: &Profile, file: &str) -> Sandbox {
+    let sandbox = Sandbox::new();
+    sandbox.save("in.whycpu", profile);
+    sandbox.run(&["report", "in.whycpu", "-o", file]).expect_status(0);
+    sandbox
+}
+
+fn output(sandbox: &Sandbox, line: &str) -> String {
+    Outcome::of(sandbox.command("sh").args(["-c", line])).expect_status(0).stdout
+}
+
+fn summed<'a>(rows: impl IntoIterator<Item = (&'a str, [u64; 2])>) -> Costs {
+    let mut costs = Costs::new();
+    for (name, [own, inclusive]) in rows.into_iter().filter(|(_, costs)| *costs != [0, 0]) {
+        let sum = costs.entry(name.into()).or_default();
+        *sum = [sum[0] + own, sum[1] + inclusive];
+    }
+    costs
+}
+
+fn costs(profile: &Profile) -> Costs {
+    let rows = profile.functions.iter().zip(profile.function_totals());
+    summed(rows.map(|(function, totals)| (function.name.as_str(), [totals.own, totals.inclusive])))
+}
+
+fn column(costs: &Costs, index: usize) -> Vec<(&String, u64)> {
+    costs.iter().map(|(name, costs)| (name, costs[index])).filter(|(_, cost)| *cost > 0).collect()
+}
+
+/// The first `N` words of a line, and its rest.
+fn words<const N: usize>(mut line: &str) -> Option<([&str; N], &str)> {
+    let mut words = [""; N];
+    for word in &mut words {
+        (*word, line) = line.trim_start().split_once(' ')?;
+    }
+    Some((words, line.trim()))
+}
+
+#[test]
+fn folded_stacks_have_a_line_for_each_path() {
+    let expected = "main 50\nmain;parse 200\nmain;parse;scan 400\nmain;memcpy 150\nwork 100\nwork;scan 100\n";
+    assert_eq!(exported(&profiles::example(), "a.folded").text("a.folded"), expected);
+    assert_contains(
+        &exported(&examples()[1], "a.folded").text("a.folded"),
+        "main;big;a<[u8, 4]>::b(int, char) 7\n",
+    );
+}
+
+#[test]
+#[ignore = "needs Go"]
+fn pprof_agrees() {
+    for profile in examples() {
+        let top = "go tool pprof -top -nodefraction=0 -nodecount=0 -symbolize=none -unit=ns a.pprof";
+        let printed = output(&exported(&profile, "a.pprof"), top);
+        let number = |word: &str| word.trim_end_matches("ns").parse().ok();
+        let rows = printed.lines().filter_map(|line| {
+            let ([own, _, _, inclusive, _], name) = words(line)?;
+            Some((name, [number(own)?, number(inclusive)?]))
+        });
+        assert_eq!(summed(rows), costs(&profile), "{printed}");
+    }
+}
+
+#[test]
+#[ignore = "needs Valgrind"]
+fn callgrind_annotate_agrees() {
+    for profile in examples() {
+        let sandbox = exported(&profile, "callgrind.out");
+        for (index, inclusive) in ["no", "yes"].into_iter().enumerate() {
+            let flags = format!("--threshold=100 --auto=no --show-percs=no --inclusive={inclusive}");
+            let printed = output(&sandbox, &format!("callgrind_annotate {flags} callgrind.out 2>&1"));
+            let rows = printed.lines().filter_map(|line| {
+                let ([cost], place) = words(line)?;
+                let name = place.rsplit_once(" [")?.0.split_once(':')?.1;
+                Some((name, [cost.replace(',', "").parse().ok()?; 2]))
+            });
+            assert_eq!(column(&summed(rows), index), column(&costs(&profile), index), "{printed}");
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs Node.js 24 and the Firefox Profiler's command"]
+fn the_firefox_profiler_agrees() {
+    for profile in examples() {
+        let printed = exported(&profile, "a.firefox.json").reader("firefox.js", &["a.firefox.json"]);
+        let read: Costs = serde_json::from_str(&printed).unwrap();
+        assert_eq!(read, costs(&profile));
+    }
+}
+
+/// The answers to `queries`, from a trace that Perfetto reads without a complaint.
+fn perfetto<const N: usize>(profile: &Profile, queries: [&str; N]) -> [u64; N] {
+    let engine = std::env::var("WHYCPU_TOOLS").expect("`.ci/run` sets WHYCPU_TOOLS") + "/perfetto";
+    let complaints = "select count(*) from stats where severity in ('error', 'data_loss') and value > 0";
+    let arguments = [&[&engine, "a.pftrace", complaints][..], &queries].concat();
+    let printed = exported(profile, "a.pftrace").reader("perfetto.js", &arguments);
+    let answers: Vec<u64> = printed.lines().map(|line| line.parse().unwrap()).collect();
+    assert_eq!(answers[0], 0);
+    answers[1..].try_into().unwrap()
+}
+
+#[test]
+#[ignore = "needs Node.js and Perfetto's engine"]
+fn perfetto_has_every_call() {
+    let profile = profiles::traced(1000);
+    let tracks = &profile.timeline.as_ref().unwrap().tracks;
+    let calls = || tracks.iter().flat_map(|track| track.calls());
+    let spans = tracks.iter().flat_map(|track| &track.spans);
+    let on_threads =
+        "from slice join thread_track on track_id = thread_track.id where thread_track.name is null";
+    let answers = perfetto(
+        &profile,
+        [
+            &format!("select count(*) {on_threads}"),
+            &format!("select sum(dur) {on_threads}"),
+            &format!("select sum(depth) {on_threads}"),
+            "select count(*) from slice join track on track_id = track.id where track.name = 'system calls'",
+        ],
+    );
+    let expected = [
+        calls().count() as u64,
+        calls().map(|call| call.end - call.start).sum(),
+        calls().map(|call| u64::from(call.depth)).sum(),
+        spans.filter(|span| span.kind == SpanKind::SystemCall).count() as u64,
+    ];
+    assert_eq!(answers, expected);
+}
+
+#[test]
+#[ignore = "needs Node.js and Perfetto's engine"]
+fn perfetto_has_every_sample() {
+    let in_spin = "select count(*) from perf_sample join thread using (utid) \
+        join stack_profile_callsite site on callsite_id = site.id join stack_profile_frame frame on frame_id = frame.id \
+        where frame.name = 'spin' and thread.name = 'worker' and depth = 1";
+    assert_eq!(
+        perfetto(&profiles::sampled_example(), ["select count(*) from perf_sample", in_spin]),
+        [3000, 1000]
+    );
+}

@@ -42,6 +42,11 @@ extern "C" fn ring(_: libc::c_int) {
     errno.set();
 }
 
+/// Makes a write past `ulimit -f` fail, as on a full disk, where it would end whycpu in the middle of a file.
+pub fn survive_file_size_limit() {
+    set_ignored(Signal::SIGXFSZ, true);
+}
+
 impl Interrupts {
     /// Starts catching interrupts. Under `nohup`, `SIGHUP` stays ignored.
     ///

@@ -72,7 +72,9 @@ export class Bars {
 
   #draw() {
     const { canvas, box, selected, range } = this;
-    const [width, height] = [box.clientWidth, box.clientHeight].map((size) => Math.round(size * devicePixelRatio));
+    const [width, height] = [box.clientWidth, box.clientHeight].map((size) =>
+      Math.round(size * devicePixelRatio),
+    );
     if (canvas.width !== width || canvas.height !== height) Object.assign(canvas, { width, height });
     canvas.style.height = `${box.clientHeight}px`;
     const context = /** @type {CanvasRenderingContext2D} */ (canvas.getContext("2d"));
@@ -80,7 +82,8 @@ export class Bars {
     const rows = this.rows.slice(first, first + Math.ceil(box.clientHeight / ROW_HEIGHT) + 1);
     paintRows(context, rows, range, first * ROW_HEIGHT - box.scrollTop);
     /** @param {number} position */
-    const x = (position) => Math.max(-2, Math.min(width + 2, ((position - range[0]) / (range[1] - range[0])) * width));
+    const x = (position) =>
+      Math.max(-2, Math.min(width + 2, ((position - range[0]) / (range[1] - range[0])) * width));
     context.lineWidth = 1.5 * devicePixelRatio;
     context.strokeStyle = isDark() ? "#fff" : "#000";
     if (selected) {
@@ -204,9 +207,16 @@ export class Bars {
     const [[from, to], [left, right]] = [this.range, this.#ends({ y, index })];
     if (right <= from || left >= to) this.#pan((left - from) / (to - from));
     const { box } = this;
-    box.scrollTop = Math.min(y * ROW_HEIGHT, Math.max(box.scrollTop, (y + 1) * ROW_HEIGHT - box.clientHeight));
+    box.scrollTop = Math.min(
+      y * ROW_HEIGHT,
+      Math.max(box.scrollTop, (y + 1) * ROW_HEIGHT - box.clientHeight),
+    );
     const corner = box.getBoundingClientRect();
     const x = Math.max(0, ((left - this.range[0]) / (to - from)) * corner.width);
-    showTooltip(this.rows[y].describe(index), corner.left + x, corner.top + (y + 0.5) * ROW_HEIGHT - box.scrollTop);
+    showTooltip(
+      this.rows[y].describe(index),
+      corner.left + x,
+      corner.top + (y + 0.5) * ROW_HEIGHT - box.scrollTop,
+    );
   }
 }

@@ -64,7 +64,8 @@ function selectedPaths() {
     }
     const [callers, callees, threads, counts] = foldedCalls;
     counts.forEach((calls, index) => {
-      if (thread < 0 || threads[index] === thread) folded.push({ caller: callers[index], callee: callees[index], calls });
+      if (thread < 0 || threads[index] === thread)
+        folded.push({ caller: callers[index], callee: callees[index], calls });
     });
   }
   return { own, calls, folded, inclusive: inclusiveOf(paths, own) };

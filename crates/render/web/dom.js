@@ -5,7 +5,8 @@
  * @param {string} selector
  * @param {ParentNode} within
  */
-export const find = (selector, within = document) => /** @type {HTMLElement} */ (within.querySelector(selector));
+export const find = (selector, within = document) =>
+  /** @type {HTMLElement} */ (within.querySelector(selector));
 
 /**
  * @template {keyof HTMLElementTagNameMap} Tag

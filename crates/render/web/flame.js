@@ -160,7 +160,8 @@ export function showFlame() {
     find("#bottom-up").ariaPressed = String(inverted);
     const rows = flameRows(inverted);
     // The rows in which nothing is wide enough to see are left to scrolling.
-    const isSeen = (/** @type {Row} */ row) => row.end.some((end, at) => end - row.start[at] > costs.total / 1000);
+    const isSeen = (/** @type {Row} */ row) =>
+      row.end.some((end, at) => end - row.start[at] > costs.total / 1000);
     bars.show(rows, [0, costs.total], Math.max(5, rows.slice(0, 24).findLastIndex(isSeen) + 2));
   });
 }

@@ -32,7 +32,12 @@ const callsCells = (calls) => (data.countsCalls ? [numberCell(grouped(calls))] :
  */
 function functionRow(fn, ...cells) {
   const name = make("button", { type: "button", title: data.names[fn] }, briefName(fn));
-  const row = make("tr", { onclick: () => set({ function: fn }) }, make("td", { className: "name" }, name), ...cells);
+  const row = make(
+    "tr",
+    { onclick: () => set({ function: fn }) },
+    make("td", { className: "name" }, name),
+    ...cells,
+  );
   row.dataset.function = String(fn);
   return row;
 }
@@ -60,21 +65,27 @@ function sortingTitle(column) {
   const title = make("th", { className: isText ? "text" : "number" });
   title.append(make("button", { type: "button", id: `sort-${column}`, onclick }, column));
   if (column === "self" || column === "inclusive") title.colSpan = 2;
-  if (sort.replace("-", "") === column) title.ariaSort = isText === (sort === column) ? "ascending" : "descending";
+  if (sort.replace("-", "") === column)
+    title.ariaSort = isText === (sort === column) ? "ascending" : "descending";
   return title;
 }
 
 function showTable() {
   const { own, inclusive, calls } = costs.byFunction;
-  const isListed = (/** @type {number} */ fn) => inclusive[fn] + calls[fn] > 0 && (!get("search") || matches[fn]);
-  const [, order] = Object.entries(orders()).find(([column]) => get("sort").replace("-", "") === column) ?? [];
+  const isListed = (/** @type {number} */ fn) =>
+    inclusive[fn] + calls[fn] > 0 && (!get("search") || matches[fn]);
+  const [, order] =
+    Object.entries(orders()).find(([column]) => get("sort").replace("-", "") === column) ?? [];
   const listed = [...data.names.keys()].filter(isListed).sort(order ?? orders().self);
   if (get("sort").startsWith("-")) listed.reverse();
   const body = make("tbody");
   const more = make("button", { type: "button", className: "more" });
   more.onclick = () => {
     for (const fn of listed.slice(body.rows.length, body.rows.length + ROWS_AT_A_TIME)) {
-      const cells = [own, inclusive].flatMap((of) => [numberCell(costText(of[fn])), shareCell(of[fn], costs.total)]);
+      const cells = [own, inclusive].flatMap((of) => [
+        numberCell(costText(of[fn])),
+        shareCell(of[fn], costs.total),
+      ]);
       const module = make("td", { className: "text faint" }, moduleName(fn));
       body.append(functionRow(fn, ...cells, ...callsCells(calls[fn]), module));
     }
@@ -109,16 +120,28 @@ function neighbours(fn, title) {
   }
   for (const call of folded) add(call.caller, call.callee, 0, call.calls);
   if (edges.size === 0) return [];
-  const dearest = [...edges].sort(([, a], [, b]) => b.cost - a.cost || b.calls - a.calls).slice(0, ROWS_AT_A_TIME);
+  const dearest = [...edges]
+    .sort(([, a], [, b]) => b.cost - a.cost || b.calls - a.calls)
+    .slice(0, ROWS_AT_A_TIME);
   const rows = dearest.map(([other, { cost, calls }]) => {
-    const cells = cost > 0 ? [numberCell(costText(cost)), shareCell(cost, costs.byFunction.inclusive[fn])] : [numberCell("recursive"), numberCell("")];
+    const cells =
+      cost > 0
+        ? [numberCell(costText(cost)), shareCell(cost, costs.byFunction.inclusive[fn])]
+        : [numberCell("recursive"), numberCell("")];
     return functionRow(other, ...cells, ...callsCells(calls));
   });
   const titles = ["inclusive", "share", ...(data.countsCalls ? ["calls"] : [])];
   const head = make("tr", {}, make("th"), ...titles.map((text) => make("th", { className: "number" }, text)));
   const table = make("table", {}, make("thead", {}, head), make("tbody", {}, ...rows));
   const heading = make("h2", {}, `${title} `, make("i", {}, grouped(edges.size)));
-  return [make("section", { className: `edges ${title.toLowerCase()}` }, heading, make("div", { className: "scroll" }, table))];
+  return [
+    make(
+      "section",
+      { className: `edges ${title.toLowerCase()}` },
+      heading,
+      make("div", { className: "scroll" }, table),
+    ),
+  ];
 }
 
 /** @param {number} fn */
@@ -127,9 +150,13 @@ function codeOf(fn) {
   // src/html/code.rs wrote and escaped it.
   code.innerHTML = data.code[fn] ?? "";
   if (data.code[fn] && (get("thread") || get("span"))) {
-    code.prepend(make("p", { className: "faint" }, "The counts below are those of all threads and the whole run."));
+    code.prepend(
+      make("p", { className: "faint" }, "The counts below are those of all threads and the whole run."),
+    );
   } else if (!data.code[fn] && costs.byFunction.own[fn] > 0 && Object.keys(data.code).length > 0) {
-    code.append(make("p", { className: "faint" }, "Its code is not in this page. Try whycpu report --function."));
+    code.append(
+      make("p", { className: "faint" }, "Its code is not in this page. Try whycpu report --function."),
+    );
   }
   return code;
 }
@@ -137,7 +164,8 @@ function codeOf(fn) {
 function showDetail() {
   const { own, inclusive, calls } = costs.byFunction;
   const chosen = getRow("function", data.names.length);
-  const fn = chosen >= 0 ? chosen : own.reduce((dearest, cost, at) => (cost > own[dearest] ? at : dearest), 0);
+  const fn =
+    chosen >= 0 ? chosen : own.reduce((dearest, cost, at) => (cost > own[dearest] ? at : dearest), 0);
   for (const row of find("#functions").querySelectorAll("tr")) {
     row.classList.toggle("chosen", row.dataset.function === String(fn));
   }
@@ -146,7 +174,13 @@ function showDetail() {
   find("#detail").replaceChildren(
     make("h2", { className: "name" }, data.names[fn], " ", make("i", {}, moduleName(fn))),
     make("p", { className: "faint" }, summary),
-    make("div", { className: "scroll" }, ...neighbours(fn, "Callers"), ...neighbours(fn, "Callees"), codeOf(fn)),
+    make(
+      "div",
+      { className: "scroll" },
+      ...neighbours(fn, "Callers"),
+      ...neighbours(fn, "Callees"),
+      codeOf(fn),
+    ),
   );
 }
 

@@ -10,10 +10,15 @@ export function enableLanes(section) {
   /** @param {number[] | undefined} span */
   const mark = (span) => {
     marker.hidden = !span;
-    if (span) Object.assign(marker.style, { left: `${(span[0] / length) * 100}%`, right: `${100 - (span[1] / length) * 100}%` });
+    if (span)
+      Object.assign(marker.style, {
+        left: `${(span[0] / length) * 100}%`,
+        right: `${100 - (span[1] / length) * 100}%`,
+      });
   };
   /** @param {number[]} times */
-  const within = (times) => times.map((time) => Math.round(Math.max(0, Math.min(length, time)))).sort((a, b) => a - b);
+  const within = (times) =>
+    times.map((time) => Math.round(Math.max(0, Math.min(length, time)))).sort((a, b) => a - b);
   /** @param {number[]} span */
   const select = (span) => set({ span: span[0] < span[1] ? span : "", zoom: "" });
 

@@ -36,7 +36,9 @@ function showFilters() {
     threads.value = get("thread");
     search.value = get("search");
     find("#span").hidden = !span;
-    if (span) find("#span").textContent = `${span.map((time) => duration(time, (span[1] - span[0]) / 100)).join(" to ")} ✕`;
+    if (span)
+      find("#span").textContent =
+        `${span.map((time) => duration(time, (span[1] - span[0]) / 100)).join(" to ")} ✕`;
     const matched = get("search") ? `${share(matchedCost(), costs.total)} in or below matches, of ` : "";
     find("#selected").textContent = data.changes ? "" : matched + amount(costs.total);
   });

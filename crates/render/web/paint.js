@@ -71,12 +71,14 @@ export function paintRows(context, rows, [from, to], top) {
         line.fill(pixel, y * width + left, y * width + right - 1);
         const room = Math.floor((right - left - 7 * ratio) / letter);
         const text = room < 3 ? "" : row.label(item[index]);
-        if (text) labels.push([text.length > room ? `${text.slice(0, room - 1)}…` : text, left + 4 * ratio, y]);
+        if (text)
+          labels.push([text.length > room ? `${text.slice(0, room - 1)}…` : text, left + 4 * ratio, y]);
       }
       index = firstAbove(end, from + right / scale, index + 1);
     }
   });
-  if (strips.width < width || strips.height < rows.length) Object.assign(strips, { width, height: rows.length });
+  if (strips.width < width || strips.height < rows.length)
+    Object.assign(strips, { width, height: rows.length });
   strips.getContext("2d", { willReadFrequently: true })?.putImageData(image, 0, 0);
   /** @param {number} y */
   const topOf = (y) => Math.round((top + y * ROW_HEIGHT) * ratio);

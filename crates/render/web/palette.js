@@ -49,7 +49,8 @@ const pixels = new Int32Array(data.names.length);
 export function pixelOf(fn) {
   if (pixels[fn] !== 0) return pixels[fn];
   let hash = 7;
-  for (const letter of data.names[fn].slice(0, 80)) hash = Math.imul(hash ^ letter.charCodeAt(0), 16777619) >>> 0;
+  for (const letter of data.names[fn].slice(0, 80))
+    hash = Math.imul(hash ^ letter.charCodeAt(0), 16777619) >>> 0;
   const [shade, turn] = [(hash >>> 8) % 16, (hash >>> 16) % 16];
   const strength = get("search") ? 0.1 : 0.5 + shade / 40;
   pixels[fn] = matches[fn] ? pixel("match", 0.9) : pixel(data.modules[moduleOf[fn]][1], strength, turn - 8);

@@ -15,7 +15,8 @@ export const get = (key) => view.get(key) ?? "";
  * @param {Key} key
  * @param {number} count
  */
-export const getRow = (key, count) => (/^\d+$/.test(get(key)) && Number(get(key)) < count ? Number(get(key)) : -1);
+export const getRow = (key, count) =>
+  /^\d+$/.test(get(key)) && Number(get(key)) < count ? Number(get(key)) : -1;
 
 /**
  * @param {Key} key
@@ -48,7 +49,7 @@ export function set(changes) {
   const save = () => history.replaceState(null, "", `#${view}`);
   if (!saving) save();
   clearTimeout(saving);
-  saving = setTimeout(() => {
+  saving = window.setTimeout(() => {
     saving = 0;
     save();
   }, 100);

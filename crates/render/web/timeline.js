@@ -99,10 +99,12 @@ const tracks = data.timeline?.tracks.map(unpackTrack) ?? [];
  * @param {(caller: number, callee: number, nested: boolean) => void} countCall
  */
 export function addTimelineCosts(thread, [from, to], own, countCall) {
-  const keyOf = (/** @type {number} */ parent, /** @type {number} */ fn) => (parent + 1) * data.names.length + fn;
+  const keyOf = (/** @type {number} */ parent, /** @type {number} */ fn) =>
+    (parent + 1) * data.names.length + fn;
   const children = new Map(Array.from(paths.fn, (fn, path) => [keyOf(paths.parent[path], fn), path]));
   const [callers, callees] = data.folded.map(numbers);
-  for (const [index, callee] of callees.entries()) children.set(keyOf(callers[index], paths.fn[callee]), callee);
+  for (const [index, callee] of callees.entries())
+    children.set(keyOf(callers[index], paths.fn[callee]), callee);
   for (const { calls, clock } of tracks.filter((track) => thread < 0 || track.thread === thread)) {
     let above = { ends: calls[0]?.end, first: 0, paths: new Int32Array() };
     for (const { start, end, item } of calls) {
@@ -116,7 +118,8 @@ export function addTimelineCosts(thread, [from, to], own, countCall) {
         found[index - first] = path;
         own[path] += time;
         if (caller >= 0) own[caller] -= time;
-        if (start[index] >= from && !(item[index] & ENTRY_UNSEEN)) countCall(caller, path, paths.parent[path] === caller);
+        if (start[index] >= from && !(item[index] & ENTRY_UNSEEN))
+          countCall(caller, path, paths.parent[path] === caller);
       }
       above = { ends: end, first, paths: found };
     }
@@ -126,9 +129,14 @@ export function addTimelineCosts(thread, [from, to], own, countCall) {
 /** @param {[number, number]} range */
 function axisMarks([from, to]) {
   const power = 10 ** Math.max(0, Math.floor(Math.log10((to - from) / 8)));
-  const step = [1, 2, 5, 10].map((digit) => digit * power).find((step) => (to - from) / step <= 9) ?? power * 10;
+  const step =
+    [1, 2, 5, 10].map((digit) => digit * power).find((step) => (to - from) / step <= 9) ?? power * 10;
   const marks = [];
-  for (let count = Math.ceil(from / step); count * step < to - (to - from) / 14 && marks.length < 12; count++) {
+  for (
+    let count = Math.ceil(from / step);
+    count * step < to - (to - from) / 14 && marks.length < 12;
+    count++
+  ) {
     const mark = make("span", {}, timeText(count * step, step));
     mark.style.left = `${((count * step - from) / (to - from)) * 100}%`;
     marks.push(mark);
@@ -143,15 +151,30 @@ export function showTimeline(timeline) {
   const kinds = new Set(tracks.flatMap(({ spans }) => spans.map(({ kind }) => /** @type {Tint} */ (kind))));
   find(".legend", section).append(...legend([...origins, ...kinds]));
   if (timeline.shortest > 0) {
-    find(".legend", section).append(`Calls under ${lengthText(timeline.shortest)} are left out; see report --from`);
+    find(".legend", section).append(
+      `Calls under ${lengthText(timeline.shortest)} are left out; see report --from`,
+    );
   }
   const bars = new Bars(find(".bars", section), "time", "Timeline");
   bars.mark = timeline.trigger;
-  const blank = { ...unpackRow([[0, 0], [0, 0], [0, 0]]), pixel: () => 0, label: () => "", describe: () => [] };
+  const blank = {
+    ...unpackRow([
+      [0, 0],
+      [0, 0],
+      [0, 0],
+    ]),
+    pixel: () => 0,
+    label: () => "",
+    describe: () => [],
+  };
   watch(["thread"], () => {
     const thread = getRow("thread", data.threads.length);
     const shown = tracks.filter((track) => thread < 0 || track.thread === thread);
-    const rows = shown.flatMap((track) => [{ ...blank, title: data.threads[track.thread] }, ...track.spans, ...track.calls]);
+    const rows = shown.flatMap((track) => [
+      { ...blank, title: data.threads[track.thread] },
+      ...track.spans,
+      ...track.calls,
+    ]);
     bars.show(rows, timeline.extent);
   });
   const useSpan = find("#use-span");

@@ -30,6 +30,7 @@ Examples:
   whycpu report --open            the last result, in a browser";
 
 fn main() -> ExitCode {
+    whycpu_linux::signals::survive_file_size_limit();
     let arguments = with_default_command(std::env::args_os().collect());
     let failure = if commands::launches(&arguments) { exit::OWN_FAILURE } else { exit::ERROR };
     ExitCode::from(match Cli::try_parse_from(arguments) {

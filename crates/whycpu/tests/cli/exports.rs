@@ -154,3 +154,42 @@ fn perfetto_has_every_sample() {
         [3000, 1000]
     );
 }
+
+/// The own instructions and the calls of each function in gprof's flat profile of `program`.
+fn gprof(sandbox: &Sandbox, program: &str) -> Costs {
+    let printed = output(sandbox, &format!("gprof -b -p {program} gmon.out"));
+    // gprof scales its columns of cost per call, but prints these two whole.
+    let rows = printed.lines().filter_map(|line| {
+        let columns: Vec<&str> = line.split_whitespace().collect();
+        let own = columns.get(2)?.strip_suffix(".00")?.parse().ok()?;
+        Some((*columns.last()?, [own, columns[3].parse().unwrap_or(0)]))
+    });
+    summed(rows)
+}
+
+#[test]
+fn gprof_prints_exact_counts_past_16_and_32_bits() {
+    let counts = [("main", 65_536, 0), ("tiny", 3, 1), ("next", 4_000_000_000, 70_000), ("hot", 9 << 32, 5 << 32)];
+    let stacks = counts.map(|(name, ..)| format!("main|{name}"));
+    let stacks: Vec<_> = stacks.iter().zip(counts).map(|(stack, (_, cost, calls))| (&**stack, cost, calls)).collect();
+    let sandbox = Sandbox::new();
+    let program = sandbox.compile("gprof_subject.c", &[]);
+    let mut profile = profiles::counted(&stacks);
+    for line in output(&sandbox, &format!("nm -S {program}")).lines() {
+        let Some(([address, size, _], name)) = words(line) else { continue };
+        for function in profile.functions.iter_mut().filter(|function| function.name == name) {
+            [function.address, function.size] = [address, size].map(|hex| u64::from_str_radix(hex, 16).ok());
+        }
+    }
+    let expected = summed(counts.map(|(name, cost, calls)| (name, [cost, calls])));
+    sandbox.save("in.whycpu", &profile);
+    sandbox.run(&["report", "in.whycpu", "-o", "gmon.out"]).expect_status(0);
+    assert_eq!(gprof(&sandbox, &program), expected);
+    assert_contains(&output(&sandbox, &format!("gprof -b -q {program} gmon.out")), "70000/70000");
+
+    profile.processes[whycpu_profile::Id::new(0)].executable = Some(whycpu_profile::Id::new(1));
+    sandbox.save("in.whycpu", &profile);
+    sandbox.run(&["report", "in.whycpu", "-o", "gmon.out"]).expect_error(2, "pick a library with --module");
+    sandbox.run(&["report", "in.whycpu", "--module", "demo", "-o", "gmon.out"]).expect_status(0);
+    assert_eq!(gprof(&sandbox, &program), expected);
+}

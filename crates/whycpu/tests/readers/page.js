@@ -19,7 +19,11 @@ const ROW = 19;
  */
 function onPage(title, file, use, javaScriptEnabled = true) {
   test(title, async () => {
-    const page = await browser.newPage({ viewport: { width: 1400, height: 1600 }, javaScriptEnabled, offline: true });
+    const page = await browser.newPage({
+      viewport: { width: 1400, height: 1600 },
+      javaScriptEnabled,
+      offline: true,
+    });
     page.setDefaultTimeout(120_000);
     /** @type {string[]} */
     const troubles = [];
@@ -43,7 +47,9 @@ const ready = (page) => page.waitForSelector("body[data-ready]");
  * @param {string} within
  */
 const table = (page, within = "#functions") =>
-  page.$$eval(`${within} tbody tr`, (rows) => rows.map((row) => [...row.children].map((cell) => cell.textContent?.trim()).join(" ")));
+  page.$$eval(`${within} tbody tr`, (rows) =>
+    rows.map((row) => [...row.children].map((cell) => cell.textContent?.trim()).join(" ")),
+  );
 
 /**
  * Points at a graph, and gives the tooltip.
@@ -76,10 +82,15 @@ const colour = (page, part, row) =>
     [part, row * ROW + 2],
   );
 
-onPage("without scripts, the answer and the tables read", "counted.html", async (page) => {
-  assert.match(await page.innerText("h1"), /^demo ran 1,000 instructions/);
-  assert((await table(page, "#evidence")).includes("500 50.0% 500 70 demo scan"));
-}, false);
+onPage(
+  "without scripts, the answer and the tables read",
+  "counted.html",
+  async (page) => {
+    assert.match(await page.innerText("h1"), /^demo ran 1,000 instructions/);
+    assert((await table(page, "#evidence")).includes("500 50.0% 500 70 demo scan"));
+  },
+  false,
+);
 
 onPage("the table sorts, and shows callers, callees and code", "counted.html", async (page) => {
   assert.equal((await table(page))[0], "scan 500 50.0% 500 50.0% 70 demo");
@@ -93,30 +104,40 @@ onPage("the table sorts, and shows callers, callees and code", "counted.html", a
   await page.click(".callers button[title=parse]");
   assert.deepEqual(await table(page, ".callees"), ["scan 400 66.7% 40", "parse recursive  5"]);
   await page.selectOption("#thread", { label: "worker 101" });
-  assert.deepEqual(await table(page), ["work 100 50.0% 200 100.0% 0 demo", "scan 100 50.0% 100 50.0% 30 demo"]);
+  assert.deepEqual(await table(page), [
+    "work 100 50.0% 200 100.0% 0 demo",
+    "scan 100 50.0% 100 50.0% 30 demo",
+  ]);
 });
 
-onPage("the flame graph zooms, turns over and searches, and the URL keeps the view", "counted.html", async (page) => {
-  assert.deepEqual((await point(page, "#flame", 0.5, 2)).slice(0, 2), ["parse", "600 instructions, 60.0%"]);
-  assert.equal((await point(page, "#flame", 0.9, 1))[0], "work");
-  await point(page, "#flame", 0.5, 2);
-  await page.mouse.down();
-  await page.mouse.up();
-  assert.equal((await point(page, "#flame", 0.99, 2))[0], "parse");
-  await page.keyboard.press("Escape");
-  await page.keyboard.press("b");
-  assert.deepEqual((await point(page, "#flame", 0.45, 2)).slice(0, 2), ["work", "100 instructions, 10.0%"]);
-  const plain = await colour(page, 0.3, 1);
-  await page.keyboard.type("t/SCAN");
-  assert.equal(await page.innerText("#selected"), "50.0% in or below matches, of 1,000 instructions");
-  assert.notDeepEqual(await colour(page, 0.3, 1), plain);
-  await page.waitForFunction(() => location.hash.includes("SCAN"));
-  await page.reload();
-  await ready(page);
-  assert.equal((await table(page)).length, 1);
-  assert.equal((await point(page, "#flame", 0.3, 1))[0], "scan");
-  assert.equal(await page.evaluate(() => getComputedStyle(document.body).backgroundColor), "rgb(15, 17, 21)");
-});
+onPage(
+  "the flame graph zooms, turns over and searches, and the URL keeps the view",
+  "counted.html",
+  async (page) => {
+    assert.deepEqual((await point(page, "#flame", 0.5, 2)).slice(0, 2), ["parse", "600 instructions, 60.0%"]);
+    assert.equal((await point(page, "#flame", 0.9, 1))[0], "work");
+    await point(page, "#flame", 0.5, 2);
+    await page.mouse.down();
+    await page.mouse.up();
+    assert.equal((await point(page, "#flame", 0.99, 2))[0], "parse");
+    await page.keyboard.press("Escape");
+    await page.keyboard.press("b");
+    assert.deepEqual((await point(page, "#flame", 0.45, 2)).slice(0, 2), ["work", "100 instructions, 10.0%"]);
+    const plain = await colour(page, 0.3, 1);
+    await page.keyboard.type("t/SCAN");
+    assert.equal(await page.innerText("#selected"), "50.0% in or below matches, of 1,000 instructions");
+    assert.notDeepEqual(await colour(page, 0.3, 1), plain);
+    await page.waitForFunction(() => location.hash.includes("SCAN"));
+    await page.reload();
+    await ready(page);
+    assert.equal((await table(page)).length, 1);
+    assert.equal((await point(page, "#flame", 0.3, 1))[0], "scan");
+    assert.equal(
+      await page.evaluate(() => getComputedStyle(document.body).backgroundColor),
+      "rgb(15, 17, 21)",
+    );
+  },
+);
 
 onPage("the keyboard walks the flame graph and the table", "counted.html", async (page) => {
   await page.focus("#flame canvas");
@@ -167,7 +188,11 @@ onPage("the timeline zooms from the whole run to one call", "traced.html", async
 
 onPage("a comparison is red where it grew and green where it shrank", "diff.html", async (page) => {
   assert.match(await page.innerText("h1"), /^Instructions rose/);
-  assert.deepEqual((await point(page, "#flame", 0.1, 3)).slice(0, 3), ["scan", "400 → 800 instructions", "+400 (+100.0%)"]);
+  assert.deepEqual((await point(page, "#flame", 0.1, 3)).slice(0, 3), [
+    "scan",
+    "400 → 800 instructions",
+    "+400 (+100.0%)",
+  ]);
   const [grew, shrank] = [await colour(page, 0.1, 3), await colour(page, 0.95, 1)];
   assert(grew[0] > grew[1] && shrank[0] < shrank[1], `${grew} and ${shrank}`);
 });

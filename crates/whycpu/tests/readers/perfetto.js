@@ -12,24 +12,35 @@ const [APPEND_TRACE, FINALIZE_TRACE, QUERY] = [1, 2, 3];
  * @param {number} number
  * @returns {number[]}
  */
-const varint = (number) => (number < 128 ? [number] : [(number % 128) + 128, ...varint(Math.floor(number / 128))]);
+const varint = (number) =>
+  number < 128 ? [number] : [(number % 128) + 128, ...varint(Math.floor(number / 128))];
 
 /**
  * A protocol buffer's field that has a length.
  * @param {number} tag
  * @param {Buffer} bytes
  */
-const field = (tag, bytes) => Buffer.concat([Buffer.from([...varint(tag * 8 + 2), ...varint(bytes.length)]), bytes]);
+const field = (tag, bytes) =>
+  Buffer.concat([Buffer.from([...varint(tag * 8 + 2), ...varint(bytes.length)]), bytes]);
 
 /** @type {Buffer[]} */
 const replies = [];
-const port = { postMessage: (/** @type {Uint8Array} */ bytes) => replies.push(Buffer.from(bytes)), onmessage: console.log };
+const port = {
+  postMessage: (/** @type {Uint8Array} */ bytes) => replies.push(Buffer.from(bytes)),
+  onmessage: console.log,
+};
 const worker = {
   ...{ console, crypto, performance, setTimeout, TextDecoder, Uint8Array, URL, WebAssembly },
   self: { location: { href: "file:///engine_bundle.js" }, onmessage: console.log },
   WorkerGlobalScope: {},
-  fetch: async (/** @type {string} */ url) =>
-    new Response(readFileSync(join(folder, basename(url))), { headers: { "content-type": "application/wasm" } }),
+  XMLHttpRequest: class {
+    response = Buffer.alloc(0);
+    /** @type {(method: string, url: string) => void} */
+    open = (_, url) => {
+      this.response = readFileSync(join(folder, basename(url)));
+    };
+    send() {}
+  },
 };
 runInNewContext(readFileSync(join(folder, "engine_bundle.js"), "utf8"), worker);
 worker.self.onmessage({ data: port });
@@ -48,7 +59,10 @@ process.once("beforeExit", () => {
   call(APPEND_TRACE, field(101, readFileSync(trace)));
   call(FINALIZE_TRACE);
   for (const query of queries) {
-    const reply = call(QUERY, field(103, field(1, Buffer.from(`select char(171) || (${query}) || char(187) as v`))));
+    const reply = call(
+      QUERY,
+      field(103, field(1, Buffer.from(`select char(171) || (${query}) || char(187) as v`))),
+    );
     const [, value] = /«(.*)»/s.exec(reply) ?? [];
     if (value === undefined) throw new Error(reply);
     console.log(value);

@@ -3,6 +3,7 @@
 mod bench;
 mod job;
 mod suites;
+mod synthetic;
 mod table;
 mod usage;
 mod workloads;

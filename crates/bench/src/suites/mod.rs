@@ -3,6 +3,7 @@
 use crate::bench::Bench;
 
 mod exact;
+mod report;
 
 type Suite = fn(&Bench) -> anyhow::Result<()>;
 
@@ -10,4 +11,5 @@ type Suite = fn(&Bench) -> anyhow::Result<()>;
 #[rustfmt::skip]
 pub const ALL: &[(&str, Suite)] = &[
     ("exact", exact::run),
+    ("report", report::run),
 ];

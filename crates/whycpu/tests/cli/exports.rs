@@ -169,9 +169,11 @@ fn gprof(sandbox: &Sandbox, program: &str) -> Costs {
 
 #[test]
 fn gprof_prints_exact_counts_past_16_and_32_bits() {
-    let counts = [("main", 65_536, 0), ("tiny", 3, 1), ("next", 4_000_000_000, 70_000), ("hot", 9 << 32, 5 << 32)];
+    let counts =
+        [("main", 65_536, 0), ("tiny", 3, 1), ("next", 4_000_000_000, 70_000), ("hot", 9 << 32, 5 << 32)];
     let stacks = counts.map(|(name, ..)| format!("main|{name}"));
-    let stacks: Vec<_> = stacks.iter().zip(counts).map(|(stack, (_, cost, calls))| (&**stack, cost, calls)).collect();
+    let stacks: Vec<_> =
+        stacks.iter().zip(counts).map(|(stack, (_, cost, calls))| (&**stack, cost, calls)).collect();
     let sandbox = Sandbox::new();
     let program = sandbox.compile("gprof_subject.c", &[]);
     let mut profile = profiles::counted(&stacks);

@@ -1,13 +1,13 @@
 //! Tests of the whycpu binary, one module a topic.
 
+mod capture;
 #[cfg(target_arch = "x86_64")]
 mod decode;
-mod inspect;
-mod loads;
-mod capture;
 mod diff;
 mod exports;
 mod html;
+mod inspect;
+mod loads;
 mod output;
 mod profiles;
 mod report;

@@ -2,9 +2,9 @@
 
 use crate::profiles;
 use crate::support::{Outcome, Running, Sandbox, WHYCPU, assert_contains};
-use std::time::Instant;
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
+use std::time::Instant;
 use whycpu_profile::Profile;
 
 fn with_capture() -> Sandbox {
@@ -70,8 +70,12 @@ fn with_large_capture() -> Sandbox {
 fn a_write_that_fails_leaves_the_old_file_and_nothing_else() {
     let sandbox = with_large_capture();
     fs::write(sandbox.path("a.pftrace"), "good").unwrap();
-    shell(&sandbox, "ulimit -f 64; $WHYCPU report in.whycpu -o a.pftrace -o a.json").expect_error(2, "cannot write");
-    assert_eq!((sandbox.text("a.pftrace").as_str(), &sandbox.json("a.json")["kind"]), ("good", &"trace".into()));
+    shell(&sandbox, "ulimit -f 64; $WHYCPU report in.whycpu -o a.pftrace -o a.json")
+        .expect_error(2, "cannot write");
+    assert_eq!(
+        (sandbox.text("a.pftrace").as_str(), &sandbox.json("a.json")["kind"]),
+        ("good", &"trace".into())
+    );
     assert_eq!(fs::read_dir(sandbox.path(".")).unwrap().count(), 3);
 }
 
@@ -79,7 +83,8 @@ fn a_write_that_fails_leaves_the_old_file_and_nothing_else() {
 fn a_full_disk_is_an_error_in_every_format() {
     let sandbox = with_large_capture();
     for format in ["capture", "text", "json", "html", "folded", "pprof", "perfetto", "firefox", "callgrind"] {
-        shell(&sandbox, &format!("$WHYCPU report in.whycpu --format {format} > /dev/full")).expect_error(2, "No space left");
+        shell(&sandbox, &format!("$WHYCPU report in.whycpu --format {format} > /dev/full"))
+            .expect_error(2, "No space left");
     }
 }
 
@@ -117,7 +122,8 @@ fn a_kill_at_any_moment_leaves_a_whole_file() {
 #[test]
 fn few_descriptors_and_no_home_are_enough() {
     let sandbox = with_large_capture();
-    shell(&sandbox, "ulimit -n 6; env -i $WHYCPU report in.whycpu in.whycpu -o a.html -o a.json").expect_status(0);
+    shell(&sandbox, "ulimit -n 6; env -i $WHYCPU report in.whycpu in.whycpu -o a.html -o a.json")
+        .expect_status(0);
     assert_contains(&sandbox.text("a.html"), "the sum of 2 captures");
     shell(&sandbox, "env -i $WHYCPU report").expect_error(2, "neither XDG_STATE_HOME nor HOME is set");
     sandbox.run(&["report"]).expect_error(2, "holds no capture yet");

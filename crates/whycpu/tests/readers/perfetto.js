@@ -30,7 +30,7 @@ const port = {
   onmessage: console.log,
 };
 const worker = {
-  ...{ console, crypto, performance, setTimeout, TextDecoder, Uint8Array, URL, WebAssembly },
+  ...{ console, crypto, performance, setTimeout, TextDecoder, TypeError, Uint8Array, URL, WebAssembly },
   self: { location: { href: "file:///engine_bundle.js" }, onmessage: console.log },
   WorkerGlobalScope: {},
   XMLHttpRequest: class {

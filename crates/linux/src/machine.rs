@@ -3,6 +3,7 @@
 
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::time::{ClockId, clock_gettime};
+use std::num::NonZeroU64;
 use std::time::{Duration, SystemTime};
 use std::{fs, io};
 use whycpu_profile::{Kind, Run};
@@ -41,6 +42,23 @@ pub fn ticks() -> u64 {
         std::arch::asm!("mrs {}, cntvct_el0", out(reg) ticks, options(nomem, nostack));
         ticks
     }
+}
+
+/// Runs a loop of two instructions `rounds` times, for checking a counter against.
+pub fn run_known_loop(rounds: NonZeroU64) {
+    // SAFETY: the loop changes only its own register and the flags, and ends because `rounds` is above 0.
+    unsafe {
+        #[cfg(target_arch = "x86_64")]
+        std::arch::asm!("2: dec {0}", "jnz 2b", inout(reg) rounds.get() => _, options(nomem, nostack));
+        #[cfg(target_arch = "aarch64")]
+        std::arch::asm!("2: subs {0}, {0}, 1", "b.ne 2b", inout(reg) rounds.get() => _, options(nomem, nostack));
+    }
+}
+
+/// Gives whycpu the highest priority of an ordinary process, if it has the right to.
+pub fn raise_priority() {
+    // SAFETY: the call takes no pointers.
+    unsafe { libc::setpriority(libc::PRIO_PROCESS, 0, -20) };
 }
 
 /// The CPUs that are online now.

@@ -149,12 +149,12 @@ impl Period {
 }
 
 impl Counters {
-    /// The sample standard deviation over the runs of a figure that `pick` takes from each.
-    pub fn deviation(&self, pick: impl Fn(&Period) -> Option<f64>) -> Option<f64> {
+    /// The mean and the sample standard deviation over the runs of a figure that `pick` takes from each.
+    pub fn spread(&self, pick: impl Fn(&Period) -> Option<f64>) -> Option<(f64, f64)> {
         let values: Vec<f64> = self.runs.iter().filter_map(pick).collect();
         let mean = values.iter().sum::<f64>() / values.len() as f64;
         let squares: f64 = values.iter().map(|value| (value - mean).powi(2)).sum();
-        (values.len() > 1).then(|| (squares / (values.len() - 1) as f64).sqrt())
+        (values.len() > 1).then(|| (mean, (squares / (values.len() - 1) as f64).sqrt()))
     }
 
     pub(crate) fn is_sound(&self) -> bool {

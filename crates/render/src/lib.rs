@@ -14,6 +14,7 @@ mod spans;
 pub mod term;
 pub mod text;
 
+pub use export::{csv, prometheus};
 pub use format::Format;
 
 use std::io::{self, Write};
@@ -80,6 +81,7 @@ pub fn write(format: Format, profile: &Profile, options: &Options, out: &mut dyn
         Format::Perfetto => export::perfetto::write(profile, out)?,
         Format::Firefox => export::firefox::write(profile, out)?,
         Format::Callgrind => export::callgrind::write(profile, out)?,
+        Format::Csv => profile.counters.iter().try_for_each(|counters| csv::write(counters, out))?,
         Format::Gmon => export::gmon::write(profile, options.module.as_deref(), out)?,
         _ => return Err(Error::Unsuited(format!("{format} cannot be made from a saved profile"))),
     }

@@ -5,6 +5,7 @@ mod error;
 mod event;
 mod ring;
 mod sampling;
+mod tracefs;
 
 pub use collector::Collector;
 pub use error::{OpenError, paranoid_level};
@@ -12,3 +13,4 @@ pub use event::{Event, Scope};
 pub use perf_event_open_sys::bindings::{self as sys, perf_event_attr as Attributes};
 pub use ring::RingError;
 pub use sampling::{Happening, MAX_STACK_BYTES, Record, StackCopy, StackTimer};
+pub use tracefs::Tracefs;

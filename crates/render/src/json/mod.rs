@@ -5,11 +5,12 @@ mod decode;
 mod exact;
 mod sampling;
 mod trace;
+mod stat;
 
 use crate::Options;
 use serde::Serialize;
 use std::io::{self, Write};
-use whycpu_profile::{Ending, Kind, Profile};
+use whycpu_profile::{Ending, Kind, Listing, Profile};
 
 /// The version of the summary's layout.
 pub const SCHEMA: u32 = 1;
@@ -60,7 +61,7 @@ pub(crate) fn write(profile: &Profile, options: &Options, out: &mut dyn Write) -
 
         Kind::Trace => summary(profile, trace::Summary::of(profile), out),
 
-        Kind::Stat => summary(profile, (), out),
+        Kind::Stat => summary(profile, profile.counters.as_ref().map(stat::Summary::of), out),
     }
 }
 
@@ -84,6 +85,21 @@ pub fn summary(profile: &Profile, fields: impl Serialize, out: &mut dyn Write) -
         fields,
     };
     pretty(&summary, out)
+}
+
+/// Writes the list of events and metrics.
+///
+/// # Errors
+/// `out` fails.
+pub fn events(listing: &Listing, out: &mut dyn Write) -> io::Result<()> {
+    #[derive(Serialize)]
+    struct Events<'a> {
+        schema: u32,
+        kind: &'a str,
+        #[serde(flatten)]
+        listing: &'a Listing,
+    }
+    pretty(&Events { schema: SCHEMA, kind: "events", listing }, out)
 }
 
 /// Writes `value` with a line for each field.

@@ -125,6 +125,11 @@ impl Page {
         }
     }
 
+    /// Lines that are laid out and neutralised already.
+    pub(crate) fn raw(&mut self, lines: &str) {
+        self.text += lines;
+    }
+
     /// The finished text.
     pub fn finish(mut self) -> String {
         self.close_section();

@@ -5,6 +5,8 @@ mod decode;
 pub mod exact;
 mod function;
 mod sampling;
+pub mod events;
+pub mod stat;
 pub mod tables;
 pub(crate) mod trace;
 
@@ -47,13 +49,12 @@ pub(crate) fn evidence(page: &mut Page, profile: &Profile, options: &Options) {
 
         Kind::Trace => trace::evidence(page, profile, options),
 
-        Kind::Stat => {}
+        Kind::Stat => stat::evidence(page, profile, options),
     }
 }
 
 /// The sentence that the terminal report and the HTML page lead with.
 pub fn answer(profile: &Profile) -> String {
-    let total = || format!("{}: {}.", profile.run.target, amount(profile.run.kind, profile.total_cost()));
     match profile.run.kind {
         Kind::Exact => exact::answer(profile),
         Kind::Decode => decode::answer(profile),
@@ -62,7 +63,7 @@ pub fn answer(profile: &Profile) -> String {
 
         Kind::Trace => trace::answer(profile),
 
-        Kind::Stat => total(),
+        Kind::Stat => stat::answer(profile),
     }
 }
 

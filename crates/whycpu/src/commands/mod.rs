@@ -6,6 +6,10 @@ mod doctor;
 mod inspect;
 mod report;
 mod watch;
+mod events;
+mod pdump;
+mod serve;
+mod stat;
 
 use std::ffi::OsString;
 
@@ -22,7 +26,12 @@ pub enum Command {
     /// Show every call in an Intel PT recording
     Decode(Box<decode::Args>),
 
-    // stat, events, serve
+    /// Count processor events for a command, a process, a cgroup or the machine
+    Stat(stat::Args),
+    /// List and search the events that can be counted
+    Events(events::Args),
+    /// Publish the counters for Prometheus
+    Serve(serve::Args),
     /// Show a saved capture again, in any format
     Report(report::Args),
     /// Compare two captures: what got cheaper or dearer?
@@ -30,8 +39,8 @@ pub enum Command {
     /// List what works on this machine, and how to get the rest
     Doctor(doctor::Args),
     // ssp
-
-    // pdump
+    /// Dump counters, under the flags of the classic pdump
+    Pdump(pdump::Args),
 }
 
 impl Command {
@@ -45,13 +54,14 @@ impl Command {
             // exact, trace
             Self::Decode(args) => args.run(),
 
-            // stat, events, serve
+            Self::Stat(args) => args.run(),
+            Self::Events(args) => args.run(),
+            Self::Serve(args) => args.run(),
             Self::Report(args) => args.run(),
             Self::Diff(args) => args.run(),
             Self::Doctor(args) => args.run(),
             // ssp
-
-            // pdump
+            Self::Pdump(args) => args.run(),
         }
     }
 }

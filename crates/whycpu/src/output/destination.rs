@@ -78,6 +78,15 @@ impl Destination {
         }
     }
 
+    /// Writes one piece of a result that is still growing, if this is a standard stream.
+    pub fn stream(&self, bytes: &[u8]) -> io::Result<()> {
+        match self {
+            Self::Stdout => io::stdout().write_all(bytes),
+            Self::Stderr => io::stderr().write_all(bytes),
+            Self::File(_) | Self::Device(_) => Err(io::ErrorKind::Unsupported.into()),
+        }
+    }
+
     /// Writes what `fill` produces. Only its owner can read a capture. A closed pipe ends the output quietly.
     pub fn write(&self, format: Format, fill: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
         let buffered = |sink: &mut dyn Write| {

@@ -18,6 +18,7 @@ const WIDEST: usize = 160;
 enum Content {
     Number,
     Text,
+    Whole,
     Name,
 }
 
@@ -38,6 +39,11 @@ impl Column {
     /// Aligned to the left, and cut at its end.
     pub fn text(title: impl Into<String>) -> Self {
         Self { content: Content::Text, ..Self::number(title) }
+    }
+
+    /// Aligned to the left, and never cut: a name that the reader will type.
+    pub fn whole(title: impl Into<String>) -> Self {
+        Self { content: Content::Whole, ..Self::number(title) }
     }
 
     /// The name of a function, shortened by [`shorten`].
@@ -111,7 +117,7 @@ impl Table {
             for ((Cell(tone, text), column), &width) in row.iter().zip(&self.columns).zip(&widths) {
                 let text = match column.content {
                     _ if width == 0 => continue,
-                    Content::Number => Cow::from(text),
+                    Content::Number | Content::Whole => Cow::from(text),
                     Content::Text => cut(text, width),
                     Content::Name => shorten(text, width),
                 };
@@ -138,7 +144,7 @@ impl Table {
         let mut widths: Vec<usize> = self.columns.iter().enumerate().map(natural).collect();
         let capped = |widths: &[usize], cap: usize| -> Vec<usize> {
             let cap_text = |(&width, column): (&usize, &Column)| match column.content {
-                Content::Number => width,
+                Content::Number | Content::Whole => width,
                 _ => width.min(cap),
             };
             widths.iter().zip(&self.columns).map(cap_text).collect()

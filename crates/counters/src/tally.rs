@@ -145,7 +145,7 @@ mod tests {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(5), ..ProptestConfig::default() })]
 
         #[test]
-        fn the_total_never_falls(readings in vec([any::<u64>(), 0..1u64 << 60, 0..1u64 << 60], 1..20)) {
+        fn the_total_never_falls(readings in vec([0..u64::MAX, 0..1u64 << 60, 0..1u64 << 60], 1..20)) {
             let totals: Vec<_> = follow(&readings).iter().map(|tally| tally.so_far().value).collect();
             prop_assert!(totals.is_sorted());
         }

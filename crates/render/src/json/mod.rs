@@ -4,8 +4,8 @@ mod code;
 mod decode;
 mod exact;
 mod sampling;
-mod trace;
 mod stat;
+mod trace;
 
 use crate::Options;
 use serde::Serialize;

@@ -125,9 +125,15 @@ impl Page {
         }
     }
 
-    /// Lines that are laid out and neutralised already.
+    /// Lines that are laid out for a terminal and neutralised already. Any other page leaves them out.
     pub(crate) fn raw(&mut self, lines: &str) {
-        self.text += lines;
+        if self.is_terminal() {
+            self.text += lines;
+        }
+    }
+
+    pub(crate) fn is_terminal(&self) -> bool {
+        matches!(self.markup, Markup::Terminal)
     }
 
     /// The finished text.

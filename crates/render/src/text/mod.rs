@@ -2,10 +2,10 @@
 
 pub mod code;
 mod decode;
+pub mod events;
 pub mod exact;
 mod function;
 mod sampling;
-pub mod events;
 pub mod stat;
 pub mod tables;
 pub(crate) mod trace;

@@ -3,13 +3,13 @@
 mod decode;
 mod diff;
 mod doctor;
-mod inspect;
-mod report;
-mod watch;
 mod events;
+mod inspect;
 mod pdump;
+mod report;
 mod serve;
 mod stat;
+mod watch;
 
 use std::ffi::OsString;
 

@@ -1,10 +1,12 @@
 //! Tests of the whycpu binary, one module a topic.
 
 mod capture;
+mod counters;
 #[cfg(target_arch = "x86_64")]
 mod decode;
 mod diff;
 mod exports;
+mod guest;
 mod html;
 mod inspect;
 mod loads;

@@ -10,6 +10,11 @@ use whycpu_profile::{Profile, capture};
 
 pub const WHYCPU: &str = env!("CARGO_BIN_EXE_whycpu");
 
+/// A path in the checkout.
+pub fn checkout(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").join(path)
+}
+
 /// A temporary working folder, with a history and a cache of its own.
 pub struct Sandbox(TempDir);
 
@@ -44,10 +49,18 @@ impl Sandbox {
     /// Compiles `tests/programs/SOURCE` (C, C++ or assembly) with `-O1 -g -pthread` and then `flags`, and
     /// gives the path of the result, which is named after the source.
     pub fn compile(&self, source: &str, flags: &[&str]) -> String {
+        self.compile_with(
+            if source.ends_with(".cpp") || source.ends_with(".cc") { "c++" } else { "cc" },
+            source,
+            flags,
+        )
+    }
+
+    /// The same with another compiler.
+    pub fn compile_with(&self, compiler: &str, source: &str, flags: &[&str]) -> String {
         let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/programs").join(source);
         let program = self.0.path().join(source.file_stem().unwrap());
-        let is_cpp = source.extension().is_some_and(|extension| extension == "cpp" || extension == "cc");
-        let mut compiler = self.command(if is_cpp { "c++" } else { "cc" });
+        let mut compiler = self.command(compiler);
         compiler.args(["-O1", "-g", "-pthread", "-o"]).arg(&program).arg(source).args(flags);
         Outcome::of(&mut compiler).expect_status(0);
         program.to_str().unwrap().to_owned()

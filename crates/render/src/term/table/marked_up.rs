@@ -52,7 +52,7 @@ impl Column {
     fn class(&self) -> &'static str {
         match self.content {
             Content::Number => "number",
-            Content::Text => "text",
+            Content::Text | Content::Whole => "text",
             Content::Name => "name",
         }
     }

@@ -3,7 +3,7 @@
 //! Rows are printed as they are measured, so no column's width may depend on the values.
 
 use super::{count, label, metric};
-use crate::term::{Style, Tone, UNKNOWN, neutralise};
+use crate::term::{Column, Style, Table, Tone, UNKNOWN, neutralise};
 use std::fmt::Write;
 use std::ops::Range;
 use unicode_width::UnicodeWidthStr;
@@ -46,23 +46,22 @@ impl<'a> Grid<'a> {
         Self { counters, style, columns, rows_since_titles: None }
     }
 
-    /// The lines for one interval: its total, or each CPU, or each thread that ran.
+    /// The lines for one interval: each CPU, or each thread that ran, or else its total.
     pub fn interval(&mut self, interval: &Period) -> String {
         let ran = |row: &&Readings| {
             row.place.cpu().is_some() || row.counts.iter().any(|count| count.enabled_ns > 0)
         };
-        let rows = if interval.parts().is_empty() {
-            vec![interval.sum()]
-        } else {
-            interval.parts().iter().filter(ran).collect()
-        };
-        self.rows(Some(interval.end_ns), &rows)
+        let mut rows: Vec<&Readings> = interval.parts().iter().filter(ran).collect();
+        if rows.is_empty() {
+            rows.push(interval.sum());
+        }
+        self.rows(Some(interval.end_ns), interval, &rows)
     }
 
-    pub(super) fn rows(&mut self, end_ns: Option<u64>, rows: &[&Readings]) -> String {
-        let (place_title, place_width) = match rows.first().map(|row| &row.place) {
-            None => return String::new(),
-            Some(Place::Total) => ("", 0),
+    /// The lines for some `rows` of `period`.
+    pub(super) fn rows(&mut self, end_ns: Option<u64>, period: &Period, rows: &[&Readings]) -> String {
+        let (place_title, place_width) = match period.parts().first().map(|row| &row.place) {
+            None | Some(Place::Total) => ("", 0),
             Some(Place::Cpu(_)) => ("", CPU_WIDTH),
             Some(Place::Thread { .. }) => ("  thread", THREAD_WIDTH),
         };
@@ -94,6 +93,17 @@ impl<'a> Grid<'a> {
             }
         }
         text
+    }
+
+    /// The same cells, for a page that has no edge.
+    pub(super) fn table(&self, rows: &[&Readings]) -> Table {
+        let titles = self.columns.iter().map(|(title, ..)| Column::number(title));
+        let mut table = Table::new([Column::text("")].into_iter().chain(titles));
+        for row in rows {
+            let cells = self.columns.iter().map(|(.., index)| self.cell(row, *index));
+            table.row([label(&row.place)].into_iter().chain(cells));
+        }
+        table
     }
 
     /// A count that was scaled up starts with `~`.

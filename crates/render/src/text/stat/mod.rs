@@ -69,12 +69,16 @@ pub(super) fn evidence(page: &mut Page, profile: &Profile, options: &Options) {
     let mut grid = Grid::new(counters, page.style());
     if !parts.is_empty() {
         page.heading(if threads { "Threads" } else { "CPUs" });
-        page.raw(&grid.rows(None, &parts));
+        if page.is_terminal() {
+            page.raw(&grid.rows(None, &counters.total, &parts));
+        } else {
+            page.table(&grid.table(&parts));
+        }
     }
     if parts.len() < all {
         page.line(Tone::Faint, &format!("  and {}", counted((all - parts.len()) as u64, "more thread")));
     }
-    if !counters.intervals.is_empty() {
+    if !counters.intervals.is_empty() && page.is_terminal() {
         page.heading("Intervals");
         let mut grid = Grid::new(counters, page.style());
         counters.intervals.iter().for_each(|interval| page.raw(&grid.interval(interval)));
@@ -145,7 +149,7 @@ fn metrics(counters: &Counters) -> Table {
 
 fn label(place: &Place) -> String {
     match place {
-        Place::Total => String::new(),
+        Place::Total => "all".to_owned(),
         Place::Cpu(cpu) => format!("CPU {cpu}"),
         Place::Thread { tid, name, .. } => format!("{tid} {}", crate::term::neutralise(name)),
     }

@@ -1,6 +1,6 @@
 //! Tells the program's own functions from the plumbing around them: where a thread began, and what it waits in.
 
-use super::names::Named;
+use super::names::{Named, UNNAMED_CODE};
 use whycpu_profile::{Function, Id, Location, Profile};
 
 /// The libraries that start threads and make system calls for a program, by the start of their file names.
@@ -16,6 +16,7 @@ const PLUMBING: &[&str] = &[
     "execute_native_thread_routine",
     "libc_start_main_stage2",
     "syscall",
+    "sccp",
     "thread_native_entry",
     "thread_entry",
     "Thread::call_run()",
@@ -53,7 +54,10 @@ const PLUMBING_PREFIXES: &[&str] = &[
     "pthread_",
     "futex_",
 ];
-const MAX_CANDIDATES: usize = 4;
+/// Parts of the names of the functions in which C++ and Rust call a thread's closure.
+const TRAMPOLINES: &[&str] = &["::_M_run", "__thread_proxy", "__rust_begin_short_backtrace"];
+/// What lies between those and the closure, unless it is inlined.
+const INVOKERS: &[&str] = &["std::thread::_Invoker", "__invoke", "__thread_execute", "::call_once"];
 
 fn is_plumbing(tables: &Profile, function: Id<Function>) -> bool {
     let function = &tables.functions[function];
@@ -64,7 +68,13 @@ fn is_plumbing(tables: &Profile, function: Id<Function>) -> bool {
 fn is_plumbing_name(name: &str) -> bool {
     PLUMBING.contains(&name)
         || PLUMBING_PREFIXES.iter().any(|start| name.starts_with(start))
-        || name.contains(" as core::ops::function::")
+        || name.contains(" as core::")
+}
+
+/// Whether the name of a thread's `entry` is a runtime's, and says nothing of the program.
+pub fn is_anonymous(tables: &Profile, entry: Id<Function>) -> bool {
+    let name = &tables.functions[entry].name;
+    is_plumbing_name(name) && !name.contains("::_M_run") && !name.contains("__thread_proxy")
 }
 
 /// The program's own function that was inlined into `trampoline` at `address`, once that has a located site.
@@ -73,7 +83,12 @@ pub fn inlined_entry(profile: &Profile, trampoline: Id<Function>, address: u64) 
     let innermost = sites.iter().find(|site| site.address == address)?.location?;
     let inlined = |location: Id<Location>| profile.locations[location].inlined.as_ref();
     let chain = std::iter::successors(inlined(innermost), |inner| inlined(inner.call));
-    chain.map(|inlined| inlined.name.as_str()).filter(|name| !is_plumbing_name(name)).last()
+    // A C++ lambda has no name but the trampoline's.
+    chain
+        .map(|inlined| inlined.name.as_str())
+        .filter(|name| !is_plumbing_name(name))
+        .last()
+        .filter(|name| *name != "operator()")
 }
 
 /// What is known of the function that a thread was given to run.
@@ -82,8 +97,8 @@ pub struct Entry {
     /// What the C library was given, which may be a runtime's trampoline.
     pub start_routine: Option<Id<Function>>,
     pub is_asked: bool,
-    /// The first functions beyond the plumbing that its stacks have shown.
-    candidates: Vec<Id<Function>>,
+    /// What its stacks have shown just beyond the plumbing: a function of the program, or none.
+    candidates: Vec<Option<Id<Function>>>,
     /// The frame in which C++ or Rust calls the program's closure, which may have been inlined there.
     trampoline: Option<Named>,
 }
@@ -105,20 +120,23 @@ impl Entry {
             (false, false) => return,
             _ => {}
         }
-        for named @ &Named { function, .. } in outermost_first {
-            if !is_plumbing(tables, function) {
-                if self.candidates.len() < MAX_CANDIDATES && !self.candidates.contains(&function) {
-                    self.candidates.push(function);
-                }
-                return;
+        let name = |named: &Named| tables.functions[named.function].name.as_str();
+        let has = |named: &Named, parts: &[&str]| parts.iter().any(|part| name(named).contains(part));
+        let mut is_past_trampoline = false;
+        let first = outermost_first.find(|named| {
+            if has(named, TRAMPOLINES) {
+                (self.trampoline, is_past_trampoline) = (Some(**named), true);
+                return false;
             }
-            let name = &tables.functions[function].name;
-            if name.contains("_M_run")
-                || name.contains("__thread_proxy")
-                || name.contains("__rust_begin_short_backtrace")
-            {
-                self.trampoline = Some(*named);
-            }
+            if is_past_trampoline { !has(named, INVOKERS) } else { !is_plumbing(tables, named.function) }
+        });
+        if first.is_none() && !is_past_trampoline {
+            return;
+        }
+        let own = first.filter(|named| !is_plumbing(tables, named.function) && name(named) != UNNAMED_CODE);
+        let candidate = own.map(|named| named.function);
+        if self.candidates.len() < 2 && !self.candidates.contains(&candidate) {
+            self.candidates.push(candidate);
         }
     }
 
@@ -126,7 +144,8 @@ impl Entry {
     pub fn function(&self, tables: &Profile) -> Option<Id<Function>> {
         let own_routine = self.start_routine.filter(|&routine| !is_plumbing(tables, routine));
         // Several candidates are the callees of a function that was inlined into the trampoline.
-        let only_candidate = self.candidates.first().copied().filter(|_| self.candidates.len() == 1);
+        let only_candidate =
+            self.candidates.first().copied().flatten().filter(|_| self.candidates.len() == 1);
         own_routine.or(only_candidate).or(self.trampoline.map(|named| named.function)).or(self.start_routine)
     }
 

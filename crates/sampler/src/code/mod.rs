@@ -8,7 +8,7 @@ mod space;
 mod stacks;
 mod stitch;
 
-pub use entry::{Entry, inlined_entry};
+pub use entry::{Entry, inlined_entry, is_anonymous};
 pub use glibc::start_routines;
 pub use names::UNNAMED_CODE;
 pub use space::Space;

@@ -75,7 +75,9 @@ impl Names {
             Backing::Generated => {
                 member.refresh_jit(batch);
                 let Some((bounds, name)) = member.space.jit().and_then(|jit| jit.at(address)) else {
-                    return self.by_name(JIT_MODULE, UNNAMED_CODE);
+                    let function = self.by_name(JIT_MODULE, UNNAMED_CODE).function;
+                    self.tables.functions[function].address.get_or_insert(address);
+                    return Named { function, site: Some(address) };
                 };
                 let module = self.catalog.region(&mut self.tables, JIT_MODULE);
                 Named {

@@ -209,11 +209,21 @@ impl Stacks {
             Some(_) => Code::Generated,
             None => Code::Unmapped,
         };
-        let mut unwind =
-            |stack: &[u8], frames: &mut Vec<Frame>| self.unwinder.unwind(code_at, registers, stack, frames);
+        let mut unwind_from = |registers, stack: &[u8], frames: &mut Vec<Frame>| {
+            self.unwinder.unwind(code_at, registers, stack, frames)
+        };
         let stump =
             Stump { tid: observed.tid, stack_pointer: registers.stack_pointer(), bytes: observed.stack };
-        let ending = unwind(observed.stack, &mut self.frames);
+        let mut ending = unwind_from(registers, observed.stack, &mut self.frames);
+        if let Some(last) = self.frames.last().filter(|_| ending == Ending::Lost)
+            && let Some(guessed) = registers.with_frame_pointer_of(last, code_at(last.address))
+        {
+            let mut whole = Vec::new();
+            if unwind_from(guessed, observed.stack, &mut whole) == Ending::Root {
+                (self.frames, ending) = (whole, Ending::Root);
+            }
+        }
+        let unwind = |stack: &[u8], frames: &mut Vec<Frame>| unwind_from(registers, stack, frames);
         let is_stitched =
             ending == Ending::StackEnded && seams.extend(identity, &stump, &mut self.frames, unwind);
         member.space.seams = seams;

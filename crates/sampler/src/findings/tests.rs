@@ -1,1 +1,196 @@
+//! Tables of facts, and the findings that each must give.
 
+use super::*;
+use FindingKind::*;
+use whycpu_linux::cgroup::{Quota, Throttling, Version};
+use whycpu_profile::{self as model, Id, Sampling, Site, ThreadActivity};
+
+const SECOND: u64 = 1_000_000_000;
+
+fn group(path: &str) -> Group {
+    Group {
+        path: path.into(),
+        version: Version::V2,
+        quota: None,
+        weight: Some(100),
+        has_controller: true,
+        throttling: Throttling::default(),
+        throttled_by_any_ns: 0,
+        by_step: Vec::new(),
+    }
+}
+
+/// One thread that runs for the whole of a second, in /pod/app on four CPUs.
+fn unlimited() -> Limits {
+    Limits {
+        duration_ns: SECOND,
+        machine_cpus: 4,
+        machine_busy_ns: Some(SECOND),
+        places: vec![Place { lineage: ["/pod/app", "/pod", "/"].map(group).into(), reaches_root: true }],
+        workers: vec![Worker { label: "7 (app)".into(), cpu_ns: SECOND, ..Worker::default() }],
+        ..Limits::default()
+    }
+}
+
+fn cap(limits: &mut Limits, level: usize, quota_us: u64, throttled_periods: u64) -> &mut Group {
+    let group = &mut limits.places[0].lineage[level];
+    group.quota = Some(Quota { quota_us, period_us: 100_000, burst_us: 0 });
+    group.throttling = Throttling { periods: 25, throttled_periods, throttled_ns: SECOND / 2, bursts: 0 };
+    group
+}
+
+fn hide_ancestors(limits: &mut Limits) {
+    limits.places[0].lineage.truncate(1);
+    limits.places[0].reaches_root = false;
+}
+
+#[test]
+fn limits() {
+    type Case = (fn(&mut Limits), &'static [FindingKind], &'static str);
+    let cases: &[Case] = &[
+        (|_| (), &[NoLimit], "its cgroup /pod/app has no quota"),
+        (|limits| limits.workers[0].cpu_ns = SECOND / 100, &[], ""),
+        (|limits| _ = cap(limits, 0, 200_000, 0), &[], ""),
+        (|limits| _ = cap(limits, 0, 30_000, 1), &[], ""),
+        (
+            |limits| _ = cap(limits, 1, 30_000, 23),
+            &[Throttled],
+            "92% of periods by the parent group's limit of 0.3 CPUs",
+        ),
+        (|limits| _ = cap(limits, 1, 300_000, 25), &[Throttled], "other processes under that limit"),
+        (|limits| _ = cap(limits, 0, 400_000, 0), &[LimitNotACap], "can never bite"),
+        (
+            |limits| {
+                cap(limits, 0, 100_000, 25);
+                limits.workers =
+                    vec![Worker { cpu_ns: SECOND / 8, waiting_ns: SECOND / 2, ..Worker::default() }; 8];
+            },
+            &[Throttled, OversizedPool],
+            "first 25 ms of each 100 ms",
+        ),
+        (
+            |limits| {
+                let group = cap(limits, 0, 50_000, 0);
+                (group.quota.as_mut().unwrap().burst_us, group.throttling.bursts) = (50_000, 9);
+            },
+            &[LimitNotACap],
+            "cpu.max.burst 50000",
+        ),
+        (
+            |limits| {
+                cap(limits, 0, 30_000, 0);
+                limits.workers[0].is_real_time = true;
+            },
+            &[LimitEscaped],
+            "real-time",
+        ),
+        (
+            |limits| {
+                cap(limits, 0, 30_000, 0);
+                limits.places.push(Place { lineage: vec![group("/")], reaches_root: true });
+                (limits.workers[0].place, limits.workers[0].process_place) = (1, Some(0));
+            },
+            &[LimitEscaped],
+            "Thread 7 (app) used 1 CPU in the cgroup /, outside the limit of 0.3 CPUs",
+        ),
+        (
+            |limits| limits.places[0].lineage[1].weight = Some(5),
+            &[LimitNotACap, NoLimit],
+            "cpu.weight 5 in /pod",
+        ),
+        (|limits| limits.workers[0].nice = 19, &[LimitNotACap, NoLimit], "nice 19"),
+        (|limits| limits.places[0].lineage[0].has_controller = false, &[NoLimit], "not enabled for /pod/app"),
+        (hide_ancestors, &[LimitNotVisible], "hidden from here"),
+        (|limits| limits.places[0] = Place::default(), &[LimitNotVisible], "not mounted"),
+        (
+            |limits| {
+                hide_ancestors(limits);
+                limits.places[0].lineage[0].throttled_by_any_ns = SECOND / 2;
+                limits.workers[0].waiting_ns = SECOND / 2;
+            },
+            &[Throttled, LimitNotVisible],
+            "cpu.stat.local",
+        ),
+        (
+            |limits| {
+                (limits.workers[0].waiting_ns, limits.workers[0].allowed_cpus) = (SECOND, Some("2".into()));
+                limits.cpuset = Some(("/pod".into(), "2".into()));
+            },
+            &[Contended, NoLimit],
+            "cpuset.cpus in /pod confines it to 1 of the machine's 4 CPUs",
+        ),
+        (
+            |limits| (limits.workers[0].waiting_ns, limits.machine_busy_ns) = (SECOND, Some(4 * SECOND)),
+            &[Contended, NoLimit],
+            "other processes used 3 of",
+        ),
+        (|limits| limits.stolen_ns = SECOND / 3, &[Steal, NoLimit], "withheld 25%"),
+    ];
+    for (index, (change, kinds, words)) in cases.iter().enumerate() {
+        let mut limits = unlimited();
+        change(&mut limits);
+        let findings = of(&Profile::default(), &Behaviour::default(), &limits);
+        assert_eq!(findings.iter().map(|finding| finding.kind).collect::<Vec<_>>(), *kinds, "case {index}");
+        assert!(
+            kinds.is_empty() || findings.iter().any(|finding| finding.text.contains(words)),
+            "{findings:#?}"
+        );
+    }
+}
+
+#[test]
+fn the_quotas_of_several_containers_add_up_to_their_parent_s() {
+    let mut limits = unlimited();
+    cap(&mut limits, 0, 80_000, 0);
+    limits.places.push(limits.places[0].clone());
+    limits.places[1].lineage[0].path = "/pod/sidecar".into();
+    limits.workers.push(Worker { place: 1, ..Worker::default() });
+    assert_eq!(limits.quota_cpus(), Some(1.6));
+    cap(&mut limits, 1, 100_000, 0);
+    assert_eq!(limits.quota_cpus(), Some(1.0));
+}
+
+/// A second of one thread with 120 samples, spread evenly over `sites` instructions of `function`.
+fn running(thread: &str, function: &str, sites: u64, cpu_ns: u64) -> Profile {
+    let mut profile = Profile::default();
+    profile.run.duration_ns = Some(SECOND);
+    let process = profile.processes.add(model::Process::default());
+    let thread = profile.threads.add(model::Thread { process, tid: 7, name: thread.into() });
+    let module = profile.modules.add(model::Module::default());
+    let site = |address| Site { address, cost: 120 / sites, thread: Some(thread), location: None };
+    let function = model::Function {
+        sites: (0..sites).map(site).collect(),
+        ..model::Function::new(function.into(), module, Some(0))
+    };
+    let function = profile.functions.add(function);
+    profile.contexts.add(model::Context { parent: None, thread, function, cost: 120, calls: 0 });
+    let activity = ThreadActivity {
+        last_seen_ns: SECOND,
+        user_ns: Some(cpu_ns),
+        kernel_ns: Some(0),
+        ..ThreadActivity::new(thread)
+    };
+    let samples = vec![model::Sample { time_us: 0, context: Id::new(0) }; 120];
+    profile.sampling =
+        Some(Sampling { threads: vec![activity], samples, cpu_ns: Some(cpu_ns), ..Sampling::default() });
+    profile
+}
+
+#[test]
+fn activity() {
+    let cases: [(Profile, u8, &[FindingKind]); 8] = [
+        (running("app", "wait", 3, SECOND), 1, &[Spinning]),
+        (running("app", "multiply", 3, SECOND), 7, &[]),
+        (running("app", "parse", 120, SECOND), 1, &[]),
+        (running("app", "wait", 3, SECOND / 2), 1, &[]),
+        (running("app", "__poll", 120, SECOND), 9, &[Spinning]),
+        (running("app", "runtime.gcDrain", 120, SECOND), 9, &[GcHeavy]),
+        (running("GC Thread#0", "trim_queue", 120, SECOND), 9, &[GcHeavy]),
+        (running("app", "runtime.gcDrain", 120, SECOND / 50), 9, &[]),
+    ];
+    for (index, (profile, changed, kinds)) in cases.into_iter().enumerate() {
+        let behaviour = Behaviour { changed_registers: vec![Some(changed)], unseen_ns: 0 };
+        let findings = of(&profile, &behaviour, &Limits::default());
+        assert_eq!(findings.iter().map(|finding| finding.kind).collect::<Vec<_>>(), kinds, "case {index}");
+    }
+}

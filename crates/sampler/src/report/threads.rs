@@ -2,7 +2,7 @@
 
 use super::Extract;
 use super::accounts::{Account, Accounts};
-use crate::code::inlined_entry;
+use crate::code::{inlined_entry, is_anonymous};
 use crate::findings::Behaviour;
 use crate::series::Times;
 use crate::tasks::Thread;
@@ -63,7 +63,7 @@ impl Extract<'_> {
             let (function, module) =
                 (&profile.functions[id], &profile.modules[profile.functions[id].module].name);
             let place = function.address.map_or(module.clone(), |address| format!("{module}+{address:#x}"));
-            (function.name.clone(), place)
+            (if is_anonymous(profile, id) { place.clone() } else { function.name.clone() }, place)
         };
         if thread.tid == member.pid {
             let (main, entry_point) = member.main_entry?;

@@ -1,6 +1,7 @@
 //! Walks a copied stack, with or without frame pointers.
 
 mod epilogue;
+mod prologue;
 mod registers;
 mod rule;
 mod step;

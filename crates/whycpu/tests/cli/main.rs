@@ -9,6 +9,7 @@ mod exports;
 mod guest;
 mod html;
 mod inspect;
+mod limits;
 mod loads;
 mod output;
 mod profiles;

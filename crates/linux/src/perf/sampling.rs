@@ -85,6 +85,7 @@ impl StackTimer {
         attributes.sample_stack_user = self.stack_bytes;
         attributes.set_exclude_kernel((!self.kernel).into());
         attributes.wakeup_events = self.prompt.into();
+        attributes.set_exclude_callchain_kernel((!self.kernel).into());
         attributes.set_exclude_hv(1);
         attributes.set_exclude_idle(1);
         attributes.set_exclude_callchain_user(1);

@@ -111,7 +111,7 @@ impl Evidence<'_> {
     }
 
     pub fn kernel(&self) -> Option<Finding> {
-        let (kernel_ns, cpu_ns) = (self.sum(|thread| thread.kernel_ns), self.sum(ThreadActivity::cpu_ns));
+        let (kernel_ns, cpu_ns) = (self.sum(|thread| thread.kernel_ns), self.sampling.cpu_ns?);
         if !self.is_busy() || 2 * kernel_ns <= cpu_ns {
             return None;
         }

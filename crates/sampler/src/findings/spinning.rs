@@ -55,12 +55,11 @@ pub fn of(evidence: &Evidence) -> Option<Finding> {
             && ready_ns as f64 >= RESTLESS_SHARE * life_ns as f64
             && samples[activity.thread.index()] >= FEWEST_SAMPLES
     };
-    let mut restless: Vec<Id<Thread>> =
-        evidence.sampling.threads.iter().filter(is_restless).map(|activity| activity.thread).collect();
+    let mut restless: Vec<&ThreadActivity> = evidence.sampling.threads.iter().filter(is_restless).collect();
     if restless.is_empty() {
         return None;
     }
-    restless.sort_by_key(|thread| std::cmp::Reverse(samples[thread.index()]));
+    restless.sort_by_key(|activity| std::cmp::Reverse(samples[activity.thread.index()]));
     let mut sites: FxHashMap<Id<Thread>, Vec<(&Function, &Site)>> = FxHashMap::default();
     for function in profile.functions.iter() {
         function
@@ -77,13 +76,16 @@ pub fn of(evidence: &Evidence) -> Option<Finding> {
     for (context, poll) in profile.contexts.iter().zip(evidence.outermost(is_poll)) {
         polls.entry(context.thread).or_default().extend(poll.map(|call| (call.name.as_str(), context.cost)));
     }
-    let mut reasons = restless.iter().filter_map(|&thread| {
+    let mut reasons = restless.iter().filter_map(|activity| {
+        // Where the kernel's frames are unseen, its work looks like one instruction.
+        let (thread, is_own_work) = (activity.thread, activity.user_ns > activity.kernel_ns);
         let (all, registers) = (
             samples[thread.index()],
             evidence.behaviour.changed_registers.get(thread.index()).copied().flatten(),
         );
-        let reason = polling(polls.remove(&thread).unwrap_or_default(), all)
-            .or_else(|| tight_loop(evidence, sites.remove(&thread)?, all, registers?))?;
+        let reason = polling(polls.remove(&thread).unwrap_or_default(), all).or_else(|| {
+            tight_loop(evidence, sites.remove(&thread).filter(|_| is_own_work)?, all, registers?)
+        })?;
         Some((thread, reason))
     });
     let (first, reason) = reasons.next()?;

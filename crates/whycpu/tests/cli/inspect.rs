@@ -4,6 +4,7 @@ use crate::loads::{self, cpu_seconds, expect_finding, finding, number, pool};
 use crate::support::{Outcome, Sandbox, WHYCPU, assert_contains, named};
 use serde_json::Value;
 use std::os::unix::fs::PermissionsExt;
+use std::os::unix::process::CommandExt;
 
 fn inspect(mode: &[&str]) -> Value {
     let sandbox = Sandbox::new();
@@ -79,6 +80,24 @@ fn short_threads_and_polling_are_seen_through_the_kernel() {
     assert_eq!(summary["functions"][0]["name"], "crunch");
     expect_finding(&summary, "thread-churn", &["2000 threads", "worker"]);
     expect_finding(&inspect(&["yield"]), "spinning", &["sched_yield"]);
+}
+
+#[test]
+#[ignore = "needs root to become another user, and kernel.perf_event_paranoid of 2 or less"]
+fn an_ordinary_user_samples_their_own_process_and_no_other() {
+    let sandbox = Sandbox::new();
+    let program = sandbox.loads();
+    std::fs::set_permissions(sandbox.path(""), PermissionsExt::from_mode(0o777)).unwrap();
+    Outcome::of(sandbox.command("cp").args([WHYCPU, "."])).expect_status(0);
+    let run =
+        |line: &[&str]| Outcome::of(sandbox.command(sandbox.path("whycpu")).uid(65534).gid(65534).args(line));
+    run(&["inspect", "--sampler", "perf", "-o", "own.json", "--", &program, "spin", "300"]).expect_status(0);
+    assert_eq!(sandbox.json("own.json")["functions"][0]["name"], "wait_for_flag");
+    let foreign = loads::start(sandbox.command(&program).arg("later"));
+    run(&[&foreign.pid()]).expect_error(2, "belongs to user 0");
+    run(&[&foreign.pid(), "--sampler", "proc", "--for", "100ms", "-o", "foreign.json"]).expect_status(0);
+    std::fs::set_permissions(&program, PermissionsExt::from_mode(0o4755)).unwrap();
+    run(&["inspect", "--", &program, "work", "1"]).expect_error(125, "setuid");
 }
 
 #[test]

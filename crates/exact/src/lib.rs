@@ -1,1 +1,69 @@
-//! Exact instruction and call counts by binary translation or single-stepping.
+//! Counts exactly which instructions a program runs, and under which callers.
+//!
+//! [`launch`] and [`attach`] must be called in the guardian process, which becomes the target's tracer. The
+//! default engine runs a translated copy of the target's code; the other single-steps it, and is the oracle
+//! for the first. Either way the target is let go unharmed. Nothing here prints.
+
+mod calls;
+mod code;
+mod counts;
+mod hooks;
+mod ledger;
+mod markers;
+mod measurement;
+mod obstacle;
+mod options;
+mod program;
+mod repeatable;
+mod run;
+mod seccomp;
+mod space;
+mod step;
+mod tally;
+mod tracer;
+#[cfg_attr(not(target_arch = "x86_64"), path = "untranslated.rs")]
+mod translate;
+
+pub use measurement::{Measurement, attach, launch};
+pub use obstacle::Obstacle;
+pub use options::{AddressRange, Options};
+
+use whycpu_linux::launch::LaunchError;
+
+/// Why there is no profile.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// The command did not start.
+    #[error(transparent)]
+    Launch(#[from] LaunchError),
+    /// The program is of a kind that cannot be counted.
+    #[error("cannot count {program}: {obstacle}")]
+    Program {
+        /// Its file.
+        program: String,
+        /// What it is.
+        obstacle: whycpu_linux::launch::Obstacle,
+    },
+    /// The kernel does not let whycpu trace the process.
+    #[error("cannot attach to process {pid}: {why}")]
+    Attach {
+        /// The process.
+        pid: u32,
+        /// The cause and the way out.
+        why: String,
+    },
+    /// Nothing of the process could be counted.
+    #[error("cannot count process {pid}: {obstacle}")]
+    Obstacle {
+        /// The process.
+        pid: u32,
+        /// Why not.
+        obstacle: Obstacle,
+    },
+    /// The translator is for x86-64.
+    #[error("the translator runs only on x86-64; here, use the far slower `--engine step`")]
+    NoTranslator,
+    /// A selection matched nothing.
+    #[error("nothing was counted: {0}")]
+    NothingSelected(String),
+}

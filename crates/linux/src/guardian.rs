@@ -9,7 +9,7 @@ use crate::startup::{Startup, set_ignored};
 use nix::sys::prctl;
 use nix::sys::signal::{SigSet, Signal, kill};
 use nix::sys::time::TimeSpec;
-use nix::unistd::{ForkResult, Pid, fork, getpid, getppid, setpgid};
+use nix::unistd::{ForkResult, Pid, fork, getpgrp, getpid, getppid, setpgid};
 use std::io;
 use std::time::{Duration, Instant};
 
@@ -40,6 +40,7 @@ pub enum Wake {
 /// The guardian's view of its signals.
 pub struct Guardian {
     awaited: SigSet,
+    front_group: Pid,
 }
 
 /// Forks the guardian. Call it while whycpu has one thread.
@@ -49,7 +50,7 @@ pub fn split() -> io::Result<Side> {
         awaited.add(Signal::SIGHUP);
     }
     set_ignored(Signal::SIGCHLD, false);
-    (awaited | Signal::SIGQUIT | Signal::SIGTTOU).thread_block()?;
+    (awaited | Signal::SIGQUIT | Signal::SIGTTOU | Signal::SIGXFSZ).thread_block()?;
     let front = getpid();
     // SAFETY: there is no other thread, so the child may do anything.
     match unsafe { fork() }? {
@@ -59,7 +60,7 @@ pub fn split() -> io::Result<Side> {
             if getppid() != front {
                 kill(getpid(), ORPHANED)?;
             }
-            Ok(Side::Guardian(Guardian { awaited }))
+            Ok(Side::Guardian(Guardian { awaited, front_group: getpgrp() }))
         }
     }
 }
@@ -89,11 +90,15 @@ fn relay(guardian: Pid, awaited: &SigSet) -> Status {
 }
 
 impl Guardian {
-    /// Steps out of reach of a kill aimed at whycpu's process group or name. A command that should stay in
-    /// that group must be forked first.
+    /// Steps out of reach of a kill aimed at whycpu's process group or name.
     pub fn take_cover(&self) {
         let _ = setpgid(Pid::from_raw(0), Pid::from_raw(0));
         let _ = prctl::set_name(c"cpu-guardian");
+    }
+
+    /// Puts a child that has yet to start its program into whycpu's process group, which has the terminal.
+    pub fn lend_group(&self, child: u32) {
+        let _ = setpgid(Pid::from_raw(child.cast_signed()), self.front_group);
     }
 
     /// Sleeps until there is something to do.

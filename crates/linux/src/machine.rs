@@ -61,6 +61,12 @@ pub fn raise_priority() {
     unsafe { libc::setpriority(libc::PRIO_PROCESS, 0, -20) };
 }
 
+/// The name of this architecture's system call with `number`.
+pub fn system_call_name(number: i64) -> String {
+    let known = usize::try_from(number).ok().and_then(syscalls::Sysno::new);
+    known.map_or_else(|| format!("syscall {number}"), |call| call.name().to_owned())
+}
+
 /// The CPUs that are online now.
 ///
 /// # Errors

@@ -120,6 +120,11 @@ impl CallTree {
         }
     }
 
+    /// Frees what only further calls would need.
+    pub fn close(&mut self) {
+        (self.variety, self.roots, self.links) = Default::default();
+    }
+
     /// Makes these the contexts of `profile`, with a caveat if there were too many.
     pub fn store(self, profile: &mut Profile) {
         (profile.contexts, profile.folded_calls) = Default::default();
@@ -133,7 +138,7 @@ impl CallTree {
         wanted: impl Fn(&Context) -> bool,
         mut renamed: impl FnMut(Id<Function>) -> Id<Function>,
     ) {
-        self.links = FxHashMap::default();
+        self.close();
         self.folded.retain(|call| call.calls > 0);
         let mut kept: Vec<bool> = self.contexts.iter().map(wanted).collect();
         for call in &self.folded {

@@ -1,6 +1,5 @@
 //! What works on this machine, found by trying it, and the setting for each thing that does not.
 
-use crate::source::explain_ptrace;
 use std::fs;
 use std::path::Path;
 use whycpu_linux::cgroup::Mounts;
@@ -34,11 +33,17 @@ pub fn examine() -> Vec<Check> {
     let cpus = online_cpus().unwrap_or_default();
     let thread = Scope::Thread { tid: 0, cpu: None };
     let sampling = try_event(timer(false).attributes(), thread);
-    let tracing =
-        Pauser::probe(std::process::id()).err().map(|error| explain_ptrace(std::process::id(), &error));
+    let tracing = Pauser::probe(std::process::id())
+        .err()
+        .map(|error| whycpu_linux::ptrace::explain_refusal(std::process::id(), &error));
     let by_yama = || {
         let is_barred = yama_scope().is_some_and(|scope| scope >= if may_trace_any { 3 } else { 1 });
-        is_barred.then(|| explain_ptrace(std::process::id(), &std::io::ErrorKind::PermissionDenied.into()))
+        is_barred.then(|| {
+            whycpu_linux::ptrace::explain_refusal(
+                std::process::id(),
+                &std::io::ErrorKind::PermissionDenied.into(),
+            )
+        })
     };
     let unless = |works: bool, obstacle: &str| (!works).then(|| obstacle.to_owned());
     let checks = [

@@ -2,6 +2,7 @@
 
 mod commands;
 mod console;
+mod counting;
 mod exit;
 mod filter;
 mod input;

@@ -131,6 +131,15 @@ impl Process {
     }
 }
 
+/// A process's root folder. Where that is whycpu's own, the path outlasts the process.
+pub fn root_of(pid: u32) -> PathBuf {
+    let theirs = PathBuf::from(format!("/proc/{pid}/root"));
+    let namespace = |process: &str| std::fs::read_link(format!("/proc/{process}/ns/mnt")).ok();
+    let is_ours = theirs.read_link().is_ok_and(|root| root.as_os_str() == "/")
+        && namespace(&pid.to_string()) == namespace("self");
+    if is_ours { "/".into() } else { theirs }
+}
+
 fn malformed(entry: &str) -> io::Error {
     io::Error::new(io::ErrorKind::InvalidData, format!("{entry} in /proc has an unknown form"))
 }

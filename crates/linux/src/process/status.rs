@@ -20,6 +20,8 @@ pub struct Status {
     pub capabilities: u64,
     /// Whether seccomp restricts its system calls.
     pub seccomp: bool,
+    /// How many seccomp filters it is under. Before Linux 5.9, any number shows as one.
+    pub seccomp_filters: u64,
     /// The CPUs that it may run on, as a list such as `0-3,8`.
     pub allowed_cpus: String,
     /// How often the thread gave up the CPU.
@@ -44,6 +46,7 @@ impl Status {
             tracer: values("TracerPid").next()?.parse().ok().filter(|&tid| tid != 0),
             capabilities: u64::from_str_radix(values("CapEff").next()?, 16).ok()?,
             seccomp: count("Seccomp").is_some_and(|mode| mode != 0),
+            seccomp_filters: count("Seccomp_filters").unwrap_or(0).max(count("Seccomp").unwrap_or(0).min(1)),
             allowed_cpus: values("Cpus_allowed_list").next().unwrap_or_default().to_owned(),
             voluntary_switches: count("voluntary_ctxt_switches").unwrap_or_default(),
             involuntary_switches: count("nonvoluntary_ctxt_switches").unwrap_or_default(),

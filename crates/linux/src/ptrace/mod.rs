@@ -14,7 +14,7 @@ mod stop;
 
 #[cfg(target_arch = "x86_64")]
 pub use inject::Injection;
-pub use pause::{Paused, Pauser, yama_scope};
+pub use pause::{Paused, Pauser, explain_refusal, yama_scope};
 pub use registers::{Registers, SystemCall};
 pub use stop::{SignalInfo, Stop, next_stop};
 

@@ -21,6 +21,13 @@ impl DerefMut for Registers {
     }
 }
 
+impl Default for Registers {
+    fn default() -> Self {
+        // SAFETY: the struct is nothing but 64-bit integers.
+        unsafe { std::mem::zeroed() }
+    }
+}
+
 const WORDS: usize = size_of::<Registers>() / 8;
 
 // The kernel's private results for a system call that a signal interrupted.

@@ -4,7 +4,7 @@ use rustc_hash::FxHashMap;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use whycpu_linux::process::{Mapping, Process};
+use whycpu_linux::process::{Mapping, Process, root_of};
 use whycpu_symbols::Image;
 
 const VDSO: &str = "[vdso]";
@@ -90,13 +90,4 @@ impl Images {
         }
         self.vdso.clone()
     }
-}
-
-/// A process's root folder. Where that is whycpu's own, the path outlasts the process.
-pub fn root_of(pid: u32) -> PathBuf {
-    let theirs = PathBuf::from(format!("/proc/{pid}/root"));
-    let namespace = |process: &str| std::fs::read_link(format!("/proc/{process}/ns/mnt")).ok();
-    let is_ours = theirs.read_link().is_ok_and(|root| root == Path::new("/"))
-        && namespace(&pid.to_string()) == namespace("self");
-    if is_ours { "/".into() } else { theirs }
 }

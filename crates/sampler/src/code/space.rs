@@ -1,14 +1,12 @@
 //! The code that one process has mapped.
 
-use super::images::{Backing, Images, root_of};
+use super::images::{Backing, Images};
 use super::stitch::Seams;
 use crate::tasks::Member;
 use std::cell::{OnceCell, RefCell};
 use std::rc::Rc;
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
 use whycpu_linux::process::{Identity, Mapping, Process};
-use whycpu_linux::usage::since_boot_ns;
 use whycpu_symbols::{Image, JitNames};
 
 /// An executable mapping. Its file is opened when it is first needed, and a fork shares the result.
@@ -161,12 +159,7 @@ impl Member {
     }
 
     fn open_jit(&self) -> Option<JitNames> {
-        let status = self.open()?.status().ok()?;
-        let age = Duration::from_nanos(since_boot_ns().saturating_sub(self.started_ns?));
-        Some(
-            JitNames::new(&root_of(self.pid), status.inner_id, status.uid)
-                .started_at(SystemTime::now().checked_sub(age)?),
-        )
+        JitNames::of(&self.open()?)
     }
 }
 

@@ -4,7 +4,7 @@ mod perf;
 mod ptrace;
 mod records;
 
-pub use ptrace::{Pauses, explain as explain_ptrace};
+pub use ptrace::Pauses;
 
 use crate::Options;
 use crate::tasks::Tasks;

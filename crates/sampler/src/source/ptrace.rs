@@ -14,7 +14,7 @@ use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 use whycpu_linux::machine::monotonic_ns;
 use whycpu_linux::perf::{Happening, MAX_STACK_BYTES, Record, StackCopy};
-use whycpu_linux::process::{Identity, Process, State};
+use whycpu_linux::process::{Identity, State};
 use whycpu_linux::ptrace::{self, Paused, Pauser};
 use whycpu_linux::usage::cpu_ns;
 use whycpu_symbols::Registers;
@@ -63,7 +63,9 @@ impl Ptrace {
     pub fn open(period_ns: u64, pids: &[u32]) -> Result<Self, Refusal> {
         Pauser::prepare();
         let refuse = |error: io::Error| Refusal::Ptrace(error.to_string());
-        let mut refusals = pids.iter().map(|&pid| Pauser::probe(pid).err().map(|error| explain(pid, &error)));
+        let mut refusals = pids
+            .iter()
+            .map(|&pid| Pauser::probe(pid).err().map(|error| ptrace::explain_refusal(pid, &error)));
         if let Some(Some(first)) = refusals.next()
             && refusals.all(|refusal| refusal.is_some())
         {
@@ -114,20 +116,6 @@ impl Drop for Ptrace {
             worker.thread().unpark();
             let _ = worker.join();
         }
-    }
-}
-
-/// Why the thread `tid` cannot be traced, and what to do.
-pub fn explain(tid: u32, error: &io::Error) -> String {
-    let tracer = Process::open(tid).and_then(|thread| thread.status()).ok().and_then(|status| status.tracer);
-    match (tracer, ptrace::yama_scope()) {
-        (Some(tracer), _) => format!("process {tracer} traces it already; detach that debugger"),
-        (_, Some(3)) => "kernel.yama.ptrace_scope is 3, which only a reboot undoes".to_owned(),
-        (_, Some(scope @ 1..)) => format!(
-            "kernel.yama.ptrace_scope is {scope}; run as root, in a container with `--cap-add SYS_PTRACE`, or \
-             `sudo sysctl kernel.yama.ptrace_scope=0`"
-        ),
-        _ => format!("{}; run as root, and in a container add `--cap-add SYS_PTRACE`", error.kind()),
     }
 }
 
@@ -207,7 +195,7 @@ impl Worker {
                 match self.pauser.request(tid) {
                     // A thread that is on its way out is refused too.
                     Err(ptrace::Error::Refused(error)) if !ptrace::Tracee(tid).is_zombie() => {
-                        lock(&self.shared).refusal = Some(explain(tid, &error));
+                        lock(&self.shared).refusal = Some(ptrace::explain_refusal(tid, &error));
                     }
                     _ => self.collect(Instant::now()),
                 }

@@ -10,6 +10,8 @@ use std::ops::Range;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
+use whycpu_linux::process::{Process, root_of};
+use whycpu_linux::usage::since_boot_ns;
 
 /// Longer names are cut, and files are read no further than [`MAX_FILE_BYTES`].
 const MAX_NAME_BYTES: usize = 4096;
@@ -49,6 +51,14 @@ impl JitNames {
     pub fn new(root: &Path, pid: u32, owner: u32) -> Self {
         let sources = vec![Source::new(format!("/tmp/perf-{pid}.map").into())];
         Self { root: root.to_owned(), owner, not_before: None, sources, functions: Functions::default() }
+    }
+
+    /// The names of a live process, or `None` if it is gone.
+    pub fn of(process: &Process) -> Option<Self> {
+        let status = process.status().ok()?;
+        let age = Duration::from_nanos(since_boot_ns().saturating_sub(process.stat().ok()?.started_ns));
+        let names = Self::new(&root_of(process.pid()), status.inner_id, status.uid);
+        Some(names.started_at(SystemTime::now().checked_sub(age)?))
     }
 
     /// Ignores files last written before the process `started`: an earlier owner of its PID left them.

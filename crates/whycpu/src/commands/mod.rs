@@ -4,6 +4,7 @@ mod decode;
 mod diff;
 mod doctor;
 mod events;
+mod exact;
 mod inspect;
 mod pdump;
 mod report;
@@ -21,8 +22,9 @@ pub enum Command {
     Watch(watch::Args),
 
     // top
-
-    // exact, trace
+    /// Count exactly how many instructions and calls a program runs, and where
+    Exact(exact::Args),
+    // trace
     /// Show every call in an Intel PT recording
     Decode(Box<decode::Args>),
 
@@ -50,8 +52,8 @@ impl Command {
             Self::Watch(args) => args.run(),
 
             // top
-
-            // exact, trace
+            Self::Exact(args) => args.run(),
+            // trace
             Self::Decode(args) => args.run(),
 
             Self::Stat(args) => args.run(),

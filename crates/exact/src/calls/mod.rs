@@ -1,0 +1,261 @@
+//! Follows one thread from function to function, by its calls, returns and jumps and its stack pointer.
+//!
+//! There is no list of open calls. Each call leaves the caller's position at the stack address that holds its
+//! return address, so that `longjmp`, exceptions and fibers find their way back just as a return does.
+
+mod shadow;
+#[cfg(test)]
+mod tests;
+
+use crate::code::{NOBODY, RoutineId};
+use shadow::Shadow;
+use whycpu_profile::{CallTree, Context, Id, Link, Thread};
+
+/// A jump to a function is no tail call if more than this is on the stack; it starts a stack of its own.
+const MAX_TAIL_BYTES: u32 = 1 << 10;
+/// A stack pointer further than this from a frame belongs to another stack.
+const MAX_FRAME_BYTES: u32 = 8 << 20;
+const MAX_FRAMES: usize = 1 << 20;
+
+/// How control gets to another function.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Way {
+    Call,
+    Jump,
+    Return,
+}
+
+/// What the address that control gets to is to its function.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    Entry,
+    Middle,
+    /// It runs on behalf of whichever function is current.
+    Borrowed,
+    /// Loose code: an entry if reached as by a tail call, and otherwise borrowed.
+    Unknown,
+}
+
+/// Control getting to some address.
+#[derive(Clone, Copy, Debug)]
+pub struct Arrival {
+    pub routine: RoutineId,
+    pub way: Way,
+    pub role: Role,
+    /// Whether counting starts here, if it has not yet.
+    pub selected: bool,
+}
+
+/// An open call.
+#[derive(Clone, Copy, Debug)]
+pub struct Frame {
+    pub arrival: Arrival,
+    /// Where its return address lies.
+    pub slot: u32,
+}
+
+/// The last call made at one place, which the next one will likely repeat.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Hint {
+    /// The thread and the calling context, each plus one.
+    caller: (u32, u32),
+    link: Link,
+}
+
+/// Where a thread is. Stack addresses are cut to 32 bits.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+struct Position {
+    routine: RoutineId,
+    /// The context's index plus one, or 0 outside the selected functions.
+    context: u32,
+    /// Where the running function's return address lies.
+    slot: u32,
+    selected: bool,
+}
+
+const NOWHERE: Position = Position { routine: NOBODY, context: 0, slot: 0, selected: false };
+
+impl Position {
+    #[inline]
+    fn context(self) -> Option<Id<Context>> {
+        self.context.checked_sub(1).map(|index| Id::new(index as usize))
+    }
+
+    /// Whether a thread that is here may be at `arrival` without having entered anything.
+    #[inline]
+    fn holds(self, arrival: Arrival) -> bool {
+        self.routine == arrival.routine
+            || matches!(arrival.role, Role::Borrowed | Role::Unknown) && self.routine != NOBODY
+    }
+
+    /// How much lies on the stack below the return address.
+    fn depth_of(self, stack_pointer: u32) -> u32 {
+        if self.routine == NOBODY { u32::MAX } else { self.slot.wrapping_sub(stack_pointer) }
+    }
+}
+
+/// One thread's calling contexts, and its place in them.
+pub struct Calls {
+    pub thread: Id<Thread>,
+    pub tree: CallTree,
+    /// Whether calls and costs are counted.
+    pub on: bool,
+    now: Position,
+    shadow: Shadow<Position>,
+}
+
+impl Calls {
+    pub fn new(thread: Id<Thread>, tree: CallTree, on: bool) -> Self {
+        Self { thread, tree, on, now: NOWHERE, shadow: Shadow::new(NOWHERE) }
+    }
+
+    /// The context that instructions count in, if they count at all.
+    #[inline]
+    pub fn counting(&self) -> Option<Id<Context>> {
+        self.now.context().filter(|_| self.on)
+    }
+
+    pub fn routine(&self) -> RoutineId {
+        self.now.routine
+    }
+
+    /// Follows a transfer. `slot` is the stack pointer on arrival; for a return, where its address lay.
+    #[inline(always)]
+    pub fn arrive(&mut self, arrival: Arrival, slot: u32, hint: &mut Hint) {
+        match arrival.way {
+            Way::Call => {
+                self.open(slot);
+                if arrival.role == Role::Entry || !self.now.holds(arrival) {
+                    self.enter(arrival, 1, hint);
+                }
+            }
+            Way::Return if slot == self.now.slot => {
+                self.now = *self.shadow.at(slot);
+                if !self.now.holds(arrival) {
+                    self.nest(arrival, slot.wrapping_add(8), hint);
+                }
+            }
+            Way::Jump if slot == self.now.slot && arrival.role == Role::Entry => self.enter(arrival, 1, hint),
+            Way::Return => self.return_elsewhere(arrival, slot, hint),
+            Way::Jump => self.jump(arrival, slot, hint),
+        }
+    }
+
+    /// Follows `sigreturn` from the signal frame at `slot` to `arrival`, with its stack pointer.
+    pub fn leave_signal_frame(&mut self, slot: u32, arrival: Arrival, stack_pointer: u32) {
+        self.now = *self.shadow.at(slot);
+        match arrival.role {
+            _ if self.now.holds(arrival) => {}
+            // The handler has planted a call, as Go does to preempt a goroutine.
+            Role::Entry => {
+                self.arrive(Arrival { way: Way::Call, ..arrival }, stack_pointer, &mut Hint::default())
+            }
+            _ => self.jump(arrival, stack_pointer, &mut Hint::default()),
+        }
+    }
+
+    /// Replaces the open calls with `frames`, outermost first. None of them counts as a call.
+    pub fn reseat(&mut self, frames: &[Frame]) {
+        self.now = NOWHERE;
+        for frame in frames {
+            self.open(frame.slot);
+            if !self.now.holds(frame.arrival) {
+                self.enter(frame.arrival, 0, &mut Hint::default());
+            }
+        }
+    }
+
+    /// The open calls, outermost first.
+    pub fn frames(&mut self) -> Vec<Frame> {
+        let mut frames = Vec::new();
+        let mut at = self.now;
+        while at.routine != NOBODY && frames.len() < MAX_FRAMES {
+            let Position { routine, slot, selected, .. } = at;
+            frames.push(Frame {
+                arrival: Arrival { routine, way: Way::Call, role: Role::Entry, selected },
+                slot,
+            });
+            at = self.caller(at);
+        }
+        frames.reverse();
+        frames
+    }
+
+    /// The position that `callee` was called from. Anything but a frame further up the same stack, such as
+    /// the leftovers of a call that never returned, ends the chain.
+    fn caller(&mut self, callee: Position) -> Position {
+        let caller = *self.shadow.at(callee.slot);
+        if (1..MAX_FRAME_BYTES).contains(&caller.depth_of(callee.slot)) { caller } else { NOWHERE }
+    }
+
+    #[inline(always)]
+    fn open(&mut self, slot: u32) {
+        *self.shadow.at(slot) = self.now;
+        self.now.slot = slot;
+    }
+
+    #[inline(always)]
+    fn enter(&mut self, arrival: Arrival, calls: u64, hint: &mut Hint) {
+        (self.now.routine, self.now.selected) = (arrival.routine, arrival.selected);
+        if self.now.context == 0 && !arrival.selected {
+            return;
+        }
+        let caller = (self.thread.index() as u32 + 1, self.now.context);
+        if hint.caller != caller {
+            *hint = Hint { caller, link: self.tree.link(self.thread, self.now.context(), arrival.routine) };
+        }
+        self.now.context = self.tree.follow(hint.link, if self.on { calls } else { 0 }).index() as u32 + 1;
+    }
+
+    /// Enters a function that no call instruction led to.
+    #[inline(never)]
+    fn nest(&mut self, arrival: Arrival, stack_pointer: u32, hint: &mut Hint) {
+        let depth = self.now.depth_of(stack_pointer);
+        if depth != 0 {
+            self.open(stack_pointer);
+        }
+        self.enter(arrival, u64::from(depth == 0 || arrival.role == Role::Entry), hint);
+    }
+
+    /// A return that does not match the last call: another fiber's, or a jump made with `ret`.
+    #[inline(never)]
+    fn return_elsewhere(&mut self, arrival: Arrival, slot: u32, hint: &mut Hint) {
+        let saved = *self.shadow.at(slot);
+        if arrival.role != Role::Entry && saved.holds(arrival) && slot.wrapping_add(8) != self.now.slot {
+            self.now = saved;
+        } else {
+            self.jump(arrival, slot.wrapping_add(8), hint);
+        }
+    }
+
+    #[inline(never)]
+    fn jump(&mut self, arrival: Arrival, stack_pointer: u32, hint: &mut Hint) {
+        let depth = self.now.depth_of(stack_pointer);
+        let is_entry = arrival.role == Role::Entry || arrival.role == Role::Unknown && depth == 0;
+        if !is_entry {
+            if depth < MAX_FRAME_BYTES && self.now.holds(arrival) {
+                return;
+            }
+            // `longjmp` and exceptions land just after a call that the function once made from here.
+            let saved = *self.shadow.at(stack_pointer.wrapping_sub(8));
+            if depth > MAX_TAIL_BYTES && saved.holds(arrival) {
+                self.now = saved;
+                return;
+            }
+        }
+        for _ in 0..MAX_FRAMES {
+            if self.now.routine == NOBODY || self.now.depth_of(stack_pointer).cast_signed() >= 0 {
+                break;
+            }
+            self.now = self.caller(self.now);
+        }
+        let depth = self.now.depth_of(stack_pointer);
+        if !is_entry && depth < MAX_FRAME_BYTES && self.now.holds(arrival) {
+            return;
+        }
+        if depth > MAX_TAIL_BYTES {
+            self.now = NOWHERE;
+        }
+        self.nest(arrival, stack_pointer, hint);
+    }
+}

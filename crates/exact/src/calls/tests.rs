@@ -1,0 +1,58 @@
+use super::*;
+
+const TOP: u32 = 0x7000_0000;
+
+/// Follows `moves` from function 1 at `TOP`, and gives the functions on the path of the final context.
+fn path_after(moves: &[(Way, Role, usize, u32)]) -> Vec<usize> {
+    let mut calls = Calls::new(Id::new(0), CallTree::default(), true);
+    for &(way, role, routine, slot) in [(Way::Call, Role::Entry, 1, TOP)].iter().chain(moves) {
+        calls.arrive(
+            Arrival { routine: Id::new(routine), way, role, selected: true },
+            slot,
+            &mut Hint::default(),
+        );
+    }
+    let contexts = calls.tree.contexts();
+    let inward = std::iter::successors(calls.counting(), |&context| contexts[context].parent);
+    let mut path: Vec<_> = inward.map(|context| contexts[context].function.index()).collect();
+    path.reverse();
+    path
+}
+
+fn call(routine: usize, slot: u32) -> (Way, Role, usize, u32) {
+    (Way::Call, Role::Entry, routine, slot)
+}
+
+#[test]
+fn a_tail_call_nests_and_returns_past_its_caller() {
+    let tail = [call(2, TOP - 16), (Way::Jump, Role::Entry, 3, TOP - 16)];
+    assert_eq!(path_after(&tail), [1, 2, 3]);
+    assert_eq!(path_after(&[tail[0], tail[1], (Way::Return, Role::Middle, 1, TOP - 16)]), [1]);
+}
+
+#[test]
+fn lazy_binding_leaves_the_target_under_the_caller() {
+    let stub = (Way::Call, Role::Borrowed, 9, TOP - 16);
+    let resolver = (Way::Jump, Role::Entry, 2, TOP - 32);
+    assert_eq!(path_after(&[stub, resolver]), [1, 2]);
+    assert_eq!(path_after(&[stub, resolver, (Way::Jump, Role::Entry, 3, TOP - 16)]), [1, 3]);
+}
+
+#[test]
+fn longjmp_goes_back_to_the_frame_that_it_lands_in() {
+    let down = [call(2, TOP - 64), call(3, TOP - 128), call(2, TOP - 192), call(4, TOP - 256)];
+    for stack_pointer in [TOP - 120, TOP - 100] {
+        assert_eq!(path_after(&[&down[..], &[(Way::Jump, Role::Middle, 2, stack_pointer)]].concat()), [1, 2]);
+    }
+}
+
+#[test]
+fn each_fiber_keeps_its_own_path() {
+    let fiber = TOP - 0x10_0000;
+    let start = [call(2, TOP - 64), call(5, TOP - 128), (Way::Return, Role::Entry, 3, fiber - 8)];
+    let back = [call(5, fiber - 64), (Way::Return, Role::Middle, 2, TOP - 128)];
+    let again = [call(5, TOP - 128), (Way::Return, Role::Middle, 3, fiber - 64)];
+    assert_eq!(path_after(&start), [3]);
+    assert_eq!(path_after(&[&start[..], &back].concat()), [1, 2]);
+    assert_eq!(path_after(&[&start[..], &back, &again].concat()), [3]);
+}

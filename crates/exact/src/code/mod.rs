@@ -1,0 +1,226 @@
+//! What lies at each address of one address space: which function, and whether it can change.
+
+mod routines;
+mod unwind;
+
+pub use routines::{NOBODY, RoutineId, Routines, Shape};
+
+use crate::calls::{Arrival, Role, Way};
+use crate::run::Run;
+use routines::UnitId;
+use std::io;
+use std::ops::Range;
+use std::sync::Arc;
+use whycpu_linux::process::{Mapping, Memory, Process};
+use whycpu_symbols::{Image, Unwinder};
+
+/// The executable memory of one address space.
+pub struct Code {
+    pub run: Arc<Run>,
+    pub process: Process,
+    pub memory: Memory,
+    /// The executable mappings when last read, less those that have changed since. Sorted.
+    mappings: Vec<Area>,
+    generated: Option<UnitId>,
+    unwinder: Option<Unwinder>,
+}
+
+struct Area {
+    mapping: Mapping,
+    /// Found when its code first runs.
+    contents: Option<Contents>,
+}
+
+#[derive(Clone)]
+struct Contents {
+    unit: UnitId,
+    image: Option<Arc<Image>>,
+    bias: u64,
+}
+
+/// The facts that hold for an address and for its neighbours in `extent`.
+#[derive(Clone, Debug)]
+pub struct Place {
+    pub routine: RoutineId,
+    pub shape: Shape,
+    /// Run-time addresses. Empty where nothing can run.
+    pub extent: Range<u64>,
+    /// The run-time address less the link-time one.
+    pub bias: u64,
+    /// Whether the code can change without a system call.
+    pub changeable: bool,
+    /// Whether it lies in the range of addresses to count.
+    pub counted: bool,
+    /// Whether it is the code by which Go moves to another goroutine.
+    pub switches_goroutine: bool,
+    /// The whole function, of which `extent` may be a part.
+    bounds: Range<u64>,
+    unit: UnitId,
+    /// Set for loose code, amid which this image's functions may lie.
+    amid: Option<Arc<Image>>,
+}
+
+impl Place {
+    /// Whether these facts hold for `address` too.
+    pub fn covers(&self, address: u64) -> bool {
+        self.extent.contains(&address)
+            && self.amid.as_ref().is_none_or(|image| image.function_at(self.linked(address)).is_none())
+    }
+
+    /// Whether `address` may belong to the same routine.
+    pub fn may_own(&self, address: u64) -> bool {
+        self.shape == Shape::Loose || self.bounds.contains(&address)
+    }
+
+    /// How far into its function `address` lies.
+    pub fn offset_of(&self, address: u64) -> Option<u32> {
+        address.wrapping_sub(self.bounds.start).try_into().ok().filter(|_| self.shape == Shape::Function)
+    }
+
+    /// The link-time form of `address`.
+    pub fn linked(&self, address: u64) -> u64 {
+        address.wrapping_sub(self.bias)
+    }
+}
+
+impl Code {
+    pub fn open(run: Arc<Run>, pid: u32) -> io::Result<Self> {
+        let process = Process::open(pid)?;
+        let memory = process.writable_memory()?;
+        Ok(Self { run, process, memory, mappings: Vec::new(), generated: None, unwinder: None })
+    }
+
+    /// What lies at `address`.
+    pub fn place(&mut self, address: u64) -> Place {
+        let (contents, mut extent, changeable) = match self.area(address) {
+            Some(index) => {
+                let contents = self.contents(index);
+                let Mapping { start, end, readable, writable, shared, .. } = self.mappings[index].mapping;
+                (contents, start..end, readable && (writable || shared))
+            }
+            None => (self.generated(), address..address, false),
+        };
+        let Contents { unit, image, bias } = contents;
+        let linked = address.wrapping_sub(bias);
+        let found = self.run.routines().find(unit, linked);
+        let mut narrow = |bounds: &Range<u64>| {
+            extent.start = extent.start.max(address.saturating_sub(linked - bounds.start));
+            extent.end = extent.end.min(address.saturating_add(bounds.end - linked));
+        };
+        narrow(&found.bounds);
+        narrow(&found.equally_counted);
+        Place {
+            routine: found.routine,
+            shape: found.shape,
+            extent,
+            bias,
+            changeable,
+            counted: found.counted,
+            switches_goroutine: found.switches_goroutine,
+            bounds: found.bounds.start.wrapping_add(bias)..found.bounds.end.wrapping_add(bias),
+            unit,
+            amid: image.filter(|_| found.shape == Shape::Loose),
+        }
+    }
+
+    /// What it means for the stack of calls that control gets to `address`, which lies at `place`.
+    pub fn arrival(&self, way: Way, place: &Place, address: u64) -> Arrival {
+        let mut routines = self.run.routines();
+        let (routine, role) = match (place.shape, way) {
+            (Shape::Function, _) if address == place.bounds.start => (place.routine, Role::Entry),
+            (Shape::Function, _) => (place.routine, Role::Middle),
+            (Shape::Loose, Way::Call) => {
+                (routines.entered_at(place.unit, place.linked(address)), Role::Entry)
+            }
+            (Shape::Loose, Way::Jump) => {
+                (routines.entered_at(place.unit, place.linked(address)), Role::Unknown)
+            }
+            (Shape::Part | Shape::Loose, _) => (place.routine, Role::Borrowed),
+        };
+        Arrival { routine, way, role, selected: routines.is_selected(routine) }
+    }
+
+    /// The arrival of a thread that is found at `address`.
+    pub fn found_at(&mut self, address: u64) -> Arrival {
+        let place = self.place(address);
+        self.arrival(Way::Return, &place, address)
+    }
+
+    /// Forgets what was mapped in `range`.
+    pub fn forget(&mut self, range: &Range<u64>) {
+        self.mappings.retain(|area| area.mapping.end <= range.start || range.end <= area.mapping.start);
+    }
+
+    /// The executable mappings.
+    pub fn mappings(&mut self) -> impl Iterator<Item = &Mapping> {
+        if self.mappings.is_empty() {
+            self.read_mappings();
+        }
+        self.mappings.iter().map(|area| &area.mapping)
+    }
+
+    /// Notes the program's own file, and gives an address in it.
+    pub fn note_executable(&mut self) -> Option<(UnitId, u64)> {
+        let entry = self.process.auxiliary_value(libc::AT_ENTRY).ok()??;
+        let index = self.area(entry)?;
+        self.run.routines().expect_executable();
+        Some((self.contents(index).unit, entry))
+    }
+
+    /// Reads the names of generated code, while the process's files can still be reached.
+    pub fn finish(&mut self) {
+        if let Some(unit) = self.generated {
+            self.read_mappings();
+            self.run.routines().refresh_names(unit);
+        }
+    }
+
+    fn known_area(&self, address: u64) -> Option<usize> {
+        let index = self.mappings.partition_point(|area| area.mapping.end <= address);
+        self.mappings.get(index).is_some_and(|area| area.mapping.start <= address).then_some(index)
+    }
+
+    fn area(&mut self, address: u64) -> Option<usize> {
+        self.known_area(address).or_else(|| {
+            self.read_mappings();
+            self.known_area(address)
+        })
+    }
+
+    fn read_mappings(&mut self) {
+        let Ok(mut maps) = self.process.maps() else { return };
+        // The kernel only pretends that there is code at `[vsyscall]`.
+        maps.retain(|mapping| mapping.executable && mapping.start.cast_signed() >= 0);
+        let with_contents = |mapping: Mapping| {
+            let old = self.known_area(mapping.start).map(|index| &self.mappings[index]);
+            let contents = old.filter(|old| old.mapping == mapping).and_then(|old| old.contents.clone());
+            Area { mapping, contents }
+        };
+        self.mappings = maps.into_iter().map(with_contents).collect();
+        if let Some(unit) = self.generated {
+            self.run.routines().add_jitdumps(unit, self.mappings.iter().map(|area| &*area.mapping.path));
+        }
+    }
+
+    fn contents(&mut self, index: usize) -> Contents {
+        if let Some(contents) = &self.mappings[index].contents {
+            return contents.clone();
+        }
+        let loaded = self.run.routines().load(&self.process, &self.mappings[index].mapping);
+        let contents = match loaded {
+            Some((unit, image, bias)) => Contents { unit, image: Some(image), bias },
+            None => self.generated(),
+        };
+        self.mappings[index].contents.insert(contents).clone()
+    }
+
+    fn generated(&mut self) -> Contents {
+        let unit = *self.generated.get_or_insert_with(|| {
+            let mut routines = self.run.routines();
+            let unit = routines.add_generated(&self.process);
+            routines.add_jitdumps(unit, self.mappings.iter().map(|area| &*area.mapping.path));
+            unit
+        });
+        Contents { unit, image: None, bias: 0 }
+    }
+}

@@ -1,0 +1,339 @@
+//! The run's functions, numbered when they are first reached and named only at the end.
+
+use crate::options::{AddressRange, Options};
+use rustc_hash::FxHashMap;
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+use std::sync::Arc;
+use whycpu_linux::process::{Mapping, Process, root_of};
+use whycpu_profile::{Function, Id, Module, Profile};
+use whycpu_symbols::{Catalog, Image, JitNames, Preparer};
+
+/// A row of [`Routines`]. It stands in for a function's id until the profile is put together.
+pub type RoutineId = Id<Function>;
+/// What a thread runs before its first instruction.
+pub const NOBODY: RoutineId = Id::new(0);
+pub type UnitId = usize;
+
+const EVERYWHERE: Range<u64> = 0..u64::MAX;
+const GENERATED_MODULE: &str = "[jit]";
+
+/// What kind of code a routine is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Shape {
+    Function,
+    /// A PLT stub or a split-off part such as `foo.cold`. It works for whoever ran before it.
+    Part,
+    /// All the code of a module that lies in no known function.
+    Loose,
+}
+
+/// An ELF file, or one process's generated code.
+struct Unit {
+    source: Source,
+    loose: RoutineId,
+    /// By link-time start. In loose code, these are the addresses that were entered.
+    routines: BTreeMap<u64, RoutineId>,
+    /// The starts of the functions that `--only` names.
+    selected: Vec<u64>,
+    counted: Range<u64>,
+}
+
+enum Source {
+    Image { image: Arc<Image>, base: u64 },
+    Generated(JitNames),
+}
+
+struct Routine {
+    unit: UnitId,
+    start: u64,
+    shape: Shape,
+    selected: bool,
+    switches_goroutine: bool,
+    /// The name and end of generated code, as published when it ran.
+    published: Option<(String, u64)>,
+}
+
+/// What [`Routines::find`] knows of a link-time address.
+pub struct Found {
+    pub routine: RoutineId,
+    pub shape: Shape,
+    pub bounds: Range<u64>,
+    pub counted: bool,
+    /// The addresses around it that are in, or out of, the counted range as it is.
+    pub equally_counted: Range<u64>,
+    pub switches_goroutine: bool,
+}
+
+/// Every module and function that the run has reached, shared by its processes.
+pub struct Routines {
+    units: Vec<Unit>,
+    /// By device, inode, size and time of change. The vDSO has zeros.
+    files: FxHashMap<[u64; 5], UnitId>,
+    rows: Vec<Routine>,
+    only: Vec<String>,
+    range: Option<AddressRange>,
+    next_is_executable: bool,
+    preparer: Option<Preparer>,
+    /// The names in `only` that some module has.
+    pub known_names: Vec<String>,
+    /// Whether a module matched the counted range.
+    pub range_was_loaded: bool,
+}
+
+impl Routines {
+    pub fn new(options: &Options) -> Self {
+        Self {
+            units: Vec::new(),
+            files: FxHashMap::default(),
+            rows: vec![Routine::new(0, 0, Shape::Loose)],
+            only: options.only.clone(),
+            range: options.range.clone(),
+            next_is_executable: false,
+            preparer: None,
+            known_names: Vec::new(),
+            range_was_loaded: false,
+        }
+    }
+
+    /// Says that the next file to be loaded is a program, which a range without a module may refer to.
+    pub fn expect_executable(&mut self) {
+        self.next_is_executable = self.units.is_empty();
+    }
+
+    /// The ELF file behind `mapping` and its load bias, if there is one.
+    pub fn load(&mut self, process: &Process, mapping: &Mapping) -> Option<(UnitId, Arc<Image>, u64)> {
+        let is_vdso = mapping.path == Path::new("[vdso]");
+        if !is_vdso && !mapping.has_file() {
+            return None;
+        }
+        let file = (!is_vdso).then(|| process.open_mapped(mapping).ok()).flatten();
+        let key = match file.as_ref().and_then(|file| file.metadata().ok()) {
+            Some(file) => [file.dev(), file.ino(), file.len(), file.mtime() as u64, file.mtime_nsec() as u64],
+            None => [mapping.device.0.into(), mapping.inode, 0, 0, 0],
+        };
+        let known = self.files.get(&key).and_then(|&unit| Some((unit, self.image(unit)?.clone())));
+        let image = match (&known, file) {
+            (Some((_, image)), _) => image.clone(),
+            (None, Some(file)) => Arc::new(Image::open(file, &mapping.path, &root_of(process.pid())).ok()?),
+            (None, None) if is_vdso => {
+                let mut bytes = vec![0; (mapping.end - mapping.start) as usize];
+                process.memory().ok()?.read(mapping.start, &mut bytes).ok()?;
+                Arc::new(Image::from_bytes("[vdso]", bytes).ok()?)
+            }
+            (None, None) => Arc::new(Image::from_memory(process, mapping).ok()?),
+        };
+        let bias = mapping.start.wrapping_sub(image.link_address(mapping.offset)?);
+        let unit = known.map_or_else(|| self.add_image(image.clone(), bias), |(unit, _)| unit);
+        self.files.insert(key, unit);
+        Some((unit, image, bias))
+    }
+
+    fn add_image(&mut self, image: Arc<Image>, bias: u64) -> UnitId {
+        let mut selected = Vec::new();
+        for name in &self.only {
+            let found = image.find(name);
+            self.known_names.extend(found.first().map(|_| name.clone()));
+            selected.extend(found.into_iter().map(|bounds| bounds.start));
+        }
+        let is_executable = std::mem::take(&mut self.next_is_executable);
+        let in_range = self.range.as_ref().is_some_and(|range| {
+            range.module.as_ref().map_or(is_executable, |module| names_module(module, image.module_name()))
+        });
+        self.range_was_loaded |= in_range;
+        let base = image.link_address(0).unwrap_or(0).wrapping_add(bias);
+        self.add_unit(Source::Image { image, base }, selected, in_range)
+    }
+
+    /// Starts the unit for the generated code of `process`.
+    pub fn add_generated(&mut self, process: &Process) -> UnitId {
+        let names = JitNames::of(process).unwrap_or_else(|| JitNames::new(&root_of(process.pid()), 0, 0));
+        self.add_unit(Source::Generated(names), Vec::new(), false)
+    }
+
+    fn add_unit(&mut self, source: Source, selected: Vec<u64>, in_range: bool) -> UnitId {
+        let unit = self.units.len();
+        let loose = self.add(Routine::new(unit, 0, Shape::Loose));
+        let counted = match &self.range {
+            None => EVERYWHERE,
+            Some(range) if in_range => range.addresses.clone(),
+            Some(_) => 0..0,
+        };
+        self.units.push(Unit { source, loose, routines: BTreeMap::new(), selected, counted });
+        unit
+    }
+
+    fn add(&mut self, routine: Routine) -> RoutineId {
+        self.rows.push(routine);
+        Id::new(self.rows.len() - 1)
+    }
+
+    pub fn add_jitdumps<'a>(&mut self, unit: UnitId, mapped: impl Iterator<Item = &'a Path>) {
+        if let Source::Generated(names) = &mut self.units[unit].source {
+            mapped.filter(|path| JitNames::is_jitdump(path)).for_each(|path| names.add_jitdump(path));
+        }
+    }
+
+    pub fn refresh_names(&mut self, unit: UnitId) {
+        if let Source::Generated(names) = &mut self.units[unit].source {
+            names.refresh();
+        }
+    }
+
+    pub fn image(&self, unit: UnitId) -> Option<&Arc<Image>> {
+        match &self.units[unit].source {
+            Source::Image { image, .. } => Some(image),
+            Source::Generated(_) => None,
+        }
+    }
+
+    /// The routine that holds a link-time `address`.
+    pub fn find(&mut self, unit: UnitId, address: u64) -> Found {
+        self.refresh_names(unit);
+        let bounded = match &self.units[unit].source {
+            Source::Image { image, .. } => image.function_at(address).map(|bounds| (bounds, None)),
+            Source::Generated(names) => {
+                names.at(address).map(|(bounds, name)| (bounds, Some(name.to_owned())))
+            }
+        };
+        let (routine, bounds) = match bounded {
+            Some((bounds, None)) => (self.in_image(unit, bounds.start), bounds),
+            Some((bounds, Some(name))) => (self.published(unit, &bounds, name), bounds),
+            None => (self.units[unit].loose, EVERYWHERE),
+        };
+        let range = &self.units[unit].counted;
+        let equally_counted = match address {
+            _ if address < range.start => 0..range.start,
+            _ if address < range.end => range.clone(),
+            _ => range.end..u64::MAX,
+        };
+        let Routine { shape, switches_goroutine, .. } = self.rows[routine.index()];
+        Found {
+            routine,
+            shape,
+            bounds,
+            counted: range.contains(&address),
+            equally_counted,
+            switches_goroutine,
+        }
+    }
+
+    /// The function that is taken to start at `address` in loose code, because control went there.
+    pub fn entered_at(&mut self, unit: UnitId, address: u64) -> RoutineId {
+        match self.units[unit].routines.get(&address) {
+            Some(&routine) if self.rows[routine.index()].published.is_none() => routine,
+            _ => self.add_start(Routine::new(unit, address, Shape::Function)),
+        }
+    }
+
+    fn in_image(&mut self, unit: UnitId, start: u64) -> RoutineId {
+        if let Some(&routine) = self.units[unit].routines.get(&start) {
+            return routine;
+        }
+        let mut routine = Routine::new(unit, start, Shape::Part);
+        if let Some(image) = self.image(unit).cloned() {
+            if image.is_entry(start) && !image.is_plt(start) {
+                routine.shape = Shape::Function;
+            }
+            routine.switches_goroutine =
+                image.is_go() && matches!(image.known_name(start).as_deref(), Some("gogo" | "runtime.gogo"));
+            self.preparer.get_or_insert_with(Preparer::start).prepare(&image, start);
+        }
+        self.add_start(routine)
+    }
+
+    fn published(&mut self, unit: UnitId, bounds: &Range<u64>, name: String) -> RoutineId {
+        let selected = self.only.iter().find(|wanted| names_generated(wanted, &name)).cloned();
+        let published = Some((name, bounds.end));
+        if let Some(&routine) = self.units[unit].routines.get(&bounds.start) {
+            let row = &mut self.rows[routine.index()];
+            if row.published.is_none() || row.published == published {
+                row.published = published;
+                return routine;
+            }
+        }
+        let routine = Routine {
+            published,
+            selected: selected.is_some(),
+            ..Routine::new(unit, bounds.start, Shape::Function)
+        };
+        self.known_names.extend(selected);
+        self.add_start(routine)
+    }
+
+    fn add_start(&mut self, mut routine: Routine) -> RoutineId {
+        let (unit, start) = (routine.unit, routine.start);
+        routine.selected |= self.units[unit].selected.contains(&start);
+        let id = self.add(routine);
+        self.units[unit].routines.insert(start, id);
+        id
+    }
+
+    /// Whether entering `routine` starts the counting.
+    pub fn is_selected(&self, routine: RoutineId) -> bool {
+        self.only.is_empty() || self.rows[routine.index()].selected
+    }
+
+    /// The routine that owns the instruction at a link-time `address` of `routine`: in loose code, the
+    /// nearest one that was entered before it.
+    pub fn owner(&self, routine: RoutineId, address: u64) -> RoutineId {
+        let row = &self.rows[routine.index()];
+        let entered = || self.units.get(row.unit)?.routines.range(..=address).next_back();
+        match row.shape {
+            Shape::Loose => entered().map_or(routine, |(_, &entered)| entered),
+            _ => routine,
+        }
+    }
+
+    pub fn len(&self) -> usize {
+        self.rows.len()
+    }
+
+    /// The row of `unit` in a profile.
+    pub fn module(&self, unit: UnitId, catalog: &mut Catalog, profile: &mut Profile) -> Id<Module> {
+        let Some(Source::Image { image, base }) = self.units.get(unit).map(|unit| &unit.source) else {
+            return catalog.region(profile, GENERATED_MODULE);
+        };
+        let module = catalog.module(profile, image);
+        profile.modules[module].base.get_or_insert(*base);
+        module
+    }
+
+    /// The row of `routine` in a profile.
+    pub fn function(&self, routine: RoutineId, catalog: &mut Catalog, profile: &mut Profile) -> Id<Function> {
+        let row = &self.rows[routine.index()];
+        let module = self.module(row.unit, catalog, profile);
+        let (name, bounds) = match (self.units.get(row.unit).map(|unit| &unit.source), &row.published) {
+            (None, _) => (GENERATED_MODULE.to_owned(), None),
+            _ if row.shape == Shape::Loose => (profile.modules[module].name.clone(), None),
+            (Some(Source::Image { image, .. }), _) => return catalog.function(profile, image, row.start),
+            (_, Some((name, end))) => (name.clone(), Some(row.start..*end)),
+            (Some(Source::Generated(names)), None) => match names.at(row.start) {
+                Some((bounds, name)) => (name.to_owned(), Some(bounds)),
+                None => (format!("{GENERATED_MODULE}+{:#x}", row.start), Some(row.start..row.start)),
+            },
+        };
+        let function = catalog.named(profile, module, &name, bounds);
+        profile.functions[function].size.take_if(|size| *size == 0);
+        function
+    }
+}
+
+impl Routine {
+    fn new(unit: UnitId, start: u64, shape: Shape) -> Self {
+        Self { unit, start, shape, selected: false, switches_goroutine: false, published: None }
+    }
+}
+
+/// `libc`, `libc.so.6` and `/lib/libc.so.6` all name `libc.so.6`.
+pub fn names_module(wanted: &str, file_name: &str) -> bool {
+    let wanted = wanted.rsplit('/').next().unwrap_or(wanted);
+    file_name.strip_prefix(wanted).is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '-']))
+}
+
+/// Runtimes decorate their names, as in `JS:*parse file.js:1:1`, so any whole word of one matches.
+fn names_generated(wanted: &str, name: &str) -> bool {
+    name == wanted || name.split([' ', ':', '*', '~', '^', '+', '(']).any(|word| word == wanted)
+}

@@ -1,0 +1,56 @@
+//! Reading the callers of a thread whose calls were not seen: at an attach, or on another goroutine's stack.
+
+use super::Code;
+use crate::calls::Frame;
+use whycpu_linux::ptrace::Registers;
+use whycpu_symbols::{self as symbols, Ending};
+
+/// Most stacks are short, so the copy grows only when it has to.
+const COPY_SIZES: [usize; 4] = [2 << 10, 16 << 10, 256 << 10, 8 << 20];
+
+impl Code {
+    /// The open calls of a thread with these registers, outermost first.
+    pub fn open_calls(&mut self, registers: &Registers) -> Vec<Frame> {
+        let walked = self.walk(registers);
+        let caller_pointers = walked.iter().skip(1).map(|caller| caller.stack_pointer.wrapping_sub(8));
+        let outermost = walked.last().map(|frame| frame.stack_pointer);
+        let slots: Vec<u64> = caller_pointers.chain(outermost).collect();
+        let frames = walked.iter().zip(slots).rev();
+        frames
+            .map(|(frame, slot)| Frame { arrival: self.found_at(frame.address), slot: slot as u32 })
+            .collect()
+    }
+
+    fn walk(&mut self, registers: &Registers) -> Vec<symbols::Frame> {
+        let mut unwinder = self.unwinder.take().unwrap_or_default();
+        let mut frames = Vec::new();
+        let mut sizes = COPY_SIZES.into_iter().peekable();
+        while let Some(&size) = sizes.peek() {
+            let mut buffer = vec![0; size];
+            let stack = self.memory.read_some(registers.stack_pointer(), &mut buffer);
+            let unopened = std::cell::Cell::new(None);
+            let code_at = |address: u64| match self.known_area(address) {
+                Some(index) => match &self.mappings[index].contents {
+                    Some(super::Contents { image: Some(image), bias, .. }) => {
+                        symbols::Code::Image(image, address.wrapping_sub(*bias))
+                    }
+                    Some(_) => symbols::Code::Generated,
+                    None => {
+                        unopened.set(Some(index));
+                        symbols::Code::Unmapped
+                    }
+                },
+                None => symbols::Code::Unmapped,
+            };
+            let start = symbols::Registers::from_ptrace(&registers.words());
+            let ending = unwinder.unwind(code_at, start, stack, &mut frames);
+            match unopened.get() {
+                Some(index) => drop(self.contents(index)),
+                None if ending == Ending::StackEnded && stack.len() == size => drop(sizes.next()),
+                None => break,
+            }
+        }
+        self.unwinder = Some(unwinder);
+        frames
+    }
+}

@@ -1,0 +1,200 @@
+//! One measurement, from the target's start or the attach to its profile.
+
+use crate::run::Run;
+use crate::tracer::{End, Tracer};
+use crate::{Error, Options, repeatable};
+use std::ffi::OsString;
+use std::sync::Arc;
+use std::time::Instant;
+use whycpu_linux::guardian::Guardian;
+use whycpu_linux::launch::{self, Child, Held, Launch, Status};
+use whycpu_linux::machine;
+use whycpu_linux::process::Process;
+use whycpu_linux::ptrace::{self, FOLLOW_ALL, Tracee};
+use whycpu_profile::{Ending, Engine, Kind, Profile};
+
+/// A target that whycpu has taken hold of.
+pub struct Measurement<'a> {
+    guardian: &'a Guardian,
+    run: Arc<Run>,
+    tracer: Tracer,
+    child: Option<Child>,
+    pid: u32,
+    facts: whycpu_profile::Run,
+    caveats: Vec<String>,
+}
+
+/// Starts `command`, held before its first instruction.
+pub fn launch<'a>(
+    guardian: &'a Guardian,
+    command: &[OsString],
+    options: Options,
+) -> Result<Measurement<'a>, Error> {
+    check_engine(&options)?;
+    let held = Held::spawn(&Launch { command, fixed_addresses: true })?;
+    guardian.lend_group(held.pid());
+    let obstacle = launch::Obstacle::of(held.program());
+    let is_passable = |obstacle| {
+        obstacle == launch::Obstacle::ChangesIdentity && whycpu_linux::identity::may_trace_anyone()
+    };
+    if let Some(obstacle) = obstacle.filter(|&obstacle| !is_passable(obstacle)) {
+        return Err(Error::Program { program: held.program().display().to_string(), obstacle });
+    }
+    let pid = held.pid();
+    // Translated code cannot go on without us. If even the guardian is killed, an end is better than a hang.
+    Tracee(pid).seize(FOLLOW_ALL | libc::PTRACE_O_EXITKILL).map_err(|error| {
+        let error = if let ptrace::Error::Refused(error) = error {
+            error
+        } else {
+            std::io::ErrorKind::NotFound.into()
+        };
+        Error::Attach { pid, why: ptrace::explain_refusal(pid, &error) }
+    })?;
+    let mut words = command.iter().map(|word| word.to_string_lossy().into_owned());
+    let mut measurement = Measurement::new(guardian, options, pid, words.next().unwrap_or_default(), true);
+    measurement.facts.arguments = words.collect();
+    let randomised = if held.addresses_fixed() { "off" } else { "on" };
+    measurement.facts.settings.push(("address randomisation".to_owned(), randomised.to_owned()));
+    if !held.addresses_fixed() {
+        measurement.caveats.push(
+            "Address randomisation could not be turned off, as in a default container, so counts may differ a little \
+             between runs. A seccomp profile that allows `personality` fixes that."
+                .to_owned(),
+        );
+    }
+    measurement.child = Some(held.release());
+    Ok(measurement)
+}
+
+/// Takes hold of a running process.
+pub fn attach<'a>(
+    guardian: &'a Guardian,
+    process: &Process,
+    options: Options,
+) -> Result<Measurement<'a>, Error> {
+    check_engine(&options)?;
+    let name = process.name().unwrap_or_default();
+    let mut measurement = Measurement::new(guardian, options, process.pid(), name, false);
+    measurement.facts.arguments = process
+        .arguments()
+        .unwrap_or_default()
+        .iter()
+        .skip(1)
+        .map(|word| word.to_string_lossy().into_owned())
+        .collect();
+    measurement.tracer.attach(process)?;
+    Ok(measurement)
+}
+
+fn check_engine(options: &Options) -> Result<(), Error> {
+    if options.engine == Engine::Translate && cfg!(not(target_arch = "x86_64")) {
+        Err(Error::NoTranslator)
+    } else {
+        Ok(())
+    }
+}
+
+impl<'a> Measurement<'a> {
+    fn new(guardian: &'a Guardian, options: Options, pid: u32, target: String, is_starting: bool) -> Self {
+        guardian.take_cover();
+        machine::raise_file_limit();
+        let mut facts = machine::start_run(Kind::Exact, target);
+        facts.settings = settings(&options);
+        let run = Arc::new(Run::new(options));
+        let tracer = Tracer::new(run.clone(), pid, is_starting);
+        Self { guardian, run, tracer, child: None, pid, facts, caveats: Vec::new() }
+    }
+
+    /// Counts until the target ends or is to be let go. `None` if the whycpu that the user started is gone.
+    pub fn count(&mut self) -> Option<Result<Profile, Error>> {
+        let began = Instant::now();
+        let End::Measured(mut ending) = self.tracer.follow(self.guardian) else { return None };
+        if ending == Ending::Gone && self.child.is_some() {
+            ending = self.wait()?.into();
+        }
+        self.facts.duration_ns = Some(began.elapsed().as_nanos() as u64);
+        self.facts.ending = ending;
+        Some(
+            self.child
+                .as_ref()
+                .and_then(Child::exec_error)
+                .map_or_else(|| self.profile(), |error| Err(error.into())),
+        )
+    }
+
+    /// Waits for a launched command, which goes on natively. `None` for an attached one, or as above.
+    pub fn wait(&mut self) -> Option<Status> {
+        self.child.as_ref()?;
+        self.tracer.wait_for_root(self.guardian)
+    }
+
+    fn profile(&mut self) -> Result<Profile, Error> {
+        let options = &self.run.options;
+        let ledger = std::mem::take(&mut *self.run.ledger());
+        let (obstacle, met_marker) = (ledger.first_obstacle().cloned(), ledger.met_marker);
+        let routines = self.run.routines();
+        let mut profile = ledger.into_profile(&routines);
+        if profile.contexts.iter().try_fold(0u64, |total, context| total.checked_add(context.cost)).is_none()
+        {
+            return Err(Error::Obstacle { pid: self.pid, obstacle: crate::Obstacle::Lost });
+        }
+        if let Some(obstacle) = obstacle.filter(|_| profile.total_cost() == 0) {
+            return Err(Error::Obstacle { pid: self.pid, obstacle });
+        }
+        if let Some(name) = options.only.iter().find(|name| !routines.known_names.contains(name)) {
+            return Err(Error::NothingSelected(format!(
+                "no function is called `{name}` in the code that ran. Check the name against a run without `--only`; a \
+                 function that was inlined everywhere needs `noinline` or a marker"
+            )));
+        }
+        let cause = match &options.range {
+            _ if profile.total_cost() > 0 => None,
+            _ if options.start_off && !met_marker => {
+                Some("counting started off, and no marker was reached".to_owned())
+            }
+            _ if !options.only.is_empty() => Some(format!(
+                "`{}` never ran; it may have been inlined into its callers",
+                options.only.join("`, `")
+            )),
+            Some(range) if !routines.range_was_loaded => {
+                Some(format!("no code of the module `{}` ran", range.module.as_deref().unwrap_or_default()))
+            }
+            Some(range) => Some(format!(
+                "no instruction ran from {:#x} up to {:#x}; give addresses as `objdump -d` shows them",
+                range.addresses.start, range.addresses.end
+            )),
+            None => options.start_off.then(|| "no marker switched the counting on".to_owned()),
+        };
+        if let Some(cause) = cause {
+            return Err(Error::NothingSelected(cause));
+        }
+        profile.caveats.append(&mut self.caveats);
+        if options.repeatable {
+            profile.caveats.push(
+                "The program's random bytes were fixed, so any key that it made is predictable.".to_owned(),
+            );
+        }
+        if let Some(exact) = &mut profile.exact {
+            exact.engine = options.engine;
+            exact.complete &= self.facts.ending == Ending::Exited(0);
+        }
+        profile.run = std::mem::take(&mut self.facts);
+        Ok(profile)
+    }
+}
+
+/// The options that change the result.
+fn settings(options: &Options) -> Vec<(String, String)> {
+    let range = options.range.as_ref().map(|range| {
+        let module = range.module.as_ref().map(|module| format!("{module}:")).unwrap_or_default();
+        format!("{module}{:#x}-{:#x}", range.addresses.start, range.addresses.end)
+    });
+    let settings = [
+        ("only", (!options.only.is_empty()).then(|| options.only.join(", "))),
+        ("range", range),
+        ("start off", options.start_off.then(|| "yes".to_owned())),
+        ("threads", options.main_threads_only.then(|| "main".to_owned())),
+        ("repeatable", options.repeatable.then(|| repeatable::cpu_level().to_owned())),
+    ];
+    settings.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?))).collect()
+}

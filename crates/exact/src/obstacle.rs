@@ -1,0 +1,45 @@
+//! Why a process has to go on without whycpu.
+
+/// Why a process has to go on without whycpu. It prints as a clause about "it".
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, thiserror::Error)]
+pub enum Obstacle {
+    /// A process can have only one tracer.
+    #[error("it uses ptrace itself, as debuggers and LeakSanitizer do")]
+    Traces,
+    /// Under a tracer, Linux would withhold its rights.
+    #[error("it starts a setuid or setgid program; run whycpu as root to count that too")]
+    ChangesIdentity,
+    /// Only 64-bit code is translated.
+    #[error("it runs 32-bit code")]
+    ThirtyTwoBit,
+    /// The kernel knows such sequences by their addresses, and would not restart a copy.
+    #[error("it uses restartable sequences (rseq), which work only in place and at full speed")]
+    RestartableSequences,
+    /// Its system calls would be judged by where we make them.
+    #[error("its seccomp filter is unknown, depends on code addresses, or forbids what counting needs")]
+    Sandbox,
+    /// Linux hides its memory from an ordinary user.
+    #[error("it hides its memory from other processes; run whycpu as root to count it")]
+    Undumpable,
+    /// Its state in translated code made no sense.
+    #[error("it has overwritten whycpu's memory")]
+    Lost,
+    /// The kernel refused a step of the set-up.
+    #[error("whycpu could not set up its counters there ({0})")]
+    Refused(String),
+}
+
+impl From<std::io::Error> for Obstacle {
+    fn from(error: std::io::Error) -> Self {
+        Self::Refused(error.to_string())
+    }
+}
+
+/// Why a thread cannot simply go on being counted.
+#[derive(Debug, thiserror::Error)]
+pub enum Hindrance {
+    #[error(transparent)]
+    Ptrace(#[from] whycpu_linux::ptrace::Error),
+    #[error(transparent)]
+    Obstacle(#[from] Obstacle),
+}

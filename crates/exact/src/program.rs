@@ -1,0 +1,155 @@
+//! One address space and its threads, and what both engines do for them outside translated code.
+
+use crate::calls::{Arrival, Hint, Role, Way};
+use crate::code::{Code, Place};
+use crate::hooks::{self, Change};
+use crate::markers::Marker;
+use crate::repeatable::Randomness;
+use crate::seccomp::Filter;
+use crate::step::{self, Special};
+use crate::tally::Tally;
+use rustc_hash::FxHashMap;
+use whycpu_linux::ptrace::{Registers, SystemCall};
+
+/// What the threads of one address space have in common, and their counts.
+pub struct Program {
+    pub code: Code,
+    /// The entry point of its executable, or 0.
+    pub entry: u64,
+    pub tallies: FxHashMap<u32, Tally>,
+    /// The seccomp filters that any of its threads is under, beyond whycpu's own.
+    pub filters: Vec<Filter>,
+    pub randomness: Randomness,
+}
+
+impl Program {
+    /// Whether its sandbox lets `call` through.
+    pub fn allows(&self, call: &SystemCall) -> bool {
+        self.filters.iter().all(|filter| filter.allows(call))
+    }
+
+    /// Has the tracer stop each of its threads.
+    pub fn summon_all(&self) {
+        self.code.run.summon(self.tallies.keys().copied());
+    }
+
+    /// Counts the instruction at `address`, and gives its place.
+    pub fn count_instruction(&mut self, tid: u32, address: u64) -> Place {
+        let place = self.code.place(address);
+        if let Some(tally) = self.tallies.get_mut(&tid) {
+            tally.count_instruction(&place, address);
+        }
+        place
+    }
+
+    /// Follows an instruction at `from` that led, this `way`, to the state in `registers`.
+    pub fn follow(&mut self, tid: u32, way: Way, from: &Place, registers: &Registers) {
+        let address = registers.instruction_pointer();
+        if way == Way::Jump && from.covers(address) {
+            return;
+        }
+        let place = self.code.place(address);
+        if way != Way::Jump || place.routine != from.routine {
+            self.arrive(tid, self.code.arrival(way, &place, address), registers);
+        }
+    }
+
+    fn arrive(&mut self, tid: u32, arrival: Arrival, registers: &Registers) {
+        let slot = match arrival.way {
+            Way::Return => registers.stack_pointer().wrapping_sub(8),
+            Way::Call | Way::Jump => step::entry_slot(registers),
+        };
+        if let Some(tally) = self.tallies.get_mut(&tid) {
+            tally.calls.arrive(arrival, slot as u32, &mut Hint::default());
+        }
+    }
+
+    /// The kernel has set the thread to run a signal handler.
+    pub fn enter_handler(&mut self, tid: u32, registers: &Registers) {
+        let place = self.code.place(registers.instruction_pointer());
+        self.arrive(tid, self.code.arrival(Way::Call, &place, registers.instruction_pointer()), registers);
+    }
+
+    /// The thread starts here, with no open calls.
+    pub fn begin(&mut self, tid: u32, registers: &Registers) {
+        let frame = crate::calls::Frame {
+            arrival: self.code.found_at(registers.instruction_pointer()),
+            slot: step::entry_slot(registers) as u32,
+        };
+        if let Some(tally) = self.tallies.get_mut(&tid) {
+            tally.calls.reseat(&[frame]);
+        }
+    }
+
+    /// The thread is found here, in calls that only its stack tells of.
+    pub fn rejoin(&mut self, tid: u32, registers: &Registers, may_be_entering: bool) {
+        let mut frames = self.code.open_calls(registers);
+        let entered = frames.pop_if(|frame| may_be_entering && frame.arrival.role == Role::Entry);
+        if let Some(tally) = self.tallies.get_mut(&tid) {
+            tally.calls.reseat(&frames);
+        }
+        if let Some(frame) = entered {
+            self.arrive(tid, Arrival { way: Way::Call, ..frame.arrival }, registers);
+        }
+    }
+
+    /// Counts the system call at `address`, and gives its place.
+    pub fn count_system_call(&mut self, tid: u32, address: u64, number: i64) -> Place {
+        let place = self.count_instruction(tid, address);
+        if let Some(tally) = self.tallies.get_mut(&tid).filter(|_| place.counted) {
+            tally.count_system_call(number);
+        }
+        place
+    }
+
+    /// Counts the `call` at `address` that has left `registers`, and tells what it did to the code.
+    pub fn finish_system_call(
+        &mut self,
+        tid: u32,
+        address: u64,
+        call: &SystemCall,
+        registers: &Registers,
+    ) -> Change {
+        let place = self.count_system_call(tid, address, call.number);
+        let change = hooks::finish(self, tid, call, registers.result());
+        change.ranges.iter().for_each(|range| self.code.forget(range));
+        self.follow(tid, Way::Jump, &place, registers);
+        change
+    }
+
+    /// Counts the `rt_sigreturn` at `address`, made with the stack pointer at `frame`.
+    pub fn return_from_signal(&mut self, tid: u32, address: u64, frame: u64, registers: &Registers) {
+        self.count_system_call(tid, address, libc::SYS_rt_sigreturn);
+        let arrival = self.code.found_at(registers.instruction_pointer());
+        if let Some(tally) = self.tallies.get_mut(&tid) {
+            tally.calls.leave_signal_frame(
+                frame.wrapping_sub(8) as u32,
+                arrival,
+                step::entry_slot(registers) as u32,
+            );
+        }
+    }
+
+    /// Carries out the `special` instruction that `registers` are at. `prepare` sees a marker before it acts.
+    pub fn perform(
+        &mut self,
+        tid: u32,
+        special: Special,
+        length: u8,
+        registers: &mut Registers,
+        prepare: impl FnOnce(&mut Tally, &Marker),
+    ) {
+        let place = self.count_instruction(tid, registers.instruction_pointer());
+        let request = special.apply(length, registers);
+        let marker = request.and_then(|request| Marker::read(&self.code.memory, request));
+        if let (Some(marker), Some(tally)) = (marker, self.tallies.get_mut(&tid)) {
+            prepare(tally, &marker);
+            tally.mark(marker);
+        }
+        if place.switches_goroutine {
+            self.rejoin(tid, registers, true);
+        } else {
+            self.follow(tid, Way::Jump, &place, registers);
+        }
+    }
+}

@@ -1,0 +1,43 @@
+//! One address space, as the tracer and its service thread share it.
+
+use crate::program::Program;
+use crate::run::lock;
+use crate::translate::Translator;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Mutex, MutexGuard};
+
+pub struct Space {
+    pub program: Program,
+    /// Made when a thread first needs it.
+    pub translator: Option<Translator>,
+}
+
+pub struct SharedSpace {
+    space: Mutex<Space>,
+    /// A busy service would otherwise take the lock again before the tracer has woken up.
+    tracer_waits: AtomicBool,
+}
+
+impl SharedSpace {
+    pub fn new(program: Program) -> Self {
+        Self { space: Mutex::new(Space { program, translator: None }), tracer_waits: false.into() }
+    }
+
+    /// For the tracer.
+    pub fn lock(&self) -> MutexGuard<'_, Space> {
+        self.tracer_waits.store(true, Ordering::Relaxed);
+        let space = lock(&self.space);
+        self.tracer_waits.store(false, Ordering::Relaxed);
+        space
+    }
+
+    /// For the service: does what the thread in `slot` has rung for, and tells whether there is more.
+    #[cfg(target_arch = "x86_64")]
+    pub fn attend(&self, slot: usize) -> bool {
+        while self.tracer_waits.load(Ordering::Relaxed) {
+            std::thread::yield_now();
+        }
+        let Space { program, translator } = &mut *lock(&self.space);
+        translator.as_mut().is_some_and(|translator| translator.attend(slot, program))
+    }
+}

@@ -1,0 +1,76 @@
+//! Telling AArch64 instructions apart.
+
+use super::Kind;
+use crate::code::{Code, Place};
+use whycpu_linux::process::Memory;
+use whycpu_linux::ptrace::Registers;
+
+pub const SYSTEM_CALL_BYTES: u64 = 4;
+/// `ror x12` by 3, 13, 51 and 61: twice round.
+const MARKER_PREAMBLE: [u32; 4] = [0x93cc_0d8c, 0x93cc_358c, 0x93cc_cd8c, 0x93cc_f58c];
+/// `orr x10, x10, x10`
+const MARKER: u32 = 0xaa0a_014a;
+
+/// An instruction that whycpu carries out itself.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Special {
+    /// The last instruction of a marker.
+    Marker,
+    /// The jump, through this register, onto another goroutine's stack.
+    Goroutine(u8),
+}
+
+impl Special {
+    /// Does to `registers` what the instruction would, and gives the address of a marker's request.
+    pub fn apply(self, length: u8, registers: &mut Registers) -> Option<u64> {
+        registers.pc = match self {
+            Self::Marker => registers.pc.wrapping_add(length.into()),
+            Self::Goroutine(register) => registers.regs.get(usize::from(register)).copied().unwrap_or(0),
+        };
+        (self == Self::Marker).then_some(registers.regs[4])
+    }
+}
+
+/// The kind and length of the instruction at `address`.
+pub fn read_instruction(code: &Code, place: &Place, address: u64) -> (Kind, u8) {
+    let word_at = |address: u64| code.memory.array(address).map_or(0, u32::from_le_bytes);
+    let word = word_at(address);
+    let follows_preamble =
+        || (0..4).all(|n| word_at(address.wrapping_sub(16 - 4 * n)) == MARKER_PREAMBLE[n as usize]);
+    // Of the branches to a register, with or without pointer authentication: 0 jumps, 1 calls, 2 returns.
+    let by_register = (word >> 25 == 0b110_1011).then_some(word >> 21 & 7);
+    let kind = match by_register {
+        Some(0) if place.switches_goroutine => Kind::Special(Special::Goroutine((word >> 5 & 31) as u8)),
+        Some(1) => Kind::Call,
+        Some(2) => Kind::Return,
+        _ if word >> 26 == 0b10_0101 => Kind::Call,
+        _ if word & 0xffe0_001f == 0xd400_0001 => Kind::SystemCall,
+        _ if word == MARKER && follows_preamble() => Kind::Special(Special::Marker),
+        _ => Kind::Plain,
+    };
+    (kind, 4)
+}
+
+/// Where the return address would lie as a function starts, if calls pushed it.
+pub fn entry_slot(registers: &Registers) -> u64 {
+    registers.sp.wrapping_sub(8)
+}
+
+pub fn set_stack_pointer(registers: &mut Registers, address: u64) {
+    registers.sp = address;
+}
+
+pub fn iterations_left(_: &Registers) -> u64 {
+    0
+}
+
+pub fn traps_itself(_: &Registers) -> bool {
+    false
+}
+
+pub fn hide_trap_flag(_: &Memory, _: &Registers) {}
+
+/// The kernel changes that only at `execve`.
+pub fn is_32_bit(_: &Registers) -> bool {
+    false
+}

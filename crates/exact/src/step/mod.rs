@@ -1,0 +1,29 @@
+//! What the stepper needs to know of an instruction. The translator asks the same, so both engines agree.
+
+#[cfg(target_arch = "aarch64")]
+mod aarch64;
+#[cfg(target_arch = "x86_64")]
+mod x86_64;
+
+#[cfg(target_arch = "aarch64")]
+pub use aarch64::*;
+#[cfg(target_arch = "x86_64")]
+pub use x86_64::*;
+
+/// What an instruction does, as far as counting goes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(target_arch = "aarch64", expect(dead_code))]
+pub enum Kind {
+    Plain,
+    Call,
+    Return,
+    SystemCall,
+    /// It has a `rep` prefix, and stops a stepper after each iteration.
+    Repeat,
+    /// It would show the program the stepper's trap flag.
+    PushFlags,
+    /// It tells the kernel of a restartable sequence.
+    Restartable,
+    /// whycpu carries it out itself.
+    Special(Special),
+}

@@ -1,0 +1,139 @@
+//! Telling x86-64 instructions apart.
+
+use super::Kind;
+use crate::code::{Code, Place};
+use crate::repeatable;
+use iced_x86::{Code as Opcode, Decoder, DecoderOptions, Instruction, Mnemonic, OpKind, Register};
+use whycpu_linux::process::Memory;
+use whycpu_linux::ptrace::Registers;
+
+pub const SYSTEM_CALL_BYTES: u64 = 2;
+const TRAP_FLAG: u64 = 1 << 8;
+/// `rol rdi` by 3, 13, 61 and 51: twice round.
+const MARKER_PREAMBLE: [u8; 16] = *b"\x48\xc1\xc7\x03\x48\xc1\xc7\x0d\x48\xc1\xc7\x3d\x48\xc1\xc7\x33";
+
+/// An instruction that whycpu carries out itself.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Special {
+    /// The `xchg rbx, rbx` that ends a marker.
+    Marker,
+    Cpuid,
+    /// The jump, through this register, onto another goroutine's stack.
+    Goroutine(u8),
+}
+
+impl Special {
+    /// Does to `registers` what the instruction would, and gives the address of a marker's request.
+    pub fn apply(self, length: u8, registers: &mut Registers) -> Option<u64> {
+        registers.rip = registers.rip.wrapping_add(length.into());
+        match self {
+            Self::Marker => return Some(registers.rax),
+            Self::Cpuid => {
+                let [a, b, c, d] =
+                    repeatable::cpuid(registers.rax as u32, registers.rcx as u32).map(u64::from);
+                (registers.rax, registers.rbx, registers.rcx, registers.rdx) = (a, b, c, d);
+            }
+            Self::Goroutine(register) => registers.rip = *registers.numbered(register),
+        }
+        None
+    }
+}
+
+/// The kind and length of the instruction at `address`.
+pub fn read_instruction(code: &Code, place: &Place, address: u64) -> (Kind, u8) {
+    let mut buffer = [0; 18];
+    let bytes = code.memory.read_some(address, &mut buffer);
+    let instruction = Decoder::with_ip(64, bytes, address, DecoderOptions::NONE).decode();
+    let kind = if place.covers(address) { classify(&instruction, bytes, code, place) } else { Kind::Plain };
+    (kind, instruction.len() as u8)
+}
+
+/// The kind of `instruction`, which `bytes` start with.
+#[inline]
+pub fn classify(instruction: &Instruction, bytes: &[u8], code: &Code, place: &Place) -> Kind {
+    let repeats = instruction.has_rep_prefix() || instruction.has_repne_prefix();
+    let (first, second) = (instruction.op0_register(), instruction.op1_register());
+    let descriptor = match instruction.code() {
+        Opcode::Lea_r64_m if instruction.is_ip_rel_memory_operand() && stores_next(instruction, bytes) => {
+            instruction.ip_rel_memory_address()
+        }
+        Opcode::Mov_rm64_imm32
+            if instruction.op0_kind() == OpKind::Memory || stores_next(instruction, bytes) =>
+        {
+            instruction.immediate(1)
+        }
+        Opcode::Mov_r32_imm32 if stores_next(instruction, bytes) => instruction.immediate(1),
+        _ => 0,
+    };
+    match instruction.mnemonic() {
+        Mnemonic::Call => Kind::Call,
+        Mnemonic::Ret => Kind::Return,
+        Mnemonic::Syscall if instruction.len() as u64 == SYSTEM_CALL_BYTES => Kind::SystemCall,
+        Mnemonic::Pushf | Mnemonic::Pushfq => Kind::PushFlags,
+        Mnemonic::Cpuid if code.run.options.repeatable => Kind::Special(Special::Cpuid),
+        Mnemonic::Jmp if place.switches_goroutine && first.is_gpr64() => {
+            Kind::Special(Special::Goroutine(first.number() as u8))
+        }
+        Mnemonic::Xchg
+            if (first, second) == (Register::RBX, Register::RBX)
+                && code
+                    .memory
+                    .array(instruction.ip().wrapping_sub(16))
+                    .is_ok_and(|before| before == MARKER_PREAMBLE) =>
+        {
+            Kind::Special(Special::Marker)
+        }
+        _ if repeats && instruction.is_string_instruction() => Kind::Repeat,
+        _ if descriptor > 0xffff && describes_sequence(&code.memory, descriptor, instruction.ip()) => {
+            Kind::Restartable
+        }
+        _ => Kind::Plain,
+    }
+}
+
+/// Whether a 64-bit store follows, perhaps through `fs`.
+fn stores_next(instruction: &Instruction, bytes: &[u8]) -> bool {
+    matches!(bytes[instruction.len()..], [0x48..=0x4f, 0x89, ..] | [0x64, 0x48..=0x4f, 0x89, ..])
+}
+
+/// Whether `address` holds a `struct rseq_cs` for code just after `user`.
+fn describes_sequence(memory: &Memory, address: u64, user: u64) -> bool {
+    address.is_multiple_of(32)
+        && memory.array::<24>(address).is_ok_and(|bytes| {
+            let [version_and_flags, start, length] =
+                std::array::from_fn(|n| u64::from_le_bytes(bytes.as_chunks().0[n]));
+            version_and_flags as u32 == 0 && start.abs_diff(user) < 256 && (1..4096).contains(&length)
+        })
+}
+
+/// Where the return address lies, as a function starts.
+pub fn entry_slot(registers: &Registers) -> u64 {
+    registers.rsp
+}
+
+pub fn set_stack_pointer(registers: &mut Registers, address: u64) {
+    registers.rsp = address;
+}
+
+/// The iterations that a `rep` instruction has left.
+pub fn iterations_left(registers: &Registers) -> u64 {
+    registers.rcx
+}
+
+/// Whether the program is single-stepping itself.
+pub fn traps_itself(registers: &Registers) -> bool {
+    registers.eflags & TRAP_FLAG != 0
+}
+
+/// Takes the stepper's trap flag out of what `pushf` has just pushed.
+pub fn hide_trap_flag(memory: &Memory, registers: &Registers) {
+    let address = registers.rsp.wrapping_add(1);
+    if let Ok([byte]) = memory.array(address) {
+        let _ = memory.write(address, &[byte & !(TRAP_FLAG >> 8) as u8]);
+    }
+}
+
+/// Whether a far jump has taken the thread out of 64-bit mode.
+pub fn is_32_bit(registers: &Registers) -> bool {
+    registers.cs == 0x23
+}

@@ -1,0 +1,238 @@
+//! Threads and processes as they start, change their program, and end.
+
+use super::Tracer;
+use super::thread::{Motion, Origin, Thread};
+use crate::code::Code;
+use crate::hooks;
+use crate::markers::Switches;
+use crate::obstacle::{Hindrance, Obstacle};
+use crate::program::Program;
+use crate::repeatable::Randomness;
+use crate::seccomp::Filter;
+use crate::space::{SharedSpace, Space};
+use crate::tally::Tally;
+use std::io;
+use std::sync::Arc;
+use whycpu_linux::launch::Status;
+use whycpu_linux::ptrace::{self, Stop, Tracee};
+use whycpu_profile::{Id, Process};
+
+/// What a process hands down to a child or to its next program.
+#[derive(Default)]
+pub struct Heritage {
+    pub filters: Vec<Filter>,
+    pub randomness: Randomness,
+}
+
+impl Heritage {
+    fn of(program: &mut Program) -> Self {
+        Self { filters: program.filters.clone(), randomness: program.randomness.split() }
+    }
+}
+
+impl Tracer {
+    pub(super) fn new_space(
+        &self,
+        pid: u32,
+        process: Id<Process>,
+        heritage: Heritage,
+    ) -> io::Result<Arc<SharedSpace>> {
+        let mut code = Code::open(self.run.clone(), pid)?;
+        let executable = code.note_executable();
+        executable.inspect(|&(unit, _)| self.run.ledger().set_executable(process, unit));
+        let Heritage { filters, randomness } = heritage;
+        let entry = executable.map_or(0, |(_, entry)| entry);
+        Ok(Arc::new(SharedSpace::new(Program {
+            code,
+            entry,
+            tallies: Default::default(),
+            filters,
+            randomness,
+        })))
+    }
+
+    pub(super) fn new_tally(&self, process: Id<Process>, pid: u32, tid: u32) -> Tally {
+        let options = &self.run.options;
+        let (thread, tree) = self.run.ledger().add_thread(process, tid);
+        Tally::new(
+            thread,
+            tree,
+            (pid == tid || !options.main_threads_only).then(|| Switches::new(options.start_off)),
+        )
+    }
+
+    pub(super) fn add_thread(&mut self, thread: Thread, tally: Tally) {
+        thread.space.lock().program.tallies.insert(thread.tracee.0, tally);
+        self.threads.insert(thread.tracee.0, thread);
+    }
+
+    /// A stop of a thread that is not followed: our child before its program starts, or a new one.
+    pub(super) fn greet(&mut self, tracee: Tracee, stop: Stop) -> Result<(), Hindrance> {
+        match stop {
+            Stop::Signal(signal) => tracee.resume(signal)?,
+            Stop::Suspended if tracee.0 == self.root => tracee.listen()?,
+            Stop::Paused | Stop::Suspended if tracee.0 != self.root => match self.newcomers.remove(&tracee.0)
+            {
+                Some(_) => tracee.detach(0)?,
+                // Its parent has yet to tell of it.
+                None => drop(self.newcomers.insert(tracee.0, true)),
+            },
+            _ => tracee.resume(0)?,
+        }
+        Ok(())
+    }
+
+    pub(super) fn spawned(&mut self, parent: Tracee) -> Result<(), Hindrance> {
+        let child = parent.event_id()?;
+        let has_stopped = self.newcomers.remove(&child.0).is_some();
+        let is_followed = self.adopt(parent, child)?;
+        match (is_followed, has_stopped) {
+            (true, true) => self.handle(child, Stop::Paused),
+            (true, false) => {}
+            (false, true) => drop(child.detach(0)),
+            (false, false) => drop(self.newcomers.insert(child.0, false)),
+        }
+        match self.threads.get(&parent.0).map(|thread| &thread.motion) {
+            Some(Motion::Calling { .. }) => Ok(parent.run_to_system_call(0)?),
+            Some(Motion::Stepping(_)) => Ok(parent.step()?),
+            _ => Ok(parent.interrupt().and_then(|()| parent.resume(0))?),
+        }
+    }
+
+    /// Starts following `child`, unless there is no point.
+    fn adopt(&mut self, parent: Tracee, child: Tracee) -> Result<bool, Hindrance> {
+        let Some(thread) = self.threads.get(&parent.0).filter(|thread| !thread.is_leaving) else {
+            return Ok(false);
+        };
+        let call = parent.registers()?.current_system_call().unwrap_or_default();
+        let mut space = thread.space.lock();
+        let flags = hooks::clone_flags(&call, &space.program.code.memory);
+        let has = |flag: i32| flags & flag as u64 != 0;
+        let (pid, process) = match has(libc::CLONE_THREAD) {
+            true => (thread.pid, thread.process),
+            false => (child.0, self.run.ledger().add_process(child.0)),
+        };
+        let mut tally = self.new_tally(process, pid, child.0);
+        let mut motion = Motion::Arriving(Origin::Spawned);
+        if let Some(original) = space.program.tallies.get_mut(&parent.0).filter(|_| !has(libc::CLONE_THREAD))
+        {
+            tally.inherit(original);
+            if !hooks::gives_new_stack(&call, &space.program.code.memory) {
+                motion = Motion::Resting;
+            }
+        }
+        let own_space = match has(libc::CLONE_VM) {
+            true => Ok(thread.space.clone()),
+            false => self.new_space(pid, process, Heritage::of(&mut space.program)),
+        };
+        drop(space);
+        match own_space {
+            Ok(space) => self
+                .add_thread(Thread { tracee: child, pid, process, space, motion, is_leaving: false }, tally),
+            Err(error) => self.run.ledger().add_uncounted(process, error.into()),
+        }
+        Ok(self.threads.contains_key(&child.0))
+    }
+
+    /// `tracee` has a new program, and the id of its process.
+    pub(super) fn executed(&mut self, tracee: Tracee) -> Result<(), Hindrance> {
+        let (former, pid) = (tracee.event_id()?.0, tracee.0);
+        if former != pid {
+            self.retire(pid);
+        }
+        let (process, tally, heritage, is_leaving) = match self.threads.remove(&former) {
+            Some(thread) => {
+                let mut space = thread.space.lock();
+                if let Motion::Calling { address, call, .. } = thread.motion {
+                    space.program.count_system_call(former, address, call.number);
+                }
+                let heritage = Heritage::of(&mut space.program);
+                (thread.process, take_tally(&mut space, former), heritage, thread.is_leaving)
+            }
+            None if std::mem::take(&mut self.is_starting) => {
+                let process = self.run.ledger().add_process(pid);
+                (process, Some(self.new_tally(process, pid, pid)), Heritage::default(), false)
+            }
+            None => return Ok(tracee.detach(0)?),
+        };
+        let tally = tally.ok_or(Obstacle::Lost)?;
+        self.name(&tally, pid, pid);
+        let space = match tracee.registers() {
+            Err(ptrace::Error::Refused(_)) => Err(Obstacle::ThirtyTwoBit),
+            _ => self.new_space(pid, process, heritage).map_err(|_| Obstacle::Undumpable),
+        };
+        match space {
+            Ok(space) => {
+                let thread = Thread {
+                    tracee,
+                    pid,
+                    process,
+                    space,
+                    motion: Motion::Arriving(Origin::Executed),
+                    is_leaving,
+                };
+                let paused = thread.pause();
+                self.add_thread(thread, tally);
+                paused
+            }
+            Err(obstacle) => {
+                let mut ledger = self.run.ledger();
+                ledger.add_uncounted(process, obstacle);
+                ledger.add_totals(tally.finish());
+                Ok(tracee.detach(0)?)
+            }
+        }
+    }
+
+    pub(super) fn ended(&mut self, tracee: Tracee, status: Status) {
+        self.retire(tracee.0);
+        self.newcomers.remove(&tracee.0);
+        if tracee.0 == self.root && self.status.is_none() {
+            (self.status, self.is_starting) = (Some(status), false);
+        }
+        // A parent that is killed in `fork` never tells of its child.
+        let may_spawn = |thread: &Thread| !matches!(thread.motion, Motion::Translated | Motion::Resting);
+        if !self.newcomers.is_empty()
+            && matches!(status, Status::Signalled(_))
+            && !self.threads.values().any(may_spawn)
+        {
+            self.detach_newcomers();
+        }
+    }
+
+    pub(super) fn detach_newcomers(&mut self) {
+        self.newcomers
+            .retain(|&tid, &mut has_stopped| !has_stopped || Tracee(tid).detach(0).is_err_and(|_| false));
+    }
+
+    /// Stops following a thread, and books its counts.
+    pub(super) fn retire(&mut self, tid: u32) {
+        self.waiting.retain(|waiting| waiting.tracee.0 != tid);
+        let Some(thread) = self.threads.remove(&tid) else { return };
+        if let Some(tally) = take_tally(&mut thread.space.lock(), tid) {
+            self.name(&tally, thread.pid, tid);
+            self.run.ledger().add_totals(tally.finish());
+        }
+    }
+
+    fn name(&self, tally: &Tally, pid: u32, tid: u32) {
+        if let Ok(name) =
+            whycpu_linux::process::Process::open(pid).and_then(|process| process.thread_name(tid))
+        {
+            self.run.ledger().name_thread(tally.calls.thread, name);
+        }
+    }
+}
+
+/// Takes a thread's complete counts out of its space, which ends with its last thread.
+fn take_tally(space: &mut Space, tid: u32) -> Option<Tally> {
+    let mut tally = space.program.tallies.remove(&tid)?;
+    if let Some(translator) = &mut space.translator {
+        translator.dismiss(tid, &mut tally);
+    }
+    if space.program.tallies.is_empty() {
+        space.program.code.finish();
+        space.translator = None;
+    }
+    Some(tally)
+}

@@ -1,0 +1,177 @@
+//! The ptrace loop: it follows every thread of the target, and in the end lets each go.
+
+mod attach;
+mod family;
+mod release;
+mod thread;
+
+use crate::obstacle::{Hindrance, Obstacle};
+use crate::run::Run;
+use release::Waiting;
+use rustc_hash::FxHashMap;
+use std::sync::Arc;
+use std::time::Instant;
+use thread::{Motion, Native, Thread};
+use whycpu_linux::guardian::{Guardian, Wake};
+use whycpu_linux::launch::Status;
+use whycpu_linux::ptrace::{self, Stop, Tracee, next_stop};
+use whycpu_profile::Ending;
+
+/// So that a busy target cannot keep us from seeing the clock or Ctrl-C.
+const STOPS_BETWEEN_CHECKS: usize = 256;
+
+pub struct Tracer {
+    run: Arc<Run>,
+    threads: FxHashMap<u32, Thread>,
+    /// The first process.
+    root: u32,
+    /// Whether that is our child, and has yet to start its program.
+    is_starting: bool,
+    pub status: Option<Status>,
+    /// New threads that are not in `threads`: whether each has stopped, or else is to be let go when it does.
+    newcomers: FxHashMap<u32, bool>,
+    waiting: Vec<Waiting>,
+}
+
+/// How following a target came to an end.
+pub enum End {
+    Measured(Ending),
+    /// The whycpu that the user started is gone.
+    Orphaned,
+}
+
+impl Tracer {
+    pub fn new(run: Arc<Run>, root: u32, is_starting: bool) -> Self {
+        let (threads, newcomers, waiting) = Default::default();
+        Self { run, threads, root, is_starting, status: None, newcomers, waiting }
+    }
+
+    /// Follows the target until it ends or is to be let go, and then lets go of all that is left of it.
+    pub fn follow(&mut self, guardian: &Guardian) -> End {
+        let deadline = self.run.options.time_limit.map(|limit| Instant::now() + limit);
+        let mut end = None;
+        loop {
+            let mut stops = 0;
+            while let Some((tracee, stop)) = (stops < STOPS_BETWEEN_CHECKS).then(next_stop).flatten() {
+                self.handle(tracee, stop);
+                stops += 1;
+            }
+            for tid in self.run.take_summoned() {
+                self.summon(tid);
+            }
+            self.resume_waiting();
+            let is_idle = self.threads.is_empty()
+                && !self.is_starting
+                && self.newcomers.values().all(|&stopped| stopped);
+            let wake = match (self.status, &end) {
+                (_, Some(_)) if is_idle => break,
+                (Some(status), None) => Some(End::Measured(status.into())),
+                // All of it has gone native, or its last thread is on its way out.
+                _ if is_idle && self.run.ledger().first_obstacle().is_some() => {
+                    Some(End::Measured(Ending::Gone))
+                }
+                _ => {
+                    let busy = (stops == STOPS_BETWEEN_CHECKS).then(Instant::now);
+                    match guardian.wait(busy.or(deadline.filter(|_| end.is_none()))) {
+                        Wake::Orphaned => Some(End::Orphaned),
+                        Wake::Interrupted => Some(End::Measured(Ending::Interrupted)),
+                        _ if deadline.is_some_and(|deadline| deadline <= Instant::now()) => {
+                            Some(End::Measured(Ending::Elapsed))
+                        }
+                        _ => None,
+                    }
+                }
+            };
+            if end.is_none() || matches!(wake, Some(End::Orphaned)) {
+                end = wake;
+            }
+            if end.is_some() {
+                self.let_go(|_| true);
+            }
+        }
+        self.detach_newcomers();
+        end.unwrap_or(End::Orphaned)
+    }
+
+    /// Waits for our child, which runs natively by now. `None` if nobody is left to tell its status to.
+    pub fn wait_for_root(&mut self, guardian: &Guardian) -> Option<Status> {
+        loop {
+            while let Some((tracee, stop)) = next_stop() {
+                self.handle(tracee, stop);
+            }
+            self.detach_newcomers();
+            if self.status.is_some() || guardian.wait(None) == Wake::Orphaned {
+                return self.status;
+            }
+        }
+    }
+
+    fn summon(&self, tid: u32) {
+        if let Some(thread) =
+            self.threads.get(&tid).filter(|thread| matches!(thread.motion, Motion::Translated))
+        {
+            let _ = thread.tracee.interrupt();
+        }
+    }
+
+    fn handle(&mut self, tracee: Tracee, stop: Stop) {
+        let outcome = match stop {
+            Stop::Ended(status) => {
+                self.ended(tracee, status);
+                Ok(())
+            }
+            Stop::Executed => self.executed(tracee),
+            _ if !self.threads.contains_key(&tracee.0) => self.greet(tracee, stop),
+            Stop::Spawned => self.spawned(tracee),
+            _ => self.stopped(tracee, stop),
+        };
+        self.settle(tracee, outcome);
+    }
+
+    /// Deals with whatever kept `tracee` from going on.
+    fn settle(&mut self, tracee: Tracee, outcome: Result<(), Hindrance>) {
+        match outcome {
+            Ok(()) | Err(Hindrance::Ptrace(ptrace::Error::Gone)) => {}
+            Err(Hindrance::Ptrace(ptrace::Error::Overtaken(stop))) => self.handle(tracee, stop),
+            Err(Hindrance::Ptrace(ptrace::Error::Refused(error))) => self.abandon(tracee, error.into()),
+            Err(Hindrance::Obstacle(obstacle)) => self.abandon(tracee, obstacle),
+        }
+    }
+
+    fn stopped(&mut self, tracee: Tracee, stop: Stop) -> Result<(), Hindrance> {
+        let Some(thread) = self.threads.get_mut(&tracee.0) else { return Ok(()) };
+        let surfaced = thread.surface(stop);
+        if stop == Stop::Exiting {
+            self.retire(tracee.0);
+            return Ok(tracee.resume(0)?);
+        }
+        let Some(native) = surfaced? else { return Ok(()) };
+        match &native.signal {
+            Some(signal) => thread.deliver(&native.registers, signal),
+            None if stop == Stop::Suspended && !thread.is_leaving => {
+                tracee.set_registers(&native.registers)?;
+                Ok(tracee.listen()?)
+            }
+            None => self.go_on(tracee, native),
+        }
+    }
+
+    /// Lets a thread go on from its native state: counted if it can be, and otherwise without us.
+    fn go_on(&mut self, tracee: Tracee, mut native: Native) -> Result<(), Hindrance> {
+        let Some(thread) = self.threads.get_mut(&tracee.0) else { return Ok(()) };
+        if thread.is_leaving {
+            return self.release(tracee, &native.registers);
+        }
+        if thread.space.lock().translator.as_ref().is_some_and(|translator| translator.is_full()) {
+            return self.wait_for_renewal(tracee, native);
+        }
+        let refusal = match thread.proceed(&mut native) {
+            Ok(Ok(())) => return Ok(()),
+            Ok(Err(refusal)) => refusal,
+            Err(Hindrance::Obstacle(obstacle)) => obstacle.into(),
+            Err(Hindrance::Ptrace(ptrace::Error::Refused(error))) => Obstacle::from(error).into(),
+            Err(hindrance) => return Err(hindrance),
+        };
+        self.give_up(tracee, native, refusal)
+    }
+}

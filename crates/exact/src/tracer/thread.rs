@@ -1,0 +1,261 @@
+//! One traced thread: from any stop to its native state, and from there on again.
+
+use crate::calls::Way;
+use crate::hooks::{self, Refusal};
+use crate::obstacle::{Hindrance, Obstacle};
+use crate::repeatable;
+use crate::space::{SharedSpace, Space};
+use crate::step::{self, Kind, SYSTEM_CALL_BYTES};
+use crate::translate::Translator;
+use std::sync::Arc;
+use whycpu_linux::ptrace::{Registers, SignalInfo, Stop, SystemCall, Tracee, signal_bit};
+use whycpu_profile::{Engine, Id, Process};
+
+pub struct Thread {
+    pub tracee: Tracee,
+    pub pid: u32,
+    pub process: Id<Process>,
+    pub space: Arc<SharedSpace>,
+    pub motion: Motion,
+    /// Whether it is to be let go at its next stop.
+    pub is_leaving: bool,
+}
+
+/// What a thread was last set to do.
+pub enum Motion {
+    /// It is native and will pause. What it runs is not yet known.
+    Arriving(Origin),
+    /// It is native, and stopped or about to pause.
+    Resting,
+    /// It was given a signal in this state, and will pause.
+    Receiving(Box<Registers>),
+    Translated,
+    Stepping(Box<Step>),
+    /// It makes a system call from its original place.
+    Calling {
+        address: u64,
+        call: SystemCall,
+        stack_pointer: u64,
+        has_entered: bool,
+    },
+}
+
+/// How a thread came to be traced.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Origin {
+    Executed,
+    /// It starts on a stack of its own.
+    Spawned,
+    Attached,
+}
+
+pub struct Step {
+    before: Registers,
+    kind: Kind,
+    /// Its signal mask, if that had to be changed: a blocked `SIGTRAP` would lose its handler.
+    mask: Option<u64>,
+}
+
+/// A stopped thread whose counts are up to date.
+pub struct Native {
+    pub registers: Registers,
+    /// A signal that it is to receive.
+    pub signal: Option<SignalInfo>,
+    /// Whether translated code has asked for the next instruction to be stepped over.
+    pub must_step: bool,
+}
+
+impl Thread {
+    /// Handles `stop`. Gives `None` if the thread was not done with what it was set to do, and runs again.
+    pub fn surface(&mut self, stop: Stop) -> Result<Option<Native>, Hindrance> {
+        let tracee = self.tracee;
+        match (&mut self.motion, stop) {
+            // The trap of the step may be pending, and must not outlive us.
+            (Motion::Stepping(_), Stop::Paused) => return Ok(tracee.step().map(|()| None)?),
+            (Motion::Stepping(_), Stop::Suspended) => return Ok(tracee.step().map(|()| None)?),
+            (Motion::Calling { has_entered: has_entered @ false, .. }, Stop::SystemCall) => {
+                *has_entered = true;
+                return Ok(tracee.run_to_system_call(0).map(|()| None)?);
+            }
+            _ => {}
+        }
+        let signal = matches!(stop, Stop::Signal(_)).then(|| tracee.signal_info()).transpose()?;
+        let mut native = Native { registers: tracee.registers()?, signal, must_step: false };
+        if stop != Stop::SystemCall {
+            native.registers.hide_interruption();
+        }
+        let Native { registers, signal, must_step } = &mut native;
+        let (tid, is_ending) = (tracee.0, stop == Stop::Exiting);
+        let space = self.space.clone();
+        let Space { program, translator } = &mut *space.lock();
+        match std::mem::replace(&mut self.motion, Motion::Resting) {
+            Motion::Resting | Motion::Calling { has_entered: false, .. } => {}
+            Motion::Arriving(Origin::Attached) => program.rejoin(tid, registers, false),
+            Motion::Arriving(origin) => {
+                if origin == Origin::Executed
+                    && program.code.run.options.repeatable
+                    && let Some(aligned) = repeatable::fix_start(program, registers.stack_pointer())
+                {
+                    step::set_stack_pointer(registers, aligned);
+                }
+                program.begin(tid, registers);
+            }
+            Motion::Receiving(before) if before.stack_pointer() != registers.stack_pointer() => {
+                if let Some(call) = before.current_system_call().filter(|_| before.restarts_system_call()) {
+                    program.count_system_call(
+                        tid,
+                        before.instruction_pointer() - SYSTEM_CALL_BYTES,
+                        call.number,
+                    );
+                }
+                program.enter_handler(tid, registers);
+            }
+            Motion::Receiving(_) => {}
+            Motion::Translated => {
+                let from = registers.instruction_pointer();
+                let found = translator
+                    .as_mut()
+                    .and_then(|translator| translator.surface(tid, program, registers, is_ending));
+                *must_step = found.ok_or(Obstacle::Lost)?;
+                signal.iter_mut().for_each(|signal| signal.relocate(from, registers.instruction_pointer()));
+            }
+            Motion::Stepping(step) => {
+                step.mask.map(|mask| tracee.set_signal_mask(mask)).transpose()?;
+                step.finish(tid, program, &mut native);
+            }
+            Motion::Calling { address, call, stack_pointer, .. } => {
+                if call.number == libc::SYS_rt_sigreturn {
+                    program.return_from_signal(tid, address, stack_pointer, registers);
+                } else if registers.result_is_restart() || is_hidden_later(registers) {
+                    // Only the kernel's signal path can repeat the call.
+                    if !is_ending {
+                        return self.pause().map(|()| None);
+                    }
+                } else if is_ending {
+                    program.count_system_call(tid, address, call.number);
+                } else {
+                    let change = program.finish_system_call(tid, address, &call, registers);
+                    if let Some(translator) = translator {
+                        translator.follow_change(program, change);
+                    }
+                }
+            }
+        }
+        Ok(Some(native))
+    }
+
+    /// Takes it from any stop to a pause before its next instruction.
+    pub fn pause(&self) -> Result<(), Hindrance> {
+        self.tracee.interrupt()?;
+        Ok(self.tracee.resume(0)?)
+    }
+
+    /// Hands it a signal in its native state. It pauses again before a handler runs.
+    pub fn deliver(&mut self, registers: &Registers, signal: &SignalInfo) -> Result<(), Hindrance> {
+        self.tracee.set_registers(registers)?;
+        self.tracee.set_signal_info(signal)?;
+        self.motion = Motion::Receiving(Box::new(*registers));
+        self.tracee.interrupt()?;
+        Ok(self.tracee.resume(signal.signal())?)
+    }
+
+    /// Lets it go on, counted. If that cannot be, it stays stopped in the state that `native` then holds.
+    pub fn proceed(&mut self, native: &mut Native) -> Result<Result<(), Refusal>, Hindrance> {
+        let (tracee, registers) = (self.tracee, &mut native.registers);
+        let shared = self.space.clone();
+        let Space { program, translator } = &mut *shared.lock();
+        if step::is_32_bit(registers) {
+            return Err(Obstacle::ThirtyTwoBit.into());
+        }
+        let translates = program.code.run.options.engine == Engine::Translate;
+        if translates
+            && !native.must_step
+            && !registers.restarts_system_call()
+            && !step::traps_itself(registers)
+        {
+            let translator = match translator {
+                Some(translator) => translator,
+                None => translator.insert(Translator::create(tracee, program, &shared)?),
+            };
+            tracee.set_registers(&translator.dive(tracee, program, registers)?)?;
+            self.motion = Motion::Translated;
+            return Ok(Ok(tracee.resume(0)?));
+        }
+        loop {
+            let restarts = registers.restarts_system_call();
+            let address = registers.instruction_pointer() - if restarts { SYSTEM_CALL_BYTES } else { 0 };
+            let place = program.code.place(address);
+            let (kind, length) = step::read_instruction(&program.code, &place, address);
+            tracee.set_registers(registers)?;
+            match kind {
+                Kind::Special(special) => {
+                    program.perform(tracee.0, special, length, registers, |tally, marker| {
+                        translator
+                            .iter_mut()
+                            .for_each(|translator| translator.prepare_for(tracee.0, tally, marker));
+                    })
+                }
+                Kind::Restartable => return Err(Obstacle::RestartableSequences.into()),
+                Kind::SystemCall => {
+                    let call = registers
+                        .current_system_call()
+                        .filter(|_| restarts)
+                        .unwrap_or(registers.coming_system_call());
+                    if let Err(refusal) = hooks::inspect(program, tracee.0, &call) {
+                        return Ok(Err(refusal));
+                    }
+                    translator.iter().for_each(|translator| translator.respect_sandbox(program));
+                    self.motion = Motion::Calling {
+                        address,
+                        call,
+                        stack_pointer: registers.stack_pointer(),
+                        has_entered: false,
+                    };
+                    return Ok(Ok(tracee.run_to_system_call(0)?));
+                }
+                kind => {
+                    let trap = signal_bit(libc::SIGTRAP);
+                    let mask = Some(tracee.signal_mask()?).filter(|mask| mask & trap != 0);
+                    mask.map(|mask| tracee.set_signal_mask(mask & !trap)).transpose()?;
+                    self.motion = Motion::Stepping(Box::new(Step { before: *registers, kind, mask }));
+                    return Ok(Ok(tracee.step()?));
+                }
+            }
+        }
+    }
+}
+
+impl Step {
+    fn finish(&self, tid: u32, program: &mut crate::program::Program, native: &mut Native) {
+        let Native { registers, signal, .. } = native;
+        let was_trapped = signal.is_some_and(|signal| signal.is_step());
+        if was_trapped && !step::traps_itself(&self.before) {
+            *signal = None;
+        }
+        let address = self.before.instruction_pointer();
+        let has_moved = registers.instruction_pointer() != address;
+        if let (Kind::Repeat, Some(tally)) = (self.kind, program.tallies.get_mut(&tid)) {
+            tally.count_iterations(
+                step::iterations_left(&self.before).wrapping_sub(step::iterations_left(registers)),
+            );
+        }
+        // A jump may lead to itself. A call made with `int 0x80` may have been interrupted.
+        if (has_moved || was_trapped && self.kind != Kind::Repeat) && !registers.restarts_system_call() {
+            let place = program.count_instruction(tid, address);
+            let way = match self.kind {
+                Kind::Call => Way::Call,
+                Kind::Return => Way::Return,
+                _ => Way::Jump,
+            };
+            program.follow(tid, way, &place, registers);
+            if self.kind == Kind::PushFlags && !step::traps_itself(&self.before) {
+                step::hide_trap_flag(&program.code.memory, registers);
+            }
+        }
+    }
+}
+
+fn is_hidden_later(registers: &Registers) -> bool {
+    let mut copy = *registers;
+    copy.hide_interruption()
+}

@@ -1,0 +1,161 @@
+//! Puts the shared memory into a target, and takes it out again, by having one of its threads do so.
+
+use super::layout::{CODE_BYTES, CONTROL_BYTES, MAX_SLOTS, SLOT_BYTES};
+use crate::obstacle::{Hindrance, Obstacle};
+use crate::program::Program;
+use libc::{MAP_FIXED_NOREPLACE, MAP_SHARED, PROT_EXEC, PROT_READ, PROT_WRITE};
+use std::path::Path;
+use whycpu_linux::ptrace::{self, Injection, SystemCall, Tracee};
+use whycpu_linux::shared::SharedFile;
+
+/// Far from all that the kernel hands out, so that the target's own addresses do not move, and where the
+/// sanitizers allow a program's memory to be.
+const FAVOURITE_ADDRESS: u64 = 0x5660_0000_0000;
+const ROOM_TO_GROW: u64 = 2 * (MAX_SLOTS * SLOT_BYTES) as u64;
+/// A position-independent program lies in here, with nothing below it.
+const RELOCATED_PROGRAMS: std::ops::Range<u64> = 1 << 40..0x7000_0000_0000;
+const MAX_SEARCH_BYTES: u64 = 1 << 20;
+
+/// The shared memory as the target has it.
+pub struct Arena {
+    pub file: SharedFile,
+    pub code: u64,
+    pub data: u64,
+    /// How many slots the data part holds.
+    pub slots: usize,
+    /// A `syscall` instruction of the target's own.
+    instruction: u64,
+}
+
+/// A thread that makes system calls for us, as far as its sandbox allows.
+struct Borrowed<'a> {
+    injection: Injection,
+    program: &'a Program,
+}
+
+impl Borrowed<'_> {
+    fn call(&self, number: i64, given: &[u64]) -> Result<u64, Hindrance> {
+        let arguments = std::array::from_fn(|index| given.get(index).copied().unwrap_or(0));
+        if !self.program.allows(&SystemCall { number, arguments }) {
+            return Err(Obstacle::Sandbox.into());
+        }
+        Ok(self.injection.call(number, &arguments)?)
+    }
+
+    /// Maps part of the file at the first of `addresses` that is free.
+    fn map(
+        &self,
+        addresses: impl Iterator<Item = u64>,
+        bytes: usize,
+        protection: i32,
+        fd: u64,
+        offset: usize,
+    ) -> Result<u64, Hindrance> {
+        let mut outcome = Err(Obstacle::Refused("no address is free".to_owned()).into());
+        for address in addresses {
+            let flags = (MAP_SHARED | MAP_FIXED_NOREPLACE) as u64;
+            outcome = self
+                .call(libc::SYS_mmap, &[address, bytes as u64, protection as u64, flags, fd, offset as u64]);
+            if !matches!(&outcome, Err(Hindrance::Ptrace(ptrace::Error::Refused(error))) if error.raw_os_error() == Some(libc::EEXIST))
+            {
+                break;
+            }
+        }
+        let address = outcome?;
+        // A child gets memory of its own, and a core file has no use for ours.
+        let advised = [libc::MADV_DONTFORK, libc::MADV_DONTDUMP].into_iter().try_for_each(|advice| {
+            self.call(libc::SYS_madvise, &[address, bytes as u64, advice as u64]).map(drop)
+        });
+        advised.map(|()| address).inspect_err(|_| self.unmap(address, bytes))
+    }
+
+    fn unmap(&self, address: u64, bytes: usize) {
+        let _ = self.call(libc::SYS_munmap, &[address, bytes as u64]);
+    }
+}
+
+/// Lends `tracee` to `work`, and gives it back as it was.
+fn borrow<T>(
+    tracee: Tracee,
+    instruction: u64,
+    program: &Program,
+    work: impl FnOnce(&Borrowed) -> Result<T, Hindrance>,
+) -> Result<T, Hindrance> {
+    let borrowed = Borrowed { injection: Injection::begin(tracee, instruction)?, program };
+    match work(&borrowed) {
+        ended @ Err(Hindrance::Ptrace(ptrace::Error::Gone | ptrace::Error::Overtaken(_))) => ended,
+        outcome => borrowed.injection.finish().map_err(Hindrance::from).and(outcome),
+    }
+}
+
+impl Arena {
+    pub fn create(tracee: Tracee, program: &mut Program) -> Result<Self, Hindrance> {
+        let (instruction, empty_name) =
+            find_instruction(program).ok_or(Obstacle::Refused("no system-call instruction".to_owned()))?;
+        let entry = program.entry;
+        let places = (0..8).map(move |step| FAVOURITE_ADDRESS + step * ROOM_TO_GROW);
+        let places = places.filter(move |place| !(*place..place + ROOM_TO_GROW).contains(&entry));
+        // In reach of the program's own data, most instructions can simply be copied.
+        let near =
+            RELOCATED_PROGRAMS.contains(&entry).then(|| (entry & !(CODE_BYTES as u64 - 1)) - (1 << 30));
+        // Nothing is begun that could not be undone.
+        for number in [libc::SYS_close, libc::SYS_munmap] {
+            if !program.allows(&SystemCall { number, ..SystemCall::default() }) {
+                return Err(Obstacle::Sandbox.into());
+            }
+        }
+        borrow(tracee, instruction, program, |thread| {
+            let fd = thread.call(
+                libc::SYS_memfd_create,
+                &[empty_name, (libc::MFD_CLOEXEC | libc::MFD_ALLOW_SEALING).into()],
+            )?;
+            let map = || {
+                let file = SharedFile::take(tracee.0, fd).map_err(Obstacle::from)?;
+                let code_places = near.into_iter().chain(places.clone());
+                let code = thread.map(code_places, CODE_BYTES, PROT_READ | PROT_EXEC, fd, 0)?;
+                let data_places = places.map(|place| place + CODE_BYTES as u64);
+                let data = thread.map(data_places, data_bytes(1), PROT_READ | PROT_WRITE, fd, CODE_BYTES);
+                let data = data.inspect_err(|_| thread.unmap(code, CODE_BYTES))?;
+                Ok(Self { file, code, data, slots: 1, instruction })
+            };
+            let arena = map();
+            thread.call(libc::SYS_close, &[fd]).and(arena)
+        })
+    }
+
+    /// Makes room for more threads.
+    pub fn grow(&mut self, tracee: Tracee, program: &Program) -> Result<(), Hindrance> {
+        if self.slots == MAX_SLOTS {
+            return Err(Obstacle::Refused(format!("more than {MAX_SLOTS} threads at once")).into());
+        }
+        let sizes = [self.data, data_bytes(self.slots) as u64, data_bytes(2 * self.slots) as u64];
+        borrow(tracee, self.instruction, program, |thread| thread.call(libc::SYS_mremap, &sizes))?;
+        self.slots *= 2;
+        Ok(())
+    }
+
+    /// Leaves nothing of ours in the target. None of its threads may be in translated code.
+    pub fn remove(&self, tracee: Tracee, program: &Program) -> Result<(), Hindrance> {
+        borrow(tracee, self.instruction, program, |thread| {
+            thread.call(libc::SYS_munmap, &[self.code, CODE_BYTES as u64])?;
+            thread.call(libc::SYS_munmap, &[self.data, data_bytes(self.slots) as u64]).map(drop)
+        })
+    }
+}
+
+fn data_bytes(slots: usize) -> usize {
+    CONTROL_BYTES + slots * SLOT_BYTES
+}
+
+/// The addresses of the bytes of a `syscall` instruction and of a zero, preferably in the vDSO, which stays.
+fn find_instruction(program: &mut Program) -> Option<(u64, u64)> {
+    let mut mappings: Vec<_> = program.code.mappings().filter(|mapping| !mapping.writable).cloned().collect();
+    mappings.sort_by_key(|mapping| mapping.path != Path::new("[vdso]"));
+    mappings.into_iter().find_map(|mapping| {
+        let mut buffer = vec![0; (mapping.end - mapping.start).min(MAX_SEARCH_BYTES) as usize];
+        let bytes = program.code.memory.read_some(mapping.start, &mut buffer);
+        let instruction = bytes.windows(2).position(|pair| pair == [0x0f, 0x05])?;
+        let zero = bytes.iter().position(|&byte| byte == 0)?;
+        Some((mapping.start + instruction as u64, mapping.start + zero as u64))
+    })
+}

@@ -1,0 +1,98 @@
+//! The numbers that translated code carries, and what each stands for.
+
+use super::layout::{MAX_METERS, MAX_TAGS, TAG_RETURN};
+use crate::calls::{Arrival, Hint};
+use crate::code::RoutineId;
+use crate::step::Special;
+use rustc_hash::FxHashMap;
+
+/// What is held back of each kind of number, for the last translations before the cache is renewed.
+const RESERVE: u32 = 100_000;
+
+/// A place that writes to the log.
+pub struct Site {
+    pub event: Event,
+    /// What the running total is short of just after it.
+    pub potential: i32,
+    pub hint: Hint,
+}
+
+/// What a record means.
+#[derive(Clone, Copy)]
+pub enum Event {
+    Arrival(Arrival),
+    Block,
+    SystemCall,
+    RepStart,
+    RepEnd,
+    Stamp,
+}
+
+/// Something that translated code cannot do by itself.
+#[derive(Clone, Copy, Debug)]
+pub enum Errand {
+    /// Translate what lies behind a door.
+    Open(u32),
+    /// The original of this block has changed.
+    Stale {
+        region: u32,
+        block: u16,
+    },
+    Special {
+        address: u64,
+        length: u8,
+        special: Special,
+    },
+    /// The tracer has to step over this instruction; for a system call, only if it is hooked.
+    Detour(u64),
+}
+
+/// Hands out the numbers.
+pub struct Books {
+    pub sites: Vec<Site>,
+    pub counters: u32,
+    pub errands: Vec<Errand>,
+    tags: FxHashMap<RoutineId, u32>,
+    tagged: Vec<RoutineId>,
+}
+
+impl Books {
+    pub fn new() -> Self {
+        let fixed = [Event::RepStart, Event::RepEnd, Event::Stamp];
+        let sites = fixed.map(|event| Site { event, potential: 0, hint: Hint::default() }).into();
+        Self { sites, counters: 0, errands: Vec::new(), tags: FxHashMap::default(), tagged: Vec::new() }
+    }
+
+    pub fn site(&mut self, event: Event, potential: i32) -> u32 {
+        self.sites.push(Site { event, potential, hint: Hint::default() });
+        self.sites.len() as u32 - 1
+    }
+
+    pub fn counter(&mut self) -> u32 {
+        self.counters += 1;
+        self.counters - 1
+    }
+
+    pub fn errand(&mut self, errand: Errand) -> u32 {
+        self.errands.push(errand);
+        self.errands.len() as u32 - 1
+    }
+
+    /// The tag of indirect jumps in `routine`. Each function has gates of its own, because a jump that stays
+    /// inside it need not be logged.
+    pub fn tag(&mut self, routine: RoutineId) -> u32 {
+        *self.tags.entry(routine).or_insert_with(|| {
+            self.tagged.push(routine);
+            TAG_RETURN + self.tagged.len() as u32
+        })
+    }
+
+    pub fn routine_of(&self, tag: u32) -> Option<RoutineId> {
+        self.tagged.get(tag.checked_sub(TAG_RETURN + 1)? as usize).copied()
+    }
+
+    pub fn are_nearly_full(&self) -> bool {
+        self.counters.max(self.sites.len() as u32) > MAX_METERS - RESERVE
+            || self.tagged.len() as u32 > MAX_TAGS - RESERVE
+    }
+}

@@ -1,0 +1,371 @@
+//! Turns a draft into code.
+
+use super::assembler::{Assembler, Far, Offset, x86};
+use super::books::{Books, Errand, Event};
+use super::discover::{Decoded, Draft, End, Target, Treatment};
+use super::doors::Approach;
+use super::flow::Edge;
+use super::layout::{SITE_REP_END, SITE_REP_START, TAG_CALL};
+use super::plan::{Probes, block_scratch, edge_scratch};
+use super::region::{Chord, Mark, MarkKind, Meter, Point, Region};
+use super::runtime::Runtime;
+use super::sequences::{Payload, Scratch};
+use crate::calls::Arrival;
+use crate::code::Place;
+use iced_x86::{Instruction, Mnemonic};
+
+const RAX: u16 = 1;
+const PAIR: u16 = 3;
+
+/// A jump or call that leaves the region, yet to be aimed.
+pub struct Exit {
+    pub far: Far,
+    pub address: u64,
+    pub approach: Approach,
+}
+
+/// Emits the blocks of one region.
+pub struct Emitter<'a> {
+    pub code: &'a mut Assembler,
+    pub runtime: &'a Runtime,
+    pub books: &'a mut Books,
+    pub draft: &'a Draft,
+    pub place: &'a Place,
+    /// Where the cache lies in the target.
+    pub base: u64,
+    pub region: &'a mut Region,
+    pub region_id: u32,
+    /// What a return into this region means.
+    pub returning: Arrival,
+    pub progress: Progress,
+}
+
+/// What has been emitted.
+#[derive(Default)]
+pub struct Progress {
+    /// Where each block starts.
+    pub starts: Vec<Offset>,
+    pub exits: Vec<Exit>,
+    forward: Vec<(Far, usize)>,
+    /// Taken branches that are counted on the way.
+    counted: Vec<(Far, Edge, Target)>,
+    point: Point,
+}
+
+impl Emitter<'_> {
+    /// Without `probes`, every block logs itself.
+    pub fn emit(mut self, probes: Option<&[Probes]>) -> Progress {
+        for index in 0..self.draft.blocks.len() {
+            self.block(index, probes.map(|probes| probes[index]));
+        }
+        for (far, edge, target) in std::mem::take(&mut self.progress.counted) {
+            self.code.aim(far, self.code.here());
+            self.count(edge, edge_scratch(self.draft, target));
+            self.jump(target);
+        }
+        for &(far, block) in &self.progress.forward {
+            self.code.aim(far, self.progress.starts[block]);
+        }
+        self.progress
+    }
+
+    fn block(&mut self, index: usize, probes: Option<Probes>) {
+        let draft = self.draft;
+        let block = &draft.blocks[index];
+        self.progress.starts.push(self.code.here());
+        self.progress.point = Point::start_of(index);
+        let is_apart = matches!(block.end, End::SystemCall { .. } | End::Special(_) | End::Detour);
+        let apart = draft.instructions.get(block.instructions.end).filter(|_| is_apart);
+        if self.region.checked {
+            self.check(index, apart.map_or(block.addresses.end, |apart| apart.instruction.next_ip()));
+        }
+        let instructions = &draft.instructions[block.instructions.clone()];
+        let transfers = !is_apart && !matches!(block.end, End::Next(_));
+        let (body, last) = instructions.split_at(instructions.len() - usize::from(transfers));
+        let (before, after) = body.split_at(probes.and(block.flag_killer).unwrap_or(0));
+        before.iter().for_each(|decoded| self.instruction(decoded));
+        match probes {
+            Some(Probes { block: Some(edge), .. }) => self.count(edge, block_scratch(block)),
+            None if self.region.counted => self.log_block(instructions.len()),
+            _ => {}
+        }
+        after.iter().for_each(|decoded| self.instruction(decoded));
+
+        let here = block.addresses.end;
+        match (block.end, last.first()) {
+            (End::Branch { taken, next }, Some(last)) => {
+                self.branch(&last.instruction, taken, next, probes.unwrap_or_default());
+            }
+            (End::Call { next }, Some(last)) => self.call(last, next),
+            (End::IndirectJump, Some(last)) => {
+                self.note_origin(&last.instruction);
+                self.load_target(last);
+                let tag = self.books.tag(self.place.routine);
+                self.code.spill_rcx().find_gate(tag).put(x86!("jmp rax"));
+            }
+            (End::Return, Some(last)) => self.ret(&last.instruction),
+            (End::Jump(target), Some(last)) if !self.follows(target) => {
+                self.leaving(&last.instruction, target);
+                let start = self.code.here();
+                self.jump(target);
+                self.hold(start, start, 0);
+            }
+            (End::Next(target) | End::Jump(target), _) => self.go_on(target),
+            (End::SystemCall { next }, _) => {
+                let errand = self.books.errand(Errand::Detour(here));
+                let site = self.inflow(Event::SystemCall, next, self.region.counted.into());
+                self.region.system_calls.push((site, here));
+                self.code.system_call(
+                    self.runtime,
+                    errand,
+                    site,
+                    apart.map_or(here, |apart| apart.instruction.next_ip()),
+                );
+                self.go_on(next);
+            }
+            (end, _) => {
+                let errand = match (end, apart) {
+                    (End::Special(special), Some(apart)) => {
+                        Errand::Special { address: here, length: apart.instruction.len() as u8, special }
+                    }
+                    _ => Errand::Detour(here),
+                };
+                self.code.ask(self.books.errand(errand), self.runtime.errand);
+            }
+        }
+    }
+
+    fn check(&mut self, block: usize, end: u64) {
+        let address = self.draft.blocks[block].addresses.start;
+        if end > address {
+            let errand = self.books.errand(Errand::Stale { region: self.region_id, block: block as u16 });
+            let start = self.code.here();
+            let core = self.code.spill_pair().here();
+            let bytes = self.draft.window.decoded(address, (end - address) as usize);
+            self.code.check_unchanged(self.runtime, address, bytes, errand);
+            self.hold(start, core, PAIR);
+            self.code.restore_pair();
+        }
+    }
+
+    fn count(&mut self, edge: Edge, scratch: Scratch) {
+        let counter = self.books.counter();
+        self.code.count(counter, self.region.tree.increment(&edge), scratch);
+        self.add_chord(Chord {
+            meter: Meter::Counter(counter),
+            from: edge.from,
+            to: edge.to,
+            is_block: edge.length.is_some(),
+        });
+    }
+
+    fn log_block(&mut self, length: usize) {
+        let site = self.books.site(Event::Block, -(length as i32));
+        self.code.log_in_place(self.runtime, site, Payload::Total);
+        let from = 2 * self.progress.point.block;
+        self.add_chord(Chord { meter: Meter::Site(site), from, to: from + 1, is_block: true });
+    }
+
+    fn add_chord(&mut self, chord: Chord) {
+        self.progress.point.probed |= chord.is_block;
+        self.region.chords.push(chord);
+    }
+
+    /// A site whose records each mean that control came in at `target`, after `instructions` more.
+    fn inflow(&mut self, event: Event, target: Target, instructions: i32) -> u32 {
+        let Target::Block(block) = target else { return self.books.site(event, -instructions) };
+        let point = Point::start_of(block);
+        let site = self.books.site(event, self.region.potential(point) - instructions);
+        self.region.inflows.push((Meter::Site(site), point));
+        site
+    }
+
+    fn instruction(&mut self, decoded: &Decoded) {
+        let instruction = &decoded.instruction;
+        let bytes = self.draft.window.decoded(instruction.ip(), instruction.len());
+        let start = self.code.here();
+        match decoded.treatment {
+            Treatment::Copy => self.copy(bytes),
+            Treatment::CopyNear(at) => {
+                self.copy(bytes);
+                let distance =
+                    instruction.ip_rel_memory_address().wrapping_sub(self.base + u64::from(self.code.here()));
+                self.code.overwrite(start + Offset::from(at), (distance as u32).to_le_bytes());
+            }
+            Treatment::Rewrite(_) => self.rewritten(decoded, start),
+            Treatment::Repeat => {
+                self.code.log_in_place(self.runtime, SITE_REP_START, Payload::Rcx);
+                let core = self.code.here();
+                self.code.put(bytes);
+                self.mark(core, self.code.here(), MarkKind::Repeat { lead: (core - start) as u8 });
+                if instruction.rflags_modified() != 0 {
+                    // A comparison may stop early.
+                    self.code.log_in_place(self.runtime, SITE_REP_END, Payload::Rcx);
+                }
+            }
+        }
+        self.progress.point.done += 1;
+    }
+
+    #[inline]
+    fn copy(&mut self, bytes: &[u8]) {
+        let start = self.code.here();
+        self.code.put(bytes);
+        match self.region.marks.last_mut() {
+            Some(run)
+                if run.kind == MarkKind::Copies
+                    && run.start + Offset::from(run.length) == start
+                    && run.point.block == self.progress.point.block =>
+            {
+                run.length += bytes.len() as u16;
+            }
+            _ => self.mark(start, self.code.here(), MarkKind::Copies),
+        }
+    }
+
+    /// Emits the stand-in of an instruction whose code began at `start`.
+    fn rewritten(&mut self, decoded: &Decoded, start: Offset) {
+        if let Treatment::Rewrite(rewritten) = &decoded.treatment {
+            let here = self.code.here();
+            self.code.put(self.draft.rewriter.bytes(rewritten));
+            let core = here + Offset::from(rewritten.core.start);
+            let kind = MarkKind::Held { spilled: rewritten.spilled, lead: (core - start) as u8 };
+            self.mark(core, here + Offset::from(rewritten.core.end), kind);
+        }
+    }
+
+    fn mark(&mut self, start: Offset, end: Offset, kind: MarkKind) {
+        self.region.marks.push(Mark {
+            start,
+            length: (end - start) as u16,
+            point: self.progress.point,
+            kind,
+        });
+    }
+
+    /// Marks the code from `core` on as being before the instruction whose code began at `start`.
+    fn hold(&mut self, start: Offset, core: Offset, spilled: u16) {
+        self.mark(core, self.code.here(), MarkKind::Held { spilled, lead: (core - start) as u8 });
+    }
+
+    fn follows(&self, target: Target) -> bool {
+        target == Target::Block(self.progress.starts.len())
+    }
+
+    fn go_on(&mut self, target: Target) {
+        if !self.follows(target) {
+            self.jump(target);
+        }
+    }
+
+    fn jump(&mut self, target: Target) {
+        self.transfer(x86!("jmp 9f"), x86!("{{disp32}} jmp 9f"), target);
+    }
+
+    /// Emits a jump, in its `short` form if the target is known to be near.
+    fn transfer(&mut self, short: &[u8], long: &[u8], target: Target) {
+        match target {
+            Target::Block(block) => match self.progress.starts.get(block) {
+                Some(&start) if self.code.here() - start <= 126 => {
+                    let near = self.code.put(short).near();
+                    self.code.aim_near(near, start);
+                }
+                _ => self.progress.forward.push((self.code.put(long).far(), block)),
+            },
+            Target::Outside(address) => {
+                let from = self.place.may_own(address).then_some(self.place.routine);
+                self.exit(long, address, Approach::Jump { from });
+            }
+        }
+    }
+
+    fn exit(&mut self, instruction: &[u8], address: u64, approach: Approach) {
+        let far = self.code.align_patchable(instruction.len() as u32).put(instruction).far();
+        self.progress.exits.push(Exit { far, address, approach });
+    }
+
+    fn branch(&mut self, instruction: &Instruction, taken: Target, next: Target, probes: Probes) {
+        self.leaving(instruction, taken);
+        let bytes = self.draft.window.decoded(instruction.ip(), instruction.len());
+        let start = self.code.here();
+        let (mut short, mut long) = (x86!("jmp 9f"), x86!("{{disp32}} jmp 9f"));
+        let mut over = None;
+        let forms;
+        if instruction.is_jcc_short_or_near() {
+            let condition = bytes[bytes.len() - if instruction.is_jcc_short() { 2 } else { 5 }] & 15;
+            forms = ([0x70 | condition, 0], [0x0f, 0x80 | condition, 0, 0, 0, 0]);
+            (short, long) = (&forms.0, &forms.1);
+        } else {
+            // `loop` and `jrcxz` have no long form, so they lead to a jump.
+            let near = self.code.put(bytes).near();
+            self.hold(start, start, 0);
+            over = Some(self.code.jump_near());
+            self.code.bind(near);
+        }
+        match probes.taken {
+            Some(edge) => self.progress.counted.push((self.code.put(long).far(), edge, taken)),
+            None => self.transfer(short, long, taken),
+        }
+        match over {
+            Some(over) => self.code.bind(over),
+            None => self.hold(start, start, 0),
+        }
+        if let Some(edge) = probes.not_taken {
+            self.count(edge, edge_scratch(self.draft, next));
+        }
+        self.go_on(next);
+    }
+
+    /// A real call keeps the processor's prediction of returns right. Its door gets the original return
+    /// address in `rax`, or in `RETURN` by way of a gate.
+    fn call(&mut self, decoded: &Decoded, next: Target) {
+        let instruction = &decoded.instruction;
+        self.note_origin(instruction);
+        let start = self.code.here();
+        if instruction.is_call_near() {
+            let core = self.code.spill_rax().set(0, instruction.next_ip()).here();
+            self.exit(x86!("call 9f"), instruction.near_branch64(), Approach::Call);
+            self.hold(start, core, RAX);
+        } else {
+            self.load_target(decoded);
+            self.code.spill_rcx().set(1, instruction.next_ip()).put(x86!("mov [r11 + {RETURN}], rcx"));
+            let core = self.code.find_gate(TAG_CALL).here();
+            self.code.put(x86!("call rax"));
+            self.hold(start, core, PAIR);
+        }
+        let site = self.inflow(Event::Arrival(self.returning), next, 0);
+        self.code.continuation(site);
+        self.go_on(next);
+    }
+
+    fn load_target(&mut self, decoded: &Decoded) {
+        let start = self.code.here();
+        self.code.spill_rax();
+        self.rewritten(decoded, start);
+    }
+
+    fn ret(&mut self, instruction: &Instruction) {
+        let start = self.code.here();
+        let core = self.code.spill_rax().here();
+        self.code.put(x86!("mov rax, [rsp]"));
+        self.hold(start, core, RAX);
+        if instruction.mnemonic() == Mnemonic::Ret && instruction.op_count() > 0 {
+            self.code.put(x86!("lea rsp, [rsp + 0x1000]")).with(instruction.immediate16().into());
+            self.code.jump().towards(self.runtime.ret_by_gate);
+        } else {
+            self.code.jump().towards(self.runtime.ret);
+        }
+    }
+
+    fn leaving(&mut self, instruction: &Instruction, target: Target) {
+        if matches!(target, Target::Outside(_)) {
+            self.note_origin(instruction);
+        }
+    }
+
+    fn note_origin(&mut self, instruction: &Instruction) {
+        if self.runtime.stamps {
+            self.code.note_origin(self.place.offset_of(instruction.ip()).unwrap_or(u32::MAX));
+        }
+    }
+}

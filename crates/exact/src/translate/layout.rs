@@ -1,0 +1,123 @@
+//! Where things lie in the memory that whycpu shares with a target.
+//!
+//! One file is mapped in two parts. The target can run the first and write the second:
+//!
+//! ```text
+//! code:  system-call hooks | table of gates | runtime and stubs | translated regions
+//! data:  control | slot | slot | ...
+//! ```
+//!
+//! Each thread has a slot, and `r11` points into it while the thread runs translated code. The program's own
+//! `r11` lives in the slot. (A `gs` base would spare that, but a store and load through it takes 7x as long.)
+
+const KIB: usize = 1 << 10;
+const MIB: usize = 1 << 20;
+
+// The code part.
+pub const HOOKS: u32 = 0;
+pub const GATES: u32 = 64 * KIB as u32;
+/// A gate's index is the low 16 bits of the target plus the tag of the jump.
+pub const MAX_TAGS: u32 = (1 << 20) - (96 << 10);
+/// Gates are found by their distance from here, so that an empty entry leads to the first routine.
+pub const RUNTIME: u32 = 4 * MIB as u32;
+pub const REGIONS: u32 = 32 * MIB as u32;
+pub const CODE_BYTES: usize = 256 * MIB;
+
+// The control page.
+/// Non-zero while the service thread sleeps.
+pub const ASLEEP: usize = 0;
+/// How often a waiting thread looks for its answer before it sleeps.
+pub const SPINS: usize = 64;
+/// Zero where a sandbox forbids `futex`.
+pub const MAY_SLEEP: usize = 68;
+/// A byte for each slot, set when its thread has something for the service.
+pub const BELLS: usize = 128;
+pub const CONTROL_BYTES: usize = 64 * KIB;
+pub const MAX_SLOTS: usize = 1 << 15;
+
+// A slot.
+pub const SLOT_BYTES: usize = 32 * MIB;
+/// Where `r11` points, so that 256 bytes are in reach of an 8-bit displacement.
+pub const ANCHOR: usize = 128;
+pub const RETURN_PAGES: std::ops::Range<usize> = 0x1000..0x12000;
+pub const LOG_START: usize = 0x30000;
+/// The log is a ring of chunks. The first record of each is the address of a free chunk, or 0.
+pub const CHUNK_BYTES: usize = 64 * KIB;
+pub const CHUNKS: usize = 8;
+/// A record is the running total, a site and the stack pointer, in 8, 4 and 4 bytes.
+pub const RECORD_BYTES: usize = 16;
+/// How often each site was logged. Only whycpu writes these.
+pub const HITS: usize = MIB;
+pub const COUNTERS: usize = 16 * MIB;
+pub const MAX_METERS: u32 = ((COUNTERS - HITS) / 8) as u32;
+
+// Fields of a slot, from its anchor.
+/// Where a sequence keeps the program's register `number` while it uses that.
+pub const fn spill(number: u8) -> i32 {
+    8 * number as i32 - ANCHOR as i32
+}
+pub const RAX: i32 = spill(0);
+pub const RCX: i32 = spill(1);
+pub const RDX: i32 = spill(2);
+pub const RBX: i32 = spill(3);
+pub const R11: i32 = spill(11);
+/// Instructions run, but for an offset that depends on the place in the code.
+pub const TOTAL: i32 = 0;
+/// The address of the next record.
+pub const LOG: i32 = 8;
+/// The target of an indirect transfer.
+pub const KEY: i32 = 16;
+/// The tag of an indirect transfer, or the number of an errand.
+pub const TAG: i32 = 24;
+/// The return address of an indirect call.
+pub const RETURN: i32 = 32;
+/// The number of a system call, and where to go after it.
+pub const NUMBER: i32 = 40;
+pub const NEXT: i32 = 48;
+/// Where to go once a request is answered.
+pub const RESUME: i32 = 56;
+/// The addresses of the thread's bell and of the control page.
+pub const BELL: i32 = 64;
+pub const CONTROL: i32 = 72;
+/// The signal frame that is being left, and the `r11` in it.
+pub const FRAME: i32 = 80;
+pub const FRAME_R11: i32 = 88;
+/// In a trace, the offset of the last call or jump in its function.
+pub const ORIGIN: i32 = 96;
+/// The request that is about to be made.
+pub const ASKED: i32 = 104;
+/// All registers, during a request.
+pub const ASIDE: i32 = 128;
+/// The request that the thread waits on, or 0.
+pub const HOLD: i32 = 384;
+pub const SLEEPING: i32 = 388;
+/// By the low 16 bits of the stack pointer: the complement of a return address, and its place in the cache.
+/// The odd offsets keep loads from being mistaken for stores to the stack or to each other.
+pub const RETURNS: i32 = 0x1500;
+pub const CONTINUATIONS: i32 = 0x12a80;
+
+// Requests.
+pub const ASK_ROOM: u32 = 1;
+pub const ASK_GATE: u32 = 2;
+pub const ASK_ERRAND: u32 = 3;
+pub const ASK_BEFORE_CALL: u32 = 4;
+pub const ASK_AFTER_CALL: u32 = 5;
+pub const ASK_AFTER_SIGNAL: u32 = 6;
+
+// Entries of the table of hooks.
+pub const HOOK_AFTER: u8 = 1;
+pub const HOOK_SIGRETURN: u8 = 2;
+pub const HOOK_BEFORE: u8 = 3;
+
+// Tags below those of functions.
+pub const TAG_CALL: u32 = 0;
+pub const TAG_RETURN: u32 = 1;
+
+// Sites that every cache has.
+pub const SITE_REP_START: u32 = 0;
+pub const SITE_REP_END: u32 = 1;
+pub const SITE_STAMP: u32 = 2;
+
+// In the kernel's `ucontext_t`.
+pub const CONTEXT_R11: i32 = 64;
+pub const CONTEXT_RIP: i32 = 168;

@@ -1,0 +1,192 @@
+//! The translator: runs a copy of the target's code that counts itself.
+//!
+//! The copy lies in memory that the target shares with whycpu (`layout`). It is made a region at a time
+//! (`discover`, `plan`, `emit`), when a thread asks the service for it (`requests`). Counters on a few edges
+//! give the count of every instruction (`flow`), and a log of calls and returns gives the contexts (`slot`).
+//! A thread can be put back into its native state at any moment (`surface`), so that is all that signal
+//! handlers, children and the program itself ever see.
+
+mod arena;
+mod assembler;
+mod books;
+mod cache;
+mod discover;
+mod doors;
+mod emit;
+mod emulate;
+mod entrance;
+mod flow;
+mod layout;
+mod plan;
+mod region;
+mod relocate;
+mod requests;
+mod runtime;
+mod sequences;
+mod service;
+mod slot;
+mod surface;
+mod window;
+
+use crate::hooks::Change;
+use crate::obstacle::{Hindrance, Obstacle};
+use crate::program::Program;
+use crate::space::SharedSpace;
+use crate::tally::Tally;
+use arena::Arena;
+use cache::Cache;
+use layout::{CODE_BYTES, CONTROL_BYTES, R11};
+use rustc_hash::FxHashMap;
+use service::Doorbell;
+use slot::Slot;
+use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use whycpu_linux::ptrace::{Registers, SystemCall, Tracee};
+
+/// The translation of one address space.
+pub struct Translator {
+    arena: Arena,
+    cache: Cache,
+    doorbell: Arc<Doorbell>,
+    slots: Vec<Slot>,
+    free_slots: Vec<usize>,
+    slot_of: FxHashMap<u32, usize>,
+    /// How often markers have switched the counting.
+    switches: u32,
+}
+
+impl Translator {
+    /// Sets up in the address space of `tracee`, which is stopped in its native state.
+    pub fn create(
+        tracee: Tracee,
+        program: &mut Program,
+        space: &Arc<SharedSpace>,
+    ) -> Result<Self, Hindrance> {
+        let arena = Arena::create(tracee, program)?;
+        let set_up = || {
+            let doorbell = Arc::new(Doorbell::new(arena.file.map(CODE_BYTES..CODE_BYTES + CONTROL_BYTES)?));
+            let cache = Cache::new(arena.file.map(0..CODE_BYTES)?, arena.code, &program.code);
+            service::start(space.clone(), doorbell.clone()).map(|()| (doorbell, cache))
+        };
+        let (doorbell, cache) =
+            set_up().map_err(Obstacle::from).inspect_err(|_| drop(arena.remove(tracee, program)))?;
+        let (slots, free_slots, slot_of) = Default::default();
+        let translator = Self { arena, cache, doorbell, slots, free_slots, slot_of, switches: 0 };
+        translator.respect_sandbox(program);
+        Ok(translator)
+    }
+
+    /// The registers with which `tracee` goes on in translated code.
+    pub fn dive(
+        &mut self,
+        tracee: Tracee,
+        program: &mut Program,
+        native: &Registers,
+    ) -> Result<Registers, Hindrance> {
+        let index = self.slot_for(tracee, program)?;
+        let offset = self.land(index, program, native.rip).ok_or(Obstacle::Lost)?;
+        let mut registers = *native;
+        self.slots[index].set(R11, native.r11);
+        (registers.rip, registers.r11) = (self.cache.address_of(offset), self.slots[index].anchor());
+        registers.orig_rax = u64::MAX;
+        Ok(registers)
+    }
+
+    fn slot_for(&mut self, tracee: Tracee, program: &Program) -> Result<usize, Hindrance> {
+        if let Some(&index) = self.slot_of.get(&tracee.0) {
+            return Ok(index);
+        }
+        let index = self.free_slots.pop().unwrap_or(self.slots.len());
+        if index == self.slots.len() {
+            if index == self.arena.slots {
+                self.arena.grow(tracee, program)?;
+            }
+            self.slots.push(Slot::new(&self.arena.file, index, self.arena.data).map_err(Obstacle::from)?);
+            self.doorbell.slots.store(self.slots.len(), Ordering::SeqCst);
+        }
+        (self.slots[index].tid, self.slots[index].is_gated) = (Some(tracee.0), self.cache.logs_blocks);
+        self.slot_of.insert(tracee.0, index);
+        Ok(index)
+    }
+
+    /// Completes the counts of a thread that will not come back.
+    pub fn dismiss(&mut self, tid: u32, tally: &mut Tally) {
+        if let Some(index) = self.slot_of.remove(&tid) {
+            self.slots[index].catch_up_if_lost(&mut self.cache.books.sites, tally);
+            self.harvest(index, tally);
+            self.slots[index].tid = None;
+            self.free_slots.push(index);
+        }
+    }
+
+    fn harvest(&mut self, index: usize, tally: &mut Tally) {
+        let slot = &mut self.slots[index];
+        // This fails only if the target has cut the file short, which it was sealed against.
+        let _ = slot.harvest(&self.arena.file, &self.cache, tally, slot.is_gated || tally.calls.on);
+    }
+
+    /// Drops the translations of memory that a system call has changed.
+    pub fn follow_change(&mut self, program: &Program, change: Change) {
+        let retired = change
+            .ranges
+            .iter()
+            .filter(|range| !range.is_empty())
+            .fold(false, |any, range| self.retire(range) | any);
+        if retired && change.lets_code_be_patched && program.tallies.len() > 1 {
+            // Another thread may loop in there for good.
+            program.summon_all();
+        }
+    }
+
+    fn retire(&mut self, range: &Range<u64>) -> bool {
+        let any = self.cache.retire_range(range) > 0;
+        if any {
+            self.slots.iter().for_each(Slot::forget_returns);
+        }
+        any
+    }
+
+    /// Whether [`Self::renew`] is due.
+    pub fn is_full(&self) -> bool {
+        self.cache.is_nearly_full()
+    }
+
+    /// Starts again with an empty cache. No thread may be in the old one.
+    pub fn renew(&mut self, program: &mut Program) -> Result<(), Obstacle> {
+        for index in 0..self.slots.len() {
+            if let Some(tally) = self.slots[index].tid.and_then(|tid| program.tallies.get_mut(&tid)) {
+                self.harvest(index, tally);
+            }
+            self.slots[index].forget_returns();
+        }
+        let memory = self.arena.file.map(0..CODE_BYTES)?;
+        memory.discard(0..CODE_BYTES)?;
+        let logs_blocks = self.cache.logs_blocks;
+        self.cache = Cache::new(memory, self.arena.code, &program.code);
+        self.cache.logs_blocks = logs_blocks;
+        Ok(())
+    }
+
+    /// Stops making system calls that the program's seccomp filters would punish.
+    pub fn respect_sandbox(&self, program: &Program) {
+        let futex = |operation: i32| SystemCall {
+            number: libc::SYS_futex,
+            arguments: [self.arena.data, operation as u64, 1, 0, 0, 0],
+        };
+        if !program.allows(&futex(libc::FUTEX_WAIT)) || !program.allows(&futex(libc::FUTEX_WAKE)) {
+            self.doorbell.do_without_futex();
+        }
+    }
+
+    /// Takes our memory out of the target, by way of `tracee`, its last thread to be let go.
+    pub fn remove(&self, tracee: Tracee, program: &Program) -> Result<(), Hindrance> {
+        self.arena.remove(tracee, program)
+    }
+}
+
+impl Drop for Translator {
+    fn drop(&mut self) {
+        self.doorbell.close();
+    }
+}

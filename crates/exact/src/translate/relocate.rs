@@ -1,0 +1,249 @@
+//! Rewrites the instructions that cannot be copied: those that use `r11`, and those whose data is out of reach.
+
+use super::assembler::Assembler;
+use super::layout::{R11, spill};
+use iced_x86::{Code, Encoder, Instruction, InstructionInfoFactory, Mnemonic, OpAccess, OpKind, Register};
+use std::ops::Range;
+
+/// The registers to borrow, by number. The first need no REX prefix, which `ah` and its kin rule out.
+const SPARES: [u8; 7] = [6, 7, 3, 8, 9, 10, 5];
+
+/// The stand-in for one instruction, which can lie anywhere in the cache.
+#[derive(Clone, Debug)]
+pub struct Rewritten {
+    /// Its place in [`Rewriter::bytes`].
+    pub bytes: Range<u32>,
+    /// The part of those that does the instruction's work, and so may fault.
+    pub core: Range<u8>,
+    /// The registers that are spilled there, a bit each.
+    pub spilled: u16,
+}
+
+pub struct Rewriter {
+    code: Assembler,
+    encoder: Encoder,
+    info: InstructionInfoFactory,
+    buffer: Vec<u8>,
+}
+
+/// How an instruction uses the general registers.
+#[derive(Default)]
+struct Usage {
+    used: u16,
+    reads_r11: bool,
+    writes_r11: bool,
+}
+
+impl Rewriter {
+    pub fn new() -> Self {
+        let (code, buffer) = (Assembler::default(), Vec::new());
+        Self { code, encoder: Encoder::new(64), info: InstructionInfoFactory::new(), buffer }
+    }
+
+    pub fn clear(&mut self) {
+        self.code.restart(0);
+    }
+
+    pub fn bytes(&self, rewritten: &Rewritten) -> &[u8] {
+        &self.code.bytes()[rewritten.bytes.start as usize..rewritten.bytes.end as usize]
+    }
+
+    /// A stand-in that loads the target of an indirect call or jump into `rax`, which must be spilled.
+    pub fn load_target(&mut self, transfer: &Instruction) -> Option<Rewritten> {
+        let mut load = *transfer;
+        load.set_code(Code::Mov_r64_rm64);
+        load.set_op1_kind(transfer.op0_kind());
+        load.set_op1_register(transfer.op0_register());
+        load.set_op0_kind(OpKind::Register);
+        load.set_op0_register(Register::RAX);
+        load.set_has_repne_prefix(false);
+        self.rewrite_with(load, 1)
+    }
+
+    pub fn rewrite(&mut self, instruction: &Instruction) -> Option<Rewritten> {
+        self.rewrite_with(*instruction, 0)
+    }
+
+    fn rewrite_with(&mut self, mut instruction: Instruction, mut spilled: u16) -> Option<Rewritten> {
+        let start = self.code.here();
+        let usage = self.usage(&instruction);
+        let mut spares = SPARES.into_iter().filter(|&spare| usage.used & 1 << spare == 0);
+        let mut borrowed = [None; 2];
+        let mut stand_in = None;
+        if (usage.reads_r11 || usage.writes_r11) && !use_r11_in_place(&mut instruction, &usage) {
+            let spare = spares.next()?;
+            self.code.store(spill(spare), spare);
+            if usage.reads_r11 {
+                self.code.load(spare, R11);
+            }
+            replace_r11(&mut instruction, spare);
+            (borrowed[0], stand_in) = (Some(spare), Some(spare).filter(|_| usage.writes_r11));
+            spilled |= 1 << spare;
+        }
+        let mut is_done = false;
+        if instruction.is_ip_rel_memory_operand() {
+            let address = instruction.ip_rel_memory_address();
+            let loaded = loaded_register(&instruction);
+            if let (Code::Lea_r64_m, Some(register)) = (instruction.code(), loaded) {
+                self.code.set(register, address);
+                is_done = true;
+            } else if i32::try_from(address).is_ok() {
+                point_at(&mut instruction, Register::None, address);
+            } else {
+                borrowed[1] = spares.next().filter(|_| loaded.is_none());
+                let pointer = loaded.or(borrowed[1])?;
+                if spilled & 1 << pointer == 0 {
+                    self.code.store(spill(pointer), pointer);
+                }
+                spilled |= 1 << pointer;
+                self.code.set(pointer, address);
+                point_at(&mut instruction, Register::RAX + u32::from(pointer), 0);
+            }
+        }
+        let core_start = (self.code.here() - start) as u8;
+        if !is_done {
+            self.encode(&instruction)?;
+        }
+        let core = core_start..(self.code.here() - start) as u8;
+        if let Some(spare) = stand_in {
+            self.code.store(R11, spare);
+        }
+        for spare in borrowed.into_iter().flatten() {
+            self.code.load(spare, spill(spare));
+        }
+        Some(Rewritten { bytes: start..self.code.here(), core, spilled })
+    }
+
+    fn usage(&mut self, instruction: &Instruction) -> Usage {
+        let mut usage = Usage::default();
+        for used in
+            self.info.info(instruction).used_registers().iter().filter(|used| used.register().is_gpr())
+        {
+            let register = used.register();
+            usage.used |= 1 << register.full_register().number();
+            if register.full_register() == Register::R11 {
+                // `bsf` and `bsr` keep their destination for a zero source, whatever the manual says.
+                let keeps = matches!(instruction.mnemonic(), Mnemonic::Bsf | Mnemonic::Bsr);
+                usage.reads_r11 |= used.access() != OpAccess::Write || register.size() < 4 || keeps;
+                usage.writes_r11 |= !matches!(used.access(), OpAccess::Read | OpAccess::CondRead);
+            }
+        }
+        usage
+    }
+
+    fn encode(&mut self, instruction: &Instruction) -> Option<()> {
+        self.buffer.clear();
+        self.encoder.set_buffer(std::mem::take(&mut self.buffer));
+        let outcome = self.encoder.encode(instruction, 0);
+        self.buffer = self.encoder.take_buffer();
+        self.code.put(&self.buffer);
+        outcome.ok().map(drop)
+    }
+}
+
+/// Whether `instruction` names `r11` or a part of it.
+#[inline]
+pub fn uses_r11(instruction: &Instruction) -> bool {
+    let registers = [
+        instruction.op0_register(),
+        instruction.op1_register(),
+        instruction.op2_register(),
+        instruction.memory_base(),
+        instruction.memory_index(),
+    ];
+    registers.into_iter().any(is_r11)
+}
+
+fn is_r11(register: Register) -> bool {
+    matches!(register, Register::R11 | Register::R11D | Register::R11W | Register::R11L)
+}
+
+fn replace_r11(instruction: &mut Instruction, spare: u8) {
+    let spare = u32::from(spare);
+    let replaced = |register: Register| match register {
+        Register::R11 => Register::RAX + spare,
+        Register::R11D => Register::EAX + spare,
+        Register::R11W => Register::AX + spare,
+        // `ah` to `bh` come between `bl` and `spl`.
+        Register::R11L => Register::AL + if spare < 4 { spare } else { spare + 4 },
+        other => other,
+    };
+    instruction.set_op0_register(replaced(instruction.op0_register()));
+    instruction.set_op1_register(replaced(instruction.op1_register()));
+    instruction.set_op2_register(replaced(instruction.op2_register()));
+    instruction.set_memory_base(replaced(instruction.memory_base()));
+    instruction.set_memory_index(replaced(instruction.memory_index()));
+}
+
+/// Turns a lone `r11` operand into its field in the slot, where the instruction has such a form.
+fn use_r11_in_place(instruction: &mut Instruction, usage: &Usage) -> bool {
+    // Each has a form with the register second, and one with the register or memory second.
+    const TWINS: [(Code, Code); 14] = [
+        (Code::Mov_rm64_r64, Code::Mov_r64_rm64),
+        (Code::Mov_rm32_r32, Code::Mov_r32_rm32),
+        (Code::Add_rm64_r64, Code::Add_r64_rm64),
+        (Code::Add_rm32_r32, Code::Add_r32_rm32),
+        (Code::Sub_rm64_r64, Code::Sub_r64_rm64),
+        (Code::Sub_rm32_r32, Code::Sub_r32_rm32),
+        (Code::Cmp_rm64_r64, Code::Cmp_r64_rm64),
+        (Code::Cmp_rm32_r32, Code::Cmp_r32_rm32),
+        (Code::And_rm64_r64, Code::And_r64_rm64),
+        (Code::And_rm32_r32, Code::And_r32_rm32),
+        (Code::Or_rm64_r64, Code::Or_r64_rm64),
+        (Code::Or_rm32_r32, Code::Or_r32_rm32),
+        (Code::Xor_rm64_r64, Code::Xor_r64_rm64),
+        (Code::Xor_rm32_r32, Code::Xor_r32_rm32),
+    ];
+    let (first, second) = (instruction.op0_register(), instruction.op1_register());
+    // A 32-bit write clears the upper half of a register, but not of a field.
+    let is_whole = !usage.writes_r11 || first == Register::R11;
+    if instruction.op_kinds().any(|kind| kind == OpKind::Memory)
+        || is_r11(first) == is_r11(second)
+        || !is_whole
+    {
+        return false;
+    }
+    let code = instruction.code();
+    let twins = TWINS.into_iter().find(|twins| twins.0 == code || twins.1 == code);
+    let (operand, code) = match (twins, code) {
+        (Some(twins), _) => {
+            if is_r11(first) {
+                (0, twins.0)
+            } else {
+                (1, twins.1)
+            }
+        }
+        (_, Code::Movsxd_r64_rm32 | Code::Movzx_r32_rm8 | Code::Movzx_r32_rm16) if is_r11(second) => {
+            (1, code)
+        }
+        (_, Code::Add_rm64_imm8 | Code::Sub_rm64_imm8 | Code::Cmp_rm64_imm8 | Code::Cmp_rm32_imm8) => {
+            (0, code)
+        }
+        _ => return false,
+    };
+    instruction.set_code(code);
+    instruction.set_op_kind(operand, OpKind::Memory);
+    instruction.set_segment_prefix(Register::None);
+    point_at(instruction, Register::R11, i64::from(R11).cast_unsigned());
+    true
+}
+
+/// The number of the register that `instruction` overwrites whole, with nothing but its memory operand.
+fn loaded_register(instruction: &Instruction) -> Option<u8> {
+    let loads = matches!(
+        instruction.code(),
+        Code::Lea_r64_m
+            | Code::Mov_r64_rm64
+            | Code::Mov_r32_rm32
+            | Code::Movsxd_r64_rm32
+            | Code::Movzx_r32_rm8
+            | Code::Movzx_r32_rm16
+    );
+    loads.then(|| instruction.op0_register().number() as u8)
+}
+
+fn point_at(instruction: &mut Instruction, base: Register, displacement: u64) {
+    instruction.set_memory_base(base);
+    instruction.set_memory_displacement64(displacement);
+    instruction.set_memory_displ_size(if base == Register::None { 8 } else { u32::from(displacement != 0) });
+}

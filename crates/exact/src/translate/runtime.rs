@@ -1,0 +1,210 @@
+//! The routines that all translated code shares. None of them changes the flags or uses the program's stack.
+
+use super::assembler::{Assembler, Offset, x86};
+use super::layout::{ASIDE, HOOKS, RUNTIME, TAG_RETURN};
+use super::sequences::Payload;
+use std::ops::Range;
+
+/// Where the routines lie.
+#[derive(Clone, Debug, Default)]
+pub struct Runtime {
+    /// Whether each record of a call, jump, return or system call comes with the time.
+    pub stamps: bool,
+    /// Asks for errand `TAG`, and goes where the answer says. All registers are the program's.
+    pub errand: Offset,
+    /// The same, with `rax` and `rcx` spilled.
+    pub errand_after_spill: Offset,
+    /// From here on a thread's registers are all in `ASIDE`, and up to its end.
+    pub waiting: Range<Offset>,
+    /// Moves `LOG` from the end of a chunk, which `rax` holds, to a free one, then jumps to `rcx`.
+    pub turn_page: Offset,
+    /// Returns to `rax`, which is spilled and was read from the top of the stack.
+    pub ret: Offset,
+    /// The same, but never by way of a continuation.
+    pub ret_by_gate: Offset,
+    /// Makes the system call of errand `TAG`, then jumps to `NEXT`. `rcx` is spilled.
+    pub system_call: Offset,
+    /// The `syscall` instruction in it, at which `rbx` holds the slot.
+    pub kernel_entry: Offset,
+    /// The one for `rt_sigreturn`, at which the signal frame is patched.
+    pub sigreturn_entry: Offset,
+}
+
+impl Runtime {
+    pub fn assemble(code: &mut Assembler, stamps: bool) -> Self {
+        let mut runtime = Self { stamps, ..Self::default() };
+        code.restart(RUNTIME);
+        // The last gate of every chain.
+        code.put(x86!("mov dword ptr [r11 + {ASKED}], {ASK_GATE}"));
+        let ask = runtime.request(code);
+        runtime.errand_after_spill = code.here();
+        code.restore_pair();
+        runtime.errand = code.here();
+        code.put(x86!("mov dword ptr [r11 + {ASKED}], {ASK_ERRAND}")).jump().towards(ask);
+        runtime.turn_page(code, ask);
+        runtime.ret(code);
+        runtime.system_call(code, ask);
+        runtime
+    }
+
+    /// Rings for the service, waits for the answer to `ASKED` unless that is 0, and jumps to `RESUME`. Keeps every register.
+    fn request(&mut self, code: &mut Assembler) -> Offset {
+        let start = code.here();
+        let registers = || (0..16).filter(|&register| register != 11);
+        for register in registers() {
+            code.store(ASIDE + 8 * i32::from(register), register);
+        }
+        code.put(x86!("mov ecx, [r11 + {ASKED}]", "mov [r11 + {HOLD}], ecx"));
+        self.waiting.start = code.here();
+        code.put(x86!(
+            "mov rbx, r11",
+            "mov rbp, [rbx + {CONTROL}]",
+            "mov r10d, 0",
+            "mov rax, [rbx + {BELL}]",
+            "mov byte ptr [rax], 1",
+            "mov ecx, 0",
+            "xchg ecx, [rbp + {ASLEEP}]",
+            "jrcxz 2f",
+            // futex(ASLEEP, FUTEX_WAKE, 1)
+            "lea rdi, [rbp + {ASLEEP}]",
+            "mov esi, 1",
+            "mov edx, 1",
+            "mov eax, 202",
+            "syscall",
+            "2: mov r8d, [rbp + {SPINS}]",
+            "3: mov ecx, [rbx + {HOLD}]",
+            "jrcxz 5f",
+            "mov edx, ecx",
+            "pause",
+            "lea r8d, [r8 - 1]",
+            "mov ecx, r8d",
+            "jrcxz 4f",
+            "jmp 3b",
+            "4: mov ecx, [rbp + {MAY_SLEEP}]",
+            "jrcxz 2b",
+            "xchg ecx, [rbx + {SLEEPING}]",
+            // futex(HOLD, FUTEX_WAIT, the request, no timeout)
+            "lea rdi, [rbx + {HOLD}]",
+            "mov esi, 0",
+            "mov eax, 202",
+            "syscall",
+            "jmp 2b",
+            "5: mov r11, rbx",
+        ));
+        self.waiting.end = code.here();
+        for register in registers() {
+            code.load(register, ASIDE + 8 * i32::from(register));
+        }
+        code.put(x86!("jmp qword ptr [r11 + {RESUME}]"));
+        start
+    }
+
+    fn turn_page(&mut self, code: &mut Assembler, ask: Offset) {
+        self.turn_page = code.here();
+        let full = code.put(x86!("mov [r11 + {RESUME}], rcx", "mov rcx, [rax]")).jump_if_rcx_is_zero();
+        code.put(x86!(
+            "mov qword ptr [rax], 0",
+            "mov [r11 + {LOG}], rcx",
+            "mov dword ptr [r11 + {ASKED}], 0"
+        ))
+        .jump()
+        .towards(ask);
+        code.bind(full);
+        code.put(x86!("mov dword ptr [r11 + {ASKED}], {ASK_ROOM}")).jump().towards(ask);
+    }
+
+    /// The stack holds original return addresses, so that unwinders work and a thread can go native at any
+    /// time. If the one in `rax` is what the call left there, this swaps in the continuation for the length
+    /// of one `ret`, which the processor then predicts. It leaves the record in `rax`, for the continuation
+    /// to sign, and the original address in `rcx`.
+    fn ret(&mut self, code: &mut Assembler) {
+        while !code.here().is_multiple_of(64) {
+            code.put(x86!("int3"));
+        }
+        self.ret = code.here();
+        code.put(x86!(
+            "mov [r11 + {RCX}], rcx",
+            "mov [r11 + {KEY}], rax",
+            "movzx ecx, sp",
+            "mov rcx, [r11 + rcx + {RETURNS}]",
+            "lea rcx, [rcx + rax + 1]",
+        ));
+        let expected = code.jump_if_rcx_is_zero();
+        let unexpected = code.jump().far();
+        let turner = code.page_turner(self);
+        code.bind(expected);
+        code.put(x86!("movzx ecx, sp", "mov rcx, [r11 + rcx + {CONTINUATIONS}]", "mov [rsp], rcx"));
+        code.log(self, Some(turner), None, Payload::StackPointer);
+        code.put(x86!("mov rcx, [r11 + {KEY}]", "ret"));
+
+        self.ret_by_gate = code.here();
+        code.put(x86!("mov [r11 + {RCX}], rcx"));
+        code.aim(unexpected, code.here());
+        code.find_gate(TAG_RETURN).put(x86!("jmp rax"));
+    }
+
+    /// `syscall` overwrites `r11`, so `rbx` holds the slot across it.
+    fn system_call(&mut self, code: &mut Assembler, ask: Offset) {
+        let after_hook = code.here();
+        code.put(x86!("mov dword ptr [r11 + {ASKED}], {ASK_AFTER_CALL}")).jump().towards(ask);
+
+        self.system_call = code.here();
+        code.put(x86!("mov [r11 + {NUMBER}], rax"));
+        if self.stamps {
+            code.stamp_kernel_entry(self);
+        }
+        code.put(x86!("mov rax, [r11 + {NUMBER}]", "movzx eax, ax", "lea rcx, [rip + 0x1000]"))
+            .towards(HOOKS);
+        code.put(x86!("movzx ecx, byte ptr [rcx + rax]", "mov rax, [r11 + {NUMBER}]"));
+        let plain = code.jump_if_rcx_is_zero();
+        let hooked_after = code.put(x86!("lea ecx, [rcx - 1]")).jump_if_rcx_is_zero();
+        let sigreturn = code.put(x86!("lea ecx, [rcx - 1]")).jump_if_rcx_is_zero();
+        code.put(x86!("mov rcx, [r11 + {RCX}]", "mov dword ptr [r11 + {ASKED}], {ASK_BEFORE_CALL}"));
+        code.jump().towards(ask);
+
+        code.bind(hooked_after);
+        code.put(x86!("lea rcx, [rip + 0x1000]")).towards(after_hook).put(x86!("mov [r11 + {NEXT}], rcx"));
+        code.bind(plain);
+        code.put(x86!("mov [r11 + {RBX}], rbx", "mov rbx, r11"));
+        self.kernel_entry = code.here();
+        code.put(x86!(
+            "syscall",
+            "mov [rbx + {R11}], r11",
+            "mov r11, rbx",
+            "mov rbx, [r11 + {RBX}]",
+            "jmp qword ptr [r11 + {NEXT}]",
+        ));
+        code.bind(sigreturn);
+        self.sigreturn(code, ask);
+    }
+
+    /// Has the kernel come back here with the slot, then puts the frame back as the handler left it.
+    fn sigreturn(&mut self, code: &mut Assembler, ask: Offset) {
+        code.put(x86!(
+            "mov rcx, [rsp + {CONTEXT_RIP}]",
+            "mov [r11 + {KEY}], rcx",
+            "mov rcx, [rsp + {CONTEXT_R11}]",
+            "mov [r11 + {FRAME_R11}], rcx",
+            "mov [r11 + {FRAME}], rsp",
+            "mov [rsp + {CONTEXT_R11}], r11",
+            "lea rcx, [rip + 0x1000]",
+        ));
+        let landing = code.far();
+        code.put(x86!("mov [rsp + {CONTEXT_RIP}], rcx"));
+        self.sigreturn_entry = code.here();
+        code.put(x86!("syscall", "ud2"));
+        code.aim(landing, code.here());
+        code.spill_pair().put(x86!(
+            "mov rax, [r11 + {FRAME}]",
+            "mov rcx, [r11 + {KEY}]",
+            "mov [rax + {CONTEXT_RIP}], rcx",
+            "mov rcx, [r11 + {FRAME_R11}]",
+            "mov [rax + {CONTEXT_R11}], rcx",
+            "mov [r11 + {R11}], rcx",
+        ));
+        code.restore_pair()
+            .put(x86!("mov dword ptr [r11 + {ASKED}], {ASK_AFTER_SIGNAL}"))
+            .jump()
+            .towards(ask);
+    }
+}

@@ -1,0 +1,105 @@
+//! The thread that serves one address space: it translates, and reads the logs, while the target runs.
+
+use super::layout::{ASLEEP, BELLS, MAY_SLEEP, SPINS};
+use crate::space::SharedSpace;
+use std::io;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::thread;
+use std::time::{Duration, Instant};
+use whycpu_linux::shared::{self, Shared};
+
+/// Waking a thread takes longer than most requests do, so each side looks for the other a while first.
+const PATIENCE: Duration = Duration::from_micros(200);
+const TARGET_SPINS: u32 = 8000;
+/// How long the service naps when a sandbox keeps the target from waking it.
+const NAP: Duration = Duration::from_micros(200);
+
+/// The page on which threads ring for the service.
+pub struct Doorbell {
+    control: Shared,
+    pub slots: AtomicUsize,
+    can_be_woken: AtomicBool,
+    is_closed: AtomicBool,
+}
+
+impl Doorbell {
+    pub fn new(control: Shared) -> Self {
+        let is_alone = thread::available_parallelism().is_ok_and(|cpus| cpus.get() == 1);
+        control.half_word(SPINS).store(if is_alone { 1 } else { TARGET_SPINS }, Relaxed);
+        control.half_word(MAY_SLEEP).store(1, Relaxed);
+        Self { control, slots: AtomicUsize::new(0), can_be_woken: true.into(), is_closed: false.into() }
+    }
+
+    /// From now on the target makes no system call to wait or to wake.
+    pub fn do_without_futex(&self) {
+        self.control.half_word(MAY_SLEEP).store(0, SeqCst);
+        self.can_be_woken.store(false, SeqCst);
+        self.wake();
+    }
+
+    /// Ends the service.
+    pub fn close(&self) {
+        self.is_closed.store(true, SeqCst);
+        self.wake();
+    }
+
+    fn wake(&self) {
+        self.control.half_word(ASLEEP).store(0, SeqCst);
+        shared::wake(self.control.half_word(ASLEEP));
+    }
+
+    fn bells(&self) -> &[std::sync::atomic::AtomicU64] {
+        &self.control.words()[BELLS / 8..][..self.slots.load(Relaxed).div_ceil(8)]
+    }
+
+    fn is_quiet(&self) -> bool {
+        self.bells().iter().all(|bells| bells.load(SeqCst) == 0) && !self.is_closed.load(SeqCst)
+    }
+
+    /// Adds the slots that have rung to `rung`.
+    fn collect(&self, rung: &mut Vec<usize>) {
+        for (word, bells) in self.bells().iter().enumerate().filter(|(_, bells)| bells.load(Relaxed) != 0) {
+            let bytes = bells.swap(0, SeqCst).to_le_bytes();
+            for slot in (0..8).filter(|&byte| bytes[byte] != 0).map(|byte| 8 * word + byte) {
+                if !rung.contains(&slot) {
+                    rung.push(slot);
+                }
+            }
+        }
+    }
+
+    fn wait(&self) {
+        let began = Instant::now();
+        while self.is_quiet() {
+            if began.elapsed() < PATIENCE {
+                thread::yield_now();
+            } else if !self.can_be_woken.load(SeqCst) {
+                thread::sleep(NAP);
+            } else {
+                let asleep = self.control.half_word(ASLEEP);
+                asleep.store(1, SeqCst);
+                if self.is_quiet() && self.can_be_woken.load(SeqCst) {
+                    shared::sleep_while(asleep, 1);
+                }
+                asleep.store(0, SeqCst);
+            }
+        }
+    }
+}
+
+/// Starts the service of `space`, which runs until `doorbell` is closed.
+pub fn start(space: Arc<SharedSpace>, doorbell: Arc<Doorbell>) -> io::Result<()> {
+    let serve = move || {
+        let mut rung = Vec::new();
+        while !doorbell.is_closed.load(SeqCst) {
+            if rung.is_empty() {
+                doorbell.wait();
+            }
+            doorbell.collect(&mut rung);
+            rung.retain(|&slot| space.attend(slot));
+        }
+    };
+    thread::Builder::new().name("service".into()).spawn(serve).map(drop)
+}

@@ -1,0 +1,46 @@
+//! The translator's place on other architectures, where there never is one.
+
+use crate::hooks::Change;
+use crate::markers::Marker;
+use crate::obstacle::{Hindrance, Obstacle};
+use crate::program::Program;
+use crate::space::SharedSpace;
+use crate::tally::Tally;
+use std::sync::Arc;
+use whycpu_linux::ptrace::{Registers, Tracee};
+
+pub enum Translator {}
+
+impl Translator {
+    pub fn create(_: Tracee, _: &mut Program, _: &Arc<SharedSpace>) -> Result<Self, Hindrance> {
+        Err(Obstacle::Refused(crate::Error::NoTranslator.to_string()).into())
+    }
+
+    pub fn dive(&mut self, _: Tracee, _: &mut Program, _: &Registers) -> Result<Registers, Hindrance> {
+        match *self {}
+    }
+
+    pub fn surface(&mut self, _: u32, _: &mut Program, _: &mut Registers, _: bool) -> Option<bool> {
+        match *self {}
+    }
+
+    pub fn dismiss(&mut self, _: u32, _: &mut Tally) {}
+
+    pub fn follow_change(&mut self, _: &Program, _: Change) {}
+
+    pub fn prepare_for(&mut self, _: u32, _: &mut Tally, _: &Marker) {}
+
+    pub fn respect_sandbox(&self, _: &Program) {}
+
+    pub fn is_full(&self) -> bool {
+        match *self {}
+    }
+
+    pub fn renew(&mut self, _: &mut Program) -> Result<(), Obstacle> {
+        match *self {}
+    }
+
+    pub fn remove(&self, _: Tracee, _: &Program) -> Result<(), Hindrance> {
+        match *self {}
+    }
+}

@@ -280,6 +280,30 @@ impl Recipe {
     }
 }
 
+/// Fills in the metrics of a total whose counts were added up. One that depends on the processor's design,
+/// or on an event that was counted in several ways, stays unknown.
+pub fn derive_total(counters: &mut whycpu_profile::Counters) {
+    let (events, elapsed) = (&counters.events, counters.total.duration_ns as f64);
+    for row in &mut counters.total.rows {
+        let count = |name: &str| {
+            let mut found = events.iter().zip(&row.counts).filter(|(event, _)| event.canonical == name);
+            let only = found.next().filter(|_| found.next().is_none());
+            if name == ELAPSED {
+                Some(elapsed)
+            } else {
+                only.and_then(|(_, count)| Some(count.value? as f64))
+            }
+        };
+        for (value, metric) in
+            row.metrics.iter_mut().zip(&counters.metrics).filter(|(value, _)| value.is_none())
+        {
+            let recipe = RECIPES.iter().find(|recipe| recipe.name == metric.name);
+            *value =
+                recipe.and_then(|recipe| recipe.formulas(|| "").find_map(|formula| formula.evaluate(count)));
+        }
+    }
+}
+
 /// The group that an event is published with: that of the first metric which uses it.
 pub fn group_of(event: &crate::Definition) -> &'static str {
     let otherwise = if event.source == crate::Source::Software { "software" } else { OTHER_GROUP };

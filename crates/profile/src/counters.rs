@@ -1,5 +1,6 @@
 //! Processor event counts: in total, for each CPU or thread, and over time.
 
+use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
 /// What `stat` counted.
@@ -136,7 +137,34 @@ impl Count {
     }
 }
 
+impl Readings {
+    /// Adds the counts of `other`. A count that either lacks is unknown, and so is every metric.
+    fn add(&mut self, other: &Self) {
+        for (sum, count) in self.counts.iter_mut().zip(&other.counts) {
+            sum.value = sum.value.zip(count.value).and_then(|(sum, value)| sum.checked_add(value));
+            sum.enabled_ns = sum.enabled_ns.saturating_add(count.enabled_ns);
+            sum.running_ns = sum.running_ns.saturating_add(count.running_ns);
+        }
+        self.metrics.fill(None);
+    }
+}
+
 impl Period {
+    /// Adds the counts of a `later` period, place by place. Metrics must be derived again.
+    pub(crate) fn extend(&mut self, later: &Self) {
+        self.end_ns = later.end_ns;
+        self.duration_ns = self.duration_ns.saturating_add(later.duration_ns);
+        self.ticks = self.ticks.saturating_add(later.ticks);
+        let mut rows: FxHashMap<Place, usize> =
+            self.rows.iter().map(|row| row.place.clone()).zip(0..).collect();
+        for row in &later.rows {
+            match rows.remove(&row.place) {
+                Some(index) => self.rows[index].add(row),
+                None => self.rows.push(row.clone()),
+            }
+        }
+    }
+
     /// The sum over all places.
     pub fn sum(&self) -> &Readings {
         &self.rows[0]
@@ -149,6 +177,29 @@ impl Period {
 }
 
 impl Counters {
+    /// Adds the totals of another machine or run, if it has the same events, and tells whether it has. Only
+    /// the sum over all places is left, and metrics must be derived again.
+    pub(crate) fn add(&mut self, other: &Self) -> bool {
+        let alike = |(ours, theirs): (&CountedEvent, &CountedEvent)| {
+            (&ours.name, ours.scale) == (&theirs.name, theirs.scale)
+        };
+        let is_same =
+            self.events.len() == other.events.len() && self.events.iter().zip(&other.events).all(alike);
+        if is_same {
+            (self.intervals, self.runs) = Default::default();
+            self.total.rows.truncate(1);
+            self.total.rows[0].add(other.total.sum());
+            self.total.duration_ns = self.total.duration_ns.max(other.total.duration_ns);
+            self.total.end_ns = self.total.duration_ns;
+            self.total.ticks = self.total.ticks.max(other.total.ticks);
+            self.events
+                .iter_mut()
+                .zip(&other.events)
+                .for_each(|(ours, theirs)| ours.user_only |= theirs.user_only);
+        }
+        is_same
+    }
+
     /// The mean and the sample standard deviation over the runs of a figure that `pick` takes from each.
     pub fn spread(&self, pick: impl Fn(&Period) -> Option<f64>) -> Option<(f64, f64)> {
         let values: Vec<f64> = self.runs.iter().filter_map(pick).collect();

@@ -14,11 +14,13 @@ pub struct Id<T>(u32, #[serde(skip)] PhantomData<fn() -> T>);
 
 impl<T> Id<T> {
     /// The id of the row at `index`.
+    #[inline]
     pub const fn new(index: usize) -> Self {
         Self(index as u32, PhantomData)
     }
 
     /// The row's position.
+    #[inline]
     pub const fn index(self) -> usize {
         self.0 as usize
     }
@@ -26,28 +28,33 @@ impl<T> Id<T> {
 
 // Deriving these would demand the same trait of `T`.
 impl<T> Clone for Id<T> {
+    #[inline]
     fn clone(&self) -> Self {
         *self
     }
 }
 impl<T> Copy for Id<T> {}
 impl<T> PartialEq for Id<T> {
+    #[inline]
     fn eq(&self, other: &Self) -> bool {
         self.0 == other.0
     }
 }
 impl<T> Eq for Id<T> {}
 impl<T> PartialOrd for Id<T> {
+    #[inline]
     fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
         Some(self.cmp(other))
     }
 }
 impl<T> Ord for Id<T> {
+    #[inline]
     fn cmp(&self, other: &Self) -> Ordering {
         self.0.cmp(&other.0)
     }
 }
 impl<T> Hash for Id<T> {
+    #[inline]
     fn hash<H: Hasher>(&self, state: &mut H) {
         self.0.hash(state);
     }
@@ -76,6 +83,7 @@ impl<T> Table<T> {
     }
 
     /// Whether `id` names a row.
+    #[inline]
     pub fn holds(&self, id: Id<T>) -> bool {
         id.index() < self.0.len()
     }
@@ -95,12 +103,14 @@ impl<T> From<Vec<T>> for Table<T> {
 
 impl<T> Deref for Table<T> {
     type Target = [T];
+    #[inline]
     fn deref(&self) -> &[T] {
         &self.0
     }
 }
 
 impl<T> DerefMut for Table<T> {
+    #[inline]
     fn deref_mut(&mut self) -> &mut [T] {
         &mut self.0
     }
@@ -108,12 +118,14 @@ impl<T> DerefMut for Table<T> {
 
 impl<T> Index<Id<T>> for Table<T> {
     type Output = T;
+    #[inline]
     fn index(&self, id: Id<T>) -> &T {
         &self.0[id.index()]
     }
 }
 
 impl<T> IndexMut<Id<T>> for Table<T> {
+    #[inline]
     fn index_mut(&mut self, id: Id<T>) -> &mut T {
         &mut self.0[id.index()]
     }

@@ -63,6 +63,22 @@ impl Profile {
         self.contexts.iter().map(|context| context.cost).sum()
     }
 
+    /// The calls of the whole run.
+    pub fn total_calls(&self) -> u64 {
+        let folded = self.folded_calls.iter().map(|folded| folded.calls);
+        self.contexts.iter().map(|context| context.calls).chain(folded).sum()
+    }
+
+    /// The function whose own code cost most, with that cost, unless nothing cost anything.
+    pub fn hottest_function(&self) -> Option<(&Function, u64)> {
+        self.functions
+            .iter()
+            .zip(self.own_costs())
+            .rev()
+            .max_by_key(|(_, own)| *own)
+            .filter(|(_, own)| *own > 0)
+    }
+
     /// The cost of each thread, in table order.
     pub fn thread_costs(&self) -> Vec<u64> {
         self.costs_by(self.threads.len(), |context| context.thread.index())
@@ -133,6 +149,11 @@ impl Profile {
     /// Each function's totals, in table order.
     pub fn function_totals(&self) -> Vec<FunctionTotals> {
         self.sum_functions(&self.outermost_costs())
+    }
+
+    /// Each function's totals with no edges, which take as long again to find.
+    pub fn flat_graph(&self) -> CallGraph {
+        CallGraph { functions: self.function_totals(), edges: Vec::new() }
     }
 
     /// Each function's totals, and the calls between them.

@@ -8,6 +8,9 @@ import { getRange, set, watch } from "./state.js";
 /** @import { Row } from "./paint.js" */
 /** @typedef {{y: number, index: number}} Bar */
 
+/** The height that a view starts with at most. */
+export const MOST_ROWS = 24;
+
 export class Bars {
   /** @type {Row[]} */
   rows = [];
@@ -47,7 +50,7 @@ export class Bars {
   show(rows, [from, to], visibleRows = rows.length) {
     Object.assign(this, { rows, extent: [from, Math.max(to, from + 1)], selected: undefined });
     this.spacer.style.height = `${rows.length * ROW_HEIGHT}px`;
-    this.box.style.height = `${Math.min(visibleRows, 22) * ROW_HEIGHT}px`;
+    this.box.style.height = `${Math.min(visibleRows, MOST_ROWS) * ROW_HEIGHT}px`;
     this.redraw();
   }
 

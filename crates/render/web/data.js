@@ -96,7 +96,11 @@ export function treeOf(depths, functions) {
 export const paths = treeOf(numbers(data.depths), numbers(data.functions));
 export const moduleOf = new Int32Array(numbers(data.moduleOf));
 
-/** @param {number} fn */
-export const briefName = (fn) => data.briefs[fn] ?? data.names[fn];
+/**
+ * The whole name if it has room, or else its most telling parts.
+ * @param {number} fn
+ */
+export const briefName = (fn, room = 0) =>
+  (data.names[fn].length > room && data.briefs[fn]) || data.names[fn];
 /** @param {number} fn */
 export const moduleName = (fn) => data.modules[moduleOf[fn]][0];

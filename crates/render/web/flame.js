@@ -1,10 +1,11 @@
 // The flame graph: top-down, bottom-up, or coloured by the change between two captures.
 
-import { Bars } from "./bars.js";
+import { Bars, MOST_ROWS } from "./bars.js";
 import { costs } from "./costs.js";
 import { briefName, data, moduleName, numbers, paths, treeOf } from "./data.js";
-import { find } from "./dom.js";
-import { amount, costText, counted, share } from "./format.js";
+import { find, make } from "./dom.js";
+import { amount, costText, counted, grouped, share } from "./format.js";
+import { ROW_HEIGHT } from "./paint.js";
 import { legend, matches, origins, pixel, pixelOf } from "./palette.js";
 import { get, set, watch } from "./state.js";
 
@@ -132,7 +133,7 @@ function flameRows(inverted) {
       ...bars,
       pixel: looks.pixel,
       fn: (node) => tree.fn[node],
-      label: (node) => briefName(tree.fn[node]),
+      label: (node, room) => briefName(tree.fn[node], room),
       describe(index) {
         const node = bars.item[index];
         return [data.names[tree.fn[node]], ...looks.details(node), moduleName(tree.fn[node])];
@@ -140,6 +141,20 @@ function flameRows(inverted) {
     }),
   );
   return [root, ...rows];
+}
+
+/**
+ * The first and the number of the rows to show: past a long trunk, and short of rows too thin to see.
+ * @param {Row[]} rows
+ */
+function tellingRows(rows) {
+  const widest = rows.map(({ start, end }) =>
+    end.reduce((most, at, bar) => Math.max(most, at - start[bar]), 0),
+  );
+  const seen = widest.findLastIndex((width) => width > costs.total / 200) + 1;
+  const trunk = widest.findLastIndex((width) => width > costs.total * 0.6);
+  const first = Math.max(0, Math.min(trunk - 6, seen - MOST_ROWS));
+  return [first, Math.max(5, Math.min(seen + 1, rows.length))];
 }
 
 export function toggleFlame() {
@@ -150,6 +165,7 @@ export function showFlame() {
   const section = find("#flame");
   section.hidden = false;
   find(".legend", section).append(...legend(changes ? ["dearer", "cheaper", "unchanged"] : origins));
+  const more = find(".legend", section).appendChild(make("span"));
   find(".switch", section).hidden = Boolean(changes);
   find("#top-down").addEventListener("click", () => set({ flame: "", zoom: "" }));
   find("#bottom-up").addEventListener("click", () => set({ flame: "bottom-up", zoom: "" }));
@@ -159,9 +175,10 @@ export function showFlame() {
     find("#top-down").ariaPressed = String(!inverted);
     find("#bottom-up").ariaPressed = String(inverted);
     const rows = flameRows(inverted);
-    // The rows in which nothing is wide enough to see are left to scrolling.
-    const isSeen = (/** @type {Row} */ row) =>
-      row.end.some((end, at) => end - row.start[at] > costs.total / 1000);
-    bars.show(rows, [0, costs.total], Math.max(5, rows.slice(0, 24).findLastIndex(isSeen) + 2));
+    const [first, count] = tellingRows(rows);
+    bars.show(rows, [0, costs.total], count);
+    bars.box.scrollTop = first * ROW_HEIGHT;
+    more.textContent =
+      Math.min(count, MOST_ROWS) < rows.length ? `Scroll for all ${grouped(rows.length)} rows` : "";
   });
 }

@@ -11,7 +11,7 @@ export const ROW_HEIGHT = 19;
  * @property {Float64Array} end
  * @property {Int32Array} item
  * @property {(item: number) => number} pixel
- * @property {(item: number) => string} label
+ * @property {(item: number, room: number) => string} label For so many letters.
  * @property {(index: number) => string[]} describe
  * @property {(item: number) => number} [fn] The function that an item stands for.
  * @property {string} [title]
@@ -70,7 +70,7 @@ export function paintRows(context, rows, [from, to], top) {
       } else {
         line.fill(pixel, y * width + left, y * width + right - 1);
         const room = Math.floor((right - left - 7 * ratio) / letter);
-        const text = room < 3 ? "" : row.label(item[index]);
+        const text = room < 3 ? "" : row.label(item[index], room);
         if (text)
           labels.push([text.length > room ? `${text.slice(0, room - 1)}…` : text, left + 4 * ratio, y]);
       }

@@ -76,7 +76,7 @@ function unpackTrack(track) {
       item,
       fn: (item) => item >> FLAG_BITS,
       pixel: (item) => pixelOf(item >> FLAG_BITS),
-      label: (item) => briefName(item >> FLAG_BITS),
+      label: (item, room) => briefName(item >> FLAG_BITS, room),
       describe(index) {
         const [fn, length] = [item[index] >> FLAG_BITS, clock(end[index]) - clock(start[index])];
         const paused = end[index] - start[index] - length;

@@ -41,6 +41,7 @@ impl FilterArgs {
         }
         let (selection, had_cost) = (self.selection(profile)?, profile.total_cost() > 0);
         profile.select(&selection)?;
+        profile.counters.iter_mut().for_each(whycpu_counters::metrics::derive_total);
         let is_empty = had_cost && profile.total_cost() == 0 && profile.sampling.is_none();
         ensure!(!is_empty, "nothing ran within {description}; leave out a filter");
         let exact = profile

@@ -24,7 +24,9 @@ pub fn open_all(paths: &[PathBuf]) -> Result<Profile> {
         merger.add(open(path)?).with_context(|| format!("cannot merge {}", path.display()))?;
         progress.advance(1);
     }
-    merger.finish().context("cannot merge the captures")
+    let mut profile = merger.finish().context("cannot merge the captures")?;
+    profile.counters.iter_mut().for_each(whycpu_counters::metrics::derive_total);
+    Ok(profile)
 }
 
 fn read(path: &Path) -> Result<Profile> {

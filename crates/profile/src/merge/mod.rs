@@ -18,6 +18,9 @@ pub enum MergeError {
     /// One timeline counts nanoseconds and another instructions.
     #[error("one recording has times and another has none; open them apart")]
     Clocks,
+    /// They count different events.
+    #[error("they count different events; give each `stat` the same -e")]
+    Events,
     /// A sum is past 64 bits.
     #[error("their {0} add up to more than can be counted; merge fewer captures")]
     Overflow(&'static str),
@@ -91,6 +94,10 @@ impl Merger {
         }
         if let Some(decoding) = part.decoding {
             sum.decoding.get_or_insert_default().add(decoding);
+        }
+        match (&mut sum.counters, part.counters) {
+            (Some(counters), Some(more)) => counters.add(&more).then_some(()).ok_or(MergeError::Events)?,
+            (counters, more) => *counters = counters.take().or(more),
         }
         if let Some(timeline) = part.timeline {
             add_timeline(&mut sum.timeline, &timeline, &moves)?;

@@ -25,7 +25,7 @@ pub enum SelectError {
     #[error("this result of `{0}` holds no costs over time; leave out --from and --to")]
     Timeless(Kind),
     /// The stretch lies outside the measurement, whose extent in nanoseconds this is.
-    #[error("nothing was measured then; the capture covers {:?} to {:?}", time::span(.0.start), time::span(.0.end))]
+    #[error("nothing was measured in that stretch; the capture covers {:?} to {:?}", time::span(.0.start), time::span(.0.end))]
     Outside(Range<u64>),
 }
 

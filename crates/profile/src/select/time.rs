@@ -28,6 +28,19 @@ impl Profile {
             self.retain_with_callers(self.contexts.iter().map(|context| context.cost > 0).collect());
             return Ok(());
         }
+        if let Some(counters) = self.counters.as_mut().filter(|counters| !counters.intervals.is_empty()) {
+            // An interval cannot be split, so it belongs to the stretch that holds its middle.
+            counters
+                .intervals
+                .retain(|period| wanted.contains(&period.end_ns.saturating_sub(period.duration_ns / 2)));
+            let (first, later) =
+                counters.intervals.split_first().ok_or(SelectError::Outside(0..counters.total.end_ns))?;
+            counters.total = first.clone();
+            later.iter().for_each(|period| counters.total.extend(period));
+            counters.runs.clear();
+            self.run.duration_ns = Some(counters.total.duration_ns);
+            return Ok(());
+        }
         let timeline = self.timeline.as_mut().filter(|timeline| timeline.clock == Clock::Nanoseconds);
         let timeline = timeline.ok_or(SelectError::Timeless(self.run.kind))?;
         let (start, end) = timeline.extent().unwrap_or_default();

@@ -4,7 +4,9 @@ use super::Call;
 use crate::{Id, Profile, Thread};
 
 /// Durations below this are tallied, not listed: most calls are that short, and memory stays small.
-const TALLIED: u64 = 1024;
+const TALLIED: usize = 1024;
+/// A function gets a tally only once it has this many calls listed, which take as much room.
+const WORTH_A_TALLY: usize = 1024;
 /// How many of each function's slowest calls are kept.
 const SLOWEST_KEPT: usize = 3;
 
@@ -37,24 +39,33 @@ struct Tally {
     short: Vec<u64>,
     long: Vec<u64>,
     slowest: Vec<SlowCall>,
+    /// What a call must reach to join `slowest`.
+    slow: u64,
 }
 
 impl Tally {
     #[inline]
     fn add(&mut self, thread: Id<Thread>, call: Call) {
-        if call.duration < TALLIED {
-            let index = call.duration as usize;
-            if index >= self.short.len() {
-                self.short.resize(index + 1, 0);
-            }
-            self.short[index] += 1;
-        } else {
-            self.long.push(call.duration);
+        match self.short.get_mut(call.duration as usize) {
+            Some(calls) => *calls += 1,
+            None => self.list(call.duration),
         }
-        if self.slowest.get(SLOWEST_KEPT - 1).is_none_or(|last| last.call.duration < call.duration) {
+        if call.duration >= self.slow {
             let place = self.slowest.partition_point(|slow| slow.call.duration >= call.duration);
             self.slowest.insert(place, SlowCall { thread, call });
             self.slowest.truncate(SLOWEST_KEPT);
+            self.slow =
+                self.slowest.get(SLOWEST_KEPT - 1).map_or(0, |last| last.call.duration.saturating_add(1));
+        }
+    }
+
+    #[inline]
+    fn list(&mut self, duration: u64) {
+        self.long.push(duration);
+        if self.long.len() == WORTH_A_TALLY && self.short.is_empty() {
+            self.short = vec![0; TALLIED];
+            self.long
+                .retain(|&duration| self.short.get_mut(duration as usize).map(|calls| *calls += 1).is_none());
         }
     }
 

@@ -57,7 +57,7 @@ pub struct Gate {
 }
 
 impl Comparison<'_> {
-    /// Holds the total, each region and each chosen function against `limit`.
+    /// Holds the total or each event, each region and each chosen function against `limit`.
     ///
     /// # Errors
     /// The profiles cannot bear a verdict.
@@ -73,7 +73,9 @@ impl Comparison<'_> {
         let regions = regions.map(|region| (format!("region {}", region.name), region.change));
         let functions =
             self.chosen.iter().map(|function| (format!("function {}", function.name), function.change));
-        let watched = [("the total".to_owned(), self.total)].into_iter().chain(regions).chain(functions);
+        let events = self.events.iter().map(|event| (event.name.clone(), event.change));
+        let total = self.events.is_empty().then(|| ("the total".to_owned(), self.total));
+        let watched = total.into_iter().chain(events).chain(regions).chain(functions);
         let (failures, mut blurred): (Vec<_>, Vec<_>) =
             watched.partition(|&(_, change)| change.is_real() && limit.is_passed_by(change));
         blurred.retain(|&(_, change)| {
@@ -106,6 +108,9 @@ impl Comparison<'_> {
                 "NEW never entered the region {}. If that is meant, save a new OLD.",
                 region.name
             ));
+        }
+        for event in self.events.iter().filter(|event| event.present.contains(&false)) {
+            obstacles.push(format!("Only one of them counted {}.", event.name));
         }
         for function in self.chosen.iter().filter(|function| function.present.contains(&false)) {
             let label = if function.present[0] { "NEW" } else { "OLD" };
@@ -154,7 +159,7 @@ fn flaw(profile: &Profile) -> Option<String> {
             Ending::Signalled(signal) => format!("signal {signal} ended it"),
             Ending::Gone => "the process went away".into(),
             Ending::Interrupted => "the measurement was interrupted".into(),
-            _ if total == 0 => "nothing was counted".into(),
+            _ if total == 0 && profile.counters.is_none() => "nothing was counted".into(),
             _ if profile.run.kind.is_sampled() && total < FEWEST_SAMPLES => {
                 format!("it has {total} samples, and a verdict needs {FEWEST_SAMPLES}")
             }

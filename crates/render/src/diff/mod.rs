@@ -15,7 +15,7 @@ use matching::Aligned;
 use noise::Scale;
 use std::collections::BTreeMap;
 use std::io::Write;
-use whycpu_profile::{Function, Id, Profile};
+use whycpu_profile::{Function, Id, Kind, Profile};
 
 /// Two profiles side by side.
 #[derive(Debug)]
@@ -23,11 +23,12 @@ pub struct Comparison<'a> {
     pub(crate) sides: [&'a Profile; 2],
     pub(crate) aligned: Aligned,
     pub(crate) scale: Scale,
-    /// The whole cost.
+    /// The whole cost, or for counters the first of `events`.
     pub total: Change,
     /// The functions whose cost changed, the largest change of their own first.
     functions: Vec<FunctionChange>,
     regions: Vec<Named>,
+    events: Vec<Named>,
     /// The functions that were asked for by name, with their callees.
     chosen: Vec<Named>,
     system_calls: Vec<(&'a str, [u64; 2])>,
@@ -46,7 +47,7 @@ struct FunctionChange {
     calls: [u64; 2],
 }
 
-/// A region or a function, which may be missing on one side.
+/// A region, a function or an event, which may be missing on one side.
 #[derive(Clone, Debug)]
 struct Named {
     name: String,
@@ -77,8 +78,12 @@ impl<'a> Comparison<'a> {
             let reps = exact[side].into_iter().flat_map(|exact| &exact.rep_iterations);
             reps.map(|&(function, count)| (aligned.rows[side][function.index()], count)).collect::<Vec<_>>()
         });
+        let events = events(sides, &scale)?;
         Ok(Self {
-            total: scale.change(sides.map(Profile::total_cost)),
+            total: events
+                .first()
+                .map_or_else(|| scale.change(sides.map(Profile::total_cost)), |first| first.change),
+            events,
             functions: changed_functions(&aligned, &scale),
             regions: regions.map(|(name, counts)| Named::new(name, counts, &scale)).collect(),
             chosen: chosen
@@ -194,4 +199,31 @@ fn follow(name: &str, sides: [&Profile; 2], aligned: &Aligned, scale: &Scale) ->
         )));
     }
     Ok(Named::new(name, costs, scale))
+}
+
+/// The events that either side counted: those that both did first, and `instructions` first among them.
+fn events(sides: [&Profile; 2], scale: &Scale) -> Result<Vec<Named>, Error> {
+    let counted = sides.map(|side| {
+        let counters = side.counters.iter();
+        let counts = counters.flat_map(|counters| counters.events.iter().zip(&counters.total.sum().counts));
+        counts.filter_map(|(event, count)| Some((event, count.value?))).collect::<Vec<_>>()
+    });
+    let mut events: Vec<Named> = Vec::new();
+    for (event, _) in counted[1].iter().chain(&counted[0]) {
+        let counts = counted
+            .each_ref()
+            .map(|side| side.iter().find(|(known, _)| known.name == event.name).map(|of| of.1));
+        let name = if event.unit == "ns" { format!("{} (ns)", event.name) } else { event.name.clone() };
+        if events.iter().all(|known| known.name != name) {
+            let change = scale.event_change(&event.canonical, counts.map(Option::unwrap_or_default));
+            events.push(Named { name, change, present: counts.map(|count| count.is_some()) });
+        }
+    }
+    events.sort_by_key(|event| (event.present.contains(&false), !event.name.starts_with("instructions")));
+    if sides[0].run.kind == Kind::Stat && events.first().is_none_or(|first| first.present.contains(&false)) {
+        return Err(Error::Unsuited(
+            "no event was counted in both captures; give each `stat` the same -e".into(),
+        ));
+    }
+    Ok(events)
 }

@@ -7,6 +7,8 @@ use whycpu_profile::{Ending, Kind, Profile};
 const DEVIATIONS: f64 = 3.5;
 /// The time that the same work takes differs about this much from run to run, however long it is sampled.
 const DRIFT: f64 = 0.1;
+/// The same for counters that follow the work, not the time.
+const STEADY_DRIFT: f64 = 0.005;
 
 /// One cost before and after.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -52,6 +54,10 @@ pub(crate) enum Unit {
     CpuNanosecondsPerSecond,
     /// Where the rate is not known.
     Samples,
+    /// The counts of `stat`, for programs counted from start to end.
+    Events,
+    /// The same, for processes counted for a while.
+    EventsPerSecond,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -64,31 +70,40 @@ pub(crate) struct Scale {
 impl Scale {
     pub(super) fn of(sides: [&Profile; 2]) -> Self {
         let plain = |unit| Self { unit, weights: [1.0; 2] };
-        match sides[0].run.kind {
-            Kind::Exact | Kind::Decode | Kind::Stat => return plain(Unit::Instructions),
+        let (kind, rates) =
+            (sides[0].run.kind, sides.map(|side| side.sampling.as_ref().map_or(0, |of| of.rate_hz)));
+        let (whole, per_second, weights) = match kind {
+            Kind::Exact | Kind::Decode => return plain(Unit::Instructions),
             Kind::Trace => return plain(Unit::Nanoseconds),
-            Kind::Inspect | Kind::Watch => {}
-        }
-        let rates = sides.map(|side| side.sampling.as_ref().map_or(0, |sampling| sampling.rate_hz));
-        if rates.contains(&0) {
-            return plain(Unit::Samples);
-        }
-        let periods = rates.map(|rate| 1e9 / f64::from(rate));
+            Kind::Stat => (Unit::Events, Unit::EventsPerSecond, [1.0; 2]),
+            _ if rates.contains(&0) => return plain(Unit::Samples),
+            _ => {
+                (Unit::CpuNanoseconds, Unit::CpuNanosecondsPerSecond, rates.map(|rate| 1e9 / f64::from(rate)))
+            }
+        };
         let ran_to_end = sides.iter().all(|side| matches!(side.run.ending, Ending::Exited(_)));
         let seconds = sides.map(|side| side.run.duration_ns.unwrap_or(0) as f64 / 1e9);
         if ran_to_end || seconds.contains(&0.0) {
-            return Self { unit: Unit::CpuNanoseconds, weights: periods };
+            return Self { unit: whole, weights };
         }
-        Self {
-            unit: Unit::CpuNanosecondsPerSecond,
-            weights: [0, 1].map(|side| periods[side] / seconds[side]),
-        }
+        Self { unit: per_second, weights: [0, 1].map(|side| weights[side] / seconds[side]) }
+    }
+
+    /// The change in the event whose canonical name is `event`.
+    pub(super) fn event_change(&self, event: &str, counts: [u64; 2]) -> Change {
+        let is_steady =
+            self.unit == Unit::Events && matches!(event, "instructions" | "branches" | "branch-instructions");
+        self.drifting(counts, if is_steady { STEADY_DRIFT } else { DRIFT })
     }
 
     pub fn change(&self, costs: [u64; 2]) -> Change {
         if self.unit == Unit::Instructions {
             return Change::exact(costs);
         }
+        self.drifting(costs, DRIFT)
+    }
+
+    fn drifting(&self, costs: [u64; 2], drift: f64) -> Change {
         let [old, new] = [0, 1].map(|side| costs[side] as f64 * self.weights[side]);
         // If nothing changed, both counts are Poisson draws around the same cost.
         let expected = (costs[0] as f64 + costs[1] as f64)
@@ -97,7 +112,7 @@ impl Scale {
             Unit::Nanoseconds => 0.0,
             _ => DEVIATIONS * (expected * self.weights.iter().sum::<f64>()).sqrt(),
         };
-        let [old, new, noise] = [old, new, chance.hypot(DRIFT * expected)].map(|value| value.round() as u64);
+        let [old, new, noise] = [old, new, chance.hypot(drift * expected)].map(|value| value.round() as u64);
         Change { old, new, noise }
     }
 }
@@ -106,7 +121,8 @@ impl Unit {
     /// A cost for a table.
     pub(super) fn show(self, cost: u64) -> String {
         match self {
-            Self::Instructions | Self::Samples => grouped(cost),
+            Self::Instructions | Self::Samples | Self::Events => grouped(cost),
+            Self::EventsPerSecond => format!("{}/s", grouped(cost)),
             Self::Nanoseconds | Self::CpuNanoseconds => duration(cost),
             Self::CpuNanosecondsPerSecond => format!("{}/s", duration(cost)),
         }
@@ -117,6 +133,7 @@ impl Unit {
         match self {
             Self::Instructions => "Instructions",
             Self::Samples => "Samples",
+            Self::Events | Self::EventsPerSecond => "Events",
             Self::Nanoseconds => "Time",
             Self::CpuNanoseconds | Self::CpuNanosecondsPerSecond => "CPU time",
         }

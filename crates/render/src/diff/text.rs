@@ -11,7 +11,10 @@ impl Comparison<'_> {
     /// The sentence that the comparison leads with.
     pub(crate) fn answer(&self) -> String {
         let (total, unit) = (self.total, self.scale.unit);
-        let (subject, [old, new]) = (unit.subject(), [total.old, total.new].map(|cost| unit.show(cost)));
+        let (subject, [old, new]) = (
+            self.events.first().map_or(unit.subject(), |first| &first.name),
+            [total.old, total.new].map(|cost| unit.show(cost)),
+        );
         if total.delta() == 0 && total.noise == 0 {
             return format!("{subject} did not change: {new} in both.");
         }
@@ -88,6 +91,7 @@ impl Comparison<'_> {
     }
 
     pub(crate) fn evidence(&self, page: &mut Page, rows: usize) {
+        self.named(page, "Events", "event", &self.events);
         self.named(page, "Regions", "region", &self.regions);
         self.named(page, "Chosen functions, with their callees", "function", &self.chosen);
         self.function_table(page, rows);
@@ -133,7 +137,7 @@ impl Comparison<'_> {
         }
         table.out_of(changed.len(), "function");
         page.section("Functions, by the change in their own cost", &table);
-        if changed.is_empty() && unit != Unit::Instructions {
+        if changed.is_empty() && unit != Unit::Instructions && self.events.is_empty() {
             page.gap();
             page.paragraph(Tone::Faint, "", "No function's own cost changed by more than its noise.");
         }

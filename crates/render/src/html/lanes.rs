@@ -2,7 +2,7 @@
 
 use super::chart::{self, MOST_POINTS};
 use super::safe;
-use crate::term::{counted, percent};
+use crate::term::{counted, percent, shorten};
 use crate::text::largest;
 use whycpu_profile::{Profile, Sampling};
 
@@ -19,6 +19,8 @@ struct Grid {
     points: usize,
     point_ns: u64,
     steps_a_point: u64,
+    /// The length of a lane in points. The last one is seldom whole.
+    width: f64,
 }
 
 pub(super) fn draw(profile: &Profile) -> String {
@@ -33,7 +35,8 @@ pub(super) fn draw(profile: &Profile) -> String {
         return String::new();
     }
     let row = |label: &str, lane: &Lane, cpus: f64| {
-        let chart = chart::areas(&[("kernel", &lane[0]), ("user", &lane[1])], cpus * grid.point_ns as f64);
+        let layers = [("kernel", &grid.cpus(&lane[0])[..]), ("user", &grid.cpus(&lane[1]))];
+        let chart = chart::areas(&layers, grid.width, cpus);
         format!("<div class=lane>{label}<b>{}</b>{chart}</div>\n", percent(weight(lane) / length_ns as f64))
     };
     let mut rows = String::new();
@@ -42,7 +45,7 @@ pub(super) fn draw(profile: &Profile) -> String {
             (0..grid.points).map(|at| busy.iter().map(|(_, lane)| lane[layer][at]).sum()).collect()
         };
         let all: Lane = [sum(0), sum(1)];
-        let peak = all[0].iter().fold(0.0, |peak: f64, time| peak.max(*time)) / grid.point_ns as f64;
+        let peak = grid.cpus(&all[0]).into_iter().fold(0.0, f64::max);
         let cpus = (peak - 0.1).ceil().max(1.0);
         rows +=
             &row(&format!("<span>All threads <i>to {}</i></span>", counted(cpus as u64, "CPU")), &all, cpus);
@@ -50,8 +53,14 @@ pub(super) fn draw(profile: &Profile) -> String {
     rows += &other_rows(sampling, grid);
     for ((id, thread), lane) in largest(&busy, MOST_LANES, |(_, lane)| weight(lane) as u64) {
         let (index, name, tid) = (id.index(), safe(&thread.name), thread.tid);
-        rows +=
-            &row(&format!("<button type=button data-thread={index}>{name} <i>{tid}</i></button>"), lane, 1.0);
+        let activity = sampling.threads.iter().find(|activity| activity.thread == *id);
+        let entry =
+            safe(&shorten(activity.and_then(|activity| activity.entry.as_deref()).unwrap_or_default(), 30));
+        rows += &row(
+            &format!("<button type=button data-thread={index}>{name} <i>{tid} {entry}</i></button>"),
+            lane,
+            1.0,
+        );
     }
     let (idle, hidden) = (profile.threads.len() - busy.len(), busy.len().saturating_sub(MOST_LANES));
     let notes =
@@ -59,10 +68,9 @@ pub(super) fn draw(profile: &Profile) -> String {
     let notes: String = notes
         .map(|(count, noun)| format!("<span>{} not shown</span>", counted(count as u64, noun)))
         .collect();
-    let shown_ns = grid.point_ns.saturating_mul(grid.points as u64);
     let trigger = sampling
         .triggered_ns
-        .map(|at| format!("<i class=trigger style=left:{:.2}%></i>", at as f64 / shown_ns as f64 * 100.0));
+        .map(|at| format!("<i class=trigger style=left:{:.2}%></i>", at as f64 / length_ns as f64 * 100.0));
     let keys = [
         ("user", true),
         ("kernel", busy.iter().any(|(_, lane)| lane[0] != lane[1])),
@@ -75,10 +83,10 @@ pub(super) fn draw(profile: &Profile) -> String {
         .map(|(key, _)| format!("<span class=\"key {key}\">{key}</span>"))
         .collect();
     format!(
-        "<section id=lanes data-length={shown_ns}><div class=bar><h2>CPU over time</h2><div class=legend>{keys}{notes}</div></div>\n\
+        "<section id=lanes data-length={length_ns}><div class=bar><h2>CPU over time</h2><div class=legend>{keys}{notes}</div></div>\n\
          <div class=lanes tabindex=0><div class=rows>{rows}<div class=overlay>{}<i class=span hidden></i></div></div></div>{}</section>\n",
         trigger.unwrap_or_default(),
-        chart::axis(shown_ns),
+        chart::axis(length_ns, 10),
     )
 }
 
@@ -91,12 +99,16 @@ impl Grid {
         // A last step that has barely begun would look like a sudden rest.
         let steps = length_ns.saturating_sub(step_ns / 10).div_ceil(step_ns).max(1);
         let steps_a_point = steps.div_ceil(MOST_POINTS as u64);
-        let points = steps.div_ceil(steps_a_point) as usize;
-        (length_ns > 0).then(|| Self {
-            points,
-            point_ns: step_ns.saturating_mul(steps_a_point),
-            steps_a_point,
-        })
+        let (points, point_ns) =
+            (steps.div_ceil(steps_a_point) as usize, step_ns.saturating_mul(steps_a_point));
+        let width = length_ns as f64 / point_ns as f64;
+        (length_ns > 0).then_some(Self { points, point_ns, steps_a_point, width })
+    }
+
+    /// The CPUs in use at each point, from the `times` there.
+    fn cpus(self, times: &[f64]) -> Vec<f64> {
+        let length = |point: usize| if point + 1 < self.points { 1.0 } else { self.width - point as f64 };
+        times.iter().enumerate().map(|(point, time)| time / length(point) / self.point_ns as f64).collect()
     }
 }
 
@@ -138,14 +150,17 @@ fn other_rows(sampling: &Sampling, grid: Grid) -> String {
     if is_throttled(sampling) {
         let shares = || sampling.throttled.iter().map(|share| f64::from(*share));
         let mean = percent(shares().sum::<f64>() / sampling.throttled.len() as f64);
-        let chart =
-            chart::areas(&[("throttled", &chart::resampled(shares().map(Some), steps, grid.points))], 1.0);
+        let chart = chart::areas(
+            &[("throttled", &chart::resampled(shares().map(Some), steps, grid.points))],
+            grid.width,
+            1.0,
+        );
         rows += &format!("<div class=lane><span>Throttled</span><b>{mean}</b>{chart}</div>\n");
     }
     for gauge in sampling.gauges.iter().take(MOST_LANES) {
         let values = chart::resampled(gauge.values.iter().copied(), steps, grid.points);
         let peak = gauge.values.iter().flatten().fold(0.0, |peak: f64, value| peak.max(*value));
-        let (name, chart) = (safe(&gauge.name), chart::areas(&[("series", &values)], peak));
+        let (name, chart) = (safe(&gauge.name), chart::areas(&[("series", &values)], grid.width, peak));
         rows +=
             &format!("<div class=lane><span>{name} <i>to {}</i></span><b></b>{chart}</div>\n", peak as f32);
     }

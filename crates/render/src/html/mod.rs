@@ -6,6 +6,7 @@
 mod chart;
 mod code;
 mod columns;
+mod counters;
 mod data;
 mod lanes;
 mod timeline;
@@ -69,7 +70,7 @@ pub(crate) fn write(profile: &Profile, options: &Options, out: &mut dyn Write) -
         title: safe(&[std::slice::from_ref(&run.target), &run.arguments].concat().join(" ")),
         facts: facts(profile),
         lead: fragment(|page| text::lead(page, profile)),
-        charts: lanes::draw(profile),
+        charts: profile.counters.as_ref().map_or_else(|| lanes::draw(profile), counters::draw),
         evidence: fragment(|page| text::evidence(page, profile, options)),
     };
     document.write(&columns.embed(&data)?, out)

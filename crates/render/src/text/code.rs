@@ -30,7 +30,7 @@ pub(crate) fn annotated(page: &mut Page, profile: &Profile, options: &Options, i
         );
     }
     if function.address.is_some() {
-        page.heading("Disassembly");
+        page.heading(if function.code.is_empty() { "Addresses" } else { "Disassembly" });
         disassembly(page, profile, id, ..);
     }
 }
@@ -142,7 +142,7 @@ pub fn disassembly(
             share_unless_zero(row.cost, total),
             format!("{:#x}", row.address),
             position.unwrap_or_default(),
-            entry_points.describe(row),
+            if function.code.is_empty() { String::new() } else { entry_points.describe(row) },
         ];
         table.row(cells.map(|text| Cell::new(tone(row.cost, total), text)));
     }

@@ -6,17 +6,9 @@ use crate::term::{Column, Page, Table, Tone, counted, grouped, share, shorten};
 use whycpu_profile::{Ending, Exact, Profile};
 
 pub(super) fn answer(profile: &Profile) -> String {
-    let mut own = vec![0; profile.functions.len()];
-    let mut calls: u64 = profile.folded_calls.iter().map(|folded| folded.calls).sum();
-    for context in profile.contexts.iter() {
-        own[context.function.index()] += context.cost;
-        calls += context.calls;
-    }
-    let total = own.iter().sum();
+    let (total, calls) = (profile.total_cost(), profile.total_calls());
     let mut sentence = format!("{} ran {}", profile.run.target, amount(profile.run.kind, total));
-    if let Some((function, own)) = profile.functions.iter().zip(own).rev().max_by_key(|(_, own)| *own)
-        && own > 0
-    {
+    if let Some((function, own)) = profile.hottest_function() {
         sentence += &format!(", {} of them in {},", share(own, total), shorten(&function.name, 60));
     }
     sentence += &format!(" and made {}", counted(calls, "call"));

@@ -5,23 +5,14 @@ use crate::Options;
 use crate::term::{Column, Page, Table, Tone, UNKNOWN, counted, date, duration, grouped, share, shorten};
 use whycpu_profile::{Durations, Profile, SlowCall, SpanKind, Timeline};
 
-fn calls(profile: &Profile) -> u64 {
-    let folded = profile.folded_calls.iter().map(|folded| folded.calls);
-    profile.contexts.iter().map(|context| context.calls).chain(folded).sum()
-}
-
 pub(super) fn answer(profile: &Profile) -> String {
     let timeline = profile.timeline.as_ref();
-    let mut sentence = format!("{} made {}", profile.run.target, counted(calls(profile), "call"));
+    let mut sentence = format!("{} made {}", profile.run.target, counted(profile.total_calls(), "call"));
     if let Some((start, end)) = timeline.and_then(Timeline::extent) {
         sentence += &format!(" in {}", duration(end - start));
     }
-    let mut own = vec![0; profile.functions.len()];
-    profile.contexts.iter().for_each(|context| own[context.function.index()] += context.cost);
-    if let Some((function, &time @ 1..)) =
-        profile.functions.iter().zip(&own).rev().max_by_key(|(_, time)| **time)
-    {
-        let share = share(time, own.iter().sum());
+    if let Some((function, time)) = profile.hottest_function() {
+        let share = share(time, profile.total_cost());
         sentence += &format!(", and spent {share} of its threads' time in {}", shorten(&function.name, 60));
     }
     match timeline.and_then(|timeline| timeline.trigger.as_ref()) {
@@ -73,7 +64,8 @@ pub(super) fn evidence(page: &mut Page, profile: &Profile, options: &Options) {
 fn overhead(profile: &Profile, timeline: &Timeline) -> String {
     let mut sentence = match timeline.overhead_ps_per_call {
         Some(each) => {
-            let total = (u128::from(each) * u128::from(calls(profile)) / 1000).try_into().unwrap_or(u64::MAX);
+            let total =
+                (u128::from(each) * u128::from(profile.total_calls()) / 1000).try_into().unwrap_or(u64::MAX);
             let each = each as f64 / 1000.0;
             format!(
                 "Tracing added about {each:.0} ns to each call, {} in all, which the times include.",
@@ -92,7 +84,7 @@ fn overhead(profile: &Profile, timeline: &Timeline) -> String {
 }
 
 fn functions(page: &mut Page, profile: &Profile, durations: &[Option<Durations>], rows: usize) {
-    let graph = profile.call_graph();
+    let graph = profile.flat_graph();
     let mut table = Table::new([
         Column::number("self"),
         Column::number("inclusive"),

@@ -94,7 +94,7 @@ fn show_text(profile: &Profile) {
 fn no_value_in_a_sealed_capture_causes_a_panic() {
     let sampled = profiles::sampled(&[("main|a", 3, 0), ("work", 100, 0)]);
     let mut opened = 0;
-    for original in [profiles::example(), sampled, profiles::traced(4)] {
+    for original in [profiles::example(), sampled, profiles::traced(4), profiles::counters(&[1, 2])] {
         let file = capture::encode(&original).unwrap();
         let packed = zstd::decode_all(&file[28..file.len() - 4]).unwrap();
         let most = [&[0xcf][..], &[0xff; 8]].concat();

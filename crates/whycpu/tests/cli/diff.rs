@@ -152,3 +152,11 @@ fn samples_tell_a_change_from_noise() {
     });
     assert_eq!(diff(&short, &long, "--format json").json()["total"]["change"], 0);
 }
+
+#[test]
+fn counters_are_compared_event_by_event() {
+    let [old, same, more] = [10_000, 10_300, 20_000].map(|switches| profiles::counters(&[switches]));
+    diff(&old, &same, "--fail-above 1").expect_status(0);
+    let failed = diff(&old, &more, "--fail-above 1").expect_status(1).stdout;
+    assert_contains(&failed, "Failed: context-switches grew by more than 1% (+100%).");
+}

@@ -15,6 +15,7 @@ fn write_page(sandbox: &Sandbox, name: &str, profile: &Profile) {
 fn the_page_works_in_chromium() {
     let sandbox = Sandbox::new();
     write_page(&sandbox, "counted", &profiles::example());
+    write_page(&sandbox, "counters", &profiles::counters(&[100, 200, 400]));
     write_page(&sandbox, "traced", &profiles::traced(100_000));
     let sampled = profiles::sampled(&[("main|early", 750, 0), ("main|late", 750, 0), ("work|spin", 1500, 0)]);
     write_page(&sandbox, "sampled", &sampled);

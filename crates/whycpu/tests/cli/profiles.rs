@@ -152,3 +152,38 @@ pub fn totals(profile: &Profile, name: &str) -> (u64, u64, u64) {
     let totals = profile.function_totals()[id.index()];
     (totals.own, totals.inclusive, totals.calls)
 }
+
+/// A result of `stat` on two CPUs, with an interval of one second for each of `switches`. CPU 0 is half busy and
+/// makes all the context switches; CPU 1 is wholly busy.
+pub fn counters(switches: &[u64]) -> Profile {
+    let event = |name: &str, unit: &str| CountedEvent {
+        name: name.into(),
+        canonical: name.into(),
+        description: String::new(),
+        unit: unit.into(),
+        scale: 1.0,
+        hardware: false,
+        user_only: false,
+        problem: None,
+    };
+    let period = |end: u64, seconds: u64, switches: u64| {
+        let duration_ns = seconds * 1_000_000_000;
+        let rows = [(Place::Total, 3, switches), (Place::Cpu(0), 1, switches), (Place::Cpu(1), 2, 0)];
+        let rows = rows.map(|(place, halves, switches)| {
+            let count =
+                |value| Count { value: Some(value), enabled_ns: duration_ns, running_ns: duration_ns };
+            let counts = vec![count(duration_ns * halves / 2), count(switches)];
+            Readings { place, counts, metrics: vec![Some(halves as f64 / 2.0)] }
+        });
+        Period { end_ns: end * 1_000_000_000, duration_ns, ticks: 0, rows: rows.into() }
+    };
+    let seconds = switches.len() as u64;
+    let counters = Counters {
+        events: vec![event("task-clock", "ns"), event("context-switches", "")],
+        metrics: vec![Metric { name: "cpus-used".into(), help: String::new(), unit: MetricUnit::Number }],
+        total: period(seconds, seconds, switches.iter().sum()),
+        intervals: (1..).zip(switches).map(|(end, &switches)| period(end, 1, switches)).collect(),
+        ..Counters::default()
+    };
+    Profile { run: empty(Kind::Stat).run, counters: Some(counters), ..Profile::default() }
+}

@@ -157,3 +157,18 @@ fn samples_and_timelines_merge_too() {
         assert_eq!(totals(&sum, name), (3 * own, 3 * inclusive, 3 * calls));
     }
 }
+
+#[test]
+fn counters_add_up_over_hosts_and_over_a_stretch() {
+    let sandbox = holding(&profiles::counters(&[100, 200, 400]));
+    for (arguments, switches, cpus) in [(&["in.whycpu"][..], 1400, 3.0), (&["--from", "1s"], 600, 1.5)] {
+        let summary = sandbox.summary(&[&["report", "in.whycpu"], arguments].concat());
+        let is_total = |row: &&serde_json::Value| row["event"] == "context-switches" && row["cpu"].is_null();
+        assert_eq!(summary["counters"].as_array().unwrap().iter().find(is_total).unwrap()["count"], switches);
+        assert_eq!(named(&summary["metrics"], "cpus-used")["value"], cpus);
+    }
+    let mut other = profiles::counters(&[1]);
+    other.counters.as_mut().unwrap().events[1].name = "page-faults".into();
+    sandbox.save("other.whycpu", &other);
+    sandbox.run(&["report", "in.whycpu", "other.whycpu"]).expect_error(2, "they count different events");
+}

@@ -205,3 +205,15 @@ onPage("markup in a name stays text", "markup.html", async (page) => {
   assert.equal((await point(page, "#flame", 0.5, 1))[0], name);
   assert.equal(await page.locator("img").count(), 0);
 });
+
+onPage("counters are charts and heat maps", "counters.html", async (page) => {
+  assert.equal(
+    await page.innerText(".charts figure:last-child figcaption >> nth=0"),
+    "context-switches 233/s overall, up to 400/s",
+  );
+  assert.deepEqual(await table(page, "table.heat"), ["0 0.50 500 ms/s 233/s", "1 1.00 1.00 s/s 0/s"]);
+  const cells = await page.$$eval("figure:last-child svg.heat path", (cells) =>
+    cells.map((cell) => `${cell.getAttribute("opacity")} ${cell.textContent}`),
+  );
+  assert.deepEqual(cells, ["0.25 CPU 0: 100/s", "0.50 CPU 0: 200/s", "1.00 CPU 0: 400/s"]);
+});

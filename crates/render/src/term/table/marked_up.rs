@@ -5,6 +5,8 @@ use crate::term::markup::{escape_html, escape_markdown, markdown_code};
 use crate::term::shorten;
 
 const WIDEST_NAME: usize = 90;
+/// A table of more letters than this gets the whole width of an HTML page.
+const HALF_PAGE: usize = 92;
 
 impl Table {
     /// The columns that hold anything, with their positions.
@@ -33,7 +35,9 @@ impl Table {
 
     pub(in crate::term) fn write_html(&self, out: &mut String) {
         let columns = self.filled_columns();
-        out.push_str("<div class=scroll><table><thead><tr>");
+        let letters: usize = self.fitted_widths(usize::MAX).iter().map(|width| width + 2).sum();
+        let class = if letters > HALF_PAGE { "scroll wide" } else { "scroll" };
+        *out += &format!("<div class=\"{class}\"><table><thead><tr>");
         for (_, column) in &columns {
             *out += &format!("<th class={}>{}", column.class(), escape_html(&column.title));
         }

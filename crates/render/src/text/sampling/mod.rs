@@ -21,10 +21,8 @@ pub(super) fn answer(profile: &Profile) -> String {
         [only] => format!("{} (PID {})", profile.run.target, only.pid),
         all => format!("{} ({})", profile.run.target, counted(all.len() as u64, "process")),
     };
-    let (total, own) = (profile.total_cost(), profile.function_totals());
-    let hottest =
-        profile.functions.iter().zip(&own).rev().max_by_key(|(_, totals)| totals.own).filter(|_| total > 0);
-    let doing = hottest.map_or(String::new(), |(function, totals)| {
+    let total = profile.total_cost();
+    let doing = profile.hottest_function().map_or(String::new(), |(function, own)| {
         let owner =
             if profile.modules[function.module].name == KERNEL_MODULE && function.name != KERNEL_MODULE {
                 "the kernel's "
@@ -32,8 +30,8 @@ pub(super) fn answer(profile: &Profile) -> String {
                 ""
             };
         let name = shorten(&function.name, NAME_WIDTH);
-        let lead = if 4 * totals.own < total { "spread widely, with at most " } else { "" };
-        format!(", {lead}{} of its samples in {owner}{name}", share(totals.own, total))
+        let lead = if own < total.div_ceil(4) { "spread widely, with at most " } else { "" };
+        format!(", {lead}{} of its samples in {owner}{name}", share(own, total))
     });
     let Some((sampling, cores)) =
         sampling.and_then(|sampling| Some((sampling, profile.cores(sampling.cpu_ns?)?)))
@@ -69,12 +67,15 @@ pub(super) fn answer(profile: &Profile) -> String {
 pub(super) fn evidence(page: &mut Page, profile: &Profile, options: &Options) {
     let pools = profile.pools();
     if let Some(sampling) = &profile.sampling {
-        time::over_time(page, profile, sampling, options.rows);
+        // The HTML page has lanes for this.
+        if page.is_terminal() {
+            time::over_time(page, profile, sampling, options.rows);
+        }
         threads::pools(page, profile, &pools, options.rows);
         threads::threads(page, profile, sampling, options.rows);
     }
     hot_spots::by_pool(page, profile, &pools, options.rows);
-    tables::functions(page, profile, &profile.call_graph(), options.rows);
+    tables::functions(page, profile, &profile.flat_graph(), options.rows);
     hot_spots::modules(page, profile, options.rows);
     hot_spots::hottest_loop(page, profile, options);
     if let Some(sampling) = &profile.sampling {

@@ -2,6 +2,7 @@
 
 use crate::bench::Bench;
 
+mod decode;
 mod exact;
 mod report;
 
@@ -12,4 +13,5 @@ type Suite = fn(&Bench) -> anyhow::Result<()>;
 pub const ALL: &[(&str, Suite)] = &[
     ("exact", exact::run),
     ("report", report::run),
+    ("decode", decode::run),
 ];

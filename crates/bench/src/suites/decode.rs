@@ -39,7 +39,9 @@ pub fn run(bench: &Bench) -> Result<()> {
         summary(bench, "real recording", fs::canonicalize(trace).context(RECORDING)?)?;
     }
     let workloads = workloads::prepare(bench)?;
-    for workload in workloads.iter().filter(|it| PROGRAMS.contains(&it.name.as_str()) && bench.wants(&it.name)) {
+    for workload in
+        workloads.iter().filter(|it| PROGRAMS.contains(&it.name.as_str()) && bench.wants(&it.name))
+    {
         bench.whycpu("trace -q -o run.pt --").around(&workload.native).run()?;
         summary(bench, &workload.name, bench.path("run.pt"))?;
     }
@@ -62,8 +64,10 @@ fn wall(usage: &Option<Usage>) -> String {
 }
 
 fn summary(bench: &Bench, name: &str, trace: PathBuf) -> Result<()> {
-    let [all, one] = ["", "--jobs 1"].map(|jobs| bench.whycpu(&format!("decode --summary -o run.json {jobs}")).args([&trace]));
-    let libipt = bench.peer("./libipt blocks").map(|peer| peer.args([&trace, &trace.with_extension("sideband")]));
+    let [all, one] = ["", "--jobs 1"]
+        .map(|jobs| bench.whycpu(&format!("decode --summary -o run.json {jobs}")).args([&trace]));
+    let libipt =
+        bench.peer("./libipt blocks").map(|peer| peer.args([&trace, &trace.with_extension("sideband")]));
     let [all, one, peer] = bench.compare([Some(&all), Some(&one), libipt.as_ref()])?;
     let summary: serde_json::Value = serde_json::from_slice(&fs::read(bench.path("run.json"))?)?;
     let instructions = summary["instructions"].as_u64().context("the summary has no count")?;
@@ -74,14 +78,20 @@ fn summary(bench: &Bench, name: &str, trace: PathBuf) -> Result<()> {
         ensure!(agrees, "{name}: whycpu found {instructions} instructions, and libipt {counted}");
     }
     let (size, millions) = (megabytes(trace.metadata()?.len()), figure(instructions as f64 / 1e6, " M"));
-    table::row(name, &[size, millions, wall(&all), wall(&one), wall(&peer), gain(&all, &peer), gain(&one, &peer)]);
+    table::row(
+        name,
+        &[size, millions, wall(&all), wall(&one), wall(&peer), gain(&all, &peer), gain(&one, &peer)],
+    );
     Ok(())
 }
 
 fn listing(bench: &Bench) -> Result<()> {
     let mut sideband = Sideband::default();
     sideband.read(&fs::read_to_string(bench.path("run.sideband"))?)?;
-    sideband.mappings.iter_mut().for_each(|mapping| mapping.path = bench.path(&mapping.path).display().to_string());
+    sideband
+        .mappings
+        .iter_mut()
+        .for_each(|mapping| mapping.path = bench.path(&mapping.path).display().to_string());
     let (mut file, at) = (PerfData::new(false), Stamp { pid: 1, tid: 1, cpu: ANY_CPU, time: 1 });
     file.exec(at, "python3", &sideband.mappings);
     file.trace(at, &fs::read(bench.path("run.pt"))?, usize::MAX);
@@ -101,7 +111,10 @@ fn memory(bench: &Bench) -> Result<()> {
         std::io::copy(&mut File::open(bench.path("run.pt"))?, &mut large)?;
     }
     let usage = bench.whycpu("decode --summary run.large").run()?;
-    table::start("A large trace: that of `python3 -c pass`, over and over.", &["size", "whycpu", "peak memory"]);
+    table::start(
+        "A large trace: that of `python3 -c pass`, over and over.",
+        &["size", "whycpu", "peak memory"],
+    );
     table::row(&megabytes(large.metadata()?.len()), &[time(usage.wall), megabytes(usage.peak_bytes)]);
     Ok(())
 }

@@ -17,7 +17,7 @@ use routines::Routines;
 use stack::Shared;
 use std::io::{self, Write};
 use threads::Threads;
-use whycpu_profile::{CallTree, Decoding, Profile};
+use whycpu_profile::{CallTree, Decoding, Profile, name_matches};
 use whycpu_pt::flow::{Cause, Event, Note, Point, Task, Totals};
 use whycpu_render::listing::{Choices, Scale};
 use whycpu_render::term::{bytes, counted};
@@ -138,6 +138,7 @@ impl<'a> Profiler<'a> {
     fn take_state(&mut self, input: &Input, trace: usize, event: Event) {
         let lane = &mut self.lanes[trace];
         match event {
+            Event::Time { ticks: 0, lost, .. } => (self.now.lost, lane.lost_packets) = (lost, lost),
             Event::Time { ticks, is_exact, lost } => {
                 let time = input.time(ticks);
                 let time =
@@ -259,6 +260,7 @@ impl<'a> Profiler<'a> {
 
     fn note(&mut self, stack: usize, note: Note) {
         let stack = self.threads.stack(stack);
+        stack.has_aborted |= note == Note::Aborted;
         if matches!(note, Note::Overflow | Note::Gap) {
             self.overflows += 1;
             stack.cut(&self.shared);
@@ -318,10 +320,24 @@ impl<'a> Profiler<'a> {
                 "Instructions are missing after {counts}, each time up to the next known address."
             ));
         }
+        profile.caveats.extend(unmatched(self.choices, &profile, self.origin.is_some()));
         profile.decoding = Some(decoding);
         profile.run.duration_ns = self.is_timed.then_some(self.latest);
         tree.store(&mut profile);
         self.threads.store(&mut profile, self.is_timed);
         Ok(profile)
     }
+}
+
+/// A sentence for each filter that could let nothing through.
+fn unmatched(choices: &Choices, profile: &Profile, has_times: bool) -> Vec<String> {
+    let names = || profile.functions.iter().map(|function| &function.name);
+    let functions = choices.functions.iter().filter(|wanted| !names().any(|name| name_matches(wanted, name)));
+    let has_thread = profile.threads.iter().any(|thread| choices.admits_thread(thread.tid, &thread.name));
+    let threads = choices.threads.iter().filter(|_| !has_thread);
+    let lacks_times = !has_times && choices.from.or(choices.to).is_some();
+    let times =
+        lacks_times.then(|| "The trace has no times, so --from and --to take all of it to be at 0.".into());
+    let functions = functions.map(|wanted| format!("No function that ran is named {wanted}."));
+    functions.chain(threads.map(|wanted| format!("No thread that ran is {wanted}."))).chain(times).collect()
 }

@@ -26,6 +26,8 @@ pub(super) struct Known {
     /// Its first run-time address, and whether a function begins there.
     pub start: u64,
     pub is_entry: bool,
+    /// Whether a program begins there.
+    pub is_first: bool,
     pub is_missing: bool,
     /// Whether the listing was asked for it.
     pub is_chosen: bool,
@@ -83,6 +85,7 @@ impl<'a> Routines<'a> {
             mapping,
             start,
             is_entry: bounds.is_some() && image.is_none_or(|(image, linked)| image.is_entry(linked)),
+            is_first: image.is_some_and(|(image, linked)| image.entry_point() == linked),
             is_missing: mapping.is_none_or(|mapping| self.code.why_missing(mapping).is_some()),
             is_chosen: matches!(owner, Owner::Function(id) if self.choices.chooses(&self.profile.functions[id].name)),
         };

@@ -62,6 +62,8 @@ pub(super) struct Stack {
     pub thread: Id<Thread>,
     pub track: Option<TrackBuilder>,
     pub instructions: u64,
+    /// Set between the abort of a transaction and the branch to its fallback.
+    pub has_aborted: bool,
     frames: Vec<Frame>,
     /// Where tracing stopped.
     left_at: Option<u64>,
@@ -72,7 +74,16 @@ pub(super) struct Stack {
 
 impl Stack {
     pub fn new(thread: Id<Thread>, track: Option<TrackBuilder>) -> Self {
-        Self { thread, track, instructions: 0, frames: Vec::new(), left_at: None, uncharged: 0, savings: 0 }
+        Self {
+            thread,
+            track,
+            instructions: 0,
+            has_aborted: false,
+            frames: Vec::new(),
+            left_at: None,
+            uncharged: 0,
+            savings: 0,
+        }
     }
 
     #[inline]
@@ -111,6 +122,9 @@ impl Stack {
                 let site = self.site(shared, branch);
                 return self.jump(shared, to, site);
             }
+            BranchKind::Interrupt if std::mem::take(&mut self.has_aborted) && self.is_open(shared, to) => {
+                self.settle_in(shared, to);
+            }
             BranchKind::FarCall | BranchKind::Interrupt => {
                 self.enter(shared, to, Entry::Interrupt, returns_to, None)
             }
@@ -129,7 +143,7 @@ impl Stack {
 
     /// Tracing stops before `address`.
     pub fn leave(&mut self, address: u64) {
-        self.left_at = Some(address);
+        (self.left_at, self.has_aborted) = (Some(address), false);
     }
 
     pub fn resumes_at(&self, address: u64) -> bool {
@@ -141,6 +155,11 @@ impl Stack {
         let (known, left_at) = (shared.routines.get(to.routine), self.left_at.take());
         match left_at {
             Some(left_at) if left_at == to.address && !self.frames.is_empty() => {}
+            // An `exec` leaves no call open.
+            _ if known.is_first && known.start == to.address => {
+                self.truncate(shared, 0);
+                self.settle_in(shared, to);
+            }
             Some(left_at) if known.starts_at(to) && self.find_return(to.address).is_none() => {
                 self.enter(shared, to, Entry::Interrupt, left_at, None);
             }
@@ -268,6 +287,11 @@ impl Stack {
         }
         self.truncate(shared, index + 1);
         true
+    }
+
+    fn is_open(&mut self, shared: &mut Shared, at: Point) -> bool {
+        let owner = shared.routines.get(at.routine).owner;
+        self.find(|frame| frame.owner == owner).is_some()
     }
 
     fn set_role(&mut self, role: Role) {

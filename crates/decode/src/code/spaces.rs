@@ -1,6 +1,10 @@
 //! Which mapping holds an address, in each process and at each time.
 
-use std::ops::Range;
+use rustc_hash::FxHashMap;
+use std::ops::{Range, RangeInclusive};
+
+/// Mappings up to this size are found by the zones that they touch: a JIT makes one for each function.
+const ZONE_BYTES: u64 = 64 << 10;
 
 /// How a mapping's addresses relate to its file.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -36,10 +40,29 @@ impl Mapping {
 #[derive(Clone, Debug, Default)]
 struct Layout {
     mappings: Vec<u32>,
+    /// The places in `mappings` of the small ones by zone, and of the others.
+    small: FxHashMap<u64, Vec<usize>>,
+    large: Vec<usize>,
     /// The space whose mappings every process of the recording has.
     shared: Option<u32>,
     /// The first space after the next `exec`.
     successor: Option<u32>,
+}
+
+impl Layout {
+    /// The places of the mappings that may overlap `addresses`, newest first.
+    fn near(&self, addresses: &Range<u64>) -> Vec<usize> {
+        let Some(zones) = zones(addresses) else { return (0..self.mappings.len()).rev().collect() };
+        let small = zones.filter_map(|zone| self.small.get(&zone)).flatten();
+        let mut places: Vec<usize> = small.chain(&self.large).copied().collect();
+        places.sort_unstable_by(|first, second| second.cmp(first));
+        places
+    }
+}
+
+fn zones(addresses: &Range<u64>) -> Option<RangeInclusive<u64>> {
+    let length = addresses.end.checked_sub(addresses.start).filter(|&length| length <= ZONE_BYTES)?;
+    Some(addresses.start / ZONE_BYTES..=(addresses.start + length.saturating_sub(1)) / ZONE_BYTES)
 }
 
 /// A layout up to a mapping that replaced another. It also has later mappings where it has none of its
@@ -99,13 +122,20 @@ impl Spaces {
     /// Maps `mapping` in `space`, over whatever lay there.
     pub fn overlay(&mut self, space: u32, mapping: u32) {
         let Space { layout, known } = &mut self.spaces[space as usize];
-        self.layouts[*layout as usize].mappings.push(mapping);
+        let Layout { mappings, small, large, .. } = &mut self.layouts[*layout as usize];
+        match zones(&self.mappings[mapping as usize].addresses) {
+            Some(zones) => zones.for_each(|zone| small.entry(zone).or_default().push(mappings.len())),
+            None => large.push(mappings.len()),
+        }
+        mappings.push(mapping);
         *known += 1;
     }
 
     /// Maps `mapping` from now on. The result is a new space if it replaces another mapping.
     pub fn map(&mut self, mut space: u32, mapping: Mapping) -> u32 {
-        let mut newest_first = self.layout(space).mappings.iter().rev().map(|&id| self.mapping(id));
+        let layout = self.layout(space);
+        let mut newest_first =
+            layout.near(&mapping.addresses).into_iter().map(|place| self.mapping(layout.mappings[place]));
         match newest_first.find(|old| **old == mapping || old.conflicts_with(&mapping)) {
             Some(old) if *old == mapping => return space,
             Some(_) => {
@@ -119,15 +149,20 @@ impl Spaces {
         space
     }
 
-    /// The mapping that holds `address`, and the addresses around it that no other one hides.
+    /// The mapping that holds `address`, and some addresses around it that no other one hides.
     pub fn find(&self, space: u32, address: u64) -> Option<(u32, Range<u64>)> {
         let Space { layout, known } = *self.spaces.get(space as usize)?;
-        let Layout { mappings, shared, successor } = &self.layouts[layout as usize];
-        let (earlier, later) = mappings.split_at(known);
+        let layout = &self.layouts[layout as usize];
+        let zone = address - address % ZONE_BYTES;
+        let mut visible = zone..zone.saturating_add(ZONE_BYTES);
+        let near = layout.near(&visible);
+        let (later, earlier) = near.split_at(near.partition_point(|&place| place >= known));
+        let own = earlier.iter().chain(later.iter().rev()).map(|&place| layout.mappings[place]);
+        let others = [layout.shared, layout.successor].into_iter().flatten().map(|other| self.layout(other));
+        let zone = visible.clone();
         let others =
-            [shared, successor].into_iter().flatten().flat_map(|&it| self.layout(it).mappings.iter().rev());
-        let mut visible = 0..u64::MAX;
-        for &id in self.overrides.iter().rev().chain(earlier.iter().rev()).chain(later).chain(others) {
+            others.flat_map(|other| other.near(&zone).into_iter().map(|place| other.mappings[place]));
+        for id in self.overrides.iter().rev().copied().chain(own).chain(others) {
             let Range { start, end } = self.mapping(id).addresses;
             if end <= address {
                 visible.start = visible.start.max(end);

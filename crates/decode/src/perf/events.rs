@@ -19,6 +19,11 @@ const REGS_USER: u64 = 1 << 12;
 const STACK_USER: u64 = 1 << 13;
 const IDENTIFIER: u64 = 1 << 16;
 
+const SOFTWARE_EVENT: u32 = 1;
+/// `cpu-clock` and `task-clock`, whose period is in nanoseconds.
+const CLOCKS: [u64; 2] = [0, 1];
+pub(super) const SECOND: u64 = 1_000_000_000;
+
 /// The parts of a `perf_event_attr` that matter here.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Event {
@@ -27,7 +32,8 @@ pub(super) struct Event {
     pub config: u64,
     /// The samples for each second if `is_frequency`, else the events for each sample.
     pub period: u64,
-    pub is_frequency: bool,
+    is_frequency: bool,
+    pub excludes_kernel: bool,
     pub user_registers: u64,
     fields: u64,
     read_format: u64,
@@ -69,6 +75,7 @@ impl Events {
             period: word(16),
             fields: word(24),
             read_format: word(32),
+            excludes_kernel: word(40) >> 5 & 1 == 1,
             is_frequency: word(40) >> 10 & 1 == 1,
             stamps_all: word(40) >> 18 & 1 == 1,
             has_branch_index: word(72) >> 17 & 1 == 1,
@@ -101,6 +108,21 @@ impl Events {
 impl Event {
     pub fn has_stacks(&self) -> bool {
         self.has(CALLCHAIN | STACK_USER)
+    }
+
+    pub fn has_stack_copies(&self) -> bool {
+        self.has(STACK_USER)
+    }
+
+    /// The samples for each second on a CPU, where that is known.
+    pub fn rate_hz(&self) -> Option<u32> {
+        let is_clock = self.kind == SOFTWARE_EVENT && CLOCKS.contains(&self.config);
+        let rate = if self.is_frequency {
+            self.period
+        } else {
+            SECOND.checked_div(self.period).filter(|_| is_clock)?
+        };
+        rate.try_into().ok().filter(|&rate| rate > 0)
     }
 
     fn has(&self, fields: u64) -> bool {

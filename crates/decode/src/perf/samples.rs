@@ -1,6 +1,6 @@
 //! perf's samples as a profile.
 
-use super::events::{Event, Sample as Recorded};
+use super::events::{Event, SECOND, Sample as Recorded};
 use super::{Processes, Recording, SAMPLE, records};
 use crate::code::{CodeMap, Search};
 use crate::input::folder_of;
@@ -16,9 +16,6 @@ use whycpu_symbols::{Catalog, Code, Ending, Registers, Unwinder};
 
 /// Entries of a call chain from here up are no addresses, but say whose addresses follow.
 const FIRST_MARKER: u64 = -4095i64 as u64;
-const SOFTWARE_EVENT: u32 = 1;
-/// `cpu-clock` and `task-clock`, whose period is in nanoseconds.
-const CLOCKS: [u64; 2] = [0, 1];
 
 /// The profile of the samples in the perf.data file at `path`, whose contents are `file`.
 ///
@@ -189,6 +186,12 @@ impl Builder<'_> {
             thread
         });
         let activity = &mut sampling.threads[thread.index()];
+        if let Some(period) = self.event.rate_hz().map(|rate| SECOND / u64::from(rate)) {
+            let in_kernel = if sample.ip >> 63 == 1 { period } else { 0 };
+            *activity.user_ns.get_or_insert(0) += period - in_kernel;
+            activity.kernel_ns =
+                (!self.event.excludes_kernel).then(|| activity.kernel_ns.unwrap_or(0) + in_kernel);
+        }
         (activity.first_seen_ns, activity.last_seen_ns) =
             (activity.first_seen_ns.min(time), activity.last_seen_ns.max(time));
         thread
@@ -204,24 +207,8 @@ impl Builder<'_> {
         sampling.samples.iter_mut().for_each(|sample| sample.time_us -= start / 1000);
         sampling.samples.sort_by_key(|sample| sample.time_us);
         profile.run.duration_ns = sampling.threads.iter().map(|thread| thread.last_seen_ns).max();
-        let is_clock = self.event.kind == SOFTWARE_EVENT && CLOCKS.contains(&self.event.config);
-        let rate = match self.event.period {
-            rate if self.event.is_frequency => rate,
-            period if is_clock => 1_000_000_000u64.checked_div(period).unwrap_or(0),
-            period => {
-                profile.caveats.push(format!(
-                    "A sample stands for {}, and tells nothing of time.",
-                    counted(period, "event")
-                ));
-                0
-            }
-        };
-        sampling.rate_hz = rate.try_into().unwrap_or(u32::MAX);
-        if !self.event.has_stacks() {
-            profile.caveats.push(
-                "The samples have no stacks; record with `perf record --call-graph dwarf` for them.".into(),
-            );
-        }
+        sampling.rate_hz = self.event.rate_hz().unwrap_or(0);
+        profile.caveats.extend(caveats(self.event));
         if !missing.is_empty() {
             let files: Vec<String> =
                 missing.iter().take(8).map(|(path, why)| format!("{path} ({why})")).collect();
@@ -231,4 +218,19 @@ impl Builder<'_> {
         catalog.finish(&mut profile);
         Profile { sampling: Some(sampling), ..profile }
     }
+}
+
+fn caveats(event: &Event) -> impl Iterator<Item = String> {
+    let time = match event.rate_hz() {
+        Some(_) => "CPU times are estimated from the number of samples.".into(),
+        None => format!("A sample stands for {}, and tells nothing of time.", counted(event.period, "event")),
+    };
+    let stacks = match (event.has_stacks(), event.has_stack_copies()) {
+        (_, true) => None,
+        (true, _) => {
+            Some("Stacks follow frame pointers, so they may miss callers, and none counts as complete.")
+        }
+        _ => Some("The samples have no stacks; `perf record --call-graph dwarf` adds them."),
+    };
+    [time].into_iter().chain(stacks.map(String::from))
 }

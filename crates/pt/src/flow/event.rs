@@ -23,7 +23,7 @@ pub enum Event {
     Run(Run),
     /// The time changed.
     Time {
-        /// The time-stamp counter.
+        /// The time-stamp counter, or 0 before the first TSC packet.
         ticks: u64,
         /// Whether a TSC packet stated it.
         is_exact: bool,
@@ -76,16 +76,19 @@ pub struct Branch {
 
 impl Branch {
     /// The instruction that branched, or the one that an interrupt kept from running.
+    #[inline]
     pub fn from(&self) -> Point {
         Point { address: self.from, routine: self.routines[0] }
     }
 
     /// Where it led.
+    #[inline]
     pub fn to(&self) -> Point {
         Point { address: self.to, routine: self.routines[1] }
     }
 
     /// Where a call or an interrupt returns to.
+    #[inline]
     pub fn return_address(&self) -> u64 {
         self.from.wrapping_add(self.length.into())
     }

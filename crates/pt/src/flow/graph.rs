@@ -29,10 +29,12 @@ pub(super) struct Block {
 }
 
 impl Block {
+    #[inline]
     pub fn start(&self) -> Point {
         Point { address: self.address, routine: self.routine }
     }
 
+    #[inline]
     pub fn end(&self) -> u64 {
         self.address.wrapping_add(self.length.into())
     }

@@ -70,6 +70,7 @@ pub struct Instruction {
 
 impl Instruction {
     /// The address after it.
+    #[inline]
     pub fn end(&self) -> u64 {
         self.address.wrapping_add(self.length.into())
     }

@@ -164,6 +164,22 @@ fn threads_and_pieces_change_nothing() {
 }
 
 #[test]
+fn a_trace_without_seams_arrives_in_bounded_batches() {
+    let mut bytes = Vec::new();
+    [Psb, Fup(at(0)), PsbEnd].iter().for_each(|packet| packet.write(&mut bytes));
+    (0..200_000).for_each(|_| tnt(".!.!.!").write(&mut bytes));
+    let (code, mut largest) = (Flat(&LOOPS), 0);
+    let mut decoder = Decoder::new(&code, 1, Wants::default());
+    let measure = |_, events: &[Event], _| {
+        largest = events.len().max(largest);
+        Ok::<_, ()>(())
+    };
+    decoder.decode(&[Trace::new(&bytes, Config::default())], measure).unwrap();
+    assert_eq!(decoder.finish().returns, 600_000);
+    assert!(largest < cursor::MAX_EVENTS + 100);
+}
+
+#[test]
 fn a_return_may_be_compressed_across_a_seam() {
     let mode = Packet::ModeExec { long: true, default_32: false, interrupts: false };
     let mut bytes = Vec::new();

@@ -1,6 +1,6 @@
 //! Walks from block to block as far as one packet shows.
 
-use super::cursor::{Flow, Walker};
+use super::cursor::{Flow, MAX_EVENTS, Walker};
 use super::graph::{Block, CROSSES};
 use super::returns::UNKNOWN_BLOCK;
 use super::{Branch, BranchKind, Cause, Class, Event, Point};
@@ -70,10 +70,10 @@ impl Walker<'_, '_> {
     fn follow_conditionals(&mut self, outcomes: &mut Outcomes) {
         let (blocks, mut at, mut instructions) = (&mut self.graph.blocks[..], self.at, 0);
         let (mut bits, mut count) = (outcomes.bits, outcomes.count);
-        let mut packets = self.packets.clone();
+        let (mut packets, has_room) = (self.packets.clone(), self.events.len() < MAX_EVENTS);
         loop {
             if count == 0 {
-                let Some(more) = packets.short_outcomes() else { break };
+                let Some(more) = has_room.then(|| packets.short_outcomes()).flatten() else { break };
                 (bits, count, self.packet_offset) = (more.bits, more.count, packets.offset() - 1);
             }
             let block = &mut blocks[at as usize];

@@ -47,11 +47,7 @@ pub(super) fn push_time(text: &mut Vec<u8>, time: Option<u64>, is_ticks: bool, w
         None => field.put(b'-'),
         Some(ticks) if is_ticks => field.put_digits::<10>(ticks, 1),
         Some(nanoseconds) => {
-            field.start -= 9;
-            field.bytes[field.start..].fill(b'0');
-            let mut fraction = Field { start: field.bytes.len(), ..field };
-            fraction.put_digits::<10>(nanoseconds % SECOND, 0);
-            field.bytes = fraction.bytes;
+            field.put_digits::<10>(nanoseconds % SECOND, 9);
             field.put(b'.');
             field.put_digits::<10>(nanoseconds / SECOND, 1);
         }

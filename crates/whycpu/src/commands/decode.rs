@@ -188,7 +188,8 @@ impl Args {
             crystal_ratio: processor.crystal_ebx.zip(processor.crystal_eax),
             address_filters: processor.address_filter.clone(),
             jobs: self.jobs.map_or(cpus.min(MAX_USEFUL_JOBS), usize::from),
-            timeline: wants(&[Format::Capture, Format::Html, Format::Perfetto, Format::Firefox]),
+            timeline: (outputs.history && !self.summary)
+                || wants(&[Format::Capture, Format::Html, Format::Perfetto, Format::Firefox]),
             sites: outputs.history || !outputs.files.iter().all(|(format, _)| is_summary(format)),
             progress: !(lists && io::stdout().is_terminal()),
         };

@@ -14,5 +14,7 @@ mod loads;
 mod output;
 mod profiles;
 mod report;
+mod perf_samples;
 mod support;
+mod trace_report;
 mod watch;

@@ -10,7 +10,7 @@ use crate::packet::{Outcomes, Packets};
 use crate::{Chunk, Clock, Errata, Trace};
 
 /// Decoding pauses once this many events wait, so that memory stays bounded whatever the trace holds.
-const MAX_EVENTS: usize = 1 << 17;
+pub(super) const MAX_EVENTS: usize = 1 << 17;
 
 /// What is known of the flow.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -53,7 +53,8 @@ pub(super) struct Cursor {
     /// How much of the trace's schedule has passed.
     scheduled: usize,
     clock: Clock,
-    reported_ticks: u64,
+    /// Whether the clock reads otherwise than the last event said.
+    has_new_time: bool,
     /// Inside a PSB header: the address that it gave so far.
     header: Option<Option<u64>>,
     /// Set through the first header of a chunk whose predecessor has reported it.
@@ -83,7 +84,7 @@ impl Cursor {
             task,
             scheduled,
             clock: Clock::new(&trace.config),
-            reported_ticks: 0,
+            has_new_time: false,
             header: None,
             is_repeating: chunk.continues,
             located: None,
@@ -217,7 +218,7 @@ impl Walker<'_, '_> {
 
     #[inline]
     pub fn report_time(&mut self) {
-        if self.cursor.clock.now() != self.cursor.reported_ticks {
+        if self.cursor.has_new_time {
             self.push_time(false);
         }
     }
@@ -225,6 +226,6 @@ impl Walker<'_, '_> {
     fn push_time(&mut self, is_exact: bool) {
         let clock = &self.cursor.clock;
         self.events.push(Event::Time { ticks: clock.now(), is_exact, lost: clock.lost() });
-        self.cursor.reported_ticks = clock.now();
+        self.cursor.has_new_time = false;
     }
 }

@@ -14,7 +14,7 @@ impl Walker<'_, '_> {
             Packet::Cyc(_) | Packet::Mtc(_) | Packet::Tma { .. } => self.take_time(packet),
             Packet::Tsc(_) => {
                 self.take_time(packet);
-                if self.cursor.clock.now() != self.cursor.reported_ticks {
+                if self.cursor.has_new_time {
                     self.push_time(true);
                 }
             }
@@ -46,7 +46,10 @@ impl Walker<'_, '_> {
 
     #[inline]
     fn take_time(&mut self, packet: Packet) {
-        self.cursor.clock.update(packet);
+        let clock = &mut self.cursor.clock;
+        let before = (clock.now(), clock.lost());
+        clock.update(packet);
+        self.cursor.has_new_time |= before != (clock.now(), clock.lost());
         let (schedule, now) = (&self.trace.schedule, self.cursor.clock.now());
         if schedule.get(self.cursor.scheduled).is_some_and(|&(from, _)| from <= now) {
             self.cursor.scheduled = schedule.partition_point(|&(from, _)| from <= now);

@@ -2,6 +2,7 @@
 
 use super::recorder::Recorded;
 use crate::support::{Sandbox, assert_contains};
+use whycpu_pt::packet::{Ip, Packet};
 
 /// Where the LOCATION column starts.
 const LOCATION: usize = 66;
@@ -72,6 +73,10 @@ fn filters_narrow_it_and_options_widen_it() {
         ["call main -> landmark", "return landmark -> main"]
     );
     assert_eq!(outline(&with(&["--thread", "1"])), [""; 0]);
+    assert_contains(
+        &sandbox.run(&["decode", "run.pt", "--function", "hip"]).stderr,
+        "No function that ran is named hip",
+    );
     assert_eq!(with(&["--thread", "77"]), with(&[]));
     assert_contains(&with(&["--lines"]), "-> landmark (detours.cpp:12)");
     assert_contains(&with(&["--absolute"]), " 0.000001000 ");
@@ -83,4 +88,47 @@ fn filters_narrow_it_and_options_widen_it() {
     assert_eq!(instructions.len(), recorded.instructions.len());
     assert!(instructions[0].ends_with(" ENA"), "{}", instructions[0]);
     assert_contains(instructions.last().unwrap(), ": 0f 05                 syscall DIS");
+}
+
+#[test]
+fn transactions_the_kernel_and_exec_keep_their_depth() {
+    use Packet::*;
+    let sandbox = Sandbox::new();
+    let program =
+        sandbox.compile("transaction.s", &["-nostdlib", "-static", "-Wl,-Ttext=0x10000,--build-id=none"]);
+    // syscall entry: sysretq
+    std::fs::write(sandbox.path("kernel"), [0x48, 0x0f, 0x07]).unwrap();
+    let (at, kernel) = (|offset: u64| Ip::Full(0x10000 + offset), Ip::Full(0xffff_8000_0000_0000));
+    let [begin, abort] = [true, false].map(|inside| ModeTsx { inside, aborted: !inside });
+    let mut bytes = Vec::new();
+    let start = [Psb, Tsc(100), Cbr(30), PsbEnd, TipPge(at(0))];
+    let transaction = [begin, Fup(at(0x10)), Mtc(1), Tsc(150), Tsc(160), abort, Fup(at(0x31)), Tip(at(0x20))];
+    let system_calls =
+        [Tip(kernel), Cyc(5), Tip(at(0x22)), TipPgd(Ip::Suppressed), TipPge(at(0)), Fup(at(0x10))];
+    let end = [TipPgd(Ip::Suppressed), Stop];
+    [&start[..], &transaction, &system_calls, &end].concat().into_iter().for_each(|it| it.write(&mut bytes));
+    std::fs::write(sandbox.path("run.pt"), bytes).unwrap();
+    let arguments = ["decode", "run.pt", "--lost", "--elf", &program, "--raw", "kernel:0xffff800000000000"];
+    let text = listing(&sandbox, &arguments);
+    assert_eq!(
+        outline(&text),
+        [
+            "- frequency 3.0 GHz",
+            "- enabled at _start",
+            "call _start -> work",
+            "-   transaction",
+            "-   time",
+            "call   work -> inner",
+            "-     aborted",
+            "-   interrupted inner -> work",
+            "fcall   work -> 0:ffff800000000000",
+            "freturn   0:ffff800000000000 -> work [lost 0 MTC, 1 CYC]",
+            "-   disabled at work [lost 0 MTC, 1 CYC]",
+            "- enabled at _start [lost 0 MTC, 1 CYC]",
+            "call _start -> work [lost 0 MTC, 1 CYC]",
+            "-   interrupted at work [lost 0 MTC, 1 CYC]",
+            "- stopped [lost 0 MTC, 1 CYC]",
+        ]
+    );
+    assert_contains(&text, " K freturn ");
 }

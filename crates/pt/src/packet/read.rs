@@ -260,7 +260,8 @@ impl Iterator for Packets<'_> {
         let offset = self.offset();
         let packet = self.packet();
         if packet.is_err() {
-            self.skip_to_sync(offset + 1);
+            // A packet that was cut short may have swallowed the start of a PSB packet.
+            self.skip_to_sync(offset.saturating_sub(PSB.len() - 1));
         }
         Some((offset, packet))
     }

@@ -81,3 +81,10 @@ proptest! {
         prop_assert_eq!(Ip::compress(address, &mut writer).expand(&mut reader), Some(address));
     }
 }
+
+#[test]
+fn a_psb_is_found_inside_a_packet_that_was_cut_short() {
+    let trace = [&PSB[..], &[0x19], &PSB, &[0x02, 0x23]].concat();
+    let read: Vec<_> = Packets::new(&trace, 0, Default::default()).collect();
+    assert_eq!(read[read.len() - 2..], [(17, Ok(Packet::Psb)), (33, Ok(Packet::PsbEnd))]);
+}

@@ -260,7 +260,9 @@ impl Image {
 
     fn read_symbols(&self, file: &Arc<Elf>, section: &str) -> Option<SymbolTable> {
         file.section(section)?;
-        SymbolTable::read(file, section, &self.elf, self.eh_frame())
+        let table = SymbolTable::read(file, section, &self.elf, self.eh_frame());
+        file.release();
+        table
     }
 }
 

@@ -8,7 +8,7 @@ use object::elf::{self, FileHeader32, FileHeader64};
 use object::read::elf::{CompressionHeader, FileHeader, ProgramHeader, SectionHeader};
 use std::borrow::Cow;
 use std::fs::File;
-use std::ops::{Deref, Range};
+use std::ops::Range;
 use std::os::unix::fs::MetadataExt;
 use whycpu_linux::mapped::MappedFile;
 
@@ -20,10 +20,15 @@ const MAX_SEGMENTS: usize = 256;
 const MAX_SECTIONS: usize = 4096;
 
 pub(crate) struct Elf {
-    bytes: Box<dyn Deref<Target = [u8]> + Send + Sync>,
+    bytes: Bytes,
     /// Device, inode, size and change time: differs whenever the contents may.
     pub stamp: Option<[u64; 5]>,
     pub layout: Layout,
+}
+
+enum Bytes {
+    Mapped(MappedFile),
+    Copied(Vec<u8>),
 }
 
 #[derive(Default)]
@@ -67,21 +72,27 @@ impl Elf {
         let status = file.metadata()?;
         let stamp =
             [status.dev(), status.ino(), status.size(), status.ctime() as u64, status.ctime_nsec() as u64];
-        Ok(Self { stamp: Some(stamp), ..Self::parse(MappedFile::new(file)?, 0)? })
+        let mapped = MappedFile::new(file)?;
+        Ok(Self { layout: Layout::of(&mapped, 0)?, bytes: Bytes::Mapped(mapped), stamp: Some(stamp) })
     }
 
     /// `base` is where the bytes were loaded if they come from memory, and otherwise 0.
-    pub fn parse(bytes: impl Deref<Target = [u8]> + Send + Sync + 'static, base: u64) -> Result<Self, Error> {
-        let layout = match bytes.get(..6) {
-            Some(b"\x7fELF\x02\x01") => Layout::parse::<FileHeader64<LE>>(&bytes, base)?,
-            Some(b"\x7fELF\x01\x01") => Layout::parse::<FileHeader32<LE>>(&bytes, base)?,
-            _ => return Err(Error::NotElf),
-        };
-        Ok(Self { bytes: Box::new(bytes), stamp: None, layout })
+    pub fn parse(bytes: Vec<u8>, base: u64) -> Result<Self, Error> {
+        Ok(Self { layout: Layout::of(&bytes, base)?, bytes: Bytes::Copied(bytes), stamp: None })
     }
 
     pub fn bytes(&self) -> &[u8] {
-        &self.bytes
+        match &self.bytes {
+            Bytes::Mapped(bytes) => bytes,
+            Bytes::Copied(bytes) => bytes,
+        }
+    }
+
+    /// Gives back the memory of what was read. Call it after a pass over much that will not be read again.
+    pub fn release(&self) {
+        if let Bytes::Mapped(file) = &self.bytes {
+            file.release();
+        }
     }
 
     pub fn has_build_id(&self, id: &[u8]) -> bool {
@@ -90,8 +101,8 @@ impl Elf {
 
     /// As much of `range` as the file holds.
     pub fn read(&self, range: &Range<u64>) -> &[u8] {
-        let end = (range.end as usize).min(self.bytes.len());
-        self.bytes.get(range.start as usize..end).unwrap_or_default()
+        let end = (range.end as usize).min(self.bytes().len());
+        self.bytes().get(range.start as usize..end).unwrap_or_default()
     }
 
     pub fn bytes_at(&self, address: u64) -> Option<&[u8]> {
@@ -118,6 +129,14 @@ impl Elf {
 }
 
 impl Layout {
+    fn of(bytes: &[u8], base: u64) -> Result<Self, Error> {
+        match bytes.get(..6) {
+            Some(b"\x7fELF\x02\x01") => Ok(Self::parse::<FileHeader64<LE>>(bytes, base)?),
+            Some(b"\x7fELF\x01\x01") => Ok(Self::parse::<FileHeader32<LE>>(bytes, base)?),
+            _ => Err(Error::NotElf),
+        }
+    }
+
     /// Where the bytes from `address` to the end of its segment lie in the file.
     pub fn locate(&self, address: u64) -> Option<Range<u64>> {
         self.segments.iter().find_map(|segment| {

@@ -8,7 +8,8 @@ const MAX_DEMANGLED_BYTES: usize = 64 << 10;
 
 /// A C++ or Rust name demangled, without a hash, return type or symbol version. Others stay as they are.
 pub fn demangle(raw: &str) -> String {
-    let raw = without_version(raw);
+    // Link-time optimisation renames a function that it has not changed.
+    let raw = without_version(raw).split(".lto_priv.").next().unwrap_or(raw);
     if raw.len() > MAX_MANGLED_BYTES {
         return raw.to_owned();
     }
@@ -62,6 +63,7 @@ mod tests {
             ("_ZN4core3fmt5write17h0123456789abcdefE.llvm.1234", "core::fmt::write"),
             ("_RNvCs1234_7mycrate4main", "mycrate::main"),
             ("runtime.memmove.abi0", "runtime.memmove"),
+            ("work.lto_priv.0", "work"),
             ("_Znonsense", "_Znonsense"),
         ] {
             assert_eq!(demangle(raw), expected);

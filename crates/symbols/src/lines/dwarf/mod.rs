@@ -20,6 +20,9 @@ use std::ops::Range;
 use std::sync::Arc;
 use units::{Unit, Units};
 
+/// The file's pages are given back whenever units of this size have been parsed.
+const MAX_RESIDENT_BYTES: usize = 1 << 20;
+
 type Sections<'a> = DwarfSections<Cow<'a, [u8]>>;
 
 self_cell::self_cell!(
@@ -55,7 +58,11 @@ impl DebugInfo {
     }
 
     pub fn lines(&mut self, bounds: &Range<u64>) -> FunctionLines {
-        self.with_dependent_mut(|_, units| {
+        self.with_dependent_mut(|(file, _), units| {
+            if units.parsed_bytes > MAX_RESIDENT_BYTES {
+                units.parsed_bytes = 0;
+                file.borrow_owner().release();
+            }
             // A linker that folds identical functions leaves several units that claim the same code.
             let holders = units.holding(bounds);
             let mut found = holders.into_iter().map(|unit| read(units, &unit, bounds));
@@ -74,6 +81,7 @@ fn inflate(file: Arc<Elf>) -> Inflated {
         let load =
             |id| Ok::<_, Infallible>(if is_needed(id) { file.contents(id.name()) } else { Cow::default() });
         let Ok(sections) = DwarfSections::load(load);
+        file.release();
         sections
     })
 }

@@ -19,6 +19,7 @@ pub(super) struct Units<'a> {
     /// Where each unit starts, in the main file and in its supplement.
     starts: [Option<Vec<usize>>; 2],
     parsed: FxHashMap<Key, Option<Arc<Unit<'a>>>>,
+    pub parsed_bytes: usize,
     abbreviations: FxHashMap<Key, Option<Arc<gimli::Abbreviations>>>,
     /// The demangled names of the entries that inlined calls refer to.
     pub names: FxHashMap<(Key, usize), Option<Arc<str>>>,
@@ -54,6 +55,7 @@ impl<'a> Units<'a> {
             unlisted: None,
             starts: [None, None],
             parsed: FxHashMap::default(),
+            parsed_bytes: 0,
             abbreviations: FxHashMap::default(),
             names: FxHashMap::default(),
         }
@@ -121,6 +123,7 @@ impl<'a> Units<'a> {
             return known.clone();
         }
         let unit = self.parse(key).map(Arc::new);
+        self.parsed_bytes += unit.as_ref().map_or(0, |unit| unit.header.unit_length());
         self.parsed.insert(key, unit.clone());
         unit
     }

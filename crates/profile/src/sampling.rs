@@ -88,6 +88,9 @@ pub struct ThreadActivity {
     pub waits_in: Option<String>,
     /// Its CPU use over time, in order. Steps in which it used none are left out.
     pub usage: Vec<StepUsage>,
+    /// The share of the steps at whose end it held Python's GIL. `None` in a process that has none.
+    #[serde(default)]
+    pub gil_share: Option<f32>,
 }
 
 impl ThreadActivity {
@@ -105,6 +108,7 @@ impl ThreadActivity {
             state: None,
             waits_in: None,
             usage: Vec::new(),
+            gil_share: None,
         }
     }
 

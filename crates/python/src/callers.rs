@@ -1,13 +1,16 @@
 //! Remembers who called whom, for the Python frames that a sample's registers do not tell.
 
-use crate::Entry;
-use crate::codes::Position;
+use crate::codes::Sampled;
 use crate::frames::{Activation, Frame};
+use crate::{Code, Entry};
 use rustc_hash::FxHashMap;
 use std::sync::Arc;
 
 /// All is forgotten after this many frames, so that memory stays flat in a long run.
 const MAX_FRAMES: usize = 200_000;
+/// A frame is taken to have been there between looks too once this many in a row have found it, or all so far
+/// and at least the lesser number.
+const LASTING_LOOKS: (u32, u32) = (8, 32);
 
 #[derive(Default)]
 pub(crate) struct Callers {
@@ -17,12 +20,14 @@ pub(crate) struct Callers {
     frames_learnt: usize,
 }
 
-/// A thread's stack when it was last read, and the time before.
+/// A thread's stack when it was last read.
 #[derive(Default)]
 struct Looks {
     batch: u64,
+    count: u32,
     last: Vec<Activation>,
-    earlier: Vec<Activation>,
+    /// For each of those frames, outermost first, how many looks in a row have found it.
+    ages: Vec<u32>,
 }
 
 #[derive(PartialEq, Eq, Hash)]
@@ -56,11 +61,15 @@ impl Callers {
                 }
             }
         }
-        self.frames_learnt += 1 + stack.iter().map(|activation| activation.len()).sum::<usize>();
+        self.frames_learnt += 1 + frames_of(&stack).count();
         let looks = self.threads.entry(tid).or_default();
         looks.batch = batch;
         if !stack.is_empty() {
-            looks.earlier = std::mem::replace(&mut looks.last, stack);
+            let is_same = |(a, b): &(&Frame, &Frame)| a.address == b.address && a.runs(&b.position.code);
+            looks.ages.truncate(frames_of(&looks.last).zip(frames_of(&stack)).take_while(is_same).count());
+            looks.ages.resize(frames_of(&stack).count(), 0);
+            looks.ages.iter_mut().chain([&mut looks.count]).for_each(|age| *age = age.saturating_add(1));
+            looks.last = stack;
         }
     }
 
@@ -69,37 +78,58 @@ impl Callers {
         &self,
         tid: u32,
         level: usize,
-        sampled: Option<Position>,
+        sampled: Option<&Sampled>,
         registers: &[u64],
         entries: &mut Vec<Entry>,
     ) {
-        let Some(Looks { last, earlier, .. }) = self.threads.get(&tid) else { return };
-        let [last, earlier] = [last, earlier].map(|stack| stack.get(level).map_or(&[][..], |frames| frames));
-        let callers = match &sampled {
-            Some(sampled) => self.last_seen(tid, level, sampled, registers).unwrap_or_else(|| {
-                // The frames that were there both before and after the sample were there during it.
-                let is_same = |(a, b): &(&Frame, &Frame)| a.address == b.address && a.runs(&b.position);
-                let lasting = earlier.iter().zip(last).take_while(is_same);
-                &last[..lasting.take_while(|(frame, _)| !frame.runs(sampled)).count()]
-            }),
-            None => last,
+        let Some(looks) = self.threads.get(&tid) else { return };
+        let Some(Sampled { code, line, .. }) = sampled else {
+            return entries.extend(looks.activation(level).iter().rev().map(Frame::entry));
         };
-        let positions = sampled.iter().chain(callers.iter().rev().map(|frame| &frame.position));
-        let shown = positions.filter(|position| !position.code.is_trampoline());
-        entries.extend(shown.map(|position| Entry::Python(position.code.clone(), position.line)));
+        let seen = self.last_seen(tid, level, code, registers).and_then(<[Frame]>::split_last);
+        // To leave a caller out misleads less than to make one up.
+        let callers = seen.map_or_else(|| looks.lasting(level, code), |(_, callers)| callers);
+        if !code.is_trampoline() {
+            entries.push(Entry::Python(code.clone(), line.or_else(|| seen?.0.position.line)));
+        }
+        entries.extend(callers.iter().rev().map(Frame::entry));
     }
 
-    fn last_seen(&self, tid: u32, level: usize, sampled: &Position, registers: &[u64]) -> Option<&[Frame]> {
-        let code = sampled.code.header.address;
+    /// The frame in which `code` was last seen, after its callers.
+    fn last_seen(&self, tid: u32, level: usize, code: &Arc<Code>, registers: &[u64]) -> Option<&[Frame]> {
         let mut frames = registers.iter().copied().map(Some).chain([None]);
-        let (activation, index) =
-            frames.find_map(|frame| self.sightings.get(&Key { tid, level, code, frame }))?;
-        activation[*index].runs(sampled).then_some(&activation[..*index])
+        let key = |frame| Key { tid, level, code: code.header.address, frame };
+        let (activation, index) = frames.find_map(|frame| self.sightings.get(&key(frame)))?;
+        activation[*index].runs(code).then_some(&activation[..=*index])
     }
 }
 
+impl Looks {
+    fn activation(&self, level: usize) -> &[Frame] {
+        self.last.get(level).map_or(&[], |frames| frames)
+    }
+
+    /// The frames at `level` that are always there, up to one that runs `code`.
+    fn lasting(&self, level: usize, code: &Arc<Code>) -> &[Frame] {
+        let enough = self.count.clamp(LASTING_LOOKS.0, LASTING_LOOKS.1);
+        // A thread's first frame lasts as long as its stack.
+        let lasting = self.ages.partition_point(|&age| age >= enough).max(1);
+        let outer = frames_of(&self.last[..level.min(self.last.len())]).count();
+        let frames = self.activation(level).iter().take(lasting.saturating_sub(outer));
+        &self.activation(level)[..frames.take_while(|frame| !frame.runs(code)).count()]
+    }
+}
+
+fn frames_of(stack: &[Activation]) -> impl Iterator<Item = &Frame> {
+    stack.iter().flat_map(|activation| activation.iter())
+}
+
 impl Frame {
-    fn runs(&self, other: &Position) -> bool {
-        Arc::ptr_eq(&self.position.code, &other.code)
+    fn runs(&self, code: &Arc<Code>) -> bool {
+        Arc::ptr_eq(&self.position.code, code)
+    }
+
+    fn entry(&self) -> Entry {
+        Entry::Python(self.position.code.clone(), self.position.line)
     }
 }

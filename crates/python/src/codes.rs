@@ -13,11 +13,12 @@ const MAX_CODES: usize = 20_000;
 const MAX_SEARCH_BYTES: u64 = 4096;
 const MAX_COPIES: u64 = 1024;
 
-/// A place in Python code.
-#[derive(Clone)]
-pub(crate) struct Position {
+/// Where a native frame of the evaluator was.
+pub(crate) struct Sampled {
     pub code: Arc<Code>,
     pub line: Option<u32>,
+    /// The value of the register that told.
+    pub witness: u64,
 }
 
 #[derive(Default)]
@@ -74,37 +75,43 @@ impl Codes {
         code.line(address - start)
     }
 
-    /// Where the evaluator was, if one of its `registers` held its next instruction.
-    pub fn locate(&mut self, remote: &mut Remote, registers: &[u64]) -> Option<Position> {
-        let mut pointers =
-            registers.iter().copied().filter(|&value| value > MAX_SEARCH_BYTES && value % 2 == 0);
+    /// Where the evaluator was, if one of its `registers` held its next instruction, or in 3.10 its frame.
+    pub fn locate(&mut self, remote: &mut Remote, registers: &[u64]) -> Option<Sampled> {
+        let pointers = registers.iter().copied().filter(|&value| value > MAX_SEARCH_BYTES && value % 2 == 0);
+        if remote.layout.minor == 10 {
+            let (witness, code) =
+                pointers.clone().find_map(|frame| Some((frame, self.of_frame(remote, frame)?)))?;
+            let next =
+                pointers.filter_map(|next| next.checked_sub(code.header.bytecode.start)?.checked_sub(2));
+            return Some(Sampled { line: next.filter_map(|offset| code.line(offset)).next(), code, witness });
+        }
         // A register that points to the first instruction is more likely the base for jumps.
         let best = pointers.clone().filter_map(|next| self.known(remote, next)).max_by_key(|found| found.0);
-        let (_, position) = best.or_else(|| {
-            pointers.clone().for_each(|pointer| drop(self.discover(remote, pointer)));
-            pointers.find_map(|next| self.known(remote, next))
-        })?;
-        Some(position)
+        let search = |next| self.before(remote, next).and_then(|_| self.known(remote, next));
+        Some(best.or_else(|| pointers.into_iter().find_map(search))?.1)
     }
 
     /// How far `next` lies in a known code object, and the position of the instruction before it.
-    fn known(&mut self, remote: &mut Remote, next: u64) -> Option<(u64, Position)> {
+    fn known(&mut self, remote: &mut Remote, next: u64) -> Option<(u64, Sampled)> {
         let (start, code) = self.by_bytecode.range(..=next).next_back()?;
         let (offset, code) = (next - start, code.clone());
         if offset > code.header.bytecode.end - code.header.bytecode.start {
             return None;
         }
         self.get(remote, code.header.address).filter(|current| Arc::ptr_eq(current, &code))?;
-        Some((offset, Position { line: code.line(offset.saturating_sub(2)), code }))
+        Some((offset, Sampled { line: code.line(offset.saturating_sub(2)), code, witness: next }))
     }
 
-    /// Reads the code object that `pointer` leads to: in 3.10 as its frame, later as one of its instructions.
-    fn discover(&mut self, remote: &mut Remote, pointer: u64) -> Option<Arc<Code>> {
-        let Layout { minor, frame, types, object_type, .. } = remote.layout;
-        if minor == 10 {
-            remote.length(pointer, types.frame)?;
-            return remote.pointer(pointer, frame.code).and_then(|code| self.get(remote, code));
-        }
+    /// In 3.10 a frame is an object, which stays with its code after it has returned.
+    fn of_frame(&mut self, remote: &mut Remote, object: u64) -> Option<Arc<Code>> {
+        let Layout { frame, types, .. } = remote.layout;
+        remote.length(object, types.frame)?;
+        remote.pointer(object, frame.code).and_then(|code| self.get(remote, code))
+    }
+
+    /// The code object that starts nearest before `pointer`.
+    fn before(&mut self, remote: &mut Remote, pointer: u64) -> Option<Arc<Code>> {
+        let Layout { types, object_type, .. } = remote.layout;
         let start = (pointer - MAX_SEARCH_BYTES) & !7;
         let start = if remote.byte(start, 0).is_some() { start } else { pointer & !(MAX_SEARCH_BYTES - 1) };
         let before = remote.copy(start, pointer - start)?;

@@ -1,6 +1,7 @@
 //! Reads a thread's chain of Python frames while it runs.
 
-use crate::codes::{Codes, Position};
+use crate::code::Code;
+use crate::codes::Codes;
 use crate::layout::Layout;
 use crate::remote::Remote;
 use std::sync::Arc;
@@ -10,6 +11,11 @@ const MAX_FRAMES: usize = 4096;
 const OWNED_BY_THREAD: u8 = 0;
 /// From this value on, a frame's owner is the evaluator itself, which puts one under the frames that it runs.
 const OWNED_BY_EVALUATOR: u8 = 3;
+
+pub(crate) struct Position {
+    pub code: Arc<Code>,
+    pub line: Option<u32>,
+}
 
 pub(crate) struct Frame {
     pub address: u64,

@@ -19,6 +19,7 @@ mod threads;
 
 pub use code::Code;
 pub use layout::Unreadable;
+pub use native::EVALUATOR;
 
 use callers::Callers;
 use codes::Codes;
@@ -48,32 +49,37 @@ pub struct Python {
     threads: Threads,
     codes: Codes,
     callers: Callers,
+    batch: u64,
 }
 
 impl Python {
-    /// Whether `image` holds an interpreter.
-    pub fn is_in(image: &Image) -> bool {
-        image.exported_symbol(native::EVALUATOR).is_some()
-    }
-
     /// The interpreter in `image`, whose addresses lie `bias` higher in `process` than in the file.
     pub fn open(process: &Process, image: &Arc<Image>, bias: u64) -> Result<Self, Unreadable> {
         Ok(Self {
-            remote: Remote::new(process.memory()?, Layout::of(image, bias)?),
+            remote: Remote::new(process, Layout::of(image, bias)?)?,
             native: Native::new(image, bias),
             threads: Threads::new(process)?,
+            batch: 0,
             codes: Codes::default(),
             callers: Callers::default(),
         })
     }
 
-    /// Makes the calls that follow read the process afresh. Call it for each batch of samples.
-    pub fn refresh(&mut self) {
-        self.remote.refresh();
+    /// Announces the `batch` of samples at hand. The process is read afresh for each.
+    pub fn start_batch(&mut self, batch: u64) {
+        if std::mem::replace(&mut self.batch, batch) != batch {
+            self.remote.refresh();
+        }
+    }
+
+    /// Gives up its file descriptor until it is needed again.
+    pub fn close_files(&mut self) {
+        self.remote.close();
     }
 
     /// The thread that holds the GIL now, if one does. `None` if that cannot be told, or there is no GIL.
     pub fn gil_holder(&mut self) -> Option<Option<u32>> {
+        self.remote.refresh();
         self.threads.gil_holder(&mut self.remote)
     }
 
@@ -90,26 +96,35 @@ impl Python {
     ) {
         entries.clear();
         let roles = self.native.roles(&mut self.remote, frames);
-        let mut left = roles.iter().filter(|&&role| role == Role::Evaluator).count();
-        let mut level = left;
-        if left > 0 {
-            let seen = self.look_at(tid);
-            level = if is_whole { left } else { left.max(seen) };
-        }
-        for (index, role) in roles.into_iter().enumerate() {
+        let registers = |index: usize| registers.get(index).map_or(&[][..], |values| values);
+        let mut evaluators = (0..roles.len()).filter(|&index| roles[index] == Role::Evaluator).peekable();
+        let sampled_levels = evaluators.clone().count();
+        let live_levels = if sampled_levels > 0 { self.look_at(tid) } else { 0 };
+        let mut level = if is_whole { sampled_levels } else { sampled_levels.max(live_levels) };
+        let has_moved_on = level != live_levels;
+        for (index, role) in roles.iter().enumerate() {
             match role {
                 Role::Evaluator => {
-                    (left, level) = (left - 1, level - 1);
-                    let registers = registers.get(index).copied().unwrap_or_default();
-                    let position = self.codes.locate(&mut self.remote, &registers);
+                    level -= 1;
+                    evaluators.next();
+                    let sampled = self.codes.locate(&mut self.remote, registers(index));
+                    // On its way in and out, the evaluator has no instruction, or still has its caller's.
+                    let is_passing = |&outer: &usize| {
+                        sampled
+                            .as_ref()
+                            .map_or(has_moved_on, |sampled| registers(outer).contains(&sampled.witness))
+                    };
+                    if entries.is_empty() && evaluators.peek().is_some_and(is_passing) {
+                        continue;
+                    }
                     let before = entries.len();
-                    self.callers.add_activation(tid, level, position, &registers, entries);
+                    self.callers.add_activation(tid, level, sampled.as_ref(), registers(index), entries);
                     if entries.len() == before {
                         entries.push(Entry::Native(index));
                     }
                 }
-                Role::Machinery if left > 0 => {}
-                Role::Collector if left > 0 => {
+                Role::Machinery if sampled_levels > 0 && index + 1 < roles.len() => {}
+                Role::Collector if evaluators.peek().is_some() => {
                     // What the collector calls is its own work, unless it runs a finalizer.
                     let own = entries.iter().rposition(|entry| matches!(entry, Entry::Python(..)));
                     entries.truncate(own.map_or(0, |last| last + 1));
@@ -120,7 +135,7 @@ impl Python {
         }
         // A cut stack lacks its outer native frames, but their Python frames are known.
         for level in (0..level).rev() {
-            self.callers.add_activation(tid, level, None, &Preserved::default(), entries);
+            self.callers.add_activation(tid, level, None, &[], entries);
         }
     }
 

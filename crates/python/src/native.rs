@@ -5,7 +5,8 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use std::sync::Arc;
 use whycpu_symbols::{Frame, Image, disassemble};
 
-pub(crate) const EVALUATOR: &str = "_PyEval_EvalFrameDefault";
+/// The function that runs bytecode. A stack that shows it is a Python one.
+pub const EVALUATOR: &str = "_PyEval_EvalFrameDefault";
 /// The distance of `tp_traverse` from `ob_type` in a type object.
 const TRAVERSE_FIELD: u64 = 176;
 
@@ -109,6 +110,8 @@ fn role_of(name: Option<String>, is_alone: bool) -> Role {
     let name = name.split('.').next().unwrap_or_default();
     if name.starts_with("gc_collect") || name == "_PyGC_Collect" {
         Role::Collector
+    } else if name == "main" || name == "Py_BytesMain" {
+        Role::Shown
     } else if name.trim_start_matches('_').starts_with("Py") {
         Role::Machinery
     } else if !is_alone || BUILT_IN.iter().any(|prefix| name.starts_with(prefix)) {

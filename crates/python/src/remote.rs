@@ -2,7 +2,9 @@
 
 use crate::layout::Layout;
 use rustc_hash::FxHashMap;
-use whycpu_linux::process::Memory;
+use std::cell::OnceCell;
+use std::io;
+use whycpu_linux::process::{Identity, Memory, Process};
 
 const PAGE: usize = 4096;
 const MAX_PAGES: usize = 512;
@@ -11,15 +13,22 @@ const MAX_TEXT_CHARACTERS: u64 = 1024;
 
 /// Reads whole pages and keeps them for one batch: frames lie side by side, and so are seen at one moment.
 pub(crate) struct Remote {
-    memory: Memory,
+    process: Identity,
+    memory: OnceCell<Option<Memory>>,
     pages: FxHashMap<u64, Option<Box<[u8; PAGE]>>>,
     batch: u64,
     pub layout: Layout,
 }
 
 impl Remote {
-    pub fn new(memory: Memory, layout: Layout) -> Self {
-        Self { memory, pages: FxHashMap::default(), batch: 0, layout }
+    pub fn new(process: &Process, layout: Layout) -> io::Result<Self> {
+        let memory = OnceCell::from(Some(process.memory()?));
+        Ok(Self { process: process.identity()?, memory, pages: FxHashMap::default(), batch: 0, layout })
+    }
+
+    pub fn close(&mut self) {
+        self.memory.take();
+        self.refresh();
     }
 
     pub fn refresh(&mut self) {
@@ -38,8 +47,9 @@ impl Remote {
         while !buffer.is_empty() {
             let offset = address as usize % PAGE;
             let page = self.pages.entry(address - offset as u64).or_insert_with_key(|&start| {
+                let memory = self.memory.get_or_init(|| self.process.open()?.memory().ok()).as_ref()?;
                 let mut page = Box::new([0; PAGE]);
-                (start != 0 && self.memory.read(start, &mut *page).is_ok()).then_some(page)
+                (start != 0 && memory.read(start, &mut *page).is_ok()).then_some(page)
             });
             let part = buffer.split_off_mut(..buffer.len().min(PAGE - offset))?;
             part.copy_from_slice(&page.as_ref()?[offset..offset + part.len()]);

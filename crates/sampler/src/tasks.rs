@@ -1,6 +1,6 @@
 //! The processes and threads of a session. Ids get reused, so each has a key of its own.
 
-use crate::code::{Entry, Space};
+use crate::code::{Entry, GilLooks, Space};
 use crate::observe::{Gauges, Look};
 use crate::series::{Series, Times};
 use rustc_hash::FxHashMap;
@@ -35,6 +35,7 @@ pub struct Member {
     pub main_thread: Option<Key>,
     pub space: Space,
     pub gauges: Gauges,
+    pub gil: GilLooks,
     /// Its times when last read, and those of the children that it had waited for.
     pub reading: Times,
     pub children: Times,
@@ -224,6 +225,7 @@ impl Tasks {
         for member in self.members.values_mut() {
             member.usage.forget(time_ns);
             member.gauges.forget(time_ns);
+            member.gil.forget(time_ns);
         }
     }
 }

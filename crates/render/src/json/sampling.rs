@@ -43,6 +43,7 @@ struct ThreadRow<'a> {
     samples: u64,
     state: Option<ThreadState>,
     waits_in: Option<&'a str>,
+    gil_percent: Option<f64>,
 }
 
 #[derive(Serialize)]
@@ -155,6 +156,7 @@ impl<'a> ThreadRow<'a> {
             samples,
             state: activity.state,
             waits_in: activity.waits_in.as_deref(),
+            gil_percent: activity.gil_share.map(|share| percent(share.into())),
         }
     }
 }

@@ -26,11 +26,6 @@ const PLUMBING: &[&str] = &[
     "call_stub",
     "pythread_wrapper",
     "thread_run",
-    "_bootstrap",
-    "_bootstrap_inner",
-    "Thread._bootstrap",
-    "Thread._bootstrap_inner",
-    "Thread.run",
     "g_thread_proxy",
     "crosscall1",
     "crosscall_amd64",
@@ -63,6 +58,13 @@ fn is_plumbing(tables: &Profile, function: Id<Function>) -> bool {
     let function = &tables.functions[function];
     let module = &tables.modules[function.module].name;
     SYSTEM_MODULES.iter().any(|start| module.starts_with(start)) || is_plumbing_name(&function.name)
+}
+
+/// Whether it is a Python function of the program, and not one that starts threads or makes them wait.
+fn is_own_script(tables: &Profile, function: Id<Function>) -> bool {
+    let function = &tables.functions[function];
+    let module = &tables.modules[function.module];
+    function.address.is_none() && module.path.is_some() && module.name != "threading.py"
 }
 
 fn is_plumbing_name(name: &str) -> bool {
@@ -101,11 +103,20 @@ pub struct Entry {
     candidates: Vec<Option<Id<Function>>>,
     /// The frame in which C++ or Rust calls the program's closure, which may have been inlined there.
     trampoline: Option<Named>,
+    /// The Python function that the thread was given.
+    script: Option<Id<Function>>,
 }
 
 impl Entry {
     /// Learns from a whole stack, innermost first.
     pub(super) fn learn(&mut self, tables: &Profile, is_main: bool, stack: &[Named]) {
+        if self.script.is_none() && !is_main {
+            self.script = stack
+                .iter()
+                .rev()
+                .map(|named| named.function)
+                .find(|&function| is_own_script(tables, function));
+        }
         let mut outermost_first = stack.iter().rev().peekable();
         let Some(&Named { function: root, .. }) = outermost_first.next() else { return };
         let module = tables.functions[root].module;
@@ -146,7 +157,11 @@ impl Entry {
         // Several candidates are the callees of a function that was inlined into the trampoline.
         let only_candidate =
             self.candidates.first().copied().flatten().filter(|_| self.candidates.len() == 1);
-        own_routine.or(only_candidate).or(self.trampoline.map(|named| named.function)).or(self.start_routine)
+        self.script
+            .or(own_routine)
+            .or(only_candidate)
+            .or(self.trampoline.map(|named| named.function))
+            .or(self.start_routine)
     }
 
     /// Where to look for an entry that was inlined.
@@ -162,5 +177,6 @@ pub(super) fn describe_wait(tables: &Profile, stack: &[Named]) -> Option<String>
         stack.iter().position(|named| !is_plumbing(tables, named.function)).map(|depth| depth.max(1));
     let Some(caller) = caller else { return name(0).map(str::to_owned) };
     let call = name(caller - 1)?;
+    let caller = stack.iter().position(|named| is_own_script(tables, named.function)).unwrap_or(caller);
     Some(name(caller).map_or(call.to_owned(), |caller| format!("{call} from {caller}")))
 }

@@ -5,7 +5,7 @@ use crate::tasks::Member;
 use rustc_hash::FxHashSet;
 use std::cell::{OnceCell, RefCell};
 use std::sync::Arc;
-use whycpu_profile::{CUT_STACK, Function, Id, KERNEL_MODULE, Module, Profile};
+use whycpu_profile::{CUT_STACK, Function, Id, KERNEL_MODULE, Location, Module, Profile};
 use whycpu_symbols::{Catalog, Image, KernelNames, Preparer};
 
 /// Stands for all generated code whose runtime has published no name.
@@ -18,6 +18,8 @@ const UNKNOWN: &str = "[unknown]";
 pub struct Named {
     pub function: Id<Function>,
     pub site: Option<u64>,
+    /// The line there, where the catalog cannot find it by the address.
+    pub location: Option<Id<Location>>,
 }
 
 pub struct Names {
@@ -64,7 +66,7 @@ impl Names {
                 if leaf && self.prepared.insert(function) {
                     self.preparer.prepare(image, linked);
                 }
-                Named { function, site: Some(linked) }
+                Named { function, site: Some(linked), location: None }
             }
             Backing::Unreadable => {
                 let file = region.mapping.path.file_name().unwrap_or_default().to_string_lossy();
@@ -77,12 +79,13 @@ impl Names {
                 let Some((bounds, name)) = member.space.jit().and_then(|jit| jit.at(address)) else {
                     let function = self.by_name(JIT_MODULE, UNNAMED_CODE).function;
                     self.tables.functions[function].address.get_or_insert(address);
-                    return Named { function, site: Some(address) };
+                    return Named { function, site: Some(address), location: None };
                 };
                 let module = self.catalog.region(&mut self.tables, JIT_MODULE);
                 Named {
                     function: self.catalog.named(&mut self.tables, module, name, Some(bounds)),
                     site: Some(address),
+                    location: None,
                 }
             }
         }
@@ -93,15 +96,23 @@ impl Names {
         let known = self.kernel.get_or_init(KernelNames::read).as_ref().and_then(|names| names.at(address));
         let module = self.catalog.region(&mut self.tables, KERNEL_MODULE);
         let name = known.map_or(KERNEL_MODULE, |(_, name)| name);
-        Named { function: self.catalog.named(&mut self.tables, module, name, None), site: None }
+        Named {
+            function: self.catalog.named(&mut self.tables, module, name, None),
+            site: None,
+            location: None,
+        }
     }
 
     pub fn cut(&mut self) -> Named {
         self.by_name(CUT_STACK, CUT_STACK)
     }
 
-    fn by_name(&mut self, module: &str, name: &str) -> Named {
+    pub(super) fn by_name(&mut self, module: &str, name: &str) -> Named {
         let module = self.catalog.region(&mut self.tables, module);
-        Named { function: self.catalog.named(&mut self.tables, module, name, None), site: None }
+        Named {
+            function: self.catalog.named(&mut self.tables, module, name, None),
+            site: None,
+            location: None,
+        }
     }
 }

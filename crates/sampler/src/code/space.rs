@@ -1,6 +1,7 @@
 //! The code that one process has mapped.
 
 use super::images::{Backing, Images};
+use super::python::Interpreter;
 use super::stitch::Seams;
 use crate::tasks::Member;
 use std::cell::{OnceCell, RefCell};
@@ -36,6 +37,7 @@ pub struct Space {
     /// The batch of samples for which the names of generated code were last read.
     jit_batch: u64,
     pub(super) seams: Seams,
+    pub(super) interpreter: Interpreter,
     /// Whether naming its samples reads its memory, which changes if they wait.
     pub wants_haste: bool,
 }

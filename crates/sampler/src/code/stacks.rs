@@ -3,12 +3,14 @@
 use super::entry::{self, Entry};
 use super::images::{Backing, Images};
 use super::names::{Named, Names};
+use super::python::PYTHON_COLLECTOR;
 use super::stitch::Stump;
 use crate::tasks::{Key, Member, Tasks, Thread};
 use rustc_hash::FxHashMap;
 use std::cell::RefCell;
 use std::collections::VecDeque;
 use whycpu_profile::{Function, Id, Location};
+use whycpu_python::Entry as Woven;
 use whycpu_symbols::{Code, Ending, Frame, Preparer, Registers, Unwinder};
 
 /// A standing session tidies its call paths when they have doubled, but not below this many.
@@ -85,14 +87,26 @@ pub struct Stacks {
     unwinder: Unwinder,
     /// The stack at hand, innermost first.
     frames: Vec<Frame>,
+    entries: Vec<Woven>,
     named: Vec<Named>,
 }
 
 impl Stacks {
     pub fn new() -> Self {
-        let (images, paths, samples, unwinder, frames, named) = Default::default();
+        let (images, paths, samples, unwinder, frames, entries, named) = Default::default();
         let names = Names::new(Preparer::start());
-        Self { names, images, paths, samples, batch: 1, paths_when_tidied: 0, unwinder, frames, named }
+        Self {
+            names,
+            images,
+            paths,
+            samples,
+            batch: 1,
+            paths_when_tidied: 0,
+            unwinder,
+            frames,
+            entries,
+            named,
+        }
     }
 
     pub fn add_sample(
@@ -116,13 +130,13 @@ impl Stacks {
         let Some(path) = self.paths.intern(self.named.iter().rev().map(|named| named.function)) else {
             return;
         };
-        let (site, is_in_kernel) = (self.named[0].site, !observed.kernel.is_empty());
+        let (Named { site, location, .. }, is_in_kernel) = (self.named[0], !observed.kernel.is_empty());
         self.samples.push_back(Sample {
             time_ns,
             thread,
             path,
             site,
-            location: None,
+            location,
             changed_registers,
             is_complete,
             is_in_kernel,
@@ -187,15 +201,45 @@ impl Stacks {
             member.ensure_space();
         }
         let is_complete = self.unwind(member, observed, registers);
-        for (depth, frame) in self.frames.iter().enumerate() {
-            let is_leaf = depth == 0 && !is_in_kernel;
-            self.named.push(self.names.user(member, &self.images, self.batch, frame.address, is_leaf));
-        }
+        self.name_frames(member, observed, is_complete);
         // A thread that has yet to leave the call that made it has no other frame.
         let is_clone = |named: &Named| {
             self.names.tables.functions[named.function].name.trim_start_matches('_').starts_with("clone")
         };
         is_complete || (self.frames.len() == 1 && self.named.last().is_some_and(is_clone))
+    }
+
+    /// Adds `self.frames` to `self.named`, with Python's functions in place of its interpreter's.
+    fn name_frames(&mut self, member: &mut Member, observed: &Observed, is_complete: bool) {
+        self.entries.clear();
+        if let Some(Ok(python)) = &mut member.space.interpreter.reader {
+            let registers = self.unwinder.preserved_registers();
+            python.start_batch(self.batch);
+            python.weave(observed.tid, &self.frames, registers, is_complete, &mut self.entries);
+        } else {
+            self.entries.extend((0..self.frames.len()).map(Woven::Native));
+        }
+        let mut evaluator = None;
+        for entry in &self.entries {
+            let is_leaf = self.named.is_empty();
+            self.named.push(match entry {
+                Woven::Native(index) => {
+                    let address = self.frames[*index].address;
+                    let named = self.names.user(member, &self.images, self.batch, address, is_leaf);
+                    if self.names.tables.functions[named.function].name == whycpu_python::EVALUATOR {
+                        evaluator = Some(address);
+                    }
+                    named
+                }
+                Woven::Python(code, line) => self.names.in_python(code, *line, is_leaf),
+                Woven::Collector => self.names.by_name("[python]", PYTHON_COLLECTOR),
+            });
+        }
+        let unopened = evaluator.filter(|_| member.space.interpreter.reader.is_none());
+        if unopened.is_some_and(|address| member.open_python(&self.images, address)) {
+            self.named.truncate(observed.kernel.len());
+            self.name_frames(member, observed, is_complete);
+        }
     }
 
     fn unwind(&mut self, member: &mut Member, observed: &Observed, registers: Registers) -> bool {

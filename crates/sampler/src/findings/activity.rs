@@ -42,6 +42,7 @@ const COLLECTOR_FUNCTIONS: &[&str] = &[
     "VM_SerialGC",
     "VM_SerialCollect",
     "GenCollectedHeap::do_collection",
+    crate::code::PYTHON_COLLECTOR,
     "gc_collect",
     "_PyGC_Collect",
     "_Py_RunGC",

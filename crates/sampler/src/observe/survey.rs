@@ -49,6 +49,7 @@ impl Session {
                 }
             }
             self.tasks.member(member).read_gauges(now);
+            self.tasks.member(member).look_at_gil(now);
         }
     }
 

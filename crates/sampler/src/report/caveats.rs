@@ -25,6 +25,7 @@ impl Extract<'_> {
             (lost > 0).then(|| format!("{lost} records were lost, beside {samples} samples kept; lower --rate, or raise `ulimit -l`.")),
             (cut > samples / 100).then(|| format!("{} of stacks could not be followed to their root, and stand under {CUT_STACK}.", percent(cut, samples))),
             self.unnamed_code(profile),
+            self.members.iter().find_map(|key| self.session.tasks.members[key].python_shortcoming().cloned()),
             self.unreadable_files(profile),
             self.unsampled(sampling, accounts),
             (matters(estimated_ns, total_ns) && self.threads.len() > 1 && estimated_ns > total_ns / 5).then(|| {

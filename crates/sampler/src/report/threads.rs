@@ -46,6 +46,7 @@ impl Extract<'_> {
                     thread.state.map(state)
                 },
                 waits_in: thread.look.waits_in.clone(),
+                gil_share: self.session.tasks.members[&thread.member].gil.share(thread.tid, &self.time),
                 usage: self.usage(thread, account),
                 ..ThreadActivity::new(Id::new(row))
             });

@@ -55,12 +55,24 @@ impl Catalog {
 
     /// The row of a module that is no file, such as `[jit]` or `[kernel]`.
     pub fn region(&mut self, profile: &mut Profile, name: &str) -> Id<Module> {
-        if let Some(&module) = self.regions.get(name) {
+        self.imageless(profile, name, || Module { name: name.to_owned(), ..Module::default() })
+    }
+
+    /// The row of the source file of interpreted functions.
+    pub fn script(&mut self, profile: &mut Profile, path: &str) -> Id<Module> {
+        self.imageless(profile, path, || {
+            // Every Python package has an `__init__.py`, so its folder tells more.
+            let folders = usize::from(path.ends_with("/__init__.py"));
+            let start = path.rmatch_indices('/').nth(folders).map_or(0, |(slash, _)| slash + 1);
+            Module { name: path[start..].to_owned(), path: Some(path.to_owned()), ..Module::default() }
+        })
+    }
+
+    fn imageless(&mut self, profile: &mut Profile, key: &str, row: impl FnOnce() -> Module) -> Id<Module> {
+        if let Some(&module) = self.regions.get(key) {
             return module;
         }
-        let module = profile.modules.add(Module { name: name.to_owned(), ..Module::default() });
-        self.regions.insert(name.to_owned(), module);
-        module
+        *self.regions.entry(key.to_owned()).or_insert(profile.modules.add(row()))
     }
 
     /// The row of a function that is known by its name alone. It keeps the first `bounds` given.

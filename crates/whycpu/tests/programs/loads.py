@@ -1,0 +1,112 @@
+"""Busy Python whose call paths are known.
+
+Usage: loads.py MODE [SECONDS]. It prints "ready", and ends after that much CPU time in user mode.
+"""
+
+import ctypes
+import functools
+import gc
+import os
+import signal
+import sys
+import threading
+import time
+import zlib
+
+TEXT = bytes(50_000)
+
+
+def heavy() -> int:
+    total = 0
+    for number in range(900):
+        total += number * number % 7  # the hot line
+    return total
+
+
+def light() -> int:
+    total = 0
+    for number in range(300):
+        total += number * number % 7
+    return total
+
+
+def pack() -> int:
+    return zlib.crc32(TEXT)
+
+
+def größe(item: int) -> int:
+    return sum(step for step in range(20)) + item
+
+
+class Server:
+    def parse(self) -> int:
+        return heavy()
+
+    def render(self, depth: int) -> int:
+        return light() + pack() + depth
+
+    def rank(self) -> list[int]:
+        return sorted(range(20), key=größe)
+
+
+def paths() -> None:
+    """Each call lasts microseconds, far less than it takes to read a sample."""
+    server = Server()
+    while True:
+        server.parse()
+        server.render(1)
+        server.rank()
+
+
+def descend(depth: int) -> None:
+    if depth:
+        functools.partial(descend, depth - 1)()
+    while True:
+        heavy()
+
+
+def deep() -> None:
+    descend(200)
+
+
+def crunch() -> None:
+    while True:
+        heavy()
+
+
+def doze() -> None:
+    time.sleep(1000)
+
+
+def threads() -> None:
+    for target in (doze, crunch):
+        threading.Thread(target=target).start()
+    while True:
+        time.sleep(0.1)
+
+
+def hog() -> None:
+    """Holds the GIL and uses no CPU."""
+    ctypes.PyDLL(None).sleep(1000)
+
+
+def garbage() -> None:
+    live = [[number] for number in range(200_000)]
+    while live:
+        gc.collect()
+
+
+def compiler() -> None:
+    """Each code object takes the memory of the one before it."""
+    while True:
+        for name, callee in (("odd", "heavy"), ("even", "light")):
+            scope = {"heavy": heavy, "light": light}
+            exec(f"def {name}():\n for _ in range(9): {callee}()", scope)
+            scope.pop(name)()
+
+
+if len(sys.argv) > 2:
+    signal.signal(signal.SIGVTALRM, lambda *_: os._exit(0))
+    signal.setitimer(signal.ITIMER_VIRTUAL, float(sys.argv[2]))
+print("ready", flush=True)
+globals()[sys.argv[1]]()

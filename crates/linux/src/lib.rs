@@ -14,4 +14,5 @@ pub mod shared;
 pub mod signals;
 mod startup;
 pub mod target;
+pub mod terminal;
 pub mod usage;

@@ -10,13 +10,15 @@ use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, Signal, sigaction
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::time::Instant;
 
 const INTERRUPTS: [Signal; 3] = [Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP];
 
 /// A handler, unlike a signalfd, needs no signal mask in every thread that was ever started.
 static BELL: OnceLock<EventFd> = OnceLock::new();
+/// How many [`Interrupts`] are alive.
+static CATCHERS: AtomicUsize = AtomicUsize::new(0);
 static RECEIVED: AtomicBool = AtomicBool::new(false);
 
 /// While this lives, an interrupt does not end whycpu. Its descriptor is readable from the first one on.
@@ -63,6 +65,7 @@ impl Interrupts {
             }
         }
         SigSet::from_iter(INTERRUPTS).thread_unblock()?;
+        CATCHERS.fetch_add(1, Ordering::Relaxed);
         Ok(Interrupts { bell })
     }
 
@@ -102,6 +105,9 @@ impl AsFd for Interrupts {
 
 impl Drop for Interrupts {
     fn drop(&mut self) {
+        if CATCHERS.fetch_sub(1, Ordering::Relaxed) > 1 {
+            return;
+        }
         for signal in INTERRUPTS {
             set_ignored(signal, Startup::get().ignored(signal));
         }

@@ -8,6 +8,7 @@ mod format;
 mod html;
 pub mod json;
 pub mod listing;
+pub mod live;
 mod origin;
 mod paths;
 mod spans;

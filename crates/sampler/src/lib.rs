@@ -12,6 +12,7 @@ mod code;
 mod doctor;
 mod findings;
 mod observe;
+mod ranking;
 mod report;
 mod scope;
 mod series;
@@ -21,6 +22,7 @@ mod tasks;
 mod trigger;
 
 pub use doctor::{Check, examine};
+pub use ranking::Ranking;
 pub use scope::Scope;
 pub use session::{Options, Pause, Session};
 pub use source::{MAX_RATE_HZ, Refusal};

@@ -3,6 +3,7 @@
 mod commands;
 mod console;
 mod counting;
+mod debuginfod;
 mod exit;
 mod filter;
 mod input;

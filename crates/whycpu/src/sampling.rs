@@ -1,10 +1,12 @@
 //! What the commands that sample share: their flags, and a session with the command that it may have launched.
 
+use crate::debuginfod::DebuginfodArgs;
 use crate::exit;
 use crate::output::Source;
 use crate::target::Target;
 use anyhow::{Result, bail};
 use std::ffi::OsString;
+use std::os::fd::BorrowedFd;
 use whycpu_linux::launch::{Child, Held, Launch, Obstacle};
 use whycpu_linux::signals::Interrupts;
 use whycpu_linux::target::Selector;
@@ -31,16 +33,20 @@ pub struct SamplingArgs {
     /// Where samples come from [default: the first that works]
     #[arg(long, value_name = "NAME", ignore_case = true)]
     sampler: Option<SamplerName>,
+
+    #[command(flatten)]
+    debuginfod: DebuginfodArgs,
 }
 
 impl SamplingArgs {
-    pub fn options(&self) -> Options {
+    pub fn options(&self) -> Result<Options> {
+        self.debuginfod.apply()?;
         let sampler = self.sampler.map(|name| match name {
             SamplerName::Perf => Sampler::Perf,
             SamplerName::Ptrace => Sampler::Ptrace,
             SamplerName::Proc => Sampler::Proc,
         });
-        Options { rate_hz: self.rate, sampler, ..Options::default() }
+        Ok(Options { rate_hz: self.rate, sampler, ..Options::default() })
     }
 }
 
@@ -98,12 +104,26 @@ impl Sampled {
 
     /// Samples until `deadline_ns` after the start, and tells if the measurement has ended before that.
     pub fn run_until(&mut self, deadline_ns: Option<u64>) -> Result<Option<Ending>> {
-        let exit = self.launched.as_ref().and_then(|(child, _)| child.exit_fd());
-        Ok(match self.session.run_until(&self.interrupts, exit.as_slice(), deadline_ns)? {
+        Ok(match self.wait(&[], deadline_ns)? {
             Pause::Deadline => None,
             Pause::Interrupted => Some(Ending::Interrupted),
             Pause::Ready(_) | Pause::Gone => Some(Ending::Gone),
         })
+    }
+
+    /// The same, or until one of `sources` is ready.
+    pub fn wait(&mut self, sources: &[BorrowedFd], deadline_ns: Option<u64>) -> Result<Pause> {
+        let exit = self.launched.as_ref().and_then(|(child, _)| child.exit_fd());
+        let all: Vec<_> = sources.iter().copied().chain(exit).collect();
+        Ok(match self.session.run_until(&self.interrupts, &all, deadline_ns)? {
+            Pause::Ready(index) if index == sources.len() => Pause::Gone,
+            pause => pause,
+        })
+    }
+
+    /// Whether whycpu started the target.
+    pub fn is_launched(&self) -> bool {
+        self.launched.is_some()
     }
 
     /// Adds to `profile` what the target is called and how the measurement ended. A command that has exited is

@@ -5,6 +5,7 @@ use crate::bench::Bench;
 mod decode;
 mod exact;
 mod report;
+mod top;
 
 type Suite = fn(&Bench) -> anyhow::Result<()>;
 
@@ -14,4 +15,5 @@ pub const ALL: &[(&str, Suite)] = &[
     ("exact", exact::run),
     ("report", report::run),
     ("decode", decode::run),
+    ("top", top::run),
 ];

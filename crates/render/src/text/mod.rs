@@ -5,7 +5,7 @@ mod decode;
 pub mod events;
 pub mod exact;
 mod function;
-mod sampling;
+pub(crate) mod sampling;
 pub mod stat;
 pub mod tables;
 pub(crate) mod trace;

@@ -1,6 +1,7 @@
 //! `whycpu exact`: exactly how many instructions and calls, and where.
 
 use crate::counting::{guarded, measure};
+use crate::debuginfod::DebuginfodArgs;
 use crate::output::OutputArgs;
 use crate::target::TargetArgs;
 use anyhow::{Result, ensure};
@@ -45,6 +46,9 @@ pub struct Args {
     repeat: Option<u32>,
 
     #[command(flatten)]
+    debuginfod: DebuginfodArgs,
+
+    #[command(flatten)]
     output: OutputArgs,
 }
 
@@ -63,6 +67,7 @@ impl Args {
             self.target.launches() || !self.repeatable && self.repeat.is_none(),
             "`--repeatable` and `--repeat` act as a program starts; give it as `-- COMMAND`"
         );
+        self.debuginfod.apply()?;
         let outputs = self.output.prepare(Kind::Exact, target.source())?;
         let options = Options {
             engine: match self.engine {

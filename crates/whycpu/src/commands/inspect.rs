@@ -33,7 +33,7 @@ impl Args {
         let source = target.source();
         let outputs = self.output.prepare(Kind::Inspect, source)?;
         let limit_ns = self.target.time_limit().map(|limit| limit.as_nanos() as u64);
-        let mut sampled = Sampled::start(target, self.sampling.options())?;
+        let mut sampled = Sampled::start(target, self.sampling.options()?)?;
         let label = limit_ns
             .filter(|_| source == Source::Observed)
             .map(|limit| format!("Sampling for {}; Ctrl-C ends it early", duration(limit)));

@@ -10,6 +10,7 @@ mod pdump;
 mod report;
 mod serve;
 mod stat;
+mod top;
 mod watch;
 
 use std::ffi::OsString;
@@ -21,7 +22,9 @@ pub enum Command {
     /// Wait until a process runs hot, and capture what it was doing
     Watch(watch::Args),
 
-    // top
+    /// Show processes, their threads and their code, live in the terminal
+    Top(top::Args),
+
     /// Count exactly how many instructions and calls a program runs, and where
     Exact(exact::Args),
     // trace
@@ -51,7 +54,8 @@ impl Command {
             Self::Inspect(args) => args.run(),
             Self::Watch(args) => args.run(),
 
-            // top
+            Self::Top(args) => args.run(),
+
             Self::Exact(args) => args.run(),
             // trace
             Self::Decode(args) => args.run(),

@@ -83,7 +83,7 @@ impl Args {
         let mut outputs =
             self.output.prepare(Kind::Watch, target.as_ref().map_or(Source::Observed, Target::source))?;
         let step = (self.during / 4).clamp(SHORTEST_STEP, LONGEST_STEP);
-        let options = Options { step, standing: true, ..self.sampling.options() };
+        let options = Options { step, standing: true, ..self.sampling.options()? };
         let mut sampled = match target {
             Some(target) => Sampled::start(target, options)?,
             None => Sampled::observe(Scope::Busy { cores: self.above / 100.0 * WARM_SHARE }, options)?,

@@ -5,7 +5,7 @@ mod args;
 pub mod browser;
 mod destination;
 pub mod history;
-mod sources;
+pub mod sources;
 
 pub use args::OutputArgs;
 pub use destination::Destination;

@@ -21,6 +21,11 @@ fn check(sandbox: &Sandbox) {
     }
     expect_finding(&summary("pool"), "oversized-pool", &["4 busy threads", "0.1 CPUs"]);
     expect_finding(&summary("parent"), "throttled", &["the parent group's limit of 0.1 CPUs", "/parent)"]);
+    let listed = sandbox.text("parent.top");
+    let [_, _, throttled, quota, ..] = listed.split_whitespace().collect::<Vec<_>>()[..] else {
+        panic!("{listed}")
+    };
+    assert!(throttled.ends_with('%') && throttled != "0%" && quota == "0.10", "{listed}");
     expect_finding(&summary("hidden"), "limit-not-visible", &["hidden"]);
     assert_eq!(finding(&summary("hidden"), "no-limit"), None);
     expect_finding(&summary("free"), "no-limit", &["/free", quota_file]);

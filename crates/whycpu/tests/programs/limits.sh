@@ -66,6 +66,7 @@ load own busy 4 && look pool
 
 group parent && group parent/leaf && quota parent 10000
 load parent/leaf busy 1 && look parent
+whycpu top --interval 2s | grep "^ *$pid " > parent.top
 if [ $version = 1 ]; then mount="cgroup $(sed -n 's/^[0-9]*:\(cpu\(,[^:]*\)\{0,1\}\):.*/\1/p' /proc/self/cgroup)"; else mount="cgroup2 "; fi
 (inside parent/leaf contained "${mount% *}" "${mount#* }" view whycpu inspect -q --for 2s -o hidden.json "$pid")
 

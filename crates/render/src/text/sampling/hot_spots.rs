@@ -1,7 +1,7 @@
 //! Where the samples fell: by thread or pool, by module, and in the hottest loop.
 
 use super::NAME_WIDTH;
-use crate::paths::Paths;
+use crate::paths::{Path, Paths};
 use crate::term::{Column, Page, Table, Tone, counted, grouped, share, shorten};
 use crate::text::{code, largest};
 use crate::{Options, annotate};
@@ -68,19 +68,32 @@ pub(super) fn by_pool(page: &mut Page, profile: &Profile, pools: &[Pool], rows: 
             }
         }
         for (path, cost) in ranked(sampled().map(|&(path, _, cost)| (path, cost)), 1) {
-            let steps = std::iter::successors(Some(path), |&path| paths.table[path].parent);
-            let functions: Vec<Id<Function>> = steps.map(|path| paths.table[path].function).collect();
             page.paragraph(
                 Tone::Faint,
                 &format!("  {:>6}  path: ", share(cost, all)),
-                &call_path(profile, functions),
+                &call_path(profile, &paths, path),
             );
         }
     }
 }
 
+/// The `rows` call paths with the most samples.
+pub(crate) fn call_paths(page: &mut Page, profile: &Profile, rows: usize) {
+    let mut paths = Paths::default();
+    let path_of = paths.add(profile);
+    let costs = path_of.into_iter().zip(profile.contexts.iter().map(|context| context.cost));
+    let hottest = ranked(costs.filter(|&(_, cost)| cost > 0), rows);
+    if !hottest.is_empty() {
+        page.heading("Call paths");
+    }
+    for (path, cost) in hottest {
+        let lead = format!("  {:>6}  ", share(cost, profile.total_cost()));
+        page.paragraph(Tone::Plain, &lead, &call_path(profile, &paths, path));
+    }
+}
+
 /// The `limit` keys with the greatest totals.
-fn ranked<K: std::hash::Hash + Ord + Copy>(
+pub(crate) fn ranked<K: std::hash::Hash + Ord + Copy>(
     costs: impl Iterator<Item = (K, u64)>,
     limit: usize,
 ) -> Vec<(K, u64)> {
@@ -89,8 +102,10 @@ fn ranked<K: std::hash::Hash + Ord + Copy>(
     largest(totals, limit, |&(key, total)| (total, std::cmp::Reverse(key)))
 }
 
-/// `main > parse x3 > read`, from functions that come innermost first.
-fn call_path(profile: &Profile, mut functions: Vec<Id<Function>>) -> String {
+/// Such as `main > parse x3 > read`.
+fn call_path(profile: &Profile, paths: &Paths, path: Id<Path>) -> String {
+    let steps = std::iter::successors(Some(path), |&path| paths.table[path].parent);
+    let mut functions: Vec<Id<Function>> = steps.map(|path| paths.table[path].function).collect();
     functions.reverse();
     let step = |same: &[Id<Function>]| {
         let name = shorten(&profile.functions[same[0]].name, NAME_WIDTH);
@@ -124,7 +139,7 @@ pub(super) fn modules(page: &mut Page, profile: &Profile, rows: usize) {
 }
 
 /// The loop around the hottest instruction of the hottest function, as source where there is any.
-pub(super) fn hottest_loop(page: &mut Page, profile: &Profile, options: &Options) {
+pub(crate) fn hottest_loop(page: &mut Page, profile: &Profile, options: &Options) {
     let cost = |function: &Function| function.sites.iter().map(|site| site.cost).sum::<u64>();
     let hottest = profile.functions.rows().rev().max_by_key(|(_, function)| cost(function));
     let Some((id, function)) =

@@ -1,7 +1,7 @@
 //! The report of `inspect` and `watch`.
 
-mod hot_spots;
-mod threads;
+pub(crate) mod hot_spots;
+pub(crate) mod threads;
 mod time;
 
 use super::tables;

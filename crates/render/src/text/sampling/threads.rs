@@ -1,20 +1,24 @@
 //! The tables of pools and of threads.
 
 use super::time::{bars, squeeze};
-use crate::term::{Column, Page, Table, UNKNOWN, duration, grouped, percent};
+use crate::term::{Column, Page, Table, Tone, UNKNOWN, duration, grouped, percent};
 use crate::text::largest;
 use whycpu_profile::{Pool, Profile, Sampling, ThreadActivity, ThreadState};
 
 const BARS: usize = 10;
 
-fn cpu(profile: &Profile, time_ns: Option<u64>) -> String {
+pub(crate) fn cpu(profile: &Profile, time_ns: Option<u64>) -> String {
     let cores = time_ns.and_then(|time_ns| profile.cores(time_ns));
     cores.map_or(UNKNOWN.into(), |cores| {
         if cores >= 0.9995 { format!("{:.0}%", cores * 100.0) } else { percent(cores) }
     })
 }
 
-fn entry(activity: &ThreadActivity) -> String {
+pub(crate) fn gil(activity: &ThreadActivity) -> String {
+    activity.gil_share.map_or(String::new(), |share| format!("{:.0}%", share * 100.0))
+}
+
+pub(crate) fn entry(activity: &ThreadActivity) -> String {
     activity.entry.clone().unwrap_or(UNKNOWN.into())
 }
 
@@ -62,7 +66,7 @@ fn waits_in(activity: &ThreadActivity) -> Option<&str> {
         .filter(|_| matches!(activity.state, Some(ThreadState::Sleeping | ThreadState::Uninterruptible)))
 }
 
-fn state(activity: &ThreadActivity) -> String {
+pub(crate) fn state(activity: &ThreadActivity) -> String {
     let word = match activity.state {
         None => "",
         Some(ThreadState::Running) => "running",
@@ -80,6 +84,7 @@ pub(super) fn threads(page: &mut Page, profile: &Profile, sampling: &Sampling, r
         Column::number("cpu"),
         Column::number("user"),
         Column::number("kernel"),
+        Column::number("GIL"),
         Column::number("pid"),
         Column::number("tid"),
         Column::text("name"),
@@ -104,6 +109,7 @@ pub(super) fn threads(page: &mut Page, profile: &Profile, sampling: &Sampling, r
             cpu(profile, activity.cpu_ns()),
             time(activity.user_ns),
             time(activity.kernel_ns),
+            gil(activity),
             if profile.processes.len() > 1 {
                 profile.processes[thread.process].pid.to_string()
             } else {
@@ -119,4 +125,13 @@ pub(super) fn threads(page: &mut Page, profile: &Profile, sampling: &Sampling, r
     }
     table.out_of(sampling.threads.len(), "thread");
     page.section("Threads", &table);
+    let holders = sampling.threads.iter().filter(|activity| activity.gil_share > Some(0.0));
+    if let [holder] = largest(holders, 1, |activity| activity.gil_share.map(f32::to_bits))[..] {
+        let thread = profile.thread_label(holder.thread);
+        page.paragraph(
+            Tone::Plain,
+            "  ",
+            &format!("Thread {thread} held the GIL most, {} of the time.", gil(holder)),
+        );
+    }
 }

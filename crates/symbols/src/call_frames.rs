@@ -127,6 +127,12 @@ impl CallFrames {
         self.entry(address).map(|entry| entry.initial_address()..entry.end_address())
     }
 
+    /// The start of the entry that covers `address`, and the address of its table of landing pads.
+    pub fn exception_table(&self, address: u64) -> Option<(u64, u64)> {
+        let entry = self.entry(address)?;
+        Some((entry.initial_address(), entry.lsda()?.direct().ok()?))
+    }
+
     /// The rules in force at `address`.
     pub fn row(&self, address: u64) -> Option<Row> {
         let entry = self.entry(address)?;

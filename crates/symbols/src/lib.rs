@@ -16,6 +16,7 @@ mod go;
 mod image;
 mod jit;
 mod kernel;
+mod landing_pads;
 mod lines;
 mod names;
 mod unwind;

@@ -1,6 +1,7 @@
 //! What each routine of the decoder means for a profile.
 
-use crate::code::{CodeMap, Routine};
+use crate::code::{CodeMap, Routine, Source};
+use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
 use whycpu_profile::{Function, Id, Profile, Site};
 use whycpu_pt::flow::Point;
@@ -28,6 +29,9 @@ pub(super) struct Known {
     pub is_entry: bool,
     /// Whether a program begins there.
     pub is_first: bool,
+    /// Whether it was split off a function that cannot be told, and counts as whichever one jumps to it.
+    pub is_part: bool,
+    pub is_setjmp: bool,
     pub is_missing: bool,
     /// Whether the listing was asked for it.
     pub is_chosen: bool,
@@ -41,12 +45,13 @@ pub(super) struct Routines<'a> {
     known: Vec<Option<Known>>,
     /// The functions of unnamed code, by routine and the address at which each was entered.
     unnamed: BTreeMap<(u32, u64), Id<Function>>,
+    landing_pads: FxHashMap<(u32, u64), Option<u64>>,
 }
 
 impl<'a> Routines<'a> {
     pub fn new(code: &'a CodeMap, choices: &'a Choices) -> Self {
-        let (profile, catalog, known, unnamed) = Default::default();
-        Self { profile, code, choices, catalog, known, unnamed }
+        let (profile, catalog, known, unnamed, landing_pads) = Default::default();
+        Self { profile, code, choices, catalog, known, unnamed, landing_pads }
     }
 
     #[inline]
@@ -66,6 +71,15 @@ impl<'a> Routines<'a> {
         }
     }
 
+    /// Where an exception lands that passes the call to `return_address`, in the file of `routine`.
+    pub fn landing_pad(&mut self, routine: u32, return_address: u64) -> Option<u64> {
+        let mapping = self.get(routine).mapping?;
+        *self.landing_pads.entry((mapping, return_address)).or_insert_with(|| {
+            let Source { image, shift, .. } = self.code.source(mapping);
+            Some(image?.landing_pad(return_address.wrapping_sub(shift))?.wrapping_add(shift))
+        })
+    }
+
     #[cold]
     fn learn(&mut self, routine: u32) -> Known {
         let Routine { mapping, bounds } = self.code.routine(routine);
@@ -80,14 +94,20 @@ impl<'a> Routines<'a> {
                 Owner::Function(self.code.function(&mut self.catalog, &mut self.profile, mapping, start))
             }
         };
+        let is_entry = bounds.is_some() && image.is_none_or(|(image, linked)| image.is_entry(linked));
+        let function = if let Owner::Function(id) = owner { Some(&self.profile.functions[id]) } else { None };
         let known = Known {
             owner,
             mapping,
             start,
-            is_entry: bounds.is_some() && image.is_none_or(|(image, linked)| image.is_entry(linked)),
+            is_entry,
+            is_part: !is_entry
+                && image.zip(function).is_some_and(|((_, linked), it)| it.address == Some(linked)),
+            is_setjmp: function
+                .is_some_and(|it| matches!(it.name.trim_start_matches('_'), "setjmp" | "sigsetjmp")),
             is_first: image.is_some_and(|(image, linked)| image.entry_point() == linked),
             is_missing: mapping.is_none_or(|mapping| self.code.why_missing(mapping).is_some()),
-            is_chosen: matches!(owner, Owner::Function(id) if self.choices.chooses(&self.profile.functions[id].name)),
+            is_chosen: function.is_some_and(|function| self.choices.chooses(&function.name)),
         };
         self.known.resize(self.known.len().max(routine as usize + 1), None);
         *self.known[routine as usize].insert(known)

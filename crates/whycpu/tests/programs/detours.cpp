@@ -40,6 +40,23 @@ APART void handle(int) {
     sink = 4;
 }
 
+// The outermost call of a recursive function is where both of these land.
+APART void nest(int depth, bool throws) {
+    struct Cleanup {
+        ~Cleanup() { sink = 5; }
+    } cleanup;
+    if (depth == 0)
+        throws ? fail() : escape();
+    else if (depth < 3)
+        nest(depth - 1, throws);
+    else if (!throws && !setjmp(landing))
+        nest(2, false);
+    else if (throws)
+        try { nest(2, true); } catch (int) {}
+    if (depth == 3)
+        hop();
+}
+
 int main() {
     signal(SIGUSR1, handle);
     // The unwinder's first use is long, and of no interest.
@@ -56,6 +73,8 @@ int main() {
     landmark();
     try { descend(2, fail); } catch (int) {}
     landmark();
+    nest(3, false);
+    nest(3, true);
     kill(getpid(), SIGUSR1);
     landmark();
     for (int round = 0; round < 3; round++)

@@ -33,6 +33,7 @@ fn depth_stays_right_across_tail_calls_longjmp_exceptions_and_signals() {
     for lines in [outline(&text), outline(&saved)] {
         assert_eq!(lines.iter().filter(|line| *line == "call main -> landmark").count(), 7);
         assert_eq!(lines.iter().filter(|line| *line == "return landmark -> main").count(), 7);
+        assert_eq!(lines.iter().filter(|line| *line == "call   nest -> hop").count(), 2);
         let lines = lines.join("\n");
         assert_contains(&lines, "call main -> hop\njump hop -> leaf\nreturn leaf -> main\n");
         assert_contains(&lines, "[81] descend -> leaf\n");
@@ -63,7 +64,7 @@ fn filters_narrow_it_and_options_widen_it() {
     let recorded = Recorded::detours(&sandbox);
     let with = |options: &[&str]| listing(&sandbox, &[&["decode", "run.pt"], options].concat());
     let hop = ["call main -> hop", "jump hop -> leaf", "return leaf -> main"];
-    assert_eq!(outline(&with(&["--function", "hop"])), hop);
+    assert_eq!(outline(&with(&["--function", "hop"]))[..4], [&hop[..], &["call nest -> hop"]].concat());
     assert_eq!(
         outline(&with(&["--function", "desc*", "--depth", "1"]))[..2],
         ["call main -> descend", "return descend -> main"]

@@ -24,7 +24,7 @@ fn every_instruction_is_found_and_charged_to_its_function() {
     let function = |name| named(&summary["functions"], name);
     assert_eq!(function("main")["inclusive"], summary["instructions"]);
     for (name, calls) in
-        [("landmark", 7), ("leaf", 3), ("descend", 88), ("ping", 100), ("handle", 1), ("rand", 3)]
+        [("landmark", 7), ("leaf", 5), ("descend", 88), ("ping", 100), ("handle", 1), ("rand", 3)]
     {
         assert_eq!(function(name)["calls"], calls, "{name}");
     }

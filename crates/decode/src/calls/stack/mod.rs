@@ -1,7 +1,9 @@
 //! One thread's open calls.
 //!
-//! A trace has no stack pointer. So a return is matched by its address, and any other arrival in the middle
-//! of a function, such as a `longjmp` or a caught exception, by the innermost open call of that function.
+//! A trace has no stack pointer. So a return is matched by its address, a `longjmp` by the call of `setjmp`,
+//! an exception by the table of landing pads, and any other arrival by the innermost call of its function.
+
+mod landing;
 
 use super::routines::{Known, Owner, Routines};
 use whycpu_profile::{CallTree, Context, Event, Id, Moment, Thread, TrackBuilder};
@@ -47,6 +49,8 @@ struct Frame {
     site: Option<u32>,
     entry: Entry,
     role: Role,
+    /// Whether it has called `setjmp`.
+    has_set_jump: bool,
 }
 
 /// What all stacks fill.
@@ -180,7 +184,7 @@ impl Stack {
         let known = shared.routines.get(at.routine);
         if let Some(index) = self.find(|frame| frame.owner == known.owner) {
             return self.truncate(shared, index + 1);
-        } else if known.is_missing {
+        } else if known.is_missing || known.is_part && !self.frames.is_empty() {
             return;
         }
         if let [.., below, top] = &self.frames[..]
@@ -223,7 +227,8 @@ impl Stack {
             _ if known.starts_at(to) || known.owner == Owner::Stub => {
                 self.enter(shared, to, Entry::Tail, 0, site)
             }
-            _ => self.settle_in(shared, to),
+            _ if known.is_part => return false,
+            _ => self.land(shared, to),
         }
         true
     }
@@ -253,9 +258,13 @@ impl Stack {
         } else if self.frames.len() >= MAX_FRAMES {
             self.cut(shared);
         }
+        if let Some(caller) = self.frames.last_mut().filter(|_| known.is_setjmp && entry == Entry::Call) {
+            caller.has_set_jump = true;
+        }
         let level = self.level(shared).inside(returns_to != 0, known.is_chosen);
         let (owner, context) = (known.owner, self.context());
-        let mut frame = Frame { returns_to, context, owner, level, site, entry, role: Role::Stub };
+        let mut frame =
+            Frame { returns_to, context, owner, level, site, entry, role: Role::Stub, has_set_jump: false };
         if owner != Owner::Stub {
             let function = shared.routines.function(to, known);
             let context = shared.tree.enter(self.thread, context, function, (entry != Entry::Found).into());
@@ -305,7 +314,7 @@ impl Stack {
 
     /// The innermost frame that is `wanted`.
     #[inline]
-    fn find(&mut self, wanted: impl Fn(&Frame) -> bool) -> Option<usize> {
+    fn find(&mut self, wanted: impl FnMut(&Frame) -> bool) -> Option<usize> {
         let reach = self.frames.len().min(FREE_SEARCH + self.savings);
         let above = self.frames.iter().rev().take(reach).position(wanted);
         self.savings -= above.unwrap_or(reach).saturating_sub(FREE_SEARCH);

@@ -55,8 +55,8 @@ run() {
   timeout "${WHYCPU_GUEST_SECONDS:-600}" qemu-system-aarch64 -accel tcg -M virt -cpu cortex-a57 -smp 2 -m 512 \
     -icount shift=0,sleep=off -nic none -display none -monitor none -no-reboot -serial "file:$work/console" \
     -kernel "$guest/vmlinuz" -initrd "$work/initramfs" -append 'console=ttyAMA0 loglevel=1 panic=-1' || true
-  tr -d '\r' <"$work/console" | sed -n '/^BEGIN RESULTS/,/^END RESULTS/{//!p}' | base64 -d >"$work/results"
-  if ! tar -xf "$work/results" -C "$folder" || [ ! -f "$folder/status" ]; then
+  tr -d '\r' <"$work/console" | sed -n '/^BEGIN RESULTS/,/^END RESULTS/{//!p}' | base64 -d >"$work/results" || true
+  if ! tar -xmzf "$work/results" --no-overwrite-dir --no-same-owner -C "$folder" || [ ! -f "$folder/status" ]; then
     cat "$work/console" >&2
     echo "the guest did not finish" >&2
     exit 125

@@ -1,9 +1,13 @@
 //! What a session counts on.
 
 use crate::Reach;
+use crate::event::{Encoding, Modifiers};
 use std::collections::BTreeSet;
+use std::fs::File;
+use std::os::fd::AsFd;
 use std::path::PathBuf;
 use whycpu_linux::cgroup::{Cgroup, Mounts};
+use whycpu_linux::machine;
 use whycpu_linux::perf::{Event, Scope};
 use whycpu_linux::process::{Identity, Process, all_pids};
 use whycpu_linux::target::{self, Selector, TargetError};
@@ -31,7 +35,7 @@ impl Coverage {
         if let Selector::Cgroup(named) = selector {
             let twin = Mounts::read().at("perf_event", &named.path);
             let same = |twin: &Cgroup| twin.folder == named.folder || twin.pids() == named.pids();
-            if let Some(group) = twin.filter(same).filter(|_| may_count_cpus()) {
+            if let Some(group) = twin.filter(same).filter(is_countable) {
                 return Ok(Self::Cgroup(group));
             }
         }
@@ -48,6 +52,11 @@ impl Coverage {
     /// Whether all of the processes have exited.
     pub(crate) fn is_gone(&self) -> bool {
         matches!(self, Self::Processes(all) if !all.iter().filter_map(|one| one.open()).any(|one| one.is_alive()))
+    }
+
+    /// Whether `pid` was named itself, and is not just a descendant.
+    pub(super) fn names(&self, pid: u32) -> bool {
+        matches!(self, Self::Processes(all) if all.iter().any(|one| one.pid == pid))
     }
 
     pub(super) fn folder(&self) -> Option<&PathBuf> {
@@ -68,7 +77,10 @@ impl Coverage {
     }
 }
 
-fn may_count_cpus() -> bool {
-    let attributes = crate::event::Encoding::dummy().attributes(Default::default());
-    !Event::open(&attributes, Scope::Cpu(0), None).is_err_and(|cause| cause.is_permission())
+fn is_countable(group: &Cgroup) -> bool {
+    let attributes = Encoding::dummy().attributes(Modifiers::default());
+    let cpu = machine::online_cpus().unwrap_or_default().first().copied().unwrap_or(0);
+    let open =
+        |folder: File| Event::open(&attributes, Scope::Cgroup { folder: folder.as_fd(), cpu }, None).is_ok();
+    File::open(&group.folder).is_ok_and(open)
 }

@@ -227,10 +227,13 @@ impl Session {
         for _ in 0..ATTACH_ATTEMPTS {
             self.families.clear();
             self.missed_threads.clear();
-            let mut refusal = None;
+            let (mut refusal, mut reached) = (None, false);
             for &(pid, tid) in &threads {
                 match self.open_thread(tid, Following { children: true, from_exec: false }) {
-                    Ok(sites) => self.families.extend(sites),
+                    Ok(sites) => {
+                        self.families.extend(sites);
+                        reached |= self.coverage.names(pid);
+                    }
                     Err(OpenError::Gone) => {}
                     Err(cause) if cause.is_permission() => {
                         self.missed_threads.insert(tid);
@@ -239,7 +242,7 @@ impl Session {
                     Err(cause) => return Err(refused(&format!("process {pid}"), cause)),
                 }
             }
-            if let Some(refusal) = refusal.filter(|_| self.families.is_empty()) {
+            if let Some(refusal) = refusal.filter(|_| !reached) {
                 return Err(refusal);
             }
             let before = std::mem::replace(&mut threads, self.coverage.threads());

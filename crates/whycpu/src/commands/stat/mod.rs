@@ -94,10 +94,8 @@ impl Args {
         let mut live = Live::take(&mut outputs, self.interval.is_some(), &described);
         let recorded = recorder.repeat(&subject, self.repeat.unwrap_or(1), |interval| live.add(interval));
         let Recording { total, runs, ending, caveats, child } = match recorded {
-            Err(Error::Launch(error)) => {
-                let status = error.exit_code();
-                return Ok(exit::report(&error.into(), status));
-            }
+            // Unwrapped, it decides the exit status.
+            Err(Error::Launch(error)) => return Err(error.into()),
             recording => recording?,
         };
         profile.caveats.extend(caveats);

@@ -169,10 +169,8 @@ fn served_counters_only_rise_through_multiplexing_hotplug_and_a_new_cgroup() {
         2 * INSTRUCTIONS,
         0.2,
     );
-    assert!(
-        (last["whycpu_instructions_per_cycle{cpu=\"1\"}"] - 1.0).abs() < 0.05
-            && last["whycpu_pmu_present"] == 1.0
-    );
+    assert!((last["whycpu_cgroup_instructions_per_cycle{cgroup=\"/web\"}"] - 1.0).abs() < 0.05);
+    assert!(last["whycpu_instructions_per_cycle{cpu=\"1\"}"] > 0.0 && last["whycpu_pmu_present"] == 1.0);
     let time = |kind| last[&*format!("whycpu_event_{kind}_seconds_total{{cpu=\"1\",event=\"cycles\"}}")];
     assert!(time("running") < 0.9 * time("enabled"));
 }

@@ -2,6 +2,7 @@
 
 use crate::bench::Bench;
 
+mod counters;
 mod decode;
 mod exact;
 mod report;
@@ -13,6 +14,7 @@ type Suite = fn(&Bench) -> anyhow::Result<()>;
 #[rustfmt::skip]
 pub const ALL: &[(&str, Suite)] = &[
     ("exact", exact::run),
+    ("counters", counters::run),
     ("report", report::run),
     ("decode", decode::run),
     ("top", top::run),

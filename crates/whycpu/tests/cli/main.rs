@@ -5,6 +5,7 @@ mod counters;
 #[cfg(target_arch = "x86_64")]
 mod decode;
 mod diff;
+mod docs;
 mod exports;
 mod guest;
 mod html;

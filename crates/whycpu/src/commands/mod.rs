@@ -5,6 +5,7 @@ mod diff;
 mod doctor;
 mod events;
 mod exact;
+mod generate;
 mod inspect;
 mod pdump;
 mod report;
@@ -46,6 +47,8 @@ pub enum Command {
     // ssp
     /// Dump counters, under the flags of the classic pdump
     Pdump(pdump::Args),
+    /// Write man pages or shell completions
+    Generate(generate::Args),
 }
 
 impl Command {
@@ -68,6 +71,7 @@ impl Command {
             Self::Doctor(args) => args.run(),
             // ssp
             Self::Pdump(args) => args.run(),
+            Self::Generate(args) => args.run(),
         }
     }
 }

@@ -44,5 +44,10 @@ pub enum Error {
     Damaged(#[from] object::Error),
 }
 
+/// The value of `text` in `known`, which is made if it is new. Only then is the text copied.
+fn intern<T: Copy>(known: &mut rustc_hash::FxHashMap<String, T>, text: &str, make: impl FnOnce() -> T) -> T {
+    known.get(text).copied().unwrap_or_else(|| *known.entry(text.to_owned()).or_insert(make()))
+}
+
 #[cfg(test)]
 mod tests;

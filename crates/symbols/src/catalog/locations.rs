@@ -1,59 +1,75 @@
 //! Gives each source file and position one row.
 
 use crate::Image;
-use crate::lines::FunctionLines;
+use crate::intern;
+use crate::lines::{FunctionLines, Place};
 use rustc_hash::FxHashMap;
 use whycpu_profile::{Id, Inlined, Location, Profile, Site, SourceFile};
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct Locations {
     files: FxHashMap<String, Id<SourceFile>>,
-    locations: FxHashMap<Location, Id<Location>>,
+    /// A number for the name of each inlined function, which spares hashing the name for each of its lines.
+    names: FxHashMap<String, u32>,
+    locations: FxHashMap<Key, Id<Location>>,
+}
+
+/// A file, a line, and the number and call of the inlined function.
+type Key = (Id<SourceFile>, u32, Option<(u32, Id<Location>)>);
+
+/// The rows that one function's strings and places have been given.
+struct Rows<'a> {
+    lines: &'a FunctionLines,
+    files: Vec<Option<Id<SourceFile>>>,
+    names: Vec<Option<u32>>,
+    places: Vec<Option<Id<Location>>>,
 }
 
 impl Locations {
-    pub fn file(&mut self, profile: &mut Profile, path: &str) -> Id<SourceFile> {
-        if let Some(&file) = self.files.get(path) {
-            return file;
-        }
-        let file = profile.source_files.add(SourceFile { path: path.to_owned(), text: None });
-        self.files.insert(path.to_owned(), file);
-        file
+    /// The row of a line that lies in no inlined function.
+    pub fn plain(&mut self, profile: &mut Profile, path: &str, line: u32) -> Id<Location> {
+        let file = self.file(profile, path);
+        let add = || profile.locations.add(Location { file, line, inlined: None });
+        *self.locations.entry((file, line, None)).or_insert_with(add)
     }
 
-    pub fn intern(&mut self, profile: &mut Profile, location: Location) -> Id<Location> {
-        *self.locations.entry(location).or_insert_with_key(|location| profile.locations.add(location.clone()))
+    fn file(&mut self, profile: &mut Profile, path: &str) -> Id<SourceFile> {
+        intern(&mut self.files, path, || {
+            profile.source_files.add(SourceFile { path: path.to_owned(), text: None })
+        })
     }
 
     /// Fills in the location of each of `sites`, which are sorted.
     pub fn locate(&mut self, profile: &mut Profile, image: &Image, mut sites: &mut [Site]) {
         while let Some((bounds, lines)) = sites.first().and_then(|site| image.lines_at(site.address)) {
             let inside = sites.partition_point(|site| site.address < bounds.end).max(1);
-            let mut rows = vec![None; lines.places.len()];
+            let (strings, places) = (lines.strings.len(), vec![None; lines.places.len()]);
+            let mut rows =
+                Rows { lines: &lines, files: vec![None; strings], names: vec![None; strings], places };
             for site in sites.split_off_mut(..inside).into_iter().flatten() {
                 let place = lines.place_at(site.address.wrapping_sub(bounds.start));
-                site.location = place.map(|place| self.row(profile, &lines, &mut rows, place));
+                site.location = place.map(|place| self.row(profile, &mut rows, place as usize));
             }
         }
     }
 
     /// The row of `place`, after those of the calls that it is inlined in.
-    fn row(
-        &mut self,
-        profile: &mut Profile,
-        lines: &FunctionLines,
-        rows: &mut [Option<Id<Location>>],
-        place: u32,
-    ) -> Id<Location> {
-        if let Some(row) = rows[place as usize] {
+    fn row(&mut self, profile: &mut Profile, rows: &mut Rows, place: usize) -> Id<Location> {
+        if let Some(row) = rows.places[place] {
             return row;
         }
-        let found = lines.places[place as usize];
-        let inlined = found.inlined.map(|(name, call)| Inlined {
-            name: lines.strings[name as usize].clone(),
-            call: self.row(profile, lines, rows, call),
+        let (Place { file, line, inlined }, strings) = (rows.lines.places[place], &rows.lines.strings);
+        let inlined = inlined.map(|(name, call)| (name as usize, self.row(profile, rows, call as usize)));
+        let file =
+            *rows.files[file as usize].get_or_insert_with(|| self.file(profile, &strings[file as usize]));
+        let numbered = inlined.map(|(name, call)| {
+            let next = self.names.len() as u32;
+            (*rows.names[name].get_or_insert_with(|| intern(&mut self.names, &strings[name], || next)), call)
         });
-        let file = self.file(profile, &lines.strings[found.file as usize]);
-        *rows[place as usize].insert(self.intern(profile, Location { file, line: found.line, inlined }))
+        let row = *self.locations.entry((file, line, numbered)).or_insert_with(|| {
+            let inlined = inlined.map(|(name, call)| Inlined { name: strings[name].clone(), call });
+            profile.locations.add(Location { file, line, inlined })
+        });
+        *rows.places[place].insert(row)
     }
 }

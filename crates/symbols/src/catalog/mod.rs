@@ -3,7 +3,7 @@
 mod code;
 mod locations;
 
-use crate::Image;
+use crate::{Image, intern};
 use locations::Locations;
 use rustc_hash::FxHashMap;
 use std::ops::Range;
@@ -55,24 +55,23 @@ impl Catalog {
 
     /// The row of a module that is no file, such as `[jit]` or `[kernel]`.
     pub fn region(&mut self, profile: &mut Profile, name: &str) -> Id<Module> {
-        self.imageless(profile, name, || Module { name: name.to_owned(), ..Module::default() })
+        intern(&mut self.regions, name, || {
+            profile.modules.add(Module { name: name.to_owned(), ..Module::default() })
+        })
     }
 
     /// The row of the source file of interpreted functions.
     pub fn script(&mut self, profile: &mut Profile, path: &str) -> Id<Module> {
-        self.imageless(profile, path, || {
+        intern(&mut self.regions, path, || {
             // Every Python package has an `__init__.py`, so its folder tells more.
             let folders = usize::from(path.ends_with("/__init__.py"));
             let start = path.rmatch_indices('/').nth(folders).map_or(0, |(slash, _)| slash + 1);
-            Module { name: path[start..].to_owned(), path: Some(path.to_owned()), ..Module::default() }
+            profile.modules.add(Module {
+                name: path[start..].to_owned(),
+                path: Some(path.to_owned()),
+                ..Module::default()
+            })
         })
-    }
-
-    fn imageless(&mut self, profile: &mut Profile, key: &str, row: impl FnOnce() -> Module) -> Id<Module> {
-        if let Some(&module) = self.regions.get(key) {
-            return module;
-        }
-        *self.regions.entry(key.to_owned()).or_insert(profile.modules.add(row()))
     }
 
     /// The row of a function that is known by its name alone. It keeps the first `bounds` given.
@@ -83,22 +82,17 @@ impl Catalog {
         name: &str,
         bounds: Option<Range<u64>>,
     ) -> Id<Function> {
-        let functions = self.named.entry(module).or_default();
-        if let Some(&function) = functions.get(name) {
-            return function;
-        }
-        let function = profile.functions.add(Function {
-            size: bounds.as_ref().map(|bounds| bounds.end.saturating_sub(bounds.start)),
-            ..Function::new(name.to_owned(), module, bounds.map(|bounds| bounds.start))
-        });
-        functions.insert(name.to_owned(), function);
-        function
+        intern(self.named.entry(module).or_default(), name, || {
+            profile.functions.add(Function {
+                size: bounds.as_ref().map(|bounds| bounds.end.saturating_sub(bounds.start)),
+                ..Function::new(name.to_owned(), module, bounds.map(|bounds| bounds.start))
+            })
+        })
     }
 
     /// The row of a line that the caller knows, such as one of an interpreted function.
     pub fn location(&mut self, profile: &mut Profile, path: &str, line: u32) -> Id<Location> {
-        let file = self.locations.file(profile, path);
-        self.locations.intern(profile, Location { file, line, inlined: None })
+        self.locations.plain(profile, path, line)
     }
 
     /// Sorts and merges each function's sites, and adds their source positions and machine code.

@@ -7,7 +7,7 @@ mod preparer;
 mod table;
 
 pub use preparer::Preparer;
-pub(crate) use table::FunctionLines;
+pub(crate) use table::{FunctionLines, Place};
 
 use crate::Image;
 use crate::elf::Elf;

@@ -50,10 +50,7 @@ pub(super) struct LinesBuilder {
 
 impl LinesBuilder {
     pub fn string(&mut self, text: &str) -> u32 {
-        if let Some(&index) = self.strings.get(text) {
-            return index;
-        }
-        *self.strings.entry(text.to_owned()).or_insert(push(&mut self.lines.strings, text.to_owned()))
+        crate::intern(&mut self.strings, text, || push(&mut self.lines.strings, text.to_owned()))
     }
 
     pub fn place(&mut self, place: Place) -> u32 {

@@ -1,6 +1,7 @@
 //! Names and lines that come from a debuginfod server, or from the cache.
 
 use crate::support::{Outcome, Sandbox, WHYCPU};
+use std::collections::BTreeSet;
 use std::io::{BufRead, BufReader, Write};
 use std::net::TcpListener;
 use std::sync::mpsc;
@@ -71,4 +72,42 @@ fn debuginfod_is_asked_only_when_wanted_and_believed_only_when_right() {
 #[test]
 fn debuginfod_without_a_server_is_refused() {
     inspect(&Sandbox::new(), " ", &["--debuginfod"]).expect_error(125, "DEBUGINFOD_URLS");
+}
+
+#[test]
+#[cfg(target_arch = "x86_64")]
+#[ignore = "needs libc6-dbg"]
+fn lines_are_the_same_with_a_cold_warm_damaged_or_impossible_cache() {
+    let sandbox = Sandbox::new();
+    let positions = || {
+        sandbox.run(&["exact", "-o", "a.whycpu", "--", "/bin/true"]).expect_status(0);
+        let profile = sandbox.capture("a.whycpu");
+        let position = |site: &whycpu_profile::Site| {
+            let location = &profile.locations[site.location?];
+            let inlined = location.inlined.as_ref().map(|inlined| inlined.name.clone());
+            Some((site.address, profile.source_files[location.file].path.clone(), location.line, inlined))
+        };
+        profile
+            .functions
+            .iter()
+            .flat_map(|function| &function.sites)
+            .filter_map(position)
+            .collect::<BTreeSet<_>>()
+    };
+    let cold = positions();
+    assert!(cold.len() > 1000 && positions() == cold);
+
+    let files: Vec<_> =
+        std::fs::read_dir(sandbox.path("cache/whycpu")).unwrap().map(|file| file.unwrap().path()).collect();
+    assert!(!files.is_empty());
+    for file in files.iter().filter(|file| file.is_file()) {
+        let mut bytes = std::fs::read(file).unwrap();
+        bytes.iter_mut().skip(100).step_by(997).for_each(|byte| *byte ^= 1);
+        std::fs::write(file, bytes).unwrap();
+    }
+    assert!(positions() == cold);
+
+    std::fs::remove_dir_all(sandbox.path("cache")).unwrap();
+    std::fs::write(sandbox.path("cache"), "no folder").unwrap();
+    assert!(positions() == cold);
 }

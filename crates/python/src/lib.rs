@@ -15,6 +15,7 @@ mod layout;
 mod line_table;
 mod native;
 mod remote;
+mod slots;
 mod threads;
 
 pub use code::Code;
@@ -22,10 +23,11 @@ pub use layout::Unreadable;
 pub use native::EVALUATOR;
 
 use callers::Callers;
-use codes::Codes;
+use codes::{Codes, Sampled};
 use layout::Layout;
 use native::{Native, Role};
 use remote::Remote;
+use slots::Slots;
 use std::sync::Arc;
 use threads::Threads;
 use whycpu_linux::process::Process;
@@ -42,12 +44,39 @@ pub enum Entry {
     Collector,
 }
 
+/// One thread's native stack at the instant of a sample.
+pub struct Stack<'a> {
+    /// The thread.
+    pub tid: u32,
+    /// Its frames, innermost first.
+    pub frames: &'a [Frame],
+    /// The registers of the first of them.
+    pub registers: &'a [Preserved],
+    /// A copy of its start.
+    pub bytes: &'a [u8],
+    /// Whether the last frame is the root.
+    pub is_whole: bool,
+}
+
+impl Stack<'_> {
+    fn registers(&self, index: usize) -> &[u64] {
+        self.registers.get(index).map_or(&[], |values| values)
+    }
+
+    fn contents(&self, index: usize) -> Option<&[u8]> {
+        let offset =
+            |index: usize| self.frames.get(index)?.stack_pointer.checked_sub(self.frames[0].stack_pointer);
+        self.bytes.get(offset(index)? as usize..offset(index + 1)? as usize)
+    }
+}
+
 /// The interpreter in one process.
 pub struct Python {
     remote: Remote,
     native: Native,
     threads: Threads,
     codes: Codes,
+    slots: Slots,
     callers: Callers,
     batch: u64,
 }
@@ -61,6 +90,7 @@ impl Python {
             threads: Threads::new(process)?,
             batch: 0,
             codes: Codes::default(),
+            slots: Slots::default(),
             callers: Callers::default(),
         })
     }
@@ -83,20 +113,11 @@ impl Python {
         self.threads.gil_holder(&mut self.remote)
     }
 
-    /// Replaces `entries` with the stack of thread `tid`, innermost first.
-    ///
-    /// `registers` are those of the first `frames`; `is_whole` tells whether the last frame is the root.
-    pub fn weave(
-        &mut self,
-        tid: u32,
-        frames: &[Frame],
-        registers: &[Preserved],
-        is_whole: bool,
-        entries: &mut Vec<Entry>,
-    ) {
+    /// Replaces `entries` with the frames of `stack`, innermost first.
+    pub fn weave(&mut self, stack: &Stack, entries: &mut Vec<Entry>) {
+        let &Stack { tid, frames, is_whole, .. } = stack;
         entries.clear();
         let roles = self.native.roles(&mut self.remote, frames);
-        let registers = |index: usize| registers.get(index).map_or(&[][..], |values| values);
         let mut evaluators = (0..roles.len()).filter(|&index| roles[index] == Role::Evaluator).peekable();
         let sampled_levels = evaluators.clone().count();
         let live_levels = if sampled_levels > 0 { self.look_at(tid) } else { 0 };
@@ -107,18 +128,24 @@ impl Python {
                 Role::Evaluator => {
                     level -= 1;
                     evaluators.next();
-                    let sampled = self.codes.locate(&mut self.remote, registers(index));
+                    let sampled = self.locate(stack, index);
                     // On its way in and out, the evaluator has no instruction, or still has its caller's.
                     let is_passing = |&outer: &usize| {
                         sampled
                             .as_ref()
-                            .map_or(has_moved_on, |sampled| registers(outer).contains(&sampled.witness))
+                            .map_or(has_moved_on, |sampled| stack.registers(outer).contains(&sampled.witness))
                     };
                     if entries.is_empty() && evaluators.peek().is_some_and(is_passing) {
                         continue;
                     }
                     let before = entries.len();
-                    self.callers.add_activation(tid, level, sampled.as_ref(), registers(index), entries);
+                    self.callers.add_activation(
+                        tid,
+                        level,
+                        sampled.as_ref(),
+                        stack.registers(index),
+                        entries,
+                    );
                     if entries.len() == before {
                         entries.push(Entry::Native(index));
                     }
@@ -137,6 +164,14 @@ impl Python {
         for level in (0..level).rev() {
             self.callers.add_activation(tid, level, None, &[], entries);
         }
+    }
+
+    /// Where the evaluator's frame at `index` was.
+    fn locate(&mut self, stack: &Stack, index: usize) -> Option<Sampled> {
+        let frame = stack.contents(index).unwrap_or_default();
+        let by_registers = self.codes.locate(&mut self.remote, stack.registers(index));
+        by_registers.iter().for_each(|sampled| self.slots.learn(frame, sampled));
+        by_registers.or_else(|| self.slots.locate(&mut self.remote, &mut self.codes, frame))
     }
 
     /// Reads the thread's frames, once in a batch, and tells how often it has entered the evaluator.

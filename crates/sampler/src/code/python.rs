@@ -20,6 +20,12 @@ pub struct Interpreter {
     cpu_ns: u64,
 }
 
+impl Interpreter {
+    pub(super) fn is_read(&self) -> bool {
+        matches!(self.reader, Some(Ok(_)))
+    }
+}
+
 /// The thread that held the GIL at each step, if any did.
 #[derive(Default)]
 pub struct GilLooks(VecDeque<(u64, Option<u32>)>);

@@ -10,7 +10,7 @@ use rustc_hash::FxHashMap;
 use std::cell::RefCell;
 use std::collections::VecDeque;
 use whycpu_profile::{Function, Id, Location};
-use whycpu_python::Entry as Woven;
+use whycpu_python::{Entry as Woven, Stack};
 use whycpu_symbols::{Code, Ending, Frame, Preparer, Registers, Unwinder};
 
 /// A standing session tidies its call paths when they have doubled, but not below this many.
@@ -215,7 +215,8 @@ impl Stacks {
         if let Some(Ok(python)) = &mut member.space.interpreter.reader {
             let registers = self.unwinder.preserved_registers();
             python.start_batch(self.batch);
-            python.weave(observed.tid, &self.frames, registers, is_complete, &mut self.entries);
+            let (tid, frames, bytes) = (observed.tid, &self.frames, observed.stack);
+            python.weave(&Stack { tid, frames, registers, bytes, is_whole: is_complete }, &mut self.entries);
         } else {
             self.entries.extend((0..self.frames.len()).map(Woven::Native));
         }
@@ -226,8 +227,15 @@ impl Stacks {
                 Woven::Native(index) => {
                     let address = self.frames[*index].address;
                     let named = self.names.user(member, &self.images, self.batch, address, is_leaf);
-                    if self.names.tables.functions[named.function].name == whycpu_python::EVALUATOR {
-                        evaluator = Some(address);
+                    let name = &self.names.tables.functions[named.function].name;
+                    evaluator = evaluator.or((name == whycpu_python::EVALUATOR).then_some(address));
+                    // The trampolines of `python -X perf` would show each function twice.
+                    if name.starts_with("py::")
+                        && name.contains(".py")
+                        && !is_leaf
+                        && member.space.interpreter.is_read()
+                    {
+                        continue;
                     }
                     named
                 }

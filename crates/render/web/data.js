@@ -99,8 +99,13 @@ export const moduleOf = new Int32Array(numbers(data.moduleOf));
 /**
  * The whole name if it has room, or else its most telling parts.
  * @param {number} fn
+ * @param {number} room In letters.
  */
-export const briefName = (fn, room = 0) =>
-  (data.names[fn].length > room && data.briefs[fn]) || data.names[fn];
+export function briefName(fn, room) {
+  if (data.names[fn].length <= room) return data.names[fn];
+  const brief = data.briefs[fn] ?? data.names[fn];
+  return brief.length <= room ? brief : brief.slice(brief.lastIndexOf("::") + 1).replace(/^:/, "");
+}
+
 /** @param {number} fn */
 export const moduleName = (fn) => data.modules[moduleOf[fn]][0];

@@ -151,7 +151,7 @@ function tellingRows(rows) {
   const widest = rows.map(({ start, end }) =>
     end.reduce((most, at, bar) => Math.max(most, at - start[bar]), 0),
   );
-  const seen = widest.findLastIndex((width) => width > costs.total / 200) + 1;
+  const seen = widest.findLastIndex((width) => width > costs.total / 1000) + 1;
   const trunk = widest.findLastIndex((width) => width > costs.total * 0.6);
   const first = Math.max(0, Math.min(trunk - 6, seen - MOST_ROWS));
   return [first, Math.max(5, Math.min(seen + 1, rows.length))];

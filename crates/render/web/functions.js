@@ -28,10 +28,11 @@ const callsCells = (calls) => (data.countsCalls ? [numberCell(grouped(calls))] :
 /**
  * A row that starts with the name of `fn`, and selects it.
  * @param {number} fn
+ * @param {number} room For its name, in letters.
  * @param {HTMLElement[]} cells
  */
-function functionRow(fn, ...cells) {
-  const name = make("button", { type: "button", title: data.names[fn] }, briefName(fn));
+function functionRow(fn, room, ...cells) {
+  const name = make("button", { type: "button", title: data.names[fn] }, briefName(fn, room));
   const row = make(
     "tr",
     { onclick: () => set({ function: fn }) },
@@ -87,7 +88,7 @@ function showTable() {
         shareCell(of[fn], costs.total),
       ]);
       const module = make("td", { className: "text faint" }, moduleName(fn));
-      body.append(functionRow(fn, ...cells, ...callsCells(calls[fn]), module));
+      body.append(functionRow(fn, 36, ...cells, ...callsCells(calls[fn]), module));
     }
     more.textContent = `and ${counted(listed.length - body.rows.length, "more function")}`;
     more.hidden = body.rows.length === listed.length;
@@ -128,7 +129,7 @@ function neighbours(fn, title) {
       cost > 0
         ? [numberCell(costText(cost)), shareCell(cost, costs.byFunction.inclusive[fn])]
         : [numberCell("recursive"), numberCell("")];
-    return functionRow(other, ...cells, ...callsCells(calls));
+    return functionRow(other, 60, ...cells, ...callsCells(calls));
   });
   const titles = ["inclusive", "share", ...(data.countsCalls ? ["calls"] : [])];
   const head = make("tr", {}, make("th"), ...titles.map((text) => make("th", { className: "number" }, text)));

@@ -85,7 +85,9 @@ export function paintRows(context, rows, [from, to], top) {
   context.imageSmoothingEnabled = false;
   context.drawImage(strips, 0, 0, width, rows.length, 0, topOf(0), width, topOf(rows.length) - topOf(0));
   for (let y = 1; y <= rows.length; y++) context.clearRect(0, topOf(y) - 1, width, 1);
-  context.fillStyle = isDark() ? "#f2f4f8" : "#15181e";
   context.textBaseline = "middle";
-  for (const [text, x, y] of labels) context.fillText(text, x, topOf(y + 0.5));
+  for (const [text, x, y] of labels) {
+    context.fillStyle = rows[y].title && isDark() ? "#e4e7ed" : "#101318";
+    context.fillText(text, x, topOf(y + 0.5));
+  }
 }

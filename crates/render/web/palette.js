@@ -32,8 +32,8 @@ export const isDark = () => (get("theme") ? get("theme") === "dark" : prefersDar
  */
 export function pixel(tint, strength, turn = 0) {
   const [hue, saturation] = TINTS[tint];
-  const light = isDark() ? 0.19 + 0.24 * strength : 0.93 - 0.27 * strength;
-  const chroma = (saturation / (isDark() ? 135 : 100)) * Math.min(light, 1 - light);
+  const light = isDark() ? 0.34 + 0.36 * strength : 0.93 - 0.27 * strength;
+  const chroma = (saturation / (isDark() ? 125 : 100)) * Math.min(light, 1 - light);
   const [red, green, blue] = [0, 8, 4].map((channel) => {
     const sector = (channel + (hue + turn + 360) / 30) % 12;
     return Math.round(255 * (light - chroma * Math.max(-1, Math.min(sector - 3, 9 - sector, 1))));

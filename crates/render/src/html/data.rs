@@ -13,7 +13,7 @@ use std::collections::BTreeMap;
 use whycpu_profile::{Context, Id, Kind, Profile};
 
 /// A bar seldom has room for more of a name.
-const BRIEF: usize = 44;
+const BRIEF: usize = 36;
 
 #[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]

@@ -2,6 +2,7 @@
 
 use crate::annotate;
 use crate::term::neutralise;
+use rustc_hash::FxHashSet;
 use std::io::{self, Write};
 use whycpu_profile::{Edge, Function, Id, Kind, Profile, SourceFile};
 
@@ -33,6 +34,7 @@ pub(crate) fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
         let edges = &edges[..edges.partition_point(|edge| edge.caller == id)];
         writer.function(id, graph.of(id).own, edges)?;
     }
+    writer.roots(&graph.edges)?;
     writeln!(out, "\ntotals: {total}")
 }
 
@@ -86,6 +88,27 @@ impl Writer<'_> {
                 self.homes[edge.callee.index()].1
             )?;
             writeln!(self.out, "{entry:#x} {first_line} {}", edge.inclusive)?;
+        }
+        Ok(())
+    }
+
+    /// Readers take the inclusive cost of a function that has callers from those alone. So where such a function,
+    /// or its namesake, is also the root of a thread, a caller is made up for that.
+    fn roots(&mut self, edges: &[Edge]) -> io::Result<()> {
+        let profile = self.profile;
+        let called: FxHashSet<&str> =
+            edges.iter().map(|edge| profile.functions[edge.callee].name.as_str()).collect();
+        let roots = profile.contexts.iter().zip(profile.inclusive_costs()).filter(|(root, cost)| {
+            root.parent.is_none()
+                && *cost > 0
+                && called.contains(profile.functions[root.function].name.as_str())
+        });
+        for (index, (root, cost)) in roots.enumerate() {
+            if index == 0 {
+                writeln!(self.out, "\nob={UNKNOWN_FILE}\nfl={UNKNOWN_FILE}\nfn=[thread start]\n0 0 0")?;
+            }
+            self.identify(["cob", "cfi", "cfn"], root.function)?;
+            writeln!(self.out, "calls=1 0 0\n0 0 {cost}")?;
         }
         Ok(())
     }

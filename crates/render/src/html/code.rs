@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use whycpu_profile::Profile;
 
 /// The code of the dearest functions goes in until it takes this much, before compression of about 12 to 1.
-const BUDGET_BYTES: usize = 4 << 20;
+const BUDGET_BYTES: usize = 3 << 20;
 const MOST_FUNCTIONS: usize = 300;
 
 /// Source and disassembly as HTML, by function.

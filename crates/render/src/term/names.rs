@@ -28,12 +28,29 @@ pub fn shorten(name: &str, width: usize) -> Cow<'_, str> {
             return short.into();
         }
     }
+    if let Some((types, method)) = short.strip_prefix('<').and_then(|rest| rest.split_once(">::")) {
+        let types: Vec<String> = types.split(' ').map(without_scopes).collect();
+        let implementor = types.split(|word| word == "as").next().unwrap_or_default().join(" ");
+        short = format!("<{}>::{method}", types.join(" "));
+        if short.width() > width {
+            short = format!("{implementor}::{method}");
+        }
+        if short.width() <= width {
+            return short.into();
+        }
+    }
     let tails = short.match_indices("::").map(|(at, _)| &short[at..]);
     let mut fitting = tails.filter(|tail| tail.len() < width * 4 && tail.width() < width);
     match fitting.next() {
         Some(tail) => format!("…{tail}").into(),
         None => cut(short.rsplit("::").next().unwrap_or(&short), width).into_owned().into(),
     }
+}
+
+/// `&a::b::Type` as `&Type`.
+fn without_scopes(word: &str) -> String {
+    let path = word.trim_start_matches(|c: char| !c.is_alphanumeric() && c != '_');
+    [&word[..word.len() - path.len()], path.rsplit("::").next().unwrap_or(path)].concat()
 }
 
 /// The start of `text`, in at most `width` columns.
@@ -102,5 +119,8 @@ mod tests {
     fn operators_and_trait_methods_keep_their_brackets() {
         assert_eq!(shorten("Log::operator<<(char const*, int)", 20), "Log::operator<<(…)");
         assert_eq!(shorten("<Vec<Box<u8>> as Drop>::drop<Global>", 30), "<Vec<…> as Drop>::drop<…>");
+        let name = "<&mut json::read::Reader<R> as serde::de::Deserializer>::any";
+        assert_eq!(shorten(name, 40), "<&mut Reader<…> as Deserializer>::any");
+        assert_eq!(shorten(name, 20), "&mut Reader<…>::any");
     }
 }

@@ -42,7 +42,7 @@ pub(super) fn evidence(page: &mut Page, profile: &Profile, options: &Options) {
     let graph = profile.call_graph();
     tables::functions(page, profile, &graph, rows);
     tables::edges(page, profile, &graph, few);
-    tables::lines(page, profile, rows.div_ceil(3));
+    tables::lines(page, profile, rows);
     tables::tasks(page, profile, few);
     tables::modules(page, profile, few);
     if let Some(exact) = &profile.exact {

@@ -133,9 +133,11 @@ pub fn modules(page: &mut Page, profile: &Profile, rows: usize) {
     page.section("Modules", &table);
 }
 
-/// The `rows` source lines that cost most themselves, and the dearest inlined functions.
+/// The few source lines and inlined functions that cost most, or all if `rows` sets no limit.
 pub fn lines(page: &mut Page, profile: &Profile, rows: usize) {
     let (kind, total) = (profile.run.kind, profile.total_cost());
+    // In a program without line information, the lines of its libraries would only distract.
+    let (rows, floor) = if rows == usize::MAX { (rows, 0) } else { (rows.div_ceil(3), total / 100) };
     let mut by_location = vec![(0, None); profile.locations.len()];
     for function in profile.functions.iter() {
         for (location, site) in function.sites.iter().filter_map(|site| Some((site.location?, site))) {
@@ -154,7 +156,9 @@ pub fn lines(page: &mut Page, profile: &Profile, rows: usize) {
     let mut table =
         Table::new(cost_columns(kind).into_iter().chain([Column::text("line"), Column::name("function")]));
     for &(sum, location, name) in
-        largest(by_line.values(), rows, |(sum, at, _)| (*sum, Reverse((at.file, at.line))))
+        largest(by_line.values().filter(|(sum, ..)| *sum >= floor), rows, |(sum, at, _)| {
+            (*sum, Reverse((at.file, at.line)))
+        })
     {
         table.row([
             cost(kind, sum),
@@ -164,10 +168,9 @@ pub fn lines(page: &mut Page, profile: &Profile, rows: usize) {
         ]);
     }
     page.section("Source lines", &table);
-    page.section(
-        "Inlined functions",
-        &inlined_table(profile, &annotate::inlined(profile, &sites), total, rows),
-    );
+    let inlined = annotate::inlined(profile, &sites);
+    let notable = inlined.partition_point(|(_, cost)| cost.with_inlined >= floor);
+    page.section("Inlined functions", &inlined_table(profile, &inlined, total, rows.min(notable)));
 }
 
 pub(super) fn inlined_table(profile: &Profile, inlined: &[(&str, Cost)], whole: u64, rows: usize) -> Table {

@@ -160,3 +160,22 @@ fn counters_are_compared_event_by_event() {
     let failed = diff(&old, &more, "--fail-above 1").expect_status(1).stdout;
     assert_contains(&failed, "Failed: context-switches grew by more than 1% (+100%).");
 }
+
+#[test]
+#[cfg(target_arch = "x86_64")]
+fn a_real_rebuild_differs_only_where_it_changed() {
+    let old = profiles::measured(&[], &[]);
+    diff(&old, &profiles::measured(&["-DPADDING"], &[]), "--fail-above 0.1 -f parse").expect_status(0);
+    let new = profiles::measured(&["-DPADDING", "-DROUNDS=2000"], &[]);
+    let summary = diff(&old, &new, "--fail-above 1 --format json").expect_status(1).json();
+    let functions = summary["functions"].as_array().unwrap();
+    assert_eq!(functions[0]["name"], "app::parse()");
+    assert_eq!(
+        functions[0]["self"]["change"].as_i64().map(|change| change > 0 && change % 100_000 == 0),
+        Some(true)
+    );
+    assert!(
+        functions[1..].iter().all(|row| row["module"] != "rebuilt" || row["self"]["change"] == 0),
+        "{summary:#}"
+    );
+}

@@ -11,7 +11,14 @@ type Costs = BTreeMap<String, [u64; 2]>;
 fn examples() -> Vec<Profile> {
     let large =
         profiles::counted(&[("main|big", 5 << 32, 3 << 32), ("main|big|a<[u8; 4]>::b(int, char)", 7, 1)]);
-    vec![profiles::example(), large, profiles::sampled_example(), profiles::traced(1000)]
+    vec![
+        profiles::example(),
+        large,
+        profiles::sampled_example(),
+        profiles::traced(1000),
+        #[cfg(target_arch = "x86_64")]
+        profiles::measured(&[], &["threads"]),
+    ]
 }
 
 fn exported(profile: &Profile, file: &str) -> Sandbox {
@@ -34,13 +41,22 @@ fn summed<'a>(rows: impl IntoIterator<Item = (&'a str, [u64; 2])>) -> Costs {
     costs
 }
 
-fn costs(profile: &Profile) -> Costs {
+/// Readers go by name, and each has its own way with namesakes that call each other. So for those, only the own
+/// costs are compared.
+#[track_caller]
+fn assert_agrees(read: &Costs, profile: &Profile) {
     let rows = profile.functions.iter().zip(profile.function_totals());
-    summed(rows.map(|(function, totals)| (function.name.as_str(), [totals.own, totals.inclusive])))
-}
-
-fn column(costs: &Costs, index: usize) -> Vec<(&String, u64)> {
-    costs.iter().map(|(name, costs)| (name, costs[index])).filter(|(_, cost)| *cost > 0).collect()
+    let ours =
+        summed(rows.map(|(function, totals)| (function.name.as_str(), [totals.own, totals.inclusive])));
+    for name in ours.keys().chain(read.keys()).filter(|name| *name != "[thread start]") {
+        let compared = if profile.functions.iter().filter(|function| function.name == *name).count() > 1 {
+            1
+        } else {
+            2
+        };
+        let [read, ours] = [read, &ours].map(|costs| costs.get(name).copied().unwrap_or_default());
+        assert_eq!(read[..compared], ours[..compared], "{name}");
+    }
 }
 
 /// The first `N` words of a line, and its rest.
@@ -73,7 +89,7 @@ fn pprof_agrees() {
             let ([own, _, _, inclusive, _], name) = words(line)?;
             Some((name, [number(own)?, number(inclusive)?]))
         });
-        assert_eq!(summed(rows), costs(&profile), "{printed}");
+        assert_agrees(&summed(rows), &profile);
     }
 }
 
@@ -82,16 +98,18 @@ fn pprof_agrees() {
 fn callgrind_annotate_agrees() {
     for profile in examples() {
         let sandbox = exported(&profile, "callgrind.out");
-        for (index, inclusive) in ["no", "yes"].into_iter().enumerate() {
+        let printed = ["no", "yes"].map(|inclusive| {
             let flags = format!("--threshold=100 --auto=no --show-percs=no --inclusive={inclusive}");
-            let printed = output(&sandbox, &format!("callgrind_annotate {flags} callgrind.out 2>&1"));
-            let rows = printed.lines().filter_map(|line| {
-                let ([cost], place) = words(line)?;
-                let name = place.rsplit_once(" [")?.0.split_once(':')?.1;
-                Some((name, [cost.replace(',', "").parse().ok()?; 2]))
-            });
-            assert_eq!(column(&summed(rows), index), column(&costs(&profile), index), "{printed}");
-        }
+            output(&sandbox, &format!("callgrind_annotate {flags} callgrind.out"))
+        });
+        let rows = [0, 1].into_iter().flat_map(|column| {
+            printed[column].lines().filter_map(move |line| {
+                let (([cost], place), mut costs) = (words(line)?, [0; 2]);
+                costs[column] = cost.replace(',', "").parse().ok()?;
+                Some((place.rsplit_once(" [")?.0.split_once(':')?.1, costs))
+            })
+        });
+        assert_agrees(&summed(rows), &profile);
     }
 }
 
@@ -101,7 +119,7 @@ fn the_firefox_profiler_agrees() {
     for profile in examples() {
         let printed = exported(&profile, "a.firefox.json").reader("firefox.js", &["a.firefox.json"]);
         let read: Costs = serde_json::from_str(&printed).unwrap();
-        assert_eq!(read, costs(&profile));
+        assert_agrees(&read, &profile);
     }
 }
 
@@ -194,4 +212,18 @@ fn gprof_prints_exact_counts_past_16_and_32_bits() {
     sandbox.run(&["report", "in.whycpu", "-o", "gmon.out"]).expect_error(2, "pick a library with --module");
     sandbox.run(&["report", "in.whycpu", "--module", "demo", "-o", "gmon.out"]).expect_status(0);
     assert_eq!(gprof(&sandbox, &program), expected);
+}
+
+#[test]
+#[cfg(target_arch = "x86_64")]
+fn gprof_agrees_on_a_real_run() {
+    let sandbox = Sandbox::new();
+    let program = sandbox.compile("gprof_subject.c", &[]);
+    sandbox.run(&["exact", "-o", "gmon.out", "-o", "a.whycpu", "--", &program]).expect_status(0);
+    let (read, profile) = (gprof(&sandbox, &program), sandbox.capture("a.whycpu"));
+    assert_eq!([read["tiny"], read["next"]], [[210_000, 70_000]; 2]);
+    assert_eq!(
+        [read["hot"], read["main"]],
+        ["hot", "main"].map(|name| profiles::totals(&profile, name)).map(|(own, _, calls)| [own, calls])
+    );
 }

@@ -8,6 +8,7 @@ mod diff;
 mod docs;
 mod exports;
 mod guest;
+mod history;
 mod html;
 mod inspect;
 mod limits;

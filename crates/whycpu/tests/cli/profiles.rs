@@ -187,3 +187,14 @@ pub fn counters(switches: &[u64]) -> Profile {
     };
     Profile { run: empty(Kind::Stat).run, counters: Some(counters), ..Profile::default() }
 }
+
+/// What `exact` counts in `rebuilt.cpp`, built with `flags` and given `arguments`.
+#[cfg(target_arch = "x86_64")]
+pub fn measured(flags: &[&str], arguments: &[&str]) -> Profile {
+    let sandbox = crate::support::Sandbox::new();
+    let program = sandbox.compile("rebuilt.cpp", flags);
+    sandbox
+        .run(&[&["exact", "--repeatable", "-o", "a.whycpu", "--", &program], arguments].concat())
+        .expect_status(0);
+    sandbox.capture("a.whycpu")
+}

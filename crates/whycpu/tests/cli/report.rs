@@ -172,3 +172,25 @@ fn counters_add_up_over_hosts_and_over_a_stretch() {
     sandbox.save("other.whycpu", &other);
     sandbox.run(&["report", "in.whycpu", "other.whycpu"]).expect_error(2, "they count different events");
 }
+
+#[test]
+#[cfg(target_arch = "x86_64")]
+fn a_real_run_has_its_lines_and_inlined_functions_for_each_thread() {
+    let profile = profiles::measured(&[], &["threads"]);
+    let sandbox = holding(&profile);
+    let second = profile.threads[Id::new(1)].tid.to_string();
+    for (filters, stores) in [(&[][..], 101_000), (&["--thread", &second], 1000)] {
+        let summary = sandbox.summary(&[&["report", "in.whycpu", "-f", "parse"], filters].concat());
+        let parse = &summary["annotated"][0];
+        assert_eq!(parse["inlined"][0]["self"], stores, "{parse:#}");
+        assert!(
+            parse["lines"].as_array().unwrap().iter().any(|row| row["line"] == 15 && row["self"] == stores)
+        );
+        let counts = parse["addresses"].as_array().unwrap().iter().map(|row| row["count"].as_u64().unwrap());
+        assert_eq!(named(&summary["functions"], "app::parse()")["self"], counts.sum::<u64>());
+    }
+    assert_contains(
+        &text(&sandbox, &["-f", "parse"]),
+        "15 __attribute__((always_inline)) inline void tick()",
+    );
+}

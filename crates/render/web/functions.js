@@ -13,11 +13,12 @@ const ROWS_AT_A_TIME = 100;
 const numberCell = (text) => make("td", { className: "number" }, text);
 
 /**
+ * A cell with a bar behind its text.
  * @param {number} part
  * @param {number} whole
  */
-function shareCell(part, whole) {
-  const cell = numberCell(share(part, whole));
+function shareCell(part, whole, text = share(part, whole)) {
+  const cell = make("td", { className: "number", title: share(part, whole) }, text);
   cell.style.setProperty("--share", `${(part / whole) * 100}%`);
   return cell;
 }
@@ -65,7 +66,7 @@ function sortingTitle(column) {
   };
   const title = make("th", { className: isText ? "text" : "number" });
   title.append(make("button", { type: "button", id: `sort-${column}`, onclick }, column));
-  if (column === "self" || column === "inclusive") title.colSpan = 2;
+  if (column === "self") title.colSpan = 2;
   if (sort.replace("-", "") === column)
     title.ariaSort = isText === (sort === column) ? "ascending" : "descending";
   return title;
@@ -83,10 +84,11 @@ function showTable() {
   const more = make("button", { type: "button", className: "more" });
   more.onclick = () => {
     for (const fn of listed.slice(body.rows.length, body.rows.length + ROWS_AT_A_TIME)) {
-      const cells = [own, inclusive].flatMap((of) => [
-        numberCell(costText(of[fn])),
-        shareCell(of[fn], costs.total),
-      ]);
+      const cells = [
+        numberCell(costText(own[fn])),
+        shareCell(own[fn], costs.total),
+        shareCell(inclusive[fn], costs.total, costText(inclusive[fn])),
+      ];
       const module = make("td", { className: "text faint" }, moduleName(fn));
       body.append(functionRow(fn, 36, ...cells, ...callsCells(calls[fn]), module));
     }

@@ -64,7 +64,9 @@ export function paintRows(context, rows, [from, to], top) {
     for (let index = firstAbove(end, from - 0.25 / scale); index < end.length && start[index] < to; ) {
       const left = Math.max(0, Math.floor((start[index] - from) * scale));
       const right = Math.max(left + 1, Math.min(width, Math.floor((end[index] - from) * scale)));
-      const pixel = row.pixel(item[index]);
+      // A bar much thinner than its pixel is drawn faint, so that it does not look dearer than it is.
+      const opacity = (end[index] - start[index]) * scale < 0.3 ? 0x70ffffff : -1;
+      const pixel = row.pixel(item[index]) & opacity;
       if (right - left < 4) {
         for (let x = left; x < right && x < width; x++) line[y * width + x] = pixel;
       } else {

@@ -52,8 +52,9 @@ export function pixelOf(fn) {
   for (const letter of data.names[fn].slice(0, 80))
     hash = Math.imul(hash ^ letter.charCodeAt(0), 16777619) >>> 0;
   const [shade, turn] = [(hash >>> 8) % 16, (hash >>> 16) % 16];
-  const strength = get("search") ? 0.1 : 0.5 + shade / 40;
-  pixels[fn] = matches[fn] ? pixel("match", 0.9) : pixel(data.modules[moduleOf[fn]][1], strength, turn - 8);
+  const strength = 0.5 + shade / 40;
+  const searched = matches[fn] ? pixel("match", 0.9) : pixel("unchanged", strength - 0.3);
+  pixels[fn] = get("search") ? searched : pixel(data.modules[moduleOf[fn]][1], strength, turn - 8);
   return pixels[fn];
 }
 

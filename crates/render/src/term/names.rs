@@ -31,10 +31,8 @@ pub fn shorten(name: &str, width: usize) -> Cow<'_, str> {
     if let Some((types, method)) = short.strip_prefix('<').and_then(|rest| rest.split_once(">::")) {
         let types: Vec<String> = types.split(' ').map(without_scopes).collect();
         let implementor = types.split(|word| word == "as").next().unwrap_or_default().join(" ");
-        short = format!("<{}>::{method}", types.join(" "));
-        if short.width() > width {
-            short = format!("{implementor}::{method}");
-        }
+        let with_trait = format!("<{}>::{method}", types.join(" "));
+        short = if with_trait.width() <= width { with_trait } else { format!("{implementor}::{method}") };
         if short.width() <= width {
             return short.into();
         }

@@ -1,6 +1,6 @@
 //! Source and disassembly with their costs.
 
-use super::{cost, tables};
+use super::{cost, largest, tables};
 use crate::Options;
 use crate::annotate::{self, Cost, EntryPoints};
 use crate::term::{Cell, Column, Page, Table, Tone, share};
@@ -13,6 +13,8 @@ use whycpu_profile::{Function, Id, Profile, Site, SourceFile};
 const CONTEXT: u32 = 2;
 /// A row with this share of the listing's cost stands out.
 const HOT_SHARE: f64 = 0.05;
+/// A browser is slow to lay out a table of thousands of rows, so a page has the dearest of a long listing.
+const MOST_IN_A_PAGE: usize = 300;
 const SKIPPED: &str = "⋮";
 
 /// Writes what was inlined into `id`, its source and its disassembly.
@@ -52,7 +54,8 @@ pub fn lines(
         let file = &profile.source_files[*file];
         let (text, remark) = source(profile, options, file);
         page.paragraph(Tone::Faint, "  ", &format!("{}{remark}", file.path));
-        page.table(&line_table(profile, lines, text.as_deref(), total));
+        let floor = floor(page, lines.values().map(|cost| cost.with_inlined));
+        page.table(&line_table(profile, lines, text.as_deref(), total, floor));
     }
     if files.len() > options.rows {
         page.line(
@@ -79,12 +82,19 @@ fn source<'a>(
     )
 }
 
-fn line_table(profile: &Profile, costs: &BTreeMap<u32, Cost>, text: Option<&str>, total: u64) -> Table {
+fn line_table(
+    profile: &Profile,
+    costs: &BTreeMap<u32, Cost>,
+    text: Option<&str>,
+    total: u64,
+    floor: u64,
+) -> Table {
     let text: Vec<&str> = text.unwrap_or_default().lines().collect();
     let near = |line: &u32| {
         line.saturating_sub(CONTEXT).max(1)..=line.saturating_add(CONTEXT).min(text.len() as u32)
     };
-    let shown: BTreeSet<u32> = costs.keys().flat_map(near).chain(costs.keys().copied()).collect();
+    let dear = || costs.iter().filter(|(_, cost)| cost.with_inlined >= floor).map(|(line, _)| line);
+    let shown: BTreeSet<u32> = dear().flat_map(near).chain(dear().copied()).collect();
     let columns = ["self", "with inlined", "share", "line"].map(Column::number);
     let mut table = Table::new(columns.into_iter().chain([Column::text("")]));
     let mut previous = None;
@@ -117,6 +127,7 @@ pub fn disassembly(
     let mut rows = annotate::instructions(profile, function);
     rows.retain(|row| addresses.contains(&row.address));
     let total = rows.iter().map(|row| row.cost).sum();
+    let floor = floor(page, rows.iter().map(|row| row.cost));
     let entry_points = EntryPoints::of(profile, function, &rows);
     let columns =
         [profile.run.kind.unit().to_owned() + "s", "share".into(), "address".into()].map(Column::number);
@@ -125,7 +136,7 @@ pub fn disassembly(
     let (mut last_shown, mut last_position) = (None, String::new());
     for (index, row) in rows.iter().enumerate() {
         let around = index.saturating_sub(CONTEXT as usize)..rows.len().min(index + 1 + CONTEXT as usize);
-        if rows[around].iter().all(|near| near.cost == 0) {
+        if rows[around].iter().all(|near| near.cost < floor) {
             continue;
         }
         if last_shown
@@ -148,6 +159,21 @@ pub fn disassembly(
     }
     page.table(&table);
     last_shown.is_some()
+}
+
+/// The least of `costs` that gets a row. The page says so if that leaves any out.
+fn floor(page: &mut Page, costs: impl Iterator<Item = u64>) -> u64 {
+    let dearest =
+        if page.is_terminal() { Vec::new() } else { largest(costs, MOST_IN_A_PAGE + 1, |cost| *cost) };
+    let floor = dearest.get(MOST_IN_A_PAGE).map_or(1, |&cost| cost.saturating_add(1).min(dearest[0]).max(1));
+    if floor > 1 {
+        page.paragraph(
+            Tone::Faint,
+            "",
+            "Only its dearest parts are here; whycpu report --function shows all.",
+        );
+    }
+    floor
 }
 
 fn unless_zero(profile: &Profile, amount: u64) -> String {

@@ -93,9 +93,9 @@ onPage(
 );
 
 onPage("the table sorts, and shows callers, callees and code", "counted.html", async (page) => {
-  assert.equal((await table(page))[0], "scan 500 50.0% 500 50.0% 70 demo");
+  assert.equal((await table(page))[0], "scan 500 50.0% 500 70 demo");
   await page.click("#sort-inclusive");
-  assert.equal((await table(page))[0], "main 50 5.0% 800 80.0% 0 demo");
+  assert.equal((await table(page))[0], "main 50 5.0% 800 0 demo");
   await page.click("#functions button[title=scan]");
   assert.deepEqual(await table(page, ".callers"), ["parse 400 80.0% 40", "work 100 20.0% 30"]);
   const code = (await table(page, ".code")).join("\n");
@@ -104,10 +104,7 @@ onPage("the table sorts, and shows callers, callees and code", "counted.html", a
   await page.click(".callers button[title=parse]");
   assert.deepEqual(await table(page, ".callees"), ["scan 400 66.7% 40", "parse recursive  5"]);
   await page.selectOption("#thread", { label: "worker 101" });
-  assert.deepEqual(await table(page), [
-    "work 100 50.0% 200 100.0% 0 demo",
-    "scan 100 50.0% 100 50.0% 30 demo",
-  ]);
+  assert.deepEqual(await table(page), ["work 100 50.0% 200 0 demo", "scan 100 50.0% 100 30 demo"]);
 });
 
 onPage(
@@ -152,7 +149,7 @@ onPage("a mistyped URL shows the whole", "counted.html", async (page) => {
   await page.goto(`${page.url()}#thread=9&function=-3&zoom=x_y&span=5_1&sort=toString`);
   await page.reload();
   await ready(page);
-  assert.equal((await table(page))[0], "scan 500 50.0% 500 50.0% 70 demo");
+  assert.equal((await table(page))[0], "scan 500 50.0% 500 70 demo");
 });
 
 onPage("a span or a thread in the lanes filters the rest", "sampled.html", async (page) => {
@@ -179,7 +176,7 @@ onPage("the timeline zooms from the whole run to one call", "traced.html", async
   await page.keyboard.press("Enter");
   assert.deepEqual((await point(page, "#timeline", 0.5, 5)).slice(0, 2), ["leaf", "100 ns"]);
   await page.click("#use-span");
-  assert.equal((await table(page))[0], "leaf 100 ns 90.9% 100 ns 90.9% 1 demo");
+  assert.equal((await table(page))[0], "leaf 100 ns 90.9% 100 ns 1 demo");
   // A span over everything must give what Rust worked out, pauses left out.
   await page.goto(`${page.url().split("#")[0]}#span=0_999999999`);
   await page.waitForSelector("#span:has-text('1.00 s')");

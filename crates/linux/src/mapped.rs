@@ -10,10 +10,24 @@ use std::ffi::{c_int, c_void};
 use std::fs::File;
 use std::io;
 use std::ops::Deref;
-use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 
 static PAGE_SIZE: AtomicUsize = AtomicUsize::new(0);
+
+/// The address and length of each [`MappedFile`].
+fn live() -> MutexGuard<'static, Vec<(usize, usize)>> {
+    static LIVE: Mutex<Vec<(usize, usize)>> = Mutex::new(Vec::new());
+    LIVE.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Does [`MappedFile::release`] for every mapped file.
+pub fn release_all() {
+    for &(address, length) in live().iter() {
+        // SAFETY: the lock keeps the mapping alive, and it is shared and read-only.
+        unsafe { libc::madvise(std::ptr::with_exposed_provenance_mut(address), length, libc::MADV_DONTNEED) };
+    }
+}
 
 /// The contents of a file, read from disk as they are touched.
 #[derive(Debug)]
@@ -26,13 +40,21 @@ impl MappedFile {
         (*HANDLER.get_or_init(install_handler))?;
         // SAFETY: another process may rewrite the file under the mapping. Its users treat the bytes as
         // untrusted and check every access against the length, which never changes.
-        unsafe { Mmap::map(file) }.map(Self)
+        let mapped = unsafe { Mmap::map(file) }?;
+        live().push((mapped.as_ptr().expose_provenance(), mapped.len()));
+        Ok(Self(mapped))
     }
 
     /// Gives back the memory of the pages that were touched. They are read again when needed.
     pub fn release(&self) {
         // SAFETY: the mapping is shared and read-only, so dropping its pages changes no byte.
         let _ = unsafe { self.0.unchecked_advise(memmap2::UncheckedAdvice::DontNeed) };
+    }
+}
+
+impl Drop for MappedFile {
+    fn drop(&mut self) {
+        live().retain(|&(address, _)| address != self.0.as_ptr().addr());
     }
 }
 

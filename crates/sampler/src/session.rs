@@ -10,6 +10,7 @@ use std::collections::VecDeque;
 use std::os::fd::BorrowedFd;
 use std::time::{Duration, Instant};
 use whycpu_linux::machine::{monotonic_ns, online_cpus};
+use whycpu_linux::mapped;
 use whycpu_linux::signals::{Interrupts, Wake};
 use whycpu_linux::usage::{self, MachineTimes};
 use whycpu_profile::Sampler;
@@ -176,6 +177,7 @@ impl Session {
         self.tasks.forget(time_ns);
         self.reaped.usage.forget(time_ns);
         self.groups.forget(time_ns);
+        self.stacks.images.get_mut().release_unused();
         self.source.release_spent(&self.tasks);
         while self.backdrops.get(1).is_some_and(|next| next.time_ns <= time_ns) {
             self.backdrops.pop_front();
@@ -204,6 +206,15 @@ impl Session {
         }
         self.cover();
         self.survey(thorough);
+        // Unwinding touches ever more pages of the target's files, and remembers what it read there.
+        let is_sampling = self
+            .stacks
+            .samples
+            .back()
+            .is_some_and(|last| last.time_ns + self.step_ns() > self.last_step_ns());
+        if is_sampling && (thorough || (self.read_at_ns() / self.step_ns()).is_multiple_of(4)) {
+            mapped::release_all();
+        }
     }
 
     fn is_target_gone(&self) -> bool {

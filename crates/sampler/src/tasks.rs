@@ -78,6 +78,8 @@ pub struct Thread {
     pub first_seen_ns: u64,
     pub ended_ns: Option<u64>,
     pub entry: Entry,
+    /// Its ticks when /proc first listed it.
+    pub listed: Times,
     /// Its times when last read.
     pub reading: Times,
     pub polled_ns: u64,

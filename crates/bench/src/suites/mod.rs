@@ -5,6 +5,7 @@ use crate::bench::Bench;
 mod counters;
 mod decode;
 mod exact;
+mod inspect;
 mod report;
 mod top;
 
@@ -15,6 +16,7 @@ type Suite = fn(&Bench) -> anyhow::Result<()>;
 pub const ALL: &[(&str, Suite)] = &[
     ("exact", exact::run),
     ("counters", counters::run),
+    ("inspect", inspect::run),
     ("report", report::run),
     ("decode", decode::run),
     ("top", top::run),

@@ -2,8 +2,10 @@
 
 use super::Process;
 use nix::fcntl::OFlag;
+use nix::sys::uio::{RemoteIoVec, process_vm_readv};
+use nix::unistd::Pid;
 use std::fs::File;
-use std::io;
+use std::io::{self, IoSliceMut};
 use std::os::unix::fs::FileExt;
 
 /// One address space, to be read without stopping its threads. After an `exec`, reads fail: open it again.
@@ -38,6 +40,14 @@ impl Memory {
     pub fn word(&self, address: u64) -> io::Result<u64> {
         self.array(address).map(u64::from_ne_bytes)
     }
+}
+
+/// Fills `buffer` from the memory of the thread that has the id `tid` now, up to the first page that it may
+/// not read itself, and returns the part that was filled. That ends a stack at its neighbour's guard page.
+pub fn read_stack(tid: u32, address: u64, buffer: &mut [u8]) -> &[u8] {
+    let remote = [RemoteIoVec { base: address as usize, len: buffer.len() }];
+    let length = process_vm_readv(Pid::from_raw(tid.cast_signed()), &mut [IoSliceMut::new(buffer)], &remote);
+    &buffer[..length.unwrap_or(0)]
 }
 
 impl Process {

@@ -11,7 +11,7 @@ mod status;
 mod tree;
 
 pub use maps::Mapping;
-pub use memory::Memory;
+pub use memory::{Memory, read_stack};
 pub use stat::{SchedStat, Stat, State, tick_ns};
 pub use status::Status;
 pub use tree::{Identity, all_pids};

@@ -154,14 +154,6 @@ fn undo_interruption(_: Tracee, registers: Registers) -> bool {
     registers.regs[0].cast_signed() != -i64::from(libc::EINTR)
 }
 
-impl Paused<'_> {
-    /// Fills `buffer` from its memory up to the first unmapped page, and tells how far that was.
-    pub fn read(&self, address: u64, buffer: &mut [u8]) -> usize {
-        let memory = Process::open(self.tid).and_then(|thread| thread.memory());
-        memory.map_or(0, |memory| memory.read_some(address, buffer).len())
-    }
-}
-
 impl Drop for Paused<'_> {
     fn drop(&mut self) {
         if Tracee(self.tid).detach(self.signal).is_err() {

@@ -4,6 +4,8 @@ use rustc_hash::FxHashMap;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::{Duration, Instant};
+use whycpu_linux::mapped;
 use whycpu_linux::process::{Mapping, Process, root_of};
 use whycpu_symbols::Image;
 
@@ -89,5 +91,14 @@ impl Images {
             self.vdso = Some(Arc::new(Image::from_bytes(VDSO, bytes).ok()?));
         }
         self.vdso.clone()
+    }
+}
+
+/// Does `work`. If that takes long it has read whole tables of some file, whose pages are not needed again.
+pub fn frugally(work: impl FnOnce()) {
+    let started = Instant::now();
+    work();
+    if started.elapsed() > Duration::from_millis(2) {
+        mapped::release_all();
     }
 }

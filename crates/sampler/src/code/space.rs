@@ -109,7 +109,7 @@ impl Space {
         self.region(self.program?)
     }
 
-    pub(super) fn jit(&self) -> Option<&JitNames> {
+    pub fn jit(&self) -> Option<&JitNames> {
         self.jit.as_ref()
     }
 

@@ -301,7 +301,6 @@ impl Stacks {
             self.names = Names::new(self.names.preparer.clone());
             self.names.kernel = kernel;
             self.samples.clear();
-            self.images.get_mut().release_unused();
             tasks.threads.values_mut().for_each(Thread::start_afresh);
             tasks.members.values_mut().for_each(|member| {
                 (member.executable, member.main_entry, member.runtime_entry) = Default::default()

@@ -28,6 +28,11 @@ pub struct Reaped {
     shown: Times,
 }
 
+/// Whether a failure to read /proc says nothing of the target.
+fn is_out_of_files() -> bool {
+    Process::open(std::process::id()).and_then(|own| own.name()).is_err()
+}
+
 fn times_of(process: &Process, stat: &Stat) -> (Times, Times) {
     let ticks = Times::of_ticks(stat.user_ns, stat.kernel_ns);
     let own = Times { cpu_ns: process.cpu_ns().unwrap_or(ticks.cpu_ns), ..ticks };
@@ -66,7 +71,10 @@ impl Session {
         let Some((process, stat)) =
             member.open().and_then(|process| process.stat().ok().map(|stat| (process, stat)))
         else {
-            return self.retire(key);
+            if !is_out_of_files() {
+                self.retire(key);
+            }
+            return;
         };
         let (own, children) = times_of(&process, &stat);
         let used = own.since(member.reading);
@@ -140,6 +148,7 @@ impl Session {
                 let key = self.tasks.add_thread(member, tid, born_ns);
                 let thread = self.tasks.thread(key);
                 thread.is_active = stat.state == State::Running;
+                thread.listed = Times::of_ticks(stat.user_ns, stat.kernel_ns);
                 thread.note(stat);
             }
         }
@@ -154,7 +163,12 @@ impl Session {
         let since_ns = if self.backdrops.is_empty() { self.zero_ns } else { now };
         for key in self.active_first(key).0 {
             let thread = self.tasks.thread(key);
-            if let Some((times, _)) = read_thread(process, thread.tid, None) {
+            let quickly = || {
+                let exact = process.thread_schedstat(thread.tid).ok().filter(|exact| exact.slices > 0)?;
+                Some(Times { cpu_ns: exact.running_ns, waiting_ns: exact.waiting_ns, ..thread.listed })
+            };
+            let times = (!thread.is_active).then(quickly).flatten();
+            if let Some(times) = times.or_else(|| Some(read_thread(process, thread.tid, None)?.0)) {
                 (thread.reading, thread.first_seen_ns, thread.polled_ns) = (times, since_ns, since_ns);
             }
         }
@@ -200,9 +214,14 @@ impl Session {
         let Some((thread, member)) = self.tasks.both(key) else { return };
         let now = monotonic_ns();
         let Some((times, stat)) = read_thread(process, thread.tid, Some(thread.reading)) else {
-            return self.tasks.end_thread(key, now);
+            if !is_out_of_files() {
+                self.tasks.end_thread(key, now);
+            }
+            return;
         };
-        let used = times.since(thread.reading);
+        // More than it can have run is another thread's account, which an `exec` has moved to this id.
+        let is_possible = |used: &Times| used.cpu_ns <= now.saturating_sub(thread.polled_ns) + STRAGGLER_NS;
+        let used = Some(times.since(thread.reading)).filter(is_possible).unwrap_or_default();
         thread.usage.push(thread.polled_ns.max(member.explained_at_ns)..now, used);
         member.unexplained_ns -= used.cpu_ns.cast_signed();
         (thread.reading, thread.polled_ns, thread.samples_since_poll) = (times, now, 0);

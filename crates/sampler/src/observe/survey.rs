@@ -1,11 +1,11 @@
 //! A closer look at each thread: where it began, what it waits in, and where it may run.
 
 use crate::Session;
-use crate::code::{Observed, start_routines};
+use crate::code::{Observed, frugally, start_routines};
 use crate::tasks::Key;
 use whycpu_linux::cgroup::Cgroup;
 use whycpu_linux::machine::monotonic_ns;
-use whycpu_linux::process::{Process, State};
+use whycpu_linux::process::{Process, State, read_stack};
 use whycpu_linux::usage::own_thread_ns;
 use whycpu_symbols::Registers;
 
@@ -13,7 +13,7 @@ use whycpu_symbols::Registers;
 const BUDGET_NS: u64 = 15_000_000;
 /// A thread that keeps running is looked at ever less often, down to this.
 const LONGEST_INTERVAL_NS: u64 = 1_000_000_000;
-const STACK_BYTES: usize = 32 << 10;
+const STACK_BYTES: usize = 64 << 10;
 
 /// What the last look at a thread found.
 #[derive(Default)]
@@ -43,9 +43,10 @@ impl Session {
             due.sort_by_key(|key| !self.tasks.threads[key].is_active);
             let process = (!due.is_empty() && !owner.awaits_exec).then(|| owner.open()).flatten();
             if let Some(process) = &process {
-                self.survey_member(member, process);
+                frugally(|| self.survey_member(member, process));
+                let mut buffer = vec![0; STACK_BYTES];
                 for key in due.into_iter().take_while(|_| own_thread_ns() < budget_end) {
-                    self.look_at(key, process);
+                    frugally(|| self.look_at(key, process, &mut buffer));
                 }
             }
             self.tasks.member(member).read_gauges(now);
@@ -79,12 +80,14 @@ impl Session {
         }
     }
 
-    fn look_at(&mut self, key: Key, process: &Process) {
+    fn look_at(&mut self, key: Key, process: &Process, buffer: &mut [u8]) {
         let Some((thread, member)) = self.tasks.both(key) else { return };
         let tid = thread.tid;
-        (thread.look.time_ns, thread.look.is_stale) = (Some(monotonic_ns()), false);
-        let Ok(stat) = process.thread_stat(tid) else { return };
-        thread.note(stat);
+        thread.look.time_ns = Some(monotonic_ns());
+        if std::mem::take(&mut thread.look.is_stale) || thread.state != Some(State::Sleeping) {
+            let Ok(stat) = process.thread_stat(tid) else { return };
+            thread.note(stat);
+        }
         if thread.usage.after(0).next().is_some() || tid == member.pid {
             thread.look.cpuset = self.groups.mounts.of_thread(process, tid, "cpuset");
             thread.cgroup = self.groups.of_thread(process, tid);
@@ -93,8 +96,7 @@ impl Session {
         if !matches!(thread.state, Some(State::Sleeping | State::Uninterruptible)) {
             return;
         }
-        let mut buffer = [0; STACK_BYTES];
-        let by_stack = blocked_stack(process, tid, &mut buffer).and_then(|(registers, stack)| {
+        let by_stack = blocked_stack(process, tid, buffer).and_then(|(registers, stack)| {
             let observed = Observed { tid, registers: Some(registers), stack, kernel: &[] };
             self.stacks.describe_wait(member, &observed, &mut thread.entry)
         });
@@ -114,7 +116,7 @@ fn blocked_stack<'a>(process: &Process, tid: u32, buffer: &'a mut [u8]) -> Optio
         .rev()
         .map(|word| u64::from_str_radix(word.strip_prefix("0x")?, 16).ok());
     let (instruction_pointer, stack_pointer) = (words.next()??, words.next()??);
-    let stack = process.memory().ok()?.read_some(stack_pointer, buffer);
+    let stack = read_stack(tid, stack_pointer, buffer);
     let has_stayed = process.read_thread(tid, "syscall").ok()? == call;
     (has_stayed && stack_pointer != 0)
         .then(|| (Registers::from_pointers(instruction_pointer, stack_pointer), stack))

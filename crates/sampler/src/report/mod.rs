@@ -2,6 +2,7 @@
 
 mod accounts;
 mod caveats;
+mod generated;
 mod limits;
 mod threads;
 
@@ -57,6 +58,7 @@ impl Session {
         let accounts = extract.accounts();
         sampling.cpu_ns = Some(accounts.total_ns);
         extract.add_threads(&mut profile, &mut sampling, &accounts);
+        extract.add_generated_code(&mut profile);
         let limits = extract.limits(&profile, &sampling);
         extract.add_limits(&mut sampling, &limits);
         profile.sampling = Some(sampling);

@@ -14,7 +14,7 @@ use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 use whycpu_linux::machine::monotonic_ns;
 use whycpu_linux::perf::{Happening, MAX_STACK_BYTES, Record, StackCopy};
-use whycpu_linux::process::{Identity, State};
+use whycpu_linux::process::{Identity, State, read_stack};
 use whycpu_linux::ptrace::{self, Paused, Pauser};
 use whycpu_linux::usage::cpu_ns;
 use whycpu_symbols::Registers;
@@ -75,8 +75,16 @@ impl Ptrace {
         bell.set_nonblocking(true).and(rope.set_nonblocking(true)).map_err(refuse)?;
         let shared = Arc::default();
         let (pauser, clocks, accounts) = Default::default();
-        let worker =
-            Worker { shared: Arc::clone(&shared), rope, period_ns, pauser, clocks, accounts, round: 0 };
+        let worker = Worker {
+            shared: Arc::clone(&shared),
+            rope,
+            period_ns,
+            pauser,
+            clocks,
+            accounts,
+            round: 0,
+            buffer: vec![0; MAX_STACK_BYTES as usize],
+        };
         let thread = thread::Builder::new().name("ptrace".into()).spawn(|| worker.run()).map_err(refuse)?;
         Ok(Self { shared, bell, thread: Some(thread) })
     }
@@ -134,6 +142,7 @@ struct Worker {
     clocks: FxHashMap<u32, u64>,
     accounts: FxHashMap<u32, Account>,
     round: u64,
+    buffer: Vec<u8>,
 }
 
 impl Worker {
@@ -208,7 +217,7 @@ impl Worker {
         while let Some(paused) = self.pauser.next(deadline) {
             let (time_ns, tid, disturbed) = (monotonic_ns(), paused.tid, paused.disturbed);
             let stopped_ns = paused.since_ns;
-            let happening = Happening::Sampled(copy_stack(paused));
+            let happening = Happening::Sampled(copy_stack(paused, &mut self.buffer));
             let pause_ns = monotonic_ns() - stopped_ns;
             let pid = self.accounts.get(&tid).map_or(tid, |account| account.pid);
             let mut shared = lock(&self.shared);
@@ -221,13 +230,12 @@ impl Worker {
     }
 }
 
-fn copy_stack(paused: Paused) -> StackCopy {
+fn copy_stack(paused: Paused, buffer: &mut [u8]) -> StackCopy {
     let Some(registers) = paused.registers.map(|registers| registers.words().to_vec()) else {
         return StackCopy::default();
     };
-    let mut stack = vec![0; MAX_STACK_BYTES as usize];
     let stack_pointer = Registers::from_ptrace(&registers).stack_pointer();
-    let length = paused.read(stack_pointer, &mut stack);
-    stack.truncate(length);
-    StackCopy { registers, stack, ..StackCopy::default() }
+    let stack = read_stack(paused.tid, stack_pointer, buffer);
+    drop(paused);
+    StackCopy { registers, stack: stack.to_vec(), ..StackCopy::default() }
 }

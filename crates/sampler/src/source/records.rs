@@ -2,7 +2,7 @@
 
 use super::Kind;
 use crate::Session;
-use crate::code::{Observed, Space};
+use crate::code::{Observed, Space, frugally};
 use crate::tasks::{Key, Member};
 use whycpu_linux::perf::{Happening, Record, StackCopy};
 use whycpu_linux::process::Process;
@@ -65,7 +65,8 @@ impl Session {
 
     /// A thread of a known process whose birth went unseen.
     fn stranger(&mut self, pid: u32, tid: u32, time_ns: u64) -> Option<Key> {
-        let member = *self.tasks.live.get(&pid)?;
+        // A process whose threads have all ended may have passed its id on.
+        let member = *self.tasks.live.get(&pid).filter(|key| !self.tasks.members[*key].live.is_empty())?;
         let born_ns = self.tasks.member(member).polled_ns.min(time_ns);
         let key = self.tasks.add_thread(member, tid, born_ns);
         self.tasks.thread(key).is_covered = self.source.sampler() == Sampler::Perf;
@@ -138,6 +139,8 @@ impl Session {
         thread.registers = copy.registers;
         thread.samples_since_poll += u32::from(time_ns > thread.polled_ns);
         let observed = Observed { tid: thread.tid, registers, stack: &copy.stack, kernel: &copy.kernel };
-        self.stacks.add_sample(member, &observed, key, time_ns, changed as u8, &mut thread.entry);
+        frugally(|| {
+            self.stacks.add_sample(member, &observed, key, time_ns, changed as u8, &mut thread.entry)
+        });
     }
 }

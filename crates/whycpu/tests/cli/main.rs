@@ -19,6 +19,7 @@ mod perf_samples;
 mod profiles;
 mod python;
 mod report;
+mod runtimes;
 mod support;
 mod top;
 mod trace_report;

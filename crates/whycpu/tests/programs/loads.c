@@ -125,6 +125,12 @@ int main(int count, char **words) {
         crunch(1L << 40);
     } else if (!strcmp(mode, "work")) { // NUMBER milliseconds of work
         crunch(number * 1000);
+    } else if (!strcmp(mode, "timed")) { // prints the microseconds that NUMBER million steps take
+        long started = clock_us(CLOCK_MONOTONIC);
+        unsigned long state = 1;
+        for (long step = 0; step < number * 1000000; step++) state = state * 6364136223846793005 + step;
+        sink = state;
+        printf("%ld\n", clock_us(CLOCK_MONOTONIC) - started);
     } else if (!strcmp(mode, "later")) { // works a little for each byte of input, and spins after the last
         whycpu_gauge_set(&tokens, 2.5);
         ready();

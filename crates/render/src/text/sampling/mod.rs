@@ -11,6 +11,8 @@ use whycpu_profile::{Ending, KERNEL_MODULE, Profile, Sampler, Sampling};
 
 /// A target that uses fewer cores is called idle.
 const IDLE_CORES: f64 = 0.005;
+/// Fewer samples say too little to lead with.
+const FEW_SAMPLES: u64 = 5;
 /// The longest name of a function in a sentence or a call path.
 const NAME_WIDTH: usize = 70;
 
@@ -22,17 +24,21 @@ pub(super) fn answer(profile: &Profile) -> String {
         all => format!("{} ({})", profile.run.target, counted(all.len() as u64, "process")),
     };
     let total = profile.total_cost();
-    let doing = profile.hottest_function().map_or(String::new(), |(function, own)| {
-        let owner =
-            if profile.modules[function.module].name == KERNEL_MODULE && function.name != KERNEL_MODULE {
-                "the kernel's "
-            } else {
-                ""
-            };
-        let name = shorten(&function.name, NAME_WIDTH);
-        let lead = if own < total.div_ceil(4) { "spread widely, with at most " } else { "" };
-        format!(", {lead}{} of its samples in {owner}{name}", share(own, total))
-    });
+    let doing = profile.hottest_function().filter(|_| total >= FEW_SAMPLES).map_or(
+        String::new(),
+        |(function, own)| {
+            let owner =
+                if profile.modules[function.module].name == KERNEL_MODULE && function.name != KERNEL_MODULE {
+                    "the kernel's "
+                } else {
+                    ""
+                };
+            let name = shorten(&function.name, NAME_WIDTH);
+            let lead = if own < total.div_ceil(4) { "spread widely, with at most " } else { "" };
+            format!(", {lead}{} of its samples in {owner}{name}", share(own, total))
+        },
+    );
+    let doing = unsampled_kernel(profile).unwrap_or(doing);
     let Some((sampling, cores)) =
         sampling.and_then(|sampling| Some((sampling, profile.cores(sampling.cpu_ns?)?)))
     else {
@@ -62,6 +68,16 @@ pub(super) fn answer(profile: &Profile) -> String {
     let shares: Vec<String> = shares.into_iter().flatten().collect();
     let shares = if shares.is_empty() { String::new() } else { format!(" ({})", shares.join(", ")) };
     format!("{subject} used {cores:.2} cores{shares} over {span}{doing}{ending}.")
+}
+
+/// The share of the time that was spent in the kernel, if that is most of it and no sample shows it.
+fn unsampled_kernel(profile: &Profile) -> Option<String> {
+    let sampling = profile.sampling.as_ref().filter(|sampling| sampling.sampler != Sampler::Ptrace)?;
+    let (kernel_ns, cpu_ns) =
+        (sampling.threads.iter().filter_map(|thread| thread.kernel_ns).sum(), sampling.cpu_ns?);
+    let is_sampled = profile.modules.iter().any(|module| module.name == KERNEL_MODULE);
+    (kernel_ns > cpu_ns / 2 && !is_sampled)
+        .then(|| format!(", {} of that in the kernel", share(kernel_ns, cpu_ns)))
 }
 
 pub(super) fn evidence(page: &mut Page, profile: &Profile, options: &Options) {

@@ -1,0 +1,160 @@
+//! `whycpu inspect` and `watch` against `perf record --call-graph dwarf` and `perf report`.
+
+use crate::bench::{Bench, repository};
+use crate::job::{Background, Job};
+use crate::table::{self, figure, megabytes, time, times};
+use crate::usage::size_in;
+use anyhow::{Context, Result};
+use std::fs;
+use std::thread::sleep;
+use std::time::{Duration, SystemTime};
+use whycpu_linux::process::Process;
+use whycpu_profile::{Profile, capture};
+
+const SECONDS: u32 = 5;
+const RATE_HZ: u32 = 499;
+/// Long enough for a runtime to start and compile its hot code.
+const WARM_UP: Duration = Duration::from_millis(1500);
+
+const RUST: &str = r#"fn main() { loop {
+    let map: std::collections::BTreeMap<u64, String> = (0..9973).map(|key| (key * 7919 % 9973, key.to_string())).collect();
+    std::hint::black_box(map);
+} }"#;
+const NODE: &str = "const fib = n => n < 2 ? n : fib(n - 1) + fib(n - 2);
+for (;;) Array.from({ length: 2000 }, (_, key) => JSON.stringify({ key })).sort(), fib(24);";
+const PYTHON: &str =
+    "import json\nwhile True: json.loads(json.dumps(sorted(str(key) for key in range(9973))))";
+
+pub fn run(bench: &Bench) -> Result<()> {
+    let loads = repository("crates/whycpu/tests/programs/loads.c");
+    bench.job("cc -O2 -g -pthread -o loads").args([loads]).run()?;
+    fs::write(bench.path("map.rs"), RUST)?;
+    bench.job("rustc -g --edition 2021 map.rs").run()?;
+    let targets = [
+        ("C", bench.job("./loads busy 1")),
+        ("Rust, debug build", bench.job("./map")),
+        ("Node", bench.job("node --perf-basic-prof --no-logfile-per-isolate -e").args([NODE])),
+        ("Python", bench.job("python3 -c").args([PYTHON])),
+        ("C, 5,000 threads", bench.job("./loads pool 5000")),
+    ];
+    table::start(
+        &format!(
+            "{SECONDS} s of a live process at {RATE_HZ} Hz. The answer is the time from the end of sampling until the report is written. perf's CPU time is that of `perf record --call-graph dwarf` and `perf report` together."
+        ),
+        &[
+            "target",
+            "answer",
+            "CPU",
+            "perf CPU",
+            "CPU, perf / whycpu",
+            "memory",
+            "capture",
+            "file, perf / whycpu",
+            "whole stacks",
+        ],
+    );
+    for (name, job) in targets.iter().filter(|(name, _)| bench.wants(name)) {
+        against_perf(bench, name, &warmed(job)?)?;
+    }
+    if bench.wants("slowdown") {
+        slowdown(bench)?;
+    }
+    if bench.wants("watch") {
+        idle_watch(bench)?;
+    }
+    Ok(())
+}
+
+fn warmed(job: &Job) -> Result<Background> {
+    let running = job.background()?;
+    sleep(WARM_UP);
+    Ok(running)
+}
+
+fn against_perf(bench: &Bench, name: &str, target: &Background) -> Result<()> {
+    let pid = target.pid();
+    let ours = bench
+        .whycpu(&format!("inspect {pid} --for {SECONDS}s --rate {RATE_HZ} -q -o run.txt -o run.whycpu"))
+        .run()?;
+    let bytes = fs::read(bench.path("run.whycpu"))?;
+    let profile: Profile = capture::decode(&bytes)?;
+    let started = SystemTime::UNIX_EPOCH
+        + Duration::from_nanos(profile.run.started_unix_ns.context("the capture has no time")?);
+    let ended = started + Duration::from_secs(SECONDS.into());
+    // File times come from a clock that lags by up to a tick.
+    let answer = fs::metadata(bench.path("run.txt"))?.modified()?.duration_since(ended).unwrap_or_default();
+    let whole = profile
+        .sampling
+        .as_ref()
+        .map(|sampling| 100.0 * sampling.complete_stacks as f64 / sampling.samples.len() as f64);
+
+    let record = bench.peer(&format!(
+        "perf record -e cpu-clock -F {RATE_HZ} --call-graph dwarf -N -p {pid} -- sleep {SECONDS}"
+    ));
+    let peer = |record: Job| -> Result<(Duration, u64)> {
+        let cpu = record.run()?.cpu + bench.job("perf report --stdio").run()?.cpu;
+        Ok((cpu, fs::metadata(bench.path("perf.data"))?.len()))
+    };
+    let (peer_cpu, peer_bytes) = record.map(peer).transpose()?.unzip();
+    table::row(
+        name,
+        &[
+            time(answer),
+            time(ours.cpu),
+            time(peer_cpu),
+            times(peer_cpu.map(|cpu| cpu.div_duration_f64(ours.cpu))),
+            megabytes(ours.peak_bytes),
+            figure(bytes.len() as f64 / 1e3, " kB"),
+            times(peer_bytes.map(|size| size as f64 / bytes.len() as f64)),
+            figure(whole, "%"),
+        ],
+    );
+    Ok(())
+}
+
+/// The target times a fixed amount of its own work, so that whycpu's start and report are left out.
+fn slowdown(bench: &Bench) -> Result<()> {
+    table::start(
+        "The target's slowdown at the default rate: its best wall time for a fixed amount of work.",
+        &["sampler", "native", "sampled", "slowdown"],
+    );
+    let native = bench.job("./loads timed 300");
+    for sampler in ["perf", "ptrace"] {
+        let sampled =
+            bench.whycpu(&format!("inspect -q -o run.whycpu --sampler {sampler} --")).around(&native);
+        let mut best = [Duration::MAX; 2];
+        for _ in 0..9 {
+            for (best, job) in best.iter_mut().zip([&native, &sampled]) {
+                *best = Duration::from_micros(job.output()?.trim().parse()?).min(*best);
+            }
+        }
+        table::row(
+            sampler,
+            &[time(best[0]), time(best[1]), figure(100.0 * (best[1].div_duration_f64(best[0]) - 1.0), "%")],
+        );
+    }
+    Ok(())
+}
+
+fn idle_watch(bench: &Bench) -> Result<()> {
+    const SPAN: Duration = Duration::from_secs(10);
+    table::start(
+        &format!("`watch` on an idle process, for {SPAN:?} after its start."),
+        &["target", "share of a core", "memory", "growth"],
+    );
+    let idle = bench.job("sleep 1000").background()?;
+    for (name, target) in [("a PID", idle.pid().to_string()), ("a name", "sleep".to_owned())] {
+        let watching = warmed(&bench.whycpu(&format!("watch {target} --during 1s --before 1s")))?;
+        let process = Process::open(watching.pid())?;
+        let used = || {
+            anyhow::Ok((process.cpu_ns()?, size_in(&process, "status", "VmRSS:").context("watch has ended")?))
+        };
+        let (before, (), after) = (used()?, sleep(SPAN), used()?);
+        let share = 100.0 * (after.0 - before.0) as f64 / SPAN.as_nanos() as f64;
+        table::row(
+            name,
+            &[figure(share, "%"), megabytes(after.1), megabytes(after.1.saturating_sub(before.1))],
+        );
+    }
+    Ok(())
+}

@@ -1,0 +1,23 @@
+// Keeps a large tree alive while it makes garbage, under a collector that is told to run all the time.
+package main
+
+import "runtime/debug"
+
+type node struct{ left, right *node }
+
+var kept *node
+
+func grow(depth int) *node {
+	if depth == 0 {
+		return &node{}
+	}
+	return &node{grow(depth - 1), grow(depth - 1)}
+}
+
+func main() {
+	kept = grow(19)
+	debug.SetGCPercent(2)
+	for round := 0; round < 150; round++ {
+		grow(12)
+	}
+}

@@ -96,13 +96,7 @@ pub fn examine() -> Vec<Check> {
 }
 
 fn timer(kernel: bool) -> StackTimer {
-    StackTimer {
-        period_ns: 2_000_000,
-        registers: Registers::PERF_MASK,
-        stack_bytes: MAX_STACK_BYTES,
-        kernel,
-        prompt: false,
-    }
+    StackTimer { period_ns: 2_000_000, registers: Registers::PERF_MASK, stack_bytes: MAX_STACK_BYTES, kernel }
 }
 
 fn open_idle(mut attributes: Attributes, scope: Scope) -> Result<Event, OpenError> {

@@ -15,6 +15,9 @@ use whycpu_linux::signals::{Interrupts, Wake};
 use whycpu_linux::usage::{self, MachineTimes};
 use whycpu_profile::Sampler;
 
+/// Samples wait no longer than this, so that a brief process is still there to lend its files.
+const BATCH_NS: u64 = 25_000_000;
+
 /// How to sample.
 #[derive(Clone, Copy, Debug)]
 pub struct Options {
@@ -158,14 +161,14 @@ impl Session {
             if deadline_ns.is_some_and(|deadline| elapsed >= deadline) {
                 return Ok(Pause::Deadline);
             }
-            let wake_ns = self.next_step_ns().min(deadline_ns.unwrap_or(u64::MAX));
+            let batch_ns = (self.is_sampling() || elapsed < self.step_ns()).then_some(elapsed + BATCH_NS);
+            let wake_ns = deadline_ns.into_iter().chain(batch_ns).fold(self.next_step_ns(), u64::min);
             let wake = Instant::now() + Duration::from_nanos(wake_ns.saturating_sub(elapsed));
             let all: Vec<_> = sources.iter().copied().chain(self.source.bell()).collect();
             match interrupts.wait(&all, Some(wake))? {
                 Wake::Interrupted => return Ok(Pause::Interrupted),
                 Wake::Ready(index) if index < sources.len() => return Ok(Pause::Ready(index)),
-                Wake::Ready(_) => self.take_records(),
-                Wake::Deadline => {}
+                Wake::Ready(_) | Wake::Deadline => self.take_records(),
             }
         }
     }
@@ -207,14 +210,14 @@ impl Session {
         self.cover();
         self.survey(thorough);
         // Unwinding touches ever more pages of the target's files, and remembers what it read there.
-        let is_sampling = self
-            .stacks
-            .samples
-            .back()
-            .is_some_and(|last| last.time_ns + self.step_ns() > self.last_step_ns());
-        if is_sampling && (thorough || (self.read_at_ns() / self.step_ns()).is_multiple_of(4)) {
+
+        if self.is_sampling() && (thorough || (self.read_at_ns() / self.step_ns()).is_multiple_of(4)) {
             mapped::release_all();
         }
+    }
+
+    fn is_sampling(&self) -> bool {
+        self.stacks.samples.back().is_some_and(|last| last.time_ns + self.step_ns() > self.last_step_ns())
     }
 
     fn is_target_gone(&self) -> bool {

@@ -26,7 +26,7 @@ enum SamplerName {
 /// How to sample.
 #[derive(Debug, clap::Args)]
 pub struct SamplingArgs {
-    /// Samples for each second that a thread runs [default: 499; 97 for ptrace and for watch]
+    /// Samples for each second that a thread runs [default: 293; 97 for ptrace and for watch]
     #[arg(long, value_name = "HZ", value_parser = clap::value_parser!(u32).range(1..=i64::from(MAX_RATE_HZ)))]
     rate: Option<u32>,
 

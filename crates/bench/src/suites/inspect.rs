@@ -12,7 +12,7 @@ use whycpu_linux::process::Process;
 use whycpu_profile::{Profile, capture};
 
 const SECONDS: u32 = 5;
-const RATE_HZ: u32 = 499;
+const RATE_HZ: u32 = 293;
 /// Long enough for a runtime to start and compile its hot code.
 const WARM_UP: Duration = Duration::from_millis(1500);
 

@@ -9,10 +9,8 @@ use nix::sys::epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags, EpollTime
 use nix::sys::eventfd::{EfdFlags, EventFd};
 use std::collections::HashMap;
 use std::os::fd::{AsFd, BorrowedFd};
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread::{self, JoinHandle};
-use std::time::Duration;
 
 /// The rings of all CPUs together stay below this, unless each would fall below [`SMALL_RING`].
 const ALL_RINGS: usize = 16 << 20;
@@ -21,14 +19,13 @@ const SMALL_RING: usize = 256 << 10;
 const SMALLEST_RING: usize = 16 << 10;
 /// Samples that wait for the consumer beyond this many bytes are dropped, and counted as lost.
 const MAX_WAITING_BYTES: usize = 16 << 20;
-/// Records are handed over in batches at most this far apart, which saves a wake-up for each.
-const LONGEST_REST: Duration = Duration::from_millis(16);
 
-/// The rings of one [`StackTimer`]. Its descriptor is readable while records wait for [`Self::take`].
+/// The rings of one [`StackTimer`]. Its descriptor is readable when a batch waits for [`Self::take`].
 #[derive(Debug)]
 pub struct Collector {
     shared: Arc<Shared>,
     cpus: Vec<u32>,
+    is_hasty: bool,
     stop: EventFd,
     thread: Option<JoinHandle<()>>,
 }
@@ -38,7 +35,6 @@ struct Shared {
     timer: StackTimer,
     inbox: Mutex<Inbox>,
     bell: EventFd,
-    haste: AtomicBool,
 }
 
 #[derive(Debug, Default)]
@@ -92,19 +88,17 @@ impl Collector {
         };
         // A sample takes its full size in the ring, however little stack there is.
         timer.stack_bytes = timer.stack_bytes.min((size / 16).max(SMALLEST_RING / 4) as u32);
-        let fills_in = timer.period_ns * (size as u64 / u64::from(timer.stack_bytes.max(1)));
-        let rest = Duration::from_nanos(fills_in / 8).min(LONGEST_REST);
-        Self::spawn(timer, rings, cpus, rest).map_err(|errno| RingError::Open(to_open_error(errno)))
+        Self::spawn(timer, rings, cpus).map_err(|errno| RingError::Open(to_open_error(errno)))
     }
 
-    fn spawn(timer: StackTimer, rings: Vec<Ring>, cpus: &[u32], rest: Duration) -> nix::Result<Self> {
+    fn spawn(timer: StackTimer, rings: Vec<Ring>, cpus: &[u32]) -> nix::Result<Self> {
         const STOP: u64 = 1;
         let event_fd = || EventFd::from_flags(EfdFlags::EFD_CLOEXEC | EfdFlags::EFD_NONBLOCK);
         let (epoll, stop) = (Epoll::new(EpollCreateFlags::EPOLL_CLOEXEC)?, event_fd()?);
         epoll.add(&stop, EpollEvent::new(EpollFlags::EPOLLIN, STOP))?;
         rings.iter().try_for_each(|ring| epoll.add(ring, EpollEvent::new(EpollFlags::EPOLLIN, 0)))?;
         let inbox = Mutex::new(Inbox { rings, ..Inbox::default() });
-        let shared = Arc::new(Shared { timer, inbox, bell: event_fd()?, haste: AtomicBool::new(false) });
+        let shared = Arc::new(Shared { timer, inbox, bell: event_fd()? });
         let ours = Arc::clone(&shared);
         let collect = move || {
             let mut ready = [EpollEvent::empty(); 64];
@@ -113,19 +107,17 @@ impl Collector {
             {
                 ours.inbox().fill(&timer);
                 let _ = ours.bell.write(1);
-                if !ours.haste.load(Relaxed) {
-                    thread::park_timeout(rest);
-                }
             }
         };
         // Without a thread, as under a tight limit on tasks, the rings are emptied only by `take`.
         let thread = thread::Builder::new().name("rings".into()).spawn(collect).ok();
-        Ok(Self { shared, cpus: cpus.to_vec(), stop, thread })
+        Ok(Self { shared, cpus: cpus.to_vec(), is_hasty: false, stop, thread })
     }
 
     /// Samples the thread `tid` and those that it starts, or else everything, until the events are dropped.
     pub fn sample(&self, tid: Option<u32>) -> Result<Vec<Event>, OpenError> {
-        let attributes = self.shared.timer.attributes();
+        let mut attributes = self.shared.timer.attributes();
+        attributes.wakeup_events = self.is_hasty().into();
         let open = |(index, &cpu): (usize, &u32)| {
             let scope = tid.map_or(Scope::Cpu(cpu), |tid| Scope::Thread { tid, cpu: Some(cpu) });
             let event = Event::open(&attributes, scope, None)?;
@@ -140,9 +132,16 @@ impl Collector {
         self.shared.timer.stack_bytes
     }
 
-    /// Whether to hand over each record at once, for a consumer that reads the target's memory after it.
-    pub fn set_haste(&self, haste: bool) {
-        self.shared.haste.store(haste, Relaxed);
+    /// Has the events that are opened from now on hand over each sample at once, for a consumer that reads the
+    /// target's memory after it. That costs the target one more interrupt, in which the kernel visits every
+    /// event of the ring.
+    pub fn hasten(&mut self) {
+        self.is_hasty = true;
+    }
+
+    /// Whether [`Self::hasten`] was called.
+    pub fn is_hasty(&self) -> bool {
+        self.is_hasty
     }
 
     /// Everything that has happened since the last call, in order of time.
@@ -182,7 +181,6 @@ impl AsFd for Collector {
 impl Drop for Collector {
     fn drop(&mut self) {
         if let (Ok(_), Some(thread)) = (self.stop.write(1), self.thread.take()) {
-            thread.thread().unpark();
             let _ = thread.join();
         }
     }

@@ -20,8 +20,6 @@ pub struct StackTimer {
     pub stack_bytes: u32,
     /// Whether to sample in the kernel too, which takes more rights.
     pub kernel: bool,
-    /// Whether to announce each sample. The kernel then visits every event of the ring, so it suits few threads.
-    pub prompt: bool,
 }
 
 /// Something that happened to a thread.
@@ -84,7 +82,6 @@ impl StackTimer {
         attributes.sample_regs_user = self.registers;
         attributes.sample_stack_user = self.stack_bytes;
         attributes.set_exclude_kernel((!self.kernel).into());
-        attributes.wakeup_events = self.prompt.into();
         attributes.set_exclude_callchain_kernel((!self.kernel).into());
         attributes.set_exclude_hv(1);
         attributes.set_exclude_idle(1);

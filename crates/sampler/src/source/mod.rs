@@ -18,7 +18,7 @@ use whycpu_symbols::Registers;
 /// The kernel's timer is good for no more.
 pub const MAX_RATE_HZ: u32 = 20_000;
 /// Both are prime, so that samples do not fall in step with a program's own timers.
-const BRISK_RATE_HZ: u32 = 499;
+const BRISK_RATE_HZ: u32 = 293;
 const GENTLE_RATE_HZ: u32 = 97;
 
 /// Why a sampler does not work here.
@@ -133,6 +133,11 @@ impl Source {
         }
     }
 
+    /// Whether a thread that was born at `time_ns` is sampled as its parent is.
+    fn is_inherited(&self, time_ns: u64) -> bool {
+        matches!(&self.kind, Kind::Perf(perf) if time_ns > perf.renewed_ns)
+    }
+
     fn take(&self) -> Vec<Record> {
         match &self.kind {
             Kind::Perf(perf) => perf.collector.take(),
@@ -162,8 +167,6 @@ impl crate::Session {
         match &mut self.source.kind {
             Kind::Perf(perf) => {
                 perf.cover(&mut self.tasks);
-                let mut live = self.tasks.live.values().map(|key| &self.tasks.members[key]);
-                perf.collector.set_haste(live.any(|member| member.space.wants_haste));
             }
             Kind::Ptrace(ptrace) => ptrace.cover(&self.tasks),
             Kind::Proc => {}

@@ -7,9 +7,9 @@
 use super::Refusal;
 use crate::tasks::{Key, Tasks};
 use std::os::fd::{AsFd, BorrowedFd};
-use whycpu_linux::machine::raise_file_limit;
+use whycpu_linux::machine::{monotonic_ns, raise_file_limit};
 use whycpu_linux::perf::{Collector, Event, MAX_STACK_BYTES, OpenError, RingError, Scope, StackTimer};
-use whycpu_linux::process::{Process, State};
+use whycpu_linux::process::State;
 use whycpu_linux::usage::own_open_files;
 use whycpu_symbols::Registers;
 
@@ -18,7 +18,7 @@ const SPARE_FILES: u64 = 16;
 /// Each event takes over a kilobyte of the kernel's memory.
 const MAX_EVENTS: usize = 32_768;
 /// The kernel visits every event of a ring when it announces a record.
-const FEW_THREADS: u32 = 200;
+const FEW_THREADS: usize = 200;
 const MANY_THREADS: usize = 1000;
 /// This many threads that ended within a few periods make thread timers unfit.
 const MANY_BRIEF_THREADS: u32 = 8;
@@ -31,6 +31,8 @@ pub struct Perf {
     /// Why the last thread that needed an event got none.
     pub refusal: Option<OpenError>,
     pub brief_threads: u32,
+    /// Threads born before this may have inherited events that have been closed since.
+    pub renewed_ns: u64,
     on_threads: Vec<(Key, Vec<Event>)>,
     on_cpus: Option<Vec<Event>>,
     may_widen: bool,
@@ -47,7 +49,6 @@ impl Perf {
             registers: Registers::PERF_MASK,
             stack_bytes: MAX_STACK_BYTES,
             kernel,
-            prompt: false,
         };
         let sees_kernel = try_on(timer(true), 0).is_ok();
         let mut outcomes = pids.iter().map(|&pid| try_on(timer(sees_kernel), pid));
@@ -60,10 +61,8 @@ impl Perf {
             return Err(RingError::Open(refusal).into());
         }
         let file_limit = raise_file_limit();
-        let threads: u32 =
-            pids.iter().filter_map(|&pid| Some(Process::open(pid).ok()?.stat().ok()?.threads)).sum();
-        let collector =
-            Collector::start(StackTimer { prompt: threads <= FEW_THREADS, ..timer(sees_kernel) }, cpus)?;
+
+        let collector = Collector::start(timer(sees_kernel), cpus)?;
         let free_files = file_limit.saturating_sub(own_open_files() + SPARE_FILES) as usize;
         if free_files < cpus.len() {
             return Err(RingError::Open(OpenError::TooManyFiles).into());
@@ -73,6 +72,7 @@ impl Perf {
             sees_kernel,
             refusal: None,
             brief_threads: 0,
+            renewed_ns: 0,
             on_threads: Vec::new(),
             on_cpus: None,
             may_widen: true,
@@ -132,6 +132,26 @@ impl Perf {
                     thread.is_refused = refusal != OpenError::TooManyFiles;
                 }
             }
+        }
+    }
+
+    /// Replaces the events by ones that hand over each sample at once, if they are few.
+    pub fn hasten(&mut self, tasks: &mut Tasks) {
+        if self.collector.is_hasty() {
+            return;
+        }
+        let threads: Vec<Key> =
+            tasks.live.values().flat_map(|key| tasks.members[key].live.values().copied()).collect();
+        if self.sees_everything() {
+            self.collector.hasten();
+            self.on_cpus = self.collector.sample(None).ok().or(self.on_cpus.take());
+        } else if threads.len() <= FEW_THREADS && self.on_threads.len() + threads.len() <= self.room {
+            self.collector.hasten();
+            let replaced = std::mem::take(&mut self.on_threads);
+            threads.into_iter().for_each(|key| tasks.thread(key).is_covered = false);
+            self.cover(tasks);
+            self.renewed_ns = monotonic_ns();
+            drop(replaced);
         }
     }
 

@@ -17,10 +17,14 @@ impl Session {
         for record in self.source.take() {
             self.apply(record);
         }
-        if let Kind::Perf(perf) = &mut self.source.kind
-            && perf.misses_brief_threads()
-        {
+        let Kind::Perf(perf) = &mut self.source.kind else { return };
+        if perf.misses_brief_threads() {
             perf.widen();
+        }
+        if !perf.collector.is_hasty()
+            && self.tasks.live.values().any(|key| self.tasks.members[key].space.wants_haste)
+        {
+            perf.hasten(&mut self.tasks);
         }
     }
 
@@ -83,7 +87,7 @@ impl Session {
         if let Some(key) =
             shown.filter(|key| self.tasks.threads[key].ended_ns.is_none_or(|ended| ended > time_ns))
         {
-            self.tasks.thread(key).is_covered = true;
+            self.tasks.thread(key).is_covered |= self.source.is_inherited(time_ns);
             return;
         }
         if let Some((space, executable)) = inherited {
@@ -103,7 +107,7 @@ impl Session {
         let key = self.tasks.add_thread(member, tid, time_ns);
         let thread = self.tasks.thread(key);
         (thread.name, thread.cgroup, thread.policy, thread.nice) = (name, cgroup, policy, nice);
-        thread.is_covered = true;
+        thread.is_covered = self.source.is_inherited(time_ns);
     }
 
     fn executed(&mut self, pid: u32, name: String, time_ns: u64) {

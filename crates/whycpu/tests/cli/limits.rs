@@ -39,6 +39,18 @@ fn check(sandbox: &Sandbox) {
 }
 
 #[test]
+#[ignore = "needs the aarch64 guest"]
+fn each_cause_is_found_on_cgroup_v2() {
+    let sandbox = Sandbox::new();
+    sandbox.compile_for_guest("loads.c", &[]);
+    sandbox.compile_for_guest("contained.c", &[]);
+    sandbox.in_guest(SCRIPT).expect_status(0);
+    assert_eq!(sandbox.text("version"), "2\n");
+    check(&sandbox);
+    assert_eq!(sandbox.json("own.json")["functions"][0]["name"], "crunch");
+}
+
+#[test]
 #[ignore = "needs root, and cgroups that it may write to"]
 fn each_cause_is_found_in_the_cgroups_of_this_machine() {
     let sandbox = Sandbox::new();

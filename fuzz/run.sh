@@ -18,5 +18,5 @@ mkdir -p artifacts
 for target in "${targets[@]}"; do
   mkdir -p "corpus/$target"
   "target/$host/release/$target" "corpus/$target" -max_total_time="$seconds" -max_len=8192 -timeout=10 \
-    -rss_limit_mb=512 -artifact_prefix="artifacts/$target-" -verbosity=0 -print_final_stats=1
+    -rss_limit_mb=512 -artifact_prefix="artifacts/$target-" -verbosity=0 -print_funcs=0 -print_final_stats=1
 done

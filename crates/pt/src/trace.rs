@@ -176,3 +176,19 @@ impl<'a> Trace<'a> {
         None
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn snapshots_are_joined_where_they_overlap() {
+        let ring = [&PSB[..], &[2, 0x23, 4, 6], &PSB, &[2, 0x23, 8, 10, 12, 14]].concat();
+        let (first, unrelated) = ([&ring[..40], &[0; 3]].concat(), [&PSB[..], &[2, 0x23, 16]].concat());
+        let mut trace = Trace::default();
+        [&first[..], &ring[18..], &unrelated].into_iter().for_each(|bytes| trace.append_snapshot(bytes));
+        assert_eq!(trace.bytes(0..ring.len()), ring);
+        let chunks: Vec<_> = trace.chunks().into_iter().map(|chunk| (chunk.bytes, chunk.continues)).collect();
+        assert_eq!(chunks, [(0..44, false), (44..63, false)]);
+    }
+}

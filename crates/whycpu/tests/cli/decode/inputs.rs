@@ -5,6 +5,7 @@ use super::recorder::{PID, Recorded};
 use crate::support::{Outcome, Sandbox, WHYCPU, assert_contains, named};
 use std::fs;
 use std::path::Path;
+use whycpu_pt::sideband::Mapping;
 
 const START: Stamp = Stamp { pid: PID, tid: PID, cpu: ANY_CPU, time: 10 };
 
@@ -105,6 +106,29 @@ fn missing_code_is_named_and_can_be_supplied() {
         std::os::unix::fs::symlink(original, copy).unwrap();
     }
     assert!(sandbox.run(&["decode", "--ips", "run.pt", "--symfs", "root"]).stdout == recorded.addresses());
+}
+
+#[test]
+fn a_kernel_image_is_moved_to_where_the_kernel_ran() {
+    let sandbox = Sandbox::new();
+    let flags =
+        ["-nostdlib", "-static", "-Wl,-Ttext=0xffffffff81000000,--build-id=none,--defsym=_text=_start"];
+    let image = sandbox.compile("transaction.s", &flags);
+    let address = 0xffff_ffff_b960_0000;
+    let path = "[kernel.kallsyms]_text".into();
+    let mut file = PerfData::new(false);
+    let kernel = Mapping { pid: 0, cr3: 0, address, offset: address, length: 0x1000, path };
+    file.exec(Stamp { pid: u32::MAX, tid: 0, ..START }, "", &[kernel]);
+    let mut encoder = whycpu_pt::Encoder::default();
+    encoder.enable(address);
+    encoder.interrupt(address + 0x31);
+    file.trace(START, &encoder.take(), 1 << 20);
+    fs::write(sandbox.path("perf.data"), file.finish(false)).unwrap();
+    assert_contains(&sandbox.run(&["decode", "perf.data"]).expect_status(0).stderr, "--kernel");
+    assert_contains(
+        &sandbox.run(&["decode", "perf.data", "--kernel", &image]).stdout,
+        " K call      work -> inner",
+    );
 }
 
 #[test]

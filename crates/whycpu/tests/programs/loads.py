@@ -101,7 +101,7 @@ def compiler() -> None:
     while True:
         for name, callee in (("odd", "heavy"), ("even", "light")):
             scope = {"heavy": heavy, "light": light}
-            exec(f"def {name}():\n for _ in range(9): {callee}()", scope)
+            exec(f"def {name}():\n for _ in range(9): {callee}()", scope)  # noqa: S102
             scope.pop(name)()
 
 

@@ -11,6 +11,17 @@ use gimli::{CfaRule, RegisterRule};
 /// How far a program's first instructions may reach when nothing gives their bounds.
 const ENTRY_CODE_BYTES: u64 = 128;
 
+/// These run their callee on the thread's own stack or on its signal stack, which starts with them.
+const GO_STACK_STARTERS: [&[u8]; 7] = [
+    b"runtime.mcall",
+    b"runtime.morestack",
+    b"runtime.systemstack",
+    b"runtime.asmcgocall",
+    b"runtime.clone",
+    b"runtime.sigtramp",
+    b"runtime.cgoSigtramp",
+];
+
 pub(super) enum Rule {
     /// The frame has no caller.
     Root,
@@ -91,12 +102,7 @@ impl Rule {
     }
 
     fn in_go(function: &GoFunction<'_>, next: u64, address: u64) -> Option<Self> {
-        // These run their callee on the thread's own stack, which starts with them.
-        let starts_stack =
-            [&b"runtime.mcall"[..], b"runtime.morestack", b"runtime.systemstack", b"runtime.clone"];
-        let is_named = |names: &[&[u8]]| function.name().is_some_and(|name| names.contains(&name));
-        // The runtime marks its signal handler as a top frame too, but the kernel's record lies above it.
-        if (function.is_top_frame() && !is_named(&[b"runtime.sigtramp"])) || is_named(&starts_stack) {
+        if function.is_top_frame() || function.name().is_some_and(|name| GO_STACK_STARTERS.contains(&name)) {
             return Some(Self::Root);
         }
         let size = function.frame_size(next).or_else(|| function.frame_size(address))?;

@@ -1,6 +1,7 @@
-//! Names and lines that come from a debuginfod server, or from the cache.
+//! Names, lines and stacks that come from a debuginfod server, from the cache, or from Go's own table.
 
-use crate::support::{Outcome, Sandbox, WHYCPU};
+use crate::loads::number;
+use crate::support::{Outcome, Sandbox, WHYCPU, named};
 use std::collections::BTreeSet;
 use std::io::{BufRead, BufReader, Write};
 use std::net::TcpListener;
@@ -110,4 +111,18 @@ fn lines_are_the_same_with_a_cold_warm_damaged_or_impossible_cache() {
     std::fs::remove_dir_all(sandbox.path("cache")).unwrap();
     std::fs::write(sandbox.path("cache"), "no folder").unwrap();
     assert!(positions() == cold);
+}
+
+#[test]
+#[ignore = "needs go"]
+fn c_that_go_calls_has_whole_stacks() {
+    let sandbox = Sandbox::new();
+    let source = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/programs/calls_c.go");
+    let mut go = sandbox.command("go");
+    // The sandbox's empty cache would have it compile the runtime anew.
+    Outcome::of(go.env_remove("XDG_CACHE_HOME").args(["build", "-o", "calls_c", source])).expect_status(0);
+    let summary = sandbox.summary(&["inspect", "--", "./calls_c"]);
+    let (samples, whole) = (number(&summary["samples"]), number(&summary["complete_stacks"]));
+    assert!(number(&named(&summary["functions"], "count")["inclusive"]) > 0.5 * samples);
+    assert!(whole > 0.9 * samples, "{whole} of {samples}");
 }

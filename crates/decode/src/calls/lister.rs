@@ -1,18 +1,18 @@
 //! Words the events of a trace as lines of the call listing.
 
-use super::routines::{Known, Routines};
+use super::places::Places;
 use crate::code::CodeMap;
 use crate::run::Details;
 use rustc_hash::FxHashMap;
 use std::io::Write;
 use std::rc::Rc;
 use whycpu_pt::flow::{Branch, BranchKind, Instruction, Note, Point, Run};
-use whycpu_render::listing::{Choices, Level, Listing, Row, push_hex};
+use whycpu_render::listing::{Choices, Class, Level, Listing, Row};
 use whycpu_render::term::neutralise;
 use whycpu_symbols::disassemble;
 
 /// A cache starts afresh at this size.
-const MAX_CACHED: usize = 100_000;
+pub(super) const MAX_CACHED: usize = 100_000;
 
 /// Where a trace has got to.
 #[derive(Clone, Copy, Debug, Default)]
@@ -25,7 +25,7 @@ pub(super) struct Now {
 
 /// An instruction's line, held until the next event tells its flags.
 struct Held {
-    row: Row<'static>,
+    row: Row,
     text: Vec<u8>,
 }
 
@@ -39,92 +39,36 @@ pub(super) struct Lister<'a> {
     held: Option<Held>,
     next_flag: &'static str,
     /// A time that a TSC packet stated, and that no line has shown.
-    unshown: Option<Row<'static>>,
-}
-
-struct Places<'a> {
-    code: &'a CodeMap,
-    choices: &'a Choices,
-    with_lines: bool,
-    /// By routine: its name, if it has one.
-    labels: Vec<Option<Option<String>>>,
-    lines: FxHashMap<(u32, u64), String>,
-}
-
-impl Places<'_> {
-    /// Appends `name+offset`, or `cr3:address`.
-    fn push(&mut self, text: &mut Vec<u8>, point: Point, known: Known, cr3: u64) {
-        let index = point.routine as usize;
-        self.labels.resize(self.labels.len().max(index + 1), None);
-        let name = || self.code.known_name(known.mapping.filter(|_| known.start != 0)?, known.start);
-        match self.labels[index].get_or_insert_with(|| name().map(|name| self.choices.label(&name))) {
-            Some(label) => {
-                text.extend_from_slice(label.as_bytes());
-                if point.address != known.start {
-                    text.extend_from_slice(b"+0x");
-                    push_hex(text, point.address.wrapping_sub(known.start), 1);
-                }
-                if self.choices.addresses {
-                    let _ = write!(text, " [{:x}]", point.address);
-                }
-            }
-            None if point.address == 0 => text.push(b'?'),
-            None => {
-                push_hex(text, cr3, 1);
-                text.push(b':');
-                push_hex(text, point.address, 1);
-            }
-        }
-        if let Some(mapping) = known.mapping.filter(|_| self.with_lines) {
-            if self.lines.len() > MAX_CACHED {
-                self.lines.clear();
-            }
-            let line = self.lines.entry((mapping, point.address)).or_insert_with(|| {
-                let source = self.code.source(mapping);
-                let line =
-                    source.image.and_then(|image| image.line(point.address.wrapping_sub(source.shift)));
-                line.map(|(path, line)| {
-                    format!(" ({}:{line})", neutralise(path.rsplit('/').next().unwrap_or_default()))
-                })
-                .unwrap_or_default()
-            });
-            text.extend_from_slice(line.as_bytes());
-        }
-    }
+    unshown: Option<Row>,
 }
 
 impl<'a> Lister<'a> {
     pub fn new(code: &'a CodeMap, choices: &'a Choices, details: Details, out: &'a mut dyn Write) -> Self {
-        let (labels, lines, listed, runs, held, next_flag, unshown) = Default::default();
-        let places = Places { code, choices, with_lines: details.source_lines, labels, lines };
+        let (listed, runs, held, next_flag, unshown) = Default::default();
+        let places = Places::new(code, choices, details.source_lines);
         Self { listing: Listing::new(choices, out), places, details, listed, runs, held, next_flag, unshown }
     }
 
-    pub fn branch(
-        &mut self,
-        routines: &mut Routines,
-        now: Now,
-        branch: &Branch,
-        before: Level,
-        after: Level,
-    ) {
+    pub fn branch(&mut self, now: Now, branch: &Branch, before: Level, after: Level) {
         let (class, lead) = match branch.kind {
-            BranchKind::Call => ("call", ""),
-            BranchKind::Return => ("return", ""),
-            BranchKind::Jump => ("jump", ""),
-            BranchKind::FarCall => ("fcall", ""),
-            BranchKind::FarReturn => ("freturn", ""),
-            BranchKind::Interrupt => ("-", "interrupted "),
+            BranchKind::Call => (const { Class::of("call") }, ""),
+            BranchKind::Return => (const { Class::of("return") }, ""),
+            BranchKind::Jump => (const { Class::of("jump") }, ""),
+            BranchKind::FarCall => (const { Class::of("fcall") }, ""),
+            BranchKind::FarReturn => (const { Class::of("freturn") }, ""),
+            BranchKind::Interrupt => (Class::REMARK, "interrupted "),
         };
         self.release(if lead.is_empty() { "" } else { " INT" });
         let (from, to) = (branch.from(), branch.to());
         let row =
             row(now, Some(from.address), class, Some(before.of_line(after, branch.kind == BranchKind::Jump)));
         self.line(&row, now, |places, text| {
-            text.extend_from_slice(lead.as_bytes());
-            places.push(text, from, routines.get(from.routine), now.cr3);
+            if !lead.is_empty() {
+                text.extend_from_slice(lead.as_bytes());
+            }
+            places.push(text, from, now.cr3);
             text.extend_from_slice(b" -> ");
-            places.push(text, to, routines.get(to.routine), now.cr3);
+            places.push(text, to, now.cr3);
         });
     }
 
@@ -132,7 +76,6 @@ impl<'a> Lister<'a> {
     /// the one after it the second.
     pub fn remark(
         &mut self,
-        routines: &mut Routines,
         now: Now,
         level: Option<Level>,
         (words, at): (&str, Point),
@@ -140,10 +83,14 @@ impl<'a> Lister<'a> {
     ) {
         self.release(flags[0]);
         self.next_flag = flags[1];
-        self.line(&row(now, Some(at.address).filter(|&it| it != 0), "-", level), now, |places, text| {
-            let _ = write!(text, "{} at ", neutralise(words));
-            places.push(text, at, routines.get(at.routine), now.cr3);
-        });
+        self.line(
+            &row(now, Some(at.address).filter(|&it| it != 0), Class::REMARK, level),
+            now,
+            |places, text| {
+                let _ = write!(text, "{} at ", neutralise(words));
+                places.push(text, at, now.cr3);
+            },
+        );
     }
 
     pub fn note(&mut self, now: Now, level: Level, note: Note) {
@@ -158,7 +105,9 @@ impl<'a> Lister<'a> {
             Note::Stopped => (None, "stopped".into()),
             Note::Frequency(ratio) => (None, format!("frequency {}.{} GHz", ratio / 10, ratio % 10)),
         };
-        self.line(&row(now, None, "-", level), now, |_, text| text.extend_from_slice(words.as_bytes()));
+        self.line(&row(now, None, Class::REMARK, level), now, |_, text| {
+            text.extend_from_slice(words.as_bytes())
+        });
     }
 
     /// A TSC packet stated the time. It gets a line of its own if no other comes before the next one.
@@ -167,12 +116,12 @@ impl<'a> Lister<'a> {
             self.release("");
             self.listing.line(&earlier, |text| text.extend_from_slice(b"time"));
         }
-        self.unshown = Some(row(now, None, "-", Some(level))).filter(|_| !self.details.instructions);
+        self.unshown =
+            Some(row(now, None, Class::REMARK, Some(level))).filter(|_| !self.details.instructions);
     }
 
     /// A line for each instruction.
-    pub fn run(&mut self, routines: &mut Routines, now: Now, level: Level, run: Run) {
-        let known = routines.get(run.start.routine);
+    pub fn run(&mut self, now: Now, level: Level, run: Run) {
         self.listed = self.listed.max(now.instructions);
         for (instruction, text) in self.disassembly(run).iter() {
             self.release("");
@@ -181,12 +130,12 @@ impl<'a> Lister<'a> {
             let row = row(
                 Now { instructions: self.listed, ..now },
                 Some(address),
-                instruction.class.name(),
+                Class::of(instruction.class.name()),
                 Some(level),
             );
             if self.listing.indent(&row).is_some() {
                 let mut line = Vec::with_capacity(128);
-                self.places.push(&mut line, Point { address, ..run.start }, known, now.cr3);
+                self.places.push(&mut line, Point { address, ..run.start }, now.cr3);
                 let _ = write!(line, ": {text}{}{flag}", if run.speculative { " TSX" } else { "" });
                 self.held = Some(Held { row, text: line });
             }
@@ -239,6 +188,6 @@ impl<'a> Lister<'a> {
     }
 }
 
-fn row(now: Now, address: Option<u64>, class: &'static str, level: Option<Level>) -> Row<'static> {
+fn row(now: Now, address: Option<u64>, class: Class, level: Option<Level>) -> Row {
     Row { instructions: Some(now.instructions), time: now.time, address, class, level }
 }

@@ -3,6 +3,7 @@
 
 mod errors;
 mod lister;
+mod places;
 mod routines;
 mod stack;
 mod threads;
@@ -199,7 +200,7 @@ impl<'a> Profiler<'a> {
             let before = stack.level(shared);
             if let (true, Some(lister)) = (stack.branch(shared, branch), &mut self.lister) {
                 let after = stack.level(shared);
-                lister.branch(&mut shared.routines, self.now, branch, before, after);
+                lister.branch(self.now, branch, before, after);
             }
         }
         taken
@@ -227,10 +228,7 @@ impl<'a> Profiler<'a> {
             }
             Event::Run(run) => {
                 let level = stack.level(shared);
-                return self
-                    .lister
-                    .iter_mut()
-                    .for_each(|it| it.run(&mut shared.routines, self.now, level, run));
+                return self.lister.iter_mut().for_each(|it| it.run(self.now, level, run));
             }
             Event::Continued(at) => return stack.settle_in(shared, at),
             Event::Note(note) => return self.note(index, note),
@@ -253,9 +251,7 @@ impl<'a> Profiler<'a> {
             _ => return,
         };
         let level = Some(stack.level(shared));
-        self.lister
-            .iter_mut()
-            .for_each(|it| it.remark(&mut shared.routines, self.now, level, remark.0, remark.1));
+        self.lister.iter_mut().for_each(|it| it.remark(self.now, level, remark.0, remark.1));
     }
 
     fn note(&mut self, stack: usize, note: Note) {
@@ -282,7 +278,7 @@ impl<'a> Profiler<'a> {
         let words = self.errors.add_in(self.code, mapping, cause, (&lane.name, offset, at.address));
         if let Some(lister) = &mut self.lister {
             let remark = format!("error: {words}, offset {offset:#x}, address {:#x},", at.address);
-            lister.remark(routines, self.now, None, (&remark, at), ["", ""]);
+            lister.remark(self.now, None, (&remark, at), ["", ""]);
         }
         let since = lane.failure.as_ref().map_or(self.shared.now, |first| first.since);
         lane.failure = Some(Failure { cause, mapping, words, since });
@@ -295,9 +291,7 @@ impl<'a> Profiler<'a> {
         let (stack, shared) = (self.threads.stack(stack), &mut self.shared);
         stack.resync(shared, at);
         let level = Some(stack.level(shared));
-        self.lister
-            .iter_mut()
-            .for_each(|it| it.remark(&mut shared.routines, self.now, level, ("resynced", at), ["", " RES"]));
+        self.lister.iter_mut().for_each(|it| it.remark(self.now, level, ("resynced", at), ["", " RES"]));
     }
 
     /// The profile of all inputs, but for the facts of the run.

@@ -1,58 +1,59 @@
-//! Numbers for the listing, which has too many for `write!`.
+//! Numbers for the listing, which has too many for `write!`. Eight digits are worked out at once, a byte of
+//! a word each, and every append has a fixed length, so that it compiles to a store.
 
 use super::SECOND;
 use std::io::Write;
 
-/// A field that is filled from its right end.
-struct Field {
-    bytes: [u8; 32],
-    start: usize,
+const EIGHT_DIGITS: u64 = 100_000_000;
+const EACH_BYTE: u64 = 0x0101_0101_0101_0101;
+const ZEROS: u64 = EACH_BYTE * b'0' as u64;
+const SPACES: u64 = EACH_BYTE * b' ' as u64;
+
+/// The digits of a number below 10^8, the first in the lowest byte.
+#[inline(always)]
+fn decimal_digits(number: u64) -> u64 {
+    let fours = (number / 10_000) | ((number % 10_000) << 32);
+    let hundreds = ((fours * 10_486) >> 20) & 0x0000_007f_0000_007f;
+    let twos = hundreds | ((fours - 100 * hundreds) << 16);
+    let tens = ((twos * 103) >> 10) & 0x000f_000f_000f_000f;
+    tens | ((twos - 10 * tens) << 8)
 }
 
-impl Field {
-    fn new() -> Self {
-        Self { bytes: [b' '; 32], start: 32 }
-    }
-
-    fn put(&mut self, byte: u8) {
-        self.start -= 1;
-        self.bytes[self.start] = byte;
-    }
-
-    #[inline]
-    fn put_digits<const RADIX: u64>(&mut self, mut number: u64, at_least: usize) {
-        let end = self.start;
-        while number > 0 || end - self.start < at_least {
-            self.put(b"0123456789abcdef"[(number % RADIX) as usize]);
-            number /= RADIX;
-        }
-    }
-
-    /// Appends it in `width` columns, or in more after a space.
-    fn push_to(self, text: &mut Vec<u8>, width: usize) {
-        text.extend_from_slice(&self.bytes[(self.start - 1).min(self.bytes.len() - width)..]);
-    }
+/// Those digits as text, with spaces for the leading zeros.
+#[inline(always)]
+fn blanked(number: u64) -> u64 {
+    let digits = decimal_digits(number);
+    let shown = u64::MAX << ((digits | 1 << 56).trailing_zeros() & !7);
+    SPACES | (digits | ZEROS) & shown
 }
 
-#[inline]
+/// Appends `number` in `width` columns, up to 24, or in more after a space.
+#[inline(always)]
 pub(super) fn push_number(text: &mut Vec<u8>, number: Option<u64>, width: usize) {
-    push_time(text, number, true, width);
+    let words = match number {
+        None => [SPACES, SPACES, u64::from_le_bytes(*b"       -")],
+        Some(wide) if wide >= 10u64.pow(width.min(17) as u32 - 1) => return push_wide(text, wide, width),
+        Some(low @ ..EIGHT_DIGITS) => [SPACES, SPACES, blanked(low)],
+        Some(number) => {
+            [SPACES, blanked(number / EIGHT_DIGITS), decimal_digits(number % EIGHT_DIGITS) | ZEROS]
+        }
+    };
+    text.extend_from_slice(&words.map(u64::to_le_bytes).as_flattened()[24 - width..]);
+}
+
+#[cold]
+fn push_wide(text: &mut Vec<u8>, number: u64, width: usize) {
+    let _ = write!(text, " {number:0$}", width - 1);
 }
 
 /// Ticks as they are, or nanoseconds as seconds.
-#[inline]
+#[inline(always)]
 pub(super) fn push_time(text: &mut Vec<u8>, time: Option<u64>, is_ticks: bool, width: usize) {
-    let mut field = Field::new();
-    match time {
-        None => field.put(b'-'),
-        Some(ticks) if is_ticks => field.put_digits::<10>(ticks, 1),
-        Some(nanoseconds) => {
-            field.put_digits::<10>(nanoseconds % SECOND, 9);
-            field.put(b'.');
-            field.put_digits::<10>(nanoseconds / SECOND, 1);
-        }
-    }
-    field.push_to(text, width);
+    let Some(nanoseconds) = time.filter(|_| !is_ticks) else { return push_number(text, time, width) };
+    let fraction = nanoseconds % SECOND;
+    push_number(text, Some(nanoseconds / SECOND), width - 10);
+    text.extend_from_slice(&[b'.', b'0' + (fraction / EIGHT_DIGITS) as u8]);
+    text.extend_from_slice(&(decimal_digits(fraction % EIGHT_DIGITS) | ZEROS).to_le_bytes());
 }
 
 /// The time of day in UTC.
@@ -62,12 +63,24 @@ pub(super) fn push_time_of_day(text: &mut Vec<u8>, unix_ns: u64, width: usize) {
     let _ = write!(text, "{:padding$}{hour:02}:{minute:02}:{second:02}.{fraction:09}", "");
 }
 
-/// Appends `number` in hexadecimal, with `at_least` digits.
-#[inline]
+/// The eight hexadecimal digits of `number` as text, the first in the highest byte.
+#[inline(always)]
+fn hexadecimal_text(number: u32) -> u64 {
+    let spread = |word: u64, shift: u32, mask: u64| (word | word << shift) & mask;
+    let bytes = spread(spread(number.into(), 16, 0x0000_ffff_0000_ffff), 8, 0x00ff_00ff_00ff_00ff);
+    let digits = spread(bytes, 4, 15 * EACH_BYTE);
+    let letters = ((digits + 6 * EACH_BYTE) >> 4) & EACH_BYTE;
+    digits + ZEROS + letters * u64::from(b'a' - b'9' - 1)
+}
+
+/// Appends `number` in hexadecimal, with `at_least` digits, up to 16.
+#[inline(always)]
 pub fn push_hex(text: &mut Vec<u8>, number: u64, at_least: usize) {
-    let mut field = Field::new();
-    field.put_digits::<16>(number, at_least.min(16));
-    text.extend_from_slice(&field.bytes[field.start..]);
+    let unused = ((number | 1).leading_zeros() as usize / 4).min(16 - at_least.min(16));
+    let all = u128::from(hexadecimal_text((number >> 32) as u32)) << 64
+        | u128::from(hexadecimal_text(number as u32));
+    text.extend_from_slice(&(all << (8 * unused)).to_be_bytes());
+    text.truncate(text.len() - unused);
 }
 
 #[cfg(test)]
@@ -75,15 +88,21 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_number_that_is_too_wide_keeps_its_distance() {
-        let mut text = Vec::new();
-        push_time(&mut text, Some(1_000_000_020), false, 13);
-        push_time(&mut text, Some(u64::MAX), false, 13);
-        push_number(&mut text, None, 3);
-        push_time_of_day(&mut text, 86_461_000_000_007, 19);
-        assert_eq!(
-            String::from_utf8(text).unwrap(),
-            "  1.000000020 18446744073.709551615  - 00:01:01.000000007"
-        );
+    fn every_size_of_number_reads_as_format_writes_it() {
+        let powers = (0..20).map(|exponent| 10u64.pow(exponent));
+        let scattered =
+            (0..64 * 200).map(|index: u64| index.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (index % 64));
+        for number in powers.flat_map(|power| [power - 1, power]).chain(0..10_000).chain(scattered) {
+            let mut text = Vec::new();
+            push_number(&mut text, Some(number), 9);
+            push_time(&mut text, Some(number), true, 21);
+            push_time(&mut text, Some(number), false, 13);
+            push_hex(&mut text, number, 1);
+            push_hex(&mut text, number, 16);
+            let (seconds, fraction) = (number / SECOND, number % SECOND);
+            let expected =
+                format!(" {number:8} {number:20} {seconds:2}.{fraction:09}{number:x}{number:016x}");
+            assert_eq!(String::from_utf8(text).unwrap(), expected);
+        }
     }
 }

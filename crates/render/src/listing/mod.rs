@@ -105,17 +105,34 @@ pub enum Scale {
     WallClock(u64),
 }
 
+/// A word of the ICLASS column, padded to its width.
+#[derive(Clone, Copy, Debug)]
+pub struct Class([u8; 8]);
+
+impl Class {
+    /// The class of a line that is no instruction.
+    pub const REMARK: Self = Self::of("-");
+
+    /// The class with this `name` of up to seven letters.
+    #[inline]
+    pub const fn of(name: &str) -> Self {
+        let mut padded = [b' '; 8];
+        padded.split_at_mut(name.len()).0.copy_from_slice(name.as_bytes());
+        Self(padded)
+    }
+}
+
 /// The columns of a line before its location.
 #[derive(Clone, Copy, Debug)]
-pub struct Row<'a> {
+pub struct Row {
     /// The running instruction number.
     pub instructions: Option<u64>,
     /// The time since the start.
     pub time: Option<u64>,
     /// The address that tells kernel from user code.
     pub address: Option<u64>,
-    /// The instruction class, or `-`.
-    pub class: &'a str,
+    /// The instruction class.
+    pub class: Class,
     /// Where in the stack it happens; `None` for a line that no function or depth filter hides.
     pub level: Option<Level>,
 }
@@ -236,11 +253,11 @@ impl<'a> Listing<'a> {
         }
         digits::push_time(text, elapsed, is_ticks, 13);
         digits::push_number(text, run, 9);
-        let mut middle = *b" ?         ";
-        middle[1] = row.address.map_or(b'?', |address| if address >> 63 == 1 { b'K' } else { b'U' });
-        middle[3..].iter_mut().zip(row.class.bytes()).for_each(|(place, letter)| *place = letter);
-        text.extend_from_slice(&middle);
-        text.resize(text.len() + 2 * depth.min(MAX_INDENT) as usize, b' ');
+        let privilege = row.address.map_or(b'?', |address| if address >> 63 == 1 { b'K' } else { b'U' });
+        text.extend_from_slice(&[b' ', privilege, b' ']);
+        text.extend_from_slice(&row.class.0);
+        text.extend_from_slice(&[b' '; 2 * MAX_INDENT as usize]);
+        text.truncate(text.len() - 2 * MAX_INDENT.saturating_sub(depth) as usize);
         if depth > MAX_INDENT {
             let _ = write!(text, "[{depth}] ");
         }

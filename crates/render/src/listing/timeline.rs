@@ -1,6 +1,6 @@
 //! The listing of the calls that a profile holds, thread after thread.
 
-use super::{Choices, Level, Listing, Row, Scale, push_hex};
+use super::{Choices, Class, Level, Listing, Row, Scale, push_hex};
 use crate::Error;
 use crate::term::{duration, neutralise};
 use std::io::Write;
@@ -112,13 +112,13 @@ impl Lister<'_> {
         self.open.push(Open { function, level, is_tail });
     }
 
-    fn row<'c>(&self, track: &Track, at: Moment, class: &'c str, level: Level) -> Row<'c> {
+    fn row(&self, track: &Track, at: Moment, class: &str, level: Level) -> Row {
         let running = self.open.last().and_then(|open| self.profile.functions[open.function].address);
         Row {
             instructions: track.counts_instructions.then_some(at.instructions),
             time: (self.timeline.clock == Clock::Nanoseconds).then_some(at.time),
             address: Some(running.unwrap_or(0)),
-            class,
+            class: Class::of(class),
             level: Some(level),
         }
     }

@@ -13,6 +13,9 @@ use whycpu_profile::{Ending, Period};
 const GLANCE: Duration = Duration::from_millis(100);
 /// How often to look for new threads, or for a command's end where the kernel does not announce it.
 const QUICK_GLANCE: Duration = Duration::from_millis(5);
+/// Short intervals are reported in batches about this long. That is quicker than anyone reads, and spares a
+/// write and a trip through cold code for each.
+const BATCH: Duration = Duration::from_millis(100);
 /// Looking takes at most one part in this many of a CPU.
 const GLANCE_SHARE: u32 = 20;
 
@@ -54,14 +57,14 @@ pub struct Recording {
 }
 
 impl Recorder {
-    /// Measures `subject`, and passes each interval to `report`, which may end the measurement.
+    /// Measures `subject`, and passes its intervals to `report`, which may end the measurement.
     ///
     /// # Errors
     /// The command cannot be started, or the events cannot be opened.
     pub fn record(
         &self,
         subject: &Subject,
-        mut report: impl FnMut(Period) -> ControlFlow<()>,
+        mut report: impl FnMut(Vec<Period>) -> ControlFlow<()>,
     ) -> Result<Recording, Error> {
         let launch = Launch { command: &subject.command, fixed_addresses: false };
         let held = (!subject.command.is_empty()).then(|| Held::spawn(&launch)).transpose()?;
@@ -76,7 +79,13 @@ impl Recorder {
         let mut next_report = self.interval.map(|interval| started + interval);
         let pause = self.pause(&coverage, child.as_ref());
         let mut next_glance = pause.map(|pause| started + pause);
-        let mut reported = Snapshot::default();
+        // The last snapshot that was reported, and those since.
+        let mut snapshots = vec![Snapshot::default()];
+        let mut report_all = |snapshots: &mut Vec<Snapshot>| {
+            let intervals = snapshots.windows(2).map(|pair| pair[1].since(&pair[0], &self.plan)).collect();
+            snapshots.drain(..snapshots.len() - 1);
+            report(intervals)
+        };
         let ending = loop {
             let deadline = [end, next_report, next_glance].into_iter().flatten().min();
             let wake = interrupts.wait(child.as_ref().and_then(Child::exit_fd).as_slice(), deadline)?;
@@ -91,11 +100,10 @@ impl Recorder {
                 None => {}
             }
             if let Some((time, interval)) = next_report.zip(self.interval).filter(|_| due(next_report)) {
-                let snapshot = session.read();
-                if report(snapshot.since(&reported, &self.plan)).is_break() {
+                snapshots.push(session.read().clone());
+                if interval * (snapshots.len() - 1) as u32 >= BATCH && report_all(&mut snapshots).is_break() {
                     break Ending::Interrupted;
                 }
-                reported.clone_from(snapshot);
                 // After a delay, the missed reports are skipped and the rhythm is kept.
                 next_report = Some(
                     now + interval
@@ -112,7 +120,8 @@ impl Recorder {
         };
         let snapshot = session.read();
         if self.interval.is_some() {
-            let _ = report(snapshot.since(&reported, &self.plan));
+            snapshots.push(snapshot.clone());
+            let _ = report_all(&mut snapshots);
         }
         let total = snapshot.since(&Snapshot::default(), &self.plan);
         let starved = self.plan.starved(total.sum());

@@ -14,7 +14,7 @@ impl Recorder {
         &self,
         subject: &Subject,
         times: u32,
-        mut report: impl FnMut(Period) -> ControlFlow<()>,
+        mut report: impl FnMut(Vec<Period>) -> ControlFlow<()>,
     ) -> Result<Recording, Error> {
         let mut last = self.record(subject, &mut report)?;
         if times == 1 {

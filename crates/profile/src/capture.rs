@@ -11,6 +11,8 @@ pub const MAX_EXPANDED_BYTES: u64 = 4 << 30;
 
 /// Saving is on the path of every run, so speed counts for more than the last few percent of size.
 const COMPRESSION_LEVEL: i32 = 1;
+/// Less fills one disk block either way, and the compressor's code would add a tenth to the memory of `stat`.
+const WORTH_COMPRESSING: usize = 4000;
 
 /// Why a capture cannot be written or opened.
 #[derive(Debug, thiserror::Error, PartialEq, Eq)]
@@ -49,7 +51,7 @@ fn corrupt(cause: impl ToString) -> Error {
 pub fn encode(profile: &Profile) -> Result<Vec<u8>, Error> {
     let packed = rmp_serde::to_vec(profile).map_err(corrupt)?;
     let expanded = within_limit(packed.len() as u64)?;
-    let payload = zstd::bulk::compress(&packed, COMPRESSION_LEVEL).map_err(corrupt)?;
+    let payload = compress(&packed).map_err(corrupt)?;
     let mut file = [
         &MAGIC[..],
         &VERSION.to_le_bytes(),
@@ -107,6 +109,16 @@ fn expand(payload: &[u8], expanded: u64) -> Result<Vec<u8>, Error> {
     } else {
         Err(corrupt("it expands to less than its header says"))
     }
+}
+
+fn compress(packed: &[u8]) -> std::io::Result<Vec<u8>> {
+    if packed.len() > WORTH_COMPRESSING {
+        return zstd::bulk::compress(packed, COMPRESSION_LEVEL);
+    }
+    // RFC 8878: the magic number, a single segment with a four-byte size, and one last block, stored raw.
+    let length = packed.len() as u32;
+    let block = (length << 3 | 1).to_le_bytes();
+    Ok([&[0x28, 0xb5, 0x2f, 0xfd, 0xa0], &length.to_le_bytes()[..], &block[..3], packed].concat())
 }
 
 fn within_limit(expanded: u64) -> Result<u64, Error> {

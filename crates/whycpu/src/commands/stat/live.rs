@@ -39,15 +39,18 @@ impl<'a> Live<'a> {
     }
 
     /// Breaks when nobody reads any more.
-    pub fn add(&mut self, interval: Period) -> ControlFlow<()> {
+    pub fn add(&mut self, intervals: Vec<Period>) -> ControlFlow<()> {
         let mut flow = ControlFlow::Continue(());
         for (format, destination, grid) in &mut self.streams {
             let mut bytes = Vec::new();
             if *format == Format::Text {
-                bytes = grid.interval(&interval).into_bytes();
+                bytes =
+                    intervals.iter().map(|interval| grid.interval(interval)).collect::<String>().into_bytes();
             } else {
                 bytes.extend(csv::TITLES.bytes().filter(|_| !self.started));
-                let _ = csv::rows(self.counters, "interval", &interval, &mut bytes);
+                let _ = intervals
+                    .iter()
+                    .try_for_each(|interval| csv::rows(self.counters, "interval", interval, &mut bytes));
             }
             if let Err(error) = destination.stream(&bytes).map_err(anyhow::Error::from) {
                 self.failure = Some(error).filter(|error| !exit::is_closed_pipe(error));
@@ -55,7 +58,7 @@ impl<'a> Live<'a> {
             }
         }
         self.started = true;
-        if self.keeps {
+        for interval in intervals.into_iter().filter(|_| self.keeps) {
             self.figures +=
                 interval.rows.iter().map(|row| 2 + row.counts.len() + row.metrics.len()).sum::<usize>();
             self.intervals.extend((self.figures <= MAX_KEPT_FIGURES).then_some(interval));

@@ -92,7 +92,7 @@ impl Args {
         let recorder = Recorder { plan, split: self.split(), interval: self.interval, limit: self.limit() };
 
         let mut live = Live::take(&mut outputs, self.interval.is_some(), &described);
-        let recorded = recorder.repeat(&subject, self.repeat.unwrap_or(1), |interval| live.add(interval));
+        let recorded = recorder.repeat(&subject, self.repeat.unwrap_or(1), |intervals| live.add(intervals));
         let Recording { total, runs, ending, caveats, child } = match recorded {
             // Unwrapped, it decides the exit status.
             Err(Error::Launch(error)) => return Err(error.into()),

@@ -150,7 +150,7 @@ fn served_counters_only_rise_through_multiplexing_hotplug_and_a_new_cgroup() {
         scrape() { for n in $1; do wget -qO scrape$n http://127.0.0.1:9479/metrics; sleep 0.013; done; }
         mkdir $group
         LOOP & whycpu stat -o cgroup.json --cgroup web --for 1s -e task-clock & sleep 0.3; work; wait
-        whycpu serve -M all --cgroup web --window 1s & sleep 1
+        whycpu serve --all --cgroup web --window 1s & sleep 1
         scrape '0 1'; work; scrape '2 3'
         echo 0 > $online; scrape '4 5'; echo 1 > $online
         rmdir $group; mkdir $group; scrape '6 7'; work; scrape 8; sleep 0.1; scrape 9

@@ -1,5 +1,7 @@
 //! Why nothing can be counted.
 
+use libc::EMFILE;
+use std::io;
 use std::path::PathBuf;
 use whycpu_linux::launch::LaunchError;
 use whycpu_linux::perf::OpenError;
@@ -30,7 +32,16 @@ pub enum Error {
     #[error(transparent)]
     Launch(#[from] LaunchError),
     #[error(transparent)]
-    Io(#[from] std::io::Error),
+    Io(io::Error),
+}
+
+impl From<io::Error> for Error {
+    fn from(error: io::Error) -> Self {
+        match error.raw_os_error() {
+            Some(EMFILE) => Self::Refused { what: "events".to_owned(), cause: OpenError::TooManyFiles },
+            _ => Self::Io(error),
+        }
+    }
 }
 
 fn suggest(similar: &[String]) -> String {

@@ -1,14 +1,13 @@
 //! Which events are counted, and which of them share the hardware at the same time.
 
+mod caveats;
 mod packing;
 
 use crate::event::{Modifiers, Source};
 use crate::metrics::{ELAPSED, Formula, RECIPES, Recipe};
-use crate::probe::LOOP_INSTRUCTIONS;
-use crate::{Access, Choice, Error, EventSpec, Obstacle, PmuHealth, Prober, Reach};
+use crate::{Access, Choice, Error, EventSpec, Prober};
 use std::ops::Range;
-use whycpu_linux::perf::OpenError;
-use whycpu_profile::{Count, CountedEvent, Counters, Readings};
+use whycpu_profile::{Count, CountedEvent, Counters};
 
 /// A group is read in one call, into a buffer that the kernel limits.
 pub(crate) const LARGEST_GROUP: usize = 256;
@@ -71,7 +70,7 @@ impl Plan {
             events.iter().find(|first| first.braces.is_some() && first.braces == event.braces)
         };
         let access: Vec<Access> = events.iter().map(|event| prober.access(event, leader(event))).collect();
-        refuse_if_forbidden(&access, prober.reach)?;
+        caveats::refuse_if_forbidden(&access, prober.reach)?;
         let pmu = prober.catalog.has_pmu();
         let (slots, groups, home, metrics, caveats) = Default::default();
         let mut plan = Self { events, access, caveats, slots, groups, home, metrics, pmu };
@@ -122,23 +121,6 @@ impl Plan {
         }
         batches.iter_mut().for_each(|batch| batch.sort_unstable());
         batches.iter().map(|batch| batch.iter().map(|&event| self.events[event].clone()).collect()).collect()
-    }
-
-    /// What to say about events that had to share the counters, or never got one.
-    pub(crate) fn starved(&self, total: &Readings) -> Vec<String> {
-        let unknown = self.counted().filter(|&event| total.counts[event].value.is_none());
-        let names: Vec<&str> = unknown.map(|event| self.events[event].typed.as_str()).collect();
-        let never = format!(
-            "{} not counted: no counter came free in time; measure for longer, or count fewer events.",
-            listed(&names)
-        );
-        let shared =
-            "Events took turns on the counters. Those that were counted for part of the time are scaled up.";
-        let estimated = total.counts.iter().any(|count| count.is_estimate());
-        [estimated.then(|| shared.to_owned()), (!names.is_empty()).then_some(never)]
-            .into_iter()
-            .flatten()
-            .collect()
     }
 
     /// Each event's count, from the count in each slot.
@@ -252,53 +234,5 @@ impl Plan {
                 self.slots.push(event);
             }
         }
-    }
-
-    fn explain(&mut self, prober: &Prober) {
-        let mut obstacles: Vec<(Obstacle, Vec<&str>)> = Vec::new();
-        for (event, access) in self.events.iter().zip(&self.access) {
-            let Access::None(obstacle) = *access else { continue };
-            match obstacles.iter_mut().find(|(known, _)| *known == obstacle) {
-                Some((_, names)) => names.push(&event.typed),
-                None => obstacles.push((obstacle, vec![&event.typed])),
-            }
-        }
-        self.caveats =
-            obstacles.iter().map(|(why, names)| format!("{} not counted: {why}.", listed(names))).collect();
-        if self.describe().events.iter().any(|event| event.user_only) {
-            let fix = "run as root, or `sudo sysctl kernel.perf_event_paranoid=1`";
-            self.caveats.push(format!(
-                "Counts marked as user mode only leave the kernel out for lack of rights; {fix}."
-            ));
-        }
-        let uses_pmu = self.counted().any(|event| self.needs_counter(event));
-        if let Some(PmuHealth::Wrong(count)) = uses_pmu.then(|| prober.health()) {
-            self.caveats.push(format!(
-                "Do not trust the hardware counts: this machine's PMU counted {count} for a loop of \
-                 {LOOP_INSTRUCTIONS} instructions. `whycpu exact` counts instructions without it."
-            ));
-        }
-    }
-}
-
-/// Without the right to count anything, a table of blanks would only hide the cause.
-fn refuse_if_forbidden(access: &[Access], reach: Reach) -> Result<(), Error> {
-    let forbidden = access.iter().find_map(|access| match access {
-        Access::None(Obstacle::Refused(cause)) if cause.is_permission() || *cause == OpenError::Absent => {
-            Some(*cause)
-        }
-        _ => None,
-    });
-    let what = if reach == Reach::Cpus { "on whole CPUs" } else { "events" };
-    match forbidden.filter(|_| !access.iter().any(|access| access.counts())) {
-        Some(cause) => Err(Error::Refused { what: what.to_owned(), cause }),
-        None => Ok(()),
-    }
-}
-
-fn listed(names: &[&str]) -> String {
-    match names.len() {
-        ..=6 => names.join(", "),
-        all => format!("{} and {} more", names[..5].join(", "), all - 5),
     }
 }

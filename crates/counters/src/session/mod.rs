@@ -1,8 +1,10 @@
 //! A plan being counted.
 
 mod coverage;
+mod cpus;
 mod site;
 mod snapshot;
+mod threads;
 
 pub use coverage::Coverage;
 pub use snapshot::Snapshot;
@@ -12,17 +14,11 @@ use crate::{Error, Plan, Reach};
 use site::{Following, Site};
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
-use std::os::fd::AsFd;
-use std::os::unix::fs::MetadataExt;
 use std::sync::Arc;
 use std::time::Instant;
 use whycpu_linux::machine;
-use whycpu_linux::perf::{OpenError, Scope};
-use whycpu_linux::process::Process;
+use whycpu_linux::perf::OpenError;
 use whycpu_profile::Place;
-
-/// How often a live process is attached to afresh because it started a thread meanwhile.
-const ATTACH_ATTEMPTS: usize = 4;
 
 /// The places that get a row beside the total.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -76,7 +72,7 @@ impl Session {
                 vec![None]
             },
             cgroup: coverage.folder().map(File::open).transpose()?,
-            present_cpus: if coverage.reach() == Reach::Cpus { present_cpus() } else { 0 },
+            present_cpus: if coverage.reach() == Reach::Cpus { cpus::present_cpus() } else { 0 },
             now: Snapshot {
                 rows: vec![(Place::Total, vec![Tally::default(); plan.slots.len()])],
                 ..Snapshot::default()
@@ -131,21 +127,8 @@ impl Session {
         for (row, sites) in self.threads.values_mut() {
             sites.iter_mut().for_each(|(_, site)| _ = site.collect(&mut rows[*row].1));
         }
-        self.follow_cgroup();
-        if self.cpus.len() < self.present_cpus {
-            for cpu in self.open_cpus().unwrap_or_default() {
-                self.interrupted_cpus.insert(cpu);
-                let _ = self.cpus[&cpu].1.start();
-            }
-        }
+        self.follow_cpus();
         &self.now
-    }
-
-    /// Gives rows to threads that have started, and lets go of those that have ended.
-    pub(crate) fn follow_threads(&mut self) {
-        for thread in self.open_threads(false) {
-            self.threads[&thread].1.iter().for_each(|(_, site)| _ = site.start());
-        }
     }
 
     /// What was missed, one sentence each.
@@ -180,116 +163,8 @@ impl Session {
                 .unwrap_or_else(|| self.add_row(place)),
         )
     }
-
-    /// Opens the CPUs that have no site, and names them.
-    fn open_cpus(&mut self) -> Result<Vec<u32>, Error> {
-        let mut opened = Vec::new();
-        for cpu in machine::online_cpus()? {
-            if self.cpus.contains_key(&cpu) {
-                continue;
-            }
-            let scope = self
-                .cgroup
-                .as_ref()
-                .map_or(Scope::Cpu(cpu), |file| Scope::Cgroup { folder: file.as_fd(), cpu });
-            let site = match Site::open(&self.plan, scope, Following::default()) {
-                Err(cause) if cause == OpenError::Gone || self.now.elapsed_ns > 0 => continue,
-                site => site.map_err(|cause| refused(&format!("on CPU {cpu}"), cause))?,
-            };
-            let row = self.row_of_cpu(Some(cpu));
-            self.cpus.insert(cpu, (row, site));
-            opened.push(cpu);
-        }
-        Ok(opened)
-    }
-
-    /// A service that restarts gets a new cgroup under the old name.
-    fn follow_cgroup(&mut self) {
-        let inode = |file: &File| file.metadata().ok().map(|found| found.ino());
-        let named = self.coverage.folder().and_then(|folder| File::open(folder).ok());
-        if named.is_some() && named.as_ref().and_then(inode) != self.cgroup.as_ref().and_then(inode) {
-            self.cgroup = named;
-            self.cpus.clear();
-        }
-    }
-
-    fn open_thread(&mut self, tid: u32, following: Following) -> Result<Sites, OpenError> {
-        let cpus = self.thread_cpus.clone();
-        let open =
-            |cpu| Ok((self.row_of_cpu(cpu), Site::open(&self.plan, Scope::Thread { tid, cpu }, following)?));
-        cpus.into_iter().map(open).collect()
-    }
-
-    /// Inheritance misses the threads that exist already, so each is opened. Of a thread that starts
-    /// meanwhile there is no telling whether it inherited, so then it all begins again.
-    fn attach(&mut self) -> Result<(), Error> {
-        let mut threads = self.coverage.threads();
-        for _ in 0..ATTACH_ATTEMPTS {
-            self.families.clear();
-            self.missed_threads.clear();
-            let (mut refusal, mut reached) = (None, false);
-            for &(pid, tid) in &threads {
-                match self.open_thread(tid, Following { children: true, from_exec: false }) {
-                    Ok(sites) => {
-                        self.families.extend(sites);
-                        reached |= self.coverage.names(pid);
-                    }
-                    Err(OpenError::Gone) => {}
-                    Err(cause) if cause.is_permission() => {
-                        self.missed_threads.insert(tid);
-                        refusal.get_or_insert(refused(&format!("process {pid}"), OpenError::Denied));
-                    }
-                    Err(cause) => return Err(refused(&format!("process {pid}"), cause)),
-                }
-            }
-            if let Some(refusal) = refusal.filter(|_| !reached) {
-                return Err(refusal);
-            }
-            let before = std::mem::replace(&mut threads, self.coverage.threads());
-            self.missed_threads.extend(threads.difference(&before).map(|(_, tid)| tid));
-            if threads.is_subset(&before) {
-                break;
-            }
-        }
-        Ok(())
-    }
-
-    /// Brings the threads' own sites up to date, and names the new threads.
-    fn open_threads(&mut self, from_exec: bool) -> Vec<(u32, u32)> {
-        if self.split != Split::Threads {
-            return Vec::new();
-        }
-        let alive = self.coverage.threads();
-        for (_, (row, sites)) in self.threads.extract_if(.., |thread, _| !alive.contains(thread)) {
-            sites.into_iter().for_each(|(_, mut site)| _ = site.collect(&mut self.now.rows[row].1));
-        }
-        let mut opened = Vec::new();
-        for &(pid, tid) in &alive {
-            let name = Process::open(pid).and_then(|process| process.thread_name(tid));
-            let Ok(place) = name.map(|name| Place::Thread { pid, tid, name }) else { continue };
-            if let Some((row, _)) = self.threads.get(&(pid, tid)) {
-                self.now.rows[*row].0 = place;
-                continue;
-            }
-            match self.open_thread(tid, Following { children: false, from_exec }) {
-                Ok(sites) => {
-                    let row = self.add_row(place);
-                    self.threads.insert((pid, tid), (row, sites));
-                    opened.push((pid, tid));
-                }
-                Err(OpenError::Gone) => {}
-                Err(_) => _ = self.missed_threads.insert(tid),
-            }
-        }
-        opened
-    }
 }
 
 fn refused(what: &str, cause: OpenError) -> Error {
     Error::Refused { what: what.to_owned(), cause }
-}
-
-fn present_cpus() -> usize {
-    let listed = std::fs::read_to_string("/sys/devices/system/cpu/present").ok();
-    listed.and_then(|list| machine::parse_cpu_list(&list)).map_or(usize::MAX, |cpus| cpus.len())
 }

@@ -3,7 +3,9 @@
 use nix::fcntl::OFlag;
 use nix::sys::signal::{SigSet, Signal, raise};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
-use nix::sys::termios::{LocalFlags, SetArg, SpecialCharacterIndices, Termios, tcgetattr, tcsetattr};
+use nix::sys::termios::{
+    LocalFlags, SetArg, SpecialCharacterIndices, Termios, tcdrain, tcgetattr, tcsetattr,
+};
 use std::fs::File;
 use std::io::{self, Read, Write};
 use std::os::fd::{AsFd, BorrowedFd};
@@ -38,6 +40,8 @@ impl Terminal {
     pub fn open() -> io::Result<Self> {
         let device = File::options().write(true).open("/dev/tty")?;
         let keyboard = File::options().read(true).custom_flags(OFlag::O_NONBLOCK.bits()).open("/dev/tty")?;
+        // In the background this waits for `fg`, so that the modes of the shell's prompt are not taken as usual.
+        tcdrain(&device)?;
         let signals = SigSet::from_iter(SIGNALS);
         signals.thread_block()?;
         let signals = SignalFd::with_flags(&signals, SfdFlags::SFD_CLOEXEC | SfdFlags::SFD_NONBLOCK)?;

@@ -30,6 +30,12 @@ impl MachineTimes {
     }
 }
 
+/// The id that was last given to a process or a thread.
+pub fn newest_pid() -> Option<u32> {
+    let line = BufReader::new(File::open("/proc/loadavg").ok()?).lines().next()?.ok()?;
+    line.rsplit(' ').next()?.parse().ok()
+}
+
 /// The clock of [`crate::process::Stat::started_ns`].
 pub fn since_boot_ns() -> u64 {
     clock_ns(ClockId::CLOCK_BOOTTIME).unwrap_or(0)

@@ -14,9 +14,11 @@ use whycpu_profile::{MachineLoad, ProcessLoad};
 
 /// A process's limits are read until it has been idle this long: a throttled one may miss a reading.
 const ACTIVE_NS: u64 = 3_000_000_000;
-/// Command lines and cgroups seldom change, and are read no more often than this.
+/// A busy process's name, threads and cgroup are read ever less often, down to this.
 const SETTLED_NS: u64 = 2_000_000_000;
-const MAX_COMMAND_CHARACTERS: usize = 400;
+/// The processes are listed anew if one was born, and in any case after this many readings.
+const READINGS_A_LISTING: u32 = 10;
+const MAX_COMMAND_CHARACTERS: usize = 160;
 
 /// The machine's processes, from one reading to the next.
 pub struct Ranking {
@@ -24,6 +26,8 @@ pub struct Ranking {
     mounts: Mounts,
     read_ns: u64,
     machine: Option<MachineTimes>,
+    /// The newest id when the processes were last listed, and the readings since.
+    listed: (Option<u32>, u32),
     processes: FxHashMap<u32, Seen>,
     limits: FxHashMap<Cgroup, Limit>,
 }
@@ -40,7 +44,8 @@ struct Details {
     row: ProcessLoad,
     /// Its cgroup and that one's ancestors.
     groups: Vec<Cgroup>,
-    settled_ns: u64,
+    first_read_ns: u64,
+    read_ns: u64,
 }
 
 /// What one cgroup's own settings did.
@@ -64,6 +69,7 @@ impl Ranking {
             mounts: Mounts::read(),
             read_ns: monotonic_ns(),
             machine: MachineTimes::read(),
+            listed: (None, 0),
             processes: FxHashMap::default(),
             limits: FxHashMap::default(),
         };
@@ -90,13 +96,19 @@ impl Ranking {
         let mut ranked: Vec<_> = self.processes.iter_mut().collect();
         ranked.sort_unstable_by_key(|(pid, seen)| (Reverse((seen.used_ns, seen.clock_ns)), **pid));
         let earlier = std::mem::take(&mut self.limits);
-        let describe = |(&pid, seen): (&u32, &mut Seen)| {
-            if seen.details.as_ref().is_none_or(|details| details.row.total_ns != seen.clock_ns) {
-                seen.details = Details::read(pid, seen.details.take(), &self.mounts, now);
+        let load = |(&pid, seen): (&u32, &mut Seen)| {
+            if seen.details.as_ref().is_none_or(|details| details.is_stale(seen.clock_ns, now)) {
+                let first_read_ns = seen.details.as_ref().map_or(now, |details| details.first_read_ns);
+                seen.details = describe(pid, seen.clock_ns, &self.mounts).map(|(row, groups)| Details {
+                    row,
+                    groups,
+                    first_read_ns,
+                    read_ns: now,
+                });
             }
-            let Details { row, groups, .. } = seen.details.as_mut()?;
-            row.total_ns = seen.clock_ns;
-            let mut row = ProcessLoad { cores: seen.used_ns as f64 / span_ns, ..row.clone() };
+            let Details { row, groups, .. } = seen.details.as_ref()?;
+            let mut row =
+                ProcessLoad { cores: seen.used_ns as f64 / span_ns, total_ns: seen.clock_ns, ..row.clone() };
             for group in groups.iter().filter(|_| seen.ran_ns.is_some_and(|ran| now - ran < ACTIVE_NS)) {
                 let read = || Limit::read(group, earlier.get(group), span_ns);
                 let limit = self.limits.entry(group.clone()).or_insert_with(read);
@@ -105,11 +117,15 @@ impl Ranking {
             }
             Some(row)
         };
-        let processes = ranked.into_iter().filter_map(describe).take(rows).collect();
+        let processes = ranked.into_iter().filter_map(load).take(rows).collect();
         Ok(MachineLoad { cpus: self.cpus, busy, stolen, process_count: self.processes.len(), processes })
     }
 
     fn read_clocks(&mut self, now: Option<u64>) -> io::Result<()> {
+        let newest = usage::newest_pid();
+        let is_unchanged = newest.is_some() && newest == self.listed.0 && self.listed.1 < READINGS_A_LISTING;
+        self.listed = (newest, if is_unchanged { self.listed.1 + 1 } else { 0 });
+        let pids = if is_unchanged { self.processes.keys().copied().collect() } else { all_pids()? };
         let read = |pid| {
             let clock_ns = usage::cpu_ns(pid)?;
             // A clock that went back is another process's.
@@ -121,39 +137,33 @@ impl Ranking {
                 Seen { clock_ns, used_ns, ran_ns: now.filter(|_| used_ns > 0).or(seen.ran_ns), ..seen },
             ))
         };
-        self.processes = all_pids()?.into_iter().filter_map(read).collect();
+        self.processes = pids.into_iter().filter_map(read).collect();
         Ok(())
     }
 }
 
 impl Details {
-    fn read(pid: u32, earlier: Option<Self>, mounts: &Mounts, now: u64) -> Option<Self> {
-        let process = Process::open(pid).ok()?;
-        let stat = process.stat().ok().filter(|stat| !stat.has_exited())?;
-        if let Some(mut same) = earlier.filter(|earlier| {
-            (earlier.row.started_ns, &earlier.row.name) == (stat.started_ns, &stat.name)
-                && now - earlier.settled_ns < SETTLED_NS
-        }) {
-            same.row.threads = stat.threads;
-            return Some(same);
-        }
-        let mut row = ProcessLoad {
-            pid,
-            started_ns: stat.started_ns,
-            name: stat.name,
-            threads: stat.threads,
-            ..ProcessLoad::default()
-        };
-        let mut groups = Vec::new();
-        if !stat.kernel_thread {
-            let words = process.arguments().unwrap_or_default().join(OsStr::new(" "));
-            row.command = words.to_string_lossy().chars().take(MAX_COMMAND_CHARACTERS).collect();
-            let group = process.read("cgroup").ok().and_then(|text| mounts.of_membership(&text, "cpu"));
-            groups.extend(group.iter().flat_map(Cgroup::lineage));
-            groups.pop_if(|highest| highest.is_machine_root());
-        }
-        Some(Self { row, groups, settled_ns: now })
+    fn is_stale(&self, clock_ns: u64, now: u64) -> bool {
+        clock_ns != self.row.total_ns
+            && now - self.read_ns >= SETTLED_NS.min(self.read_ns - self.first_read_ns)
     }
+}
+
+/// What a process's files tell, and its cgroups.
+fn describe(pid: u32, total_ns: u64, mounts: &Mounts) -> Option<(ProcessLoad, Vec<Cgroup>)> {
+    let process = Process::open(pid).ok()?;
+    let stat = process.stat().ok().filter(|stat| !stat.has_exited())?;
+    let (started_ns, name, threads) = (stat.started_ns, stat.name, stat.threads);
+    let mut row = ProcessLoad { pid, started_ns, name, threads, total_ns, ..ProcessLoad::default() };
+    let mut groups = Vec::new();
+    if !stat.kernel_thread {
+        let words = process.arguments().unwrap_or_default().join(OsStr::new(" "));
+        row.command = words.to_string_lossy().chars().take(MAX_COMMAND_CHARACTERS).collect();
+        let group = process.read("cgroup").ok().and_then(|text| mounts.of_membership(&text, "cpu"));
+        groups.extend(group.iter().flat_map(Cgroup::lineage));
+        groups.pop_if(|highest| highest.is_machine_root());
+    }
+    Some((row, groups))
 }
 
 impl Limit {

@@ -96,7 +96,8 @@ impl Outputs {
         printed.and(written).map(|()| kept)
     }
 
-    fn complete(&self, profile: &mut Profile) {
+    /// Takes the target's arguments out of `profile` and puts source text in, as the flags say.
+    pub fn complete(&self, profile: &mut Profile) {
         // What a saved capture holds was asked for when it was made.
         if !self.keep_arguments && self.source != Source::Saved {
             profile.run.arguments.clear();

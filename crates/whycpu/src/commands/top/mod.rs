@@ -5,7 +5,7 @@ mod list;
 mod opened;
 mod view;
 
-use crate::output::{Destination, OutputArgs, Source};
+use crate::output::{Destination, OutputArgs, Outputs, Source};
 use crate::sampling::{Sampled, SamplingArgs};
 use crate::target::{GroupArgs, Target, TargetArgs, parse_duration};
 use crate::{console, exit};
@@ -76,7 +76,7 @@ impl Args {
         let sampled = target.map(|target| Sampled::start(target, options)).transpose()?;
         let mut view = View::new(sampled, options, self.interval)?;
         match terminal {
-            Some(terminal) => interact(&mut view, terminal, self.target.duration)?,
+            Some(terminal) => interact(&mut view, terminal, &outputs, self.target.duration)?,
             None => {
                 let once = (!self.target.launches()).then_some(self.interval);
                 print(&mut view, stream, self.interval, self.target.duration.or(once))?;
@@ -90,13 +90,21 @@ impl Args {
         };
         drop(view);
         let delivered = (!outputs.files.is_empty()).then(|| outputs.deliver(&mut opened.capture()?));
+        if self.target.launches() && !opened.has_ended() {
+            console::note("The command goes on, and whycpu waits for its status.");
+        }
         let status = opened.sampled.finish()?;
         delivered.transpose().map(|_| status)
     }
 }
 
 /// Runs the screens until the user or the clock ends them, or a launched command exits.
-fn interact(view: &mut View, mut terminal: Terminal, limit: Option<Duration>) -> Result<()> {
+fn interact(
+    view: &mut View,
+    mut terminal: Terminal,
+    outputs: &Outputs,
+    limit: Option<Duration>,
+) -> Result<()> {
     let end = limit.map(|limit| Instant::now() + limit);
     let is_launched = view.opened.as_ref().is_some_and(|opened| opened.sampled.is_launched());
     let mut window = Window::of(terminal.device());
@@ -115,7 +123,7 @@ fn interact(view: &mut View, mut terminal: Terminal, limit: Option<Duration>) ->
                     match key {
                         Key::Quit => return Ok(()),
                         Key::Redraw => terminal.invalidate(),
-                        key => view.press(key),
+                        key => view.press(key, outputs),
                     }
                 }
             }

@@ -1,6 +1,6 @@
 //! The screens of a target that is being sampled.
 
-use crate::output::{history, sources};
+use crate::output::{Outputs, history, sources};
 use crate::sampling::Sampled;
 use anyhow::Result;
 use std::path::PathBuf;
@@ -73,9 +73,9 @@ impl Opened {
     }
 
     /// Saves to the history, where no capture replaces another.
-    pub fn save(&mut self) -> Result<PathBuf> {
+    pub fn save(&mut self, outputs: &Outputs) -> Result<PathBuf> {
         let mut capture = self.capture()?;
-        capture.run.arguments.clear();
+        outputs.complete(&mut capture);
         history::save(&capture)
     }
 

@@ -3,6 +3,7 @@
 use super::keys::Key;
 use super::list::List;
 use super::opened::Opened;
+use crate::output::Outputs;
 use crate::sampling::Sampled;
 use anyhow::{Result, ensure};
 use std::os::fd::BorrowedFd;
@@ -77,11 +78,11 @@ impl View {
     }
 
     /// Does what `key` asks. What cannot be done is told on the screen.
-    pub fn press(&mut self, key: Key) {
-        self.notice = self.obey(key).unwrap_or_else(|error| Some(format!("{error:#}")));
+    pub fn press(&mut self, key: Key, outputs: &Outputs) {
+        self.notice = self.obey(key, outputs).unwrap_or_else(|error| Some(format!("{error:#}")));
     }
 
-    fn obey(&mut self, key: Key) -> Result<Option<String>> {
+    fn obey(&mut self, key: Key, outputs: &Outputs) -> Result<Option<String>> {
         match (key, &mut self.opened) {
             (Key::Pause, _) => self.is_paused = !self.is_paused,
             (Key::Move(rows), None) => self.list.iter_mut().for_each(|list| list.move_by(rows)),
@@ -94,7 +95,7 @@ impl View {
             }
             (Key::Save, None) => return Ok(Some("Open a process first, with Enter.".to_owned())),
             (Key::Save, Some(opened)) => {
-                let path = opened.save()?;
+                let path = opened.save(outputs)?;
                 self.saved.push(path.clone());
                 return Ok(Some(format!("Saved {}", path.display())));
             }

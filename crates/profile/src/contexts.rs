@@ -62,6 +62,16 @@ impl Profile {
         self.contexts.rows().filter_map(nested).chain(self.folded_calls.iter().copied())
     }
 
+    /// Whether some calls were charged outside their callers, as happens past the limit on contexts. Inclusive
+    /// costs are then too low.
+    pub fn has_orphaned_calls(&self) -> bool {
+        let mut roots: Vec<Id<Context>> = Vec::with_capacity(self.contexts.len());
+        for (id, context) in self.contexts.rows() {
+            roots.push(context.parent.map_or(id, |parent| roots[parent.index()]));
+        }
+        self.folded_calls.iter().any(|call| roots[call.from.index()] != roots[call.to.index()])
+    }
+
     /// `context` and its callers, innermost first.
     pub fn stack(&self, context: Id<Context>) -> impl Iterator<Item = &Context> {
         std::iter::successors(Some(&self.contexts[context]), |child| Some(&self.contexts[child.parent?]))

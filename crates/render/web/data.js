@@ -104,7 +104,7 @@ export const moduleOf = new Int32Array(numbers(data.moduleOf));
 export function briefName(fn, room) {
   if (data.names[fn].length <= room) return data.names[fn];
   const brief = data.briefs[fn] ?? data.names[fn];
-  return brief.length <= room ? brief : brief.slice(brief.lastIndexOf("::") + 1).replace(/^:/, "");
+  return brief.length <= room ? brief : (/^.*(?:::|\)\.)(.+)$/.exec(brief)?.[1] ?? brief);
 }
 
 /** @param {number} fn */

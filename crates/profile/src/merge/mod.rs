@@ -3,11 +3,16 @@
 mod code;
 mod sampling;
 
-use crate::{Context, Exact, FoldedCall, Function, Id, Kind, Process, Profile, Run, Thread, Timeline};
+use crate::{
+    Context, Exact, Finding, FoldedCall, Function, Id, Kind, Process, Profile, Run, Thread, Timeline,
+};
 use code::CodeIndex;
 use rustc_hash::FxHashMap;
 use std::cmp::Reverse;
 use std::hash::Hash;
+
+/// A hundred hosts with one trouble need not say it a hundred times.
+const FINDINGS_OF_A_KIND: usize = 3;
 
 /// Why profiles cannot be merged.
 #[derive(Debug, thiserror::Error, PartialEq, Eq)]
@@ -33,6 +38,8 @@ pub struct Merger {
     code: CodeIndex,
     /// Each profile's run, and its number of processes.
     runs: Vec<(Run, usize)>,
+    /// Each with the target and host that it is about.
+    findings: Vec<(String, Finding)>,
     rates_differ: bool,
 }
 
@@ -80,10 +87,8 @@ impl Merger {
             to: shifted(call.to, contexts),
             ..*call
         }));
-        for mut finding in part.findings {
-            finding.text = format!("{} on {}: {}", part.run.target, part.run.host, finding.text);
-            sum.findings.push(finding);
-        }
+        let source = format!("{} on {}", part.run.target, part.run.host);
+        self.findings.extend(part.findings.into_iter().map(|finding| (source.clone(), finding)));
         sum.caveats.extend(part.caveats);
         if let Some(exact) = part.exact {
             add_exact(&mut sum.exact, exact, &moves);
@@ -111,7 +116,7 @@ impl Merger {
     /// # Errors
     /// The sum is too large.
     pub fn finish(self) -> Result<Profile, MergeError> {
-        let Self { mut sum, code, runs, rates_differ } = self;
+        let Self { mut sum, code, runs, findings, rates_differ } = self;
         let Some((first, _)) = runs.first() else { return Ok(sum) };
         let all = || runs.iter().map(|(run, _)| run);
         let hosts = distinct(all().map(|run| &run.host));
@@ -135,6 +140,7 @@ impl Merger {
             settings,
             ..first.clone()
         };
+        sum.findings = digest(&findings);
         sum.caveats = distinct(sum.caveats);
         sum.caveats
             .insert(0, format!("This is the sum of {} captures, laid over each other in time.", runs.len()));
@@ -155,6 +161,23 @@ impl Merger {
 fn distinct<T: Clone + Eq + Hash>(items: impl IntoIterator<Item = T>) -> Vec<T> {
     let mut seen = rustc_hash::FxHashSet::default();
     items.into_iter().filter(|item| seen.insert(item.clone())).collect()
+}
+
+/// The first few findings of each kind, the last of which names the sources of the others.
+fn digest(findings: &[(String, Finding)]) -> Vec<Finding> {
+    let mut digest = Vec::new();
+    for kind in distinct(findings.iter().map(|(_, finding)| finding.kind)) {
+        let alike: Vec<_> = findings.iter().filter(|(_, finding)| finding.kind == kind).collect();
+        let (shown, others) = alike.split_at(alike.len().min(FINDINGS_OF_A_KIND));
+        digest.extend(
+            shown.iter().map(|(source, of)| Finding { kind, text: format!("{source}: {}", of.text) }),
+        );
+        if let Some(last) = digest.last_mut().filter(|_| !others.is_empty()) {
+            let sources = distinct(others.iter().map(|(source, _)| source.as_str())).join(", ");
+            last.text += &format!(" The like was found in {sources}.");
+        }
+    }
+    digest
 }
 
 fn listed(names: &[&String]) -> String {

@@ -94,6 +94,12 @@ impl Comparison<'_> {
                     .map(|flaw| format!("{label} is incomplete: {flaw}. Measure a whole, successful run.")),
             );
         }
+        if !self.chosen.is_empty() && self.sides.iter().any(|side| side.has_orphaned_calls()) {
+            obstacles.push(
+                "There are too many call paths to follow a function's callees. Measure it with --only."
+                    .into(),
+            );
+        }
         let [old, new] = self.sides.map(conditions);
         for (name, _) in paired([&old, &new].map(|side| side.iter().map(|(name, _)| (*name, 0)))) {
             let [old, new] =

@@ -148,14 +148,13 @@ fn other_rows(sampling: &Sampling, grid: Grid) -> String {
     let steps = grid.steps_a_point.saturating_mul(grid.points as u64);
     let mut rows = String::new();
     if is_throttled(sampling) {
-        let shares = || sampling.throttled.iter().map(|share| f64::from(*share));
-        let mean = percent(shares().sum::<f64>() / sampling.throttled.len() as f64);
+        let shares = sampling.throttled.iter().map(|share| f64::from(*share));
         let chart = chart::areas(
-            &[("throttled", &chart::resampled(shares().map(Some), steps, grid.points))],
+            &[("throttled", &chart::resampled(shares.map(Some), steps, grid.points))],
             grid.width,
             1.0,
         );
-        rows += &format!("<div class=lane><span>Throttled</span><b>{mean}</b>{chart}</div>\n");
+        rows += &format!("<div class=lane><span>Throttled</span><b></b>{chart}</div>\n");
     }
     for gauge in sampling.gauges.iter().take(MOST_LANES) {
         let values = chart::resampled(gauge.values.iter().copied(), steps, grid.points);

@@ -2,7 +2,7 @@
 
 use crate::profiles::{self, counted, sampled};
 use crate::support::{Outcome, Sandbox, assert_contains, named};
-use whycpu_profile::{Ending, Exact, Id, Profile, Region};
+use whycpu_profile::{Context, Ending, Exact, FoldedCall, Id, Profile, Region};
 
 fn diff(old: &Profile, new: &Profile, flags: &str) -> Outcome {
     let sandbox = Sandbox::new();
@@ -75,6 +75,10 @@ fn the_gate_refuses_what_could_pass_wrongly() {
     };
     let ended =
         |ending| changed(altered(&|profile| profile.run.ending = ending), |exact| exact.complete = false);
+    let orphan = |profile: &mut Profile| {
+        let to = profile.contexts.add(Context { parent: None, ..profile.contexts[Id::new(2)] });
+        profile.folded_calls.push(FoldedCall { from: Id::new(1), to, calls: 1 });
+    };
     for (new, flags, message) in [
         (ended(Ending::Signalled(11)), "", "NEW is incomplete: signal 11 ended it"),
         (ended(Ending::Exited(3)), "", "it exited with status 3"),
@@ -86,6 +90,7 @@ fn the_gate_refuses_what_could_pass_wrongly() {
         ),
         (altered(&|profile| profile.run.architecture = "aarch64".into()), "", "differ in architecture"),
         (altered(&|profile| profile.contexts = Default::default()), "", "nothing was counted"),
+        (altered(&orphan), "-f parse", "too many call paths"),
         (with_region("renamed", 500), "", "NEW never entered the region load"),
         (
             altered(&|profile| profile.functions[Id::new(1)].name = "other".into()),

@@ -3,7 +3,7 @@
 use crate::profiles::{self, totals};
 use crate::support::{Sandbox, assert_contains, named};
 use serde_json::json;
-use whycpu_profile::{Id, Profile, Region};
+use whycpu_profile::{Finding, FindingKind, Id, Profile, Region};
 
 fn holding(profile: &Profile) -> Sandbox {
     let sandbox = Sandbox::new();
@@ -193,4 +193,19 @@ fn a_real_run_has_its_lines_and_inlined_functions_for_each_thread() {
         &text(&sandbox, &["-f", "parse"]),
         "15 __attribute__((always_inline)) inline void tick()",
     );
+}
+
+#[test]
+fn a_finding_on_many_hosts_is_told_a_few_times() {
+    let sandbox = holding(&profiles::sampled_example());
+    let hosts = ["a", "b", "c", "d", "e"];
+    for host in hosts {
+        let mut profile = profiles::sampled_example();
+        profile.run.host = host.into();
+        profile.findings.push(Finding { kind: FindingKind::Throttled, text: "Throttled.".into() });
+        sandbox.save(host, &profile);
+    }
+    let findings = reported(&sandbox, &hosts.join(" ")).findings;
+    assert_eq!(findings.len(), 3);
+    assert_eq!(findings[2].text, "demo on c: Throttled. The like was found in demo on d, demo on e.");
 }

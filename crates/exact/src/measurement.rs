@@ -195,6 +195,8 @@ fn settings(options: &Options) -> Vec<(String, String)> {
         ("start off", options.start_off.then(|| "yes".to_owned())),
         ("threads", options.main_threads_only.then(|| "main".to_owned())),
         ("repeatable", options.repeatable.then(|| repeatable::cpu_level().to_owned())),
+        ("CPU features", (!options.repeatable).then(machine::cpu_features)),
+        ("GLIBC_TUNABLES", std::env::var("GLIBC_TUNABLES").ok()),
     ];
     settings.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?))).collect()
 }

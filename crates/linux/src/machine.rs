@@ -23,6 +23,27 @@ pub fn start_run(kind: Kind, target: String) -> Run {
     }
 }
 
+/// The features of this processor by which libraries commonly choose their code.
+#[cfg(target_arch = "x86_64")]
+pub fn cpu_features() -> String {
+    macro_rules! present {
+        ($($name:tt)*) => { [$(is_x86_feature_detected!($name).then_some($name)),*] };
+    }
+    let features = present!(
+        "ssse3" "sse4.1" "sse4.2" "popcnt" "aes" "pclmulqdq" "sha" "adx" "bmi2" "fma" "movbe" "ermsb" "rtm" "gfni"
+        "avx" "avx2" "avx512f" "avx512bw" "avx512vl" "avx512vbmi2" "vaes"
+    );
+    features.into_iter().flatten().collect::<Vec<_>>().join(" ")
+}
+
+/// The features of this processor, as the kernel tells them to programs.
+#[cfg(not(target_arch = "x86_64"))]
+pub fn cpu_features() -> String {
+    // SAFETY: getauxval only reads the vector that the kernel gave us.
+    let [first, second] = [libc::AT_HWCAP, libc::AT_HWCAP2].map(|key| unsafe { libc::getauxval(key) });
+    format!("{first:#x} {second:#x}")
+}
+
 /// `CLOCK_MONOTONIC`, which perf events can be told to stamp their records with.
 pub fn monotonic_ns() -> u64 {
     clock_gettime(ClockId::CLOCK_MONOTONIC).map_or(0, |time| Duration::from(time).as_nanos() as u64)

@@ -184,3 +184,22 @@ fn a_real_rebuild_differs_only_where_it_changed() {
         "{summary:#}"
     );
 }
+
+#[test]
+#[cfg(target_arch = "x86_64")]
+fn real_runs_with_other_cpu_features_are_refused() {
+    let sandbox = Sandbox::new();
+    let measure = |tunables: Option<&str>| {
+        let mut whycpu = sandbox.command(crate::support::WHYCPU);
+        whycpu.args(["exact", "-o", "a.whycpu", "--", "true"]).env_remove("GLIBC_TUNABLES");
+        Outcome::of(whycpu.envs(tunables.map(|tunables| ("GLIBC_TUNABLES", tunables)))).expect_status(0);
+        sandbox.capture("a.whycpu")
+    };
+    let old = measure(None);
+    diff(&old, &measure(Some("glibc.cpu.hwcaps=-AVX2")), "--fail-above 50")
+        .expect_error(2, "differ in GLIBC_TUNABLES");
+    let mut new = measure(None);
+    diff(&old, &new, "--fail-above 0").expect_status(0);
+    new.run.settings.iter_mut().find(|(name, _)| name == "CPU features").unwrap().1 += " amx";
+    diff(&old, &new, "--fail-above 50").expect_error(2, "They differ in CPU features");
+}

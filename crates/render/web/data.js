@@ -96,6 +96,9 @@ export function treeOf(depths, functions) {
 export const paths = treeOf(numbers(data.depths), numbers(data.functions));
 export const moduleOf = new Int32Array(numbers(data.moduleOf));
 
+/** A method without its scopes and arguments, in C++, Rust or Go. */
+const LAST_PART = /(?:::|\)\.)([\w.~]+)(?:<[^<>]*>)?(?:\(.*)?$/;
+
 /**
  * The whole name if it has room, or else its most telling parts.
  * @param {number} fn
@@ -104,7 +107,7 @@ export const moduleOf = new Int32Array(numbers(data.moduleOf));
 export function briefName(fn, room) {
   if (data.names[fn].length <= room) return data.names[fn];
   const brief = data.briefs[fn] ?? data.names[fn];
-  return brief.length <= room ? brief : (/^.*(?:::|\)\.)(.+)$/.exec(brief)?.[1] ?? brief);
+  return brief.length <= room ? brief : (LAST_PART.exec(brief)?.[1] ?? brief);
 }
 
 /** @param {number} fn */

@@ -6,6 +6,14 @@ let view = new URLSearchParams(location.hash.slice(1));
 /** @type {{keys: Key[], react: () => void}[]} */
 const watchers = [];
 let saving = 0;
+let savedHash = location.hash;
+
+/** A URL that someone else has just changed is left for `hashchange` to read. */
+function save() {
+  if (location.hash !== savedHash) return;
+  history.replaceState(null, "", `#${view}`);
+  savedHash = location.hash;
+}
 
 /** @param {Key} key */
 export const get = (key) => view.get(key) ?? "";
@@ -46,7 +54,6 @@ export function set(changes) {
   }
   show(next);
   // Browsers refuse a flood of changes to the URL, which zooming would make.
-  const save = () => history.replaceState(null, "", `#${view}`);
   if (!saving) save();
   clearTimeout(saving);
   saving = window.setTimeout(() => {
@@ -66,7 +73,6 @@ export function watch(keys, react) {
 }
 
 addEventListener("hashchange", () => {
-  clearTimeout(saving);
-  saving = 0;
+  savedHash = location.hash;
   show(new URLSearchParams(location.hash.slice(1)));
 });

@@ -4,7 +4,7 @@ use super::chart::{self, MOST_POINTS};
 use super::safe;
 use crate::term::{counted, percent, shorten};
 use crate::text::largest;
-use whycpu_profile::{Profile, Sampling};
+use whycpu_profile::{Id, Profile, Sampling, Thread};
 
 const MOST_LANES: usize = 100;
 /// Where there are no steps, a point stands for at least this many samples of a busy thread.
@@ -28,30 +28,26 @@ pub(super) fn draw(profile: &Profile) -> String {
     let last_sample = sampling.samples.last().map_or(0, |last| last.time_us.saturating_mul(1000));
     let length_ns = profile.run.duration_ns.unwrap_or(0).max(last_sample);
     let Some(grid) = Grid::of(sampling, length_ns) else { return String::new() };
-    let lanes = usage(profile, sampling, grid);
-    let weight = |lane: &Lane| lane[0].iter().sum::<f64>();
-    let busy: Vec<_> = profile.threads.rows().zip(&lanes).filter(|(_, lane)| weight(lane) > 0.0).collect();
-    if busy.is_empty() {
+    let Usage { all, busy, dearest } = Usage::of(profile, sampling, grid);
+    if busy == 0 {
         return String::new();
     }
+    let weight = |lane: &Lane| lane[0].iter().sum::<f64>();
     let row = |label: &str, lane: &Lane, cpus: f64| {
         let layers = [("kernel", &grid.cpus(&lane[0])[..]), ("user", &grid.cpus(&lane[1]))];
         let chart = chart::areas(&layers, grid.width, cpus);
         format!("<div class=lane>{label}<b>{}</b>{chart}</div>\n", percent(weight(lane) / length_ns as f64))
     };
     let mut rows = String::new();
-    if busy.len() > 1 {
-        let sum = |layer: usize| {
-            (0..grid.points).map(|at| busy.iter().map(|(_, lane)| lane[layer][at]).sum()).collect()
-        };
-        let all: Lane = [sum(0), sum(1)];
+    if busy > 1 {
         let peak = grid.cpus(&all[0]).into_iter().fold(0.0, f64::max);
         let cpus = (peak - 0.1).ceil().max(1.0);
         rows +=
             &row(&format!("<span>All threads <i>to {}</i></span>", counted(cpus as u64, "CPU")), &all, cpus);
     }
     rows += &other_rows(sampling, grid);
-    for ((id, thread), lane) in largest(&busy, MOST_LANES, |(_, lane)| weight(lane) as u64) {
+    for (id, lane) in &dearest {
+        let thread = &profile.threads[*id];
         let (index, name, tid) = (id.index(), safe(&thread.name), thread.tid);
         let activity = sampling.threads.iter().find(|activity| activity.thread == *id);
         let entry =
@@ -62,7 +58,7 @@ pub(super) fn draw(profile: &Profile) -> String {
             1.0,
         );
     }
-    let (idle, hidden) = (profile.threads.len() - busy.len(), busy.len().saturating_sub(MOST_LANES));
+    let (idle, hidden) = (profile.threads.len() - busy, busy - dearest.len());
     let notes =
         [(hidden, "less busy thread"), (idle, "idle thread")].into_iter().filter(|(count, _)| *count > 0);
     let notes: String = notes
@@ -73,7 +69,7 @@ pub(super) fn draw(profile: &Profile) -> String {
         .map(|at| format!("<i class=trigger style=left:{:.2}%></i>", at as f64 / length_ns as f64 * 100.0));
     let keys = [
         ("user", true),
-        ("kernel", busy.iter().any(|(_, lane)| lane[0] != lane[1])),
+        ("kernel", all[0] != all[1]),
         ("throttled", is_throttled(sampling)),
         ("trigger", trigger.is_some()),
     ];
@@ -112,15 +108,39 @@ impl Grid {
     }
 }
 
-/// Each thread's lane, from its measured times, or else from its samples. An idle thread's is empty.
-fn usage(profile: &Profile, sampling: &Sampling, grid: Grid) -> Vec<Lane> {
-    let mut lanes = vec![Lane::default(); profile.threads.len()];
-    let mut add = |thread: usize, point: u64, times: [f64; 2]| {
-        for (layer, time) in lanes[thread].iter_mut().zip(times) {
-            layer.resize(grid.points, 0.0);
-            layer[(point as usize).min(grid.points - 1)] += time;
-        }
-    };
+/// The lanes that are drawn. There may be a hundred thousand threads, so the others get none.
+struct Usage {
+    all: Lane,
+    /// How many threads used any CPU.
+    busy: usize,
+    dearest: Vec<(Id<Thread>, Lane)>,
+}
+
+impl Usage {
+    fn of(profile: &Profile, sampling: &Sampling, grid: Grid) -> Self {
+        let mut totals = vec![0.0; profile.threads.len()];
+        each_time(profile, sampling, grid, |thread, _, [time, _]| totals[thread] += time);
+        let busy = || (0..totals.len()).filter(|&thread| totals[thread] > 0.0);
+        let blank = || [0, 1].map(|_| vec![0.0; grid.points]);
+        let dearest = largest(busy(), MOST_LANES, |&thread| totals[thread] as u64).into_iter();
+        let dearest = dearest.map(|thread| (Id::new(thread), blank())).collect();
+        let mut usage = Self { all: blank(), busy: busy().count(), dearest };
+        let mut place = vec![usize::MAX; totals.len()];
+        usage.dearest.iter().enumerate().for_each(|(index, (thread, _))| place[thread.index()] = index);
+        each_time(profile, sampling, grid, |thread, point, times| {
+            let own = usage.dearest.get_mut(place[thread]).map(|(_, lane)| lane);
+            for (layer, time) in
+                own.into_iter().chain([&mut usage.all]).flat_map(|lane| lane.iter_mut().zip(times))
+            {
+                layer[(point as usize).min(grid.points - 1)] += time;
+            }
+        });
+        usage
+    }
+}
+
+/// Gives `add` each thread's times at each point: the measured ones, or else those that its samples stand for.
+fn each_time(profile: &Profile, sampling: &Sampling, grid: Grid, mut add: impl FnMut(usize, u64, [f64; 2])) {
     for activity in &sampling.threads {
         for usage in &activity.usage {
             let [user, kernel] = [usage.user_us, usage.kernel_us].map(|us| f64::from(us) * 1e3);
@@ -137,7 +157,6 @@ fn usage(profile: &Profile, sampling: &Sampling, grid: Grid) -> Vec<Lane> {
             add(context.thread.index(), point, [period, if in_kernel { 0.0 } else { period }]);
         }
     }
-    lanes
 }
 
 fn is_throttled(sampling: &Sampling) -> bool {

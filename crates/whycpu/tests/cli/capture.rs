@@ -113,3 +113,28 @@ fn no_value_in_a_sealed_capture_causes_a_panic() {
     }
     assert!(opened > 1000, "{opened}");
 }
+
+/// Captures that earlier releases wrote, with a figure from the summary of each. They are never written again.
+pub const KEPT: &[(&str, &str, u64)] = &[
+    ("exact-v1", "/functions/1/inclusive", 19),
+    ("decode-v1", "/returns", 4),
+    ("inspect-v1", "/threads/0/samples", 26),
+    ("watch-v1", "/samples", 9),
+    ("stat-v1", "/counters/0/count", 110_385),
+];
+
+pub fn kept(name: &str) -> String {
+    format!("{}/tests/captures/{name}.whycpu", env!("CARGO_MANIFEST_DIR"))
+}
+
+#[test]
+fn the_captures_of_earlier_releases_open() {
+    let sandbox = Sandbox::new();
+    for (name, field, figure) in KEPT {
+        let summary = sandbox.summary(&["report", &kept(name)]);
+        assert_eq!(summary["kind"].as_str(), name.split('-').next());
+        assert_eq!(summary.pointer(field), Some(&(*figure).into()), "{name}");
+    }
+    let leaf = sandbox.run(&["report", &kept("exact-v1"), "-f", "leaf"]).expect_status(0).stdout;
+    crate::support::assert_contains(&leaf, "void leaf(void) { sink++; }");
+}

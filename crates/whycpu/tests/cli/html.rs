@@ -1,7 +1,7 @@
 //! The HTML report. What it does in a browser is tested by `tests/readers/page.js`.
 
-use crate::profiles;
 use crate::support::{Outcome, Sandbox, WHYCPU, assert_contains};
+use crate::{capture, profiles};
 use std::fs;
 use whycpu_profile::{Id, Profile};
 
@@ -31,6 +31,9 @@ fn the_page_works_in_chromium() {
     sandbox.save("old.whycpu", &profiles::counted(&[("main|parse|scan", 400, 1), ("work", 200, 0)]));
     sandbox.save("new.whycpu", &profiles::counted(&[("main|parse|scan", 800, 1), ("work", 100, 0)]));
     sandbox.run(&["diff", "old.whycpu", "new.whycpu", "-o", "diff.html"]).expect_status(0);
+    for (name, ..) in capture::KEPT {
+        sandbox.run(&["report", &capture::kept(name), "-o", &format!("real-{name}.html")]).expect_status(0);
+    }
     sandbox.reader("page.js", &[]);
 }
 

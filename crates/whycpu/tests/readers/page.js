@@ -1,6 +1,7 @@
 // Uses the pages that tests/cli/html.rs wrote into the current folder, in Chromium, as a person would.
 
 import assert from "node:assert/strict";
+import { readdirSync } from "node:fs";
 import { resolve } from "node:path";
 import { after, test } from "node:test";
 import { chromium } from "playwright-core";
@@ -214,3 +215,11 @@ onPage("counters are charts and heat maps", "counters.html", async (page) => {
   );
   assert.deepEqual(cells, ["0.25 CPU 0: 100/s", "0.50 CPU 0: 200/s", "1.00 CPU 0: 400/s"]);
 });
+
+for (const file of readdirSync(".").filter((file) => file.startsWith("real-"))) {
+  onPage(`a real capture opens: ${file}`, file, async (page) => {
+    assert.match(await page.innerText("h1"), /demo|spin/);
+    assert.equal(await page.isVisible("#flame canvas"), !file.includes("stat"));
+    assert.equal(await page.isVisible("#timeline canvas"), /trace|decode/.test(file));
+  });
+}

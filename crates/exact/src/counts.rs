@@ -67,6 +67,7 @@ impl Counts {
 }
 
 /// Counts come from memory that the target can write to, so they may overflow.
+#[inline]
 pub fn add(total: &mut u64, count: u64) {
     *total = total.wrapping_add(count);
 }

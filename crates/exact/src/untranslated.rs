@@ -24,6 +24,10 @@ impl Translator {
         match *self {}
     }
 
+    pub fn follows_copy(&self, _: u64) -> bool {
+        match *self {}
+    }
+
     pub fn dismiss(&mut self, _: u32, _: &mut Tally) {}
 
     pub fn follow_change(&mut self, _: &Program, _: Change) {}

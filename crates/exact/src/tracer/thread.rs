@@ -113,6 +113,10 @@ impl Thread {
             Motion::Receiving(_) => {}
             Motion::Translated => {
                 let from = registers.instruction_pointer();
+                // A program that single-steps itself is stepped from here on, and has no use for our steps.
+                signal.take_if(|signal| {
+                    signal.is_step() && !translator.iter().any(|ours| ours.follows_copy(from))
+                });
                 let found = translator
                     .as_mut()
                     .and_then(|translator| translator.surface(tid, program, registers, is_ending));

@@ -117,10 +117,10 @@ impl Cache {
         bytes
     }
 
-    /// The region and the original of the code at `offset`, unless that was added.
-    pub fn locate(&self, offset: Offset) -> Option<(u32, Located)> {
+    /// The region that holds the code at `offset`, if any does.
+    pub fn region_at(&self, offset: Offset) -> Option<(u32, &Region)> {
         let index = self.regions.partition_point(|region| region.code.end <= offset);
-        Some((index as u32, self.regions.get(index)?.locate(offset)?))
+        Some((index as u32, self.regions.get(index)?))
     }
 
     /// Lets a thread that left here come back here, and not to a new region.

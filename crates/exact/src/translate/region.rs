@@ -117,13 +117,15 @@ impl Region {
         if self.counted { self.tree.potential(point.node()) + own } else { 0 }
     }
 
+    pub fn mark_at(&self, offset: Offset) -> Option<&Mark> {
+        let mark = self.marks[..self.marks.partition_point(|mark| mark.start <= offset)].last()?;
+        (offset - mark.start < mark.length.into()).then_some(mark)
+    }
+
     /// The original of the code at `offset`, unless that was added.
     pub fn locate(&self, offset: Offset) -> Option<Located> {
-        let mark = self.marks[..self.marks.partition_point(|mark| mark.start <= offset)].last()?;
+        let mark = self.mark_at(offset)?;
         let mut ahead = offset - mark.start;
-        if ahead >= mark.length.into() {
-            return None;
-        }
         let block = self.blocks[usize::from(mark.point.block)];
         let lengths = self.lengths_of(block);
         let mut point = mark.point;

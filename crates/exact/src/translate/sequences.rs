@@ -127,7 +127,7 @@ impl Assembler {
             Payload::SystemCallNumber => self.put(x86!("mov ecx, [r11 + {NUMBER}]", "mov [rax + 12], ecx")),
             Payload::Total | Payload::Rcx => self,
         };
-        self.put(x86!("lea rcx, [rax + 16]", "mov [r11 + {LOG}], rcx"));
+        self.put(x86!("lea rcx, [rax + 16]", "mov [r11 + {LOG}], rcx", "prefetchw [rax + 2048]"));
     }
 
     /// The same, keeping every register.

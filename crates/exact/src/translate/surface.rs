@@ -32,7 +32,9 @@ impl Translator {
         for _ in 0..MAX_STEPS {
             let offset = self.cache.offset_of(registers.rip)?;
             let slot = &mut self.slots[index];
-            if let Some((region, located)) = self.cache.locate(offset) {
+            let located =
+                self.cache.region_at(offset).and_then(|(id, region)| Some((id, region.locate(offset)?)));
+            if let Some((region, located)) = located {
                 let tally = program.tallies.get_mut(&tid)?;
                 slot.leave(&mut self.cache, tally, region, located.point);
                 self.cache.keep_spot(region, &located);
@@ -74,6 +76,13 @@ impl Translator {
             }
         }
         None
+    }
+
+    /// Whether the instruction that ends at `address` is a copy of one of the program's.
+    pub fn follows_copy(&self, address: u64) -> bool {
+        let offset = self.cache.offset_of(address.wrapping_sub(1));
+        let mark = offset.and_then(|offset| self.cache.region_at(offset)?.1.mark_at(offset));
+        mark.is_some_and(|mark| mark.kind == MarkKind::Copies)
     }
 
     /// The thread is in a system call, or has just finished one.

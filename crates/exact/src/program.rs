@@ -48,10 +48,15 @@ impl Program {
         if way == Way::Jump && from.covers(address) {
             return;
         }
-        let place = self.code.place(address);
-        if way != Way::Jump || place.routine != from.routine {
-            self.arrive(tid, self.code.arrival(way, &place, address), registers);
+        if way != Way::Jump || self.code.place(address).routine != from.routine {
+            self.go(tid, way, registers);
         }
+    }
+
+    /// Follows the thread, this `way`, from another function to the state in `registers`.
+    pub fn go(&mut self, tid: u32, way: Way, registers: &Registers) {
+        let place = self.code.place(registers.instruction_pointer());
+        self.arrive(tid, self.code.arrival(way, &place, registers.instruction_pointer()), registers);
     }
 
     fn arrive(&mut self, tid: u32, arrival: Arrival, registers: &Registers) {
@@ -62,12 +67,6 @@ impl Program {
         if let Some(tally) = self.tallies.get_mut(&tid) {
             tally.calls.arrive(arrival, slot as u32, &mut Hint::default());
         }
-    }
-
-    /// The kernel has set the thread to run a signal handler.
-    pub fn enter_handler(&mut self, tid: u32, registers: &Registers) {
-        let place = self.code.place(registers.instruction_pointer());
-        self.arrive(tid, self.code.arrival(Way::Call, &place, registers.instruction_pointer()), registers);
     }
 
     /// The thread starts here, with no open calls.

@@ -1,6 +1,6 @@
 //! All that is counted for one thread.
 
-use crate::calls::Calls;
+use crate::calls::{Calls, Position};
 use crate::code::{Place, RoutineId};
 use crate::counts::{Counts, SiteCount, add};
 use crate::markers::{Marker, Switches};
@@ -74,6 +74,14 @@ impl Tally {
         true
     }
 
+    /// Adds to the cost of some context, whether or not the thread is switched on.
+    pub fn charge_at(&mut self, position: Position, instructions: u64) {
+        if let Some(context) = position.context() {
+            self.calls.tree.charge(context, instructions);
+            add(&mut self.instructions, instructions);
+        }
+    }
+
     /// Counts one execution of the instruction at `address`.
     pub fn count_instruction(&mut self, place: &Place, address: u64) {
         if place.counted && self.charge(1) {
@@ -95,9 +103,9 @@ impl Tally {
     }
 
     /// Adds to the iterations of `rep` instructions. A wrapped count takes away.
-    pub fn count_iterations(&mut self, iterations: u64) {
+    pub fn count_iterations(&mut self, routine: RoutineId, iterations: u64) {
         if self.calls.counting().is_some() {
-            add(self.recent.rep_iterations.entry(self.calls.routine()).or_default(), iterations);
+            add(self.recent.rep_iterations.entry(routine).or_default(), iterations);
         }
     }
 
@@ -105,19 +113,6 @@ impl Tally {
     pub fn is_divided_by(&self, marker: &Marker) -> bool {
         matches!(marker, Marker::Zero | Marker::Dump(_))
             || self.switches.is_some_and(|switches| switches.voids_the_past(marker))
-    }
-
-    /// Whether `marker` will switch the counting on or off.
-    pub fn is_switched_by(&self, marker: &Marker) -> bool {
-        let regions = match marker {
-            Marker::Begin(_) => 1,
-            Marker::End => self.open_regions.len().saturating_sub(1),
-            _ => self.open_regions.len(),
-        };
-        self.switches.is_some_and(|mut switches| {
-            switches.apply(marker);
-            switches.are_on(regions > 0) != self.calls.on
-        })
     }
 
     pub fn mark(&mut self, marker: Marker) {

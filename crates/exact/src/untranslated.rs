@@ -36,7 +36,7 @@ impl Translator {
 
     pub fn respect_sandbox(&self, _: &Program) {}
 
-    pub fn is_full(&self) -> bool {
+    pub fn needs_renewal(&self) -> bool {
         match *self {}
     }
 

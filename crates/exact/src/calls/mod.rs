@@ -8,7 +8,7 @@ mod shadow;
 mod tests;
 
 use crate::code::{NOBODY, RoutineId};
-use shadow::Shadow;
+pub use shadow::Shadow;
 use whycpu_profile::{CallTree, Context, Id, Link, Thread};
 
 /// A jump to a function is no tail call if more than this is on the stack; it starts a stack of its own.
@@ -64,7 +64,7 @@ pub struct Hint {
 
 /// Where a thread is. Stack addresses are cut to 32 bits.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-struct Position {
+pub struct Position {
     routine: RoutineId,
     /// The context's index plus one, or 0 outside the selected functions.
     context: u32,
@@ -73,11 +73,22 @@ struct Position {
     selected: bool,
 }
 
-const NOWHERE: Position = Position { routine: NOBODY, context: 0, slot: 0, selected: false };
+const NOWHERE: Position = Position::NOWHERE;
 
 impl Position {
+    pub const NOWHERE: Self = Self { routine: NOBODY, context: 0, slot: 0, selected: false };
+
+    pub fn slot(self) -> u32 {
+        self.slot
+    }
+
+    /// Tells apart the contexts of a thread in which everything is selected.
+    pub fn identity(self) -> u32 {
+        self.context
+    }
+
     #[inline]
-    fn context(self) -> Option<Id<Context>> {
+    pub fn context(self) -> Option<Id<Context>> {
         self.context.checked_sub(1).map(|index| Id::new(index as usize))
     }
 
@@ -115,8 +126,23 @@ impl Calls {
         self.now.context().filter(|_| self.on)
     }
 
-    pub fn routine(&self) -> RoutineId {
-        self.now.routine
+    pub fn now(&self) -> Position {
+        self.now
+    }
+
+    /// Puts the thread at `position`, in the frame whose return address lies at `slot`.
+    pub fn go_to(&mut self, position: Position, slot: u32) {
+        self.now = Position { slot, ..position };
+    }
+
+    /// Where a plain call or tail call leads from `caller`, and the link that counts it, if it enters anything.
+    pub fn after(&mut self, caller: Position, arrival: Arrival) -> (Position, Option<Link>) {
+        if arrival.role != Role::Entry && caller.routine == arrival.routine {
+            return (caller, None);
+        }
+        let link = self.tree.link(self.thread, caller.context(), arrival.routine);
+        let context = self.tree.follow(link, 0).index() as u32 + 1;
+        (Position { routine: arrival.routine, context, slot: 0, selected: true }, Some(link))
     }
 
     /// Follows a transfer. `slot` is the stack pointer on arrival; for a return, where its address lay.
@@ -165,20 +191,23 @@ impl Calls {
         }
     }
 
+    /// The positions of the innermost open calls, outermost first.
+    pub fn innermost(&mut self, limit: usize) -> Vec<Position> {
+        let is_somewhere = |position: &Position| position.routine != NOBODY;
+        let chain =
+            std::iter::successors(Some(self.now), |&callee| Some(self.caller(callee)).filter(is_somewhere));
+        let mut positions: Vec<_> = chain.take(limit).collect();
+        positions.reverse();
+        positions
+    }
+
     /// The open calls, outermost first.
     pub fn frames(&mut self) -> Vec<Frame> {
-        let mut frames = Vec::new();
-        let mut at = self.now;
-        while at.routine != NOBODY && frames.len() < MAX_FRAMES {
-            let Position { routine, slot, selected, .. } = at;
-            frames.push(Frame {
-                arrival: Arrival { routine, way: Way::Call, role: Role::Entry, selected },
-                slot,
-            });
-            at = self.caller(at);
-        }
-        frames.reverse();
-        frames
+        let frame = |Position { routine, slot, selected, .. }| Frame {
+            arrival: Arrival { routine, way: Way::Call, role: Role::Entry, selected },
+            slot,
+        };
+        self.innermost(MAX_FRAMES).into_iter().map(frame).collect()
     }
 
     /// The position that `callee` was called from. Anything but a frame further up the same stack, such as
@@ -188,8 +217,9 @@ impl Calls {
         if (1..MAX_FRAME_BYTES).contains(&caller.depth_of(callee.slot)) { caller } else { NOWHERE }
     }
 
+    /// Leaves the thread's position at `slot`, as a call does.
     #[inline(always)]
-    fn open(&mut self, slot: u32) {
+    pub fn open(&mut self, slot: u32) {
         *self.shadow.at(slot) = self.now;
         self.now.slot = slot;
     }
@@ -211,10 +241,11 @@ impl Calls {
     #[inline(never)]
     fn nest(&mut self, arrival: Arrival, stack_pointer: u32, hint: &mut Hint) {
         let depth = self.now.depth_of(stack_pointer);
+        let is_call = arrival.role == Role::Entry || arrival.way == Way::Jump && self.now.routine != NOBODY;
         if depth != 0 {
             self.open(stack_pointer);
         }
-        self.enter(arrival, u64::from(depth == 0 || arrival.role == Role::Entry), hint);
+        self.enter(arrival, u64::from(is_call), hint);
     }
 
     /// A return that does not match the last call: another fiber's, or a jump made with `ret`.

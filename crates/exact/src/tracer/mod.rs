@@ -162,7 +162,7 @@ impl Tracer {
         if thread.is_leaving {
             return self.release(tracee, &native.registers);
         }
-        if thread.space.lock().translator.as_ref().is_some_and(|translator| translator.is_full()) {
+        if thread.space.lock().translator.as_ref().is_some_and(|translator| translator.needs_renewal()) {
             return self.wait_for_renewal(tracee, native);
         }
         let refusal = match thread.proceed(&mut native) {

@@ -74,7 +74,7 @@ impl Tracer {
                     let Space { program, translator } = &mut *thread.space.lock();
                     translator
                         .as_mut()
-                        .filter(|translator| translator.is_full())
+                        .filter(|translator| translator.needs_renewal())
                         .map_or(Ok(()), |translator| translator.renew(program))
                 });
             let outcome = match renewed {

@@ -108,7 +108,7 @@ impl Thread {
                         call.number,
                     );
                 }
-                program.enter_handler(tid, registers);
+                program.go(tid, Way::Call, registers);
             }
             Motion::Receiving(_) => {}
             Motion::Translated => {
@@ -240,6 +240,7 @@ impl Step {
         let has_moved = registers.instruction_pointer() != address;
         if let (Kind::Repeat, Some(tally)) = (self.kind, program.tallies.get_mut(&tid)) {
             tally.count_iterations(
+                program.code.place(address).routine,
                 step::iterations_left(&self.before).wrapping_sub(step::iterations_left(registers)),
             );
         }

@@ -5,9 +5,11 @@
 /// The label `9` is their end, and stands in for a target that is patched later.
 macro_rules! x86 {
     ($($line:literal),+ $(,)?) => {
-        x86!(@with [$($line),+] RAX RCX RDX RBX R11 TOTAL LOG KEY TAG RETURN NUMBER NEXT RESUME BELL CONTROL FRAME
-            FRAME_R11 ORIGIN ASKED HOLD SLEEPING RETURNS CONTINUATIONS ASLEEP SPINS MAY_SLEEP ASK_ROOM ASK_GATE ASK_ERRAND
-            ASK_BEFORE_CALL ASK_AFTER_CALL ASK_AFTER_SIGNAL TAG_RETURN SITE_STAMP CONTEXT_R11 CONTEXT_RIP)
+        x86!(@with [$($line),+] RAX RCX RDX RBX R11 TOTAL LOG KEY TAG RETURN NUMBER NEXT RESUME BELL CONTROL
+            SIGNAL_FRAME SIGNAL_R11 ORIGIN ASKED HOLD SLEEPING RETURNS CONTINUATIONS ASLEEP SPINS MAY_SLEEP TOP FREE
+            BUCKET KEPT FRAME_BYTES FRAME_RETURN FRAME_CONTINUATION FRAME_NODE FRAME_SLOT NODE_BYTES NODE_KEY
+            NODE_TARGET NODE_PARENT NODE_COST NODE_CALLS ASK_ROOM ASK_GATE ASK_ERRAND ASK_BEFORE_CALL
+            ASK_AFTER_CALL ASK_AFTER_SIGNAL ASK_TREE_ROOM ASK_RETURN ASK_SWITCH CONTEXT_R11 CONTEXT_RIP)
     };
     (@with [$($line:literal),+] $($name:ident)+) => {{
         #[allow(unsafe_code)]
@@ -130,6 +132,13 @@ impl Assembler {
     /// The one conditional jump that needs no flags.
     pub fn jump_if_rcx_is_zero(&mut self) -> Near {
         self.put(x86!("jrcxz 9f")).near()
+    }
+
+    /// Pads where nothing falls through.
+    pub fn align(&mut self, bytes: u32) {
+        while !self.here().is_multiple_of(bytes) {
+            self.put(x86!("int3"));
+        }
     }
 
     /// Pads so that the distance of the next instruction, `length` bytes long, lies in one aligned word and

@@ -1,6 +1,7 @@
 //! The numbers that translated code carries, and what each stands for.
 
-use super::layout::{MAX_METERS, MAX_TAGS, TAG_RETURN};
+use super::doors::Approach;
+use super::layout::{MAX_METERS, MAX_TAGS, TAG_CALL, TAG_RETURN};
 use crate::calls::{Arrival, Hint};
 use crate::code::RoutineId;
 use crate::step::Special;
@@ -22,9 +23,12 @@ pub struct Site {
 pub enum Event {
     Arrival(Arrival),
     Block,
-    SystemCall,
-    RepStart,
-    RepEnd,
+    /// Where calls are not logged, the thread charges its own running total.
+    SystemCall {
+        charges: bool,
+    },
+    RepStart(RoutineId),
+    RepEnd(RoutineId),
     Stamp,
 }
 
@@ -43,6 +47,8 @@ pub enum Errand {
         length: u8,
         special: Special,
     },
+    /// A jump to here may have come with another stack.
+    Leap(u64),
     /// The tracer has to step over this instruction; for a system call, only if it is hooked.
     Detour(u64),
 }
@@ -52,14 +58,13 @@ pub struct Books {
     pub sites: Vec<Site>,
     pub counters: u32,
     pub errands: Vec<Errand>,
-    tags: FxHashMap<RoutineId, u32>,
-    tagged: Vec<RoutineId>,
+    tags: FxHashMap<Approach, u32>,
+    tagged: Vec<Approach>,
 }
 
 impl Books {
     pub fn new() -> Self {
-        let fixed = [Event::RepStart, Event::RepEnd, Event::Stamp];
-        let sites = fixed.map(|event| Site { event, potential: 0, hint: Hint::default() }).into();
+        let sites = vec![Site { event: Event::Stamp, potential: 0, hint: Hint::default() }];
         Self { sites, counters: 0, errands: Vec::new(), tags: FxHashMap::default(), tagged: Vec::new() }
     }
 
@@ -78,17 +83,21 @@ impl Books {
         self.errands.len() as u32 - 1
     }
 
-    /// The tag of indirect jumps in `routine`. Each function has gates of its own, because a jump that stays
-    /// inside it need not be logged.
-    pub fn tag(&mut self, routine: RoutineId) -> u32 {
-        *self.tags.entry(routine).or_insert_with(|| {
-            self.tagged.push(routine);
+    /// The tag of indirect jumps. Each function has gates of its own, because a jump that stays inside it
+    /// changes no context.
+    pub fn tag(&mut self, approach: Approach) -> u32 {
+        *self.tags.entry(approach).or_insert_with(|| {
+            self.tagged.push(approach);
             TAG_RETURN + self.tagged.len() as u32
         })
     }
 
-    pub fn routine_of(&self, tag: u32) -> Option<RoutineId> {
-        self.tagged.get(tag.checked_sub(TAG_RETURN + 1)? as usize).copied()
+    pub fn approach_of(&self, tag: u32) -> Option<Approach> {
+        match tag {
+            TAG_CALL => Some(Approach::Call),
+            TAG_RETURN => Some(Approach::Return),
+            _ => self.tagged.get((tag - TAG_RETURN - 1) as usize).copied(),
+        }
     }
 
     pub fn are_nearly_full(&self) -> bool {

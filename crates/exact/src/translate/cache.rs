@@ -26,6 +26,17 @@ const RESERVE_BYTES: u32 = 8 << 20;
 /// Regions are found by their addresses in steps of this many bits.
 const GRANULE_BITS: u32 = 14;
 
+/// How translated code tells where its instructions count.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mode {
+    /// Each thread keeps its own contexts. This is the fastest.
+    Tree,
+    /// Calls and returns are logged in order.
+    Calls,
+    /// So is every block, and the log's reader chooses which ones count.
+    Blocks,
+}
+
 /// A place where translated code can be entered with every register native, `r11` aside.
 #[derive(Clone, Copy)]
 pub struct Spot {
@@ -48,8 +59,7 @@ pub struct Cache {
     /// Where it lies in the target.
     pub base: u64,
     pub runtime: Runtime,
-    /// Whether every block logs itself, so that the log's reader can choose which ones count.
-    pub logs_blocks: bool,
+    pub mode: Mode,
     pub books: Books,
     /// In order of their place in the cache.
     pub regions: Vec<Region>,
@@ -64,10 +74,10 @@ pub struct Cache {
 
 impl Cache {
     /// A cache in `memory`, which must be blank.
-    pub fn new(memory: Shared, base: u64, code: &Code) -> Self {
+    pub fn new(memory: Shared, base: u64, code: &Code, mode: Mode) -> Self {
         let options = &code.run.options;
         let mut stubs = Assembler::default();
-        let runtime = Runtime::assemble(&mut stubs, false);
+        let runtime = Runtime::assemble(&mut stubs, mode != Mode::Tree, false);
         let hooked = hooks::BEFORE.iter().map(|&number| (number, HOOK_BEFORE));
         let hooked = hooked.chain(hooks::after(options).map(|number| (number, HOOK_AFTER)));
         for (number, hook) in hooked.chain([(libc::SYS_rt_sigreturn, HOOK_SIGRETURN)]) {
@@ -77,7 +87,7 @@ impl Cache {
             memory,
             base,
             runtime,
-            logs_blocks: !options.only.is_empty(),
+            mode,
             books: Books::new(),
             regions: Vec::new(),
             openings: Vec::new(),
@@ -123,6 +133,13 @@ impl Cache {
         Some((index as u32, self.regions.get(index)?))
     }
 
+    /// Whether `address` lies in a region that is not retired.
+    pub fn is_live(&self, address: u64) -> bool {
+        self.offset_of(address)
+            .and_then(|offset| self.region_at(offset))
+            .is_some_and(|(_, region)| !region.is_retired)
+    }
+
     /// Lets a thread that left here come back here, and not to a new region.
     pub fn keep_spot(&mut self, region: u32, located: &Located) {
         let Region { checked, is_retired, .. } = self.regions[region as usize];
@@ -161,11 +178,7 @@ impl Cache {
 
     /// The gate to `address` for transfers with `tag`, which is made if need be.
     pub fn open_gate(&mut self, code: &mut Code, tag: u32, address: u64) -> Option<Offset> {
-        let approach = match tag {
-            TAG_CALL => Approach::Call,
-            TAG_RETURN => Approach::Return,
-            _ => Approach::Jump { from: Some(self.books.routine_of(tag)?) },
-        };
+        let approach = self.books.approach_of(tag)?;
         self.doors.find_gate(tag, address).or_else(|| {
             let mut onward = None;
             let (region, start, exits) = self.add_entrance(code, address, approach, Some(&mut onward));
@@ -191,23 +204,23 @@ impl Cache {
             Approach::Call => Some(Way::Call),
             Approach::Return => Some(Way::Return),
             Approach::Jump { from } => (from != Some(place.routine)).then_some(Way::Jump),
+            Approach::Leap { from } => (from != place.routine).then_some(Way::Jump),
         };
         let arrival = way.map(|way| code.arrival(way, &place, address));
         let is_gate = gate.is_some();
         let mut emitted = (0, None);
         let mut emit = |cache: &mut Self, spot: Spot| {
             let entrance = Entrance {
-                arrival,
-                gate: is_gate.then_some(address),
+                code: &mut cache.code,
+                runtime: &cache.runtime,
+                books: &mut cache.books,
+                region: &mut cache.regions[spot.region as usize],
+                address,
                 point: spot.point,
                 flags_dead: spot.flags_dead,
+                is_gate,
             };
-            emitted = entrance.emit(
-                &mut cache.code,
-                &cache.runtime,
-                &mut cache.books,
-                &mut cache.regions[spot.region as usize],
-            );
+            emitted = entrance.emit(arrival, matches!(approach, Approach::Leap { .. }));
         };
         let (spot, exits) = match self.spots.get(&address).copied() {
             Some(spot) => {
@@ -244,7 +257,7 @@ impl Cache {
         };
         self.draft.discover(code, &scope, entry);
         let mut region = outline(&self.draft, place);
-        let probes = (!self.logs_blocks && place.counted).then(|| {
+        let probes = (self.mode != Mode::Blocks && place.counted).then(|| {
             let (tree, probes) = plan(&self.draft);
             region.tree = tree;
             probes

@@ -1,11 +1,14 @@
 //! Finds a region: the code of one function that can be reached from one address, and is not yet translated.
 
+use super::region::Point;
 use super::relocate::{Rewriter, Rewritten, uses_r11};
 use super::sequences::MAX_CHECKED_BYTES;
 use super::window::Window;
-use crate::code::{Code, Place};
+use crate::code::{Code, Place, Shape};
 use crate::step::{Kind, Special, classify};
-use iced_x86::{Decoder, DecoderOptions, FlowControl, Instruction, Mnemonic, OpKind, Register, RflagsBits};
+use iced_x86::{
+    Code as Opcode, Decoder, DecoderOptions, FlowControl, Instruction, Mnemonic, OpKind, Register, RflagsBits,
+};
 use std::ops::Range;
 
 const STATUS_FLAGS: u32 =
@@ -86,6 +89,8 @@ pub struct Draft {
     pub instructions: Vec<Decoded>,
     /// The entry first, then in order of address, going round.
     pub blocks: Vec<Block>,
+    /// Whether its jumps and returns may land on another stack, or far up this one.
+    pub moves_stack: bool,
     pub window: Window,
     pub rewriter: Rewriter,
     pending: Vec<u64>,
@@ -94,7 +99,14 @@ pub struct Draft {
 impl Draft {
     pub fn new() -> Self {
         let (instructions, blocks, pending) = Default::default();
-        Self { instructions, blocks, pending, window: Window::new(), rewriter: Rewriter::new() }
+        Self {
+            instructions,
+            blocks,
+            pending,
+            moves_stack: false,
+            window: Window::new(),
+            rewriter: Rewriter::new(),
+        }
     }
 
     pub fn discover(&mut self, code: &Code, scope: &Scope, entry: u64) {
@@ -102,6 +114,7 @@ impl Draft {
         self.instructions.clear();
         self.blocks.clear();
         self.rewriter.clear();
+        self.moves_stack = false;
         self.window.centre_on(entry);
         if !scope.place.covers(entry) {
             let (addresses, end) = (entry..entry, End::Detour);
@@ -178,6 +191,11 @@ impl Draft {
             // Unknown instructions, traps, far transfers and transactions.
             _ => Some(End::Detour),
         };
+        // The first stub of a PLT pushes arguments for the dynamic linker, which jumps on from there.
+        self.moves_stack |= loads_stack_pointer(&instruction)
+            || instruction.code() == Opcode::Push_rm64
+                && instruction.is_ip_rel_memory_operand()
+                && scope.place.shape == Shape::Part;
         let is_relative = instruction.is_ip_rel_memory_operand();
         let treatment = match ending {
             Some(End::Call { .. } | End::IndirectJump) if !instruction.is_call_near() => {
@@ -273,6 +291,13 @@ impl Draft {
 }
 
 impl Target {
+    pub fn point(self) -> Option<Point> {
+        match self {
+            Self::Block(block) => Some(Point::start_of(block)),
+            Self::Outside(_) => None,
+        }
+    }
+
     fn outside(self) -> Option<u64> {
         match self {
             Self::Outside(address) => Some(address),
@@ -320,6 +345,19 @@ fn kills_flags(instruction: &Instruction) -> bool {
             | Kortestd
             | Kortestq
     )
+}
+
+/// Whether it sets the stack pointer to anything but a place in the running function's frame.
+fn loads_stack_pointer(instruction: &Instruction) -> bool {
+    let (first, second) = (instruction.op0_register(), instruction.op1_register());
+    match instruction.mnemonic() {
+        Mnemonic::Mov | Mnemonic::Pop => first == Register::RSP && second != Register::RBP,
+        Mnemonic::Lea => {
+            first == Register::RSP && !matches!(instruction.memory_base(), Register::RSP | Register::RBP)
+        }
+        Mnemonic::Xchg => first == Register::RSP || second == Register::RSP,
+        _ => false,
+    }
 }
 
 /// Whether it stores anywhere but on the stack.

@@ -21,6 +21,10 @@ pub enum Approach {
     Jump {
         from: Option<RoutineId>,
     },
+    /// An indirect jump from code that may have switched or unwound the stack.
+    Leap {
+        from: RoutineId,
+    },
 }
 
 pub struct Door {

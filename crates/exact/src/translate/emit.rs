@@ -5,14 +5,15 @@ use super::books::{Books, Errand, Event};
 use super::discover::{Decoded, Draft, End, Target, Treatment};
 use super::doors::Approach;
 use super::flow::Edge;
-use super::layout::{SITE_REP_END, SITE_REP_START, TAG_CALL};
+use super::layout::TAG_CALL;
 use super::plan::{Probes, block_scratch, edge_scratch};
 use super::region::{Chord, Mark, MarkKind, Meter, Point, Region};
 use super::runtime::Runtime;
 use super::sequences::{Payload, Scratch};
 use crate::calls::Arrival;
 use crate::code::Place;
-use iced_x86::{Instruction, Mnemonic};
+use crate::step::SYSTEM_CALL_BYTES;
+use iced_x86::Instruction;
 
 const RAX: u16 = 1;
 const PAIR: u16 = 3;
@@ -100,7 +101,12 @@ impl Emitter<'_> {
             (End::IndirectJump, Some(last)) => {
                 self.note_origin(&last.instruction);
                 self.load_target(last);
-                let tag = self.books.tag(self.place.routine);
+                let from = self.place.routine;
+                let tag = self.books.tag(if draft.moves_stack {
+                    Approach::Leap { from }
+                } else {
+                    Approach::Jump { from: Some(from) }
+                });
                 self.code.spill_rcx().find_gate(tag).put(x86!("jmp rax"));
             }
             (End::Return, Some(last)) => self.ret(&last.instruction),
@@ -112,16 +118,7 @@ impl Emitter<'_> {
             }
             (End::Next(target) | End::Jump(target), _) => self.go_on(target),
             (End::SystemCall { next }, _) => {
-                let errand = self.books.errand(Errand::Detour(here));
-                let site = self.inflow(Event::SystemCall, next, self.region.counted.into());
-                self.region.system_calls.push((site, here));
-                self.code.system_call(
-                    self.runtime,
-                    errand,
-                    site,
-                    apart.map_or(here, |apart| apart.instruction.next_ip()),
-                );
-                self.go_on(next);
+                self.system_call(here, next);
             }
             (end, _) => {
                 let errand = match (end, apart) {
@@ -133,6 +130,22 @@ impl Emitter<'_> {
                 self.code.ask(self.books.errand(errand), self.runtime.errand);
             }
         }
+    }
+
+    fn system_call(&mut self, address: u64, next: Target) {
+        let (errand, charges) = (self.books.errand(Errand::Detour(address)), self.runtime.logs_calls);
+        let own = i32::from(self.region.counted);
+        let site = self.inflow(Event::SystemCall { charges }, next, own);
+        self.region.system_calls.push((site, address));
+        self.code.system_call(self.runtime, errand, site, address + SYSTEM_CALL_BYTES);
+        if !charges {
+            self.code.add_to_total(own - self.potential(next), Scratch::Nothing);
+        }
+        self.go_on(next);
+    }
+
+    fn potential(&self, target: Target) -> i32 {
+        target.point().map_or(0, |point| self.region.potential(point))
     }
 
     fn check(&mut self, block: usize, end: u64) {
@@ -173,10 +186,8 @@ impl Emitter<'_> {
 
     /// A site whose records each mean that control came in at `target`, after `instructions` more.
     fn inflow(&mut self, event: Event, target: Target, instructions: i32) -> u32 {
-        let Target::Block(block) = target else { return self.books.site(event, -instructions) };
-        let point = Point::start_of(block);
-        let site = self.books.site(event, self.region.potential(point) - instructions);
-        self.region.inflows.push((Meter::Site(site), point));
+        let site = self.books.site(event, self.potential(target) - instructions);
+        self.region.inflows.extend(target.point().map(|point| (Meter::Site(site), point)));
         site
     }
 
@@ -194,13 +205,22 @@ impl Emitter<'_> {
             }
             Treatment::Rewrite(_) => self.rewritten(decoded, start),
             Treatment::Repeat => {
-                self.code.log_in_place(self.runtime, SITE_REP_START, Payload::Rcx);
+                let routine = self.place.routine;
+                self.code.log_in_place(
+                    self.runtime,
+                    self.books.site(Event::RepStart(routine), 0),
+                    Payload::Rcx,
+                );
                 let core = self.code.here();
                 self.code.put(bytes);
                 self.mark(core, self.code.here(), MarkKind::Repeat { lead: (core - start) as u8 });
                 if instruction.rflags_modified() != 0 {
                     // A comparison may stop early.
-                    self.code.log_in_place(self.runtime, SITE_REP_END, Payload::Rcx);
+                    self.code.log_in_place(
+                        self.runtime,
+                        self.books.site(Event::RepEnd(routine), 0),
+                        Payload::Rcx,
+                    );
                 }
             }
         }
@@ -333,8 +353,14 @@ impl Emitter<'_> {
             self.code.put(x86!("call rax"));
             self.hold(start, core, PAIR);
         }
-        let site = self.inflow(Event::Arrival(self.returning), next, 0);
-        self.code.continuation(site);
+        if self.runtime.logs_calls {
+            let site = self.inflow(Event::Arrival(self.returning), next, 0);
+            self.code.logged_continuation(site);
+        } else {
+            let counter = self.books.counter();
+            self.region.inflows.extend(next.point().map(|point| (Meter::Counter(counter), point)));
+            self.code.continuation(counter, self.potential(next), self.draft.flags_are_dead(next));
+        }
         self.go_on(next);
     }
 
@@ -349,12 +375,15 @@ impl Emitter<'_> {
         let core = self.code.spill_rax().here();
         self.code.put(x86!("mov rax, [rsp]"));
         self.hold(start, core, RAX);
-        if instruction.mnemonic() == Mnemonic::Ret && instruction.op_count() > 0 {
+        if instruction.op_count() > 0 {
             self.code.put(x86!("lea rsp, [rsp + 0x1000]")).with(instruction.immediate16().into());
-            self.code.jump().towards(self.runtime.ret_by_gate);
-        } else {
-            self.code.jump().towards(self.runtime.ret);
         }
+        let may_have_switched = self.draft.moves_stack && instruction.op_count() == 0;
+        self.code.jump().towards(if may_have_switched {
+            self.runtime.ret_after_switch
+        } else {
+            self.runtime.ret
+        });
     }
 
     fn leaving(&mut self, instruction: &Instruction, target: Target) {

@@ -6,8 +6,10 @@ use iced_x86::{Decoder, DecoderOptions, Instruction, Mnemonic, OpKind, Register}
 use whycpu_linux::process::Memory;
 use whycpu_linux::ptrace::Registers;
 
+const ZERO_FLAG: u64 = 1 << 6;
+
 /// Runs the instruction in `bytes`, or gives `None` if it is not one of ours or its memory is missing.
-/// Flags are never updated: our code changes them only where they are dead.
+/// Only the flag that our code reads is updated: it changes flags only where they are dead.
 pub fn step(bytes: &[u8], registers: &mut Registers, memory: &Memory) -> Option<()> {
     let instruction = Decoder::with_ip(64, bytes, registers.rip, DecoderOptions::NONE).decode();
     let mut machine = Machine { instruction, registers: *registers, memory };
@@ -51,8 +53,14 @@ impl Machine<'_> {
     fn run_without_result(&mut self) -> Option<()> {
         match self.instruction.mnemonic() {
             Mnemonic::Nop => {}
+            Mnemonic::Cmp => {
+                let is_equal = cut(self.read(0)? ^ self.read(1)?, 4) == 0;
+                self.registers.eflags =
+                    self.registers.eflags & !ZERO_FLAG | if is_equal { ZERO_FLAG } else { 0 };
+            }
+            Mnemonic::Jne if self.registers.eflags & ZERO_FLAG != 0 => {}
             Mnemonic::Jrcxz if self.registers.rcx != 0 => {}
-            Mnemonic::Jmp | Mnemonic::Jrcxz => self.registers.rip = self.read(0)?,
+            Mnemonic::Jmp | Mnemonic::Jrcxz | Mnemonic::Jne => self.registers.rip = self.read(0)?,
             Mnemonic::Ret => self.registers.rip = self.pop()?,
             Mnemonic::Push => {
                 self.registers.rsp = self.registers.rsp.wrapping_sub(8);

@@ -36,7 +36,7 @@ pub const CONTROL_BYTES: usize = 64 * KIB;
 pub const MAX_SLOTS: usize = 1 << 15;
 
 // A slot.
-pub const SLOT_BYTES: usize = 32 * MIB;
+pub const SLOT_BYTES: usize = 41 * MIB;
 /// Where `r11` points, so that 256 bytes are in reach of an 8-bit displacement.
 pub const ANCHOR: usize = 128;
 pub const RETURN_PAGES: std::ops::Range<usize> = 0x1000..0x12000;
@@ -61,8 +61,7 @@ pub const RCX: i32 = spill(1);
 pub const RDX: i32 = spill(2);
 pub const RBX: i32 = spill(3);
 pub const R11: i32 = spill(11);
-/// Instructions run, but for an offset that depends on the place in the code.
-pub const TOTAL: i32 = 0;
+// The word at 0 stays 0, so that a missing node matches no key.
 /// The address of the next record.
 pub const LOG: i32 = 8;
 /// The target of an indirect transfer.
@@ -76,25 +75,60 @@ pub const NUMBER: i32 = 40;
 pub const NEXT: i32 = 48;
 /// Where to go once a request is answered.
 pub const RESUME: i32 = 56;
-/// The addresses of the thread's bell and of the control page.
-pub const BELL: i32 = 64;
-pub const CONTROL: i32 = 72;
-/// The signal frame that is being left, and the `r11` in it.
-pub const FRAME: i32 = 80;
-pub const FRAME_R11: i32 = 88;
+/// The address of the innermost frame.
+pub const TOP: i32 = 64;
+/// Instructions that are yet to be charged, but for an offset that depends on the place in the code.
+pub const TOTAL: i32 = 72;
+/// The next node to be made.
+pub const FREE: i32 = 80;
+/// Scratch of the search for a node.
+pub const BUCKET: i32 = 88;
+pub const KEPT: i32 = 112;
 /// In a trace, the offset of the last call or jump in its function.
 pub const ORIGIN: i32 = 96;
 /// The request that is about to be made.
 pub const ASKED: i32 = 104;
 /// All registers, during a request.
 pub const ASIDE: i32 = 128;
+/// The addresses of the thread's bell and of the control page.
+pub const BELL: i32 = 256;
+pub const CONTROL: i32 = 264;
+/// The signal frame that is being left, and the `r11` in it.
+pub const SIGNAL_FRAME: i32 = 272;
+pub const SIGNAL_R11: i32 = 280;
 /// The request that the thread waits on, or 0.
 pub const HOLD: i32 = 384;
 pub const SLEEPING: i32 = 388;
-/// By the low 16 bits of the stack pointer: the complement of a return address, and its place in the cache.
+/// Where calls are logged, by the low 16 bits of the stack pointer: the complement of a return address, and its place in the cache.
 /// The odd offsets keep loads from being mistaken for stores to the stack or to each other.
 pub const RETURNS: i32 = 0x1500;
 pub const CONTINUATIONS: i32 = 0x12a80;
+
+// The stack of open calls: 64 KiB, aligned in the target.
+pub const FRAMES: i32 = 0xc0000 - ANCHOR as i32;
+pub const FRAME_BYTES: i32 = 32;
+/// The complement of the original return address, or 0.
+pub const FRAME_RETURN: i32 = 0;
+pub const FRAME_CONTINUATION: i32 = 8;
+/// The node that runs in it.
+pub const FRAME_NODE: i32 = 16;
+/// The low half of the stack pointer just after the call.
+pub const FRAME_SLOT: i32 = 20;
+
+// The tree of contexts. A node is known by its distance from the anchor, and starts with its next sibling.
+pub const NODES: u32 = 32 * MIB as u32;
+pub const NODES_END: u32 = 40 * MIB as u32;
+pub const NODE_BYTES: u32 = 64;
+pub const NODE_KEY: u32 = 4;
+/// The node that runs after a call to this one: itself, until whycpu finds that its context has another.
+pub const NODE_TARGET: u32 = 8;
+/// Some field of its parent.
+pub const NODE_PARENT: u32 = 12;
+pub const NODE_COST: u32 = 16;
+pub const NODE_CALLS: u32 = 24;
+/// The heads of its chains of children.
+pub const NODE_BUCKETS: u32 = 32;
+pub const BUCKETS: u32 = 8;
 
 // Requests.
 pub const ASK_ROOM: u32 = 1;
@@ -103,6 +137,9 @@ pub const ASK_ERRAND: u32 = 3;
 pub const ASK_BEFORE_CALL: u32 = 4;
 pub const ASK_AFTER_CALL: u32 = 5;
 pub const ASK_AFTER_SIGNAL: u32 = 6;
+pub const ASK_TREE_ROOM: u32 = 7;
+pub const ASK_RETURN: u32 = 8;
+pub const ASK_SWITCH: u32 = 9;
 
 // Entries of the table of hooks.
 pub const HOOK_AFTER: u8 = 1;
@@ -113,10 +150,8 @@ pub const HOOK_BEFORE: u8 = 3;
 pub const TAG_CALL: u32 = 0;
 pub const TAG_RETURN: u32 = 1;
 
-// Sites that every cache has.
-pub const SITE_REP_START: u32 = 0;
-pub const SITE_REP_END: u32 = 1;
-pub const SITE_STAMP: u32 = 2;
+/// The site of every record of the time.
+pub const SITE_STAMP: u32 = 0;
 
 // In the kernel's `ucontext_t`.
 pub const CONTEXT_R11: i32 = 64;

@@ -2,7 +2,8 @@
 //!
 //! The copy lies in memory that the target shares with whycpu (`layout`). It is made a region at a time
 //! (`discover`, `plan`, `emit`), when a thread asks the service for it (`requests`). Counters on a few edges
-//! give the count of every instruction (`flow`), and a log of calls and returns gives the contexts (`slot`).
+//! give the count of every instruction (`flow`), and each thread adds up the cost of its
+//! calling contexts (`tree`), or logs its calls where their order matters (`log`).
 //! A thread can be put back into its native state at any moment (`surface`), so that is all that signal
 //! handlers, children and the program itself ever see.
 
@@ -15,8 +16,10 @@ mod doors;
 mod emit;
 mod emulate;
 mod entrance;
+mod fields;
 mod flow;
 mod layout;
+mod log;
 mod plan;
 mod region;
 mod relocate;
@@ -26,6 +29,8 @@ mod sequences;
 mod service;
 mod slot;
 mod surface;
+mod tree;
+mod tree_code;
 mod window;
 
 use crate::hooks::Change;
@@ -34,7 +39,7 @@ use crate::program::Program;
 use crate::space::SharedSpace;
 use crate::tally::Tally;
 use arena::Arena;
-use cache::Cache;
+use cache::{Cache, Mode};
 use layout::{CODE_BYTES, CONTROL_BYTES, R11};
 use rustc_hash::FxHashMap;
 use service::Doorbell;
@@ -52,8 +57,10 @@ pub struct Translator {
     slots: Vec<Slot>,
     free_slots: Vec<usize>,
     slot_of: FxHashMap<u32, usize>,
-    /// How often markers have switched the counting.
-    switches: u32,
+    /// The mode that the cache should have.
+    mode: Mode,
+    /// How many markers have needed a harvest.
+    markers: u32,
 }
 
 impl Translator {
@@ -64,15 +71,16 @@ impl Translator {
         space: &Arc<SharedSpace>,
     ) -> Result<Self, Hindrance> {
         let arena = Arena::create(tracee, program)?;
+        let mode = if program.code.run.options.only.is_empty() { Mode::Tree } else { Mode::Blocks };
         let set_up = || {
             let doorbell = Arc::new(Doorbell::new(arena.file.map(CODE_BYTES..CODE_BYTES + CONTROL_BYTES)?));
-            let cache = Cache::new(arena.file.map(0..CODE_BYTES)?, arena.code, &program.code);
+            let cache = Cache::new(arena.file.map(0..CODE_BYTES)?, arena.code, &program.code, mode);
             service::start(space.clone(), doorbell.clone()).map(|()| (doorbell, cache))
         };
         let (doorbell, cache) =
             set_up().map_err(Obstacle::from).inspect_err(|_| drop(arena.remove(tracee, program)))?;
         let (slots, free_slots, slot_of) = Default::default();
-        let translator = Self { arena, cache, doorbell, slots, free_slots, slot_of, switches: 0 };
+        let translator = Self { arena, cache, doorbell, slots, free_slots, slot_of, mode, markers: 0 };
         translator.respect_sandbox(program);
         Ok(translator)
     }
@@ -105,7 +113,7 @@ impl Translator {
             self.slots.push(Slot::new(&self.arena.file, index, self.arena.data).map_err(Obstacle::from)?);
             self.doorbell.slots.store(self.slots.len(), Ordering::SeqCst);
         }
-        (self.slots[index].tid, self.slots[index].is_gated) = (Some(tracee.0), self.cache.logs_blocks);
+        self.slots[index].tid = Some(tracee.0);
         self.slot_of.insert(tracee.0, index);
         Ok(index)
     }
@@ -123,7 +131,7 @@ impl Translator {
     fn harvest(&mut self, index: usize, tally: &mut Tally) {
         let slot = &mut self.slots[index];
         // This fails only if the target has cut the file short, which it was sealed against.
-        let _ = slot.harvest(&self.arena.file, &self.cache, tally, slot.is_gated || tally.calls.on);
+        let _ = slot.harvest(&self.arena.file, &self.cache, tally);
     }
 
     /// Drops the translations of memory that a system call has changed.
@@ -142,14 +150,14 @@ impl Translator {
     fn retire(&mut self, range: &Range<u64>) -> bool {
         let any = self.cache.retire_range(range) > 0;
         if any {
-            self.slots.iter().for_each(Slot::forget_returns);
+            self.slots.iter().for_each(|slot| slot.forget_retired(&self.cache));
         }
         any
     }
 
     /// Whether [`Self::renew`] is due.
-    pub fn is_full(&self) -> bool {
-        self.cache.is_nearly_full()
+    pub fn needs_renewal(&self) -> bool {
+        self.cache.is_nearly_full() || self.mode != self.cache.mode
     }
 
     /// Starts again with an empty cache. No thread may be in the old one.
@@ -158,13 +166,11 @@ impl Translator {
             if let Some(tally) = self.slots[index].tid.and_then(|tid| program.tallies.get_mut(&tid)) {
                 self.harvest(index, tally);
             }
-            self.slots[index].forget_returns();
+            self.slots[index].forget_code();
         }
         let memory = self.arena.file.map(0..CODE_BYTES)?;
         memory.discard(0..CODE_BYTES)?;
-        let logs_blocks = self.cache.logs_blocks;
-        self.cache = Cache::new(memory, self.arena.code, &program.code);
-        self.cache.logs_blocks = logs_blocks;
+        self.cache = Cache::new(memory, self.arena.code, &program.code, self.mode);
         Ok(())
     }
 

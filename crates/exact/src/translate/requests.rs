@@ -3,8 +3,11 @@
 use super::Translator;
 use super::assembler::Offset;
 use super::books::Errand;
+use super::cache::Mode;
 use super::layout::*;
 use super::region::Point;
+use super::tree::Tree;
+use crate::calls::{Hint, Way};
 use crate::markers::Marker;
 use crate::program::Program;
 use crate::tally::Tally;
@@ -12,10 +15,8 @@ use std::sync::atomic::Ordering::{Acquire, SeqCst};
 use whycpu_linux::ptrace::{Registers, SystemCall};
 use whycpu_linux::shared;
 
-/// How much of the log is read before looking for a request again.
-const SLICE_BYTES: usize = 16 << 10;
-/// Switching by harvest costs time for each switch, and by logging blocks for each block.
-const SWITCHES_BEFORE_LOGGING_BLOCKS: u32 = 200;
+/// A harvest at each marker costs time for each, and logging blocks for each block.
+const MARKERS_BEFORE_LOGGING_BLOCKS: u32 = 400;
 
 /// What became of a request.
 pub enum Answer {
@@ -30,7 +31,7 @@ impl Translator {
     pub fn attend(&mut self, index: usize, program: &mut Program) -> bool {
         let Some(tid) = self.slots.get(index).and_then(|slot| slot.tid) else { return false };
         if self.slots[index].half(HOLD).load(Acquire) != 0 {
-            if self.cache.is_nearly_full() {
+            if self.needs_renewal() {
                 program.summon_all();
                 return false;
             }
@@ -45,9 +46,7 @@ impl Translator {
             }
         }
         let tally = program.tallies.get_mut(&tid);
-        tally.is_some_and(|tally| {
-            self.slots[index].read_full_chunks(&mut self.cache.books.sites, tally, SLICE_BYTES)
-        })
+        tally.is_some_and(|tally| self.slots[index].keep_up(&mut self.cache.books.sites, tally))
     }
 
     /// Answers the request in slot `index`. `None` if it makes no sense: the target has overwritten the slot.
@@ -58,12 +57,15 @@ impl Translator {
         let resume = match (slot.half(HOLD).load(Acquire), errand) {
             (0, _) => return Some(Answer::Go),
             (ASK_ROOM, _) => {
-                slot.open_ring();
-                slot.read_full_chunks(
-                    &mut self.cache.books.sites,
-                    program.tallies.get_mut(&tid)?,
-                    usize::MAX,
-                );
+                slot.make_room_in_log(&mut self.cache.books.sites, program.tallies.get_mut(&tid)?);
+                return Some(Answer::Go);
+            }
+            (ASK_TREE_ROOM, _) => {
+                if !Tree::make_room(slot) {
+                    let tally = program.tallies.get_mut(&tid)?;
+                    slot.catch_up(&mut self.cache.books.sites, tally, 0);
+                    slot.tree.lend(&slot.fields, &self.cache, tally);
+                }
                 return Some(Answer::Go);
             }
             (ASK_GATE, _) => self.cache.open_gate(&mut program.code, tag, slot.get(KEY))?,
@@ -85,7 +87,7 @@ impl Translator {
             (request, errand) => {
                 slot.catch_up(&mut self.cache.books.sites, program.tallies.get_mut(&tid)?, 0);
                 let mut registers = self.set_aside(index);
-                self.stand_in(index, program, request, errand?, &mut registers)?;
+                self.stand_in(index, program, request, errand, &mut registers)?;
                 for register in 0..16 {
                     let field = if register == 11 { R11 } else { ASIDE + 8 * i32::from(register) };
                     self.slots[index].set(field, *registers.numbered(register));
@@ -113,28 +115,41 @@ impl Translator {
         index: usize,
         program: &mut Program,
         request: u32,
-        errand: Errand,
+        errand: Option<Errand>,
         registers: &mut Registers,
     ) -> Option<()> {
-        let slot = &self.slots[index];
+        let slot = &mut self.slots[index];
         let tid = slot.tid?;
         match (request, errand) {
-            (ASK_ERRAND, Errand::Special { address, length, special }) => {
+            (ASK_RETURN | ASK_SWITCH, _) => {
+                (registers.rip, registers.rsp) = (slot.get(KEY), registers.rsp.wrapping_add(8));
+                let calls = &mut program.tallies.get_mut(&tid)?.calls;
+                // Some runtimes move the return address, to add or drop arguments.
+                let is_expected = request == ASK_RETURN && slot.tree.expects_return_to(calls, registers.rip);
+                let from =
+                    if is_expected { calls.now().slot() } else { registers.rsp.wrapping_sub(8) as u32 };
+                calls.arrive(program.code.found_at(registers.rip), from, &mut Hint::default());
+            }
+            (ASK_ERRAND, Some(Errand::Leap(address))) => {
+                registers.rip = address;
+                program.go(tid, Way::Jump, registers);
+            }
+            (ASK_ERRAND, Some(Errand::Special { address, length, special })) => {
                 registers.rip = address;
                 program.perform(tid, special, length, registers, |tally, marker| {
                     self.prepare_for(tid, tally, marker)
                 });
             }
-            (ASK_AFTER_CALL, Errand::Detour(address)) => {
+            (ASK_AFTER_CALL, Some(Errand::Detour(address))) => {
                 let call =
                     SystemCall { number: (slot.get(NUMBER) as i32).into(), ..registers.coming_system_call() };
                 (registers.rip, registers.rcx) = (address + 2, address + 2);
                 let change = program.finish_system_call(tid, address, &call, registers);
                 self.follow_change(program, change);
             }
-            (ASK_AFTER_SIGNAL, Errand::Detour(address)) => {
+            (ASK_AFTER_SIGNAL, Some(Errand::Detour(address))) => {
                 registers.rip = slot.get(KEY);
-                program.return_from_signal(tid, address, slot.get(FRAME), registers);
+                program.return_from_signal(tid, address, slot.get(SIGNAL_FRAME), registers);
             }
             _ => return None,
         }
@@ -145,22 +160,19 @@ impl Translator {
     pub(super) fn land(&mut self, index: usize, program: &mut Program, address: u64) -> Option<Offset> {
         let slot = &mut self.slots[index];
         let spot = self.cache.spot(&mut program.code, address);
-        slot.enter(&self.cache, program.tallies.get(&slot.tid?)?, spot.region, spot.point);
+        slot.enter(&self.cache, program.tallies.get_mut(&slot.tid?)?, spot.region, spot.point);
         Some(spot.offset)
     }
 
     /// Separates what thread `tid` ran before `marker` from what it runs after, where that matters.
     pub fn prepare_for(&mut self, tid: u32, tally: &mut Tally, marker: &Marker) {
         let Some(&index) = self.slot_of.get(&tid) else { return };
-        let switches = tally.is_switched_by(marker) && !self.slots[index].is_gated;
-        if switches || tally.is_divided_by(marker) {
+        if self.cache.mode == Mode::Tree || tally.is_divided_by(marker) {
             self.harvest(index, tally);
-            self.switches += u32::from(switches);
-            if self.switches > SWITCHES_BEFORE_LOGGING_BLOCKS && !self.cache.logs_blocks {
-                self.cache.logs_blocks = true;
-                self.retire(&(0..u64::MAX));
-            }
-            self.slots[index].is_gated = self.cache.logs_blocks;
+            self.markers += 1;
+        }
+        if self.markers > MARKERS_BEFORE_LOGGING_BLOCKS && self.mode == Mode::Tree {
+            self.mode = Mode::Blocks;
         }
     }
 }

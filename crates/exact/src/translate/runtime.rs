@@ -8,6 +8,8 @@ use std::ops::Range;
 /// Where the routines lie.
 #[derive(Clone, Debug, Default)]
 pub struct Runtime {
+    /// Whether calls go to the log, and not into the thread's own tree.
+    pub logs_calls: bool,
     /// Whether each record of a call, jump, return or system call comes with the time.
     pub stamps: bool,
     /// Asks for errand `TAG`, and goes where the answer says. All registers are the program's.
@@ -20,8 +22,9 @@ pub struct Runtime {
     pub turn_page: Offset,
     /// Returns to `rax`, which is spilled and was read from the top of the stack.
     pub ret: Offset,
-    /// The same, but never by way of a continuation.
-    pub ret_by_gate: Offset,
+    /// The same from code that may have switched stacks.
+    pub ret_after_switch: Offset,
+    pub find_child: Offset,
     /// Makes the system call of errand `TAG`, then jumps to `NEXT`. `rcx` is spilled.
     pub system_call: Offset,
     /// The `syscall` instruction in it, at which `rbx` holds the slot.
@@ -31,8 +34,8 @@ pub struct Runtime {
 }
 
 impl Runtime {
-    pub fn assemble(code: &mut Assembler, stamps: bool) -> Self {
-        let mut runtime = Self { stamps, ..Self::default() };
+    pub fn assemble(code: &mut Assembler, logs_calls: bool, stamps: bool) -> Self {
+        let mut runtime = Self { logs_calls, stamps, ..Self::default() };
         code.restart(RUNTIME);
         // The last gate of every chain.
         code.put(x86!("mov dword ptr [r11 + {ASKED}], {ASK_GATE}"));
@@ -42,7 +45,12 @@ impl Runtime {
         runtime.errand = code.here();
         code.put(x86!("mov dword ptr [r11 + {ASKED}], {ASK_ERRAND}")).jump().towards(ask);
         runtime.turn_page(code, ask);
-        runtime.ret(code);
+        if logs_calls {
+            runtime.logged_return(code);
+        } else {
+            runtime.find_child(code, ask);
+            runtime.return_from_frame(code, ask);
+        }
         runtime.system_call(code, ask);
         runtime
     }
@@ -113,15 +121,12 @@ impl Runtime {
         code.put(x86!("mov dword ptr [r11 + {ASKED}], {ASK_ROOM}")).jump().towards(ask);
     }
 
-    /// The stack holds original return addresses, so that unwinders work and a thread can go native at any
-    /// time. If the one in `rax` is what the call left there, this swaps in the continuation for the length
-    /// of one `ret`, which the processor then predicts. It leaves the record in `rax`, for the continuation
-    /// to sign, and the original address in `rcx`.
-    fn ret(&mut self, code: &mut Assembler) {
-        while !code.here().is_multiple_of(64) {
-            code.put(x86!("int3"));
-        }
-        self.ret = code.here();
+    /// As [`Self::return_from_frame`], but with continuations found by the stack pointer, and by way of a gate
+    /// where there is none. It leaves the record in `rax`, for the continuation to sign, and the original
+    /// address in `rcx`.
+    fn logged_return(&mut self, code: &mut Assembler) {
+        code.align(32);
+        (self.ret, self.ret_after_switch) = (code.here(), code.here());
         code.put(x86!(
             "mov [r11 + {RCX}], rcx",
             "mov [r11 + {KEY}], rax",
@@ -137,8 +142,6 @@ impl Runtime {
         code.log(self, Some(turner), None, Payload::StackPointer);
         code.put(x86!("mov rcx, [r11 + {KEY}]", "ret"));
 
-        self.ret_by_gate = code.here();
-        code.put(x86!("mov [r11 + {RCX}], rcx"));
         code.aim(unexpected, code.here());
         code.find_gate(TAG_RETURN).put(x86!("jmp rax"));
     }
@@ -184,8 +187,8 @@ impl Runtime {
             "mov rcx, [rsp + {CONTEXT_RIP}]",
             "mov [r11 + {KEY}], rcx",
             "mov rcx, [rsp + {CONTEXT_R11}]",
-            "mov [r11 + {FRAME_R11}], rcx",
-            "mov [r11 + {FRAME}], rsp",
+            "mov [r11 + {SIGNAL_R11}], rcx",
+            "mov [r11 + {SIGNAL_FRAME}], rsp",
             "mov [rsp + {CONTEXT_R11}], r11",
             "lea rcx, [rip + 0x1000]",
         ));
@@ -195,10 +198,10 @@ impl Runtime {
         code.put(x86!("syscall", "ud2"));
         code.aim(landing, code.here());
         code.spill_pair().put(x86!(
-            "mov rax, [r11 + {FRAME}]",
+            "mov rax, [r11 + {SIGNAL_FRAME}]",
             "mov rcx, [r11 + {KEY}]",
             "mov [rax + {CONTEXT_RIP}], rcx",
-            "mov rcx, [r11 + {FRAME_R11}]",
+            "mov rcx, [r11 + {SIGNAL_R11}]",
             "mov [rax + {CONTEXT_R11}], rcx",
             "mov [r11 + {R11}], rcx",
         ));

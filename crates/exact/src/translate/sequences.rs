@@ -31,6 +31,16 @@ pub enum Scratch {
     Nothing,
 }
 
+impl Scratch {
+    pub fn of(flags_dead: bool, has_rax: bool) -> Self {
+        match (flags_dead, has_rax) {
+            (true, _) => Self::Flags,
+            (false, true) => Self::Rax,
+            (false, false) => Self::Nothing,
+        }
+    }
+}
+
 impl Assembler {
     pub fn spill_rax(&mut self) -> &mut Self {
         self.put(x86!("mov [r11 + {RAX}], rax"))
@@ -51,35 +61,46 @@ impl Assembler {
     /// Adds 1 to a counter and `instructions` to the total.
     pub fn count(&mut self, counter: u32, instructions: i32, scratch: Scratch) {
         let field = (COUNTERS - ANCHOR) as u32 + 8 * counter;
-        let short = i8::try_from(instructions).map(i8::to_le_bytes);
         if scratch == Scratch::Flags {
             self.put(x86!("inc qword ptr [r11 + 0x1000]")).with(field);
-            match short {
-                Ok([0]) => self,
-                Ok(short) => self.put(x86!("add qword ptr [r11 + {TOTAL}], 1")).ending_in(short),
-                Err(_) => self.put(x86!("add qword ptr [r11 + {TOTAL}], 0x1000")).with(instructions as u32),
-            };
-            return;
+            return self.add_to_total(instructions, scratch);
         }
-        if scratch == Scratch::Nothing {
-            self.spill_rax();
+        self.with_rax(scratch, |code| {
+            code.put(x86!("mov rax, [r11 + 0x1000]")).with(field);
+            code.put(x86!("lea rax, [rax + 1]", "mov [r11 + 0x1000], rax")).with(field);
+            code.add_to_total(instructions, Scratch::Rax);
+        });
+    }
+
+    pub fn add_to_total(&mut self, instructions: i32, scratch: Scratch) {
+        let add = |code: &mut Self, short: &[u8], long: &[u8]| match i8::try_from(instructions) {
+            Ok(instructions) => _ = code.put(short).ending_in(instructions.to_le_bytes()),
+            Err(_) => _ = code.put(long).with(instructions as u32),
+        };
+        match scratch {
+            _ if instructions == 0 => {}
+            Scratch::Flags => add(
+                self,
+                x86!("add qword ptr [r11 + {TOTAL}], 1"),
+                x86!("add qword ptr [r11 + {TOTAL}], 0x1000"),
+            ),
+            _ => self.with_rax(scratch, |code| {
+                add(
+                    code.put(x86!("mov rax, [r11 + {TOTAL}]")),
+                    x86!("lea rax, [rax + 1]"),
+                    x86!("lea rax, [rax + 0x1000]"),
+                );
+                code.put(x86!("mov [r11 + {TOTAL}], rax"));
+            }),
         }
-        self.put(x86!("mov rax, [r11 + 0x1000]")).with(field);
-        self.put(x86!("lea rax, [rax + 1]", "mov [r11 + 0x1000], rax")).with(field);
-        if instructions != 0 {
-            match short {
-                Ok(short) => {
-                    self.put(x86!("mov rax, [r11 + {TOTAL}]", "lea rax, [rax + 1]")).ending_in(short)
-                }
-                Err(_) => self
-                    .put(x86!("mov rax, [r11 + {TOTAL}]", "lea rax, [rax + 0x1000]"))
-                    .with(instructions as u32),
-            };
-            self.put(x86!("mov [r11 + {TOTAL}], rax"));
+    }
+
+    fn with_rax(&mut self, scratch: Scratch, emit: impl FnOnce(&mut Self)) {
+        if scratch == Scratch::Rax {
+            return emit(self);
         }
-        if scratch == Scratch::Nothing {
-            self.put(x86!("mov rax, [r11 + {RAX}]"));
-        }
+        emit(self.spill_rax());
+        self.put(x86!("mov rax, [r11 + {RAX}]"));
     }
 
     /// Goes where nothing falls through, shortly before the record that it serves.
@@ -178,8 +199,18 @@ impl Assembler {
         ))
     }
 
-    /// Where the shared return comes back to. Leaves below the stack what a native call would have.
-    pub fn continuation(&mut self, site: u32) {
+    /// Where a return from a frame comes back to. Leaves below the stack what a native call would have.
+    pub fn continuation(&mut self, counter: u32, potential: i32, flags_dead: bool) {
+        self.put(x86!("mov [rsp - 8], rax")).reset_total(potential).count(
+            counter,
+            0,
+            Scratch::of(flags_dead, true),
+        );
+        self.put(x86!("mov rax, [r11 + {RAX}]"));
+    }
+
+    /// The same for a logged return.
+    pub fn logged_continuation(&mut self, site: u32) {
         self.put(x86!("mov [rsp - 8], rcx")).sign(site).restore_pair();
     }
 

@@ -1,143 +1,106 @@
-//! One thread's part of the shared memory: its fields, its log and its meters.
+//! One thread's part of the shared memory, and getting its counts out of there.
 
-use super::books::{Event, Site};
-use super::cache::Cache;
+use super::books::Site;
+use super::cache::{Cache, Mode};
+use super::fields::Fields;
 use super::layout::*;
+use super::log::Log;
 use super::region::{Meter, Point};
+use super::tree::Tree;
 use crate::tally::Tally;
 use std::collections::BTreeMap;
 use std::io;
-use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::*};
-use whycpu_linux::shared::{Shared, SharedFile};
+use std::ops::Deref;
+use std::sync::atomic::Ordering::Release;
+use whycpu_linux::shared::SharedFile;
 
-const LOG_BYTES: usize = CHUNKS * CHUNK_BYTES;
+/// How much is done in the background before looking for a request again.
+const LOG_BYTES_AT_A_TIME: usize = 16 << 10;
+const NODES_AT_A_TIME: usize = 32;
 
 pub struct Slot {
-    memory: Shared,
+    pub fields: Fields,
     file_offset: usize,
-    /// Where it starts in the target.
-    start: u64,
     /// The thread that has it.
     pub tid: Option<u32>,
-    /// Whether its meters have counted nothing while its thread was switched off.
-    pub is_gated: bool,
-    /// The next record to read, from the start of the log.
-    cursor: usize,
-    has_whole_ring: bool,
-    /// The running total that has been charged.
-    charged: u64,
+    log: Log,
+    pub tree: Tree,
     /// Entries into regions that whycpu made by hand, less such exits.
     visits: BTreeMap<(u32, Point), i64>,
+}
+
+impl Deref for Slot {
+    type Target = Fields;
+    fn deref(&self) -> &Fields {
+        &self.fields
+    }
 }
 
 impl Slot {
     pub fn new(file: &SharedFile, index: usize, control: u64) -> io::Result<Self> {
         let distance = CONTROL_BYTES + index * SLOT_BYTES;
         let file_offset = CODE_BYTES + distance;
-        let slot = Self {
+        let fields = Fields {
             memory: file.map(file_offset..file_offset + SLOT_BYTES)?,
-            file_offset,
             start: control + distance as u64,
-            tid: None,
-            is_gated: false,
-            cursor: RECORD_BYTES,
-            has_whole_ring: false,
-            charged: 0,
-            visits: BTreeMap::new(),
         };
-        slot.set(CONTROL, control);
-        slot.set(BELL, control + (BELLS + index) as u64);
-        slot.set(LOG, slot.first_record(0));
-        Ok(slot)
+        fields.set(CONTROL, control);
+        fields.set(BELL, control + (BELLS + index) as u64);
+        Ok(Self {
+            log: Log::new(&fields),
+            tree: Tree::new(&fields),
+            fields,
+            file_offset,
+            tid: None,
+            visits: BTreeMap::new(),
+        })
     }
 
-    /// What `r11` holds.
-    pub fn anchor(&self) -> u64 {
-        self.start + ANCHOR as u64
+    /// Keeps the thread from returning into retired code.
+    pub fn forget_retired(&self, cache: &Cache) {
+        match cache.mode {
+            Mode::Tree => Tree::forget_retired(self, cache),
+            Mode::Calls | Mode::Blocks => drop(self.memory.discard(RETURN_PAGES)),
+        }
     }
 
-    pub fn get(&self, field: i32) -> u64 {
-        self.memory.word(ANCHOR.wrapping_add_signed(field as isize)).load(Acquire)
-    }
-
-    pub fn set(&self, field: i32, value: u64) {
-        self.memory.word(ANCHOR.wrapping_add_signed(field as isize)).store(value, Release);
-    }
-
-    pub fn half(&self, field: i32) -> &AtomicU32 {
-        self.memory.half_word(ANCHOR.wrapping_add_signed(field as isize))
-    }
-
-    /// Makes every return look for its gate, and not go on in a region that may be retired.
-    pub fn forget_returns(&self) {
+    /// Forgets every place in the cache. The slot must have been harvested.
+    pub fn forget_code(&mut self) {
+        self.tree = Tree::new(&self.fields);
         let _ = self.memory.discard(RETURN_PAGES);
     }
 
-    fn first_record(&self, chunk: usize) -> u64 {
-        self.start + (LOG_START + chunk * CHUNK_BYTES + RECORD_BYTES) as u64
+    /// Does a little of what can be done while the thread runs, and tells whether there is more.
+    pub fn keep_up(&mut self, sites: &mut [Site], tally: &mut Tally) -> bool {
+        self.log.read_full_chunks(&self.fields, sites, tally, LOG_BYTES_AT_A_TIME)
+            | self.tree.resolve(&self.fields, sites, &mut tally.calls, NODES_AT_A_TIME)
     }
 
-    /// Tells the thread, at the end of the chunk before, that `chunk` is free.
-    fn offer(&self, chunk: usize) {
-        let boundary = LOG_START + if chunk == 0 { LOG_BYTES } else { chunk * CHUNK_BYTES };
-        self.memory.word(boundary).store(self.first_record(chunk), Release);
+    pub fn make_room_in_log(&mut self, sites: &mut [Site], tally: &mut Tally) {
+        self.log.open_ring(&self.fields);
+        self.log.read_full_chunks(&self.fields, sites, tally, usize::MAX);
     }
 
-    /// Most threads never fill a chunk, so the others get their memory only now.
-    pub fn open_ring(&mut self) {
-        if !std::mem::replace(&mut self.has_whole_ring, true) {
-            (1..CHUNKS).for_each(|chunk| self.offer(chunk));
-        }
+    /// Brings the tally to where the thread stands still, and gives what is yet to be charged there.
+    fn read_state(&mut self, sites: &mut [Site], tally: &mut Tally) -> u64 {
+        self.log.read_all(&self.fields, sites, tally);
+        self.tree.reclaim(&self.fields, sites, &mut tally.calls);
+        let uncharged = self.get(TOTAL).wrapping_sub(std::mem::take(&mut self.log.charged));
+        self.set(TOTAL, 0);
+        uncharged
     }
 
-    /// Where the thread will write next, from the start of the log.
-    fn head(&self) -> usize {
-        let head = self.get(LOG).wrapping_sub(self.start) as usize;
-        head.wrapping_sub(LOG_START).clamp(RECORD_BYTES, LOG_BYTES) / RECORD_BYTES * RECORD_BYTES
-    }
-
-    /// Reads the chunks that the thread has left, up to `limit` bytes. Tells whether there is more.
-    pub fn read_full_chunks(&mut self, sites: &mut [Site], tally: &mut Tally, mut limit: usize) -> bool {
-        let chunk_of = |offset: usize| (offset - 1) / CHUNK_BYTES;
-        let writing = chunk_of(self.head());
-        while chunk_of(self.cursor) != writing {
-            if limit == 0 {
-                return true;
-            }
-            let chunk = chunk_of(self.cursor);
-            let end = (chunk + 1) * CHUNK_BYTES;
-            let bytes = limit.min(end - self.cursor);
-            limit -= bytes;
-            self.read(self.cursor + bytes, sites, tally);
-            if self.cursor == end {
-                self.offer(chunk);
-                self.cursor = end % LOG_BYTES + RECORD_BYTES;
-            }
-        }
-        false
-    }
-
-    /// Charges all that the thread has run. It stands still where the total is short by `potential`.
+    /// Brings the tally up to date with a thread that stands where the total is short by `potential`.
     pub fn catch_up(&mut self, sites: &mut [Site], tally: &mut Tally, potential: i32) {
-        self.read_log(sites, tally);
-        let total = self.get(TOTAL);
-        tally.charge(total.wrapping_add_signed(potential.into()).wrapping_sub(self.charged));
-        self.charged = total;
+        let uncharged = self.read_state(sites, tally);
+        tally.charge(uncharged.wrapping_add_signed(potential.into()));
     }
 
-    /// Reads what is left in the log of a thread that may have vanished without a last stop.
+    /// The same for a thread that may have vanished without a last stop, from nobody knows where.
     pub fn catch_up_if_lost(&mut self, sites: &mut [Site], tally: &mut Tally) {
-        self.read_log(sites, tally);
-        // Where it was is not known, so the total may be short by more than has run since the last record.
-        let total = self.get(TOTAL);
-        tally.charge(total.wrapping_sub(self.charged).cast_signed().max(0).cast_unsigned());
-        self.charged = total;
+        let uncharged = self.read_state(sites, tally);
+        tally.charge(uncharged.cast_signed().max(0).cast_unsigned());
         self.half(HOLD).store(0, Release);
-    }
-
-    fn read_log(&mut self, sites: &mut [Site], tally: &mut Tally) {
-        self.read_full_chunks(sites, tally, usize::MAX);
-        self.read(self.head().max(self.cursor), sites, tally);
     }
 
     /// Takes the thread out of a region at `point`.
@@ -147,10 +110,12 @@ impl Slot {
     }
 
     /// Puts the thread, which has been caught up with, into a region at `point`.
-    pub fn enter(&mut self, cache: &Cache, tally: &Tally, region: u32, point: Point) {
-        self.charged =
-            self.get(TOTAL).wrapping_add_signed(cache.regions[region as usize].potential(point).into());
+    pub fn enter(&mut self, cache: &Cache, tally: &mut Tally, region: u32, point: Point) {
+        self.set(TOTAL, i64::from(-cache.regions[region as usize].potential(point)).cast_unsigned());
         self.visit(tally, region, point, 1);
+        if cache.mode == Mode::Tree {
+            self.tree.lend(&self.fields, cache, tally);
+        }
     }
 
     fn visit(&mut self, tally: &Tally, region: u32, point: Point, count: i64) {
@@ -159,26 +124,19 @@ impl Slot {
         }
     }
 
-    fn read(&mut self, end: usize, sites: &mut [Site], tally: &mut Tally) {
-        let words = self.memory.words();
-        let records = words[(LOG_START + self.cursor) / 8..(LOG_START + end) / 8].as_chunks().0;
-        self.charged = read_records(records, sites, &words[HITS / 8..][..sites.len()], tally, self.charged);
-        self.cursor = end;
-    }
-
-    /// Turns the meters into counts by address, unless they are not to be `kept`, and resets them. The thread
-    /// must be outside every region, and caught up with.
-    pub fn harvest(
-        &mut self,
-        file: &SharedFile,
-        cache: &Cache,
-        tally: &mut Tally,
-        kept: bool,
-    ) -> io::Result<()> {
+    /// Moves the counts in the slot to the tally, or drops them if the thread was switched off. It must be
+    /// outside every region, and caught up with.
+    pub fn harvest(&mut self, file: &SharedFile, cache: &Cache, tally: &mut Tally) -> io::Result<()> {
+        // Logged blocks are counted only while the thread is on.
+        let kept = tally.calls.on || cache.mode == Mode::Blocks;
+        self.tree.collect(&self.fields, &cache.books.sites, tally, kept);
         let take = |offset: usize, count: usize| {
             let mut bytes = vec![0; 8 * count];
             file.read(self.file_offset + offset, &mut bytes)?;
-            self.memory.discard(offset..offset + bytes.len().next_multiple_of(4096).max(4096)).map(|()| bytes)
+            self.fields
+                .memory
+                .discard(offset..offset + bytes.len().next_multiple_of(4096).max(4096))
+                .map(|()| bytes)
         };
         let (hits, counters) =
             (take(HITS, cache.books.sites.len())?, take(COUNTERS, cache.books.counters as usize)?);
@@ -197,42 +155,4 @@ impl Slot {
         }
         Ok(())
     }
-}
-
-/// The inner loop of the service: it runs for every call and return of the target.
-fn read_records(
-    records: &[[AtomicU64; 2]],
-    sites: &mut [Site],
-    hits: &[AtomicU64],
-    tally: &mut Tally,
-    mut charged: u64,
-) -> u64 {
-    for [total, rest] in records {
-        let (total, rest) = (total.load(Relaxed), rest.load(Relaxed));
-        let (index, operand) = (rest as u32 as usize, (rest >> 32) as u32);
-        let (Some(site), Some(hits)) = (sites.get_mut(index), hits.get(index)) else { continue };
-        match site.event {
-            Event::Arrival(arrival) => {
-                tally.charge(total.wrapping_sub(charged));
-                tally.calls.arrive(arrival, operand, &mut site.hint);
-            }
-            Event::Block => drop(tally.charge(total.wrapping_sub(charged))),
-            Event::SystemCall => {
-                tally.charge(total.wrapping_sub(charged));
-                tally.count_system_call(operand.cast_signed().into());
-            }
-            Event::RepStart | Event::RepEnd => {
-                tally.count_iterations(if matches!(site.event, Event::RepStart) {
-                    total
-                } else {
-                    total.wrapping_neg()
-                });
-                continue;
-            }
-            Event::Stamp => continue,
-        }
-        charged = total.wrapping_add_signed(site.potential.into());
-        hits.store(hits.load(Relaxed).wrapping_add(tally.calls.counting().is_some().into()), Relaxed);
-    }
-    charged
 }

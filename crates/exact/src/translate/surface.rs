@@ -42,7 +42,10 @@ impl Translator {
                     MarkKind::Held { spilled, .. } => spilled,
                     MarkKind::Copies => 0,
                     MarkKind::Repeat { .. } => {
-                        tally.count_iterations(registers.rcx.wrapping_neg());
+                        tally.count_iterations(
+                            self.cache.regions[region as usize].routine,
+                            registers.rcx.wrapping_neg(),
+                        );
                         0
                     }
                 };
@@ -64,7 +67,7 @@ impl Translator {
                     .stop_outside(index, program, registers, 0b1010, self.system_call_address(index)?)
                     .map(|()| false);
             } else if offset == runtime.sigreturn_entry {
-                for (place, field) in [(CONTEXT_RIP, KEY), (CONTEXT_R11, FRAME_R11)] {
+                for (place, field) in [(CONTEXT_RIP, KEY), (CONTEXT_R11, SIGNAL_R11)] {
                     let address = registers.rsp.wrapping_add_signed(place.into());
                     program.code.memory.write(address, &slot.get(field).to_ne_bytes()).ok()?;
                 }

@@ -6,6 +6,8 @@ mod counters;
 mod decode;
 mod diff;
 mod docs;
+#[cfg(target_arch = "x86_64")]
+mod exact;
 mod exports;
 mod guest;
 mod history;

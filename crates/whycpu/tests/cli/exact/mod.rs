@@ -1,0 +1,104 @@
+//! `whycpu exact`. The programs check their own results, and the stepper checks the translator's counts.
+
+mod agreement;
+mod attach;
+mod generated;
+mod hard_cases;
+mod real_programs;
+mod selection;
+
+use crate::support::{Sandbox, checkout, named};
+use serde_json::Value;
+use std::collections::BTreeMap;
+use whycpu_profile::Profile;
+
+/// Builds a program of `tests/programs/exact`. Linked statically, it starts in few enough steps for the stepper.
+pub fn build(sandbox: &Sandbox, source: &str, flags: &[&str]) -> String {
+    let include = format!("-I{}", checkout("include").display());
+    sandbox.compile(&format!("exact/{source}"), &[&[include.as_str()], flags].concat())
+}
+
+/// Counts `command` with `options`, and checks its status.
+#[track_caller]
+fn count(sandbox: &Sandbox, options: &[&str], command: &[&str], status: i32) -> (Value, Profile) {
+    let outputs = ["exact", "-q", "-o", "run.json", "-o", "run.whycpu"];
+    sandbox.run(&[&outputs, options, &["--"], command].concat()).expect_status(status);
+    (sandbox.json("run.json"), sandbox.capture("run.whycpu"))
+}
+
+/// A function's own cost and its calls.
+#[track_caller]
+fn cost_and_calls(summary: &Value, function: &str) -> (u64, u64) {
+    let row = named(&summary["functions"], function);
+    (row["self"].as_u64().unwrap(), row["calls"].as_u64().unwrap())
+}
+
+/// The own cost and the calls of each call path.
+fn paths(profile: &Profile) -> BTreeMap<String, (u64, u64)> {
+    let mut paths = BTreeMap::<_, (u64, u64)>::new();
+    for (id, context) in profile.contexts.rows() {
+        let mut names: Vec<_> =
+            profile.stack(id).map(|caller| &*profile.functions[caller.function].name).collect();
+        names.reverse();
+        let path = paths.entry(names.join(";")).or_default();
+        *path = (path.0 + context.cost, path.1 + context.calls);
+    }
+    paths
+}
+
+/// The count of each instruction, by module and address.
+fn addresses(profile: &Profile) -> BTreeMap<(String, u64), u64> {
+    let mut counts = BTreeMap::new();
+    for function in profile.functions.iter() {
+        for site in &function.sites {
+            *counts.entry((profile.modules[function.module].name.clone(), site.address)).or_default() +=
+                site.cost;
+        }
+    }
+    assert_eq!(
+        counts.values().sum::<u64>(),
+        profile.total_cost(),
+        "addresses and contexts must add up alike"
+    );
+    counts
+}
+
+/// Checks that both engines find the same in every respect, and gives the translator's result.
+#[track_caller]
+fn agree(sandbox: &Sandbox, options: &[&str], command: &[&str], status: i32) -> (Value, Profile) {
+    let (stepped, oracle) = count(sandbox, &[options, &["--engine", "step"]].concat(), command, status);
+    let (summary, profile) = count(sandbox, options, command, status);
+    assert_same(addresses(&profile), addresses(&oracle));
+    assert_same(paths(&profile), paths(&oracle));
+    let calls = |summary: &Value| -> u64 {
+        summary["edges"].as_array().unwrap().iter().map(|edge| edge["calls"].as_u64().unwrap()).sum()
+    };
+    assert_eq!(calls(&summary), calls(&stepped));
+    let hidden = |profile: &Profile| {
+        let exact = profile.exact.clone().unwrap();
+        (
+            exact.system_calls,
+            exact.rep_iterations.iter().map(|row| row.1).sum::<u64>(),
+            exact.regions,
+            exact.complete,
+        )
+    };
+    assert_eq!(hidden(&profile), hidden(&oracle));
+    assert_eq!((&summary["engine"], &stepped["engine"]), (&"translate".into(), &"step".into()));
+    (summary, profile)
+}
+
+#[track_caller]
+fn assert_same<K: Ord + std::fmt::Debug, V: PartialEq + std::fmt::Debug>(
+    translated: BTreeMap<K, V>,
+    stepped: BTreeMap<K, V>,
+) {
+    let differs = |key: &&K| translated.get(key) != stepped.get(key);
+    if let Some(key) = translated.keys().chain(stepped.keys()).find(differs) {
+        panic!(
+            "at {key:x?} the translator has {:?} and the stepper {:?}",
+            translated.get(key),
+            stepped.get(key)
+        );
+    }
+}

@@ -52,7 +52,7 @@ impl Machine<'_> {
 
     fn run_without_result(&mut self) -> Option<()> {
         match self.instruction.mnemonic() {
-            Mnemonic::Nop => {}
+            Mnemonic::Nop | Mnemonic::Prefetchw => {}
             Mnemonic::Cmp => {
                 let is_equal = cut(self.read(0)? ^ self.read(1)?, 4) == 0;
                 self.registers.eflags =

@@ -148,7 +148,8 @@ impl Assembler {
             Payload::SystemCallNumber => self.put(x86!("mov ecx, [r11 + {NUMBER}]", "mov [rax + 12], ecx")),
             Payload::Total | Payload::Rcx => self,
         };
-        self.put(x86!("lea rcx, [rax + 16]", "mov [r11 + {LOG}], rcx", "prefetchw [rax + 2048]"));
+        // The reader had these lines last, and fetching one from its core takes hundreds of nanoseconds.
+self.put(x86!("lea rcx, [rax + 16]", "mov [r11 + {LOG}], rcx", "prefetchw [rax + 2048]"));
     }
 
     /// The same, keeping every register.

@@ -82,8 +82,9 @@ impl Ledger {
             .map(|(obstacle, _)| obstacle)
     }
 
-    /// The profile, but for its run. It is marked complete if nothing went uncounted.
-    pub fn into_profile(self, routines: &Routines) -> Profile {
+    /// The profile, but for its run. It is marked complete if nothing went uncounted. That of a trace has
+    /// no counts, and a function for each routine, with the same number.
+    pub fn into_profile(self, routines: &Routines, is_trace: bool) -> Profile {
         let caveats =
             self.uncounted.iter().map(|(obstacle, processes)| self.caveat(obstacle, processes)).collect();
         let mut rows = Rows {
@@ -96,6 +97,14 @@ impl Ledger {
             let unit = self.executables.get(&process);
             rows.profile.processes[process].executable =
                 unit.map(|&unit| routines.module(unit, &mut rows.catalog, &mut rows.profile));
+        }
+        if is_trace {
+            let ids: Vec<_> = (0..routines.len())
+                .map(|routine| rows.function(Id::new(routine.max(1).min(routines.len() - 1))))
+                .collect();
+            rows.profile.functions =
+                ids.into_iter().map(|id| rows.profile.functions[id].clone()).collect::<Vec<_>>().into();
+            return rows.profile;
         }
         for tree in self.trees {
             tree.append(

@@ -11,9 +11,11 @@ mod hooks;
 mod ledger;
 mod markers;
 mod measurement;
+mod observer;
 mod obstacle;
 mod options;
 mod program;
+mod record;
 mod repeatable;
 mod run;
 mod seccomp;
@@ -25,8 +27,9 @@ mod tracer;
 mod translate;
 
 pub use measurement::{Measurement, attach, launch};
+pub use observer::{Happening, Observer, Path, Stretch, Transfer};
 pub use obstacle::Obstacle;
-pub use options::{AddressRange, Options};
+pub use options::{AddressRange, Options, Tracing};
 
 use whycpu_linux::launch::LaunchError;
 

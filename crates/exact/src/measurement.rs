@@ -1,5 +1,6 @@
 //! One measurement, from the target's start or the attach to its profile.
 
+use crate::record::OffCpu;
 use crate::run::Run;
 use crate::tracer::{End, Tracer};
 use crate::{Error, Options, repeatable};
@@ -62,6 +63,7 @@ pub fn launch<'a>(
                 .to_owned(),
         );
     }
+    measurement.watch_switches(&[pid]);
     measurement.child = Some(held.release());
     Ok(measurement)
 }
@@ -82,6 +84,7 @@ pub fn attach<'a>(
         .skip(1)
         .map(|word| word.to_string_lossy().into_owned())
         .collect();
+    measurement.watch_switches(&process.threads().unwrap_or_default());
     measurement.tracer.attach(process)?;
     Ok(measurement)
 }
@@ -98,11 +101,16 @@ impl<'a> Measurement<'a> {
     fn new(guardian: &'a Guardian, options: Options, pid: u32, target: String, is_starting: bool) -> Self {
         guardian.take_cover();
         machine::raise_file_limit();
-        let mut facts = machine::start_run(Kind::Exact, target);
-        facts.settings = settings(&options);
         let run = Arc::new(Run::new(options));
+        let mut facts =
+            machine::start_run(if run.recording.is_some() { Kind::Trace } else { Kind::Exact }, target);
+        facts.settings = settings(&run.options);
         let tracer = Tracer::new(run.clone(), pid, is_starting);
         Self { guardian, run, tracer, child: None, pid, facts, caveats: Vec::new() }
+    }
+
+    fn watch_switches(&mut self, tids: &[u32]) {
+        self.tracer.off_cpu = self.run.recording.is_some().then(|| OffCpu::watch(tids));
     }
 
     /// Counts until the target ends or is to be let go. `None` if the whycpu that the user started is gone.
@@ -133,7 +141,23 @@ impl<'a> Measurement<'a> {
         let ledger = std::mem::take(&mut *self.run.ledger());
         let (obstacle, met_marker) = (ledger.first_obstacle().cloned(), ledger.met_marker);
         let routines = self.run.routines();
-        let mut profile = ledger.into_profile(&routines);
+        let mut profile = ledger.into_profile(&routines, self.run.recording.is_some());
+        if let Some(recording) = &self.run.recording {
+            let trigger = options.tracing.as_ref().and_then(|tracing| tracing.trigger.as_ref());
+            match (trigger, recording.ending()) {
+                (Some(_), Some(ending @ Ending::Triggered)) => self.facts.ending = ending,
+                (Some(name), _) if recording.met_trigger() || routines.known_names.contains(name) => {
+                    self.caveats.push(format!(
+                        "The trigger `{name}` did not fire, so this is the end of the recording."
+                    ));
+                }
+                (Some(name), _) => self.caveats.push(format!(
+                    "The trigger did not fire: no function or region is called `{name}` in the code that ran."
+                )),
+                (None, _) => {}
+            }
+            recording.complete(&mut profile, self.tracer.off_cpu.take());
+        }
         if profile.contexts.iter().try_fold(0u64, |total, context| total.checked_add(context.cost)).is_none()
         {
             return Err(Error::Obstacle { pid: self.pid, obstacle: crate::Obstacle::Lost });

@@ -1,6 +1,8 @@
 //! What to count, and how.
 
+use crate::observer::{Happening, Observer};
 use std::ops::Range;
+use std::sync::Arc;
 use std::time::Duration;
 use whycpu_profile::Engine;
 
@@ -21,6 +23,33 @@ pub struct Options {
     pub repeatable: bool,
     /// Let the target go after this long.
     pub time_limit: Option<Duration>,
+    /// Record every call with its time, in place of counting by context and address.
+    pub tracing: Option<Tracing>,
+    /// Is told of the run as it happens.
+    pub observer: Option<Arc<dyn Observer>>,
+}
+
+impl Options {
+    pub(crate) fn wants_paths(&self) -> bool {
+        self.observer.as_ref().is_some_and(|observer| observer.wants_paths())
+    }
+
+    pub(crate) fn notice(&self, happening: Happening) {
+        self.observer.iter().for_each(|observer| observer.notice(happening));
+    }
+}
+
+/// How much of a trace to keep, and when to end it.
+#[derive(Clone, Debug, Default)]
+pub struct Tracing {
+    /// Keep only the latest events, in memory, and not all of them, on disk.
+    pub is_ring: bool,
+    /// How far back the ring should reach.
+    pub last: Option<Duration>,
+    /// End the recording as this function or region begins.
+    pub trigger: Option<String>,
+    /// Or rather as it ends, if it took longer than this.
+    pub slower_than: Option<Duration>,
 }
 
 /// Link-time addresses in one module.

@@ -4,6 +4,7 @@ use crate::calls::{Arrival, Hint, Role, Way};
 use crate::code::{Code, Place};
 use crate::hooks::{self, Change};
 use crate::markers::Marker;
+use crate::observer::{Happening, Stretch};
 use crate::repeatable::Randomness;
 use crate::seccomp::Filter;
 use crate::step::{self, Special};
@@ -36,8 +37,12 @@ impl Program {
     /// Counts the instruction at `address`, and gives its place.
     pub fn count_instruction(&mut self, tid: u32, address: u64) -> Place {
         let place = self.code.place(address);
-        if let Some(tally) = self.tallies.get_mut(&tid) {
-            tally.count_instruction(&place, address);
+        if let Some(tally) = self.tallies.get_mut(&tid)
+            && tally.count_instruction(&place, address)
+            && let Some(path) = &mut tally.path
+        {
+            let (transfer, length) = step::read_transfer(&self.code.memory, address);
+            path.run(Stretch { address, bias: place.bias, lengths: &[length], transfer });
         }
         place
     }
@@ -143,7 +148,11 @@ impl Program {
         let marker = request.and_then(|request| Marker::read(&self.code.memory, request));
         if let (Some(marker), Some(tally)) = (marker, self.tallies.get_mut(&tid)) {
             prepare(tally, &marker);
+            let was_on = tally.calls.on;
             tally.mark(marker);
+            if tally.calls.on != was_on {
+                self.code.run.options.notice(Happening::Switched { tid, on: !was_on });
+            }
         }
         if place.switches_goroutine {
             self.rejoin(tid, registers, true);

@@ -3,12 +3,17 @@
 use crate::code::Routines;
 use crate::ledger::Ledger;
 use crate::options::Options;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use crate::record::Recording;
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use whycpu_linux::guardian;
 
 /// One measurement.
 pub struct Run {
     pub options: Options,
+    /// Present in a trace.
+    pub recording: Option<Arc<Recording>>,
+    spaces: AtomicU32,
     routines: Mutex<Routines>,
     ledger: Mutex<Ledger>,
     /// Threads that the tracer should stop and look at.
@@ -18,7 +23,20 @@ pub struct Run {
 impl Run {
     pub fn new(options: Options) -> Self {
         let routines = Mutex::new(Routines::new(&options));
-        Self { options, routines, ledger: Mutex::default(), summoned: Mutex::default() }
+        let recording = options.tracing.clone().map(|tracing| Arc::new(Recording::new(tracing)));
+        Self {
+            options,
+            recording,
+            spaces: AtomicU32::new(1),
+            routines,
+            ledger: Mutex::default(),
+            summoned: Mutex::default(),
+        }
+    }
+
+    /// A number for a new address space.
+    pub fn number_space(&self) -> u32 {
+        self.spaces.fetch_add(1, Ordering::Relaxed)
     }
 
     pub fn routines(&self) -> MutexGuard<'_, Routines> {

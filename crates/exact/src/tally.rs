@@ -4,7 +4,10 @@ use crate::calls::{Calls, Position};
 use crate::code::{Place, RoutineId};
 use crate::counts::{Counts, SiteCount, add};
 use crate::markers::{Marker, Switches};
+use crate::observer::Path;
+use crate::record::Pause;
 use rustc_hash::FxHashMap;
+use whycpu_linux::machine::ticks;
 use whycpu_profile::{CallTree, Id, SavedCounts, Thread};
 
 const MAX_OPEN_REGIONS: usize = 1 << 12;
@@ -13,6 +16,8 @@ pub const MAX_REGION_NAMES: usize = 1 << 16;
 /// One thread's counts.
 pub struct Tally {
     pub calls: Calls,
+    /// Follows each counted instruction, where that was asked for.
+    pub path: Option<Box<dyn Path>>,
     /// `None` for a thread that is never counted.
     pub switches: Option<Switches>,
     /// Since the last dump.
@@ -44,6 +49,7 @@ impl Tally {
         Self {
             calls: Calls::new(thread, tree, switches.is_some_and(|switches| switches.are_on(false))),
             switches,
+            path: None,
             recent: Counts::default(),
             dumped: Counts::default(),
             dumped_calls: SavedCounts::default(),
@@ -61,32 +67,42 @@ impl Tally {
         self.calls.reseat(&parent.calls.frames());
         if let (Some(own), Some(switches)) = (&mut self.switches, parent.switches) {
             *own = switches;
-            self.calls.on = switches.are_on(false);
+            self.calls.on = switches.are_on(false) || self.calls.recorder.is_some();
         }
     }
 
     /// Adds to the running function's cost, and tells whether that counts.
     #[inline(always)]
     pub fn charge(&mut self, instructions: u64) -> bool {
-        let Some(context) = self.calls.counting() else { return false };
-        self.calls.tree.charge(context, instructions);
-        add(&mut self.instructions, instructions);
-        true
+        let counts = self.calls.is_counting();
+        if counts {
+            self.charge_at(self.calls.now(), instructions);
+        }
+        counts
     }
 
     /// Adds to the cost of some context, whether or not the thread is switched on.
     pub fn charge_at(&mut self, position: Position, instructions: u64) {
-        if let Some(context) = position.context() {
-            self.calls.tree.charge(context, instructions);
-            add(&mut self.instructions, instructions);
+        self.calls.charge(position, instructions);
+        add(&mut self.instructions, instructions);
+    }
+
+    /// In a trace, notes that whycpu holds the thread from now on, or no longer.
+    pub fn hold(&mut self, is_held: bool) {
+        match &mut self.calls.recorder {
+            Some(recorder) if is_held => recorder.pause(ticks(), Pause::Other, 0),
+            Some(recorder) => recorder.resume(ticks()),
+            None => {}
         }
     }
 
-    /// Counts one execution of the instruction at `address`.
-    pub fn count_instruction(&mut self, place: &Place, address: u64) {
-        if place.counted && self.charge(1) {
+    /// Counts one execution of the instruction at `address`, and tells whether that counts.
+    pub fn count_instruction(&mut self, place: &Place, address: u64) -> bool {
+        let counts = place.counted && self.charge(1);
+        if counts {
             self.count_site(place.routine, place.linked(address), 1);
         }
+        counts
     }
 
     /// Counts executions of an instruction whose cost was charged already.
@@ -96,15 +112,17 @@ impl Tally {
     }
 
     pub fn count_system_call(&mut self, number: i64) {
-        if self.calls.counting().is_some() {
+        if self.calls.is_counting() {
             // Beyond this, no kernel has a call, and the table would grow with every wrong number.
-            *self.recent.system_calls.entry(number.clamp(-1, 4095)).or_default() += 1;
+            let number = number.clamp(-1, 4095);
+            *self.recent.system_calls.entry(number).or_default() += 1;
+            self.calls.recorder.iter_mut().for_each(|recorder| recorder.system_call(number));
         }
     }
 
     /// Adds to the iterations of `rep` instructions. A wrapped count takes away.
     pub fn count_iterations(&mut self, routine: RoutineId, iterations: u64) {
-        if self.calls.counting().is_some() {
+        if self.calls.is_counting() {
             add(self.recent.rep_iterations.entry(routine).or_default(), iterations);
         }
     }
@@ -131,12 +149,16 @@ impl Tally {
                 self.dumped_calls = self.calls.tree.save_counts();
             }
             Marker::Begin(_) if self.open_regions.len() == MAX_OPEN_REGIONS => self.excess_regions += 1,
-            Marker::Begin(name) => self.open_regions.push((name, self.instructions)),
+            Marker::Begin(name) => {
+                self.calls.recorder.iter_mut().for_each(|recorder| recorder.begin_region(&name));
+                self.open_regions.push((name, self.instructions));
+            }
             Marker::End if self.excess_regions > 0 => self.excess_regions -= 1,
-            Marker::End => self.end_region(),
+            Marker::End => self.end_region(false),
             Marker::Switch(_) | Marker::Instrument(_) | Marker::Toggle => {}
         }
-        self.calls.on = switches.are_on(!self.open_regions.is_empty());
+        // A trace has every call, whatever the markers say.
+        self.calls.on = switches.are_on(!self.open_regions.is_empty()) || self.calls.recorder.is_some();
     }
 
     fn zero(&mut self) {
@@ -145,8 +167,9 @@ impl Tally {
         self.instructions_dumped = self.instructions;
     }
 
-    fn end_region(&mut self) {
+    fn end_region(&mut self, is_cut_off: bool) {
         if let Some((name, began)) = self.open_regions.pop() {
+            self.calls.recorder.iter_mut().for_each(|recorder| recorder.end_region(&name, is_cut_off));
             // Recursion adds once.
             let is_nested = self.open_regions.iter().any(|(outer, _)| *outer == name);
             self.count_region(name, if is_nested { 0 } else { self.instructions.wrapping_sub(began) });
@@ -163,8 +186,9 @@ impl Tally {
 
     pub fn finish(mut self) -> Totals {
         while !self.open_regions.is_empty() {
-            self.end_region();
+            self.end_region(true);
         }
+        self.calls.recorder.take().into_iter().for_each(|recorder| recorder.finish());
         self.dumped.absorb(self.recent);
         Totals {
             tree: self.calls.tree,

@@ -28,6 +28,8 @@ impl Translator {
         match *self {}
     }
 
+    pub fn read_ahead(&mut self, _: u32, _: &mut Program) {}
+
     pub fn dismiss(&mut self, _: u32, _: &mut Tally) {}
 
     pub fn follow_change(&mut self, _: &Program, _: Change) {}

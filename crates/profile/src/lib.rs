@@ -3,6 +3,7 @@
 //! This crate never touches the operating system. A capture stores struct fields by position, so a new
 //! field goes last and carries `#[serde(default)]`; see `docs/capture-format.md`.
 
+mod addresses;
 mod call_tree;
 pub mod capture;
 mod code;

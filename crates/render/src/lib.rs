@@ -15,6 +15,7 @@ mod spans;
 pub mod term;
 pub mod text;
 
+pub use export::gmon::chosen_module;
 pub use export::{csv, prometheus};
 pub use format::Format;
 

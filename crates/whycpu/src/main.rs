@@ -9,6 +9,7 @@ mod filter;
 mod input;
 mod listing;
 mod output;
+mod processor_trace;
 mod sampling;
 mod target;
 mod watch;

@@ -8,6 +8,8 @@ mod shadow;
 mod tests;
 
 use crate::code::{NOBODY, RoutineId};
+use crate::counts::add;
+use crate::record::Recorder;
 pub use shadow::Shadow;
 use whycpu_profile::{CallTree, Context, Id, Link, Thread};
 
@@ -66,7 +68,7 @@ pub struct Hint {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Position {
     routine: RoutineId,
-    /// The context's index plus one, or 0 outside the selected functions.
+    /// 0 outside the selected functions. Otherwise the context's index plus one; in a trace, the call's serial.
     context: u32,
     /// Where the running function's return address lies.
     slot: u32,
@@ -88,7 +90,7 @@ impl Position {
     }
 
     #[inline]
-    pub fn context(self) -> Option<Id<Context>> {
+    fn context(self) -> Option<Id<Context>> {
         self.context.checked_sub(1).map(|index| Id::new(index as usize))
     }
 
@@ -111,19 +113,48 @@ pub struct Calls {
     pub tree: CallTree,
     /// Whether calls and costs are counted.
     pub on: bool,
+    /// In a trace, this takes the place of the tree.
+    pub recorder: Option<Box<Recorder>>,
     now: Position,
     shadow: Shadow<Position>,
 }
 
 impl Calls {
     pub fn new(thread: Id<Thread>, tree: CallTree, on: bool) -> Self {
-        Self { thread, tree, on, now: NOWHERE, shadow: Shadow::new(NOWHERE) }
+        Self { thread, tree, on, recorder: None, now: NOWHERE, shadow: Shadow::new(NOWHERE) }
     }
 
-    /// The context that instructions count in, if they count at all.
+    /// Whether instructions count now.
     #[inline]
-    pub fn counting(&self) -> Option<Id<Context>> {
-        self.now.context().filter(|_| self.on)
+    pub fn is_counting(&self) -> bool {
+        self.on && self.now.context != 0
+    }
+
+    /// Adds to the cost of the function at `position`.
+    #[inline]
+    pub fn charge(&mut self, position: Position, instructions: u64) {
+        match (&mut self.recorder, position.context()) {
+            (Some(recorder), _) => add(&mut recorder.now.instructions, instructions),
+            (None, Some(context)) => self.tree.charge(context, instructions),
+            (None, None) => {}
+        }
+    }
+
+    /// Tells the recorder of the calls that have been left.
+    #[inline]
+    fn record_position(&mut self) {
+        if self.recorder.as_mut().is_some_and(|recorder| !recorder.unwind_to(self.now.context)) {
+            self.record_other_stack();
+        }
+    }
+
+    #[cold]
+    fn record_other_stack(&mut self) {
+        let calls =
+            self.innermost(MAX_FRAMES).into_iter().map(|call| (call.context, call.routine, call.slot));
+        if let Some(recorder) = &mut self.recorder {
+            recorder.switch_stack(calls);
+        }
     }
 
     pub fn now(&self) -> Position {
@@ -165,11 +196,13 @@ impl Calls {
             Way::Return => self.return_elsewhere(arrival, slot, hint),
             Way::Jump => self.jump(arrival, slot, hint),
         }
+        self.record_position();
     }
 
     /// Follows `sigreturn` from the signal frame at `slot` to `arrival`, with its stack pointer.
     pub fn leave_signal_frame(&mut self, slot: u32, arrival: Arrival, stack_pointer: u32) {
         self.now = *self.shadow.at(slot);
+        self.record_position();
         match arrival.role {
             _ if self.now.holds(arrival) => {}
             // The handler has planted a call, as Go does to preempt a goroutine.
@@ -178,11 +211,13 @@ impl Calls {
             }
             _ => self.jump(arrival, stack_pointer, &mut Hint::default()),
         }
+        self.record_position();
     }
 
     /// Replaces the open calls with `frames`, outermost first. None of them counts as a call.
     pub fn reseat(&mut self, frames: &[Frame]) {
         self.now = NOWHERE;
+        self.recorder.iter_mut().for_each(|recorder| recorder.switch_stack(std::iter::empty()));
         for frame in frames {
             self.open(frame.slot);
             if !self.now.holds(frame.arrival) {
@@ -230,6 +265,10 @@ impl Calls {
         if self.now.context == 0 && !arrival.selected {
             return;
         }
+        if let Some(recorder) = &mut self.recorder {
+            self.now.context = recorder.enter(arrival.routine, self.now.slot, calls > 0);
+            return;
+        }
         let caller = (self.thread.index() as u32 + 1, self.now.context);
         if hint.caller != caller {
             *hint = Hint { caller, link: self.tree.link(self.thread, self.now.context(), arrival.routine) };
@@ -240,6 +279,7 @@ impl Calls {
     /// Enters a function that no call instruction led to.
     #[inline(never)]
     fn nest(&mut self, arrival: Arrival, stack_pointer: u32, hint: &mut Hint) {
+        self.record_position();
         let depth = self.now.depth_of(stack_pointer);
         let is_call = arrival.role == Role::Entry || arrival.way == Way::Jump && self.now.routine != NOBODY;
         if depth != 0 {

@@ -13,7 +13,7 @@ fn path_after(moves: &[(Way, Role, usize, u32)]) -> Vec<usize> {
         );
     }
     let contexts = calls.tree.contexts();
-    let inward = std::iter::successors(calls.counting(), |&context| contexts[context].parent);
+    let inward = std::iter::successors(calls.now.context(), |&context| contexts[context].parent);
     let mut path: Vec<_> = inward.map(|context| contexts[context].function.index()).collect();
     path.reverse();
     path

@@ -6,6 +6,7 @@ mod unwind;
 pub use routines::{NOBODY, RoutineId, Routines, Shape};
 
 use crate::calls::{Arrival, Role, Way};
+use crate::observer::Happening;
 use crate::run::Run;
 use routines::UnitId;
 use std::io;
@@ -17,6 +18,8 @@ use whycpu_symbols::{Image, Unwinder};
 /// The executable memory of one address space.
 pub struct Code {
     pub run: Arc<Run>,
+    /// Tells it from the run's other address spaces.
+    pub number: u32,
     pub process: Process,
     pub memory: Memory,
     /// The executable mappings when last read, less those that have changed since. Sorted.
@@ -87,7 +90,15 @@ impl Code {
     pub fn open(run: Arc<Run>, pid: u32) -> io::Result<Self> {
         let process = Process::open(pid)?;
         let memory = process.writable_memory()?;
-        Ok(Self { run, process, memory, mappings: Vec::new(), generated: None, unwinder: None })
+        Ok(Self {
+            number: run.number_space(),
+            run,
+            process,
+            memory,
+            mappings: Vec::new(),
+            generated: None,
+            unwinder: None,
+        })
     }
 
     /// What lies at `address`.
@@ -169,6 +180,7 @@ impl Code {
 
     /// Reads the names of generated code, while the process's files can still be reached.
     pub fn finish(&mut self) {
+        self.run.options.notice(Happening::SpaceEnding { space: self.number, memory: &self.memory });
         if let Some(unit) = self.generated {
             self.read_mappings();
             self.run.routines().refresh_names(unit);
@@ -207,6 +219,14 @@ impl Code {
             return contents.clone();
         }
         let loaded = self.run.routines().load(&self.process, &self.mappings[index].mapping);
+        let mapping = &self.mappings[index].mapping;
+        let is_elf_file = loaded.is_some() && mapping.has_file() && !mapping.deleted;
+        self.run.options.notice(Happening::Mapped {
+            space: self.number,
+            pid: self.process.pid(),
+            mapping,
+            is_elf_file,
+        });
         let contents = match loaded {
             Some((unit, image, bias)) => Contents { unit, image: Some(image), bias },
             None => self.generated(),

@@ -38,6 +38,8 @@ struct Unit {
     routines: BTreeMap<u64, RoutineId>,
     /// The starts of the functions that `--only` names.
     selected: Vec<u64>,
+    /// And those that `--trigger` names.
+    triggers: Vec<u64>,
     counted: Range<u64>,
 }
 
@@ -74,10 +76,11 @@ pub struct Routines {
     files: FxHashMap<[u64; 5], UnitId>,
     rows: Vec<Routine>,
     only: Vec<String>,
+    trigger: Option<String>,
     range: Option<AddressRange>,
     next_is_executable: bool,
     preparer: Option<Preparer>,
-    /// The names in `only` that some module has.
+    /// The names in `only` and `trigger` that some module has.
     pub known_names: Vec<String>,
     /// Whether a module matched the counted range.
     pub range_was_loaded: bool,
@@ -90,6 +93,7 @@ impl Routines {
             files: FxHashMap::default(),
             rows: vec![Routine::new(0, 0, Shape::Loose)],
             only: options.only.clone(),
+            trigger: options.tracing.as_ref().and_then(|tracing| tracing.trigger.clone()),
             range: options.range.clone(),
             next_is_executable: false,
             preparer: None,
@@ -156,12 +160,19 @@ impl Routines {
     fn add_unit(&mut self, source: Source, selected: Vec<u64>, in_range: bool) -> UnitId {
         let unit = self.units.len();
         let loose = self.add(Routine::new(unit, 0, Shape::Loose));
+        let triggers: Vec<u64> = match (&source, &self.trigger) {
+            (Source::Image { image, .. }, Some(name)) => {
+                image.find(name).into_iter().map(|bounds| bounds.start).collect()
+            }
+            _ => Vec::new(),
+        };
+        self.known_names.extend(self.trigger.clone().filter(|_| !triggers.is_empty()));
         let counted = match &self.range {
             None => EVERYWHERE,
             Some(range) if in_range => range.addresses.clone(),
             Some(_) => 0..0,
         };
-        self.units.push(Unit { source, loose, routines: BTreeMap::new(), selected, counted });
+        self.units.push(Unit { source, loose, routines: BTreeMap::new(), selected, triggers, counted });
         unit
     }
 
@@ -274,6 +285,14 @@ impl Routines {
     /// Whether entering `routine` starts the counting.
     pub fn is_selected(&self, routine: RoutineId) -> bool {
         self.only.is_empty() || self.rows[routine.index()].selected
+    }
+
+    pub fn is_trigger(&self, routine: RoutineId) -> bool {
+        let row = &self.rows[routine.index()];
+        match (&row.published, &self.trigger) {
+            (Some((name, _)), Some(trigger)) => names_generated(trigger, name),
+            _ => self.units.get(row.unit).is_some_and(|unit| unit.triggers.contains(&row.start)),
+        }
     }
 
     /// The routine that owns the instruction at a link-time `address` of `routine`: in loose code, the

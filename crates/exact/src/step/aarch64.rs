@@ -2,6 +2,7 @@
 
 use super::Kind;
 use crate::code::{Code, Place};
+use crate::observer::Transfer;
 use whycpu_linux::process::Memory;
 use whycpu_linux::ptrace::Registers;
 
@@ -49,6 +50,11 @@ pub fn read_instruction(code: &Code, place: &Place, address: u64) -> (Kind, u8) 
         _ => Kind::Plain,
     };
     (kind, 4)
+}
+
+/// Only x86-64 code is written out as a processor trace, which is what needs to tell transfers apart.
+pub fn read_transfer(_: &Memory, _: u64) -> (Transfer, u8) {
+    (Transfer::Fixed, 4)
 }
 
 /// Where the return address would lie as a function starts, if calls pushed it.

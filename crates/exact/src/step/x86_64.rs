@@ -2,8 +2,11 @@
 
 use super::Kind;
 use crate::code::{Code, Place};
+use crate::observer::Transfer;
 use crate::repeatable;
-use iced_x86::{Code as Opcode, Decoder, DecoderOptions, Instruction, Mnemonic, OpKind, Register};
+use iced_x86::{
+    Code as Opcode, Decoder, DecoderOptions, FlowControl, Instruction, Mnemonic, OpKind, Register,
+};
 use whycpu_linux::process::Memory;
 use whycpu_linux::ptrace::Registers;
 
@@ -46,6 +49,25 @@ pub fn read_instruction(code: &Code, place: &Place, address: u64) -> (Kind, u8) 
     let instruction = Decoder::with_ip(64, bytes, address, DecoderOptions::NONE).decode();
     let kind = if place.covers(address) { classify(&instruction, bytes, code, place) } else { Kind::Plain };
     (kind, instruction.len() as u8)
+}
+
+/// How the instruction at `address` picks the next, and its length.
+pub fn read_transfer(memory: &Memory, address: u64) -> (Transfer, u8) {
+    let instruction =
+        Decoder::new(64, memory.read_some(address, &mut [0; 15]), DecoderOptions::NONE).decode();
+    (transfer_of(&instruction), instruction.len() as u8)
+}
+
+pub fn transfer_of(instruction: &Instruction) -> Transfer {
+    match instruction.flow_control() {
+        FlowControl::ConditionalBranch => Transfer::Conditional,
+        FlowControl::Call if instruction.is_call_near() => Transfer::Call,
+        FlowControl::Call | FlowControl::Interrupt => Transfer::Kernel,
+        FlowControl::IndirectCall => Transfer::IndirectCall,
+        FlowControl::IndirectBranch => Transfer::IndirectJump,
+        FlowControl::Return => Transfer::Return,
+        _ => Transfer::Fixed,
+    }
 }
 
 /// The kind of `instruction`, which `bytes` start with.

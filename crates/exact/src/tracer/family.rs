@@ -5,8 +5,10 @@ use super::thread::{Motion, Origin, Thread};
 use crate::code::Code;
 use crate::hooks;
 use crate::markers::Switches;
+use crate::observer::Happening;
 use crate::obstacle::{Hindrance, Obstacle};
 use crate::program::Program;
+use crate::record::Recorder;
 use crate::repeatable::Randomness;
 use crate::seccomp::Filter;
 use crate::space::{SharedSpace, Space};
@@ -54,15 +56,26 @@ impl Tracer {
     pub(super) fn new_tally(&self, process: Id<Process>, pid: u32, tid: u32) -> Tally {
         let options = &self.run.options;
         let (thread, tree) = self.run.ledger().add_thread(process, tid);
-        Tally::new(
+        let mut tally = Tally::new(
             thread,
             tree,
             (pid == tid || !options.main_threads_only).then(|| Switches::new(options.start_off)),
-        )
+        );
+        tally.calls.recorder = Recorder::new(&self.run, thread);
+        options.notice(Happening::ThreadStarted { pid, tid });
+        tally
     }
 
-    pub(super) fn add_thread(&mut self, thread: Thread, tally: Tally) {
-        thread.space.lock().program.tallies.insert(thread.tracee.0, tally);
+    pub(super) fn add_thread(&mut self, thread: Thread, mut tally: Tally) {
+        let space = thread.space.clone();
+        let program = &mut space.lock().program;
+        tally.path = self
+            .run
+            .options
+            .observer
+            .as_ref()
+            .and_then(|observer| observer.path(program.code.number, thread.tracee.0));
+        program.tallies.insert(thread.tracee.0, tally);
         self.threads.insert(thread.tracee.0, thread);
     }
 
@@ -144,6 +157,7 @@ impl Tracer {
             Some(thread) => {
                 let mut space = thread.space.lock();
                 if let Motion::Calling { address, call, .. } = thread.motion {
+                    space.program.tallies.get_mut(&former).into_iter().for_each(|tally| tally.hold(true));
                     space.program.count_system_call(former, address, call.number);
                 }
                 let heritage = Heritage::of(&mut space.program);
@@ -211,6 +225,7 @@ impl Tracer {
         let Some(thread) = self.threads.remove(&tid) else { return };
         if let Some(tally) = take_tally(&mut thread.space.lock(), tid) {
             self.name(&tally, thread.pid, tid);
+            self.run.options.notice(Happening::ThreadEnded { tid });
             self.run.ledger().add_totals(tally.finish());
         }
     }

@@ -6,11 +6,13 @@ mod release;
 mod thread;
 
 use crate::obstacle::{Hindrance, Obstacle};
+use crate::record::OffCpu;
 use crate::run::Run;
+use crate::space::Space;
 use release::Waiting;
 use rustc_hash::FxHashMap;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 use thread::{Motion, Native, Thread};
 use whycpu_linux::guardian::{Guardian, Wake};
 use whycpu_linux::launch::Status;
@@ -19,6 +21,8 @@ use whycpu_profile::Ending;
 
 /// So that a busy target cannot keep us from seeing the clock or Ctrl-C.
 const STOPS_BETWEEN_CHECKS: usize = 256;
+
+const POLL_INTERVAL: Duration = Duration::from_millis(20);
 
 pub struct Tracer {
     run: Arc<Run>,
@@ -31,9 +35,12 @@ pub struct Tracer {
     /// New threads that are not in `threads`: whether each has stopped, or else is to be let go when it does.
     newcomers: FxHashMap<u32, bool>,
     waiting: Vec<Waiting>,
+    /// Present in a trace.
+    pub off_cpu: Option<OffCpu>,
 }
 
 /// How following a target came to an end.
+#[derive(Clone, Copy)]
 pub enum End {
     Measured(Ending),
     /// The whycpu that the user started is gone.
@@ -43,54 +50,72 @@ pub enum End {
 impl Tracer {
     pub fn new(run: Arc<Run>, root: u32, is_starting: bool) -> Self {
         let (threads, newcomers, waiting) = Default::default();
-        Self { run, threads, root, is_starting, status: None, newcomers, waiting }
+        Self { run, threads, root, is_starting, status: None, newcomers, waiting, off_cpu: None }
     }
 
     /// Follows the target until it ends or is to be let go, and then lets go of all that is left of it.
     pub fn follow(&mut self, guardian: &Guardian) -> End {
         let deadline = self.run.options.time_limit.map(|limit| Instant::now() + limit);
+        let mut next_poll = self.run.recording.is_some().then(Instant::now);
         let mut end = None;
         loop {
-            let mut stops = 0;
-            while let Some((tracee, stop)) = (stops < STOPS_BETWEEN_CHECKS).then(next_stop).flatten() {
-                self.handle(tracee, stop);
-                stops += 1;
+            let is_busy = self.handle_stops();
+            if next_poll.is_some_and(|poll| poll <= Instant::now()) {
+                self.poll();
+                next_poll = Some(Instant::now() + POLL_INTERVAL);
             }
-            for tid in self.run.take_summoned() {
-                self.summon(tid);
-            }
-            self.resume_waiting();
             let is_idle = self.threads.is_empty()
                 && !self.is_starting
                 && self.newcomers.values().all(|&stopped| stopped);
-            let wake = match (self.status, &end) {
-                (_, Some(_)) if is_idle => break,
-                (Some(status), None) => Some(End::Measured(status.into())),
-                // All of it has gone native, or its last thread is on its way out.
-                _ if is_idle && self.run.ledger().first_obstacle().is_some() => {
-                    Some(End::Measured(Ending::Gone))
+            let is_late = deadline.is_some_and(|deadline| deadline <= Instant::now());
+            end = end
+                .or_else(|| self.ending(is_idle).or(is_late.then_some(Ending::Elapsed)).map(End::Measured));
+            match end {
+                Some(end) if is_idle => {
+                    self.detach_newcomers();
+                    return end;
                 }
-                _ => {
-                    let busy = (stops == STOPS_BETWEEN_CHECKS).then(Instant::now);
-                    match guardian.wait(busy.or(deadline.filter(|_| end.is_none()))) {
-                        Wake::Orphaned => Some(End::Orphaned),
-                        Wake::Interrupted => Some(End::Measured(Ending::Interrupted)),
-                        _ if deadline.is_some_and(|deadline| deadline <= Instant::now()) => {
-                            Some(End::Measured(Ending::Elapsed))
-                        }
-                        _ => None,
-                    }
-                }
-            };
-            if end.is_none() || matches!(wake, Some(End::Orphaned)) {
-                end = wake;
+                Some(_) => self.let_go(|_| true),
+                None => {}
             }
-            if end.is_some() {
-                self.let_go(|_| true);
+            let wake_at = [is_busy.then(Instant::now), next_poll, deadline.filter(|_| end.is_none())];
+            match guardian.wait(wake_at.into_iter().flatten().min()) {
+                Wake::Orphaned => end = Some(End::Orphaned),
+                Wake::Interrupted => end = end.or(Some(End::Measured(Ending::Interrupted))),
+                Wake::Activity | Wake::Deadline => {}
             }
         }
-        self.detach_newcomers();
-        end.unwrap_or(End::Orphaned)
+    }
+
+    /// Tells whether there may be more.
+    fn handle_stops(&mut self) -> bool {
+        let mut stops = 0;
+        while let Some((tracee, stop)) = (stops < STOPS_BETWEEN_CHECKS).then(next_stop).flatten() {
+            self.handle(tracee, stop);
+            stops += 1;
+        }
+        for tid in self.run.take_summoned() {
+            self.summon(tid);
+        }
+        self.resume_waiting();
+        stops == STOPS_BETWEEN_CHECKS
+    }
+
+    fn ending(&self, is_idle: bool) -> Option<Ending> {
+        let is_all_native = || is_idle && self.run.ledger().first_obstacle().is_some();
+        let recorded = self.run.recording.as_ref().and_then(|recording| recording.ending());
+        recorded.or(self.status.map(Ending::from)).or_else(|| is_all_native().then_some(Ending::Gone))
+    }
+
+    /// A trace's trigger may lie in a log that is far from full.
+    fn poll(&mut self) {
+        self.off_cpu.iter_mut().for_each(OffCpu::poll);
+        if self.run.options.tracing.as_ref().is_some_and(|tracing| tracing.trigger.is_some()) {
+            for thread in self.threads.values() {
+                let Space { program, translator } = &mut *thread.space.lock();
+                translator.iter_mut().for_each(|translator| translator.read_ahead(thread.tracee.0, program));
+            }
+        }
     }
 
     /// Waits for our child, which runs natively by now. `None` if nobody is left to tell its status to.

@@ -88,6 +88,9 @@ impl Thread {
         let (tid, is_ending) = (tracee.0, stop == Stop::Exiting);
         let space = self.space.clone();
         let Space { program, translator } = &mut *space.lock();
+        if !matches!(self.motion, Motion::Translated) {
+            program.tallies.get_mut(&tid).into_iter().for_each(|tally| tally.hold(true));
+        }
         match std::mem::replace(&mut self.motion, Motion::Resting) {
             Motion::Resting | Motion::Calling { has_entered: false, .. } => {}
             Motion::Arriving(Origin::Attached) => program.rejoin(tid, registers, false),
@@ -144,6 +147,9 @@ impl Thread {
                     }
                 }
             }
+        }
+        if let Some(path) = program.tallies.get_mut(&tid).and_then(|tally| tally.path.as_mut()) {
+            path.stop(native.registers.instruction_pointer());
         }
         Ok(Some(native))
     }
@@ -209,6 +215,7 @@ impl Thread {
                         return Ok(Err(refusal));
                     }
                     translator.iter().for_each(|translator| translator.respect_sandbox(program));
+                    program.tallies.get_mut(&tracee.0).into_iter().for_each(|tally| tally.hold(false));
                     self.motion = Motion::Calling {
                         address,
                         call,
@@ -238,9 +245,12 @@ impl Step {
         }
         let address = self.before.instruction_pointer();
         let has_moved = registers.instruction_pointer() != address;
-        if let (Kind::Repeat, Some(tally)) = (self.kind, program.tallies.get_mut(&tid)) {
+        if let (Kind::Repeat, Some(tally)) = (self.kind, program.tallies.get_mut(&tid))
+            && let place = program.code.place(address)
+            && place.counted
+        {
             tally.count_iterations(
-                program.code.place(address).routine,
+                place.routine,
                 step::iterations_left(&self.before).wrapping_sub(step::iterations_left(registers)),
             );
         }

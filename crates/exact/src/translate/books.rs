@@ -22,10 +22,14 @@ pub struct Site {
 #[derive(Clone, Copy)]
 pub enum Event {
     Arrival(Arrival),
-    Block,
-    /// Where calls are not logged, the thread charges its own running total.
+    Block {
+        region: u32,
+        block: u16,
+    },
+    /// It ends this block. Where calls are not logged, the thread charges its own running total.
     SystemCall {
-        charges: bool,
+        region: u32,
+        block: u16,
     },
     RepStart(RoutineId),
     RepEnd(RoutineId),

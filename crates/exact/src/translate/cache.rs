@@ -13,6 +13,8 @@ use super::runtime::Runtime;
 use crate::calls::Way;
 use crate::code::{Code, Place};
 use crate::hooks;
+use crate::observer::Transfer;
+use crate::step::transfer_of;
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -77,7 +79,7 @@ impl Cache {
     pub fn new(memory: Shared, base: u64, code: &Code, mode: Mode) -> Self {
         let options = &code.run.options;
         let mut stubs = Assembler::default();
-        let runtime = Runtime::assemble(&mut stubs, mode != Mode::Tree, false);
+        let runtime = Runtime::assemble(&mut stubs, mode != Mode::Tree, options.tracing.is_some());
         let hooked = hooks::BEFORE.iter().map(|&number| (number, HOOK_BEFORE));
         let hooked = hooked.chain(hooks::after(options).map(|number| (number, HOOK_AFTER)));
         for (number, hook) in hooked.chain([(libc::SYS_rt_sigreturn, HOOK_SIGRETURN)]) {
@@ -143,7 +145,8 @@ impl Cache {
     /// Lets a thread that left here come back here, and not to a new region.
     pub fn keep_spot(&mut self, region: u32, located: &Located) {
         let Region { checked, is_retired, .. } = self.regions[region as usize];
-        if !checked && !is_retired && !self.spots.contains_key(&located.address) {
+        if !checked && !is_retired && self.mode != Mode::Blocks && !self.spots.contains_key(&located.address)
+        {
             let spot = Spot { region, offset: located.restart, point: located.point, flags_dead: false };
             self.spots.insert(located.address, spot);
             self.openings[region as usize].push(Opening::Spot(located.address));
@@ -381,7 +384,14 @@ fn outline(draft: &Draft, place: &Place) -> Region {
                 .iter()
                 .map(|decoded| decoded.instruction.len() as u8),
         );
-        region::Block { address: block.addresses.start, first, count: block.instructions.len() as u16 }
+        region::Block {
+            address: block.addresses.start,
+            first,
+            count: block.instructions.len() as u16,
+            transfer: draft.instructions[block.instructions.clone()]
+                .last()
+                .map_or(Transfer::Fixed, |last| transfer_of(&last.instruction)),
+        }
     });
     let blocks: Vec<_> = blocks.collect();
     let lowest = blocks.iter().map(|block| block.address).min().unwrap_or(0);

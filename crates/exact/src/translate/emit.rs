@@ -135,7 +135,11 @@ impl Emitter<'_> {
     fn system_call(&mut self, address: u64, next: Target) {
         let (errand, charges) = (self.books.errand(Errand::Detour(address)), self.runtime.logs_calls);
         let own = i32::from(self.region.counted);
-        let site = self.inflow(Event::SystemCall { charges }, next, own);
+        let site = self.inflow(
+            Event::SystemCall { region: self.region_id, block: self.progress.point.block },
+            next,
+            own,
+        );
         self.region.system_calls.push((site, address));
         self.code.system_call(self.runtime, errand, site, address + SYSTEM_CALL_BYTES);
         if !charges {
@@ -173,7 +177,10 @@ impl Emitter<'_> {
     }
 
     fn log_block(&mut self, length: usize) {
-        let site = self.books.site(Event::Block, -(length as i32));
+        let site = self.books.site(
+            Event::Block { region: self.region_id, block: self.progress.point.block },
+            -(length as i32),
+        );
         self.code.log_in_place(self.runtime, site, Payload::Total);
         let from = 2 * self.progress.point.block;
         self.add_chord(Chord { meter: Meter::Site(site), from, to: from + 1, is_block: true });
@@ -204,6 +211,7 @@ impl Emitter<'_> {
                 self.code.overwrite(start + Offset::from(at), (distance as u32).to_le_bytes());
             }
             Treatment::Rewrite(_) => self.rewritten(decoded, start),
+            Treatment::Repeat if !self.region.counted => self.copy(bytes),
             Treatment::Repeat => {
                 let routine = self.place.routine;
                 self.code.log_in_place(
@@ -393,8 +401,10 @@ impl Emitter<'_> {
     }
 
     fn note_origin(&mut self, instruction: &Instruction) {
-        if self.runtime.stamps {
-            self.code.note_origin(self.place.offset_of(instruction.ip()).unwrap_or(u32::MAX));
+        let offset = self.place.offset_of(instruction.ip());
+        // A jump in a PLT stub keeps the origin of the call to it.
+        if self.runtime.stamps && (offset.is_some() || !instruction.is_jmp_near_indirect()) {
+            self.code.note_origin(offset.unwrap_or(u32::MAX));
         }
     }
 }

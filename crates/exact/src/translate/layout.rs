@@ -96,6 +96,9 @@ pub const CONTROL: i32 = 264;
 /// The signal frame that is being left, and the `r11` in it.
 pub const SIGNAL_FRAME: i32 = 272;
 pub const SIGNAL_R11: i32 = 280;
+/// In a trace, the time-stamp counter as the last request was made, and as the thread got on after it.
+pub const PAUSED: i32 = 288;
+pub const RESUMED: i32 = 296;
 /// The request that the thread waits on, or 0.
 pub const HOLD: i32 = 384;
 pub const SLEEPING: i32 = 388;

@@ -1,10 +1,13 @@
 //! Reads a thread's log: its system calls and `rep` instructions, and where order matters, its calls too.
 
-use super::books::{Event, Site};
+use super::books::Event;
+use super::cache::Cache;
 use super::fields::Fields;
 use super::layout::*;
+use super::region::Region;
+use crate::observer::{Stretch, Transfer};
+use crate::step::SYSTEM_CALL_BYTES;
 use crate::tally::Tally;
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Relaxed, Release};
 
 const LOG_BYTES: usize = CHUNKS * CHUNK_BYTES;
@@ -15,6 +18,8 @@ pub struct Log {
     has_whole_ring: bool,
     /// The running total that has been charged.
     pub charged: u64,
+    /// The region and number of the last block that began, while a path waits to hear of it.
+    running: Option<(u32, u16)>,
 }
 
 fn first_record(fields: &Fields, chunk: usize) -> u64 {
@@ -36,7 +41,7 @@ fn head(fields: &Fields) -> usize {
 impl Log {
     pub fn new(fields: &Fields) -> Self {
         fields.set(LOG, first_record(fields, 0));
-        Self { cursor: RECORD_BYTES, has_whole_ring: false, charged: 0 }
+        Self { cursor: RECORD_BYTES, has_whole_ring: false, charged: 0, running: None }
     }
 
     /// Most threads never fill a chunk, so the others get their memory only now.
@@ -50,7 +55,7 @@ impl Log {
     pub fn read_full_chunks(
         &mut self,
         fields: &Fields,
-        sites: &mut [Site],
+        cache: &mut Cache,
         tally: &mut Tally,
         mut limit: usize,
     ) -> bool {
@@ -64,7 +69,7 @@ impl Log {
             let end = (chunk + 1) * CHUNK_BYTES;
             let bytes = limit.min(end - self.cursor);
             limit -= bytes;
-            self.read(fields, self.cursor + bytes, sites, tally);
+            self.read(fields, self.cursor + bytes, cache, tally);
             if self.cursor == end {
                 offer(fields, chunk);
                 self.cursor = end % LOG_BYTES + RECORD_BYTES;
@@ -74,45 +79,82 @@ impl Log {
     }
 
     /// Reads all of the log of a thread that stands still.
-    pub fn read_all(&mut self, fields: &Fields, sites: &mut [Site], tally: &mut Tally) {
-        self.read_full_chunks(fields, sites, tally, usize::MAX);
-        self.read(fields, head(fields).max(self.cursor), sites, tally);
+    pub fn read_all(&mut self, fields: &Fields, cache: &mut Cache, tally: &mut Tally) {
+        self.read_full_chunks(fields, cache, tally, usize::MAX);
+        self.read(fields, head(fields).max(self.cursor), cache, tally);
     }
 
-    fn read(&mut self, fields: &Fields, end: usize, sites: &mut [Site], tally: &mut Tally) {
-        let words = fields.memory.words();
-        let records = words[(LOG_START + self.cursor) / 8..(LOG_START + end) / 8].as_chunks().0;
-        self.charged = read_records(records, sites, &words[HITS / 8..][..sites.len()], tally, self.charged);
+    /// Reads all but the last record, which a running thread may be yet to sign.
+    pub fn read_ahead(&mut self, fields: &Fields, cache: &mut Cache, tally: &mut Tally) {
+        self.read_full_chunks(fields, cache, tally, usize::MAX);
+        let end = head(fields) - RECORD_BYTES;
+        if end > self.cursor && (end - 1) / CHUNK_BYTES == (self.cursor - 1) / CHUNK_BYTES {
+            self.read(fields, end, cache, tally);
+        }
+    }
+
+    /// Tells the thread's path of the block that began last: of all of it, or of as much as is `done`.
+    #[inline]
+    pub fn finish_block(&mut self, regions: &[Region], tally: &mut Tally, done: Option<u16>) {
+        if let (Some((region, block)), Some(path)) = (self.running.take(), &mut tally.path) {
+            path.run(regions[region as usize].stretch(block, done));
+        }
+    }
+
+    fn read(&mut self, fields: &Fields, end: usize, cache: &mut Cache, tally: &mut Tally) {
+        let (words, sites, regions) = (fields.memory.words(), &mut cache.books.sites, &cache.regions);
+        let hits = &words[HITS / 8..][..sites.len()];
+        for [value, rest] in words[(LOG_START + self.cursor) / 8..(LOG_START + end) / 8].as_chunks().0 {
+            let (value, rest) = (value.load(Relaxed), rest.load(Relaxed));
+            let (index, operand) = (rest as u32 as usize, (rest >> 32) as u32);
+            let (Some(site), Some(hits)) = (sites.get_mut(index), hits.get(index)) else { continue };
+            let mut charge = || {
+                tally.charge(value.wrapping_sub(self.charged));
+                self.charged = value.wrapping_add_signed(site.potential.into());
+            };
+            match site.event {
+                Event::Arrival(arrival) => {
+                    charge();
+                    tally.calls.arrive(arrival, operand, &mut site.hint);
+                }
+                Event::Block { region, block } => {
+                    charge();
+                    if tally.path.is_some() {
+                        self.finish_block(regions, tally, None);
+                        self.running = tally.calls.is_counting().then_some((region, block));
+                    }
+                }
+                Event::SystemCall { region, block } => {
+                    if cache.runtime.logs_calls {
+                        charge();
+                    }
+                    self.finish_block(regions, tally, None);
+                    system_call(&regions[region as usize], block, operand, tally);
+                }
+                Event::RepStart(routine) => tally.count_iterations(routine, value),
+                Event::RepEnd(routine) => tally.count_iterations(routine, value.wrapping_neg()),
+                Event::Stamp => {
+                    if let Some(recorder) = &mut tally.calls.recorder {
+                        recorder.stamp(value, operand, || fields.get(RESUMED));
+                        tally.path.iter_mut().for_each(|path| path.time(recorder.now.time));
+                    }
+                    continue;
+                }
+            }
+            hits.store(hits.load(Relaxed).wrapping_add(tally.calls.is_counting().into()), Relaxed);
+        }
         self.cursor = end;
     }
 }
 
-fn read_records(
-    records: &[[AtomicU64; 2]],
-    sites: &mut [Site],
-    hits: &[AtomicU64],
-    tally: &mut Tally,
-    mut charged: u64,
-) -> u64 {
-    for [value, rest] in records {
-        let (value, rest) = (value.load(Relaxed), rest.load(Relaxed));
-        let (index, operand) = (rest as u32 as usize, (rest >> 32) as u32);
-        let (Some(site), Some(hits)) = (sites.get_mut(index), hits.get(index)) else { continue };
-        match site.event {
-            Event::Arrival(_) | Event::Block | Event::SystemCall { charges: true } => {
-                tally.charge(value.wrapping_sub(charged));
-                charged = value.wrapping_add_signed(site.potential.into());
-            }
-            _ => {}
-        }
-        match site.event {
-            Event::Arrival(arrival) => tally.calls.arrive(arrival, operand, &mut site.hint),
-            Event::SystemCall { .. } => tally.count_system_call(operand.cast_signed().into()),
-            Event::RepStart(routine) => tally.count_iterations(routine, value),
-            Event::RepEnd(routine) => tally.count_iterations(routine, value.wrapping_neg()),
-            Event::Block | Event::Stamp => {}
-        }
-        hits.store(hits.load(Relaxed).wrapping_add(tally.calls.counting().is_some().into()), Relaxed);
+/// Counts the system call that follows `block`.
+fn system_call(region: &Region, block: u16, number: u32, tally: &mut Tally) {
+    if region.counted && tally.calls.is_counting() {
+        tally.count_system_call(number.cast_signed().into());
+        let before = region.stretch(block, None);
+        let address = before.address + before.lengths.iter().map(|&length| u64::from(length)).sum::<u64>();
+        let call =
+            Stretch { address, lengths: &[SYSTEM_CALL_BYTES as u8], transfer: Transfer::Kernel, ..before };
+        tally.path.iter_mut().for_each(|path| path.run(call));
     }
-    charged
 }

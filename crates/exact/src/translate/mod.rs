@@ -40,7 +40,7 @@ use crate::space::SharedSpace;
 use crate::tally::Tally;
 use arena::Arena;
 use cache::{Cache, Mode};
-use layout::{CODE_BYTES, CONTROL_BYTES, R11};
+use layout::{ASK_ERRAND, ASKED, CODE_BYTES, CONTROL_BYTES, R11, RESUME};
 use rustc_hash::FxHashMap;
 use service::Doorbell;
 use slot::Slot;
@@ -71,7 +71,13 @@ impl Translator {
         space: &Arc<SharedSpace>,
     ) -> Result<Self, Hindrance> {
         let arena = Arena::create(tracee, program)?;
-        let mode = if program.code.run.options.only.is_empty() { Mode::Tree } else { Mode::Blocks };
+        let options = &program.code.run.options;
+        let mode = match options.tracing {
+            _ if options.wants_paths() => Mode::Blocks,
+            Some(_) => Mode::Calls,
+            None if options.only.is_empty() => Mode::Tree,
+            None => Mode::Blocks,
+        };
         let set_up = || {
             let doorbell = Arc::new(Doorbell::new(arena.file.map(CODE_BYTES..CODE_BYTES + CONTROL_BYTES)?));
             let cache = Cache::new(arena.file.map(0..CODE_BYTES)?, arena.code, &program.code, mode);
@@ -98,6 +104,13 @@ impl Translator {
         self.slots[index].set(R11, native.r11);
         (registers.rip, registers.r11) = (self.cache.address_of(offset), self.slots[index].anchor());
         registers.orig_rax = u64::MAX;
+        if self.cache.runtime.stamps {
+            // By way of the end of a request, where the thread notes when it really got on.
+            self.put_aside(index, &mut { *native });
+            self.slots[index].set(RESUME, registers.rip);
+            self.slots[index].set(ASKED, ASK_ERRAND.into());
+            registers.rip = self.cache.address_of(self.cache.runtime.waiting.end);
+        }
         Ok(registers)
     }
 
@@ -118,10 +131,17 @@ impl Translator {
         Ok(index)
     }
 
+    /// Reads what can be read of the log of thread `tid` while it runs.
+    pub fn read_ahead(&mut self, tid: u32, program: &mut Program) {
+        if let (Some(&index), Some(tally)) = (self.slot_of.get(&tid), program.tallies.get_mut(&tid)) {
+            self.slots[index].read_ahead(&mut self.cache, tally);
+        }
+    }
+
     /// Completes the counts of a thread that will not come back.
     pub fn dismiss(&mut self, tid: u32, tally: &mut Tally) {
         if let Some(index) = self.slot_of.remove(&tid) {
-            self.slots[index].catch_up_if_lost(&mut self.cache.books.sites, tally);
+            self.slots[index].catch_up_if_lost(&mut self.cache, tally);
             self.harvest(index, tally);
             self.slots[index].tid = None;
             self.free_slots.push(index);

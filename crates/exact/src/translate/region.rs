@@ -3,6 +3,7 @@
 use super::assembler::Offset;
 use super::flow::{Node, Tree};
 use crate::code::RoutineId;
+use crate::observer::{Stretch, Transfer};
 use std::ops::Range;
 
 /// A place between two instructions of a block.
@@ -68,6 +69,8 @@ pub struct Block {
     /// Its place in [`Region::lengths`].
     pub first: u16,
     pub count: u16,
+    /// What its last instruction does.
+    pub transfer: Transfer,
 }
 
 /// Translated code of one function.
@@ -108,6 +111,15 @@ pub struct Located {
 impl Region {
     fn lengths_of(&self, block: Block) -> &[u8] {
         &self.lengths[usize::from(block.first)..][..usize::from(block.count)]
+    }
+
+    /// The first `done` instructions of a block, or all of them.
+    pub fn stretch(&self, block: u16, done: Option<u16>) -> Stretch<'_> {
+        let block = self.blocks[usize::from(block)];
+        let lengths = self.lengths_of(block);
+        let (lengths, transfer) =
+            done.map_or((lengths, block.transfer), |done| (&lengths[..done.into()], Transfer::Fixed));
+        Stretch { address: block.address, bias: self.bias, lengths, transfer }
     }
 
     /// What the running total is short of at `point`.

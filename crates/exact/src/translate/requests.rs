@@ -10,6 +10,7 @@ use super::tree::Tree;
 use crate::calls::{Hint, Way};
 use crate::markers::Marker;
 use crate::program::Program;
+use crate::record::Pause;
 use crate::tally::Tally;
 use std::sync::atomic::Ordering::{Acquire, SeqCst};
 use whycpu_linux::ptrace::{Registers, SystemCall};
@@ -46,7 +47,7 @@ impl Translator {
             }
         }
         let tally = program.tallies.get_mut(&tid);
-        tally.is_some_and(|tally| self.slots[index].keep_up(&mut self.cache.books.sites, tally))
+        tally.is_some_and(|tally| self.slots[index].keep_up(&mut self.cache, tally))
     }
 
     /// Answers the request in slot `index`. `None` if it makes no sense: the target has overwritten the slot.
@@ -54,16 +55,25 @@ impl Translator {
         let slot = &mut self.slots[index];
         let (tid, tag) = (slot.tid?, slot.get(TAG) as u32);
         let errand = self.cache.books.errands.get(tag as usize).copied();
-        let resume = match (slot.half(HOLD).load(Acquire), errand) {
+        let request = slot.half(HOLD).load(Acquire);
+        let why = match (request, errand) {
             (0, _) => return Some(Answer::Go),
+            (ASK_ROOM, _) => Pause::LogFull,
+            (ASK_GATE, _) | (ASK_ERRAND, Some(Errand::Open(_) | Errand::Stale { .. })) => Pause::Translating,
+            _ => Pause::Other,
+        };
+        if self.cache.runtime.stamps {
+            slot.pause(&mut self.cache, program.tallies.get_mut(&tid)?, slot.get(PAUSED), why);
+        }
+        let resume = match (request, errand) {
             (ASK_ROOM, _) => {
-                slot.make_room_in_log(&mut self.cache.books.sites, program.tallies.get_mut(&tid)?);
+                slot.make_room_in_log(&mut self.cache, program.tallies.get_mut(&tid)?);
                 return Some(Answer::Go);
             }
             (ASK_TREE_ROOM, _) => {
                 if !Tree::make_room(slot) {
                     let tally = program.tallies.get_mut(&tid)?;
-                    slot.catch_up(&mut self.cache.books.sites, tally, 0);
+                    slot.catch_up(&mut self.cache, tally);
                     slot.tree.lend(&slot.fields, &self.cache, tally);
                 }
                 return Some(Answer::Go);
@@ -85,13 +95,10 @@ impl Translator {
                 self.land(index, program, address)?
             }
             (request, errand) => {
-                slot.catch_up(&mut self.cache.books.sites, program.tallies.get_mut(&tid)?, 0);
+                slot.catch_up(&mut self.cache, program.tallies.get_mut(&tid)?);
                 let mut registers = self.set_aside(index);
                 self.stand_in(index, program, request, errand, &mut registers)?;
-                for register in 0..16 {
-                    let field = if register == 11 { R11 } else { ASIDE + 8 * i32::from(register) };
-                    self.slots[index].set(field, *registers.numbered(register));
-                }
+                self.put_aside(index, &mut registers);
                 self.land(index, program, registers.rip)?
             }
         };
@@ -102,11 +109,12 @@ impl Translator {
     /// The program's general registers during a request.
     pub(super) fn set_aside(&self, index: usize) -> Registers {
         let mut registers = Registers::default();
-        for register in 0..16 {
-            let field = if register == 11 { R11 } else { ASIDE + 8 * i32::from(register) };
-            *registers.numbered(register) = self.slots[index].get(field);
-        }
+        (0..16).for_each(|register| *registers.numbered(register) = self.slots[index].get(aside(register)));
         registers
+    }
+
+    pub(super) fn put_aside(&self, index: usize, registers: &mut Registers) {
+        (0..16).for_each(|register| self.slots[index].set(aside(register), *registers.numbered(register)));
     }
 
     /// Does for one instruction what the stepper would, and sets `registers` to follow it.
@@ -175,4 +183,8 @@ impl Translator {
             self.mode = Mode::Blocks;
         }
     }
+}
+
+fn aside(register: u8) -> i32 {
+    if register == 11 { R11 } else { ASIDE + 8 * i32::from(register) }
 }

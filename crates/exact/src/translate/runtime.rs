@@ -62,6 +62,9 @@ impl Runtime {
         for register in registers() {
             code.store(ASIDE + 8 * i32::from(register), register);
         }
+        if self.stamps {
+            code.put(x86!("rdtsc", "mov [r11 + {PAUSED}], eax", "mov [r11 + {PAUSED} + 4], edx"));
+        }
         code.put(x86!("mov ecx, [r11 + {ASKED}]", "mov [r11 + {HOLD}], ecx"));
         self.waiting.start = code.here();
         code.put(x86!(
@@ -100,6 +103,15 @@ impl Runtime {
             "5: mov r11, rbx",
         ));
         self.waiting.end = code.here();
+        if self.stamps {
+            code.put(x86!(
+                "mov ecx, [r11 + {ASKED}]",
+                "jrcxz 9f",
+                "rdtsc",
+                "mov [r11 + {RESUMED}], eax",
+                "mov [r11 + {RESUMED} + 4], edx"
+            ));
+        }
         for register in registers() {
             code.load(register, ASIDE + 8 * i32::from(register));
         }

@@ -149,7 +149,7 @@ impl Assembler {
             Payload::Total | Payload::Rcx => self,
         };
         // The reader had these lines last, and fetching one from its core takes hundreds of nanoseconds.
-self.put(x86!("lea rcx, [rax + 16]", "mov [r11 + {LOG}], rcx", "prefetchw [rax + 2048]"));
+        self.put(x86!("lea rcx, [rax + 16]", "mov [r11 + {LOG}], rcx", "prefetchw [rax + 2048]"));
     }
 
     /// The same, keeping every register.

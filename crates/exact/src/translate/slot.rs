@@ -1,17 +1,18 @@
 //! One thread's part of the shared memory, and getting its counts out of there.
 
-use super::books::Site;
 use super::cache::{Cache, Mode};
 use super::fields::Fields;
 use super::layout::*;
 use super::log::Log;
 use super::region::{Meter, Point};
 use super::tree::Tree;
+use crate::record::Pause;
 use crate::tally::Tally;
 use std::collections::BTreeMap;
 use std::io;
 use std::ops::Deref;
 use std::sync::atomic::Ordering::Release;
+use whycpu_linux::machine::ticks;
 use whycpu_linux::shared::SharedFile;
 
 /// How much is done in the background before looking for a request again.
@@ -71,41 +72,64 @@ impl Slot {
     }
 
     /// Does a little of what can be done while the thread runs, and tells whether there is more.
-    pub fn keep_up(&mut self, sites: &mut [Site], tally: &mut Tally) -> bool {
-        self.log.read_full_chunks(&self.fields, sites, tally, LOG_BYTES_AT_A_TIME)
-            | self.tree.resolve(&self.fields, sites, &mut tally.calls, NODES_AT_A_TIME)
+    pub fn keep_up(&mut self, cache: &mut Cache, tally: &mut Tally) -> bool {
+        self.log.read_full_chunks(&self.fields, cache, tally, LOG_BYTES_AT_A_TIME)
+            | self.tree.resolve(&self.fields, &cache.books.sites, &mut tally.calls, NODES_AT_A_TIME)
     }
 
-    pub fn make_room_in_log(&mut self, sites: &mut [Site], tally: &mut Tally) {
+    pub fn make_room_in_log(&mut self, cache: &mut Cache, tally: &mut Tally) {
         self.log.open_ring(&self.fields);
-        self.log.read_full_chunks(&self.fields, sites, tally, usize::MAX);
+        self.log.read_full_chunks(&self.fields, cache, tally, usize::MAX);
+    }
+
+    pub fn read_ahead(&mut self, cache: &mut Cache, tally: &mut Tally) {
+        self.log.read_ahead(&self.fields, cache, tally);
+    }
+
+    /// In a trace, notes that the thread has stood still since `ticks`.
+    pub fn pause(&mut self, cache: &mut Cache, tally: &mut Tally, ticks: u64, why: Pause) {
+        self.log.read_all(&self.fields, cache, tally);
+        tally
+            .calls
+            .recorder
+            .iter_mut()
+            .for_each(|recorder| recorder.pause(ticks, why, self.fields.get(RESUMED)));
     }
 
     /// Brings the tally to where the thread stands still, and gives what is yet to be charged there.
-    fn read_state(&mut self, sites: &mut [Site], tally: &mut Tally) -> u64 {
-        self.log.read_all(&self.fields, sites, tally);
-        self.tree.reclaim(&self.fields, sites, &mut tally.calls);
+    fn read_state(&mut self, cache: &mut Cache, tally: &mut Tally) -> u64 {
+        self.pause(cache, tally, ticks(), Pause::Other);
+        self.tree.reclaim(&self.fields, &cache.books.sites, &mut tally.calls);
         let uncharged = self.get(TOTAL).wrapping_sub(std::mem::take(&mut self.log.charged));
         self.set(TOTAL, 0);
         uncharged
     }
 
-    /// Brings the tally up to date with a thread that stands where the total is short by `potential`.
-    pub fn catch_up(&mut self, sites: &mut [Site], tally: &mut Tally, potential: i32) {
-        let uncharged = self.read_state(sites, tally);
+    /// Brings the tally up to date with a thread that stands still between regions.
+    pub fn catch_up(&mut self, cache: &mut Cache, tally: &mut Tally) {
+        self.catch_up_at(cache, tally, None, 0);
+    }
+
+    fn catch_up_at(&mut self, cache: &mut Cache, tally: &mut Tally, point: Option<Point>, potential: i32) {
+        let uncharged = self.read_state(cache, tally);
+        self.log.finish_block(
+            &cache.regions,
+            tally,
+            point.filter(|point| point.probed).map(|point| point.done),
+        );
         tally.charge(uncharged.wrapping_add_signed(potential.into()));
     }
 
     /// The same for a thread that may have vanished without a last stop, from nobody knows where.
-    pub fn catch_up_if_lost(&mut self, sites: &mut [Site], tally: &mut Tally) {
-        let uncharged = self.read_state(sites, tally);
+    pub fn catch_up_if_lost(&mut self, cache: &mut Cache, tally: &mut Tally) {
+        let uncharged = self.read_state(cache, tally);
         tally.charge(uncharged.cast_signed().max(0).cast_unsigned());
         self.half(HOLD).store(0, Release);
     }
 
     /// Takes the thread out of a region at `point`.
     pub fn leave(&mut self, cache: &mut Cache, tally: &mut Tally, region: u32, point: Point) {
-        self.catch_up(&mut cache.books.sites, tally, cache.regions[region as usize].potential(point));
+        self.catch_up_at(cache, tally, Some(point), cache.regions[region as usize].potential(point));
         self.visit(tally, region, point, -1);
     }
 
@@ -119,7 +143,7 @@ impl Slot {
     }
 
     fn visit(&mut self, tally: &Tally, region: u32, point: Point, count: i64) {
-        if tally.calls.counting().is_some() {
+        if tally.calls.is_counting() {
             *self.visits.entry((region, point)).or_default() += count;
         }
     }
@@ -128,7 +152,7 @@ impl Slot {
     /// outside every region, and caught up with.
     pub fn harvest(&mut self, file: &SharedFile, cache: &Cache, tally: &mut Tally) -> io::Result<()> {
         // Logged blocks are counted only while the thread is on.
-        let kept = tally.calls.on || cache.mode == Mode::Blocks;
+        let kept = (tally.calls.on || cache.mode == Mode::Blocks) && tally.calls.recorder.is_none();
         self.tree.collect(&self.fields, &cache.books.sites, tally, kept);
         let take = |offset: usize, count: usize| {
             let mut bytes = vec![0; 8 * count];

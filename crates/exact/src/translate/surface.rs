@@ -129,7 +129,7 @@ impl Translator {
         address: u64,
     ) -> Option<()> {
         let slot = &mut self.slots[index];
-        slot.catch_up(&mut self.cache.books.sites, program.tallies.get_mut(&slot.tid?)?, 0);
+        slot.catch_up(&mut self.cache, program.tallies.get_mut(&slot.tid?)?);
         self.restore(index, registers, spilled, address);
         Some(())
     }

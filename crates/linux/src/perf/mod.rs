@@ -5,6 +5,7 @@ mod error;
 mod event;
 mod ring;
 mod sampling;
+mod switches;
 mod tracefs;
 
 pub use collector::Collector;
@@ -13,4 +14,5 @@ pub use event::{Event, Scope};
 pub use perf_event_open_sys::bindings::{self as sys, perf_event_attr as Attributes};
 pub use ring::RingError;
 pub use sampling::{Happening, MAX_STACK_BYTES, Record, StackCopy, StackTimer};
+pub use switches::{Switch, Switches};
 pub use tracefs::Tracefs;

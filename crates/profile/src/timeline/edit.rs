@@ -54,7 +54,7 @@ impl Track {
     }
 
     /// The part within `time`, if there is one. Calls that cross its ends count as cut off.
-    pub(crate) fn during(&self, time: &Range<u64>) -> Option<Self> {
+    pub fn during(&self, time: &Range<u64>) -> Option<Self> {
         if self.end < time.start || self.start >= time.end {
             return None;
         }

@@ -5,6 +5,7 @@
 
 use super::Span;
 use crate::{Function, Id, Profile, Thread};
+use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 const LEAVE: u64 = 0;
@@ -63,8 +64,8 @@ pub struct Track {
     pub counts_instructions: bool,
     /// System calls, pauses and the like, in order of their start.
     pub spans: Vec<Span>,
-    #[serde(with = "serde_bytes")]
-    packed: Vec<u8>,
+    /// A long recording's lie in a file.
+    packed: Bytes,
 }
 
 impl Track {
@@ -155,6 +156,7 @@ fn take_number(bytes: &mut &[u8]) -> Option<u64> {
 #[derive(Clone, Debug)]
 pub struct TrackBuilder {
     track: Track,
+    packed: Vec<u8>,
     now: Moment,
     depth: usize,
 }
@@ -162,9 +164,9 @@ pub struct TrackBuilder {
 impl TrackBuilder {
     /// An empty track. `counts_instructions` tells whether the moments will carry instruction counts.
     pub fn new(thread: Id<Thread>, counts_instructions: bool) -> Self {
-        let (spans, packed) = (Vec::new(), Vec::new());
+        let (spans, packed) = (Vec::new(), Bytes::new());
         let track = Track { thread, start: 0, end: 0, counts_instructions, spans, packed };
-        Self { track, now: Moment::default(), depth: 0 }
+        Self { track, packed: Vec::new(), now: Moment::default(), depth: 0 }
     }
 
     /// How many calls are open.
@@ -174,7 +176,28 @@ impl TrackBuilder {
 
     /// The bytes that the events take so far.
     pub fn packed_len(&self) -> usize {
-        self.track.packed.len()
+        self.packed.len()
+    }
+
+    /// When the last event happened.
+    pub fn last_moment(&self) -> Moment {
+        self.now
+    }
+
+    /// Takes out the bytes so far, for the caller to keep until [`Self::finish_with`].
+    pub fn take_packed(&mut self) -> Vec<u8> {
+        std::mem::take(&mut self.packed)
+    }
+
+    /// How many spans there are.
+    pub fn span_count(&self) -> usize {
+        self.track.spans.len()
+    }
+
+    /// Forgets the first spans, as far as they ended before `time`, and tells how many those were.
+    pub fn drop_spans_before(&mut self, time: u64) -> usize {
+        let old = self.track.spans.iter().take_while(|span| span.end < time).count();
+        self.track.spans.drain(..old).len()
     }
 
     /// Appends an event. `at` is a [`Moment`] or a bare time.
@@ -212,6 +235,14 @@ impl TrackBuilder {
 
     /// The track, recorded until `end` or its last event. Calls still open count as cut off there.
     pub fn finish(mut self, end: u64) -> Track {
+        let packed = self.take_packed().into();
+        self.finish_with(packed, end)
+    }
+
+    /// The same with the events in `packed`: those that were taken out, or the last of them after events from
+    /// another builder that end at the same moment with the same calls open.
+    pub fn finish_with(mut self, packed: Bytes, end: u64) -> Track {
+        self.track.packed = packed;
         self.track.spans.sort_by_key(|span| span.start);
         let Track { spans, .. } = &self.track;
         let end = spans.iter().map(|span| span.end).fold(end.max(self.now.time), u64::max);
@@ -235,9 +266,9 @@ impl TrackBuilder {
     #[inline]
     fn put_number(&mut self, mut number: u64) {
         while number >= 0x80 {
-            self.track.packed.push(number as u8 | 0x80);
+            self.packed.push(number as u8 | 0x80);
             number >>= 7;
         }
-        self.track.packed.push(number as u8);
+        self.packed.push(number as u8);
     }
 }

@@ -63,7 +63,8 @@ pub(crate) fn write(profile: &Profile, module: Option<&str>, out: &mut dyn Write
     Ok(())
 }
 
-fn chosen_module(profile: &Profile, wanted: Option<&str>) -> Result<Id<Module>, Error> {
+/// The module that `wanted` names, or else the first process's executable.
+pub fn chosen_module(profile: &Profile, wanted: Option<&str>) -> Result<Id<Module>, Error> {
     let found = match wanted {
         Some(wanted) => profile.find_modules(wanted),
         None => {

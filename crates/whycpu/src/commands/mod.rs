@@ -10,8 +10,10 @@ mod inspect;
 mod pdump;
 mod report;
 mod serve;
+mod ssp;
 mod stat;
 mod top;
+mod trace;
 mod watch;
 
 use std::ffi::OsString;
@@ -28,7 +30,8 @@ pub enum Command {
 
     /// Count exactly how many instructions and calls a program runs, and where
     Exact(exact::Args),
-    // trace
+    /// Record every call and return in order, with its time
+    Trace(Box<trace::Args>),
     /// Show every call in an Intel PT recording
     Decode(Box<decode::Args>),
 
@@ -44,7 +47,8 @@ pub enum Command {
     Diff(diff::Args),
     /// List what works on this machine, and how to get the rest
     Doctor(doctor::Args),
-    // ssp
+    /// Count a range of addresses into gmon.out, under the flags of Cygwin's ssp
+    Ssp(ssp::Args),
     /// Dump counters, under the flags of the classic pdump
     Pdump(pdump::Args),
     /// Write man pages or shell completions
@@ -60,7 +64,7 @@ impl Command {
             Self::Top(args) => args.run(),
 
             Self::Exact(args) => args.run(),
-            // trace
+            Self::Trace(args) => args.run(),
             Self::Decode(args) => args.run(),
 
             Self::Stat(args) => args.run(),
@@ -69,7 +73,7 @@ impl Command {
             Self::Report(args) => args.run(),
             Self::Diff(args) => args.run(),
             Self::Doctor(args) => args.run(),
-            // ssp
+            Self::Ssp(args) => args.run(),
             Self::Pdump(args) => args.run(),
             Self::Generate(args) => args.run(),
         }

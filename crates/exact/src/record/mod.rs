@@ -1,0 +1,188 @@
+//! Recording every call with its time, for `trace`.
+
+mod clock;
+mod off_cpu;
+mod recorder;
+mod store;
+
+pub use recorder::{Pause, Recorder};
+
+use crate::options::Tracing;
+use crate::run::lock;
+use clock::Clock;
+pub use off_cpu::OffCpu;
+use std::collections::VecDeque;
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use whycpu_linux::guardian;
+use whycpu_profile::{Ending, Id, Profile, Span, Timeline, Track, Trigger};
+
+/// About 150 million calls.
+const MAX_STREAM_BYTES: usize = 1 << 30;
+const MAX_RING_BYTES: usize = 128 << 20;
+const MAX_LABELS: usize = 10_000;
+const MIN_STEPS_FOR_OVERHEAD: u64 = 20;
+
+/// What the recorders of all threads share.
+pub struct Recording {
+    pub options: Tracing,
+    pub clock: Clock,
+    bytes: AtomicUsize,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    /// Its labels and its trigger.
+    timeline: Timeline,
+    /// Of the threads that have ended, in that order.
+    tracks: VecDeque<Track>,
+    /// The latest time from which the ring still holds every thread.
+    whole_since: u64,
+    /// Why the recording had to stop.
+    stopped: Option<String>,
+    caveats: Vec<String>,
+    met_trigger: bool,
+    empty_steps: (u64, u64),
+}
+
+impl Recording {
+    pub fn new(options: Tracing) -> Self {
+        Self { options, clock: Clock::calibrate(), bytes: AtomicUsize::new(0), state: Mutex::default() }
+    }
+
+    /// Why the target is to be let go, if it is.
+    pub fn ending(&self) -> Option<Ending> {
+        let state = lock(&self.state);
+        state
+            .timeline
+            .trigger
+            .as_ref()
+            .map(|_| Ending::Triggered)
+            .or(state.stopped.as_ref().map(|_| Ending::Elapsed))
+    }
+
+    /// Whether the trigger's function or region has begun at all.
+    pub fn met_trigger(&self) -> bool {
+        lock(&self.state).met_trigger
+    }
+
+    fn label(&self, name: &str) -> Id<String> {
+        let timeline = &mut lock(&self.state).timeline;
+        let has_room =
+            timeline.labels.len() < MAX_LABELS || timeline.labels.iter().any(|label| label == name);
+        timeline.label(if has_room { name } else { "[other]" })
+    }
+
+    fn grow(&self, bytes: usize) {
+        if self.bytes.fetch_add(bytes, Relaxed) > MAX_STREAM_BYTES && !self.options.is_ring {
+            self.stop(format!(
+                "it reached its cap of {} MiB; narrow it with `--only` or `--last`",
+                MAX_STREAM_BYTES >> 20
+            ));
+        }
+    }
+
+    fn shrink(&self, bytes: usize) {
+        self.bytes.fetch_sub(bytes.min(self.bytes.load(Relaxed)), Relaxed);
+    }
+
+    /// Whether the ring has to drop its oldest events. Once a trigger has fired, those are the ones wanted.
+    fn is_full(&self) -> bool {
+        self.bytes.load(Relaxed) > MAX_RING_BYTES && lock(&self.state).timeline.trigger.is_none()
+    }
+
+    fn has_expired(&self, time: u64, now: u64) -> bool {
+        let end = lock(&self.state).timeline.trigger.as_ref().map_or(now, |trigger| trigger.time);
+        self.options.last.is_some_and(|last| u128::from(end.saturating_sub(time)) > last.as_nanos())
+    }
+
+    fn stop(&self, reason: String) {
+        if lock(&self.state).stopped.replace(reason).is_none() {
+            guardian::nudge();
+        }
+    }
+
+    fn lose(&self, error: std::io::Error) {
+        lock(&self.state)
+            .caveats
+            .push(format!("The calls of a thread were lost with their temporary file: {error}."));
+    }
+
+    fn is_trigger(&self, region: &str) -> bool {
+        self.options.trigger.as_deref() == Some(region)
+    }
+
+    /// The trigger began at `time`, or ended then after `duration`.
+    fn consider(&self, time: u64, duration: Option<u64>) {
+        let fires = match self.options.slower_than {
+            Some(limit) => duration.is_some_and(|duration| u128::from(duration) > limit.as_nanos()),
+            None => duration.is_none(),
+        };
+        let mut state = lock(&self.state);
+        state.met_trigger = true;
+        if fires && state.timeline.trigger.as_ref().is_none_or(|earlier| time < earlier.time) {
+            state.timeline.trigger =
+                self.options.trigger.clone().map(|name| Trigger { name, time, duration });
+            guardian::nudge();
+        }
+    }
+
+    fn add_track(&self, track: Track, was_cut: bool, empty_steps: (u64, u64)) {
+        let now = track.end;
+        let mut state = lock(&self.state);
+        state.empty_steps = (state.empty_steps.0 + empty_steps.0, state.empty_steps.1 + empty_steps.1);
+        if was_cut {
+            state.whole_since = state.whole_since.max(track.events().next().map_or(now, |(at, _)| at.time));
+        }
+        state.tracks.push_back(track);
+        while let Some(end) = state
+            .tracks
+            .front()
+            .map(|oldest| oldest.end)
+            .filter(|_| self.options.is_ring && state.tracks.len() > 1)
+        {
+            drop(state);
+            // Threads that end together, at the end of the recording, must not push each other out.
+            let is_spare = self.has_expired(end, now) || self.bytes.load(Relaxed) > 2 * MAX_RING_BYTES;
+            state = lock(&self.state);
+            let Some(oldest) = state.tracks.pop_front_if(|_| is_spare) else { break };
+            self.shrink(oldest.packed_len() + size_of::<Span>() * oldest.spans.len());
+            state.whole_since = state.whole_since.max(end);
+        }
+    }
+
+    /// Gives `profile`, whose functions are numbered as the routines are, its timeline and contexts.
+    pub fn complete(&self, profile: &mut Profile, off_cpu: Option<OffCpu>) {
+        let State { mut timeline, tracks, whole_since, stopped, caveats, empty_steps, .. } =
+            std::mem::take(&mut *lock(&self.state));
+        timeline.tracks = tracks.into();
+        timeline.tracks.sort_by_key(|track| track.thread);
+        profile.caveats.extend(caveats);
+        profile
+            .caveats
+            .extend(stopped.map(|reason| format!("The recording stopped early, because {reason}.")));
+        off_cpu.into_iter().for_each(|off_cpu| off_cpu.add_spans(&mut timeline, profile, self.clock.zero_ns));
+        if let (true, Some((_, last_event))) = (self.options.is_ring, timeline.extent()) {
+            let end = timeline.trigger.as_ref().map_or(last_event, |trigger| trigger.time);
+            let wanted_since = self.options.last.map_or(0, |last| end.saturating_sub(last.as_nanos() as u64));
+            if whole_since > wanted_since {
+                profile.caveats.push(format!(
+                    "The ring of {} MiB held only the last {} ms. Narrow the recording with `--only` to reach further back.",
+                    MAX_RING_BYTES >> 20,
+                    end.saturating_sub(whole_since) / 1_000_000
+                ));
+            }
+            let kept = wanted_since.max(whole_since.min(end))..end.saturating_add(1);
+            timeline.tracks = std::mem::take(&mut timeline.tracks)
+                .into_iter()
+                .filter_map(|track| track.during(&kept))
+                .collect();
+        }
+        // A call is two events.
+        timeline.overhead_ps_per_call =
+            (empty_steps.0 >= MIN_STEPS_FOR_OVERHEAD).then(|| 2000 * empty_steps.1 / empty_steps.0);
+        profile.timeline = Some(timeline);
+        profile.derive_contexts_from_timeline();
+    }
+}

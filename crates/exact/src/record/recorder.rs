@@ -1,0 +1,294 @@
+//! One thread's calls in order, with their times.
+
+use super::Recording;
+use super::store::{Store, Stretch};
+use crate::code::RoutineId;
+use crate::run::Run;
+use rustc_hash::FxHashMap;
+use std::sync::Arc;
+use whycpu_linux::machine::system_call_name;
+use whycpu_profile::{Event, Id, Moment, Span, SpanKind, Thread, TrackBuilder};
+
+const STRETCH_BYTES: usize = 256 << 10;
+/// Between two events with at most this many instructions, nearly all the time is the recording's own.
+const FEW_INSTRUCTIONS: u64 = 8;
+/// But not if it is more than this: then the thread was interrupted, or waited for memory.
+const MAX_OVERHEAD_NS: u64 = 200;
+
+/// Why whycpu holds a thread.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Pause {
+    Translating,
+    LogFull,
+    Other,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Label {
+    Pause(Pause),
+    SystemCall(i64),
+}
+
+/// An open call.
+struct Activation {
+    serial: u32,
+    routine: RoutineId,
+    slot: u32,
+    /// When it began, by a clock that stands still in pauses; only for a trigger.
+    watched_since: Option<u64>,
+}
+
+pub struct Recorder {
+    run: Arc<Run>,
+    recording: Arc<Recording>,
+    thread: Id<Thread>,
+    track: TrackBuilder,
+    store: Store,
+    prelude: Vec<u8>,
+    open: Vec<Activation>,
+    serial: u32,
+    pub now: Moment,
+    /// The reading of the clock before `now`.
+    before: Moment,
+    /// Where the coming call lies in its caller.
+    origin: u32,
+    /// Since when, in ticks, the thread has been held, and why.
+    pause: Option<(u64, Pause)>,
+    paused_ns: u64,
+    /// Each open region's start, by both clocks.
+    regions: Vec<(u64, u64)>,
+    labels: FxHashMap<Label, Id<String>>,
+    /// By routine: whether it is the trigger.
+    triggers: Vec<Option<bool>>,
+    /// Steps of the clock with next to nothing in them, and their sum.
+    empty_steps: (u64, u64),
+}
+
+impl Recorder {
+    pub fn new(run: &Arc<Run>, thread: Id<Thread>) -> Option<Box<Self>> {
+        let recording = run.recording.clone()?;
+        let now = Moment::from(recording.clock.now());
+        Some(Box::new(Self {
+            run: run.clone(),
+            recording,
+            thread,
+            track: TrackBuilder::new(thread, true),
+            store: Store::default(),
+            prelude: Vec::new(),
+            open: Vec::new(),
+            serial: 0,
+            now,
+            before: now,
+            origin: u32::MAX,
+            pause: None,
+            paused_ns: 0,
+            regions: Vec::new(),
+            labels: FxHashMap::default(),
+            triggers: Vec::new(),
+            empty_steps: (0, 0),
+        }))
+    }
+
+    /// The thread has read the clock. `resumed` tells when it last got on after a pause.
+    #[inline]
+    pub fn stamp(&mut self, ticks: u64, origin: u32, resumed: impl FnOnce() -> u64) {
+        if self.pause.is_some() {
+            self.resume(resumed().min(ticks));
+        }
+        let (ns, instructions) =
+            (self.now.time - self.before.time, self.now.instructions.wrapping_sub(self.before.instructions));
+        let is_empty = (1..=FEW_INSTRUCTIONS).contains(&instructions) & (ns <= MAX_OVERHEAD_NS);
+        self.empty_steps =
+            (self.empty_steps.0 + u64::from(is_empty), self.empty_steps.1 + u64::from(is_empty) * ns);
+        self.origin = origin;
+        self.advance(ticks);
+    }
+
+    #[inline]
+    fn advance(&mut self, ticks: u64) {
+        self.before = self.now;
+        self.now.time = self.now.time.max(self.recording.clock.ns(ticks));
+    }
+
+    /// whycpu holds the thread from `ticks` on, unless it has done so since before `resumed`.
+    pub fn pause(&mut self, ticks: u64, why: Pause, resumed: u64) {
+        if self.pause.is_some_and(|(since, _)| since < resumed) {
+            self.resume(resumed);
+        }
+        if self.pause.is_none() {
+            self.advance(ticks);
+            (self.pause, self.origin) = (Some((ticks, why)), u32::MAX);
+        }
+    }
+
+    pub fn resume(&mut self, ticks: u64) {
+        if let Some((_, why)) = self.pause.take() {
+            self.advance(ticks);
+            self.paused_ns += self.now.time - self.before.time;
+            self.span(SpanKind::Pause, Label::Pause(why));
+        }
+    }
+
+    /// A system call took from the last reading of the clock but one to the last.
+    pub fn system_call(&mut self, number: i64) {
+        self.span(SpanKind::SystemCall, Label::SystemCall(number));
+    }
+
+    fn span(&mut self, kind: SpanKind, label: Label) {
+        let label = *self.labels.entry(label).or_insert_with(|| {
+            self.recording.label(&match label {
+                Label::Pause(Pause::Translating) => "translating".to_owned(),
+                Label::Pause(Pause::LogFull) => "reading the log".to_owned(),
+                Label::Pause(Pause::Other) => "following a signal, a marker or a system call".to_owned(),
+                Label::SystemCall(number) => system_call_name(number),
+            })
+        });
+        self.add_span(Span { kind, label, start: self.before.time, end: self.now.time });
+    }
+
+    fn add_span(&mut self, span: Span) {
+        self.track.span(span);
+        self.recording.grow(size_of::<Span>());
+        if self.track.span_count().is_multiple_of(STRETCH_BYTES / size_of::<Span>()) {
+            self.put_away();
+        }
+    }
+
+    pub fn begin_region(&mut self, name: &str) {
+        self.regions.push((self.now.time, self.now.time - self.paused_ns));
+        if self.recording.is_trigger(name) {
+            self.watch(None);
+        }
+    }
+
+    pub fn end_region(&mut self, name: &str, is_cut_off: bool) {
+        let Some((start, unpaused_start)) = self.regions.pop() else { return };
+        self.add_span(Span {
+            kind: SpanKind::Region,
+            label: self.recording.label(name),
+            start,
+            end: self.now.time,
+        });
+        if self.recording.is_trigger(name) && !is_cut_off {
+            self.watch(Some(unpaused_start));
+        }
+    }
+
+    /// The trigger has begun, or has ended after beginning `since`.
+    fn watch(&self, since: Option<u64>) {
+        self.recording.consider(self.now.time, since.map(|since| self.now.time - self.paused_ns - since));
+    }
+
+    /// Opens a call whose return address lies at `slot`, and gives its serial number, which is never 0.
+    #[inline]
+    pub fn enter(&mut self, routine: RoutineId, slot: u32, is_call: bool) -> u32 {
+        let tail = self.open.last().is_some_and(|caller| caller.slot == slot);
+        if tail {
+            // Functions that tail-call each other in a loop would otherwise nest for ever.
+            let chain = self.open.iter().rev().take_while(|open| open.slot == slot);
+            let again = chain.take(64).position(|open| open.routine == routine);
+            (0..again.map_or(0, |above| above + 1)).for_each(|_| self.leave());
+        }
+        let site = Some(self.origin).filter(|&origin| origin != u32::MAX);
+        let tail = tail && self.open.last().is_some_and(|caller| caller.slot == slot);
+        self.track.push(
+            self.now,
+            if is_call { Event::Enter { function: routine, site, tail } } else { Event::Inside(routine) },
+        );
+        let watched_since = (is_call && self.is_trigger(routine)).then(|| self.now.time - self.paused_ns);
+        watched_since.inspect(|_| self.watch(None));
+        self.serial = self.serial.wrapping_add(1).max(1);
+        self.open.push(Activation { serial: self.serial, routine, slot, watched_since });
+        if self.track.packed_len() >= STRETCH_BYTES {
+            self.put_away();
+        }
+        self.serial
+    }
+
+    #[inline]
+    fn is_trigger(&mut self, routine: RoutineId) -> bool {
+        if self.recording.options.trigger.is_none() {
+            return false;
+        }
+        if self.triggers.len() <= routine.index() {
+            self.triggers.resize(routine.index() + 1, None);
+        }
+        *self.triggers[routine.index()].get_or_insert_with(|| self.run.routines().is_trigger(routine))
+    }
+
+    #[inline]
+    fn leave(&mut self) {
+        if let Some(Activation { watched_since, .. }) = self.open.pop() {
+            self.track.push(self.now, Event::Leave);
+            watched_since.inspect(|&since| self.watch(Some(since)));
+        }
+    }
+
+    /// Closes the calls above the one with `serial`, or all for 0. False if that one is on another stack.
+    #[inline]
+    pub fn unwind_to(&mut self, serial: u32) -> bool {
+        let Some(depth) = self
+            .open
+            .iter()
+            .rposition(|open| open.serial == serial)
+            .map(|index| index + 1)
+            .or((serial == 0).then_some(0))
+        else {
+            return false;
+        };
+        while self.open.len() > depth {
+            self.leave();
+        }
+        true
+    }
+
+    /// The thread has moved to another stack, where these calls are open: serial, routine and slot.
+    pub fn switch_stack(&mut self, calls: impl Iterator<Item = (u32, RoutineId, u32)>) {
+        if !std::mem::take(&mut self.open).is_empty() {
+            self.track.push(self.now, Event::Gap);
+        }
+        for (serial, routine, slot) in calls {
+            if serial != 0 && self.open.last().is_none_or(|open| open.serial != serial) {
+                self.track.push(self.now, Event::Inside(routine));
+                self.open.push(Activation { serial, routine, slot, watched_since: None });
+            }
+        }
+    }
+
+    fn take_stretch(&mut self) -> Stretch {
+        let mut prelude = TrackBuilder::new(self.thread, true);
+        if self.recording.options.is_ring {
+            prelude.push(self.track.last_moment(), Event::Gap);
+            self.open
+                .iter()
+                .for_each(|open| prelude.push(self.track.last_moment(), Event::Inside(open.routine)));
+        }
+        Stretch {
+            prelude: std::mem::replace(&mut self.prelude, prelude.take_packed()),
+            events: self.track.take_packed(),
+            end: self.now.time,
+        }
+    }
+
+    #[cold]
+    fn put_away(&mut self) {
+        let stretch = self.take_stretch();
+        self.store.add(stretch, &self.recording);
+        self.recording.shrink(size_of::<Span>() * self.track.drop_spans_before(self.store.dropped_until));
+    }
+
+    /// Hands the thread's track to the recording.
+    pub fn finish(mut self) {
+        self.resume(whycpu_linux::machine::ticks());
+        let last = self.take_stretch();
+        let was_cut = self.store.dropped_until > 0;
+        match self.store.finish(last, &self.recording) {
+            Ok(packed) => self.recording.add_track(
+                self.track.finish_with(packed, self.now.time),
+                was_cut,
+                self.empty_steps,
+            ),
+            Err(error) => self.recording.lose(error),
+        }
+    }
+}

@@ -1,0 +1,84 @@
+//! Where one thread's packed events wait for the end of the recording: on disk, or the last of them in a ring.
+
+use super::Recording;
+use bytes::Bytes;
+use std::collections::VecDeque;
+use std::fs::File;
+use std::io::{self, Write};
+use std::os::unix::fs::FileExt;
+use whycpu_linux::mapped::MappedFile;
+
+/// Events that lie together, with what is needed to start reading at them.
+pub struct Stretch {
+    /// Events that open the calls which were open before `events`.
+    pub prelude: Vec<u8>,
+    pub events: Vec<u8>,
+    pub end: u64,
+}
+
+#[derive(Default)]
+pub struct Store {
+    /// The oldest events, and how many bytes of them were written.
+    spool: Option<(File, u64)>,
+    stretches: VecDeque<Stretch>,
+    /// The time up to which events were dropped.
+    pub dropped_until: u64,
+}
+
+impl Store {
+    pub fn add(&mut self, stretch: Stretch, recording: &Recording) {
+        recording.grow(stretch.events.len());
+        let end = stretch.end;
+        self.stretches.push_back(stretch);
+        if !recording.options.is_ring {
+            return self
+                .spill()
+                .unwrap_or_else(|error| recording.stop(format!("its temporary file failed ({error})")));
+        }
+        let is_spare = |oldest: &Stretch| recording.has_expired(oldest.end, end) || recording.is_full();
+        while let Some(oldest) =
+            self.stretches.front().filter(|oldest| self.stretches.len() > 1 && is_spare(oldest))
+        {
+            recording.shrink(oldest.events.len());
+            self.dropped_until = oldest.end;
+            self.stretches.pop_front();
+        }
+    }
+
+    fn spill(&mut self) -> io::Result<()> {
+        let (file, written) = match &mut self.spool {
+            Some(spool) => spool,
+            None => self.spool.insert((tempfile::tempfile()?, 0)),
+        };
+        while let Some(stretch) = self.stretches.front() {
+            file.write_all_at(&stretch.events, *written)?;
+            *written += stretch.events.len() as u64;
+            self.stretches.pop_front();
+        }
+        file.flush()
+    }
+
+    /// All that is kept, ending with `last`.
+    pub fn finish(mut self, last: Stretch, recording: &Recording) -> io::Result<Bytes> {
+        recording.grow(last.events.len());
+        self.stretches.push_back(last);
+        let is_on_disk = self.spool.is_some() && self.spill().is_ok();
+        let mut bytes = match &self.spool {
+            Some((file, _)) if is_on_disk => return Ok(Bytes::from_owner(Mapped(MappedFile::new(file)?))),
+            Some((file, written)) => MappedFile::new(file)?.iter().copied().take(*written as usize).collect(),
+            None => {
+                self.stretches.front_mut().map(|first| std::mem::take(&mut first.prelude)).unwrap_or_default()
+            }
+        };
+        self.stretches.into_iter().for_each(|stretch| bytes.extend(stretch.events));
+        Ok(bytes.into())
+    }
+}
+
+struct Mapped(MappedFile);
+
+impl AsRef<[u8]> for Mapped {
+    fn as_ref(&self) -> &[u8] {
+        &self.0
+    }
+}

@@ -1,0 +1,98 @@
+//! `whycpu trace`: every call in order, with its time.
+
+use crate::counting::{guarded, measure};
+use crate::listing::{FilterArgs, FormArgs};
+use crate::output::OutputArgs;
+use crate::processor_trace::ProcessorTrace;
+use crate::target::{TargetArgs, parse_duration};
+use anyhow::{Result, ensure};
+use std::sync::Arc;
+use std::time::Duration;
+use whycpu_exact::{Observer, Options, Tracing};
+use whycpu_profile::Kind;
+use whycpu_render::Format;
+
+const EXAMPLES: &str = "\
+Examples:
+  whycpu trace -- ./myapp                                       how long each function's calls take
+  whycpu trace --calls --only parse -- ./myapp                  every call in and below parse, in order
+  whycpu trace 4242 --trigger handle_request --slower-than 5ms  what led up to the next slow request
+  whycpu trace --last 100ms -o end.html -- ./myapp              the last moments, as a timeline";
+
+#[derive(Debug, clap::Args)]
+#[command(
+    after_help = EXAMPLES,
+    mut_group("form", |form| form.requires("calls")),
+    mut_group("filters", |filters| filters.requires("calls"))
+)]
+pub struct Args {
+    #[command(flatten)]
+    target: TargetArgs,
+
+    /// Record only this function and its callees; may be repeated
+    #[arg(long, value_name = "FUNCTION")]
+    only: Vec<String>,
+
+    /// Keep only this much of the end, such as 100ms
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
+    last: Option<Duration>,
+
+    /// End the recording when this function or named region begins, and keep what led up to it
+    #[arg(long, value_name = "FUNCTION")]
+    trigger: Option<String>,
+
+    /// Fire the trigger only at the end of a call that took longer than this
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration, requires = "trigger")]
+    slower_than: Option<Duration>,
+
+    /// List every call in order, in place of the report
+    #[arg(long)]
+    calls: bool,
+
+    #[command(flatten)]
+    filters: FilterArgs,
+    #[command(flatten)]
+    form: FormArgs,
+    #[command(flatten)]
+    output: OutputArgs,
+}
+
+impl Args {
+    pub fn run(self) -> Result<u8> {
+        ensure!(cfg!(target_arch = "x86_64"), "`trace` needs the translator, which runs only on x86-64");
+        let target = self.target.required()?;
+        let filters = self.filters.choices()?;
+        let mut outputs = self.output.prepare(Kind::Trace, target.source())?;
+        let packet_files: Vec<_> =
+            outputs.files.extract_if(.., |(format, _)| *format == Format::Pt).collect();
+        let is_narrowed = !self.only.is_empty() || self.last.is_some();
+        ensure!(
+            packet_files.is_empty() || !is_narrowed,
+            "a `.pt` file holds the whole control flow, so leave out `--only` and `--last`"
+        );
+        let packets = packet_files.first().map(|_| ProcessorTrace::new()).transpose()?;
+        let awaits_trigger = self.trigger.is_some();
+        let options = Options {
+            only: self.only,
+            time_limit: if awaits_trigger { self.target.duration } else { self.target.time_limit() },
+            tracing: Some(Tracing {
+                is_ring: !self.target.launches() || self.last.is_some() || awaits_trigger,
+                last: self.last,
+                trigger: self.trigger,
+                slower_than: self.slower_than,
+            }),
+            observer: packets.clone().map(|packets| Arc::new(packets) as Arc<dyn Observer>),
+            ..Options::default()
+        };
+        guarded(|guardian| {
+            measure(guardian, &target, options, |mut profile| {
+                let listed =
+                    if self.calls { outputs.list_calls(&profile, &self.form, filters) } else { Ok(()) };
+                let written = packets.iter().try_for_each(|packets| {
+                    packet_files.iter().try_for_each(|(_, file)| packets.write(file))
+                });
+                outputs.deliver(&mut profile).and(listed).and(written)
+            })
+        })
+    }
+}

@@ -125,7 +125,9 @@ impl Recorder {
         if let Some((_, why)) = self.pause.take() {
             self.advance(ticks);
             self.paused_ns += self.now.time - self.before.time;
-            self.span(SpanKind::Pause, Label::Pause(why));
+            if !self.open.is_empty() {
+                self.span(SpanKind::Pause, Label::Pause(why));
+            }
         }
     }
 

@@ -6,6 +6,8 @@ mod generated;
 mod hard_cases;
 mod real_programs;
 mod selection;
+mod ssp;
+mod trace;
 
 use crate::support::{Sandbox, checkout, named};
 use serde_json::Value;

@@ -1,0 +1,153 @@
+//! `whycpu trace`.
+
+use super::attach::Server;
+use super::*;
+use crate::support::{Running, assert_contains};
+use whycpu_profile::{Ending, SpanKind};
+
+#[track_caller]
+fn trace(sandbox: &Sandbox, arguments: &[&str]) -> (Value, Profile) {
+    sandbox
+        .run(&[&["trace", "-q", "-o", "trace.json", "-o", "trace.whycpu"], arguments].concat())
+        .expect_status(0);
+    (sandbox.json("trace.json"), sandbox.capture("trace.whycpu"))
+}
+
+fn calls_by_path(profile: &Profile) -> BTreeMap<String, u64> {
+    paths(profile)
+        .into_iter()
+        .filter(|(_, counts)| counts.1 > 0)
+        .map(|(path, counts)| (path, counts.1))
+        .collect()
+}
+
+fn has_span(profile: &Profile, kind: SpanKind, label: &str, least_ns: u64) -> bool {
+    let timeline = profile.timeline.as_ref().unwrap();
+    let mut spans = timeline.tracks.iter().flat_map(|track| &track.spans);
+    spans.any(|span| {
+        span.kind == kind && timeline.labels[span.label] == label && span.end - span.start >= least_ns
+    })
+}
+
+#[test]
+fn a_trace_has_the_calls_that_exact_counts() {
+    let sandbox = Sandbox::new();
+    let programs =
+        [build(&sandbox, "jumps.cpp", &[]), build(&sandbox, "faults.c", &[]), build(&sandbox, "jit.c", &[])];
+    for program in programs {
+        let (summary, traced) = trace(&sandbox, &["--", &program]);
+        let (_, counted) = count(&sandbox, &[], &[&program], 0);
+        let spins = |profile| {
+            calls_by_path(profile).into_iter().filter(|(path, _)| path.ends_with(";spin")).collect::<Vec<_>>()
+        };
+        assert_eq!(spins(&traced), spins(&counted));
+        let calls: u64 = counted.function_totals().iter().map(|totals| totals.calls).sum();
+        assert_eq!((&summary["calls"], &summary["lost_events"]), (&calls.into(), &0.into()), "{program}");
+    }
+}
+
+#[test]
+fn millions_of_calls_go_by_way_of_the_disk_and_the_ring_keeps_the_last() {
+    let sandbox = Sandbox::new();
+    let program = build(&sandbox, "recursion.c", &["-static"]);
+    let (whole, _) = trace(&sandbox, &["--only", "lasta", "--", &program, "wide"]);
+    assert_eq!(whole["calls"], 1 << 21);
+    let (last, profile) = trace(&sandbox, &["--last", "5ms", "--", &program, "wide"]);
+    let (start, end) = profile.timeline.unwrap().extent().unwrap();
+    assert!(end - start <= 5_000_000 && last["calls"].as_u64().unwrap() < 1 << 21);
+}
+
+#[test]
+fn signals_at_any_moment_lose_no_call() {
+    let sandbox = Sandbox::new();
+    let program = build(&sandbox, "storm.c", &["-static"]);
+    let printed = sandbox
+        .run(&["trace", "-q", "--only", "on_alarm", "-o", "trace.json", "--", &program])
+        .expect_status(0)
+        .stdout;
+    let signals: u64 = printed.split_whitespace().nth(1).unwrap().parse().unwrap();
+    assert_eq!(sandbox.json("trace.json")["calls"], 2 * signals);
+}
+
+#[test]
+fn a_slow_call_or_region_fires_the_trigger() {
+    let sandbox = Sandbox::new();
+    let program = build(&sandbox, "requests.c", &[]);
+    for trigger in ["handle_request", "request"] {
+        let (summary, profile) =
+            trace(&sandbox, &["--trigger", trigger, "--slower-than", "900ms", "--", &program]);
+        assert_eq!(profile.run.ending, Ending::Triggered);
+        assert_eq!(named(&summary["functions"], "handle_request")["calls"], 300);
+        assert!(named(&summary["functions"], "nap")["inclusive_ns"].as_u64().unwrap() >= 999_000_000);
+        assert!(has_span(&profile, SpanKind::SystemCall, "clock_nanosleep", 999_000_000));
+        assert!(has_span(&profile, SpanKind::Pause, "translating", 1));
+        let is_explained = profile.caveats.concat().contains("Time off the CPU is not shown");
+        assert!(has_span(&profile, SpanKind::OffCpu, "waiting", 1) != is_explained);
+    }
+}
+
+#[test]
+fn a_trigger_without_a_limit_fires_as_its_function_begins() {
+    let sandbox = Sandbox::new();
+    let program = build(&sandbox, "requests.c", &[]);
+    let (summary, _) = trace(&sandbox, &["--trigger", "nap", "--", &program]);
+    assert_eq!(named(&summary["functions"], "spin")["calls"], 300);
+    let (_, profile) = trace(&sandbox, &["--trigger", "napp", "--", &program]);
+    assert_contains(&profile.caveats.concat(), "no function or region is called `napp`");
+}
+
+#[test]
+fn a_live_process_is_traced_and_left_alone() {
+    let sandbox = Sandbox::new();
+    let mut server = Server::start(&sandbox);
+    let (summary, _) = trace(&sandbox, &[&server.pid(), "--trigger", "on_alarm"]);
+    assert!(
+        named(&summary["functions"], "on_alarm")["calls"].as_u64().unwrap() >= 1 && server.is_left_alone()
+    );
+    server.check();
+
+    let endless = Running::start(sandbox.command(build(&sandbox, "requests.c", &[])).arg("for ever"));
+    while std::fs::read_to_string(format!("/proc/{}/wchan", endless.pid()))
+        .is_ok_and(|waits_in| !waits_in.contains("nanosleep"))
+    {
+        std::thread::sleep(std::time::Duration::from_millis(5));
+    }
+    let (_, profile) = trace(
+        &sandbox,
+        &[&endless.pid(), "--trigger", "handle_request", "--slower-than", "900ms", "--last", "2s"],
+    );
+    assert!(calls_by_path(&profile).keys().any(|path| path.ends_with(";main;handle_request;nap")));
+}
+
+#[test]
+fn the_listing_has_each_call_in_order() {
+    let sandbox = Sandbox::new();
+    let program = build(&sandbox, "known.S", &["-nostdlib", "-static"]);
+    let listing = sandbox.run(&["trace", "--calls", "--", &program]).expect_status(0).stderr;
+    let entered: Vec<_> = listing
+        .lines()
+        .filter(|line| line.contains(" call ") || line.contains(" jump "))
+        .filter_map(|line| line.rsplit("-> ").next())
+        .collect();
+    assert_eq!(
+        entered[9..],
+        ["branches", "copy", "tail", "loops", "pops", "table", "falls", "fallen"],
+        "{listing}"
+    );
+    assert_contains(&listing, "_start+0xc -> branches");
+}
+
+#[test]
+fn packets_decode_to_the_instructions_that_exact_counts() {
+    let sandbox = Sandbox::new();
+    for program in [build(&sandbox, "jumps.cpp", &[]), build(&sandbox, "known.S", &["-nostdlib", "-static"])]
+    {
+        sandbox.run(&["trace", "-q", "-o", "x.pt", "--", &program]).expect_status(0);
+        let decoded = sandbox.summary(&["decode", "--summary", "x.pt"]);
+        let (counted, _) = count(&sandbox, &[], &[&program], 0);
+        assert_eq!((&decoded["instructions"], &decoded["errors"]), (&counted["instructions"], &0.into()));
+    }
+    sandbox
+        .run(&["trace", "-o", "x.pt", "--last", "1s", "--", "true"])
+        .expect_error(125, "whole control flow");
+}

@@ -88,6 +88,11 @@ pub fn system_call_name(number: i64) -> String {
     known.map_or_else(|| format!("syscall {number}"), |call| call.name().to_owned())
 }
 
+/// The CPU that the calling thread is on.
+pub fn current_cpu() -> Option<u32> {
+    nix::sched::sched_getcpu().ok().map(|cpu| cpu as u32)
+}
+
 /// The CPUs that are online now.
 ///
 /// # Errors

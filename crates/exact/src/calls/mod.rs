@@ -150,10 +150,11 @@ impl Calls {
 
     #[cold]
     fn record_other_stack(&mut self) {
-        let calls =
-            self.innermost(MAX_FRAMES).into_iter().map(|call| (call.context, call.routine, call.slot));
-        if let Some(recorder) = &mut self.recorder {
-            recorder.switch_stack(calls);
+        if let Some(mut recorder) = self.recorder.take() {
+            let calls =
+                self.innermost(MAX_FRAMES).into_iter().map(|call| (call.context, call.routine, call.slot));
+            recorder.switch_stack(&calls.collect::<Vec<_>>());
+            self.recorder = Some(recorder);
         }
     }
 
@@ -217,7 +218,7 @@ impl Calls {
     /// Replaces the open calls with `frames`, outermost first. None of them counts as a call.
     pub fn reseat(&mut self, frames: &[Frame]) {
         self.now = NOWHERE;
-        self.recorder.iter_mut().for_each(|recorder| recorder.switch_stack(std::iter::empty()));
+        self.record_other_stack();
         for frame in frames {
             self.open(frame.slot);
             if !self.now.holds(frame.arrival) {
@@ -248,6 +249,9 @@ impl Calls {
     /// The position that `callee` was called from. Anything but a frame further up the same stack, such as
     /// the leftovers of a call that never returned, ends the chain.
     fn caller(&mut self, callee: Position) -> Position {
+        if callee.routine == NOBODY {
+            return NOWHERE;
+        }
         let caller = *self.shadow.at(callee.slot);
         if (1..MAX_FRAME_BYTES).contains(&caller.depth_of(callee.slot)) { caller } else { NOWHERE }
     }
@@ -326,6 +330,7 @@ impl Calls {
         }
         if depth > MAX_TAIL_BYTES {
             self.now = NOWHERE;
+            self.record_other_stack();
         }
         self.nest(arrival, stack_pointer, hint);
     }

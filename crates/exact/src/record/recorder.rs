@@ -9,6 +9,7 @@ use std::sync::Arc;
 use whycpu_linux::machine::system_call_name;
 use whycpu_profile::{Event, Id, Moment, Span, SpanKind, Thread, TrackBuilder};
 
+const MAX_PARKED: usize = 100_000;
 const STRETCH_BYTES: usize = 256 << 10;
 /// Between two events with at most this many instructions, nearly all the time is the recording's own.
 const FEW_INSTRUCTIONS: u64 = 8;
@@ -46,6 +47,8 @@ pub struct Recorder {
     store: Store,
     prelude: Vec<u8>,
     open: Vec<Activation>,
+    /// The open calls of fibers that were left, by the serial of the call that they will return to.
+    parked: FxHashMap<u32, Vec<Activation>>,
     serial: u32,
     pub now: Moment,
     /// The reading of the clock before `now`.
@@ -76,6 +79,7 @@ impl Recorder {
             store: Store::default(),
             prelude: Vec::new(),
             open: Vec::new(),
+            parked: FxHashMap::default(),
             serial: 0,
             now,
             before: now,
@@ -245,16 +249,29 @@ impl Recorder {
     }
 
     /// The thread has moved to another stack, where these calls are open: serial, routine and slot.
-    pub fn switch_stack(&mut self, calls: impl Iterator<Item = (u32, RoutineId, u32)>) {
-        if !std::mem::take(&mut self.open).is_empty() {
+    pub fn switch_stack(&mut self, calls: &[(u32, RoutineId, u32)]) {
+        let left = std::mem::take(&mut self.open);
+        if let Some(switcher) = left.last() {
             self.track.push(self.now, Event::Gap);
-        }
-        for (serial, routine, slot) in calls {
-            if serial != 0 && self.open.last().is_none_or(|open| open.serial != serial) {
-                self.track.push(self.now, Event::Inside(routine));
-                self.open.push(Activation { serial, routine, slot, watched_since: None });
+            if self.parked.len() == MAX_PARKED {
+                self.parked.clear();
             }
+            let caller = left.iter().rfind(|open| open.slot != switcher.slot).map(|caller| caller.serial);
+            self.parked.extend(caller.map(|caller| (caller, left)));
         }
+        let innermost = calls.last().map_or(0, |call| call.0);
+        // A parked stack knows more: its tail calls, and when a trigger began.
+        self.open = self.parked.remove(&innermost).unwrap_or_else(|| {
+            let recorded = calls.iter().filter(|call| call.0 != 0);
+            recorded
+                .map(|&(serial, routine, slot)| Activation { serial, routine, slot, watched_since: None })
+                .collect()
+        });
+        self.open.dedup_by_key(|open| open.serial);
+        self.open.truncate(
+            self.open.iter().position(|open| open.serial == innermost).map_or(0, |index| index + 1),
+        );
+        self.open.iter().for_each(|open| self.track.push(self.now, Event::Inside(open.routine)));
     }
 
     fn take_stretch(&mut self) -> Stretch {

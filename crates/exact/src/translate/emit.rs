@@ -116,6 +116,10 @@ impl Emitter<'_> {
                 self.jump(target);
                 self.hold(start, start, 0);
             }
+            (End::Next(target @ Target::Outside(_)), _) if self.runtime.stamps => {
+                self.code.note_origin(u32::MAX);
+                self.go_on(target);
+            }
             (End::Next(target) | End::Jump(target), _) => self.go_on(target),
             (End::SystemCall { next }, _) => {
                 self.system_call(here, next);

@@ -32,8 +32,8 @@ impl Entrance<'_> {
                 self.code.ask(self.books.errand(Errand::Leap(self.address)), self.runtime.errand_after_spill);
                 start
             }
-            Some(arrival) if arrival.role != Role::Borrowed => self.into_function(admitted, arrival),
-            Some(Arrival { way: Way::Call, .. }) => self.into_stub(admitted),
+            Some(arrival) if arrival.role != Role::Borrowed => self.counted_call(admitted, arrival),
+            Some(Arrival { way: Way::Call, .. }) => self.stub_call(admitted),
             _ => self.local(admitted),
         };
         (if self.is_gate { gate_start } else { start }, onward)
@@ -76,7 +76,7 @@ impl Entrance<'_> {
         start
     }
 
-    fn into_function(&mut self, admitted: Option<Near>, arrival: Arrival) -> Offset {
+    fn counted_call(&mut self, admitted: Option<Near>, arrival: Arrival) -> Offset {
         let site = self.site(arrival);
         let finder = self.code.finder(self.runtime, site);
         let start = self.begin(admitted);
@@ -93,7 +93,7 @@ impl Entrance<'_> {
     }
 
     /// A call whose cost stays with the caller.
-    fn into_stub(&mut self, admitted: Option<Near>) -> Offset {
+    fn stub_call(&mut self, admitted: Option<Near>) -> Offset {
         let finder = self.code.finder(self.runtime, 0);
         let start = self.begin(admitted);
         self.take_pair(Way::Call);

@@ -30,8 +30,10 @@ pub const ASLEEP: usize = 0;
 pub const SPINS: usize = 64;
 /// Zero where a sandbox forbids `futex`.
 pub const MAY_SLEEP: usize = 68;
+/// The CPU of the thread that rang last.
+pub const RINGING_CPU: usize = 128;
 /// A byte for each slot, set when its thread has something for the service.
-pub const BELLS: usize = 128;
+pub const BELLS: usize = 136;
 pub const CONTROL_BYTES: usize = 64 * KIB;
 pub const MAX_SLOTS: usize = 1 << 15;
 

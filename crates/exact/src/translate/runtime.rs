@@ -4,6 +4,7 @@ use super::assembler::{Assembler, Offset, x86};
 use super::layout::{ASIDE, HOOKS, RUNTIME, TAG_RETURN};
 use super::sequences::Payload;
 use std::ops::Range;
+use std::sync::LazyLock;
 
 /// Where the routines lie.
 #[derive(Clone, Debug, Default)]
@@ -67,9 +68,17 @@ impl Runtime {
         }
         code.put(x86!("mov ecx, [r11 + {ASKED}]", "mov [r11 + {HOLD}], ecx"));
         self.waiting.start = code.here();
+        code.put(x86!("mov rbx, r11", "mov rbp, [rbx + {CONTROL}]"));
+        if *HAS_RDTSCP {
+            // The sandboxes that forbid `futex` include the one that forbids this.
+            code.put(x86!(
+                "mov ecx, [rbp + {MAY_SLEEP}]",
+                "jrcxz 9f",
+                "rdtscp",
+                "mov [rbp + {RINGING_CPU}], ecx"
+            ));
+        }
         code.put(x86!(
-            "mov rbx, r11",
-            "mov rbp, [rbx + {CONTROL}]",
             "mov r10d, 0",
             "mov rax, [rbx + {BELL}]",
             "mov byte ptr [rax], 1",
@@ -223,3 +232,7 @@ impl Runtime {
             .towards(ask);
     }
 }
+
+/// In a virtual machine, asking takes tens of microseconds.
+static HAS_RDTSCP: LazyLock<bool> =
+    LazyLock::new(|| std::arch::x86_64::__cpuid(0x8000_0001).edx & 1 << 27 != 0);

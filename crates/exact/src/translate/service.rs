@@ -1,6 +1,6 @@
 //! The thread that serves one address space: it translates, and reads the logs, while the target runs.
 
-use super::layout::{ASLEEP, BELLS, MAY_SLEEP, SPINS};
+use super::layout::{ASLEEP, BELLS, MAY_SLEEP, RINGING_CPU, SPINS};
 use crate::space::SharedSpace;
 use std::io;
 use std::sync::Arc;
@@ -8,11 +8,13 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::thread;
 use std::time::{Duration, Instant};
+use whycpu_linux::machine::current_cpu;
 use whycpu_linux::shared::{self, Shared};
 
-/// Waking a thread takes longer than most requests do, so each side looks for the other a while first.
-const PATIENCE: Duration = Duration::from_micros(200);
-const TARGET_SPINS: u32 = 8000;
+/// Waking a thread takes longer than most requests do, so each side looks for the other a while first:
+/// unless they share a CPU, where that would only keep the other from running.
+const PATIENCE: Duration = Duration::from_micros(150);
+const TARGET_SPINS: u32 = 6000;
 /// How long the service naps when a sandbox keeps the target from waking it.
 const NAP: Duration = Duration::from_micros(200);
 
@@ -26,8 +28,7 @@ pub struct Doorbell {
 
 impl Doorbell {
     pub fn new(control: Shared) -> Self {
-        let is_alone = thread::available_parallelism().is_ok_and(|cpus| cpus.get() == 1);
-        control.half_word(SPINS).store(if is_alone { 1 } else { TARGET_SPINS }, Relaxed);
+        control.half_word(SPINS).store(1, Relaxed);
         control.half_word(MAY_SLEEP).store(1, Relaxed);
         Self { control, slots: AtomicUsize::new(0), can_be_woken: true.into(), is_closed: false.into() }
     }
@@ -71,10 +72,16 @@ impl Doorbell {
     }
 
     fn wait(&self) {
+        // Linux puts the node above the CPU's number.
+        let is_apart = current_cpu() != Some(self.control.half_word(RINGING_CPU).load(Relaxed) & 0xfff);
+        let (spins, wanted) = (self.control.half_word(SPINS), if is_apart { TARGET_SPINS } else { 1 });
+        if spins.load(Relaxed) != wanted {
+            spins.store(wanted, Relaxed);
+        }
         let began = Instant::now();
         while self.is_quiet() {
-            if began.elapsed() < PATIENCE {
-                thread::yield_now();
+            if is_apart && began.elapsed() < PATIENCE {
+                std::hint::spin_loop();
             } else if !self.can_be_woken.load(SeqCst) {
                 thread::sleep(NAP);
             } else {

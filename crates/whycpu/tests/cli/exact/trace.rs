@@ -126,7 +126,7 @@ fn the_listing_has_each_call_in_order() {
     let listing = sandbox.run(&["trace", "--calls", "--", &program]).expect_status(0).stderr;
     let entered: Vec<_> = listing
         .lines()
-        .filter(|line| line.contains(" call ") || line.contains(" jump "))
+        .filter(|line| line.contains("U call ") || line.contains("U jump "))
         .filter_map(|line| line.rsplit("-> ").next())
         .collect();
     assert_eq!(
@@ -150,4 +150,23 @@ fn packets_decode_to_the_instructions_that_exact_counts() {
     sandbox
         .run(&["trace", "-o", "x.pt", "--last", "1s", "--", "true"])
         .expect_error(125, "whole control flow");
+}
+
+#[test]
+#[ignore = "needs libipt-dev"]
+fn libipt_decodes_the_packets_to_the_same_count_at_each_address() {
+    let sandbox = Sandbox::new();
+    let program = build(&sandbox, "jumps.cpp", &["-static"]);
+    sandbox.run(&["trace", "-q", "-o", "x.pt", "--", &program]).expect_status(0);
+    let libipt = sandbox.compile("libipt.c", &["-lipt"]);
+    let listed = crate::support::Outcome::of(sandbox.command(libipt).args(["ips", "x.pt", "x.sideband"]))
+        .expect_status(0)
+        .stdout;
+    let mut decoded = BTreeMap::new();
+    for line in listed.lines() {
+        *decoded
+            .entry(("jumps".to_owned(), u64::from_str_radix(line.trim_start_matches("0x"), 16).unwrap()))
+            .or_default() += 1;
+    }
+    assert_same(decoded, addresses(&count(&sandbox, &[], &[&program], 0).1));
 }

@@ -8,14 +8,13 @@ target=$(jq -r .target_directory <<<"$metadata")
 version=$(jq -r '.packages[] | select(.name == "whycpu") | .version' <<<"$metadata")
 architecture=$(dpkg --print-architecture)
 maintainer="${DEBFULLNAME:-The whycpu authors} <${DEBEMAIL:-whycpu@example.invalid}>"
-export SOURCE_DATE_EPOCH=${SOURCE_DATE_EPOCH:-$(git log -1 --format=%ct)}
 dist=$target/dist
 root=$dist/root
 rm -rf "$dist"
 
 # The licence files of every library that is linked in.
 notices() {
-  local name release folder file
+  local name release licence manifest folder file
   cargo tree --locked -p whycpu -e normal,no-proc-macro --prefix none --format '{p}' | cut -d ' ' -f 1,2 |
     grep -v '^whycpu' | sort -u | while read -r name release; do
     jq -r --arg name "$name" --arg version "${release#v}" \
@@ -37,6 +36,8 @@ cargo rustc --locked --release -p whycpu --bin whycpu -- -C target-feature=+crt-
 install -D "$target/release/whycpu" "$dist/whycpu"
 notices >"$dist/THIRD-PARTY-NOTICES"
 
+# Set only now, because a change in it makes Cargo compile the C libraries again.
+export SOURCE_DATE_EPOCH=${SOURCE_DATE_EPOCH:-$(git log -1 --format=%ct 2>/dev/null || date +%s)}
 documents=$root/usr/share/doc/whycpu
 install -D -t "$root/usr/bin" "$dist/whycpu"
 install -D -m 644 -t "$root/usr/include" include/whycpu.h

@@ -145,6 +145,8 @@ fn every_screen_fits_any_window() {
         }
     }
     tmux.press("q");
+    tmux.expect("prompt>");
+    // The small windows have pushed it off the screen.
     tmux.enter("clear; echo kept-42");
     tmux.expect_restored(0);
 }

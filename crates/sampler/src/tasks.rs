@@ -167,6 +167,8 @@ impl Tasks {
     pub fn add_thread(&mut self, member: Key, tid: u32, time_ns: u64) -> Key {
         self.next_key += 1;
         let key = self.next_key;
+        let main_thread = self.member(member).main_thread;
+        let cgroup = main_thread.and_then(|main| self.threads.get(&main)?.cgroup.clone());
         let owner = self.member(member);
         if tid == owner.pid {
             owner.main_thread = Some(key);
@@ -182,6 +184,7 @@ impl Tasks {
             first_seen_ns: time_ns,
             polled_ns: time_ns,
             ended_ns,
+            cgroup,
             ..Thread::default()
         };
         self.threads.insert(key, thread);

@@ -13,6 +13,7 @@ const PLUMBING: &[&str] = &[
     "clone",
     "clone3",
     "start_thread",
+    "thread_start",
     "execute_native_thread_routine",
     "libc_start_main_stage2",
     "syscall",

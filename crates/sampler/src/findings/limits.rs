@@ -1,7 +1,7 @@
 //! Why a CPU limit does or does not bite.
 
 use super::facts::{Group, Limits, Place, Worker};
-use super::scheduling::confinement;
+use super::scheduling::{confinement, held_back_unseen};
 use super::{cpus, percent, seconds, some_threads};
 use whycpu_linux::cgroup::{Quota, Version, count_cpus};
 use whycpu_profile::{Finding, FindingKind as Kind};
@@ -20,7 +20,7 @@ pub fn of(limits: &Limits) -> Vec<Finding> {
         findings.extend([throttled(limits, group), oversized_pool(limits, group)].into_iter().flatten());
     }
     let hidden = hidden_throttling(limits, place);
-    let is_held_unseen = hidden.is_some();
+    let is_held_unseen = hidden.is_some() || held_back_unseen(limits).is_some();
     let escapes: Vec<Finding> = [moved_out(limits), real_time(limits)].into_iter().flatten().collect();
     let wonders = escapes.is_empty() && (limits.demand() >= BUSY_CORES || is_held_unseen);
     findings.extend(hidden.into_iter().chain(escapes));
@@ -251,9 +251,14 @@ fn no_quota(limits: &Limits, place: &Place) -> Finding {
                 own.path
             ),
         };
+        let sign = held_back_unseen(limits).map_or(String::new(), |share| {
+            format!(
+                " Threads waited for {share} of their time while CPUs stood idle, as they do when throttled."
+            )
+        });
         return Finding {
             kind: Kind::LimitNotVisible,
-            text: format!("{seen}. Run whycpu on the host to be sure.{confined}"),
+            text: format!("{seen}.{sign} Run whycpu on the host to be sure.{confined}"),
         };
     };
     let remedy = match place.lineage.iter().rfind(|group| !group.has_controller) {

@@ -26,6 +26,24 @@ pub fn confinement(limits: &Limits) -> Option<String> {
     ))
 }
 
+/// The time that threads were ready to run and had no CPU, and their time on one, if the first is notable.
+fn waiting(limits: &Limits) -> Option<(u64, u64)> {
+    let waiting_ns: u64 = limits.workers.iter().map(|worker| worker.waiting_ns).sum();
+    let cpu_ns: u64 = limits.workers.iter().map(|worker| worker.cpu_ns).sum();
+    (limits.cores(waiting_ns) >= WAITING_CORES.max(limits.demand() * WAITING_SHARE))
+        .then_some((waiting_ns, cpu_ns))
+}
+
+/// The share of their time that threads waited although CPUs stood idle, as they do under a hidden quota.
+pub fn held_back_unseen(limits: &Limits) -> Option<String> {
+    let (waiting_ns, cpu_ns) = waiting(limits)?;
+    let has_idle_cpus = limits.cores(limits.machine_busy_ns?) < f64::from(limits.machine_cpus) - 0.5;
+    let may_be_hidden =
+        !limits.places[limits.busiest()?.place].reaches_root && !limits.quotas().any(is_biting);
+    (has_idle_cpus && may_be_hidden && confinement(limits).is_none())
+        .then(|| percent(waiting_ns, waiting_ns + cpu_ns))
+}
+
 pub fn contended(limits: &Limits) -> Option<Finding> {
     // The kernel counts a throttled thread as waiting too.
     if limits.quotas().any(is_biting)
@@ -33,11 +51,7 @@ pub fn contended(limits: &Limits) -> Option<Finding> {
     {
         return None;
     }
-    let waiting_ns: u64 = limits.workers.iter().map(|worker| worker.waiting_ns).sum();
-    let cpu_ns: u64 = limits.workers.iter().map(|worker| worker.cpu_ns).sum();
-    if limits.cores(waiting_ns) < WAITING_CORES.max(limits.demand() * WAITING_SHARE) {
-        return None;
-    }
+    let (waiting_ns, cpu_ns) = waiting(limits).filter(|_| held_back_unseen(limits).is_none())?;
     let others = limits.machine_busy_ns.map(|busy_ns| limits.cores(busy_ns.saturating_sub(cpu_ns)));
     let cause = match (confinement(limits), others) {
         (Some(clause), _) => format!("{clause}. Give it more CPUs, or run less on those"),
@@ -46,6 +60,9 @@ pub fn contended(limits: &Limits) -> Option<Finding> {
             decimal(others),
             cpus(limits.machine_cpus.into())
         ),
+        _ if limits.demand() <= limits.machine_cpus.into() => {
+            "they become ready in bursts, or on the same CPU. Run fewer threads".to_owned()
+        }
         _ => format!(
             "it wants {} and the machine has {}. Run fewer threads, or add CPUs",
             cpus(limits.demand()),

@@ -124,6 +124,14 @@ fn limits() {
             &[Contended, NoLimit],
             "other processes used 3 of",
         ),
+        (
+            |limits| {
+                hide_ancestors(limits);
+                limits.workers[0].waiting_ns = SECOND;
+            },
+            &[LimitNotVisible],
+            "waited for 50% of their time while CPUs stood idle",
+        ),
         (|limits| limits.stolen_ns = SECOND / 3, &[Steal, NoLimit], "withheld 25%"),
     ];
     for (index, (change, kinds, words)) in cases.iter().enumerate() {

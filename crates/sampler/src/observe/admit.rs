@@ -71,7 +71,10 @@ impl Session {
             let Some(process) = self.tasks.member(key).open() else { continue };
             self.list_threads(key, &process);
             process.children().into_iter().for_each(|child| self.admit_tree(child));
-            self.tasks.member(key).load_space(&process);
+            let member = self.tasks.member(key);
+            if !member.awaits_exec {
+                member.load_space(&process);
+            }
         }
         self.cover();
         self.zero_ns = monotonic_ns();

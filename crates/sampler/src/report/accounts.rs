@@ -10,6 +10,8 @@ use crate::tasks::{Key, Thread};
 use rustc_hash::FxHashMap;
 use whycpu_profile::Sampler;
 
+const A_WHILE_NS: u64 = 10_000_000;
+
 /// One thread's time.
 #[derive(Clone, Copy, Default)]
 pub struct Account {
@@ -82,13 +84,22 @@ impl Extract<'_> {
             thread.ended_ns.unwrap_or(0).saturating_sub(thread.polled_ns.max(self.time.start))
         };
         let sampled = |thread: &Thread| u64::from(thread.samples_since_poll) * period_ns;
-        // Only perf tells of every thread. Otherwise the remainder may be that of threads that nobody saw.
+        // Only perf tells of every thread. Otherwise the remainder may be that of threads that nobody saw, and
+        // only a thread that has been running for a while is taken to have gone on to its end.
         let knows_all = self.session.sampler() == Sampler::Perf;
-        let weight = |thread: &Thread| (sampled(thread) + gap(thread).min(period_ns) / 2) as f64;
-        let scale = remainder_ns as f64 / heirs.clone().map(weight).sum::<f64>().max(1.0);
+        let has_run_on = |thread: &Thread| {
+            thread.samples_since_poll > 1 || (thread.is_active && thread.reading.cpu_ns > A_WHILE_NS)
+        };
+        let weight = |thread: &Thread| match (knows_all, has_run_on(thread)) {
+            (true, _) => sampled(thread) + gap(thread).min(period_ns) / 2,
+            (false, true) => gap(thread),
+            (false, false) => sampled(thread),
+        };
+        let scale = remainder_ns as f64 / heirs.clone().map(weight).sum::<u64>().max(1) as f64;
+        let scale = if knows_all { scale } else { scale.min(1.0) };
         let falls_short = !is_whole && remainder_ns < heirs.clone().map(sampled).sum::<u64>() / 2;
         let estimate = |thread: &Thread| {
-            if knows_all && !falls_short { (weight(thread) * scale) as u64 } else { sampled(thread) }
+            if falls_short { sampled(thread) } else { (weight(thread) as f64 * scale) as u64 }
         };
         // A thread's time on the CPU begins a little before the record of its birth, and ends after its last.
         heirs.map(|thread| estimate(thread).min(gap(thread) + period_ns.min(1_000_000))).collect()

@@ -5,7 +5,7 @@ use super::accounts::Accounts;
 use crate::code::UNNAMED_CODE;
 use crate::findings::{percent, seconds};
 use whycpu_linux::perf::paranoid_level;
-use whycpu_profile::{CUT_STACK, Profile, Sampler, Sampling};
+use whycpu_profile::{CUT_STACK, Profile, Sampler, Sampling, ThreadActivity};
 
 /// Less than one part in this many is not worth a word.
 const NEGLIGIBLE: u64 = 50;
@@ -61,6 +61,9 @@ impl Extract<'_> {
                 paranoid_level().unwrap_or(2)
             ),
             None if sampling.lost_samples > Some(0) => return None,
+            None if !sampling.threads.iter().any(ThreadActivity::is_passing) => {
+                "the kernel dropped them, as it does when whycpu cannot keep up; lower --rate".to_owned()
+            }
             None => {
                 "a thread that ends within one period gets no sample; raise --rate, or run as root".to_owned()
             }

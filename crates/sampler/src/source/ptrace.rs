@@ -14,7 +14,7 @@ use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 use whycpu_linux::machine::monotonic_ns;
 use whycpu_linux::perf::{Happening, MAX_STACK_BYTES, Record, StackCopy};
-use whycpu_linux::process::{Identity, State, read_stack};
+use whycpu_linux::process::{Identity, Stat, State, read_stack};
 use whycpu_linux::ptrace::{self, Paused, Pauser};
 use whycpu_linux::usage::cpu_ns;
 use whycpu_symbols::Registers;
@@ -74,7 +74,7 @@ impl Ptrace {
         let (bell, rope) = UnixStream::pair().map_err(refuse)?;
         bell.set_nonblocking(true).and(rope.set_nonblocking(true)).map_err(refuse)?;
         let shared = Arc::default();
-        let (pauser, clocks, accounts) = Default::default();
+        let (pauser, clocks, accounts, stack_starts) = Default::default();
         let worker = Worker {
             shared: Arc::clone(&shared),
             rope,
@@ -82,6 +82,7 @@ impl Ptrace {
             pauser,
             clocks,
             accounts,
+            stack_starts,
             round: 0,
             buffer: vec![0; MAX_STACK_BYTES as usize],
         };
@@ -141,6 +142,8 @@ struct Worker {
     pauser: Pauser,
     clocks: FxHashMap<u32, u64>,
     accounts: FxHashMap<u32, Account>,
+    /// Each process's, which an `exec` moves.
+    stack_starts: FxHashMap<u32, u64>,
     round: u64,
     buffer: Vec<u8>,
 }
@@ -163,6 +166,7 @@ impl Worker {
             }
             if self.round.is_multiple_of(1024) {
                 self.accounts.retain(|_, account| account.seen_round + 1024 > self.round);
+                self.stack_starts.retain(|pid, _| self.clocks.contains_key(pid));
             }
             next = (next + period).max(Instant::now());
             self.collect(next);
@@ -198,9 +202,17 @@ impl Worker {
             *account =
                 Account { pid, paid_ns: account.paid_ns.clamp(floor, used_ns), seen_round: self.round };
             if used_ns - account.paid_ns >= self.period_ns
-                && process.thread_stat(tid).is_ok_and(|stat| stat.state == State::Running)
+                && let Ok(stat @ Stat { state: State::Running, .. }) = process.thread_stat(tid)
             {
                 account.paid_ns += self.period_ns;
+                if self
+                    .stack_starts
+                    .insert(pid, stat.stack_start)
+                    .is_some_and(|earlier| earlier != stat.stack_start)
+                {
+                    let happening = Happening::Named { name: stat.name, exec: true };
+                    lock(&self.shared).records.push(Record { time_ns: monotonic_ns(), pid, tid, happening });
+                }
                 match self.pauser.request(tid) {
                     // A thread that is on its way out is refused too.
                     Err(ptrace::Error::Refused(error)) if !ptrace::Tracee(tid).is_zombie() => {

@@ -114,7 +114,11 @@ impl Session {
         let main = self.tasks.find(pid, pid, time_ns).map(|key| (key, self.tasks.thread(key).member));
         let Some(key) = main.map(|(_, member)| member).or(self.tasks.live.get(&pid).copied()) else { return };
         let member = self.tasks.member(key);
-        member.replace_program(Space::empty());
+        member.replace_program(if self.source.sampler() == Sampler::Perf {
+            Space::empty()
+        } else {
+            Space::default()
+        });
         let survivors: Vec<Key> = member.live.values().copied().collect();
         let only = survivors.first().copied().filter(|_| survivors.len() == 1);
         let Some(thread) = only.or(main.map(|(thread, _)| thread)) else { return };
@@ -136,6 +140,10 @@ impl Session {
         let Some((thread, member)) = self.tasks.both(key) else { return };
         if member.awaits_exec && self.source.sampler() == Sampler::Perf {
             return;
+        }
+        if self.source.sampler() == Sampler::Ptrace && thread.registers.is_empty() {
+            // An `exec` before a thread's first sample goes unannounced.
+            member.space.doubt();
         }
         let registers = self.source.registers(&copy.registers);
         let changed =

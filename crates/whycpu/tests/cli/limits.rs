@@ -39,7 +39,7 @@ fn check(sandbox: &Sandbox) {
 }
 
 #[test]
-#[ignore = "needs the aarch64 guest"]
+#[ignore = "needs the QEMU guest"]
 fn each_cause_is_found_on_cgroup_v2() {
     let sandbox = Sandbox::new();
     sandbox.compile_for_guest("loads.c", &[]);

@@ -53,7 +53,7 @@ load() {
 }
 
 look() {
-  whycpu inspect -q --for 1s -o "$1.json" "$pid"
+  whycpu inspect -q --for 800ms -o "$1.json" "$pid"
 }
 
 mkdir "$top" view
@@ -94,5 +94,5 @@ look escaped
 if [ $version = 2 ]; then
   mkdir "$top/free/bare"
   load free/bare busy 1 && look bare
-  load own busy 1 && chrt -f -p 1 "$pid" && look real-time
+  load own real-time 0 && look real-time
 fi

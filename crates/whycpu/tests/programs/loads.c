@@ -123,6 +123,10 @@ int main(int count, char **words) {
         for (int index = 1; index < number; index++) start(worker, 1L << 40);
         ready();
         crunch(1L << 40);
+    } else if (!strcmp(mode, "real-time")) {
+        if (sched_setscheduler(0, SCHED_FIFO, &(struct sched_param){.sched_priority = 1}) != 0) return 3;
+        ready();
+        crunch(1L << 40);
     } else if (!strcmp(mode, "work")) { // NUMBER milliseconds of work
         crunch(number * 1000);
     } else if (!strcmp(mode, "timed")) { // prints the microseconds that NUMBER million steps take

@@ -111,7 +111,11 @@ pub struct Entry {
 impl Entry {
     /// Learns from a whole stack, innermost first.
     pub(super) fn learn(&mut self, tables: &Profile, is_main: bool, stack: &[Named]) {
-        if self.script.is_none() && !is_main {
+        // The executable tells where a main thread begins, and its stacks also lead to exit handlers.
+        if is_main {
+            return;
+        }
+        if self.script.is_none() {
             self.script = stack
                 .iter()
                 .rev()
@@ -126,8 +130,7 @@ impl Entry {
             outermost_first.peek().is_some_and(|next| tables.functions[next.function].module == module);
         match (is_plumbing(tables, root), is_unnamed(root)) {
             // In a stripped static program, `clone` calls the library's starter, and that the routine.
-            (false, true) if stays && !is_main => drop(outermost_first.next()),
-            (false, true) if stays => return,
+            (false, true) if stays => drop(outermost_first.next()),
             // A goroutine or a fiber says nothing of the thread that runs it.
             (false, false) => return,
             _ => {}

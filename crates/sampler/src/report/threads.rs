@@ -69,7 +69,7 @@ impl Extract<'_> {
         if thread.tid == member.pid {
             let (main, entry_point) = member.main_entry?;
             let place = format!("{}+{entry_point:#x}", profile.modules[member.executable?].name);
-            return Some(main.or(thread.entry.function(profile)).map_or((place.clone(), place), describe));
+            return Some(main.map_or((place.clone(), place), describe));
         }
         if let Some((trampoline, address)) = thread.entry.trampoline_site()
             && let Some(name) = inlined_entry(profile, trampoline, address)

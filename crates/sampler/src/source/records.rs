@@ -62,6 +62,11 @@ impl Session {
                     perf.brief_threads = perf.brief_threads.saturating_add(is_brief.into());
                 }
                 self.tasks.end_thread(thread, time_ns);
+                if let Some((_, member)) =
+                    self.tasks.both(thread).filter(|(_, member)| member.main_entry.is_none())
+                {
+                    self.stacks.name_executable(member);
+                }
             }
             _ => {}
         }

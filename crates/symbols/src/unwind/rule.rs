@@ -40,8 +40,13 @@ impl Rule {
     /// The rule for a frame that will go on at `next`. A caller is still inside the instruction before it.
     pub fn at(image: &Image, next: u64, is_caller: bool) -> Self {
         let address = next.wrapping_sub(is_caller.into());
-        if ABI.sigreturn.iter().any(|code| image.bytes_at(next).is_some_and(|bytes| bytes.starts_with(code)))
-        {
+        let lies_at =
+            |start: u64, code: &[u8]| image.bytes_at(start).is_some_and(|bytes| bytes.starts_with(code));
+        // While the kernel carries the return out, the thread stands just past it.
+        let is_past = |code: &[u8]| {
+            !is_caller && lies_at(next.wrapping_sub(code.len() as u64), code) && !image.is_entry(next)
+        };
+        if ABI.sigreturn.iter().any(|code| lies_at(next, code) || is_past(code)) {
             return Self::Signal;
         }
         if let Some(function) = image.go().and_then(|go| go.function_at(address))

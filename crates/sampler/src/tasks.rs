@@ -115,7 +115,7 @@ impl Thread {
 #[derive(Default)]
 pub struct Tasks {
     pub members: BTreeMap<Key, Member>,
-    pub threads: BTreeMap<Key, Thread>,
+    pub threads: FxHashMap<Key, Thread>,
     /// The members that have not ended, by id.
     pub live: BTreeMap<u32, Key>,
     by_tid: FxHashMap<u32, Key>,

@@ -36,7 +36,8 @@ pub(super) fn numbered_entries(folder: OwnedFd) -> io::Result<Vec<u32>> {
 impl Process {
     /// Its identity.
     pub fn identity(&self) -> io::Result<Identity> {
-        Ok(Identity { pid: self.pid, started_ns: self.stat()?.started_ns })
+        // The process's own file would add up all its threads.
+        Ok(Identity { pid: self.pid, started_ns: self.thread_stat(self.pid)?.started_ns })
     }
 
     /// The ids of its children. whycpu itself is left out.

@@ -3,7 +3,9 @@
 mod entry;
 mod glibc;
 mod images;
+mod kernel;
 mod names;
+mod paths;
 mod python;
 mod space;
 mod stacks;

@@ -3,10 +3,10 @@
 use super::images::{Backing, Images};
 use crate::tasks::Member;
 use rustc_hash::FxHashSet;
-use std::cell::{OnceCell, RefCell};
+use std::cell::RefCell;
 use std::sync::Arc;
-use whycpu_profile::{CUT_STACK, Function, Id, KERNEL_MODULE, Location, Module, Profile};
-use whycpu_symbols::{Catalog, Image, KernelNames, Preparer};
+use whycpu_profile::{CUT_STACK, Function, Id, Location, Module, Profile};
+use whycpu_symbols::{Catalog, Image, Preparer};
 
 /// Stands for all generated code whose runtime has published no name.
 pub const UNNAMED_CODE: &str = "[unnamed generated code]";
@@ -28,15 +28,14 @@ pub struct Names {
     pub catalog: Catalog,
     /// The files that samples fell in, and that could not be opened.
     pub unreadable: FxHashSet<Id<Module>>,
-    pub kernel: OnceCell<Option<KernelNames>>,
     pub preparer: Preparer,
     prepared: FxHashSet<Id<Function>>,
 }
 
 impl Names {
     pub fn new(preparer: Preparer) -> Self {
-        let (tables, catalog, unreadable, kernel, prepared) = Default::default();
-        Self { tables, catalog, unreadable, kernel, preparer, prepared }
+        let (tables, catalog, unreadable, prepared) = Default::default();
+        Self { tables, catalog, unreadable, preparer, prepared }
     }
 
     pub fn module(&mut self, image: &Arc<Image>, bias: u64) -> Id<Module> {
@@ -88,18 +87,6 @@ impl Names {
                     location: None,
                 }
             }
-        }
-    }
-
-    /// The kernel's function at `address`. It has no site: a capture must not tell where the kernel lies.
-    pub fn in_kernel(&mut self, address: u64) -> Named {
-        let known = self.kernel.get_or_init(KernelNames::read).as_ref().and_then(|names| names.at(address));
-        let module = self.catalog.region(&mut self.tables, KERNEL_MODULE);
-        let name = known.map_or(KERNEL_MODULE, |(_, name)| name);
-        Named {
-            function: self.catalog.named(&mut self.tables, module, name, None),
-            site: None,
-            location: None,
         }
     }
 

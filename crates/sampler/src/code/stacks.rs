@@ -1,15 +1,16 @@
-//! Unwinds and names each sample, and keeps each distinct call path once.
+//! Unwinds and names each sample.
 
 use super::entry::{self, Entry};
 use super::images::{Backing, Images};
+use super::kernel::KernelFrames;
 use super::names::{Named, Names};
+use super::paths::{Path, Paths};
 use super::python::PYTHON_COLLECTOR;
 use super::stitch::Stump;
 use crate::tasks::{Key, Member, Tasks, Thread};
-use rustc_hash::FxHashMap;
 use std::cell::RefCell;
 use std::collections::VecDeque;
-use whycpu_profile::{Function, Id, Location};
+use whycpu_profile::{Function, Id, KERNEL_MODULE, Location};
 use whycpu_python::{Entry as Woven, Stack};
 use whycpu_symbols::{Code, Ending, Frame, Preparer, Registers, Unwinder};
 
@@ -28,13 +29,6 @@ pub struct Observed<'a> {
     pub kernel: &'a [u64],
 }
 
-/// A function under a chain of callers, in any thread.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub struct Path {
-    pub caller: Option<Id<Path>>,
-    pub function: Id<Function>,
-}
-
 #[derive(Clone, Copy)]
 pub struct Sample {
     pub time_ns: u64,
@@ -50,32 +44,6 @@ pub struct Sample {
     pub is_in_kernel: bool,
 }
 
-#[derive(Default)]
-pub struct Paths {
-    pub rows: Vec<Path>,
-    index: FxHashMap<Path, Id<Path>>,
-}
-
-impl Paths {
-    /// The path through `functions`, outermost first.
-    fn intern(&mut self, functions: impl Iterator<Item = Id<Function>>) -> Option<Id<Path>> {
-        functions.fold(None, |caller, function| {
-            Some(*self.index.entry(Path { caller, function }).or_insert_with_key(|&path| {
-                self.rows.push(path);
-                Id::new(self.rows.len() - 1)
-            }))
-        })
-    }
-
-    /// The functions of a path, innermost first.
-    pub fn functions(&self, path: Id<Path>) -> impl Iterator<Item = Id<Function>> {
-        let steps = std::iter::successors(Some(self.rows[path.index()]), |step| {
-            Some(self.rows[step.caller?.index()])
-        });
-        steps.map(|step| step.function)
-    }
-}
-
 pub struct Stacks {
     pub names: Names,
     pub images: RefCell<Images>,
@@ -83,6 +51,7 @@ pub struct Stacks {
     pub samples: VecDeque<Sample>,
     /// Counts the batches in which samples arrive.
     pub batch: u64,
+    pub(super) kernel: KernelFrames,
     paths_when_tidied: usize,
     unwinder: Unwinder,
     /// The stack at hand, innermost first.
@@ -101,6 +70,7 @@ impl Stacks {
             paths,
             samples,
             batch: 1,
+            kernel: KernelFrames::default(),
             paths_when_tidied: 0,
             unwinder,
             frames,
@@ -120,14 +90,18 @@ impl Stacks {
     ) {
         let is_complete = self.name(member, observed);
         if is_complete {
-            entry.learn(&self.names.tables, observed.tid == member.pid, &self.named[observed.kernel.len()..]);
+            entry.learn(
+                &self.names.tables,
+                observed.tid == member.pid,
+                &self.named[observed.kernel.len().min(1)..],
+            );
         } else {
             self.named.push(self.names.cut());
         }
         if member.main_entry.is_none() {
             self.name_executable(member);
         }
-        let Some(path) = self.paths.intern(self.named.iter().rev().map(|named| named.function)) else {
+        let Some(path) = self.paths.intern(None, self.named.iter().rev().map(|named| named.function)) else {
             return;
         };
         let (Named { site, location, .. }, is_in_kernel) = (self.named[0], !observed.kernel.is_empty());
@@ -141,6 +115,9 @@ impl Stacks {
             is_complete,
             is_in_kernel,
         });
+        if is_in_kernel {
+            self.add_kernel_frames(time_ns, thread, observed.kernel);
+        }
     }
 
     /// What a blocked thread waits in, such as `pthread_cond_wait from take_job`.
@@ -183,11 +160,9 @@ impl Stacks {
     /// Fills `self.named` with the stack, and tells whether that reaches the thread's root.
     fn name(&mut self, member: &mut Member, observed: &Observed) -> bool {
         self.named.clear();
-        for (depth, &address) in observed.kernel.iter().enumerate() {
-            self.named.push(self.names.in_kernel(address.wrapping_sub((depth > 0).into())));
-        }
-        // A thread that has given up its memory, on its way out or to another program, is the kernel's alone.
         let is_in_kernel = !observed.kernel.is_empty();
+        self.named.extend(is_in_kernel.then(|| self.names.by_name(KERNEL_MODULE, KERNEL_MODULE)));
+        // A thread that has given up its memory, on its way out or to another program, is the kernel's alone.
         let Some(registers) = observed.registers.filter(|_| !is_in_kernel || !observed.stack.is_empty())
         else {
             return is_in_kernel;
@@ -245,7 +220,7 @@ impl Stacks {
         }
         let unopened = evaluator.filter(|_| member.space.interpreter.reader.is_none());
         if unopened.is_some_and(|address| member.open_python(&self.images, address)) {
-            self.named.truncate(observed.kernel.len());
+            self.named.truncate(observed.kernel.len().min(1));
             self.name_frames(member, observed, is_complete);
         }
     }
@@ -284,6 +259,7 @@ impl Stacks {
     }
 
     pub fn forget(&mut self, before_ns: u64) {
+        self.kernel.forget(before_ns);
         while self.samples.front().is_some_and(|sample| sample.time_ns < before_ns) {
             self.samples.pop_front();
         }
@@ -297,9 +273,7 @@ impl Stacks {
     /// Drops the call paths that no sample has. If there are too many names, it drops those and the samples.
     pub fn keep_only_used(&mut self, tasks: &mut Tasks) {
         if self.names.tables.functions.len() > MANY_FUNCTIONS {
-            let kernel = std::mem::take(&mut self.names.kernel);
             self.names = Names::new(self.names.preparer.clone());
-            self.names.kernel = kernel;
             self.samples.clear();
             tasks.threads.values_mut().for_each(Thread::start_afresh);
             tasks.members.values_mut().for_each(|member| {
@@ -309,7 +283,7 @@ impl Stacks {
         let earlier = std::mem::take(&mut self.paths);
         for sample in &mut self.samples {
             let functions: Vec<_> = earlier.functions(sample.path).collect();
-            sample.path = self.paths.intern(functions.into_iter().rev()).unwrap_or(sample.path);
+            sample.path = self.paths.intern(None, functions.into_iter().rev()).unwrap_or(sample.path);
         }
         self.paths_when_tidied = self.paths.rows.len();
     }

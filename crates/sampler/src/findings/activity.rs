@@ -11,7 +11,7 @@ use whycpu_profile::{
 /// A target that wants fewer cores has no CPU problem to explain.
 const BUSY_CORES: f64 = 0.25;
 /// A shorter measurement shows little but a program's start.
-const SHORTEST_NS: u64 = 250_000_000;
+pub const SHORTEST_NS: u64 = 250_000_000;
 const CHURN_PER_SECOND: f64 = 25.0;
 
 /// The functions under which collectors work, by the start of their names: Go, V8, HotSpot, CPython, Ruby,
@@ -108,16 +108,35 @@ impl Evidence<'_> {
         let cpu_ns = self.sampling.cpu_ns.unwrap_or(0);
         // Waiting makes a held-back target busy, but not one that only wakes often.
         let wanted_ns = cpu_ns + self.sum(|thread| thread.waiting_ns).min(4 * cpu_ns);
-        self.duration_ns() >= SHORTEST_NS && wanted_ns as f64 >= BUSY_CORES * self.duration_ns() as f64
+        let is_starved = self.sampling.threads.iter().any(|thread| self.wants_a_core(thread));
+        self.duration_ns() >= SHORTEST_NS
+            && (is_starved || wanted_ns as f64 >= BUSY_CORES * self.duration_ns() as f64)
+    }
+
+    fn wants_a_core(&self, thread: &ThreadActivity) -> bool {
+        3 * (thread.cpu_ns().unwrap_or(0) + thread.waiting_ns.unwrap_or(0)) > 2 * self.duration_ns()
     }
 
     pub fn kernel(&self) -> Option<Finding> {
         let (kernel_ns, cpu_ns) = (self.sum(|thread| thread.kernel_ns), self.sampling.cpu_ns?);
-        if !self.is_busy() || 2 * kernel_ns <= cpu_ns {
-            return None;
-        }
+        let is_heavy = |thread: &&ThreadActivity| {
+            thread.kernel_ns > thread.user_ns.map(|user_ns| 2 * user_ns)
+                && thread.kernel_ns > Some(cpu_ns / 5)
+        };
+        let heaviest = self.sampling.threads.iter().filter(is_heavy).max_by_key(|thread| thread.kernel_ns);
+        let (whose, kernel_ns, cpu_ns) = match heaviest {
+            _ if !self.is_busy() => return None,
+            _ if 2 * kernel_ns > cpu_ns => (String::new(), kernel_ns, cpu_ns),
+            // A thread that mostly sleeps is mostly in the kernel when it does not.
+            Some(thread) if self.wants_a_core(thread) => (
+                format!(" of thread {}", self.profile.thread_label(thread.thread)),
+                thread.kernel_ns?,
+                thread.cpu_ns()?,
+            ),
+            _ => return None,
+        };
         let mut text = format!(
-            "{} of the CPU time is spent in the kernel ({} of {})",
+            "{} of the CPU time{whose} is spent in the kernel ({} of {})",
             percent(kernel_ns, cpu_ns),
             seconds(kernel_ns),
             seconds(cpu_ns)

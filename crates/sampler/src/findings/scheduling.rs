@@ -52,6 +52,8 @@ pub fn contended(limits: &Limits) -> Option<Finding> {
         return None;
     }
     let (waiting_ns, cpu_ns) = waiting(limits).filter(|_| held_back_unseen(limits).is_none())?;
+    // Only its own cap, or its like, keeps a real-time thread waiting.
+    limits.busiest().filter(|worker| !worker.is_real_time)?;
     let others = limits.machine_busy_ns.map(|busy_ns| limits.cores(busy_ns.saturating_sub(cpu_ns)));
     let cause = match (confinement(limits), others) {
         (Some(clause), _) => format!("{clause}. Give it more CPUs, or run less on those"),

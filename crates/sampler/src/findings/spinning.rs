@@ -3,20 +3,19 @@
 //! A tight loop alone proves nothing, since number crunching has them too. What sets spinning apart is that
 //! hardly a register changes, or that the loop only asks the system whether there is something to do.
 
-use super::activity::{Evidence, commonest};
+use super::activity::{Evidence, SHORTEST_NS, commonest};
 use super::{percent, some_threads};
 use rustc_hash::FxHashMap;
 use whycpu_profile::{Finding, FindingKind, Function, Id, Site, Thread, ThreadActivity};
 
-const SHORTEST_NS: u64 = 250_000_000;
 const FEWEST_SAMPLES: u64 = 12;
 /// The share of its life that a thread must have been running or ready to.
 const RESTLESS_SHARE: f64 = 0.75;
 /// Nine in ten samples of a tight loop fall on no more instructions than this, or lines of a script.
 const TIGHT_SITES: usize = 24;
 const TIGHT_LINES: usize = 2;
-/// The instruction pointer, a counter, and a value or two.
-const FEW_REGISTERS: u8 = 4;
+/// The instruction pointer, a counter, and a few values.
+const FEW_REGISTERS: u8 = 5;
 /// Calls that do nothing but wait, or ask whether to.
 const POLLING_CALLS: &[&str] = &[
     "sched_yield",
@@ -83,8 +82,10 @@ pub fn of(evidence: &Evidence) -> Option<Finding> {
             samples[thread.index()],
             evidence.behaviour.changed_registers.get(thread.index()).copied().flatten(),
         );
-        let reason = polling(polls.remove(&thread).unwrap_or_default(), all).or_else(|| {
-            tight_loop(evidence, sites.remove(&thread).filter(|_| is_own_work)?, all, registers?)
+        let calls = polls.remove(&thread).unwrap_or_default();
+        let polled: u64 = calls.iter().map(|(_, samples)| samples).sum();
+        let reason = polling(calls, polled, all).or_else(|| {
+            tight_loop(evidence, sites.remove(&thread).filter(|_| is_own_work)?, polled, all, registers?)
         })?;
         Some((thread, reason))
     });
@@ -98,15 +99,15 @@ pub fn of(evidence: &Evidence) -> Option<Finding> {
     Some(Finding { kind: FindingKind::Spinning, text })
 }
 
-fn polling(calls: Vec<(&str, u64)>, all: u64) -> Option<String> {
-    let polling: u64 = calls.iter().map(|(_, samples)| samples).sum();
-    let (call, _) = commonest(calls).filter(|_| 3 * polling >= 2 * all)?;
-    Some(format!("{} of its samples are in calls of {call}, which return at once", percent(polling, all)))
+fn polling(calls: Vec<(&str, u64)>, polled: u64, all: u64) -> Option<String> {
+    let (call, _) = commonest(calls).filter(|_| 3 * polled >= 2 * all)?;
+    Some(format!("{} of its samples are in calls of {call}, which return at once", percent(polled, all)))
 }
 
 fn tight_loop(
     evidence: &Evidence,
     mut sites: Vec<(&Function, &Site)>,
+    polled: u64,
     all: u64,
     changed_registers: u8,
 ) -> Option<String> {
@@ -117,7 +118,7 @@ fn tight_loop(
     let count =
         1 + sites.iter().take(if is_script { TIGHT_LINES } else { TIGHT_SITES }).position(|(_, site)| {
             covered += site.cost;
-            10 * covered >= 9 * all
+            10 * covered >= 9 * (all - polled)
         })?;
     // An interpreter's own registers change with each of its instructions.
     if changed_registers > FEW_REGISTERS * if is_script { 2 } else { 1 } {

@@ -185,6 +185,18 @@ fn running(thread: &str, function: &str, sites: u64, cpu_ns: u64) -> Profile {
 }
 
 #[test]
+fn one_thread_that_lives_in_the_kernel_is_found_beside_others() {
+    let mut profile = running("app", "parse", 120, 2 * SECOND);
+    let thread = profile.threads.add(model::Thread { process: Id::new(0), tid: 8, name: "io".into() });
+    let sampling = profile.sampling.as_mut().unwrap();
+    let (user_ns, kernel_ns) = (Some(SECOND / 10), Some(SECOND / 10 * 9));
+    sampling.threads.push(ThreadActivity { user_ns, kernel_ns, ..ThreadActivity::new(thread) });
+    sampling.cpu_ns = Some(3 * SECOND);
+    let findings = of(&profile, &Behaviour::default(), &Limits::default());
+    assert!(findings[0].text.starts_with("90% of the CPU time of thread 8 (io)"), "{findings:?}");
+}
+
+#[test]
 fn activity() {
     let cases: [(Profile, u8, &[FindingKind]); 8] = [
         (running("app", "wait", 3, SECOND), 1, &[Spinning]),

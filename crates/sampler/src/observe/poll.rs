@@ -14,8 +14,8 @@ use whycpu_linux::process::{Process, Stat, State};
 use whycpu_linux::usage::cpu_ns;
 use whycpu_profile::Sampler;
 
-/// The readings of a process and of its threads are not taken at one instant.
-const TOLERANCE_NS: i64 = 2_000_000;
+/// The readings of a process and of its threads are not taken at one instant, and each may lag by a tick.
+const TOLERANCE_NS: i64 = 5_000_000;
 /// The most quiet threads of one process that an ordinary step reads.
 const SWEEP: usize = 256;
 
@@ -64,7 +64,8 @@ impl Session {
     fn poll_member(&mut self, key: Key, thorough: bool) {
         let (member, now) = (self.tasks.member(key), monotonic_ns());
         let is_settled = member.unexplained_ns <= TOLERANCE_NS && !member.live.is_empty();
-        if !thorough && is_settled && cpu_ns(member.pid) == Some(member.reading.cpu_ns) {
+        let was_idle = member.usage.after(member.polled_ns.saturating_sub(1)).next().is_none();
+        if !thorough && is_settled && was_idle && cpu_ns(member.pid) == Some(member.reading.cpu_ns) {
             (member.polled_ns, member.explained_at_ns) = (now, now);
             return;
         }
@@ -192,7 +193,7 @@ impl Session {
         let is_small = keys.len() <= 16;
         for (index, &key) in keys.iter().enumerate() {
             let owner = self.tasks.member(member);
-            let is_explained = owner.unexplained_ns <= if thorough { 0 } else { TOLERANCE_NS };
+            let is_explained = owner.unexplained_ns <= TOLERANCE_NS;
             if index >= active && !is_small && (is_explained || (index >= active + SWEEP && !thorough)) {
                 self.tasks.member(member).sweep_from = self.tasks.threads[&key].tid;
                 if !is_explained {

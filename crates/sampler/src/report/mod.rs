@@ -85,13 +85,14 @@ impl<'a> Extract<'a> {
         let is_wanted = |thread: &crate::tasks::Thread| {
             lived(thread.ended_ns) && members.binary_search(&thread.member).is_ok()
         };
-        let threads: Vec<Key> = session
+        let mut threads: Vec<Key> = session
             .tasks
             .threads
             .iter()
             .filter(|(_, thread)| is_wanted(thread))
             .map(|(&key, _)| key)
             .collect();
+        threads.sort_unstable();
         let in_time = session.stacks.samples.iter().filter(|sample| time.contains(&sample.time_ns));
         let mut samples: Vec<_> = in_time
             .filter_map(|sample| Some((Id::new(threads.binary_search(&sample.thread).ok()?), sample)))

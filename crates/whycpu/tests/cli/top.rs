@@ -187,7 +187,7 @@ fn without_a_terminal_it_prints_a_plain_screen() {
     let sandbox = Sandbox::new();
     let target = spinner(&sandbox, "listed");
     let list = sandbox.run(&["top", "--interval", "500ms"]).expect_status(0).stdout;
-    assert_eq!((list.matches("busy;").count(), list.contains('\x1b')), (1, false), "{list}");
+    assert_eq!((list.matches("CPUs busy").count(), list.contains('\x1b')), (1, false), "{list}");
     assert!(list.lines().any(|row| row.contains(&target.pid()) && row.contains("listed pool 3")), "{list}");
 
     let threads = sandbox.run(&["top", &target.pid(), "-o", "a.json"]).expect_status(0).stdout;

@@ -58,6 +58,8 @@ look() {
 
 mkdir "$top" view
 mkfifo ready
+# The loads must get their CPU on a busy machine too.
+if [ $version = 1 ]; then echo 100000 > "$top/cpu.shares"; else echo 10000 > "$top/cpu.weight"; fi
 
 group own && quota own 10000
 load own busy 1 && look own

@@ -101,6 +101,7 @@ pub fn inspect(program: &mut Program, tid: u32, call: &SystemCall) -> Result<(),
         (SYS_prctl, PR_SET_DUMPABLE) if second == 0 && !identity::may_trace_anyone() => {
             Err(Obstacle::Undumpable.into())
         }
+        (SYS_prctl, PR_SET_TSC) if second == PR_TSC_SIGSEGV as u64 => forbid_clock(program),
         (SYS_prctl, PR_SET_SYSCALL_USER_DISPATCH) if second != 0 => Err(Obstacle::Sandbox.into()),
         // `prctl` numbers the modes from 1, and `seccomp` from 0.
         (SYS_prctl, PR_SET_SECCOMP) => add_filter(program, second.wrapping_sub(1), third),
@@ -125,11 +126,16 @@ fn check_program(memory: &Memory, tid: u32, folder: i32, path: u64) -> Result<()
     if loses_rights { Err(Obstacle::ChangesIdentity.into()) } else { Ok(()) }
 }
 
+fn forbid_clock(program: &mut Program) -> Result<(), Refusal> {
+    program.forbids_clock = true;
+    program.code.run.recording.as_ref().map_or(Ok(()), |_| Err(Obstacle::NoClock.into()))
+}
+
 fn add_filter(program: &mut Program, operation: u64, description: u64) -> Result<(), Refusal> {
-    let memory = &program.code.memory;
     let filter = match operation as u32 {
-        SECCOMP_SET_MODE_STRICT => Filter::parse(&[]),
+        SECCOMP_SET_MODE_STRICT => forbid_clock(program).map(|()| Filter::parse(&[]))?,
         SECCOMP_SET_MODE_FILTER => {
+            let memory = &program.code.memory;
             let read = || {
                 let length = u16::from_ne_bytes(memory.array(description).ok()?);
                 let mut bytes = vec![0; 8 * usize::from(length)];

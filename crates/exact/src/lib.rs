@@ -4,6 +4,11 @@
 //! default engine runs a translated copy of the target's code; the other single-steps it, and is the oracle
 //! for the first. Either way the target is let go unharmed. Nothing here prints.
 
+#![cfg_attr(
+    not(target_arch = "x86_64"),
+    allow(dead_code, unused_imports, reason = "much serves only the translator")
+)]
+
 mod calls;
 mod code;
 mod counts;

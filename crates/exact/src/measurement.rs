@@ -156,7 +156,7 @@ impl<'a> Measurement<'a> {
                 )),
                 (None, _) => {}
             }
-            recording.complete(&mut profile, self.tracer.off_cpu.take());
+            recording.complete(&mut profile, self.tracer.off_cpu.take(), !options.only.is_empty());
         }
         if profile.contexts.iter().try_fold(0u64, |total, context| total.checked_add(context.cost)).is_none()
         {

@@ -18,6 +18,9 @@ pub enum Obstacle {
     /// Its system calls would be judged by where we make them.
     #[error("its seccomp filter is unknown, depends on code addresses, or forbids what counting needs")]
     Sandbox,
+    /// A trace reads that counter at every call.
+    #[error("it forbids itself to read the time-stamp counter")]
+    NoClock,
     /// Linux hides its memory from an ordinary user.
     #[error("it hides its memory from other processes; run whycpu as root to count it")]
     Undumpable,

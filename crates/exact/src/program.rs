@@ -20,6 +20,8 @@ pub struct Program {
     pub tallies: FxHashMap<u32, Tally>,
     /// The seccomp filters that any of its threads is under, beyond whycpu's own.
     pub filters: Vec<Filter>,
+    /// Whether `rdtsc` may be a fault in one of its threads.
+    pub forbids_clock: bool,
     pub randomness: Randomness,
 }
 

@@ -10,6 +10,8 @@ pub struct Space {
     pub program: Program,
     /// Made when a thread first needs it.
     pub translator: Option<Translator>,
+    /// Whether threads that were let go still have the translator's memory.
+    pub is_littered: bool,
 }
 
 pub struct SharedSpace {
@@ -20,7 +22,10 @@ pub struct SharedSpace {
 
 impl SharedSpace {
     pub fn new(program: Program) -> Self {
-        Self { space: Mutex::new(Space { program, translator: None }), tracer_waits: false.into() }
+        Self {
+            space: Mutex::new(Space { program, translator: None, is_littered: false }),
+            tracer_waits: false.into(),
+        }
     }
 
     /// For the tracer.
@@ -37,7 +42,7 @@ impl SharedSpace {
         while self.tracer_waits.load(Ordering::Relaxed) {
             std::thread::yield_now();
         }
-        let Space { program, translator } = &mut *lock(&self.space);
+        let Space { program, translator, .. } = &mut *lock(&self.space);
         translator.as_mut().is_some_and(|translator| translator.attend(slot, program))
     }
 }

@@ -30,6 +30,8 @@ impl Translator {
 
     pub fn read_ahead(&mut self, _: u32, _: &mut Program) {}
 
+    pub fn close(&self) {}
+
     pub fn dismiss(&mut self, _: u32, _: &mut Tally) {}
 
     pub fn follow_change(&mut self, _: &Program, _: Change) {}

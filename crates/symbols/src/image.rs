@@ -203,7 +203,11 @@ impl Image {
             (false, true) => (gimli::X86_64::RSP, 8, gimli::X86_64::RA),
             (false, false) => (gimli::X86::ESP, 4, gimli::X86::RA),
         };
-        *row.cfa() != CfaRule::RegisterAndOffset { register, offset }
+        // The dynamic linker's resolver starts with two words that a PLT has pushed.
+        let is_resolver = self.name.starts_with("ld-")
+            && *row.cfa() == CfaRule::RegisterAndOffset { register, offset: offset + 16 };
+        !is_resolver
+            && *row.cfa() != CfaRule::RegisterAndOffset { register, offset }
             && row.register(return_address) != Some(RegisterRule::Undefined)
     }
 

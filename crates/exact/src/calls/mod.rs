@@ -46,6 +46,8 @@ pub struct Arrival {
     pub role: Role,
     /// Whether counting starts here, if it has not yet.
     pub selected: bool,
+    /// Whether it lies in the range of addresses to count.
+    pub counted: bool,
 }
 
 /// An open call.
@@ -174,7 +176,10 @@ impl Calls {
         }
         let link = self.tree.link(self.thread, caller.context(), arrival.routine);
         let context = self.tree.follow(link, 0).index() as u32 + 1;
-        (Position { routine: arrival.routine, context, slot: 0, selected: true }, Some(link))
+        (
+            Position { routine: arrival.routine, context, slot: 0, selected: true },
+            arrival.counted.then_some(link),
+        )
     }
 
     /// Follows a transfer. `slot` is the stack pointer on arrival; for a return, where its address lay.
@@ -240,7 +245,7 @@ impl Calls {
     /// The open calls, outermost first.
     pub fn frames(&mut self) -> Vec<Frame> {
         let frame = |Position { routine, slot, selected, .. }| Frame {
-            arrival: Arrival { routine, way: Way::Call, role: Role::Entry, selected },
+            arrival: Arrival { routine, way: Way::Call, role: Role::Entry, selected, counted: true },
             slot,
         };
         self.innermost(MAX_FRAMES).into_iter().map(frame).collect()
@@ -277,7 +282,9 @@ impl Calls {
         if hint.caller != caller {
             *hint = Hint { caller, link: self.tree.link(self.thread, self.now.context(), arrival.routine) };
         }
-        self.now.context = self.tree.follow(hint.link, if self.on { calls } else { 0 }).index() as u32 + 1;
+        self.now.context =
+            self.tree.follow(hint.link, if self.on && arrival.counted { calls } else { 0 }).index() as u32
+                + 1;
     }
 
     /// Enters a function that no call instruction led to.

@@ -7,7 +7,7 @@ fn path_after(moves: &[(Way, Role, usize, u32)]) -> Vec<usize> {
     let mut calls = Calls::new(Id::new(0), CallTree::default(), true);
     for &(way, role, routine, slot) in [(Way::Call, Role::Entry, 1, TOP)].iter().chain(moves) {
         calls.arrive(
-            Arrival { routine: Id::new(routine), way, role, selected: true },
+            Arrival { routine: Id::new(routine), way, role, selected: true, counted: true },
             slot,
             &mut Hint::default(),
         );

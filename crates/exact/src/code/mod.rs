@@ -148,7 +148,7 @@ impl Code {
             }
             (Shape::Part | Shape::Loose, _) => (place.routine, Role::Borrowed),
         };
-        Arrival { routine, way, role, selected: routines.is_selected(routine) }
+        Arrival { routine, way, role, selected: routines.is_selected(routine), counted: place.counted }
     }
 
     /// The arrival of a thread that is found at `address`.

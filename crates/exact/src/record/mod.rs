@@ -15,7 +15,7 @@ use std::collections::VecDeque;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use whycpu_linux::guardian;
-use whycpu_profile::{Ending, Id, Profile, Span, Timeline, Track, Trigger};
+use whycpu_profile::{Ending, Event, Id, Profile, Span, Timeline, Track, Trigger};
 
 /// About 150 million calls.
 const MAX_STREAM_BYTES: usize = 1 << 30;
@@ -153,7 +153,7 @@ impl Recording {
     }
 
     /// Gives `profile`, whose functions are numbered as the routines are, its timeline and contexts.
-    pub fn complete(&self, profile: &mut Profile, off_cpu: Option<OffCpu>) {
+    pub fn complete(&self, profile: &mut Profile, off_cpu: Option<OffCpu>, is_selective: bool) {
         let State { mut timeline, tracks, whole_since, stopped, caveats, empty_steps, .. } =
             std::mem::take(&mut *lock(&self.state));
         timeline.tracks = tracks.into();
@@ -163,6 +163,9 @@ impl Recording {
             .caveats
             .extend(stopped.map(|reason| format!("The recording stopped early, because {reason}.")));
         off_cpu.into_iter().for_each(|off_cpu| off_cpu.add_spans(&mut timeline, profile, self.clock.zero_ns));
+        if is_selective {
+            timeline.tracks.iter_mut().for_each(drop_spans_outside_calls);
+        }
         if let (true, Some((_, last_event))) = (self.options.is_ring, timeline.extent()) {
             let end = timeline.trigger.as_ref().map_or(last_event, |trigger| trigger.time);
             let wanted_since = self.options.last.map_or(0, |last| end.saturating_sub(last.as_nanos() as u64));
@@ -185,4 +188,25 @@ impl Recording {
         profile.timeline = Some(timeline);
         profile.derive_contexts_from_timeline();
     }
+}
+
+fn drop_spans_outside_calls(track: &mut Track) {
+    let (mut calls, mut depth) = (Vec::new(), 0usize);
+    for (at, event) in track.events() {
+        if depth == 0 && event != Event::Gap {
+            calls.push(at.time..u64::MAX);
+        }
+        depth = match event {
+            Event::Enter { .. } | Event::Inside(_) => depth + 1,
+            Event::Leave => depth.saturating_sub(1),
+            Event::Gap => 0,
+        };
+        if let Some(outermost) = calls.last_mut().filter(|_| depth == 0) {
+            outermost.end = outermost.end.min(at.time);
+        }
+    }
+    track.spans.retain(|span| {
+        let next = calls.get(calls.partition_point(|call| call.end <= span.start));
+        next.is_some_and(|call| call.start < span.end)
+    });
 }

@@ -129,15 +129,17 @@ impl Recorder {
         if let Some((_, why)) = self.pause.take() {
             self.advance(ticks);
             self.paused_ns += self.now.time - self.before.time;
-            if !self.open.is_empty() {
-                self.span(SpanKind::Pause, Label::Pause(why));
-            }
+            self.span(SpanKind::Pause, Label::Pause(why));
         }
     }
 
     /// A system call took from the last reading of the clock but one to the last.
     pub fn system_call(&mut self, number: i64) {
-        self.span(SpanKind::SystemCall, Label::SystemCall(number));
+        match number {
+            // All that is seen of these is the wait for the tracer.
+            libc::SYS_exit | libc::SYS_exit_group => self.span(SpanKind::Pause, Label::Pause(Pause::Other)),
+            _ => self.span(SpanKind::SystemCall, Label::SystemCall(number)),
+        }
     }
 
     fn span(&mut self, kind: SpanKind, label: Label) {

@@ -12,7 +12,6 @@ pub use x86_64::*;
 
 /// What an instruction does, as far as counting goes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[cfg_attr(target_arch = "aarch64", expect(dead_code))]
 pub enum Kind {
     Plain,
     Call,

@@ -6,7 +6,9 @@ use super::thread::{Motion, Origin, Thread};
 use crate::Error;
 use crate::obstacle::Obstacle;
 use crate::seccomp::Filter;
+use crate::space::SharedSpace;
 use std::io;
+use std::sync::Arc;
 use whycpu_linux::process::Process;
 use whycpu_linux::ptrace::{self, FOLLOW_ALL, Stop, Tracee};
 
@@ -17,8 +19,8 @@ impl Tracer {
         let refused = |error: io::Error| Error::Attach { pid, why: ptrace::explain_refusal(pid, &error) };
         let process = self.run.ledger().add_process(pid);
         let filters = read_filters(target).map_err(|obstacle| Error::Obstacle { pid, obstacle })?;
-        let space =
-            self.new_space(pid, process, Heritage { filters, ..Heritage::default() }).map_err(refused)?;
+        target.writable_memory().map_err(refused)?;
+        let mut space = None::<Arc<SharedSpace>>;
         let mut refusal = io::Error::from_raw_os_error(libc::ESRCH);
         // A thread that is not yet seized may start another.
         loop {
@@ -29,9 +31,20 @@ impl Tracer {
                 }
                 match tracee.seize(FOLLOW_ALL).and_then(|()| tracee.interrupt()) {
                     Ok(()) => {
+                        // Only now: an `exec` before the seize would go unseen.
+                        let space = match &space {
+                            Some(space) => space,
+                            None => space.insert(
+                                self.new_space(
+                                    pid,
+                                    process,
+                                    Heritage { filters: filters.clone(), ..Heritage::default() },
+                                )
+                                .map_err(refused)?,
+                            ),
+                        };
                         let motion = Motion::Arriving(Origin::Attached);
-                        let thread =
-                            Thread { tracee, pid, process, space: space.clone(), motion, is_leaving: false };
+                        let thread = Thread::new(tracee, pid, process, space.clone(), motion);
                         self.add_thread(thread, self.new_tally(process, pid, tracee.0));
                     }
                     // It has exited, or is ours by birth.

@@ -23,12 +23,17 @@ use whycpu_profile::{Id, Process};
 #[derive(Default)]
 pub struct Heritage {
     pub filters: Vec<Filter>,
+    pub forbids_clock: bool,
     pub randomness: Randomness,
 }
 
 impl Heritage {
     fn of(program: &mut Program) -> Self {
-        Self { filters: program.filters.clone(), randomness: program.randomness.split() }
+        Self {
+            filters: program.filters.clone(),
+            forbids_clock: program.forbids_clock,
+            randomness: program.randomness.split(),
+        }
     }
 }
 
@@ -42,13 +47,14 @@ impl Tracer {
         let mut code = Code::open(self.run.clone(), pid)?;
         let executable = code.note_executable();
         executable.inspect(|&(unit, _)| self.run.ledger().set_executable(process, unit));
-        let Heritage { filters, randomness } = heritage;
+        let Heritage { filters, forbids_clock, randomness } = heritage;
         let entry = executable.map_or(0, |(_, entry)| entry);
         Ok(Arc::new(SharedSpace::new(Program {
             code,
             entry,
             tallies: Default::default(),
             filters,
+            forbids_clock,
             randomness,
         })))
     }
@@ -140,8 +146,7 @@ impl Tracer {
         };
         drop(space);
         match own_space {
-            Ok(space) => self
-                .add_thread(Thread { tracee: child, pid, process, space, motion, is_leaving: false }, tally),
+            Ok(space) => self.add_thread(Thread::new(child, pid, process, space, motion), tally),
             Err(error) => self.run.ledger().add_uncounted(process, error.into()),
         }
         Ok(self.threads.contains_key(&child.0))
@@ -161,7 +166,10 @@ impl Tracer {
                     space.program.count_system_call(former, address, call.number);
                 }
                 let heritage = Heritage::of(&mut space.program);
-                (thread.process, take_tally(&mut space, former), heritage, thread.is_leaving)
+                let tally = take_tally(&mut space, former);
+                drop(space);
+                self.clean_up_after(&thread);
+                (thread.process, tally, heritage, thread.is_leaving)
             }
             None if std::mem::take(&mut self.is_starting) => {
                 let process = self.run.ledger().add_process(pid);
@@ -177,14 +185,8 @@ impl Tracer {
         };
         match space {
             Ok(space) => {
-                let thread = Thread {
-                    tracee,
-                    pid,
-                    process,
-                    space,
-                    motion: Motion::Arriving(Origin::Executed),
-                    is_leaving,
-                };
+                let thread = Thread::new(tracee, pid, process, space, Motion::Arriving(Origin::Executed))
+                    .leaving(is_leaving);
                 let paused = thread.pause();
                 self.add_thread(thread, tally);
                 paused
@@ -228,6 +230,7 @@ impl Tracer {
             self.run.options.notice(Happening::ThreadEnded { tid });
             self.run.ledger().add_totals(tally.finish());
         }
+        self.clean_up_after(&thread);
     }
 
     fn name(&self, tally: &Tally, pid: u32, tid: u32) {
@@ -247,7 +250,7 @@ fn take_tally(space: &mut Space, tid: u32) -> Option<Tally> {
     }
     if space.program.tallies.is_empty() {
         space.program.code.finish();
-        space.translator = None;
+        space.translator.iter().for_each(|translator| translator.close());
     }
     Some(tally)
 }

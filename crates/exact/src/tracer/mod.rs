@@ -112,7 +112,7 @@ impl Tracer {
         self.off_cpu.iter_mut().for_each(OffCpu::poll);
         if self.run.options.tracing.as_ref().is_some_and(|tracing| tracing.trigger.is_some()) {
             for thread in self.threads.values() {
-                let Space { program, translator } = &mut *thread.space.lock();
+                let Space { program, translator, .. } = &mut *thread.space.lock();
                 translator.iter_mut().for_each(|translator| translator.read_ahead(thread.tracee.0, program));
             }
         }

@@ -6,7 +6,7 @@ use crate::hooks::Refusal;
 use crate::obstacle::{Hindrance, Obstacle};
 use crate::space::Space;
 use std::sync::Arc;
-use whycpu_linux::ptrace::{Registers, Tracee};
+use whycpu_linux::ptrace::{Error::Refused, FOLLOW_ALL, Registers, Tracee};
 
 /// A thread that stays stopped, in its native state, for the sake of others.
 pub struct Waiting {
@@ -71,7 +71,7 @@ impl Tracer {
             let Waiting { tracee, native, until } = self.waiting.swap_remove(index);
             let renewed =
                 self.threads.get(&tracee.0).filter(|_| matches!(until, Until::Renewed)).map(|thread| {
-                    let Space { program, translator } = &mut *thread.space.lock();
+                    let Space { program, translator, .. } = &mut *thread.space.lock();
                     translator
                         .as_mut()
                         .filter(|translator| translator.needs_renewal())
@@ -102,18 +102,41 @@ impl Tracer {
     pub(super) fn release(&mut self, tracee: Tracee, registers: &Registers) -> Result<(), Hindrance> {
         tracee.set_registers(registers)?;
         if let Some(thread) = self.threads.get(&tracee.0) {
-            let Space { program, translator } = &*thread.space.lock();
-            match translator
-                .as_ref()
-                .filter(|_| program.tallies.len() == 1)
-                .map(|translator| translator.remove(tracee, program))
+            let Space { program, translator, is_littered } = &mut *thread.space.lock();
+            let is_last = program.tallies.keys().all(|&tid| tid == tracee.0);
+            *is_littered = translator.is_some();
+            match translator.as_ref().filter(|_| is_last).map(|translator| translator.remove(tracee, program))
             {
+                None => {}
                 // Where a sandbox forbids it, the memory has to stay.
-                None | Some(Ok(()) | Err(Hindrance::Obstacle(_))) => {}
+                Some(Ok(()) | Err(Hindrance::Obstacle(_) | Hindrance::Ptrace(Refused(_)))) => {
+                    *is_littered = false
+                }
                 Some(Err(hindrance)) => return Err(hindrance),
             }
         }
         self.retire(tracee.0);
         Ok(tracee.detach(0)?)
+    }
+
+    /// If `last` has ended before it could take our memory out of its space, has another thread do so.
+    pub(super) fn clean_up_after(&mut self, last: &Thread) {
+        let space = last.space.lock();
+        let code = &space.program.code;
+        // After an `exec`, the handle reads nothing.
+        if !space.is_littered
+            || !space.program.tallies.is_empty()
+            || code.memory.word(space.program.entry).is_err()
+        {
+            return;
+        }
+        let mut others = code.process.threads().unwrap_or_default().into_iter().map(Tracee);
+        if let Some(tracee) =
+            others.find(|other| other.seize(FOLLOW_ALL).and_then(|()| other.interrupt()).is_ok())
+        {
+            let (pid, space) = (code.process.pid(), last.space.clone());
+            let thread = Thread::new(tracee, pid, last.process, space, Motion::Resting).leaving(true);
+            self.threads.insert(tracee.0, thread);
+        }
     }
 }

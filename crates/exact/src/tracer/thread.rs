@@ -8,6 +8,7 @@ use crate::space::{SharedSpace, Space};
 use crate::step::{self, Kind, SYSTEM_CALL_BYTES};
 use crate::translate::Translator;
 use std::sync::Arc;
+use whycpu_linux::process::Memory;
 use whycpu_linux::ptrace::{Registers, SignalInfo, Stop, SystemCall, Tracee, signal_bit};
 use whycpu_profile::{Engine, Id, Process};
 
@@ -19,6 +20,8 @@ pub struct Thread {
     pub motion: Motion,
     /// Whether it is to be let go at its next stop.
     pub is_leaving: bool,
+    /// Whether it was attached to, and so may have begun a restartable sequence unseen.
+    may_be_in_sequence: bool,
 }
 
 /// What a thread was last set to do.
@@ -66,6 +69,22 @@ pub struct Native {
 }
 
 impl Thread {
+    pub fn new(
+        tracee: Tracee,
+        pid: u32,
+        process: Id<Process>,
+        space: Arc<SharedSpace>,
+        motion: Motion,
+    ) -> Self {
+        let may_be_in_sequence = matches!(motion, Motion::Arriving(Origin::Attached));
+        Self { tracee, pid, process, space, motion, is_leaving: false, may_be_in_sequence }
+    }
+
+    /// The same thread, to be let go if `is_leaving`.
+    pub fn leaving(self, is_leaving: bool) -> Self {
+        Self { is_leaving, ..self }
+    }
+
     /// Handles `stop`. Gives `None` if the thread was not done with what it was set to do, and runs again.
     pub fn surface(&mut self, stop: Stop) -> Result<Option<Native>, Hindrance> {
         let tracee = self.tracee;
@@ -87,7 +106,7 @@ impl Thread {
         let Native { registers, signal, must_step } = &mut native;
         let (tid, is_ending) = (tracee.0, stop == Stop::Exiting);
         let space = self.space.clone();
-        let Space { program, translator } = &mut *space.lock();
+        let Space { program, translator, .. } = &mut *space.lock();
         if !matches!(self.motion, Motion::Translated) {
             program.tallies.get_mut(&tid).into_iter().for_each(|tally| tally.hold(true));
         }
@@ -123,7 +142,9 @@ impl Thread {
                 let found = translator
                     .as_mut()
                     .and_then(|translator| translator.surface(tid, program, registers, is_ending));
-                *must_step = found.ok_or(Obstacle::Lost)?;
+                // With alignment checks on, as the JVM has them to tell CPUs apart, the fault may be our own.
+                let is_misaligned = signal.take_if(|signal| signal.is_misalignment()).is_some();
+                *must_step = found.ok_or(Obstacle::Lost)? || is_misaligned;
                 signal.iter_mut().for_each(|signal| signal.relocate(from, registers.instruction_pointer()));
             }
             Motion::Stepping(step) => {
@@ -173,9 +194,12 @@ impl Thread {
     pub fn proceed(&mut self, native: &mut Native) -> Result<Result<(), Refusal>, Hindrance> {
         let (tracee, registers) = (self.tracee, &mut native.registers);
         let shared = self.space.clone();
-        let Space { program, translator } = &mut *shared.lock();
+        let Space { program, translator, .. } = &mut *shared.lock();
         if step::is_32_bit(registers) {
             return Err(Obstacle::ThirtyTwoBit.into());
+        }
+        if std::mem::take(&mut self.may_be_in_sequence) && is_in_sequence(tracee, &program.code.memory) {
+            return Err(Obstacle::RestartableSequences.into());
         }
         let translates = program.code.run.options.engine == Engine::Translate;
         if translates
@@ -273,4 +297,9 @@ impl Step {
 fn is_hidden_later(registers: &Registers) -> bool {
     let mut copy = *registers;
     copy.hide_interruption()
+}
+
+/// Whether the thread's `struct rseq` names a sequence.
+fn is_in_sequence(tracee: Tracee, memory: &Memory) -> bool {
+    tracee.rseq_area().is_some_and(|area| memory.word(area + 8).is_ok_and(|sequence| sequence != 0))
 }

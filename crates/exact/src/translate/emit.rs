@@ -408,7 +408,9 @@ impl Emitter<'_> {
         let offset = self.place.offset_of(instruction.ip());
         // A jump in a PLT stub keeps the origin of the call to it.
         if self.runtime.stamps && (offset.is_some() || !instruction.is_jmp_near_indirect()) {
-            self.code.note_origin(offset.unwrap_or(u32::MAX));
+            // After unwinding, the function that jumps is no longer the caller.
+            let is_leap = self.draft.moves_stack && instruction.is_jmp_near_indirect();
+            self.code.note_origin(offset.filter(|_| !is_leap).unwrap_or(u32::MAX));
         }
     }
 }

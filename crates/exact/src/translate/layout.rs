@@ -85,6 +85,7 @@ pub const TOTAL: i32 = 72;
 pub const FREE: i32 = 80;
 /// Scratch of the search for a node.
 pub const BUCKET: i32 = 88;
+pub const STEPS: i32 = 92;
 pub const KEPT: i32 = 112;
 /// In a trace, the offset of the last call or jump in its function.
 pub const ORIGIN: i32 = 96;

@@ -200,19 +200,21 @@ impl Translator {
             number: libc::SYS_futex,
             arguments: [self.arena.data, operation as u64, 1, 0, 0, 0],
         };
-        if !program.allows(&futex(libc::FUTEX_WAIT)) || !program.allows(&futex(libc::FUTEX_WAKE)) {
+        if program.forbids_clock
+            || !program.allows(&futex(libc::FUTEX_WAIT))
+            || !program.allows(&futex(libc::FUTEX_WAKE))
+        {
             self.doorbell.do_without_futex();
         }
+    }
+
+    /// Ends the service, which frees all of this in the background.
+    pub fn close(&self) {
+        self.doorbell.close();
     }
 
     /// Takes our memory out of the target, by way of `tracee`, its last thread to be let go.
     pub fn remove(&self, tracee: Tracee, program: &Program) -> Result<(), Hindrance> {
         self.arena.remove(tracee, program)
-    }
-}
-
-impl Drop for Translator {
-    fn drop(&mut self) {
-        self.doorbell.close();
     }
 }

@@ -50,6 +50,9 @@ impl Rewriter {
 
     /// A stand-in that loads the target of an indirect call or jump into `rax`, which must be spilled.
     pub fn load_target(&mut self, transfer: &Instruction) -> Option<Rewritten> {
+        if transfer.op0_register() == Register::RAX {
+            return Some(Rewritten { bytes: 0..0, core: 0..0, spilled: 1 });
+        }
         let mut load = *transfer;
         load.set_code(Code::Mov_r64_rm64);
         load.set_op1_kind(transfer.op0_kind());

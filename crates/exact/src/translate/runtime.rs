@@ -70,7 +70,7 @@ impl Runtime {
         self.waiting.start = code.here();
         code.put(x86!("mov rbx, r11", "mov rbp, [rbx + {CONTROL}]"));
         if *HAS_RDTSCP {
-            // The sandboxes that forbid `futex` include the one that forbids this.
+            // A program that forbids this is treated as if it forbade `futex` too.
             code.put(x86!(
                 "mov ecx, [rbp + {MAY_SLEEP}]",
                 "jrcxz 9f",

@@ -76,14 +76,9 @@ impl SignalInfo {
         self.0[1] as i32
     }
 
-    /// Whether an instruction failed, and will be tried again after a handler.
-    pub fn is_fault(&self) -> bool {
-        matches!(self.signal(), libc::SIGSEGV | libc::SIGBUS | libc::SIGILL | libc::SIGFPE) && self.code() > 0
-    }
-
-    /// Whether the last instruction raised it.
-    pub fn is_synchronous(&self) -> bool {
-        self.is_fault() || matches!(self.signal(), libc::SIGTRAP | libc::SIGSYS) && self.code() > 0
+    /// Whether an instruction failed an alignment check.
+    pub fn is_misalignment(&self) -> bool {
+        (self.signal(), self.code()) == (libc::SIGBUS, libc::BUS_ADRALN)
     }
 
     /// Whether it is the trap after [`Tracee::step`].

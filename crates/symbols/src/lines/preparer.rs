@@ -2,6 +2,9 @@
 
 use crate::Image;
 use std::sync::{Arc, mpsc};
+use std::time::Duration;
+
+const BATCH_INTERVAL: Duration = Duration::from_millis(2);
 
 /// A thread that does ahead of time what [`crate::Catalog::finish`] would do at the end.
 ///
@@ -14,9 +17,13 @@ impl Preparer {
     pub fn start() -> Self {
         let (sender, requests) = mpsc::channel::<(Arc<Image>, u64)>();
         let _ = std::thread::Builder::new().name("symbols".into()).spawn(move || {
-            for (image, address) in requests {
-                image.named_bounds(address);
-                image.lines_at(address);
+            while let Ok(first) = requests.recv() {
+                for (image, address) in std::iter::once(first).chain(requests.try_iter()) {
+                    image.named_bounds(address);
+                    image.lines_at(address);
+                }
+                // Waking this thread for each request would cost the sender more than the request does.
+                std::thread::sleep(BATCH_INTERVAL);
             }
         });
         Self(sender)

@@ -66,7 +66,7 @@ fn changed_code_runs_as_changed() {
 fn a_full_cache_is_renewed() {
     let sandbox = Sandbox::new();
     let (summary, profile) = count(&sandbox, &[], &[&build(&sandbox, "jit.c", &["-static"]), "1500000"], 0);
-    assert_eq!(named(&summary["modules"], "[jit]")["instructions"], 2 * 1_500_000 + 3 * 19 + 2 * 40);
+    assert_eq!(named(&summary["modules"], "[jit]")["instructions"], 2 * 1_500_000 + 3 * 19 + 2 * 40 + 8);
     addresses(&profile);
 }
 
@@ -155,8 +155,10 @@ fn thousands_of_threads_are_each_counted() {
 fn a_sandbox_is_respected_and_counted() {
     let sandbox = Sandbox::new();
     let program = build(&sandbox, "awkward.c", &["-static"]);
-    let (summary, _) = agree(&sandbox, &[], &[&program, "no-futex"], 0);
-    assert_eq!((cost_and_calls(&summary, "spin").1, &summary["complete"]), (2, &true.into()));
+    for mode in ["no-futex", "no-clock"] {
+        let (summary, _) = agree(&sandbox, &[], &[&program, mode], 0);
+        assert_eq!((cost_and_calls(&summary, "spin").1, &summary["complete"]), (2, &true.into()));
+    }
 }
 
 #[test]

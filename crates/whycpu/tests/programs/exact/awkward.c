@@ -35,6 +35,8 @@ int main(int count, char **arguments) {
         CHECK(prctl(PR_SET_SECCOMP, SECCOMP_MODE_STRICT) == 0);
         spin(1000);
         syscall(SYS_exit, 0);
+    } else if (!strcmp(what, "no-clock")) {
+        CHECK(prctl(PR_SET_TSC, PR_TSC_SIGSEGV) == 0);
     } else if (!strcmp(what, "no-memfd")) {
         forbid(SYS_memfd_create, 0);
         if ((child = fork()) == 0) _exit(3);

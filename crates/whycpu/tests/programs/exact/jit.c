@@ -26,6 +26,10 @@ int main(int count, char **arguments) {
     memcpy(open + 64, "\xfe\x05\x01\0\0\0\xb8\0\0\0\0\xc3", 12);
     for (int i = 1; i < 20; i++) CHECK(((code)(open + 64))() == i);
 
+    /* With alignment checks on, at an odd address: pushf; or [rsp], AC; popf; jmp; pushf; xor [rsp], AC; popf; ret */
+    memcpy(open + 129, "\x9c\x81\x0c\x24\0\0\x04\0\x9d\xeb\0\x9c\x81\x34\x24\0\0\x04\0\x9d\xc3", 21);
+    ((code)(open + 129))();
+
     unsigned char *flipped = map(PROT_READ | PROT_WRITE, MAP_PRIVATE, -1);
     for (int i = 0; i < 20; i++) {
         mprotect(flipped, 4096, PROT_READ | PROT_WRITE), put(flipped, i), mprotect(flipped, 4096, PROT_READ | PROT_EXEC);

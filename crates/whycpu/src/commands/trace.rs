@@ -1,6 +1,7 @@
 //! `whycpu trace`: every call in order, with its time.
 
 use crate::counting::{guarded, measure};
+use crate::debuginfod::DebuginfodArgs;
 use crate::listing::{FilterArgs, FormArgs};
 use crate::output::OutputArgs;
 use crate::processor_trace::ProcessorTrace;
@@ -54,6 +55,8 @@ pub struct Args {
     #[command(flatten)]
     form: FormArgs,
     #[command(flatten)]
+    debuginfod: DebuginfodArgs,
+    #[command(flatten)]
     output: OutputArgs,
 }
 
@@ -61,6 +64,7 @@ impl Args {
     pub fn run(self) -> Result<u8> {
         ensure!(cfg!(target_arch = "x86_64"), "`trace` needs the translator, which runs only on x86-64");
         let target = self.target.required()?;
+        self.debuginfod.apply()?;
         let filters = self.filters.choices()?;
         let mut outputs = self.output.prepare(Kind::Trace, target.source())?;
         let packet_files: Vec<_> =

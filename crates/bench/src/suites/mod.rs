@@ -8,6 +8,7 @@ mod exact;
 mod inspect;
 mod report;
 mod top;
+mod trace;
 
 type Suite = fn(&Bench) -> anyhow::Result<()>;
 
@@ -18,6 +19,7 @@ pub const ALL: &[(&str, Suite)] = &[
     ("counters", counters::run),
     ("inspect", inspect::run),
     ("report", report::run),
+    ("trace", trace::run),
     ("decode", decode::run),
     ("top", top::run),
 ];

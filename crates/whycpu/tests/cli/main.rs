@@ -7,6 +7,7 @@ mod decode;
 mod diff;
 mod docs;
 #[cfg(target_arch = "x86_64")]
+mod endurance;
 mod exact;
 mod exports;
 mod guest;

@@ -14,7 +14,15 @@ pub struct Server {
 
 impl Server {
     pub fn start(sandbox: &Sandbox) -> Self {
-        let mut command = sandbox.command(build(sandbox, "server.c", &[]));
+        Self::run(sandbox, &Self::build(sandbox))
+    }
+
+    pub fn build(sandbox: &Sandbox) -> String {
+        build(sandbox, "server.c", &[])
+    }
+
+    pub fn run(sandbox: &Sandbox, program: &str) -> Self {
+        let mut command = sandbox.command(program);
         let mut running = Running::start(command.stdin(Stdio::piped()).stdout(Stdio::piped()));
         let mut server = Self { answers: BufReader::new(running.0.stdout.take().unwrap()), running };
         server.check();

@@ -9,6 +9,8 @@ mod selection;
 mod ssp;
 mod trace;
 
+pub use attach::Server;
+
 use crate::support::{Sandbox, checkout, named};
 use serde_json::Value;
 use std::collections::BTreeMap;

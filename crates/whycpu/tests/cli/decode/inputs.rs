@@ -158,6 +158,23 @@ fn address_spaces_are_told_apart_by_cr3() {
 }
 
 #[test]
+fn threads_that_share_a_trace_are_told_apart() {
+    let sandbox = Sandbox::new();
+    fs::write(sandbox.path("code"), [0x90, 0x0f, 0x05]).unwrap();
+    let stretches = [(8, 0x1000), (9, 0x1001), (8, 0x1000)].map(|(tid, address)| {
+        let mut encoder = whycpu_pt::Encoder::default();
+        encoder.switch_to(tid);
+        encoder.enable(address);
+        encoder.disable();
+        encoder.take()
+    });
+    fs::write(sandbox.path("run.pt"), stretches.concat()).unwrap();
+    let summary = sandbox.summary(&["decode", "run.pt", "--raw", "code:0x1000"]);
+    let threads = summary["threads"].as_array().unwrap().iter();
+    assert_eq!(threads.map(|it| [&it["tid"], &it["instructions"]]).collect::<Vec<_>>(), [[8, 4], [9, 1]]);
+}
+
+#[test]
 fn damage_inside_a_trace_is_a_result_and_an_unusable_file_an_error() {
     let sandbox = Sandbox::new();
     let recorded = Recorded::detours(&sandbox);

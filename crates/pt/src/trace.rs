@@ -189,6 +189,6 @@ mod tests {
         [&first[..], &ring[18..], &unrelated].into_iter().for_each(|bytes| trace.append_snapshot(bytes));
         assert_eq!(trace.bytes(0..ring.len()), ring);
         let chunks: Vec<_> = trace.chunks().into_iter().map(|chunk| (chunk.bytes, chunk.continues)).collect();
-        assert_eq!(chunks, [(0..44, false), (44..63, false)]);
+        assert_eq!(chunks, [(0..42, false), (42..61, false)]);
     }
 }

@@ -28,13 +28,19 @@ pub enum Obstacle {
     #[error("it has overwritten whycpu's memory")]
     Lost,
     /// The kernel refused a step of the set-up.
-    #[error("whycpu could not set up its counters there ({0})")]
+    #[error("whycpu could not set up its counters there: {0}")]
     Refused(String),
 }
 
 impl From<std::io::Error> for Obstacle {
     fn from(error: std::io::Error) -> Self {
-        Self::Refused(error.to_string())
+        let limit = match error.raw_os_error() {
+    Some(libc::ENOMEM) => "; they take 300 MiB of address space, so raise `ulimit -v`",
+    Some(libc::EFBIG) => "; they lie in a large file in memory, so raise `ulimit -f`",
+    Some(libc::EMFILE) => "; raise `ulimit -n`",
+    _ => "",
+};
+Self::Refused(format!("{error}{limit}"))
     }
 }
 

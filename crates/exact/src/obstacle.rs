@@ -35,12 +35,12 @@ pub enum Obstacle {
 impl From<std::io::Error> for Obstacle {
     fn from(error: std::io::Error) -> Self {
         let limit = match error.raw_os_error() {
-    Some(libc::ENOMEM) => "; they take 300 MiB of address space, so raise `ulimit -v`",
-    Some(libc::EFBIG) => "; they lie in a large file in memory, so raise `ulimit -f`",
-    Some(libc::EMFILE) => "; raise `ulimit -n`",
-    _ => "",
-};
-Self::Refused(format!("{error}{limit}"))
+            Some(libc::ENOMEM) => "; they take 300 MiB of address space, so raise `ulimit -v`",
+            Some(libc::EFBIG) => "; they lie in a large file in memory, so raise `ulimit -f`",
+            Some(libc::EMFILE) => "; raise `ulimit -n`",
+            _ => "",
+        };
+        Self::Refused(format!("{error}{limit}"))
     }
 }
 

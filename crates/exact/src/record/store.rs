@@ -31,9 +31,10 @@ impl Store {
         let end = stretch.end;
         self.stretches.push_back(stretch);
         if !recording.options.is_ring {
-            return self
-                .spill()
-                .unwrap_or_else(|error| recording.stop(format!("its temporary file failed ({error})")));
+            return self.spill().unwrap_or_else(|error| {
+                recording
+                    .stop(format!("its temporary file failed ({error}); set TMPDIR to a folder with room"))
+            });
         }
         let is_spare = |oldest: &Stretch| recording.has_expired(oldest.end, end) || recording.is_full();
         while let Some(oldest) =

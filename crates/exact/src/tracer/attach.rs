@@ -16,7 +16,14 @@ impl Tracer {
     /// Seizes the threads of `target`, and has each pause.
     pub fn attach(&mut self, target: &Process) -> Result<(), Error> {
         let pid = target.pid();
-        let refused = |error: io::Error| Error::Attach { pid, why: ptrace::explain_refusal(pid, &error) };
+        let refused = |error: io::Error| Error::Attach {
+            pid,
+            why: if target.is_alive() && error.raw_os_error() != Some(libc::ESRCH) {
+                ptrace::explain_refusal(pid, &error)
+            } else {
+                "it has exited".to_owned()
+            },
+        };
         let process = self.run.ledger().add_process(pid);
         let filters = read_filters(target).map_err(|obstacle| Error::Obstacle { pid, obstacle })?;
         target.writable_memory().map_err(refused)?;

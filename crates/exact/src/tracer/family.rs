@@ -104,10 +104,13 @@ impl Tracer {
     pub(super) fn spawned(&mut self, parent: Tracee) -> Result<(), Hindrance> {
         let child = parent.event_id()?;
         let has_stopped = self.newcomers.remove(&child.0).is_some();
-        let is_followed = self.adopt(parent, child)?;
+        // One that was killed at once may have been waited for already.
+        let exists = whycpu_linux::process::Process::open(child.0).is_ok();
+        let is_followed = exists && self.adopt(parent, child)?;
         match (is_followed, has_stopped) {
             (true, true) => self.handle(child, Stop::Paused),
             (true, false) => {}
+            (false, false) if !exists => {}
             (false, true) => drop(child.detach(0)),
             (false, false) => drop(self.newcomers.insert(child.0, false)),
         }

@@ -98,11 +98,18 @@ impl Tracer {
             self.summon(tid);
         }
         self.resume_waiting();
+        // Threads of a killed process can end before their parent has told of them.
+        if !ptrace::any_left() {
+            self.threads.keys().copied().collect::<Vec<_>>().into_iter().for_each(|tid| self.retire(tid));
+            self.newcomers.clear();
+        }
         stops == STOPS_BETWEEN_CHECKS
     }
 
     fn ending(&self, is_idle: bool) -> Option<Ending> {
-        let is_all_native = || is_idle && self.run.ledger().first_obstacle().is_some();
+        // Or its main thread had ended before the attach, and so tells nobody its status.
+        let is_all_native =
+            || is_idle && (self.run.ledger().first_obstacle().is_some() || !ptrace::any_left());
         let recorded = self.run.recording.as_ref().and_then(|recording| recording.ending());
         recorded.or(self.status.map(Ending::from)).or_else(|| is_all_native().then_some(Ending::Gone))
     }

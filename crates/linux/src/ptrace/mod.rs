@@ -16,7 +16,7 @@ mod stop;
 pub use inject::Injection;
 pub use pause::{Paused, Pauser, explain_refusal, yama_scope};
 pub use registers::{Registers, SystemCall};
-pub use stop::{SignalInfo, Stop, next_stop};
+pub use stop::{SignalInfo, Stop, any_left, next_stop};
 
 use nix::errno::Errno;
 use std::io;

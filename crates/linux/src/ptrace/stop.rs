@@ -6,6 +6,7 @@ use crate::launch::Status;
 use crate::process::Process;
 use nix::errno::Errno;
 use nix::sys::signal::{SigSet, Signal};
+use nix::sys::wait::{Id, WaitPidFlag, waitid};
 use std::time::Duration;
 
 /// How often a wait for one thread checks that the thread still lives.
@@ -52,6 +53,12 @@ impl Stop {
 /// The next report of any tracee or child, without waiting.
 pub fn next_stop() -> Option<(Tracee, Stop)> {
     poll(-1).ok().flatten()
+}
+
+/// Whether any tracee or child is left to report anything.
+pub fn any_left() -> bool {
+    let flags = WaitPidFlag::WEXITED | WaitPidFlag::WNOHANG | WaitPidFlag::WNOWAIT | WaitPidFlag::__WALL;
+    waitid(Id::All, flags) != Err(Errno::ECHILD)
 }
 
 fn poll(id: i32) -> nix::Result<Option<(Tracee, Stop)>> {

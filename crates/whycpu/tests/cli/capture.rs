@@ -117,6 +117,7 @@ fn no_value_in_a_sealed_capture_causes_a_panic() {
 /// Captures that earlier releases wrote, with a figure from the summary of each. They are never written again.
 pub const KEPT: &[(&str, &str, u64)] = &[
     ("exact-v1", "/functions/1/inclusive", 19),
+    ("trace-v1", "/calls", 4),
     ("decode-v1", "/returns", 4),
     ("inspect-v1", "/threads/0/samples", 26),
     ("watch-v1", "/samples", 9),

@@ -137,14 +137,19 @@ fn perfetto<const N: usize>(profile: &Profile, queries: [&str; N]) -> [u64; N] {
 #[test]
 #[ignore = "needs Node.js and Perfetto's engine"]
 fn perfetto_has_every_call() {
-    let profile = profiles::traced(1000);
+    assert_perfetto_has_every_call(&profiles::traced(1000));
+    #[cfg(target_arch = "x86_64")]
+    assert_perfetto_has_every_call(&profiles::measured_by(&["trace"], &[], &["threads"]));
+}
+
+fn assert_perfetto_has_every_call(profile: &Profile) {
     let tracks = &profile.timeline.as_ref().unwrap().tracks;
     let calls = || tracks.iter().flat_map(|track| track.calls());
     let spans = tracks.iter().flat_map(|track| &track.spans);
     let on_threads =
         "from slice join thread_track on track_id = thread_track.id where thread_track.name is null";
     let answers = perfetto(
-        &profile,
+        profile,
         [
             &format!("select count(*) {on_threads}"),
             &format!("select sum(dur) {on_threads}"),

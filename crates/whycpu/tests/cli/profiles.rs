@@ -191,10 +191,14 @@ pub fn counters(switches: &[u64]) -> Profile {
 /// What `exact` counts in `rebuilt.cpp`, built with `flags` and given `arguments`.
 #[cfg(target_arch = "x86_64")]
 pub fn measured(flags: &[&str], arguments: &[&str]) -> Profile {
+    measured_by(&["exact", "--repeatable"], flags, arguments)
+}
+
+/// The same for any `command`.
+#[cfg(target_arch = "x86_64")]
+pub fn measured_by(command: &[&str], flags: &[&str], arguments: &[&str]) -> Profile {
     let sandbox = crate::support::Sandbox::new();
     let program = sandbox.compile("rebuilt.cpp", flags);
-    sandbox
-        .run(&[&["exact", "--repeatable", "-o", "a.whycpu", "--", &program], arguments].concat())
-        .expect_status(0);
+    sandbox.run(&[command, &["-o", "a.whycpu", "--", &program], arguments].concat()).expect_status(0);
     sandbox.capture("a.whycpu")
 }

@@ -1,4 +1,4 @@
-//! Kills whycpu at random moments under every measuring command.
+//! Kills whycpu, and separately its target, at random moments under every measuring command.
 
 use crate::exact::Server;
 use crate::support::{Running, Sandbox, WHYCPU};
@@ -70,6 +70,24 @@ fn killing_whycpu_harms_neither_the_target_nor_a_good_file() {
         assert!(matches!(status, None | Some(0)) && !errors.contains("panicked"), "{status:?}: {errors}");
         server.await_left_alone();
         server.check();
+        sandbox.capture(CAPTURE);
+    }
+}
+
+#[test]
+#[ignore = "needs perf events, and a minute"]
+fn killing_the_target_ends_whycpu_with_a_result_or_a_reason() {
+    let sandbox = with_capture();
+    let program = Server::build(&sandbox);
+    for (command, delay) in rounds(2) {
+        let server = Server::run(&sandbox, &program);
+        let whycpu = measure(&sandbox, command, &server);
+        std::thread::sleep(delay);
+        drop(server);
+        let (status, errors) = finish(whycpu);
+        let has_reason = status == Some(2) && errors.contains("whycpu: ");
+        assert!((status == Some(0) || has_reason) && !errors.contains("panicked"), "{status:?}: {errors}");
+        assert!(!errors.contains("ended by signal"), "{errors}");
         sandbox.capture(CAPTURE);
     }
 }

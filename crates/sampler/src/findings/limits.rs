@@ -107,8 +107,8 @@ fn oversized_pool(limits: &Limits, group: &Group) -> Option<Finding> {
     let (spent_us, period_ms) = (quota.quota_us / u64::from(at_once), quota.period_us / 1000);
     let text = format!(
         "{threads} busy threads share a limit of {} on a machine with {}. They can spend it in the first {} ms of \
-         each {period_ms} ms period, and then all stall. Size the pool to the quota, here {fitting}, and not to the \
-         machine (GOMAXPROCS, -XX:ActiveProcessorCount, OMP_NUM_THREADS or the program's own setting).",
+         each {period_ms} ms period, and then all stall. Size the pool to the quota, here {fitting} at most \
+         (GOMAXPROCS, -XX:ActiveProcessorCount, OMP_NUM_THREADS or the program's own setting).",
         cpus(quota.cpus()),
         cpus(limits.machine_cpus.into()),
         spent_us.div_ceil(1000),

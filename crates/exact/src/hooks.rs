@@ -48,6 +48,10 @@ pub struct Change {
     pub ranges: [Range<u64>; 2],
     /// Whether they became writable, and can still be run.
     pub lets_code_be_patched: bool,
+    /// Whether they may be run now.
+    pub may_bring_code: bool,
+    /// Whether they hold just what the kernel has put there.
+    pub is_fresh_mapping: bool,
 }
 
 /// Why a system call cannot be made under whycpu.
@@ -159,20 +163,33 @@ pub fn finish(program: &mut Program, tid: u32, call: &SystemCall, result: i64) -
     let [first, second, third, ..] = call.arguments;
     let pages =
         |start: u64, length: u64| start..start.saturating_add(length).saturating_add(PAGE - 1) & !(PAGE - 1);
-    let one = |range| Change { ranges: [range, 0..0], lets_code_be_patched: false };
+    let one = |range| Change { ranges: [range, 0..0], ..Change::default() };
+    let may_bring_code = third & PROT_EXEC as u64 != 0;
     let outcome = u64::try_from(result);
     match (call.number, outcome) {
         // One that fails may have changed the first pages all the same.
         (SYS_mprotect | SYS_pkey_mprotect, _) => {
+            program.is_pristine &= !may_bring_code;
             let patchable = (PROT_WRITE | PROT_EXEC) as u64;
-            Change { lets_code_be_patched: third & patchable == patchable, ..one(pages(first, second)) }
+            Change {
+                lets_code_be_patched: third & patchable == patchable,
+                may_bring_code,
+                ..one(pages(first, second))
+            }
         }
-        (SYS_mmap, Ok(start)) => one(pages(start, second)),
+        (SYS_mmap, Ok(start)) => {
+            Change { may_bring_code, is_fresh_mapping: true, ..one(pages(start, second)) }
+        }
         (SYS_munmap, Ok(_)) => one(pages(first, second)),
-        (SYS_mremap, Ok(start)) => {
-            Change { ranges: [pages(first, second), pages(start, third)], ..Change::default() }
-        }
+        (SYS_mremap, Ok(start)) => Change {
+            ranges: [pages(first, second), pages(start, third)],
+            may_bring_code: true,
+            ..Change::default()
+        },
         // Shared code checks itself, so only the mapping has to be forgotten.
+        (SYS_shmat, Ok(start)) if third & SHM_EXEC as u64 != 0 => {
+            Change { may_bring_code: true, ..one(start..u64::MAX) }
+        }
         (SYS_shmat, Ok(start)) => one(pages(start, 1)),
         (SYS_shmdt, Ok(_)) => one(pages(first, 1)),
         (SYS_getrandom, Ok(length)) if program.code.run.options.repeatable => {

@@ -17,6 +17,10 @@ pub struct Program {
     pub code: Code,
     /// The entry point of its executable, or 0.
     pub entry: u64,
+    /// The unit of that executable.
+    pub executable: Option<usize>,
+    /// Whether its files' code is known to be as it is on disk.
+    pub is_pristine: bool,
     pub tallies: FxHashMap<u32, Tally>,
     /// The seccomp filters that any of its threads is under, beyond whycpu's own.
     pub filters: Vec<Filter>,

@@ -4,6 +4,7 @@ use crate::code::Routines;
 use crate::ledger::Ledger;
 use crate::options::Options;
 use crate::record::Recording;
+use crate::translate::Spares;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use whycpu_linux::guardian;
@@ -13,6 +14,7 @@ pub struct Run {
     pub options: Options,
     /// Present in a trace.
     pub recording: Option<Arc<Recording>>,
+    pub spares: Spares,
     spaces: AtomicU32,
     routines: Mutex<Routines>,
     ledger: Mutex<Ledger>,
@@ -27,6 +29,7 @@ impl Run {
         Self {
             options,
             recording,
+            spares: Spares::default(),
             spaces: AtomicU32::new(1),
             routines,
             ledger: Mutex::default(),

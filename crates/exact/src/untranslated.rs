@@ -11,6 +11,13 @@ use whycpu_linux::ptrace::{Registers, Tracee};
 
 pub enum Translator {}
 
+#[derive(Default)]
+pub struct Spares(());
+
+impl Spares {
+    pub fn clear(&self) {}
+}
+
 impl Translator {
     pub fn create(_: Tracee, _: &mut Program, _: &Arc<SharedSpace>) -> Result<Self, Hindrance> {
         Err(Obstacle::Refused(crate::Error::NoTranslator.to_string()).into())
@@ -30,11 +37,17 @@ impl Translator {
 
     pub fn read_ahead(&mut self, _: u32, _: &mut Program) {}
 
+    pub fn is_reusable(&self, _: &Program) -> bool {
+        match *self {}
+    }
+
+    pub fn pass_on(self, _: &Program) {}
+
     pub fn close(&self) {}
 
     pub fn dismiss(&mut self, _: u32, _: &mut Tally) {}
 
-    pub fn follow_change(&mut self, _: &Program, _: Change) {}
+    pub fn follow_change(&mut self, _: &mut Program, _: Change) {}
 
     pub fn prepare_for(&mut self, _: u32, _: &mut Tally, _: &Marker) {}
 

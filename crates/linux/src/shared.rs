@@ -5,10 +5,12 @@
 #![allow(unsafe_code)]
 
 use memmap2::{MmapOptions, MmapRaw, UncheckedAdvice};
+use nix::errno::Errno;
 use nix::fcntl::{FcntlArg, SealFlag, fcntl};
 use std::fs::File;
 use std::io;
 use std::ops::Range;
+use std::os::fd::AsRawFd;
 use std::os::unix::fs::FileExt;
 use std::sync::atomic::{AtomicU8, AtomicU32, AtomicU64, Ordering};
 
@@ -30,6 +32,25 @@ impl SharedFile {
             self.0.set_len(range.end as u64)?;
         }
         MmapOptions::new().offset(range.start as u64).len(range.len()).map_raw(&self.0).map(Shared)
+    }
+
+    /// Fills `range` from the same place in `source`, which is quicker than through a mapping.
+    pub fn copy(&self, source: &Shared, range: Range<usize>) -> io::Result<()> {
+        assert!(range.start <= range.end && range.end <= source.0.len());
+        // SAFETY: the range was checked, and only the kernel reads it.
+        let written = unsafe {
+            libc::pwrite(
+                self.0.as_raw_fd(),
+                source.0.as_ptr().add(range.start).cast(),
+                range.len(),
+                range.start as libc::off_t,
+            )
+        };
+        if Errno::result(written)? as usize == range.len() {
+            Ok(())
+        } else {
+            Err(io::ErrorKind::OutOfMemory.into())
+        }
     }
 
     /// Fills `buffer` from `offset`. Unlike a read through a mapping, this gives untouched pages no memory.

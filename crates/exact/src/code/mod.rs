@@ -41,6 +41,23 @@ struct Contents {
     bias: u64,
 }
 
+/// A read-only mapping of a file's code.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Loaded {
+    pub addresses: Range<u64>,
+    unit: UnitId,
+    bias: u64,
+}
+
+impl Area {
+    fn loaded(&self) -> Option<Loaded> {
+        let Contents { unit, bias, .. } =
+            *self.contents.as_ref().filter(|contents| contents.image.is_some())?;
+        let Mapping { start, end, writable, shared, .. } = self.mapping;
+        (!writable && !shared).then_some(Loaded { addresses: start..end, unit, bias })
+    }
+}
+
 /// The facts that hold for an address and for its neighbours in `extent`.
 #[derive(Clone, Debug)]
 pub struct Place {
@@ -160,6 +177,17 @@ impl Code {
     /// Forgets what was mapped in `range`.
     pub fn forget(&mut self, range: &Range<u64>) {
         self.mappings.retain(|area| area.mapping.end <= range.start || range.end <= area.mapping.start);
+    }
+
+    /// The files whose code has run.
+    pub fn loaded(&self) -> impl Iterator<Item = Loaded> {
+        self.mappings.iter().filter_map(Area::loaded)
+    }
+
+    pub fn loaded_at(&mut self, address: u64) -> Option<Loaded> {
+        let index = self.area(address)?;
+        self.contents(index);
+        self.mappings[index].loaded()
     }
 
     /// The executable mappings.

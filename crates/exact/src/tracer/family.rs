@@ -24,6 +24,7 @@ use whycpu_profile::{Id, Process};
 pub struct Heritage {
     pub filters: Vec<Filter>,
     pub forbids_clock: bool,
+    pub is_pristine: bool,
     pub randomness: Randomness,
 }
 
@@ -32,6 +33,7 @@ impl Heritage {
         Self {
             filters: program.filters.clone(),
             forbids_clock: program.forbids_clock,
+            is_pristine: program.is_pristine,
             randomness: program.randomness.split(),
         }
     }
@@ -47,11 +49,13 @@ impl Tracer {
         let mut code = Code::open(self.run.clone(), pid)?;
         let executable = code.note_executable();
         executable.inspect(|&(unit, _)| self.run.ledger().set_executable(process, unit));
-        let Heritage { filters, forbids_clock, randomness } = heritage;
+        let Heritage { filters, forbids_clock, is_pristine, randomness } = heritage;
         let entry = executable.map_or(0, |(_, entry)| entry);
         Ok(Arc::new(SharedSpace::new(Program {
             code,
             entry,
+            executable: executable.map(|(unit, _)| unit),
+            is_pristine,
             tallies: Default::default(),
             filters,
             forbids_clock,
@@ -184,7 +188,9 @@ impl Tracer {
         self.name(&tally, pid, pid);
         let space = match tracee.registers() {
             Err(ptrace::Error::Refused(_)) => Err(Obstacle::ThirtyTwoBit),
-            _ => self.new_space(pid, process, heritage).map_err(|_| Obstacle::Undumpable),
+            _ => self
+                .new_space(pid, process, Heritage { is_pristine: true, ..heritage })
+                .map_err(|_| Obstacle::Undumpable),
         };
         match space {
             Ok(space) => {
@@ -254,6 +260,12 @@ fn take_tally(space: &mut Space, tid: u32) -> Option<Tally> {
     if space.program.tallies.is_empty() {
         space.program.code.finish();
         space.translator.iter().for_each(|translator| translator.close());
+        if let Some(translator) = space
+            .translator
+            .take_if(|translator| !space.is_littered && translator.is_reusable(&space.program))
+        {
+            translator.pass_on(&space.program);
+        }
     }
     Some(tally)
 }

@@ -73,6 +73,7 @@ impl Tracer {
             match end {
                 Some(end) if is_idle => {
                     self.detach_newcomers();
+                    self.run.spares.clear();
                     return end;
                 }
                 Some(_) => self.let_go(|_| true),

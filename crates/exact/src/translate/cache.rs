@@ -18,7 +18,7 @@ use crate::step::transfer_of;
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
 use std::ops::Range;
-use whycpu_linux::shared::Shared;
+use whycpu_linux::shared::{Shared, SharedFile};
 
 const MAX_INSTRUCTIONS: usize = 4000;
 /// Code that can change is cheaper to translate again in small pieces.
@@ -103,6 +103,21 @@ impl Cache {
         cache.code.restart(REGIONS);
         cache.publish();
         cache
+    }
+
+    /// The same cache in another process's `file`, whose code part `memory` maps.
+    pub fn move_to(mut self, file: &SharedFile, memory: Shared) -> std::io::Result<Self> {
+        let hooks = HOOKS..HOOKS + 4096;
+        for used in [hooks, RUNTIME..self.stubs.here(), REGIONS..self.code.here()] {
+            file.copy(&self.memory, used.start as usize..used.end as usize)?;
+        }
+        self.memory = memory;
+        self.doors.fill_table(&self.memory);
+        Ok(self)
+    }
+
+    pub fn code_bytes(&self) -> usize {
+        (self.code.here() - REGIONS) as usize
     }
 
     pub fn is_nearly_full(&self) -> bool {
@@ -329,15 +344,14 @@ impl Cache {
         }
     }
 
-    /// Retires the regions that were made from `range`, and tells how many there were.
-    pub fn retire_range(&mut self, range: &Range<u64>) -> usize {
-        let granules = granules_of(range);
-        let nearby = self.granules.range(granules).flat_map(|(_, regions)| regions.iter().copied());
-        let overlaps = |span: &Range<u64>| span.start < range.end && range.start < span.end;
+    /// Retires the regions that were made from `range` and are not `spared`, and tells whether there were any.
+    pub fn retire_range(&mut self, range: &Range<u64>, spared: impl Fn(&Range<u64>) -> bool) -> bool {
+        let nearby = self.granules.range(granules_of(range)).flat_map(|(_, regions)| regions.iter().copied());
+        let is_hit = |span: &Range<u64>| span.start < range.end && range.start < span.end && !spared(span);
         let affected: Vec<u32> =
-            nearby.filter(|&region| overlaps(&self.regions[region as usize].span)).collect();
+            nearby.filter(|&region| is_hit(&self.regions[region as usize].span)).collect();
         affected.iter().for_each(|&region| self.retire(region));
-        affected.len()
+        !affected.is_empty()
     }
 
     /// Leads all ways into `region` back to the service. Threads that are in it go on to its next exit.

@@ -93,6 +93,13 @@ impl Doors {
         set_first(memory, index, start);
     }
 
+    /// Enters every chain into a blank table.
+    pub fn fill_table(&self, memory: &Shared) {
+        for (&index, chain) in &self.chains {
+            chain.last().inspect(|gate| set_first(memory, index, gate.start));
+        }
+    }
+
     pub fn remove_gate(&mut self, memory: &Shared, tag: u32, address: u64) {
         let index = index_of(tag, address);
         let Some(chain) = self.chains.get_mut(&index) else { return };

@@ -28,6 +28,7 @@ mod runtime;
 mod sequences;
 mod service;
 mod slot;
+mod spares;
 mod surface;
 mod tree;
 mod tree_code;
@@ -40,11 +41,13 @@ use crate::space::SharedSpace;
 use crate::tally::Tally;
 use arena::Arena;
 use cache::{Cache, Mode};
-use layout::{ASK_ERRAND, ASKED, CODE_BYTES, CONTROL_BYTES, R11, RESUME};
+use layout::{ASK_ERRAND, ASKED, CODE_BYTES, CONTROL_BYTES, R11, RESUME, SLOT_BYTES};
 use rustc_hash::FxHashMap;
 use service::Doorbell;
 use slot::Slot;
-use std::ops::Range;
+pub use spares::Spares;
+use spares::{Dormant, Kinship};
+
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use whycpu_linux::ptrace::{Registers, SystemCall, Tracee};
@@ -53,6 +56,9 @@ use whycpu_linux::ptrace::{Registers, SystemCall, Tracee};
 pub struct Translator {
     arena: Arena,
     cache: Cache,
+    dormant: Dormant,
+    /// Set if its cache may come from another process, and go to the next.
+    kinship: Option<Kinship>,
     doorbell: Arc<Doorbell>,
     slots: Vec<Slot>,
     free_slots: Vec<usize>,
@@ -78,16 +84,36 @@ impl Translator {
             None if options.only.is_empty() => Mode::Tree,
             None => Mode::Blocks,
         };
+        let kinship = kinship(program, arena.code).filter(|_| mode == Mode::Tree);
+        let (spare, dormant) = kinship.and_then(|kinship| program.code.run.spares.take(kinship)).unzip();
         let set_up = || {
             let doorbell = Arc::new(Doorbell::new(arena.file.map(CODE_BYTES..CODE_BYTES + CONTROL_BYTES)?));
-            let cache = Cache::new(arena.file.map(0..CODE_BYTES)?, arena.code, &program.code, mode);
+            let memory = arena.file.map(0..CODE_BYTES)?;
+            let cache = match spare {
+                Some(spare) => spare.move_to(&arena.file, memory)?,
+                None => Cache::new(memory, arena.code, &program.code, mode),
+            };
             service::start(space.clone(), doorbell.clone()).map(|()| (doorbell, cache))
         };
         let (doorbell, cache) =
             set_up().map_err(Obstacle::from).inspect_err(|_| drop(arena.remove(tracee, program)))?;
         let (slots, free_slots, slot_of) = Default::default();
-        let translator = Self { arena, cache, doorbell, slots, free_slots, slot_of, mode, markers: 0 };
+        let mut translator = Self {
+            arena,
+            cache,
+            dormant: dormant.unwrap_or_default(),
+            kinship,
+            doorbell,
+            slots,
+            free_slots,
+            slot_of,
+            mode,
+            markers: 0,
+        };
         translator.respect_sandbox(program);
+        for mapped in program.code.mappings().map(|mapping| mapping.start..mapping.end).collect::<Vec<_>>() {
+            translator.dormant.settle(&mapped, true, &mut translator.cache, &mut program.code);
+        }
         Ok(translator)
     }
 
@@ -155,24 +181,18 @@ impl Translator {
     }
 
     /// Drops the translations of memory that a system call has changed.
-    pub fn follow_change(&mut self, program: &Program, change: Change) {
-        let retired = change
-            .ranges
-            .iter()
-            .filter(|range| !range.is_empty())
-            .fold(false, |any, range| self.retire(range) | any);
+    pub fn follow_change(&mut self, program: &mut Program, change: Change) {
+        let mut retired = false;
+        for range in change.ranges.iter().filter(|range| !range.is_empty()) {
+            retired |= self.dormant.follow(range, &change, &mut self.cache, &mut program.code);
+        }
+        if retired {
+            self.slots.iter().for_each(|slot| slot.forget_retired(&self.cache));
+        }
         if retired && change.lets_code_be_patched && program.tallies.len() > 1 {
             // Another thread may loop in there for good.
             program.summon_all();
         }
-    }
-
-    fn retire(&mut self, range: &Range<u64>) -> bool {
-        let any = self.cache.retire_range(range) > 0;
-        if any {
-            self.slots.iter().for_each(|slot| slot.forget_retired(&self.cache));
-        }
-        any
     }
 
     /// Whether [`Self::renew`] is due.
@@ -190,6 +210,7 @@ impl Translator {
         }
         let memory = self.arena.file.map(0..CODE_BYTES)?;
         memory.discard(0..CODE_BYTES)?;
+        self.dormant = Dormant::default();
         self.cache = Cache::new(memory, self.arena.code, &program.code, self.mode);
         Ok(())
     }
@@ -213,8 +234,27 @@ impl Translator {
         self.doorbell.close();
     }
 
+    /// Whether another process of the same program could use the cache.
+    pub fn is_reusable(&self, program: &Program) -> bool {
+        self.kinship.is_some() && self.kinship == kinship(program, self.arena.code) && self.mode == Mode::Tree
+    }
+
+    /// Leaves the cache to the next such process. No thread is left in it.
+    pub fn pass_on(self, program: &Program) {
+        self.slots.iter().for_each(|slot| drop(slot.memory.discard(0..SLOT_BYTES)));
+        if let Some(kinship) = self.kinship {
+            program.code.run.spares.keep(kinship, self.cache, self.dormant, &program.code);
+        }
+    }
+
     /// Takes our memory out of the target, by way of `tracee`, its last thread to be let go.
     pub fn remove(&self, tracee: Tracee, program: &Program) -> Result<(), Hindrance> {
         self.arena.remove(tracee, program)
     }
+}
+
+/// `None` for a process whose code may differ from its files, or that is sandboxed and so not trusted.
+fn kinship(program: &Program, cache_address: u64) -> Option<Kinship> {
+    let executable = program.executable.filter(|_| program.is_pristine && program.filters.is_empty())?;
+    Some(Kinship { executable, cache_address, user: program.code.process.status().ok()?.uid })
 }

@@ -5,16 +5,16 @@ int NAME(void) { return VALUE; }
 #include "check.h"
 #include <dlfcn.h>
 
-int main(void) {
+int main(int count, char **arguments) {
     const char *libraries[] = {"./libfirst.so", "./libsecond.so"}, *names[] = {"first", "second"};
     void *address = NULL;
-    for (int i = 0; i < 3; i++) {
+    for (int i = count - 1; i < count + 2; i++) {
         void *library = dlopen(libraries[i % 2], RTLD_NOW);
         CHECK(library);
         int (*function)(void) = dlsym(library, names[i % 2]);
-        CHECK(function() == i % 2 && (i == 0 || address == function));
+        CHECK(function() == i % 2 && (!address || address == function));
         address = function;
-        dlclose(library);
+        if (i < count + 1) dlclose(library);
     }
     return 0;
 }

@@ -74,6 +74,8 @@ pub fn traps_itself(_: &Registers) -> bool {
     false
 }
 
+pub fn clear_trap_flag(_: &mut Registers) {}
+
 pub fn hide_trap_flag(_: &Memory, _: &Registers) {}
 
 /// The kernel changes that only at `execve`.

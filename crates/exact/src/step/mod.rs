@@ -21,6 +21,8 @@ pub enum Kind {
     Repeat,
     /// It would show the program the stepper's trap flag.
     PushFlags,
+    /// It may set the trap flag for the program itself.
+    PopFlags,
     /// It tells the kernel of a restartable sequence.
     Restartable,
     /// whycpu carries it out itself.

@@ -92,6 +92,7 @@ pub fn classify(instruction: &Instruction, bytes: &[u8], code: &Code, place: &Pl
         Mnemonic::Ret => Kind::Return,
         Mnemonic::Syscall if instruction.len() as u64 == SYSTEM_CALL_BYTES => Kind::SystemCall,
         Mnemonic::Pushf | Mnemonic::Pushfq => Kind::PushFlags,
+        Mnemonic::Popf | Mnemonic::Popfq | Mnemonic::Iretq => Kind::PopFlags,
         Mnemonic::Cpuid if code.run.options.repeatable => Kind::Special(Special::Cpuid),
         Mnemonic::Jmp if place.switches_goroutine && first.is_gpr64() => {
             Kind::Special(Special::Goroutine(first.number() as u8))
@@ -145,6 +146,11 @@ pub fn iterations_left(registers: &Registers) -> u64 {
 /// Whether the program is single-stepping itself.
 pub fn traps_itself(registers: &Registers) -> bool {
     registers.eflags & TRAP_FLAG != 0
+}
+
+/// Once it has stepped over a `popf`, the kernel takes its own trap flag for the program's.
+pub fn clear_trap_flag(registers: &mut Registers) {
+    registers.eflags &= !TRAP_FLAG;
 }
 
 /// Takes the stepper's trap flag out of what `pushf` has just pushed.

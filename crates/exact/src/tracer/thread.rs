@@ -269,6 +269,9 @@ impl Step {
         }
         let address = self.before.instruction_pointer();
         let has_moved = registers.instruction_pointer() != address;
+        if !(step::traps_itself(&self.before) || self.kind == Kind::PopFlags && has_moved) {
+            step::clear_trap_flag(registers);
+        }
         if let (Kind::Repeat, Some(tally)) = (self.kind, program.tallies.get_mut(&tid))
             && let place = program.code.place(address)
             && place.counted

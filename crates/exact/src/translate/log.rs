@@ -16,6 +16,7 @@ pub struct Log {
     /// The next record to read, from the start of the log.
     cursor: usize,
     has_whole_ring: bool,
+    copy: Vec<u64>,
     /// The running total that has been charged.
     pub charged: u64,
     /// The region and number of the last block that began, while a path waits to hear of it.
@@ -41,7 +42,7 @@ fn head(fields: &Fields) -> usize {
 impl Log {
     pub fn new(fields: &Fields) -> Self {
         fields.set(LOG, first_record(fields, 0));
-        Self { cursor: RECORD_BYTES, has_whole_ring: false, charged: 0, running: None }
+        Self { cursor: RECORD_BYTES, has_whole_ring: false, copy: Vec::new(), charged: 0, running: None }
     }
 
     /// Most threads never fill a chunk, so the others get their memory only now.
@@ -104,8 +105,13 @@ impl Log {
     fn read(&mut self, fields: &Fields, end: usize, cache: &mut Cache, tally: &mut Tally) {
         let (words, sites, regions) = (fields.memory.words(), &mut cache.books.sites, &cache.regions);
         let hits = &words[HITS / 8..][..sites.len()];
-        for [value, rest] in words[(LOG_START + self.cursor) / 8..(LOG_START + end) / 8].as_chunks().0 {
-            let (value, rest) = (value.load(Relaxed), rest.load(Relaxed));
+        // A plain copy has many lines on their way from the other core at once, which the loop below cannot.
+        let mut copy = std::mem::take(&mut self.copy);
+        copy.clear();
+        copy.extend(
+            words[(LOG_START + self.cursor) / 8..(LOG_START + end) / 8].iter().map(|word| word.load(Relaxed)),
+        );
+        for &[value, rest] in copy.as_chunks().0 {
             let (index, operand) = (rest as u32 as usize, (rest >> 32) as u32);
             let (Some(site), Some(hits)) = (sites.get_mut(index), hits.get(index)) else { continue };
             let mut charge = || {
@@ -143,7 +149,7 @@ impl Log {
             }
             hits.store(hits.load(Relaxed).wrapping_add(tally.calls.is_counting().into()), Relaxed);
         }
-        self.cursor = end;
+        (self.cursor, self.copy) = (end, copy);
     }
 }
 

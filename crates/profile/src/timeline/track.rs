@@ -175,6 +175,7 @@ impl TrackBuilder {
     }
 
     /// The bytes that the events take so far.
+    #[inline]
     pub fn packed_len(&self) -> usize {
         self.packed.len()
     }

@@ -4,7 +4,7 @@
 //! to be trusted.
 #![allow(unsafe_code)]
 
-use memmap2::{MmapOptions, MmapRaw, UncheckedAdvice};
+use memmap2::{Advice, MmapOptions, MmapRaw, UncheckedAdvice};
 use nix::errno::Errno;
 use nix::fcntl::{FcntlArg, SealFlag, fcntl};
 use std::fs::File;
@@ -96,6 +96,11 @@ impl Shared {
         let bytes: &[AtomicU8] = unsafe { std::slice::from_raw_parts(self.0.as_ptr().cast(), self.0.len()) };
         let source = &bytes[offset..offset + buffer.len()];
         buffer.iter_mut().zip(source).for_each(|(copy, byte)| *copy = byte.load(Ordering::Relaxed));
+    }
+
+    /// Gives a page-aligned range its memory now, where the kernel can (Linux 5.14).
+    pub fn populate(&self, range: Range<usize>) {
+        let _ = self.0.advise_range(Advice::PopulateWrite, range.start, range.len());
     }
 
     /// Zeroes a page-aligned range by giving its memory back.

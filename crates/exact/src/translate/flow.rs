@@ -42,12 +42,18 @@ impl Tree {
     /// Picks the dearest tree of `edges` among `blocks`, and tells of each edge whether it is a chord.
     pub fn span(blocks: usize, edges: &[Edge]) -> (Self, Vec<bool>) {
         let nodes = 2 * blocks + 1;
-        let mut order: Vec<u64> = edges
-            .iter()
-            .zip(0..)
-            .map(|(edge, index)| u64::from(!edge.cost.to_bits()) << 32 | index)
-            .collect();
-        order.sort_unstable();
+        // Half of the edges are never to be counted, and need no sorting.
+        let (mut order, mut rest) = (Vec::with_capacity(edges.len()), Vec::with_capacity(edges.len()));
+        for (edge, index) in edges.iter().zip(0u32..) {
+            // The leading bits of a positive float rank as it does.
+            if edge.cost.is_infinite() {
+                order.push(index)
+            } else {
+                rest.push(!edge.cost.to_bits() & !0xffff | index)
+            }
+        }
+        rest.sort_unstable();
+        order.append(&mut rest);
         let mut groups: Vec<Node> = (0..nodes as Node).collect();
         let mut is_chord = vec![true; edges.len()];
         // For each node, how many tree edges meet it, and their numbers folded by exclusive or.

@@ -1,6 +1,7 @@
 //! The `.whycpu` file: a fixed header, then the profile as MessagePack compressed with Zstandard.
 
 use crate::Profile;
+use std::io::{self, BufWriter, Write};
 
 /// The first bytes of every capture. The line ends reveal a transfer in text mode.
 pub const MAGIC: [u8; 8] = *b"WHYCPU\r\n";
@@ -9,6 +10,7 @@ pub const VERSION: u32 = 1;
 /// The most that a capture may expand to.
 pub const MAX_EXPANDED_BYTES: u64 = 4 << 30;
 
+const PIECE_BYTES: usize = 256 << 10;
 /// Saving is on the path of every run, so speed counts for more than the last few percent of size.
 const COMPRESSION_LEVEL: i32 = 1;
 /// Less fills one disk block either way, and the compressor's code would add a tenth to the memory of `stat`.
@@ -49,9 +51,11 @@ fn corrupt(cause: impl ToString) -> Error {
 /// # Errors
 /// The profile is too large for a capture.
 pub fn encode(profile: &Profile) -> Result<Vec<u8>, Error> {
-    let packed = rmp_serde::to_vec(profile).map_err(corrupt)?;
-    let expanded = within_limit(packed.len() as u64)?;
-    let payload = compress(&packed).map_err(corrupt)?;
+    let mut packer = BufWriter::with_capacity(PIECE_BYTES, Packer::default());
+    rmp_serde::encode::write(&mut packer, profile).map_err(corrupt)?;
+    let (packer, rest) = packer.into_parts();
+    let (expanded, payload) = packer.finish(&rest.unwrap_or_default()).map_err(corrupt)?;
+    let expanded = within_limit(expanded)?;
     let mut file = [
         &MAGIC[..],
         &VERSION.to_le_bytes(),
@@ -111,7 +115,40 @@ fn expand(payload: &[u8], expanded: u64) -> Result<Vec<u8>, Error> {
     }
 }
 
-fn compress(packed: &[u8]) -> std::io::Result<Vec<u8>> {
+/// Compresses a piece at a time, so that a long trace never lies in memory whole.
+#[derive(Default)]
+struct Packer {
+    compressor: Option<zstd::Encoder<'static, Vec<u8>>>,
+    expanded: u64,
+}
+
+impl Write for Packer {
+    fn write(&mut self, piece: &[u8]) -> io::Result<usize> {
+        let compressor = match &mut self.compressor {
+            Some(compressor) => compressor,
+            None => self.compressor.insert(zstd::Encoder::new(Vec::new(), COMPRESSION_LEVEL)?),
+        };
+        self.expanded += piece.len() as u64;
+        compressor.write_all(piece).map(|()| piece.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+impl Packer {
+    /// The size of all that was written, with `rest`, and the payload.
+    fn finish(self, rest: &[u8]) -> io::Result<(u64, Vec<u8>)> {
+        let payload = match self.compressor {
+            Some(mut compressor) => compressor.write_all(rest).and_then(|()| compressor.finish()),
+            None => compress(rest),
+        };
+        Ok((self.expanded + rest.len() as u64, payload?))
+    }
+}
+
+fn compress(packed: &[u8]) -> io::Result<Vec<u8>> {
     if packed.len() > WORTH_COMPRESSING {
         return zstd::bulk::compress(packed, COMPRESSION_LEVEL);
     }

@@ -16,11 +16,12 @@ use whycpu_linux::process::Memory;
 use whycpu_linux::ptrace::SystemCall;
 
 const PAGE: u64 = 4096;
+const ARCH_SHSTK_ENABLE: i32 = 0x5001;
 const PR_SET_SYSCALL_USER_DISPATCH: i32 = 59;
 
 /// Calls that are made from their original place, after [`inspect`]. So a child is always born native.
 #[cfg(target_arch = "x86_64")]
-pub const BEFORE: [i64; 9] = [
+pub const BEFORE: [i64; 10] = [
     SYS_clone,
     SYS_clone3,
     SYS_fork,
@@ -30,6 +31,7 @@ pub const BEFORE: [i64; 9] = [
     SYS_ptrace,
     SYS_seccomp,
     SYS_prctl,
+    SYS_arch_prctl,
 ];
 
 /// Calls that [`finish`] acts on.
@@ -105,6 +107,8 @@ pub fn inspect(program: &mut Program, tid: u32, call: &SystemCall) -> Result<(),
         (SYS_prctl, PR_SET_DUMPABLE) if second == 0 && !identity::may_trace_anyone() => {
             Err(Obstacle::Undumpable.into())
         }
+        #[cfg(target_arch = "x86_64")]
+        (SYS_arch_prctl, ARCH_SHSTK_ENABLE) => Err(Obstacle::ShadowStack.into()),
         (SYS_prctl, PR_SET_TSC) if second == PR_TSC_SIGSEGV as u64 => forbid_clock(program),
         (SYS_prctl, PR_SET_SYSCALL_USER_DISPATCH) if second != 0 => Err(Obstacle::Sandbox.into()),
         // `prctl` numbers the modes from 1, and `seccomp` from 0.

@@ -18,6 +18,9 @@ pub enum Obstacle {
     /// Its system calls would be judged by where we make them.
     #[error("its seccomp filter is unknown, depends on code addresses, or forbids what counting needs")]
     Sandbox,
+    /// Translated code returns to other addresses than were called from.
+    #[error("it has the processor check its return addresses; set GLIBC_TUNABLES=glibc.cpu.hwcaps=-SHSTK")]
+    ShadowStack,
     /// A trace reads that counter at every call.
     #[error("it forbids itself to read the time-stamp counter")]
     NoClock,

@@ -59,7 +59,8 @@ impl Program {
         if way == Way::Jump && from.covers(address) {
             return;
         }
-        if way != Way::Jump || self.code.place(address).routine != from.routine {
+        let routine = self.code.new_place(address).routine;
+        if way != Way::Jump || routine != from.routine {
             self.go(tid, way, registers);
         }
     }

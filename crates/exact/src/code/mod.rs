@@ -151,6 +151,16 @@ impl Code {
         }
     }
 
+    /// The same for code that may be new, and so may have had its name published just now.
+    pub fn new_place(&mut self, address: u64) -> Place {
+        let place = self.place(address);
+        if Some(place.unit) != self.generated {
+            return place;
+        }
+        self.run.routines().refresh_names(place.unit);
+        self.place(address)
+    }
+
     /// What it means for the stack of calls that control gets to `address`, which lies at `place`.
     pub fn arrival(&self, way: Way, place: &Place, address: u64) -> Arrival {
         let mut routines = self.run.routines();

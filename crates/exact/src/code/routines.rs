@@ -153,7 +153,8 @@ impl Routines {
 
     /// Starts the unit for the generated code of `process`.
     pub fn add_generated(&mut self, process: &Process) -> UnitId {
-        let names = JitNames::of(process).unwrap_or_else(|| JitNames::new(&root_of(process.pid()), 0, 0));
+        let mut names = JitNames::of(process).unwrap_or_else(|| JitNames::new(&root_of(process.pid()), 0, 0));
+        names.refresh();
         self.add_unit(Source::Generated(names), Vec::new(), false)
     }
 
@@ -202,7 +203,6 @@ impl Routines {
 
     /// The routine that holds a link-time `address`.
     pub fn find(&mut self, unit: UnitId, address: u64) -> Found {
-        self.refresh_names(unit);
         let bounded = match &self.units[unit].source {
             Source::Image { image, .. } => image.function_at(address).map(|bounds| (bounds, None)),
             Source::Generated(names) => {

@@ -25,6 +25,12 @@ impl Tracer {
             },
         };
         let process = self.run.ledger().add_process(pid);
+        let has_shadow_stack = |status: String| {
+            status.lines().any(|line| line.starts_with("x86_Thread_features:") && line.contains("shstk"))
+        };
+        if target.read("status").is_ok_and(has_shadow_stack) {
+            return Err(Error::Obstacle { pid, obstacle: Obstacle::ShadowStack });
+        }
         let filters = read_filters(target).map_err(|obstacle| Error::Obstacle { pid, obstacle })?;
         target.writable_memory().map_err(refused)?;
         let mut space = None::<Arc<SharedSpace>>;

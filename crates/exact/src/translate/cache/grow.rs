@@ -34,7 +34,7 @@ impl Cache {
         if let Some(spot) = self.spots.get(address) {
             return spot;
         }
-        let place = code.place(address);
+        let place = code.new_place(address);
         if let Some(spot) = self.spots.find(place.routine, address) {
             return spot;
         }
@@ -74,7 +74,7 @@ impl Cache {
 
     /// Emits a door's entrance or a gate, and the region behind it if there is none yet.
     fn add_entrance(&mut self, code: &mut Code, address: u64, approach: Approach, is_gate: bool) -> Added {
-        let place = code.place(address);
+        let place = code.new_place(address);
         let way = match approach {
             Approach::Call => Some(Way::Call),
             Approach::Return => Some(Way::Return),

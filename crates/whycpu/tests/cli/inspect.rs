@@ -76,7 +76,8 @@ fn short_threads_and_polling_are_seen_through_the_kernel() {
     assert_eq!(summary["threads"].as_array().unwrap().len(), 2001);
     let workers = pool(&summary, "worker");
     assert_eq!(workers.len(), 2000);
-    assert!((0.9..2.0).contains(&cpu_seconds(workers)));
+    // A second, as estimated from some 300 samples.
+    assert!((0.65..2.0).contains(&cpu_seconds(workers)));
     assert_eq!(summary["functions"][0]["name"], "crunch");
     expect_finding(&summary, "thread-churn", &["2000 threads", "worker"]);
     expect_finding(&inspect(&["yield"]), "spinning", &["sched_yield"]);

@@ -44,7 +44,8 @@ fn build_tools_musl_and_programs_that_must_go_native() {
 fn cpython_passes_its_own_tests() {
     // The tests that are left out take a minute to sleep, or race against the clock.
     let tests = "test_signal test_threading test_subprocess test_ctypes test_mmap -i '*Stress*' -i '*Itimer*' -i '*timeout*'";
-    same_as_native(&format!("/usr/bin/python3 -m test -j2 {tests} >log || cat log; tail -n 1 log"));
+    // A job in the background has SIGINT ignored, which some of them cannot bear.
+    same_as_native(&format!("env --default-signal /usr/bin/python3 -m test -j2 -w {tests} >&2"));
 }
 
 #[test]

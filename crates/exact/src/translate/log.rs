@@ -122,6 +122,8 @@ impl Log {
                 Event::Arrival(arrival) => {
                     charge();
                     tally.calls.arrive(arrival, operand, &mut site.hint);
+                    // Where calls are logged, a count by address comes only from a block's own record.
+                    continue;
                 }
                 Event::Block { region, block } => {
                     charge();

@@ -138,8 +138,16 @@ impl Iterator for Events<'_> {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn take_number(bytes: &mut &[u8]) -> Option<u64> {
+    // One byte or two, without a branch between them.
+    if let [low, high, ..] = **bytes
+        && low & high < 0x80
+    {
+        let is_long = low >> 7;
+        *bytes = &bytes[1 + usize::from(is_long)..];
+        return Some(u64::from(low & 0x7f) | u64::from(high * is_long) << 7);
+    }
     let mut number = 0;
     for shift in (0..u64::BITS).step_by(7) {
         let byte = *bytes.split_off_first()?;
@@ -252,7 +260,7 @@ impl TrackBuilder {
         Track { start, end, ..self.track }
     }
 
-    #[inline]
+    #[inline(always)]
     fn put_head(&mut self, at: Moment, tag: u64) {
         let elapsed = at.time.min(LATEST_TIME).saturating_sub(self.now.time);
         self.now.time += elapsed;
@@ -264,8 +272,14 @@ impl TrackBuilder {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn put_number(&mut self, mut number: u64) {
+        // Times take one byte or two as if at random, which a branch would mispredict.
+        if number < 1 << 14 {
+            let is_long = u8::from(number >= 0x80);
+            self.packed.extend_from_slice(&[number as u8 & 0x7f | is_long << 7, (number >> 7) as u8]);
+            return self.packed.truncate(self.packed.len() - 1 + usize::from(is_long));
+        }
         while number >= 0x80 {
             self.packed.push(number as u8 | 0x80);
             number >>= 7;

@@ -15,6 +15,9 @@ pub enum Obstacle {
     /// The kernel knows such sequences by their addresses, and would not restart a copy.
     #[error("it uses restartable sequences (rseq), which work only in place and at full speed")]
     RestartableSequences,
+    /// A loop of such a load and its store would never end under a stepper.
+    #[error("it uses exclusive loads (ldxr) for its atomics, which cannot be single-stepped")]
+    ExclusiveLoads,
     /// Its system calls would be judged by where we make them.
     #[error("its seccomp filter is unknown, depends on code addresses, or forbids what counting needs")]
     Sandbox,

@@ -25,6 +25,9 @@ pub enum Kind {
     PopFlags,
     /// It tells the kernel of a restartable sequence.
     Restartable,
+    /// It is an exclusive load, whose store fails after any trap.
+    #[cfg(target_arch = "aarch64")]
+    Exclusive,
     /// whycpu carries it out itself.
     Special(Special),
 }

@@ -230,6 +230,8 @@ impl Thread {
                     })
                 }
                 Kind::Restartable => return Err(Obstacle::RestartableSequences.into()),
+                #[cfg(target_arch = "aarch64")]
+                Kind::Exclusive => return Err(Obstacle::ExclusiveLoads.into()),
                 Kind::SystemCall => {
                     let call = registers
                         .current_system_call()

@@ -1,7 +1,10 @@
 // Keeps a large tree alive while it makes garbage, under a collector that is told to run all the time.
 package main
 
-import "runtime/debug"
+import (
+	"runtime/debug"
+	"time"
+)
 
 type node struct{ left, right *node }
 
@@ -17,7 +20,8 @@ func grow(depth int) *node {
 func main() {
 	kept = grow(19)
 	debug.SetGCPercent(2)
-	for round := 0; round < 150; round++ {
+	// By the clock, since a fast machine would end a fixed amount of work too soon for any finding.
+	for start := time.Now(); time.Since(start) < time.Second; {
 		grow(12)
 	}
 }

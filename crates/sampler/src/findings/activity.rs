@@ -1,6 +1,6 @@
 //! Where a busy target's time goes, when that is not its own work.
 
-use super::facts::Behaviour;
+use super::facts::{Behaviour, Limits};
 use super::{percent, seconds};
 use rustc_hash::FxHashMap;
 use std::hash::Hash;
@@ -13,6 +13,8 @@ const BUSY_CORES: f64 = 0.25;
 /// A shorter measurement shows little but a program's start.
 pub const SHORTEST_NS: u64 = 250_000_000;
 const CHURN_PER_SECOND: f64 = 25.0;
+/// For each second that ran. A machine that mostly idles shows more, from waiting to be woken.
+const MOST_STOLEN: f64 = 4.0;
 
 /// The functions under which collectors work, by the start of their names: Go, V8, HotSpot, CPython, Ruby,
 /// Lua, Boehm, .NET and PHP.
@@ -67,6 +69,7 @@ pub struct Evidence<'a> {
     pub profile: &'a Profile,
     pub sampling: &'a Sampling,
     pub behaviour: &'a Behaviour,
+    pub limits: &'a Limits,
 }
 
 /// The key with the greatest total, and that total.
@@ -113,8 +116,16 @@ impl Evidence<'_> {
             && (is_starved || wanted_ns as f64 >= BUSY_CORES * self.duration_ns() as f64)
     }
 
+    /// The time that a thread ran or would have. What a hypervisor withheld shows in none of its accounts.
+    pub fn ready_ns(&self, thread: &ThreadActivity) -> u64 {
+        let stolen =
+            self.limits.machine_busy_ns.map_or(0.0, |busy| self.limits.stolen_ns as f64 / busy.max(1) as f64);
+        (thread.cpu_ns().unwrap_or(0) as f64 * (1.0 + stolen.min(MOST_STOLEN))) as u64
+            + thread.waiting_ns.unwrap_or(0)
+    }
+
     fn wants_a_core(&self, thread: &ThreadActivity) -> bool {
-        3 * (thread.cpu_ns().unwrap_or(0) + thread.waiting_ns.unwrap_or(0)) > 2 * self.duration_ns()
+        3 * self.ready_ns(thread) > 2 * self.duration_ns()
     }
 
     pub fn kernel(&self) -> Option<Finding> {

@@ -23,7 +23,7 @@ pub fn of(profile: &Profile, behaviour: &Behaviour, limits: &Limits) -> Vec<Find
         if bites { biting.push(finding) } else { explaining.push(finding) }
     }
     let doing = profile.sampling.iter().flat_map(|sampling| {
-        let evidence = activity::Evidence { profile, sampling, behaviour };
+        let evidence = activity::Evidence { profile, sampling, behaviour, limits };
         [spinning::of(&evidence), evidence.garbage_collection(), evidence.churn(), evidence.kernel()]
     });
     let waiting = [scheduling::contended(limits), scheduling::steal(limits)];

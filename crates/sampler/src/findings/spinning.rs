@@ -46,12 +46,9 @@ pub fn of(evidence: &Evidence) -> Option<Finding> {
     let profile = evidence.profile;
     let samples = profile.thread_costs();
     let is_restless = |activity: &&ThreadActivity| {
-        let (life_ns, ready_ns) = (
-            activity.last_seen_ns - activity.first_seen_ns,
-            activity.cpu_ns().unwrap_or(0) + activity.waiting_ns.unwrap_or(0),
-        );
+        let life_ns = activity.last_seen_ns - activity.first_seen_ns;
         life_ns >= SHORTEST_NS
-            && ready_ns as f64 >= RESTLESS_SHARE * life_ns as f64
+            && evidence.ready_ns(activity) as f64 >= RESTLESS_SHARE * life_ns as f64
             && samples[activity.thread.index()] >= FEWEST_SAMPLES
     };
     let mut restless: Vec<&ThreadActivity> = evidence.sampling.threads.iter().filter(is_restless).collect();

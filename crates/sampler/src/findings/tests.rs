@@ -214,3 +214,10 @@ fn activity() {
         assert_eq!(findings.iter().map(|finding| finding.kind).collect::<Vec<_>>(), kinds, "case {index}");
     }
 }
+
+#[test]
+fn a_thread_spins_also_while_a_hypervisor_withholds_half_its_time() {
+    let behaviour = Behaviour { changed_registers: vec![Some(1)], unseen_ns: 0 };
+    let limits = Limits { machine_busy_ns: Some(SECOND / 2), stolen_ns: SECOND / 2, ..Limits::default() };
+    assert_eq!(of(&running("app", "wait", 3, SECOND / 2), &behaviour, &limits)[0].kind, Spinning);
+}

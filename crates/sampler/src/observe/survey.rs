@@ -11,6 +11,8 @@ use whycpu_symbols::Registers;
 
 /// The CPU time that one step may spend on looks. What is left over waits for the next step.
 const BUDGET_NS: u64 = 15_000_000;
+/// This many looks are made whatever they cost, as the first ones read whole tables of names.
+const FEWEST_LOOKS: u32 = 8;
 /// A thread that keeps running is looked at ever less often, down to this.
 const LONGEST_INTERVAL_NS: u64 = 1_000_000_000;
 const STACK_BYTES: usize = 64 << 10;
@@ -30,6 +32,7 @@ pub struct Look {
 impl Session {
     pub(crate) fn survey(&mut self, thorough: bool) {
         let (now, budget_end) = (monotonic_ns(), own_thread_ns() + BUDGET_NS);
+        let mut looks = 0;
         for member in self.tasks.live_keys() {
             let owner = &self.tasks.members[&member];
             let is_due = |key: &Key| {
@@ -45,7 +48,11 @@ impl Session {
             if let Some(process) = &process {
                 frugally(|| self.survey_member(member, process));
                 let mut buffer = vec![0; STACK_BYTES];
-                for key in due.into_iter().take_while(|_| own_thread_ns() < budget_end) {
+                for key in due {
+                    if looks >= FEWEST_LOOKS && own_thread_ns() >= budget_end {
+                        break;
+                    }
+                    looks += 1;
                     frugally(|| self.look_at(key, process, &mut buffer));
                 }
             }

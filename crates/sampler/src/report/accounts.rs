@@ -95,14 +95,16 @@ impl Extract<'_> {
             (false, true) => gap(thread),
             (false, false) => sampled(thread),
         };
-        let scale = remainder_ns as f64 / heirs.clone().map(weight).sum::<u64>().max(1) as f64;
-        let scale = if knows_all { scale } else { scale.min(1.0) };
-        let falls_short = !is_whole && remainder_ns < heirs.clone().map(sampled).sum::<u64>() / 2;
-        let estimate = |thread: &Thread| {
-            if falls_short { sampled(thread) } else { (weight(thread) as f64 * scale) as u64 }
-        };
         // A thread's time on the CPU begins a little before the record of its birth, and ends after its last.
-        heirs.map(|thread| estimate(thread).min(gap(thread) + period_ns.min(1_000_000))).collect()
+        let most = |thread: &Thread| gap(thread) + period_ns.min(1_000_000);
+        if !is_whole && remainder_ns < heirs.clone().map(sampled).sum::<u64>() / 2 {
+            return heirs.map(|thread| sampled(thread).min(most(thread))).collect();
+        }
+        let claim = |thread: &Thread| Claim {
+            weight: weight(thread),
+            most: if knows_all { most(thread) } else { most(thread).min(weight(thread)) },
+        };
+        divide(remainder_ns, &heirs.map(claim).collect::<Vec<_>>())
     }
 
     fn sampled_kernel_shares(&self) -> Vec<Option<f64>> {
@@ -115,5 +117,39 @@ impl Extract<'_> {
             .into_iter()
             .map(|(in_kernel, all)| (all >= 5).then(|| f64::from(in_kernel) / f64::from(all)))
             .collect()
+    }
+}
+
+struct Claim {
+    weight: u64,
+    most: u64,
+}
+
+/// Divides `amount` by the weights of `claims`. What one of them has no room for goes to the others.
+fn divide(mut amount: u64, claims: &[Claim]) -> Vec<u64> {
+    let room = |index: usize| claims[index].most as f64 / claims[index].weight as f64;
+    let mut tightest_first: Vec<usize> =
+        (0..claims.len()).filter(|&index| claims[index].weight > 0).collect();
+    tightest_first.sort_by(|&a, &b| room(a).total_cmp(&room(b)));
+    let mut weights: u64 = claims.iter().map(|claim| claim.weight).sum();
+    let mut parts = vec![0; claims.len()];
+    for index in tightest_first {
+        let Claim { weight, most } = claims[index];
+        parts[index] = most.min((u128::from(amount) * u128::from(weight) / u128::from(weights)) as u64);
+        (amount, weights) = (amount - parts[index], weights - weight);
+    }
+    parts
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn what_a_brief_thread_cannot_have_used_goes_to_the_others() {
+        let claims = [(1, 100), (8, 10), (0, 100), (2, 100)].map(|(weight, most)| Claim { weight, most });
+        assert_eq!(divide(100, &claims), [30, 10, 0, 60]);
+        assert_eq!(divide(11, &claims), [1, 8, 0, 2]);
+        assert_eq!(divide(1000, &claims), [100, 10, 0, 100]);
     }
 }

@@ -46,8 +46,12 @@ impl Session {
     }
 
     fn profile_of(&mut self, since_ns: u64, root: Option<Identity>) -> Profile {
-        let end_ns = monotonic_ns();
+        let asked_ns = monotonic_ns();
+        self.take_records();
         self.step(true);
+        // What a process that goes on has used until its reading counts, however long whycpu took to get there.
+        let end_ns =
+            self.tasks.live.values().map(|key| self.tasks.members[key].polled_ns).fold(asked_ns, u64::max);
         self.groups.read_settings();
         let extract = Extract::new(self, (self.zero_ns + since_ns).min(end_ns - 1)..end_ns, root);
         let mut profile = self.stacks.names.tables.clone();

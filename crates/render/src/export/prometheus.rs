@@ -160,8 +160,11 @@ fn family_of(prefix: &str, event: &CountedEvent) -> String {
 }
 
 fn identifier(text: &str) -> String {
+    /// Prometheus takes these for units unless they join the word before, as in `l1d` for AMD's `l1_d`.
+    const LIKE_UNITS: [&str; 9] = ["b", "d", "h", "m", "s", "ms", "us", "ns", "sec"];
+    let text = text.to_ascii_lowercase();
     let words = text.split(|letter: char| !letter.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
-    words.collect::<Vec<_>>().join("_").to_ascii_lowercase()
+    words.flat_map(|word| [if LIKE_UNITS.contains(&word) { "" } else { "_" }, word]).skip(1).collect()
 }
 
 fn escape(text: &str) -> String {

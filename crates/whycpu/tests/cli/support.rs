@@ -5,6 +5,7 @@ use std::ffi::OsStr;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant};
 use tempfile::TempDir;
 use whycpu_profile::{Profile, capture};
 
@@ -32,6 +33,13 @@ impl Sandbox {
         let mut command = Command::new(program);
         command.current_dir(self.0.path()).stdin(Stdio::null()).env_remove("COLUMNS");
         command.env("XDG_STATE_HOME", self.path("state")).env("XDG_CACHE_HOME", self.path("cache"));
+        command
+    }
+
+    /// The same as the first process of a new PID namespace, where it sees no other test's processes.
+    pub fn isolated(&self, program: impl AsRef<OsStr>) -> Command {
+        let mut command = self.command("unshare");
+        command.args(["--pid", "--mount-proc", "--kill-child"]).arg(program);
         command
     }
 
@@ -141,6 +149,19 @@ impl Drop for Running {
     fn drop(&mut self) {
         let _ = self.0.kill();
         let _ = self.0.wait();
+    }
+}
+
+/// Asks until there is an answer. The limit only turns a hang into a failure.
+#[track_caller]
+pub fn eventually<T>(mut ask: impl FnMut() -> Result<T, String>) -> T {
+    let limit = Instant::now() + Duration::from_secs(300);
+    loop {
+        match ask() {
+            Ok(answer) => return answer,
+            Err(state) => assert!(Instant::now() < limit, "it stayed at: {state}"),
+        }
+        std::thread::sleep(Duration::from_millis(20));
     }
 }
 

@@ -1,13 +1,12 @@
 //! `serve` as Prometheus and its tools see it.
 
 use super::serve::{Server, body, request};
-use crate::support::{Outcome, Running, Sandbox, checkout};
+use super::words;
+use crate::support::{Outcome, Running, Sandbox, checkout, eventually};
 use serde_json::Value;
 use std::fs::{self, File};
-use std::net::TcpListener;
-use std::process::Stdio;
-use std::thread::sleep;
-use std::time::Duration;
+use whycpu_profile::{Count, CountedEvent, Counters, Place, Readings};
+use whycpu_render::prometheus::{Dialect, Section, exposition};
 
 const RULES: &str = "packaging/prometheus/whycpu.rules.yml";
 
@@ -36,6 +35,40 @@ fn both_dialects_pass_their_readers() {
 }
 
 #[test]
+#[ignore = "needs promtool and python3-prometheus-client"]
+fn the_name_of_each_vendor_event_makes_a_valid_family() {
+    let tables = ["amd", "arm", "intel"].map(|vendor| {
+        fs::read_to_string(checkout(&format!("crates/counters/src/catalog/tables/{vendor}.txt"))).unwrap()
+    });
+    let rows = tables.iter().flat_map(|table| table.lines()).filter(|line| !line.starts_with('#'));
+    let event = |name: &str| CountedEvent {
+        name: name.into(),
+        canonical: name.into(),
+        description: "An event".into(),
+        unit: String::new(),
+        scale: 1.0,
+        hardware: true,
+        user_only: false,
+        problem: None,
+    };
+    let events: Vec<_> = rows.filter_map(|row| row.split(' ').next()).map(event).collect();
+    let counts = vec![Count { value: Some(1), enabled_ns: 1, running_ns: 1 }; events.len()];
+    let section = Section {
+        prefix: "whycpu",
+        label: "cpu",
+        events: (0..events.len()).collect(),
+        metrics: Vec::new(),
+        counters: &Counters { events, ..Counters::default() },
+        rows: vec![("0".into(), Readings { place: Place::Cpu(0), counts, metrics: Vec::new() })],
+    };
+    let sandbox = Sandbox::new();
+    for (file, dialect) in [("text", Dialect::Prometheus), ("open", Dialect::OpenMetrics)] {
+        fs::write(sandbox.path(file), exposition(true, std::slice::from_ref(&section), dialect)).unwrap();
+    }
+    assert_readable(&sandbox, "text", "open");
+}
+
+#[test]
 #[ignore = "needs root and Prometheus"]
 fn prometheus_scrapes_it_and_evaluates_the_example_rules() {
     let sandbox = Sandbox::new();
@@ -49,21 +82,25 @@ fn prometheus_scrapes_it_and_evaluates_the_example_rules() {
         server.address
     );
     fs::write(sandbox.path("prometheus.yml"), configuration).unwrap();
-    let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().to_string();
     let mut command = sandbox.command("prometheus");
-    command.args([
-        "--config.file=prometheus.yml",
-        "--storage.tsdb.path=data",
-        "--web.listen-address",
-        &address,
-    ]);
-    let _prometheus = Running::start(command.stderr(Stdio::null()));
+    command.args(words(
+        "--config.file=prometheus.yml --storage.tsdb.path=data --web.listen-address=127.0.0.1:0",
+    ));
+    let _prometheus = Running::start(command.stderr(File::create(sandbox.path("log")).unwrap()));
+    let address = eventually(|| {
+        let log = sandbox.text("log");
+        let announced =
+            log.split_once("\"Listening on\" address=").and_then(|(_, rest)| rest.split_once('\n'));
+        announced.map(|(address, _)| address.to_owned()).ok_or(log.clone())
+    });
 
     let query = "GET /api/v1/query?query=instance:whycpu_context_switches_per_cpu:rate5m HTTP/1.0\r\n\r\n";
-    let recorded = (0..1200).find_map(|_| {
-        sleep(Duration::from_millis(100));
-        let answer: Value = serde_json::from_str(body(&request(&address, query))).ok()?;
+    let rate = |response: &str| {
+        let answer: Value = serde_json::from_str(body(response)).ok()?;
         answer["data"]["result"][0]["value"][1].as_str()?.parse::<f64>().ok()
+    };
+    eventually(|| {
+        let response = request(&address, query);
+        rate(&response).filter(|&rate| rate > 0.0).ok_or(response)
     });
-    assert!(recorded.unwrap() > 0.0);
 }

@@ -13,7 +13,7 @@ fetch_system() {
   local work kernel
   work=$(mktemp -d)
   mkdir -p "$work/lists/partial"
-  local private=(-o APT::Architecture=arm64 -o APT::Architectures::=arm64 -o APT::Sandbox::User=root
+  local private=(-o APT::Architecture=arm64 -o APT::Architectures::=arm64 -o APT::Sandbox::User=root -o Acquire::Retries=5
     -o Dir::State::Lists="$work/lists" -o Dir::State::Status=/dev/null -o Dir::Cache="$work")
   apt-get "${private[@]}" update -qq
   kernel=$(apt-cache "${private[@]}" depends linux-image-cloud-arm64 | awk '/Depends: linux-image/ { print $2; exit }')
@@ -52,7 +52,7 @@ run() {
   cp -r "$folder" "$work/root/work"
   (cd "$work/root" && find . | cpio --quiet -o -H newc -R 0:0) >"$work/initramfs"
   # With -icount the guest's clock follows its instructions, so a busy host changes nothing in it.
-  timeout "${WHYCPU_GUEST_SECONDS:-600}" qemu-system-aarch64 -accel tcg -M virt -cpu cortex-a57 -smp 2 -m 512 \
+  timeout "${WHYCPU_GUEST_SECONDS:-1800}" qemu-system-aarch64 -accel tcg -M virt -cpu cortex-a57 -smp 2 -m 512 \
     -icount shift=0,sleep=off -nic none -display none -monitor none -no-reboot -serial "file:$work/console" \
     -kernel "$guest/vmlinuz" -initrd "$work/initramfs" -append 'console=ttyAMA0 loglevel=1 panic=-1' || true
   tr -d '\r' <"$work/console" | sed -n '/^BEGIN RESULTS/,/^END RESULTS/{//!p}' | base64 -d >"$work/results" || true

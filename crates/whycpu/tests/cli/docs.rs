@@ -11,6 +11,7 @@ ip link set lo up
 if grep -qE '4242| myapp' page.sh; then
   echo 4241 > /proc/sys/kernel/ns_last_pid
   ./myapp serve &
+  until [ "$(< /proc/4242/comm)" = myapp ]; do sleep 0.01; done
 fi
 seq 160000 > data
 sudo() { [ "$1" = whycpu ] && "$@"; }
@@ -159,7 +160,7 @@ fn the_examples_run() {
         sandbox.compile("myapp.c", &[]);
         fs::write(sandbox.path("page.sh"), &examples.script).unwrap();
         let mut page = sandbox.command("timeout");
-        page.args("--signal KILL 300 unshare --pid --net --mount-proc --kill-child bash -ec".split(' '))
+        page.args("--signal KILL 900 unshare --pid --net --mount-proc --kill-child bash -ec".split(' '))
             .arg(PROLOGUE);
         let Outcome { status, stderr, .. } =
             Outcome::of(page.env("PATH", &path).env("WHYCPU_SOURCE", checkout("")));

@@ -39,7 +39,7 @@ fn real_work_and_idleness_raise_no_alarm() {
         assert_eq!(finding(&working, kind), None);
     }
     let sandbox = Sandbox::new();
-    let idle = loads::start(sandbox.command(sandbox.loads()).arg("later"));
+    let idle = loads::start_idle(&sandbox);
     let text = sandbox.run(&[&idle.pid(), "--for", "300ms", "-o", "idle.json"]).expect_status(0).stdout;
     assert_contains(&text, "was idle");
     assert_eq!(sandbox.json("idle.json")["findings"], Value::Array(Vec::new()));
@@ -47,12 +47,14 @@ fn real_work_and_idleness_raise_no_alarm() {
 
 #[test]
 fn stacks_of_300_frames_reach_the_root() {
+    let sandbox = Sandbox::new();
+    let program = sandbox.loads();
     // The second is five times what the kernel copies.
     for frame_bytes in ["16", "1000"] {
-        let summary = inspect(&["deep", frame_bytes]);
+        let summary =
+            sandbox.inspect_busy(&loads::start(sandbox.command(&program).args(["deep", frame_bytes])));
         let (inner, root) = (named(&summary["functions"], "crunch"), named(&summary["functions"], "main"));
-        // On a busy machine, the last samples of the deeper stack are read after it has unwound.
-        assert!(number(&root["inclusive"]) >= 0.9 * number(&inner["inclusive"]), "{inner} {root}");
+        assert!(number(&root["inclusive"]) >= number(&inner["inclusive"]), "{inner} {root}");
     }
 }
 
@@ -72,15 +74,17 @@ fn time_in_the_kernel_is_a_finding() {
 #[test]
 #[ignore = "needs root, to sample whole CPUs and the kernel"]
 fn short_threads_and_polling_are_seen_through_the_kernel() {
-    let summary = inspect(&["churn", "2000"]);
+    let sandbox = Sandbox::new();
+    let printed = sandbox.run(&["inspect", "-o", "a.json", "--", &sandbox.loads(), "churn", "2000"]);
+    let (used, summary) = (number(&printed.expect_status(0).json()) / 1e6, sandbox.json("a.json"));
     assert_eq!(summary["threads"].as_array().unwrap().len(), 2001);
     let workers = pool(&summary, "worker");
     assert_eq!(workers.len(), 2000);
-    // A second, as estimated from some 300 samples.
-    assert!((0.65..2.0).contains(&cpu_seconds(workers)));
+    let charged = cpu_seconds(workers);
+    assert!((0.8..1.2).contains(&(charged / used)), "{charged} s of {used}");
     assert_eq!(summary["functions"][0]["name"], "crunch");
     expect_finding(&summary, "thread-churn", &["2000 threads", "worker"]);
-    expect_finding(&inspect(&["yield"]), "spinning", &["sched_yield"]);
+    expect_finding(&inspect(&["poll"]), "spinning", &["calls of poll"]);
 }
 
 #[test]
@@ -154,7 +158,7 @@ fn a_capture_is_private_and_reads_back_the_same() {
     let mut command = sandbox.command(WHYCPU);
     command
         .env("SECRET", "hunter2")
-        .args(["inspect", "-o", "a.whycpu", "-o", "a.txt", "--", &program, "spin", "200"]);
+        .args(["inspect", "-o", "a.whycpu", "-o", "a.txt", "--", &program, "spin", "600"]);
     Outcome::of(&mut command).expect_status(0);
     std::fs::remove_file(program).unwrap();
     sandbox.run(&["report", "a.whycpu", "-o", "b.txt"]).expect_status(0);

@@ -58,6 +58,6 @@ fn each_cause_is_found_in_the_cgroups_of_this_machine() {
     sandbox.compile("contained.c", &[]);
     let folders = [sandbox.path(""), Path::new(WHYCPU).with_file_name(""), "/usr/bin".into(), "/bin".into()];
     let path = std::env::join_paths(folders).unwrap();
-    Outcome::of(sandbox.command("sh").env("PATH", path).args(["-c", SCRIPT])).expect_status(0);
+    Outcome::of(sandbox.isolated("sh").env("PATH", path).args(["-c", SCRIPT])).expect_status(0);
     check(&sandbox);
 }

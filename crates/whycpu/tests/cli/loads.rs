@@ -1,13 +1,22 @@
 //! Runs the modes of `loads.c`, for the tests of the commands that sample.
 
-use crate::support::{Running, Sandbox};
+use crate::support::{Running, Sandbox, eventually};
 use serde_json::Value;
 use std::io::{BufRead, BufReader, Read};
 use std::process::{Command, Stdio};
+use whycpu_linux::process::{Process, State};
 
 impl Sandbox {
     pub fn loads(&self) -> String {
         self.compile("loads.c", &["-fomit-frame-pointer"])
+    }
+
+    /// Inspects a busy process for ever longer, until it has had the CPU for 50 samples. Gives the summary, and
+    /// leaves the capture in `a.whycpu`.
+    pub fn inspect_busy(&self, target: &Running) -> Value {
+        let inspect = |span| self.summary(&["inspect", &target.pid(), "--for", span, "-o", "a.whycpu"]);
+        let mut summaries = ["500ms", "2s", "8s", "32s"].into_iter().map(inspect);
+        summaries.find(|summary| number(&summary["samples"]) >= 50.0).expect("it is never sampled")
     }
 }
 
@@ -15,6 +24,17 @@ impl Sandbox {
 pub fn start(command: &mut Command) -> Running {
     let mut running = Running::start(command.stdin(Stdio::piped()).stdout(Stdio::piped()));
     await_line(running.0.stdout.as_mut().unwrap(), "ready");
+    running
+}
+
+/// Starts the mode `later`, and waits until it is blocked on its input.
+pub fn start_idle(sandbox: &Sandbox) -> Running {
+    let running = start(sandbox.command(sandbox.loads()).arg("later"));
+    let process = Process::open(running.0.id()).unwrap();
+    eventually(|| match process.stat().unwrap().state {
+        State::Sleeping => Ok(()),
+        state => Err(format!("{state:?}")),
+    });
     running
 }
 

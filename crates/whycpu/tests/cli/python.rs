@@ -132,7 +132,9 @@ fn code_that_takes_the_memory_of_other_code_does_not_take_its_name() {
 #[test]
 #[ignore = "needs python3"]
 fn recursion_through_native_code_keeps_every_frame() {
-    let stacks = stacks(&inspect(DEBIAN, "deep"), "deep");
+    let sandbox = Sandbox::new();
+    sandbox.inspect_busy(&start(sandbox.command(DEBIAN).args([SCRIPT, "deep"])));
+    let stacks = stacks(&sandbox, "deep");
     let whole = format!("{}heavy", "descend ".repeat(201));
     assert!(samples(&stacks, |stack| stack == whole) > 0.8 * samples(&stacks, |_| true), "{stacks:?}");
 }

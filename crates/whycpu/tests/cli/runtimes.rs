@@ -75,7 +75,7 @@ fn a_deleted_program_in_a_container_keeps_its_names_and_entries() {
     let mut container = sandbox.command("unshare");
     let container = loads::start(container.args(["--pid", "--mount", "--kill-child", "sh", "-c", script]));
     std::fs::remove_file(format!("/proc/{}/cwd/inner/loads", container.pid())).unwrap();
-    let summary = sandbox.summary(&["inspect", &container.pid(), "--for", "1s"]);
+    let summary = sandbox.inspect_busy(&container);
     assert_eq!(
         (pool(&summary, "idler").len(), &summary["functions"][0]["name"]),
         (2, &"wait_for_flag".into())

@@ -1,8 +1,7 @@
 //! `whycpu top`, under tmux and without a terminal.
 
 use crate::loads::start;
-use crate::support::{Outcome, Running, Sandbox, WHYCPU, assert_contains, named};
-use std::time::{Duration, Instant};
+use crate::support::{Outcome, Running, Sandbox, WHYCPU, assert_contains, eventually, named};
 
 /// A shell in a terminal of its own.
 struct Tmux(Sandbox);
@@ -12,7 +11,7 @@ impl Tmux {
         let tmux = Self(Sandbox::new());
         let shell =
             format!("env PS1='prompt> ' PATH={}:$PATH bash --norc", WHYCPU.trim_end_matches("/whycpu"));
-        tmux.ask(&["new-session", "-d", "-x", "120", "-y", "40", &shell]);
+        tmux.ask(&["new-session", "-d", "-x", "120", "-y", "100", &shell]);
         tmux.enter("stty -g > usual; clear; echo kept-$((6 * 7))");
         tmux.expect("kept-42");
         tmux
@@ -33,15 +32,10 @@ impl Tmux {
 
     #[track_caller]
     fn await_screen(&self, is_wanted: impl Fn(&str) -> bool) -> String {
-        let limit = Instant::now() + Duration::from_secs(60);
-        loop {
+        eventually(|| {
             let screen = self.ask(&["capture-pane", "-p"]);
-            if is_wanted(&screen) {
-                return screen;
-            }
-            assert!(Instant::now() < limit, "the screen stayed:\n{screen}");
-            std::thread::sleep(Duration::from_millis(30));
-        }
+            if is_wanted(&screen) { Ok(screen) } else { Err(screen) }
+        })
     }
 
     #[track_caller]
@@ -49,18 +43,19 @@ impl Tmux {
         self.await_screen(|screen| screen.contains(text))
     }
 
-    /// Moves down to the row that holds `text`.
-    fn select(&self, text: &str) {
-        self.await_screen(|screen| screen.lines().any(|line| line.contains(text)));
-        self.press("Space");
-        let screen = self.expect("PAUSED");
-        let row = |is_row: &dyn Fn(&str) -> bool| screen.lines().position(is_row).expect(&screen);
-        let selected = row(&|line| line.starts_with('>'));
-        let wanted =
-            selected + screen.lines().skip(selected).position(|line| line.contains(text)).expect(&screen);
-        (selected..wanted).for_each(|_| self.press("Down"));
-        self.await_screen(|screen| screen.lines().any(|line| line.starts_with('>') && line.contains(text)));
-        self.press("Space");
+    /// Pauses the list of processes, whose order keeps changing, and moves down to the one with `pid`.
+    fn select(&self, pid: &str) {
+        let is_wanted = |line: &str| line.trim_start_matches('>').split_whitespace().next() == Some(pid);
+        let distance = eventually(|| {
+            self.press("Space");
+            let screen = self.expect("PAUSED");
+            screen.lines().skip_while(|line| !line.starts_with('>')).position(is_wanted).ok_or_else(|| {
+                self.press("Space");
+                self.expect("Space pause")
+            })
+        });
+        (0..distance).for_each(|_| self.press("Down"));
+        self.await_screen(|screen| screen.lines().any(|line| line.starts_with('>') && is_wanted(line)));
     }
 
     /// Checks that the shell is back with `status`, on the screen and in the modes that it had.
@@ -97,10 +92,12 @@ fn enter_leads_from_a_process_to_its_hot_loop_and_a_key_saves_it() {
     let tmux = Tmux::new();
     let target = spinner(&tmux.0, "wanted");
     tmux.top("");
-    tmux.select(&format!(" {} ", target.pid()));
+    tmux.expect(&target.pid());
+    tmux.select(&target.pid());
     tmux.press("Enter");
     tmux.expect(&format!("wanted (PID {})", target.pid()));
     tmux.expect("asleep in pthread_cond_wait");
+    tmux.expect("wait_for_flag");
     tmux.press("Down");
     tmux.await_screen(|screen| {
         screen.lines().any(|line| line.starts_with('>') && line.ends_with("wait_for_flag"))
@@ -183,13 +180,22 @@ fn the_terminal_is_restored_however_top_ends() {
 }
 
 #[test]
-fn without_a_terminal_it_prints_a_plain_screen() {
+#[ignore = "needs root, to make a namespace"]
+fn without_a_terminal_it_prints_a_plain_list() {
+    let sandbox = Sandbox::new();
+    sandbox.loads();
+    let script =
+        r#"mkfifo up; ./loads pool 3 > up & read _ < up; echo $! > pid; exec "$0" top --interval 500ms"#;
+    let list = Outcome::of(sandbox.isolated("sh").args(["-c", script, WHYCPU])).expect_status(0).stdout;
+    assert_eq!((list.matches("CPUs busy").count(), list.contains('\x1b')), (1, false), "{list}");
+    let row = list.lines().find(|row| row.ends_with("loads pool 3")).expect(&list);
+    assert_eq!(row.split_whitespace().next(), Some(sandbox.text("pid").trim()));
+}
+
+#[test]
+fn without_a_terminal_it_prints_the_threads_of_a_target() {
     let sandbox = Sandbox::new();
     let target = spinner(&sandbox, "listed");
-    let list = sandbox.run(&["top", "--interval", "500ms"]).expect_status(0).stdout;
-    assert_eq!((list.matches("CPUs busy").count(), list.contains('\x1b')), (1, false), "{list}");
-    assert!(list.lines().any(|row| row.contains(&target.pid()) && row.contains("listed pool 3")), "{list}");
-
     let threads = sandbox.run(&["top", &target.pid(), "-o", "a.json"]).expect_status(0).stdout;
     assert_contains(&threads, "5 threads");
     assert_eq!(sandbox.json("a.json")["threads"].as_array().unwrap().len(), 5);

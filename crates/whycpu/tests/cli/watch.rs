@@ -1,7 +1,7 @@
 //! `watch`. Thresholds are low, so that a spinning process meets them on a busy machine too.
 
 use crate::loads::{self, await_line, number};
-use crate::support::{Running, Sandbox, WHYCPU, assert_contains, named};
+use crate::support::{Outcome, Running, Sandbox, WHYCPU, assert_contains, named};
 use std::io::Write;
 use std::process::Stdio;
 
@@ -24,19 +24,19 @@ fn finish(mut watching: Running) -> String {
 fn the_capture_holds_the_time_before_the_trigger_and_the_gauges() {
     let sandbox = Sandbox::new();
     let mut target = loads::start(sandbox.command(sandbox.loads()).arg("later"));
-    let line = format!("{} --above 6% --during 2s --before 1m --for 200ms -o spike.json", target.pid());
+    let line = format!("{} --above 5% --during 3s --before 1m --for 200ms -o spike.json", target.pid());
     let watching = watch(&sandbox, &line, &["--run", "echo \"$WHYCPU_PID $WHYCPU_FILE\" > ran"]);
-    // 100 ms of work is 5% of the window.
+    // 100 ms of work is 3.3% of the window, and must not trigger once a whole window has passed.
     target.0.stdin.as_mut().unwrap().write_all(b"x").unwrap();
     await_line(target.0.stdout.as_mut().unwrap(), "ready");
-    std::thread::sleep(std::time::Duration::from_millis(2500));
+    std::thread::sleep(std::time::Duration::from_millis(3500));
     assert!(!sandbox.path("spike.json").exists());
     drop(target.0.stdin.take());
     assert_contains(&finish(watching), "Triggered");
 
     let summary = sandbox.json("spike.json");
     assert_eq!((&summary["kind"], &summary["ending"]), (&"watch".into(), &"triggered".into()));
-    assert!(number(&summary["triggered_at"]) > 2.5);
+    assert!(number(&summary["triggered_at"]) > 3.2);
     ["crunch", "wait_for_flag"]
         .into_iter()
         .for_each(|function| assert!(number(&named(&summary["functions"], function)["self"]) > 0.0));
@@ -54,12 +54,13 @@ fn a_name_is_followed_across_restarts_into_numbered_files() {
     std::fs::write(sandbox.path("spike-1.json"), "mine").unwrap();
     let start = || loads::start(sandbox.command(sandbox.path(&name)).args(["busy", "1"]));
     let line = format!(
-        "{name} --above 3 --during 400ms --before 400ms --for 50ms --count 2 --cooldown 2s -o spike.json"
+        "{name} --above 3 --during 400ms --before 400ms --for 50ms --count 2 --cooldown 3s -o spike.json"
     );
     let mut watching = watch(&sandbox, &line, &["--run", "echo captured >&2"]);
     let first = start();
     await_line(watching.0.stderr.as_mut().unwrap(), "captured");
-    let first_pid = std::convert::identity(first).0.id();
+    let first_pid = first.0.id();
+    drop(first);
     let second = start();
     finish(watching);
     let has = |file, pid: u32| {
@@ -70,11 +71,14 @@ fn a_name_is_followed_across_restarts_into_numbered_files() {
 }
 
 #[test]
+#[ignore = "needs root, to make a namespace"]
 fn without_a_target_any_process_triggers() {
     let sandbox = Sandbox::new();
-    let _hot = loads::start(sandbox.command(sandbox.loads()).args(["busy", "1"]));
-    finish(watch(&sandbox, "--above 3 --during 500ms --for 100ms -o any.json", &[]));
-    assert!(number(&sandbox.json("any.json")["cpu_percent"]) > 0.0);
+    sandbox.loads();
+    let script = r#"./loads busy 1 & exec "$0" watch --above 3 --during 500ms --for 100ms -o any.json"#;
+    Outcome::of(sandbox.isolated("sh").args(["-c", script, WHYCPU])).expect_status(0);
+    let summary = sandbox.json("any.json");
+    assert!(summary["target"] == "loads" && number(&summary["cpu_percent"]) > 0.0, "{summary:#}");
 }
 
 #[test]

@@ -10,7 +10,7 @@ else
   version=1 tree=/sys/fs/cgroup/cpu
 fi
 echo $version > version
-top=$tree/whycpu-test-$$
+top=$(mktemp -d $tree/whycpu-test-XXXXXX)
 pid=
 
 end_load() {
@@ -52,22 +52,23 @@ load() {
   read -r _ < ready
 }
 
+# look NAME [DURATION]: a throttled load needs more periods, since each of its threads runs in only some.
 look() {
-  whycpu inspect -q --for 800ms -o "$1.json" "$pid"
+  whycpu inspect -q --for "${2:-800ms}" -o "$1.json" "$pid"
 }
 
-mkdir "$top" view
+mkdir view
 mkfifo ready
 # The loads must get their CPU on a busy machine too.
 if [ $version = 1 ]; then echo 100000 > "$top/cpu.shares"; else echo 10000 > "$top/cpu.weight"; fi
 
 group own && quota own 10000
-load own busy 1 && look own
-whycpu inspect -q --for 1s -o by-cgroup.json --cgroup "$top/own"
-load own busy 4 && look pool
+load own busy 1 && look own 2s
+whycpu inspect -q --for 2s -o by-cgroup.json --cgroup "$top/own"
+load own busy 4 && look pool 3s
 
 group parent && group parent/leaf && quota parent 10000
-load parent/leaf busy 1 && look parent
+load parent/leaf busy 1 && look parent 2s
 whycpu top --interval 2s | grep "^ *$pid " > parent.top
 if [ $version = 1 ]; then mount="cgroup $(sed -n 's/^[0-9]*:\(cpu\(,[^:]*\)\{0,1\}\):.*/\1/p' /proc/self/cgroup)"; else mount="cgroup2 "; fi
 (inside parent/leaf contained "${mount% *}" "${mount#* }" view whycpu inspect -q --for 2s -o hidden.json "$pid")

@@ -4,6 +4,7 @@
 #include "../../../../include/whycpu.h"
 #include <errno.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <pthread.h>
 #include <sched.h>
 #include <stdio.h>
@@ -16,6 +17,7 @@
 #include <unistd.h>
 
 #define KEPT __attribute__((noinline))
+#define FOR_EVER (1L << 40)
 
 WHYCPU_GAUGE(tokens, "tokens left");
 WHYCPU_GAUGE(never_set, "never set");
@@ -81,7 +83,7 @@ KEPT void descend(int depth) {
     volatile char frame[number];
     frame[0] = 0;
     if (depth > 1) descend(depth - 1);
-    else crunch(400000);
+    else ready(), crunch(FOR_EVER);
     sink = frame[0];
 }
 
@@ -120,13 +122,13 @@ int main(int count, char **words) {
         ready();
         pthread_join(last, NULL);
     } else if (!strcmp(mode, "busy")) { // NUMBER threads that work for ever
-        for (int index = 1; index < number; index++) start(worker, 1L << 40);
+        for (int index = 1; index < number; index++) start(worker, FOR_EVER);
         ready();
-        crunch(1L << 40);
+        crunch(FOR_EVER);
     } else if (!strcmp(mode, "real-time")) {
         if (sched_setscheduler(0, SCHED_FIFO, &(struct sched_param){.sched_priority = 1}) != 0) return 3;
         ready();
-        crunch(1L << 40);
+        crunch(FOR_EVER);
     } else if (!strcmp(mode, "work")) { // NUMBER milliseconds of work
         crunch(number * 1000);
     } else if (!strcmp(mode, "timed")) { // prints the microseconds that NUMBER million steps take
@@ -141,17 +143,19 @@ int main(int count, char **words) {
         while (getchar() != EOF) crunch(100000), ready();
         whycpu_gauge_set(&tokens, -7);
         wait_for_flag();
-    } else if (!strcmp(mode, "deep")) { // 300 frames of NUMBER bytes each
+    } else if (!strcmp(mode, "deep")) { // works for ever under 300 frames of NUMBER bytes each
         descend(300);
-        usleep(200000);
-    } else if (!strcmp(mode, "churn")) { // NUMBER threads of half a millisecond
+    } else if (!strcmp(mode, "churn")) { // NUMBER threads of half a millisecond; prints their microseconds
         for (int index = 0; index < number; index++) pthread_join(start(worker, 500), NULL);
+        printf("%ld\n", clock_us(CLOCK_PROCESS_CPUTIME_ID) - thread_us());
     } else if (!strcmp(mode, "kernel")) {
         static char block[1 << 20];
         int zero = open("/dev/zero", O_RDONLY);
         while (thread_us() < 400000) sink = read(zero, block, sizeof block);
-    } else if (!strcmp(mode, "yield")) {
-        while (thread_us() < 400000) for (int call = 0; call < 100; call++) sched_yield();
+    } else if (!strcmp(mode, "poll")) {
+        struct pollfd none[64];
+        memset(none, -1, sizeof none);
+        while (thread_us() < 400000) for (int call = 0; call < 100; call++) poll(none, 64, 0);
     } else if (!strcmp(mode, "family")) { // a child that works, and one that runs this program anew to work
         if (fork() == 0) return crunch(200000), 0;
         if (fork() == 0) return execl(words[0], words[0], "work", "200", NULL);

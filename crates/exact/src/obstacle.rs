@@ -16,7 +16,7 @@ pub enum Obstacle {
     #[error("it uses restartable sequences (rseq), which work only in place and at full speed")]
     RestartableSequences,
     /// A loop of such a load and its store would never end under a stepper.
-    #[error("it uses exclusive loads (ldxr) for its atomics, which cannot be single-stepped")]
+    #[error("it has an exclusive load (ldxr) that the CPU's breakpoints cannot follow to its store")]
     ExclusiveLoads,
     /// Its system calls would be judged by where we make them.
     #[error("its seccomp filter is unknown, depends on code addresses, or forbids what counting needs")]

@@ -1,6 +1,7 @@
 //! Telling AArch64 instructions apart.
 
 use super::Kind;
+use super::exclusive::{Sequence, is_load};
 use crate::code::{Code, Place};
 use crate::observer::Transfer;
 use whycpu_linux::process::Memory;
@@ -46,8 +47,7 @@ pub fn read_instruction(code: &Code, place: &Place, address: u64) -> (Kind, u8) 
         Some(2) => Kind::Return,
         _ if word >> 26 == 0b10_0101 => Kind::Call,
         _ if word & 0xffe0_001f == 0xd400_0001 => Kind::SystemCall,
-        // `ldxr`, `ldaxr` and their forms for pairs.
-        _ if word & 0x3fe0_0000 == 0x0840_0000 || word & 0xbfe0_0000 == 0x8860_0000 => Kind::Exclusive,
+        _ if is_load(word) => Sequence::at(address, word_at).map_or(Kind::Unsteppable, Kind::Exclusive),
         _ if word == MARKER && follows_preamble() => Kind::Special(Special::Marker),
         _ => Kind::Plain,
     };

@@ -2,6 +2,8 @@
 
 #[cfg(target_arch = "aarch64")]
 mod aarch64;
+#[cfg(any(target_arch = "aarch64", test))]
+mod exclusive;
 #[cfg(target_arch = "x86_64")]
 mod x86_64;
 
@@ -11,7 +13,8 @@ pub use aarch64::*;
 pub use x86_64::*;
 
 /// What an instruction does, as far as counting goes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[cfg_attr(target_arch = "x86_64", derive(Copy))]
 pub enum Kind {
     Plain,
     Call,
@@ -25,9 +28,12 @@ pub enum Kind {
     PopFlags,
     /// It tells the kernel of a restartable sequence.
     Restartable,
-    /// It is an exclusive load, whose store fails after any trap.
+    /// It is an exclusive load, and starts this sequence.
     #[cfg(target_arch = "aarch64")]
-    Exclusive,
+    Exclusive(exclusive::Sequence),
+    /// It is an exclusive load whose way to its store cannot be told.
+    #[cfg(target_arch = "aarch64")]
+    Unsteppable,
     /// whycpu carries it out itself.
     Special(Special),
 }

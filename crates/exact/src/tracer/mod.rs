@@ -3,6 +3,7 @@
 mod attach;
 mod family;
 mod release;
+mod stepping;
 mod thread;
 
 use crate::obstacle::{Hindrance, Obstacle};

@@ -1,5 +1,6 @@
 //! One traced thread: from any stop to its native state, and from there on again.
 
+use super::stepping::Step;
 use crate::calls::Way;
 use crate::hooks::{self, Refusal};
 use crate::obstacle::{Hindrance, Obstacle};
@@ -9,7 +10,7 @@ use crate::step::{self, Kind, SYSTEM_CALL_BYTES};
 use crate::translate::Translator;
 use std::sync::Arc;
 use whycpu_linux::process::Memory;
-use whycpu_linux::ptrace::{Registers, SignalInfo, Stop, SystemCall, Tracee, signal_bit};
+use whycpu_linux::ptrace::{Registers, SignalInfo, Stop, SystemCall, Tracee};
 use whycpu_profile::{Engine, Id, Process};
 
 pub struct Thread {
@@ -52,13 +53,6 @@ pub enum Origin {
     Attached,
 }
 
-pub struct Step {
-    before: Registers,
-    kind: Kind,
-    /// Its signal mask, if that had to be changed: a blocked `SIGTRAP` would lose its handler.
-    mask: Option<u64>,
-}
-
 /// A stopped thread whose counts are up to date.
 pub struct Native {
     pub registers: Registers,
@@ -90,8 +84,9 @@ impl Thread {
         let tracee = self.tracee;
         match (&mut self.motion, stop) {
             // The trap of the step may be pending, and must not outlive us.
-            (Motion::Stepping(_), Stop::Paused) => return Ok(tracee.step().map(|()| None)?),
-            (Motion::Stepping(_), Stop::Suspended) => return Ok(tracee.step().map(|()| None)?),
+            (Motion::Stepping(_), Stop::Paused | Stop::Suspended) => {
+                return Ok(tracee.step().map(|()| None)?);
+            }
             (Motion::Calling { has_entered: has_entered @ false, .. }, Stop::SystemCall) => {
                 *has_entered = true;
                 return Ok(tracee.run_to_system_call(0).map(|()| None)?);
@@ -147,10 +142,7 @@ impl Thread {
                 *must_step = found.ok_or(Obstacle::Lost)? || is_misaligned;
                 signal.iter_mut().for_each(|signal| signal.relocate(from, registers.instruction_pointer()));
             }
-            Motion::Stepping(step) => {
-                step.mask.map(|mask| tracee.set_signal_mask(mask)).transpose()?;
-                step.finish(tid, program, &mut native);
-            }
+            Motion::Stepping(step) => step.finish(tracee, program, &mut native)?,
             Motion::Calling { address, call, stack_pointer, .. } => {
                 if call.number == libc::SYS_rt_sigreturn {
                     program.return_from_signal(tid, address, stack_pointer, registers);
@@ -231,7 +223,7 @@ impl Thread {
                 }
                 Kind::Restartable => return Err(Obstacle::RestartableSequences.into()),
                 #[cfg(target_arch = "aarch64")]
-                Kind::Exclusive => return Err(Obstacle::ExclusiveLoads.into()),
+                Kind::Unsteppable => return Err(Obstacle::ExclusiveLoads.into()),
                 Kind::SystemCall => {
                     let call = registers
                         .current_system_call()
@@ -251,49 +243,9 @@ impl Thread {
                     return Ok(Ok(tracee.run_to_system_call(0)?));
                 }
                 kind => {
-                    let trap = signal_bit(libc::SIGTRAP);
-                    let mask = Some(tracee.signal_mask()?).filter(|mask| mask & trap != 0);
-                    mask.map(|mask| tracee.set_signal_mask(mask & !trap)).transpose()?;
-                    self.motion = Motion::Stepping(Box::new(Step { before: *registers, kind, mask }));
-                    return Ok(Ok(tracee.step()?));
+                    self.motion = Motion::Stepping(Box::new(Step::begin(tracee, registers, kind)?));
+                    return Ok(Ok(()));
                 }
-            }
-        }
-    }
-}
-
-impl Step {
-    fn finish(&self, tid: u32, program: &mut crate::program::Program, native: &mut Native) {
-        let Native { registers, signal, .. } = native;
-        let was_trapped = signal.is_some_and(|signal| signal.is_step());
-        if was_trapped && !step::traps_itself(&self.before) {
-            *signal = None;
-        }
-        let address = self.before.instruction_pointer();
-        let has_moved = registers.instruction_pointer() != address;
-        if !(step::traps_itself(&self.before) || self.kind == Kind::PopFlags && has_moved) {
-            step::clear_trap_flag(registers);
-        }
-        if let (Kind::Repeat, Some(tally)) = (self.kind, program.tallies.get_mut(&tid))
-            && let place = program.code.place(address)
-            && place.counted
-        {
-            tally.count_iterations(
-                place.routine,
-                step::iterations_left(&self.before).wrapping_sub(step::iterations_left(registers)),
-            );
-        }
-        // A jump may lead to itself. A call made with `int 0x80` may have been interrupted.
-        if (has_moved || was_trapped && self.kind != Kind::Repeat) && !registers.restarts_system_call() {
-            let place = program.count_instruction(tid, address);
-            let way = match self.kind {
-                Kind::Call => Way::Call,
-                Kind::Return => Way::Return,
-                _ => Way::Jump,
-            };
-            program.follow(tid, way, &place, registers);
-            if self.kind == Kind::PushFlags && !step::traps_itself(&self.before) {
-                step::hide_trap_flag(&program.code.memory, registers);
             }
         }
     }

@@ -6,6 +6,8 @@
 // The requests are signed on musl.
 #![allow(clippy::unnecessary_cast)]
 
+#[cfg(target_arch = "aarch64")]
+mod breakpoints;
 #[cfg(target_arch = "x86_64")]
 mod inject;
 mod pause;

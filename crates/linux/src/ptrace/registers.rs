@@ -28,6 +28,7 @@ impl Default for Registers {
     }
 }
 
+const NT_PRSTATUS: usize = libc::NT_PRSTATUS as usize;
 const WORDS: usize = size_of::<Registers>() / 8;
 
 // The kernel's private results for a system call that a signal interrupted.
@@ -65,7 +66,7 @@ impl Tracee {
     /// Its registers. A 32-bit thread's are refused.
     pub fn registers(self) -> Result<Registers> {
         let mut words = [0u64; WORDS];
-        if self.transfer(libc::PTRACE_GETREGSET as u32, &mut words)? != size_of::<Registers>() {
+        if self.transfer(libc::PTRACE_GETREGSET as u32, NT_PRSTATUS, &mut words)? != size_of::<Registers>() {
             return Err(std::io::Error::other("it runs 32-bit code").into());
         }
         // SAFETY: the struct is nothing but 64-bit integers.
@@ -74,13 +75,14 @@ impl Tracee {
 
     /// Replaces its registers.
     pub fn set_registers(self, registers: &Registers) -> Result<()> {
-        self.transfer(libc::PTRACE_SETREGSET as u32, &mut registers.words()).map(drop)
+        self.transfer(libc::PTRACE_SETREGSET as u32, NT_PRSTATUS, &mut registers.words()).map(drop)
     }
 
-    fn transfer(self, request: u32, words: &mut [u64; WORDS]) -> Result<usize> {
+    /// Reads or writes the registers of one `set`, and gives their size.
+    pub(super) fn transfer(self, request: u32, set: usize, words: &mut [u64]) -> Result<usize> {
         let mut vector = libc::iovec { iov_base: words.as_mut_ptr().cast(), iov_len: size_of_val(words) };
         // SAFETY: the kernel stays within the buffer that `vector` describes.
-        unsafe { self.request(request, libc::NT_PRSTATUS as usize, (&raw mut vector).expose_provenance()) }?;
+        unsafe { self.request(request, set, (&raw mut vector).expose_provenance()) }?;
         Ok(vector.iov_len)
     }
 }

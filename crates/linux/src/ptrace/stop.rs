@@ -88,12 +88,11 @@ impl SignalInfo {
         (self.signal(), self.code()) == (libc::SIGBUS, libc::BUS_ADRALN)
     }
 
-    /// Whether it is the trap after [`Tracee::step`].
+    /// Whether it is the trap after [`Tracee::step`], or at a breakpoint that stands in for that.
     pub fn is_step(&self) -> bool {
-        // A step that enters the kernel, as `int 0x80` does, is reported as a breakpoint on the way out.
-        self.signal() == libc::SIGTRAP
-            && (self.code() == libc::TRAP_TRACE
-                || cfg!(target_arch = "x86_64") && self.code() == libc::TRAP_BRKPT)
+        // On x86-64, a step that enters the kernel, as `int 0x80` does, is reported as a breakpoint.
+        let breakpoint = if cfg!(target_arch = "x86_64") { libc::TRAP_BRKPT } else { libc::TRAP_HWBKPT };
+        self.signal() == libc::SIGTRAP && [libc::TRAP_TRACE, breakpoint].contains(&self.code())
     }
 
     /// Replaces the address of the instruction that raised it, if that is `from`.

@@ -1,5 +1,6 @@
 //! `whycpu exact`. The programs check their own results, and the stepper checks the translator's counts.
 
+mod aarch64;
 mod agreement;
 mod attach;
 mod generated;

@@ -1,0 +1,99 @@
+//! One step of a thread in its original code, and counting what it ran.
+
+use super::thread::Native;
+use crate::calls::Way;
+use crate::obstacle::Hindrance;
+use crate::program::Program;
+use crate::step::{self, Kind};
+use whycpu_linux::ptrace::{Registers, Tracee, signal_bit};
+
+pub struct Step {
+    before: Registers,
+    kind: Kind,
+    /// Its signal mask, if that had to be changed: a blocked `SIGTRAP` would lose its handler.
+    mask: Option<u64>,
+}
+
+impl Step {
+    /// Sets `tracee` going from `before`, where an instruction of this `kind` lies.
+    pub fn begin(tracee: Tracee, before: &Registers, kind: Kind) -> Result<Self, Hindrance> {
+        #[cfg(target_arch = "aarch64")]
+        if let Kind::Exclusive(sequence) = &kind {
+            tracee.set_breakpoints(&sequence.exits).map_err(|error| match error {
+                whycpu_linux::ptrace::Error::Refused(_) => crate::Obstacle::ExclusiveLoads.into(),
+                error => Hindrance::from(error),
+            })?;
+        }
+        let trap = signal_bit(libc::SIGTRAP);
+        let mask = Some(tracee.signal_mask()?).filter(|mask| mask & trap != 0);
+        mask.map(|mask| tracee.set_signal_mask(mask & !trap)).transpose()?;
+        match kind {
+            #[cfg(target_arch = "aarch64")]
+            Kind::Exclusive(_) => tracee.resume(0)?,
+            _ => tracee.step()?,
+        }
+        Ok(Self { before: *before, kind, mask })
+    }
+
+    /// Undoes what [`Self::begin`] did to `tracee`, which has stopped in the state `native`, and counts.
+    pub fn finish(
+        &self,
+        tracee: Tracee,
+        program: &mut Program,
+        native: &mut Native,
+    ) -> Result<(), Hindrance> {
+        self.mask.map(|mask| tracee.set_signal_mask(mask)).transpose()?;
+        let was_trapped = native.signal.is_some_and(|signal| signal.is_step());
+        if was_trapped && !step::traps_itself(&self.before) {
+            native.signal = None;
+        }
+        match &self.kind {
+            #[cfg(target_arch = "aarch64")]
+            Kind::Exclusive(sequence) => {
+                tracee.clear_breakpoints(&sequence.exits)?;
+                let mut registers = native.registers;
+                for pair in sequence.way_to(registers.pc).windows(2) {
+                    let place = program.count_instruction(tracee.0, pair[0]);
+                    registers.pc = pair[1];
+                    program.follow(tracee.0, Way::Jump, &place, &registers);
+                }
+            }
+            _ => self.count_instruction(tracee.0, program, &mut native.registers, was_trapped),
+        }
+        Ok(())
+    }
+
+    fn count_instruction(
+        &self,
+        tid: u32,
+        program: &mut Program,
+        registers: &mut Registers,
+        was_trapped: bool,
+    ) {
+        let address = self.before.instruction_pointer();
+        let has_moved = registers.instruction_pointer() != address;
+        if !(step::traps_itself(&self.before) || self.kind == Kind::PopFlags && has_moved) {
+            step::clear_trap_flag(registers);
+        }
+        if self.kind == Kind::Repeat {
+            let place = program.code.place(address);
+            let done = step::iterations_left(&self.before).wrapping_sub(step::iterations_left(registers));
+            if let Some(tally) = program.tallies.get_mut(&tid).filter(|_| place.counted) {
+                tally.count_iterations(place.routine, done);
+            }
+        }
+        // A jump may lead to itself. A call made with `int 0x80` may have been interrupted.
+        if (has_moved || was_trapped && self.kind != Kind::Repeat) && !registers.restarts_system_call() {
+            let place = program.count_instruction(tid, address);
+            let way = match self.kind {
+                Kind::Call => Way::Call,
+                Kind::Return => Way::Return,
+                _ => Way::Jump,
+            };
+            program.follow(tid, way, &place, registers);
+            if self.kind == Kind::PushFlags && !step::traps_itself(&self.before) {
+                step::hide_trap_flag(&program.code.memory, registers);
+            }
+        }
+    }
+}

@@ -20,6 +20,8 @@ Examples:
                                                 every spike, across restarts
   whycpu watch --above 300 --run 'logger hot'   any process of the machine";
 
+const TARGET_HELP: &str = "A PID, or a process name to follow across restarts [default: every process]";
+
 /// Without a target, a process is sampled from the time that it uses this share of the threshold.
 const WARM_SHARE: f64 = 0.25;
 const LONGEST_STEP: Duration = Duration::from_millis(250);
@@ -28,7 +30,8 @@ const SHORTEST_STEP: Duration = Duration::from_millis(20);
 #[derive(Debug, clap::Args)]
 #[command(after_help = EXAMPLES)]
 #[command(mut_arg("duration", |arg| arg.help("Go on measuring for this long after the trigger [default: 5s]")))]
-#[command(mut_arg("word", |arg| arg.help("A PID, or a process name to follow across restarts [default: every process]")))]
+// `mut_arg` would move it behind the command, whose place after `--` it would then take.
+#[command(mut_args(|arg| if arg.get_id() == "word" { arg.help(TARGET_HELP) } else { arg }))]
 pub struct Args {
     #[command(flatten)]
     target: TargetArgs,

@@ -178,7 +178,7 @@ impl Tree {
     /// must have been reclaimed.
     pub fn collect(&mut self, fields: &Fields, sites: &[Site], tally: &mut Tally, kept: bool) {
         self.resolve(fields, sites, &mut tally.calls, usize::MAX);
-        for (meaning, node) in self.meanings.drain(..).zip((NODES..).step_by(NODE_BYTES as usize)) {
+        for (meaning, node) in self.meanings.drain(..).zip((NODES..NODES_END).step_by(NODE_BYTES as usize)) {
             let [cost, calls] = [NODE_COST, NODE_CALLS].map(|field| fields.get((node + field).cast_signed()));
             if kept {
                 tally.charge_at(meaning.position, cost);

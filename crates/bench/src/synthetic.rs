@@ -35,8 +35,12 @@ fn program(kind: Kind, size: Size) -> Profile {
     let run = Run { kind, target: "synthetic".into(), architecture: "x86_64".into(), ..Run::default() };
     let mut profile = Profile { run, ..Profile::default() };
     let module = profile.modules.add(Module { name: "synthetic".into(), ..Module::default() });
-    let process =
-        profile.processes.add(Process { pid: 1, name: "synthetic".into(), executable: Some(module) });
+    let process = profile.processes.add(Process {
+        pid: 1,
+        name: "synthetic".into(),
+        executable: Some(module),
+        user: None,
+    });
     for tid in 1..=size.threads as u32 {
         profile.threads.add(Thread { process, tid, name: format!("worker-{tid}") });
     }

@@ -33,6 +33,9 @@ pub enum Obstacle {
     /// Its state in translated code made no sense.
     #[error("it has overwritten whycpu's memory")]
     Lost,
+    /// If whycpu died of that, it could not let the process go.
+    #[error("whycpu was running out of memory; raise `ulimit -v` or the cgroup's cap, or measure less")]
+    NoMemory,
     /// The kernel refused a step of the set-up.
     #[error("whycpu could not set up its counters there: {0}")]
     Refused(String),
@@ -41,7 +44,9 @@ pub enum Obstacle {
 impl From<std::io::Error> for Obstacle {
     fn from(error: std::io::Error) -> Self {
         let limit = match error.raw_os_error() {
-            Some(libc::ENOMEM) => "; they take 300 MiB of address space, so raise `ulimit -v`",
+            Some(libc::ENOMEM) => {
+                "; they take 300 MiB of address space and 41 MiB a thread, so raise `ulimit -v`"
+            }
             Some(libc::EFBIG) => "; they lie in a large file in memory, so raise `ulimit -f`",
             Some(libc::EMFILE) => "; raise `ulimit -n`",
             _ => "",

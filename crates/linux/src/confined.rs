@@ -1,32 +1,65 @@
 //! Files and folders that another user may have laid out to mislead us.
 
+use crate::draft::in_proc;
+use crate::identity;
 use nix::errno::Errno;
 use nix::fcntl::{self, OFlag, OpenHow, ResolveFlag};
 use nix::sys::stat::Mode;
+use nix::sys::statfs::{self, FsType, fstatfs};
 use std::fs::{self, File};
 use std::io;
-use std::os::fd::{AsRawFd, OwnedFd};
-use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::os::fd::OwnedFd;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
 use std::path::{Component, Path};
 
 /// Gives a handle that can be examined without opening the file.
 pub(crate) const BARE: OFlag = OFlag::O_PATH.union(OFlag::O_CLOEXEC);
+/// Their files look regular, but opening or mapping one can wait, or reach a device.
+const KERNEL_FILE_SYSTEMS: [FsType; 4] =
+    [statfs::PROC_SUPER_MAGIC, statfs::SYSFS_MAGIC, statfs::DEBUGFS_MAGIC, statfs::TRACEFS_MAGIC];
 
 /// Opens the regular file at `path` for reading, as a process whose root folder is `root` would see it.
 ///
-/// No link leads out of `root`. A FIFO or a device is refused without being opened.
+/// No link leads out of `root`. A FIFO, a device or a file of the kernel's is refused without being opened.
 pub fn open(root: &Path, path: &Path) -> io::Result<File> {
-    let root = fcntl::open(root, BARE | OFlag::O_DIRECTORY, Mode::empty())?;
-    open_regular(resolve(root.into(), path)?, |_| true)
+    open_for(&[], root, path)
+}
+
+/// The same for a path that one of `users` chose. Root opens only what each of them could read as well.
+pub fn open_for(users: &[u32], root: &Path, path: &Path) -> io::Result<File> {
+    let root = File::from(fcntl::open(root, BARE | OFlag::O_DIRECTORY, Mode::empty())?);
+    let bare = resolve(&root, path)?;
+    for &user in users.iter().filter(|&&user| user != 0 && identity::user() == 0) {
+        if !could_read(user, &root, &bare)? {
+            return Err(io::ErrorKind::PermissionDenied.into());
+        }
+    }
+    open_regular(bare, |_| true)
+}
+
+/// Whether the file, and each folder from `root` down to it, is `user`'s own or open to everyone.
+fn could_read(user: u32, root: &File, bare: &File) -> io::Result<bool> {
+    let allows =
+        |file: &File, bit| file.metadata().map(|status| status.uid() == user || status.mode() & bit != 0);
+    let (top, real) = (in_proc(root).read_link()?, in_proc(bare).read_link()?);
+    let Ok(below) = real.strip_prefix(top) else { return Ok(false) };
+    for folder in Path::new("/").join(below).ancestors().skip(1) {
+        if !allows(&resolve(root, folder)?, libc::S_IXOTH)? {
+            return Ok(false);
+        }
+    }
+    allows(bare, libc::S_IROTH)
 }
 
 /// A bare handle on what `path` names under the folder `root`.
-pub(crate) fn resolve(root: File, path: &Path) -> io::Result<File> {
+pub(crate) fn resolve(root: &File, path: &Path) -> io::Result<File> {
     let how =
         OpenHow::new().flags(BARE).resolve(ResolveFlag::RESOLVE_IN_ROOT | ResolveFlag::RESOLVE_NO_MAGICLINKS);
-    Ok(File::from(match fcntl::openat2(&root, path, how) {
+    Ok(File::from(match fcntl::openat2(root, path, how) {
         // Kernels before 5.6 and some container profiles lack the call; a rename elsewhere can foil it.
-        Err(Errno::ENOSYS | Errno::EPERM | Errno::EAGAIN) => locate_without_links(root.into(), path)?,
+        Err(Errno::ENOSYS | Errno::EPERM | Errno::EAGAIN) => {
+            locate_without_links(root.try_clone()?.into(), path)?
+        }
         other => other?,
     }))
 }
@@ -34,10 +67,12 @@ pub(crate) fn resolve(root: File, path: &Path) -> io::Result<File> {
 /// Opens a bare handle for reading, once it is known to be the `expected` regular file.
 pub(crate) fn open_regular(bare: File, expected: impl Fn(&fs::Metadata) -> bool) -> io::Result<File> {
     let metadata = bare.metadata()?;
-    if !metadata.is_file() || !expected(&metadata) {
+    let is_kernels = KERNEL_FILE_SYSTEMS.contains(&fstatfs(&bare)?.filesystem_type());
+    if !metadata.is_file() || is_kernels || !expected(&metadata) {
         return Err(io::Error::new(io::ErrorKind::NotFound, "another file has taken its place"));
     }
-    File::open(format!("/proc/self/fd/{}", bare.as_raw_fd()))
+    // Or a lease that its owner holds would keep us waiting.
+    File::options().read(true).custom_flags(libc::O_NONBLOCK).open(in_proc(&bare))
 }
 
 fn locate_without_links(root: OwnedFd, path: &Path) -> nix::Result<OwnedFd> {
@@ -50,7 +85,7 @@ fn locate_without_links(root: OwnedFd, path: &Path) -> nix::Result<OwnedFd> {
 
 /// Makes the folder `path` if it is missing. Refuses one that another user could have filled or redirected.
 pub fn private_folder(path: &Path) -> io::Result<()> {
-    let us = crate::identity::user();
+    let us = identity::user();
     let is_foreign = |status: fs::Metadata| status.uid() != us && status.uid() != 0;
     let is_misled = || {
         path.ancestors().any(|part| {
@@ -85,5 +120,6 @@ mod tests {
         for refused in ["/link", "/../outside", "/fifo", "/"] {
             assert!(open(&root, Path::new(refused)).is_err(), "{refused}");
         }
+        assert!(open(Path::new("/"), Path::new("/proc/version")).is_err());
     }
 }

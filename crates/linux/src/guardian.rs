@@ -5,14 +5,17 @@
 #![allow(unsafe_code)]
 
 use crate::launch::Status;
+use crate::process::Process;
 use crate::startup::{Startup, set_ignored};
 use nix::sys::prctl;
 use nix::sys::signal::{SigSet, Signal, kill};
 use nix::sys::time::TimeSpec;
 use nix::unistd::{ForkResult, Pid, fork, getpgrp, getpid, getppid, setpgid};
+use std::ffi::CStr;
 use std::io;
 use std::time::{Duration, Instant};
 
+const NAME: &CStr = c"cpu-guardian";
 /// The kernel sends this when the front dies.
 const ORPHANED: Signal = Signal::SIGUSR1;
 
@@ -90,10 +93,15 @@ fn relay(guardian: Pid, awaited: &SigSet) -> Status {
 }
 
 impl Guardian {
-    /// Steps out of reach of a kill aimed at whycpu's process group or name.
+    /// Steps out of reach of a kill aimed at whycpu's process group, name or command line, and of stray signals.
     pub fn take_cover(&self) {
         let _ = setpgid(Pid::from_raw(0), Pid::from_raw(0));
-        let _ = prctl::set_name(c"cpu-guardian");
+        let _ = prctl::set_name(NAME);
+        let _ = replace_command_line();
+        let mut stray = SigSet::all();
+        // These have handlers, which a fault does not run while they are blocked.
+        [Signal::SIGBUS, Signal::SIGSEGV].into_iter().for_each(|fault| stray.remove(fault));
+        let _ = stray.thread_block();
     }
 
     /// Puts a child that has yet to start its program into whycpu's process group, which has the terminal.
@@ -111,6 +119,16 @@ impl Guardian {
             _ => Wake::Activity,
         }
     }
+}
+
+/// whycpu has copied its arguments by now.
+fn replace_command_line() -> io::Result<()> {
+    let own = Process::open(std::process::id())?;
+    let place = own.stat()?.arguments;
+    let mut line = NAME.to_bytes().to_vec();
+    // The last byte stays zero.
+    line.resize(place.end.saturating_sub(place.start + 1) as usize, 0);
+    own.writable_memory()?.write(place.start, &line)
 }
 
 /// Ends a [`Guardian::wait`] from another thread.

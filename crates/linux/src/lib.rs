@@ -2,7 +2,9 @@
 
 pub mod cgroup;
 pub mod confined;
+pub mod draft;
 pub mod guardian;
+pub mod headroom;
 pub mod identity;
 pub mod launch;
 pub mod machine;

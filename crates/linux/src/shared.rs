@@ -4,14 +4,18 @@
 //! to be trusted.
 #![allow(unsafe_code)]
 
+use crate::confined::BARE;
+use crate::draft::in_proc;
 use memmap2::{Advice, MmapOptions, MmapRaw, UncheckedAdvice};
 use nix::errno::Errno;
-use nix::fcntl::{FcntlArg, SealFlag, fcntl};
+use nix::fcntl::{FcntlArg, SealFlag, fcntl, open};
+use nix::sys::stat::Mode;
+use nix::sys::statfs::{TMPFS_MAGIC, fstatfs};
 use std::fs::File;
 use std::io;
 use std::ops::Range;
 use std::os::fd::AsRawFd;
-use std::os::unix::fs::FileExt;
+use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
 use std::sync::atomic::{AtomicU8, AtomicU32, AtomicU64, Ordering};
 
 /// A memfd that a target made, sealed so that it cannot shrink under our mappings.
@@ -19,9 +23,17 @@ use std::sync::atomic::{AtomicU8, AtomicU32, AtomicU64, Ordering};
 pub struct SharedFile(File);
 
 impl SharedFile {
-    /// Opens descriptor `fd` of thread `tid`, which must be a memfd that allows sealing.
+    /// Opens descriptor `fd` of thread `tid`, which must be a new memfd that allows sealing.
     pub fn take(tid: u32, fd: u64) -> io::Result<Self> {
-        let file = File::options().read(true).write(true).open(format!("/proc/{tid}/fd/{fd}"))?;
+        // Another of its threads may have put anything there, such as a handle on a file that it cannot open.
+        let bare = File::from(open(format!("/proc/{tid}/fd/{fd}").as_str(), BARE, Mode::empty())?);
+        let status = bare.metadata()?;
+        let is_blank = status.is_file() && status.nlink() == 0 && status.len() == 0;
+        if !is_blank || fstatfs(&bare)?.filesystem_type() != TMPFS_MAGIC {
+            return Err(io::Error::other("it has put another file in the place of whycpu's"));
+        }
+        let file =
+            File::options().read(true).write(true).custom_flags(libc::O_NONBLOCK).open(in_proc(&bare))?;
         fcntl(&file, FcntlArg::F_ADD_SEALS(SealFlag::F_SEAL_SHRINK | SealFlag::F_SEAL_SEAL))?;
         Ok(Self(file))
     }
@@ -123,4 +135,29 @@ pub fn wake(word: &AtomicU32) {
 fn futex(word: &AtomicU32, operation: i32, value: u32) {
     // SAFETY: `word` outlives the call, and the timeout is null.
     unsafe { libc::syscall(libc::SYS_futex, word.as_ptr(), operation, value, 0usize) };
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use nix::sys::memfd::{MFdFlags, memfd_create};
+
+    fn take(file: &File) -> io::Result<SharedFile> {
+        SharedFile::take(std::process::id(), file.as_raw_fd() as u64)
+    }
+
+    #[test]
+    fn only_a_new_memfd_is_taken_and_then_cannot_shrink() {
+        let memfd = |flags| File::from(memfd_create("", flags).unwrap());
+        let (new, used) = (memfd(MFdFlags::MFD_ALLOW_SEALING), memfd(MFdFlags::MFD_ALLOW_SEALING));
+        take(&new).unwrap().map(0..4096).unwrap();
+        assert!(new.set_len(0).is_err());
+
+        used.set_len(1).unwrap();
+        let others = ["/dev/null", "/proc/version"].map(|path| File::open(path).unwrap());
+        for file in others.into_iter().chain([used, memfd(MFdFlags::empty()), tempfile::tempfile().unwrap()])
+        {
+            assert!(take(&file).is_err(), "{file:?}");
+        }
+    }
 }

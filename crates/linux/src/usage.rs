@@ -59,9 +59,7 @@ fn clock_ns(clock: ClockId) -> Option<u64> {
 /// The most memory that whycpu has held in RAM.
 pub fn own_peak_bytes() -> Option<u64> {
     let status = fs::read_to_string("/proc/self/status").ok()?;
-    let kibibytes =
-        status.lines().find_map(|line| line.strip_prefix("VmHWM:"))?.split_ascii_whitespace().next()?;
-    Some(kibibytes.parse::<u64>().ok()? << 10)
+    Some(crate::headroom::number(&status, "VmHWM:")? << 10)
 }
 
 /// How many files whycpu has open.

@@ -12,6 +12,9 @@ pub struct Process {
     pub name: String,
     /// Its executable when last seen.
     pub executable: Option<Id<Module>>,
+    /// The user that it ran as when whycpu joined it, who could choose the paths of its source files.
+    #[serde(default)]
+    pub user: Option<u32>,
 }
 
 /// A measured thread. The main thread's `tid` equals its process's `pid`.

@@ -35,7 +35,7 @@ pub struct Options {
     /// Functions that the text report shows in detail, in place of the overview.
     pub functions: Vec<Id<Function>>,
     /// Reads a source file that the profile does not hold. Left out for a view that may be shared.
-    pub read_source: Option<fn(&str) -> Option<SourceText>>,
+    pub read_source: Option<fn(&Profile, &str) -> Option<SourceText>>,
 }
 
 /// A source file as it is now on this machine.

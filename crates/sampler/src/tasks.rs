@@ -24,6 +24,8 @@ pub struct Member {
     pub started_ns: Option<u64>,
     pub parent: Option<Key>,
     pub name: String,
+    /// `None` for one that was born during the session, whose parent answers for it.
+    pub user: Option<u32>,
     pub executable: Option<Id<Module>>,
     /// The executable's `main` if it has that name, and its entry point.
     pub main_entry: Option<(Option<Id<Function>>, u64)>,

@@ -18,6 +18,8 @@ pub(crate) struct Origin {
     pub path: PathBuf,
     /// The target's root folder as we see it.
     pub root: PathBuf,
+    /// The user who could choose its links to debug files.
+    pub owner: u32,
 }
 
 impl Origin {
@@ -66,9 +68,9 @@ impl Origin {
     /// Looks in the target's root and then in ours, which also outlives the target.
     fn open(&self, path: &Path, belongs: impl Fn(&Elf) -> bool) -> Option<Elf> {
         let path = std::path::absolute(path).ok()?;
-        [&self.root, Path::new("/")]
-            .into_iter()
-            .find_map(|root| Elf::open(&confined::open(root, &path).ok()?).ok().filter(&belongs))
+        [&self.root, Path::new("/")].into_iter().find_map(|root| {
+            Elf::open(&confined::open_for(&[self.owner], root, &path).ok()?).ok().filter(&belongs)
+        })
     }
 }
 

@@ -10,6 +10,7 @@ use crate::names::SymbolTable;
 use gimli::{CfaRule, RegisterRule};
 use std::fs::File;
 use std::ops::Range;
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
@@ -46,7 +47,7 @@ struct Tables {
 impl Image {
     /// Maps `file`, which the target knows as `path`. Debug files are sought under `root`, then under `/`.
     pub fn open(file: File, path: &Path, root: &Path) -> Result<Self, Error> {
-        Ok(Self::at(path, root, Elf::open(&file)?))
+        Ok(Self::at(path, root, file.metadata()?.uid(), Elf::open(&file)?))
     }
 
     /// An image that has no file, such as the vDSO.
@@ -73,12 +74,12 @@ impl Image {
             memory.read_some(part.start, &mut bytes[part.offset as usize..end(part) as usize]);
         }
         let root = format!("/proc/{}/root", process.pid());
-        Ok(Self::at(&mapping.path, Path::new(&root), Elf::parse(bytes, base)?))
+        Ok(Self::at(&mapping.path, Path::new(&root), process.status()?.uid, Elf::parse(bytes, base)?))
     }
 
-    fn at(path: &Path, root: &Path, elf: Elf) -> Self {
+    fn at(path: &Path, root: &Path, owner: u32, elf: Elf) -> Self {
         let name = path.file_name().unwrap_or(path.as_os_str()).to_string_lossy();
-        Self::new(&name, Some(Origin { path: path.to_owned(), root: root.to_owned() }), elf)
+        Self::new(&name, Some(Origin { path: path.to_owned(), root: root.to_owned(), owner }), elf)
     }
 
     fn new(name: &str, origin: Option<Origin>, elf: Elf) -> Self {

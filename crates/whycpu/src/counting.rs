@@ -2,8 +2,8 @@
 
 use crate::exit;
 use crate::target::Target;
-use anyhow::{Context, Result, bail};
-use whycpu_exact::{Measurement, Options};
+use anyhow::{Context, Result, bail, ensure};
+use whycpu_exact::{Measurement, Obstacle, Options};
 use whycpu_linux::guardian::{self, Guardian, Side};
 use whycpu_linux::launch::Status;
 use whycpu_linux::target::check_measurable;
@@ -17,7 +17,10 @@ pub fn guarded(work: impl FnOnce(&Guardian) -> Result<u8>) -> Result<u8> {
         // The user has asked twice, and does not wait for the command.
         Side::Front(status @ Status::Signalled(1 | 15)) => Ok(status.exit_code()),
         Side::Front(Status::Signalled(signal)) => {
-            bail!("the process that does the tracing was ended by signal {signal}")
+            bail!(
+                "the process that does the tracing was ended by signal {signal}. A command that it had launched has \
+                 ended with it; a process that it had attached to may hang, and then needs a restart"
+            )
         }
     }
 }
@@ -29,9 +32,15 @@ pub fn measure(
     options: Options,
     deliver: impl FnOnce(Profile) -> Result<()>,
 ) -> Result<u8> {
-    let mut measurement = start(guardian, target, options).map_err(plain_launch_error)?;
+    let (mut measurement, user) = start(guardian, target, options).map_err(plain_launch_error)?;
     let Some(counted) = measurement.count() else { return Ok(exit::OWN_FAILURE) };
-    let delivered = counted.map_err(|error| plain_launch_error(error.into())).and_then(deliver);
+    let delivered = counted.map_err(|error| plain_launch_error(error.into())).and_then(|mut profile| {
+        // Counts come out of memory that the target can write to. A trace's events were checked as they came.
+        let is_sound = profile.timeline.is_some() || profile.validate().is_ok();
+        ensure!(is_sound, "cannot count the target: {}", Obstacle::Lost);
+        profile.processes.iter_mut().for_each(|process| process.user = user);
+        deliver(profile)
+    });
     let status = measurement.wait().map_or(exit::SUCCESS, Status::exit_code);
     match delivered {
         Err(error) if exit::is_closed_pipe(&error) => Ok(status),
@@ -39,13 +48,19 @@ pub fn measure(
     }
 }
 
-fn start<'a>(guardian: &'a Guardian, target: &Target, options: Options) -> Result<Measurement<'a>> {
+/// Also gives the user of a process that was running already.
+fn start<'a>(
+    guardian: &'a Guardian,
+    target: &Target,
+    options: Options,
+) -> Result<(Measurement<'a>, Option<u32>)> {
     Ok(match target {
-        Target::Launch(command) => whycpu_exact::launch(guardian, command, options)?,
+        Target::Launch(command) => (whycpu_exact::launch(guardian, command, options)?, None),
         Target::Live(selector) => {
             let process = selector.one()?;
             check_measurable(&process)?;
-            whycpu_exact::attach(guardian, &process, options)?
+            let user = process.status().ok().map(|status| status.uid);
+            (whycpu_exact::attach(guardian, &process, options)?, user)
         }
     })
 }

@@ -52,7 +52,7 @@ impl Threads {
                 None if tid == 0 => input.trace_name(trace),
                 None => String::new(),
             };
-            let new = || profile.processes.add(Process { pid, name: name(pid), executable: None });
+            let new = || profile.processes.add(Process { pid, name: name(pid), ..Process::default() });
             let process = *self.processes.entry(pid).or_insert_with(new);
             let thread = profile.threads.add(Thread { process, tid, name: name(tid) });
             self.stacks.push(Stack::new(thread, has_track.then(|| TrackBuilder::new(thread, true))));

@@ -176,7 +176,7 @@ impl Builder<'_> {
         let (pid, tid, time) = (sample.stamp.pid, sample.stamp.tid, sample.stamp.time);
         let name = |tid| self.processes.name(tid).unwrap_or_default().to_owned();
         let thread = *threads.entry((pid, tid)).or_insert_with(|| {
-            let new = || profile.processes.add(Process { pid, name: name(pid), executable: None });
+            let new = || profile.processes.add(Process { pid, name: name(pid), ..Process::default() });
             let thread = profile.threads.add(Thread {
                 process: *processes.entry(pid).or_insert_with(new),
                 tid,

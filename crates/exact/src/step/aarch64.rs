@@ -64,10 +64,6 @@ pub fn entry_slot(registers: &Registers) -> u64 {
     registers.sp.wrapping_sub(8)
 }
 
-pub fn set_stack_pointer(registers: &mut Registers, address: u64) {
-    registers.sp = address;
-}
-
 pub fn iterations_left(_: &Registers) -> u64 {
     0
 }

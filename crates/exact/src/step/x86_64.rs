@@ -134,10 +134,6 @@ pub fn entry_slot(registers: &Registers) -> u64 {
     registers.rsp
 }
 
-pub fn set_stack_pointer(registers: &mut Registers, address: u64) {
-    registers.rsp = address;
-}
-
 /// The iterations that a `rep` instruction has left.
 pub fn iterations_left(registers: &Registers) -> u64 {
     registers.rcx

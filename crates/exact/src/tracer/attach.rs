@@ -1,14 +1,12 @@
 //! Taking hold of every thread of a running process.
 
 use super::Tracer;
-use super::family::Heritage;
+use super::family::{Heritage, SPARE_FILES};
 use super::thread::{Motion, Origin, Thread};
 use crate::Error;
 use crate::obstacle::Obstacle;
 use crate::seccomp::Filter;
-use crate::space::SharedSpace;
 use std::io;
-use std::sync::Arc;
 use whycpu_linux::process::Process;
 use whycpu_linux::ptrace::{self, FOLLOW_ALL, Stop, Tracee};
 
@@ -16,60 +14,58 @@ impl Tracer {
     /// Seizes the threads of `target`, and has each pause.
     pub fn attach(&mut self, target: &Process) -> Result<(), Error> {
         let pid = target.pid();
-        let refused = |error: io::Error| Error::Attach {
-            pid,
-            why: if target.is_alive() && error.raw_os_error() != Some(libc::ESRCH) {
-                ptrace::explain_refusal(pid, &error)
-            } else {
-                "it has exited".to_owned()
-            },
-        };
-        let process = self.run.ledger().add_process(pid);
-        let has_shadow_stack = |status: String| {
-            status.lines().any(|line| line.starts_with("x86_Thread_features:") && line.contains("shstk"))
-        };
-        if target.read("status").is_ok_and(has_shadow_stack) {
-            return Err(Error::Obstacle { pid, obstacle: Obstacle::ShadowStack });
-        }
-        let filters = read_filters(target).map_err(|obstacle| Error::Obstacle { pid, obstacle })?;
-        target.writable_memory().map_err(refused)?;
-        let mut space = None::<Arc<SharedSpace>>;
-        let mut refusal = io::Error::from_raw_os_error(libc::ESRCH);
+        let filters = examine(target).map_err(|obstacle| Error::Obstacle { pid, obstacle })?;
+        self.seize_threads(target, Heritage { filters, ..Heritage::default() }).map_err(|error| {
+            let is_alive = target.is_alive() && error.raw_os_error() != Some(libc::ESRCH);
+            let why =
+                if is_alive { ptrace::explain_refusal(pid, &error) } else { "it has exited".to_owned() };
+            Error::Attach { pid, why }
+        })
+    }
+
+    fn seize_threads(&mut self, target: &Process, heritage: Heritage) -> io::Result<()> {
+        target.writable_memory()?;
+        let mut seized = self.seize_new(target)?;
+        let (pid, process) = (target.pid(), self.run.ledger().add_process(target.pid()));
+        // Only now: an `exec` before the seize would go unseen.
+        let space = self.new_space(pid, process, heritage)?;
         // A thread that is not yet seized may start another.
         loop {
-            let seized = self.threads.len();
-            for tracee in target.threads().unwrap_or_default().into_iter().map(Tracee) {
-                if self.threads.contains_key(&tracee.0) {
-                    continue;
-                }
-                match tracee.seize(FOLLOW_ALL).and_then(|()| tracee.interrupt()) {
-                    Ok(()) => {
-                        // Only now: an `exec` before the seize would go unseen.
-                        let space = match &space {
-                            Some(space) => space,
-                            None => space.insert(
-                                self.new_space(
-                                    pid,
-                                    process,
-                                    Heritage { filters: filters.clone(), ..Heritage::default() },
-                                )
-                                .map_err(refused)?,
-                            ),
-                        };
-                        let motion = Motion::Arriving(Origin::Attached);
-                        let thread = Thread::new(tracee, pid, process, space.clone(), motion);
-                        self.add_thread(thread, self.new_tally(process, pid, tracee.0));
-                    }
-                    // It has exited, or is ours by birth.
-                    Err(ptrace::Error::Refused(error)) => refusal = error,
-                    Err(_) => {}
-                }
+            for tracee in seized {
+                let _ = tracee.interrupt();
+                let thread =
+                    Thread::new(tracee, pid, process, space.clone(), Motion::Arriving(Origin::Attached));
+                self.add_thread(thread, self.new_tally(process, pid, tracee.0));
             }
-            if self.threads.len() == seized {
-                return if seized == 0 { Err(refused(refusal)) } else { Ok(()) };
-            }
+            let Ok(more) = self.seize_new(target) else { return Ok(()) };
+            seized = more;
         }
     }
+
+    /// Seizes the threads that are not followed yet, which run on. Fails if there is none.
+    fn seize_new(&self, target: &Process) -> io::Result<Vec<Tracee>> {
+        let (mut seized, mut refusal) = (Vec::new(), io::Error::from_raw_os_error(libc::ESRCH));
+        for tid in target.threads()?.into_iter().filter(|tid| !self.threads.contains_key(tid)) {
+            match Tracee(tid).seize(FOLLOW_ALL) {
+                Ok(()) => seized.push(Tracee(tid)),
+                // It has exited, or is ours by birth.
+                Err(ptrace::Error::Refused(error)) => refusal = error,
+                Err(_) => {}
+            }
+        }
+        if seized.is_empty() { Err(refusal) } else { Ok(seized) }
+    }
+}
+
+/// Looks for what would keep `target` from being counted, and gives its seccomp filters.
+fn examine(target: &Process) -> Result<Vec<Filter>, Obstacle> {
+    // Its address space takes two of its own.
+    target.check_spare_files(SPARE_FILES + 2)?;
+    let shows_shadow_stack = |line: &str| line.starts_with("x86_Thread_features:") && line.contains("shstk");
+    if target.read("status").is_ok_and(|status| status.lines().any(shows_shadow_stack)) {
+        return Err(Obstacle::ShadowStack);
+    }
+    read_filters(target)
 }
 
 /// The seccomp filters that `target` has beyond ours. Reading them takes a stop, and root.

@@ -19,6 +19,9 @@ use whycpu_linux::launch::Status;
 use whycpu_linux::ptrace::{self, Stop, Tracee};
 use whycpu_profile::{Id, Process};
 
+/// With fewer descriptors than this, a library might not open, and would pass for generated code.
+pub const SPARE_FILES: usize = 6;
+
 /// What a process hands down to a child or to its next program.
 #[derive(Default)]
 pub struct Heritage {
@@ -47,9 +50,13 @@ impl Tracer {
         heritage: Heritage,
     ) -> io::Result<Arc<SharedSpace>> {
         let mut code = Code::open(self.run.clone(), pid)?;
+        code.process.check_spare_files(SPARE_FILES)?;
         let executable = code.note_executable();
         executable.inspect(|&(unit, _)| self.run.ledger().set_executable(process, unit));
         let Heritage { filters, forbids_clock, is_pristine, randomness } = heritage;
+        // One that has gained rights at `exec` must not run what an earlier process could write to.
+        let is_pristine = is_pristine
+            && code.process.auxiliary_value(libc::AT_SECURE).is_ok_and(|secure| secure == Some(0));
         let entry = executable.map_or(0, |(_, entry)| entry);
         Ok(Arc::new(SharedSpace::new(Program {
             code,
@@ -188,9 +195,13 @@ impl Tracer {
         self.name(&tally, pid, pid);
         let space = match tracee.registers() {
             Err(ptrace::Error::Refused(_)) => Err(Obstacle::ThirtyTwoBit),
-            _ => self
-                .new_space(pid, process, Heritage { is_pristine: true, ..heritage })
-                .map_err(|_| Obstacle::Undumpable),
+            _ => self.new_space(pid, process, Heritage { is_pristine: true, ..heritage }).map_err(|error| {
+                if error.kind() == io::ErrorKind::PermissionDenied {
+                    Obstacle::Undumpable
+                } else {
+                    error.into()
+                }
+            }),
         };
         match space {
             Ok(space) => {

@@ -12,10 +12,12 @@ use crate::run::Run;
 use crate::space::Space;
 use release::Waiting;
 use rustc_hash::FxHashMap;
+use std::cell::LazyCell;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 use thread::{Motion, Native, Thread};
 use whycpu_linux::guardian::{Guardian, Wake};
+use whycpu_linux::headroom::Headroom;
 use whycpu_linux::launch::Status;
 use whycpu_linux::ptrace::{self, Stop, Tracee, next_stop};
 use whycpu_profile::Ending;
@@ -36,6 +38,7 @@ pub struct Tracer {
     /// New threads that are not in `threads`: whether each has stopped, or else is to be let go when it does.
     newcomers: FxHashMap<u32, bool>,
     waiting: Vec<Waiting>,
+    headroom: LazyCell<Headroom>,
     /// Present in a trace.
     pub off_cpu: Option<OffCpu>,
 }
@@ -51,19 +54,29 @@ pub enum End {
 impl Tracer {
     pub fn new(run: Arc<Run>, root: u32, is_starting: bool) -> Self {
         let (threads, newcomers, waiting) = Default::default();
-        Self { run, threads, root, is_starting, status: None, newcomers, waiting, off_cpu: None }
+        Self {
+            run,
+            threads,
+            root,
+            is_starting,
+            status: None,
+            newcomers,
+            waiting,
+            headroom: LazyCell::new(Headroom::find),
+            off_cpu: None,
+        }
     }
 
     /// Follows the target until it ends or is to be let go, and then lets go of all that is left of it.
     pub fn follow(&mut self, guardian: &Guardian) -> End {
         let deadline = self.run.options.time_limit.map(|limit| Instant::now() + limit);
-        let mut next_poll = self.run.recording.is_some().then(Instant::now);
+        let mut next_poll = Instant::now() + POLL_INTERVAL;
         let mut end = None;
         loop {
             let is_busy = self.handle_stops();
-            if next_poll.is_some_and(|poll| poll <= Instant::now()) {
+            if next_poll <= Instant::now() {
                 self.poll();
-                next_poll = Some(Instant::now() + POLL_INTERVAL);
+                next_poll = Instant::now() + POLL_INTERVAL;
             }
             let is_idle = self.threads.is_empty()
                 && !self.is_starting
@@ -80,7 +93,7 @@ impl Tracer {
                 Some(_) => self.let_go(|_| true),
                 None => {}
             }
-            let wake_at = [is_busy.then(Instant::now), next_poll, deadline.filter(|_| end.is_none())];
+            let wake_at = [is_busy.then(Instant::now), Some(next_poll), deadline.filter(|_| end.is_none())];
             match guardian.wait(wake_at.into_iter().flatten().min()) {
                 Wake::Orphaned => end = Some(End::Orphaned),
                 Wake::Interrupted => end = end.or(Some(End::Measured(Ending::Interrupted))),
@@ -109,16 +122,24 @@ impl Tracer {
     }
 
     fn ending(&self, is_idle: bool) -> Option<Ending> {
-        // Or its main thread had ended before the attach, and so tells nobody its status.
-        let is_all_native =
-            || is_idle && (self.run.ledger().first_obstacle().is_some() || !ptrace::any_left());
+        let unfollowed = || match (self.run.ledger().first_obstacle().is_some(), ptrace::any_left()) {
+            // An attached process, which goes on natively.
+            (true, false) => Some(Ending::Elapsed),
+            // Our child does, and will tell its status. Or the main thread had ended before the attach.
+            (true, true) | (false, false) => Some(Ending::Gone),
+            (false, true) => None,
+        };
         let recorded = self.run.recording.as_ref().and_then(|recording| recording.ending());
-        recorded.or(self.status.map(Ending::from)).or_else(|| is_all_native().then_some(Ending::Gone))
+        recorded.or(self.status.map(Ending::from)).or_else(|| is_idle.then(unfollowed).flatten())
     }
 
-    /// A trace's trigger may lie in a log that is far from full.
+    /// Looks at what cannot wake us.
     fn poll(&mut self) {
+        if self.headroom.is_short() {
+            self.give_up_all(&Obstacle::NoMemory);
+        }
         self.off_cpu.iter_mut().for_each(OffCpu::poll);
+        // A trace's trigger may lie in a log that is far from full.
         if self.run.options.tracing.as_ref().is_some_and(|tracing| tracing.trigger.is_some()) {
             for thread in self.threads.values() {
                 let Space { program, translator, .. } = &mut *thread.space.lock();

@@ -48,6 +48,14 @@ impl Tracer {
         Ok(())
     }
 
+    /// The same for every process.
+    pub(super) fn give_up_all(&mut self, obstacle: &Obstacle) {
+        for thread in self.threads.values().filter(|thread| !thread.is_leaving) {
+            self.run.ledger().add_uncounted(thread.process, obstacle.clone());
+        }
+        self.let_go(|_| true);
+    }
+
     /// The last resort for a thread whose native state is not known.
     pub(super) fn abandon(&mut self, tracee: Tracee, obstacle: Obstacle) {
         if let Some(&Thread { pid, process, .. }) = self.threads.get(&tracee.0) {

@@ -52,9 +52,9 @@ impl Step {
             Kind::Exclusive(sequence) => {
                 tracee.clear_breakpoints(&sequence.exits)?;
                 let mut registers = native.registers;
-                for pair in sequence.way_to(registers.pc).windows(2) {
+                for pair in sequence.way_to(registers.instruction_pointer()).windows(2) {
                     let place = program.count_instruction(tracee.0, pair[0]);
-                    registers.pc = pair[1];
+                    registers.set_instruction_pointer(pair[1]);
                     program.follow(tracee.0, Way::Jump, &place, &registers);
                 }
             }

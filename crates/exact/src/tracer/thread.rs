@@ -113,7 +113,7 @@ impl Thread {
                     && program.code.run.options.repeatable
                     && let Some(aligned) = repeatable::fix_start(program, registers.stack_pointer())
                 {
-                    step::set_stack_pointer(registers, aligned);
+                    registers.set_stack_pointer(aligned);
                 }
                 program.begin(tid, registers);
             }
@@ -139,7 +139,7 @@ impl Thread {
                     .and_then(|translator| translator.surface(tid, program, registers, is_ending));
                 // With alignment checks on, as the JVM has them to tell CPUs apart, the fault may be our own.
                 let is_misaligned = signal.take_if(|signal| signal.is_misalignment()).is_some();
-                *must_step = found.ok_or(Obstacle::Lost)? || is_misaligned;
+                *must_step = found.ok_or_else(|| crash(tracee))? || is_misaligned;
                 signal.iter_mut().for_each(|signal| signal.relocate(from, registers.instruction_pointer()));
             }
             Motion::Stepping(step) => step.finish(tracee, program, &mut native)?,
@@ -249,6 +249,16 @@ impl Thread {
             }
         }
     }
+}
+
+/// Natively, a write to where our memory lies would have been a fault. This makes it one, late: a thread that
+/// was only let go would wait for us for ever, and no supervisor would start it anew.
+fn crash(tracee: Tracee) -> Obstacle {
+    let _ = tracee.registers().and_then(|mut registers| {
+        registers.set_instruction_pointer(0);
+        tracee.set_registers(&registers)
+    });
+    Obstacle::Lost
 }
 
 fn is_hidden_later(registers: &Registers) -> bool {

@@ -5,7 +5,8 @@
 
 use super::{Mapping, Process};
 use crate::confined::{self, BARE, open_regular};
-use nix::sys::stat::Mode;
+use crate::identity;
+use nix::sys::stat::{Mode, makedev};
 use std::fs::{File, Metadata};
 use std::io;
 use std::os::unix::fs::MetadataExt;
@@ -21,30 +22,16 @@ impl Process {
     ///
     /// Without `CAP_SYS_ADMIN` or `CAP_CHECKPOINT_RESTORE`, a deleted library is out of reach.
     pub fn open_mapped(&self, mapping: &Mapping) -> io::Result<File> {
-        let same_file = |file: &Metadata| file.ino() == mapping.inode;
+        let same_inode = |file: &Metadata| file.ino() == mapping.inode;
         let by_address = format!("map_files/{:x}-{:x}", mapping.start, mapping.end);
-        (self.open_entry(&by_address, BARE).and_then(|path| open_regular(path, same_file)))
-            .or_else(|_| open_regular(self.resolve(&mapping.path)?, same_file))
-            .or_else(|_| open_regular(self.open_entry(&self.live_entry("exe"), BARE)?, same_file))
+        (self.open_entry(&by_address, BARE).and_then(|path| open_regular(path, same_inode)))
+            .or_else(|_| open_regular(self.resolve(&mapping.path)?, |file| mapping.may_be_of(file)))
+            .or_else(|_| open_regular(self.open_entry(&self.live_entry("exe"), BARE)?, same_inode))
             .or_else(|_| mapping.open_by_path())
     }
 
-    /// The regular file that `path` names under the process's own root folder. Links cannot lead out of it.
-    ///
-    /// The process may lack the right to read that file, so use it only if its contents prove it to be the
-    /// right one, as a build id does.
-    pub fn open_in_root(&self, path: &Path) -> io::Result<File> {
-        open_regular(self.resolve(path)?, |_| true)
-    }
-
-    /// Like [`Self::open_in_root`], for a file that the process wrote, such as a perf map: its user must own it.
-    pub fn open_own_file(&self, path: &Path) -> io::Result<File> {
-        let uid = self.status()?.uid;
-        open_regular(self.resolve(path)?, |file| file.uid() == uid)
-    }
-
     fn resolve(&self, path: &Path) -> io::Result<File> {
-        confined::resolve(self.open_entry(&self.live_entry("root"), BARE)?, path)
+        confined::resolve(&self.open_entry(&self.live_entry("root"), BARE)?, path)
     }
 }
 
@@ -52,6 +39,14 @@ impl Mapping {
     /// The file behind it, by its path as whycpu sees it. This outlasts the process.
     pub fn open_by_path(&self) -> io::Result<File> {
         let path = nix::fcntl::open(&self.path, BARE, Mode::empty())?;
-        open_regular(path.into(), |file| file.ino() == self.inode)
+        open_regular(path.into(), |file| self.may_be_of(file))
+    }
+
+    /// A target can pick an inode's number, and so lead root to a private file. But btrfs and overlayfs give
+    /// one file two device numbers, so the device has to match only for such a file.
+    fn may_be_of(&self, file: &Metadata) -> bool {
+        let is_private = identity::user() == 0 && file.mode() & libc::S_IROTH == 0;
+        let device = makedev(self.device.0.into(), self.device.1.into());
+        file.ino() == self.inode && (file.dev() == device || !is_private)
     }
 }

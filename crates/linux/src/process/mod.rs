@@ -49,6 +49,11 @@ impl Process {
         Ok(Self { pid: self.pid, folder: self.folder.try_clone()? })
     }
 
+    /// Fails unless whycpu could open `count` more files.
+    pub fn check_spare_files(&self, count: usize) -> io::Result<()> {
+        (0..count).map(|_| self.folder.try_clone()).collect::<io::Result<Vec<_>>>().map(drop)
+    }
+
     /// Whether any of its threads has yet to exit.
     pub fn is_alive(&self) -> bool {
         self.stat().is_ok_and(|stat| !stat.has_exited())

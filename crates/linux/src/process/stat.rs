@@ -4,6 +4,7 @@ use super::{Process, malformed};
 use nix::time::{ClockId, clock_gettime};
 use nix::unistd::{Pid, SysconfVar, sysconf};
 use std::io;
+use std::ops::Range;
 use std::sync::LazyLock;
 use std::time::Duration;
 
@@ -64,6 +65,8 @@ pub struct Stat {
     pub stack_start: u64,
     /// Its scheduling policy, a `libc::SCHED_*` value.
     pub policy: i32,
+    /// Where its command line lies; empty without the right to see it.
+    pub arguments: Range<u64>,
 }
 
 impl Stat {
@@ -71,7 +74,7 @@ impl Stat {
     pub fn parse(text: &str) -> Option<Self> {
         // The name may hold spaces and brackets of its own.
         let (name, rest) = text.split_once('(')?.1.rsplit_once(") ")?;
-        let mut fields = [""; 42];
+        let mut fields = [""; 50];
         fields[3..].iter_mut().zip(rest.split(' ')).for_each(|(slot, field)| *slot = field);
         // Fields go by their numbers in proc_pid_stat(5).
         let number = |field: usize| fields[field].parse::<u64>().ok();
@@ -98,6 +101,7 @@ impl Stat {
             resident_pages: number(24)?,
             stack_start: number(28)?,
             policy: fields[41].parse().ok()?,
+            arguments: number(48).unwrap_or(0)..number(49).unwrap_or(0),
         })
     }
 

@@ -39,10 +39,14 @@ fn reads_its_own_memory_and_code() {
 }
 
 #[test]
-fn opens_only_regular_files() {
-    assert!(own().open_in_root("/dev/null".as_ref()).is_err());
-    assert!(own().open_in_root("/proc/self/exe".as_ref()).is_err());
-    assert!(own().open_in_root(&std::env::current_exe().unwrap()).is_ok());
+#[ignore = "needs root"]
+fn a_private_file_of_another_device_does_not_pass_for_a_mapped_one() {
+    let private = tempfile::NamedTempFile::new().unwrap();
+    let status = private.as_file().metadata().unwrap();
+    let device = (libc::major(status.dev()), libc::minor(status.dev()));
+    let mapping = Mapping { path: private.path().into(), inode: status.ino(), device, ..Mapping::default() };
+    assert!(own().open_mapped(&mapping).is_ok());
+    assert!(own().open_mapped(&Mapping { device: (device.0 + 1, 0), ..mapping }).is_err());
 }
 
 #[test]

@@ -99,6 +99,16 @@ impl Registers {
         self.rsp
     }
 
+    /// Has the thread go on at `address`.
+    pub fn set_instruction_pointer(&mut self, address: u64) {
+        self.rip = address;
+    }
+
+    /// Moves its stack.
+    pub fn set_stack_pointer(&mut self, address: u64) {
+        self.rsp = address;
+    }
+
     /// The call that a system-call instruction would make now.
     pub fn coming_system_call(&self) -> SystemCall {
         let arguments = [self.rdi, self.rsi, self.rdx, self.r10, self.r8, self.r9];
@@ -166,6 +176,16 @@ impl Registers {
     /// The stack pointer.
     pub fn stack_pointer(&self) -> u64 {
         self.sp
+    }
+
+    /// Has the thread go on at `address`.
+    pub fn set_instruction_pointer(&mut self, address: u64) {
+        self.pc = address;
+    }
+
+    /// Moves its stack.
+    pub fn set_stack_pointer(&mut self, address: u64) {
+        self.sp = address;
     }
 
     /// The call that a system-call instruction would make now.

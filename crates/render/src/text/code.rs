@@ -74,7 +74,9 @@ fn source<'a>(
     if let Some(text) = &file.text {
         return (Some(text.into()), "");
     }
-    let Some(local) = options.read_source.and_then(|read| read(&file.path)) else { return (None, "") };
+    let Some(local) = options.read_source.and_then(|read| read(profile, &file.path)) else {
+        return (None, "");
+    };
     let changed = profile.run.started_unix_ns.is_some_and(|started| local.modified_unix_ns > started);
     (
         Some(local.text.into()),

@@ -46,6 +46,7 @@ impl Session {
             started_ns: Some(stat.started_ns),
             parent: self.tasks.live.get(&stat.parent).copied(),
             name: stat.name,
+            user: process.status().ok().map(|status| status.uid),
             polled_ns: born_ns,
             stack_start: stat.stack_start,
             awaits_exec: matches!(self.scope, Scope::Launched(launched) if launched == pid),

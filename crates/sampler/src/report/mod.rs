@@ -193,6 +193,7 @@ impl<'a> Extract<'a> {
                 pid: member.pid,
                 name: member.name.clone(),
                 executable: member.executable,
+                user: member.user,
             });
         }
         for thread in self.threads.iter().map(|key| &tasks.threads[key]) {

@@ -2,11 +2,11 @@
 
 use crate::exit;
 use anyhow::{Context, Result, bail, ensure};
-use std::fs::{self, OpenOptions, Permissions};
+use std::fs::{self, OpenOptions};
 use std::io::{self, BufWriter, Write};
-use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use tempfile::NamedTempFile;
+use whycpu_linux::draft::Draft;
 use whycpu_linux::identity;
 use whycpu_render::Format;
 
@@ -30,7 +30,7 @@ impl Destination {
     pub fn check(path: &Path) -> Result<Self> {
         let destination = Self::resolve(path).and_then(|destination| {
             if let Self::File(path) = &destination {
-                temporary_beside(path, 0o600).context("its folder must exist and be writable")?;
+                Draft::of(path, 0o600).context("its folder must exist and be writable")?;
             }
             Ok(destination)
         });
@@ -100,10 +100,9 @@ impl Destination {
             Self::Device(path) => buffered(&mut OpenOptions::new().append(true).open(path)?),
             Self::File(path) => {
                 let private = matches!(format, Format::Capture | Format::Pt);
-                let mut file = temporary_beside(path, if private { 0o600 } else { 0o666 })?;
-                buffered(file.as_file_mut())?;
-                file.persist(path).map_err(|failure| failure.error)?;
-                Ok(())
+                let mut draft = Draft::of(path, if private { 0o600 } else { 0o666 })?;
+                buffered(&mut draft.file)?;
+                Ok(draft.publish()?)
             }
         })();
         match written {
@@ -113,14 +112,4 @@ impl Destination {
             }),
         }
     }
-}
-
-fn temporary_beside(path: &Path, mode: u32) -> io::Result<NamedTempFile> {
-    let folder = path.parent().unwrap_or(Path::new("."));
-    let file = tempfile::Builder::new()
-        .prefix(".whycpu-")
-        .permissions(Permissions::from_mode(mode))
-        .tempfile_in(folder);
-    // The library's message names the temporary file, which means nothing to the user.
-    file.map_err(|error| error.kind().into())
 }

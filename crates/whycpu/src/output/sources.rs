@@ -1,5 +1,6 @@
 //! The text of source files, read from this machine.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::io::Read;
 use std::os::unix::fs::MetadataExt;
@@ -14,16 +15,26 @@ const MAX_BYTES: u64 = 32 << 20;
 
 /// Fills in the text of each file that has none and can be read.
 pub fn load(profile: &mut Profile) {
+    let users = users(profile);
     for file in profile.source_files.iter_mut().filter(|file| file.text.is_none()) {
-        file.text = read(&file.path).map(|source| source.text);
+        file.text = read_for(&users, &file.path).map(|source| source.text);
     }
 }
 
-/// The regular file at `path`. The path comes from a target's debug information, which must not lead root to
-/// a secret, so root reads only what everyone may.
-pub fn read(path: &str) -> Option<SourceText> {
-    let path = fs::canonicalize(path).ok()?;
-    let file = confined::open(Path::new("/"), &path).ok()?;
+/// The regular file at `path`, which `profile` names.
+pub fn read(profile: &Profile, path: &str) -> Option<SourceText> {
+    read_for(&users(profile), path)
+}
+
+fn users(profile: &Profile) -> Vec<u32> {
+    let users: BTreeSet<_> = profile.processes.iter().filter_map(|process| process.user).collect();
+    users.into_iter().collect()
+}
+
+/// A target's debug information must not lead root to a secret. So root reads only a file that everyone may,
+/// in a folder that the target's `users` can reach.
+fn read_for(users: &[u32], path: &str) -> Option<SourceText> {
+    let file = confined::open_for(users, Path::new("/"), &fs::canonicalize(path).ok()?).ok()?;
     let found = file.metadata().ok()?;
     if found.len() > MAX_BYTES || (identity::user() == 0 && found.mode() & 0o004 == 0) {
         return None;

@@ -11,8 +11,12 @@ pub fn empty(kind: Kind) -> Profile {
         let (path, build_id) = (Some(format!("/opt/{name}")), Some(format!("{:08x}", name.len())));
         profile.modules.add(Module { name: name.into(), path, build_id, base: Some(0x5555_0000) });
     }
-    let process =
-        profile.processes.add(Process { pid: 100, name: "demo".into(), executable: Some(Id::new(0)) });
+    let process = profile.processes.add(Process {
+        pid: 100,
+        name: "demo".into(),
+        executable: Some(Id::new(0)),
+        user: None,
+    });
     for (tid, name) in [(100, "main"), (101, "worker")] {
         profile.threads.add(Thread { process, tid, name: name.into() });
     }

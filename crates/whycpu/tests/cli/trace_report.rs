@@ -12,7 +12,7 @@ fn save_trace(sandbox: &Sandbox) {
         started_unix_ns: Some(86_400_000_000_000),
         ..profile.run
     };
-    let process = profile.processes.add(Process { pid: 9, name: "app".into(), executable: None });
+    let process = profile.processes.add(Process { pid: 9, name: "app".into(), ..Process::default() });
     let thread = profile.threads.add(Thread { process, tid: 9, name: "app".into() });
     let module = profile.modules.add(Module { name: "app".into(), ..Module::default() });
     let [serve, handle] =

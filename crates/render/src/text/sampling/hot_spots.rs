@@ -161,7 +161,7 @@ pub(crate) fn hottest_loop(page: &mut Page, profile: &Profile, options: &Options
     ));
     let has_text = |location: &whycpu_profile::Location| {
         let file = &profile.source_files[location.file];
-        file.text.is_some() || options.read_source.is_some_and(|read| read(&file.path).is_some())
+        file.text.is_some() || options.read_source.is_some_and(|read| read(profile, &file.path).is_some())
     };
     if function.code.is_empty() || annotate::home(profile, function).is_some_and(has_text) {
         code::lines(page, profile, &Options { rows: 2, ..options.clone() }, id, addresses);

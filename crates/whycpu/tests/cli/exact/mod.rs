@@ -7,10 +7,11 @@ mod generated;
 mod hard_cases;
 mod real_programs;
 mod selection;
+mod server;
 mod ssp;
 mod trace;
 
-pub use attach::Server;
+pub use server::Server;
 
 use crate::support::{Sandbox, checkout, named};
 use serde_json::Value;

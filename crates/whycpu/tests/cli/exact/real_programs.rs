@@ -45,7 +45,8 @@ fn cpython_passes_its_own_tests() {
     // The tests that are left out take a minute to sleep, or race against the clock.
     let tests = "test_signal test_threading test_subprocess test_ctypes test_mmap -i '*Stress*' -i '*Itimer*' -i '*timeout*'";
     // A job in the background has SIGINT ignored, which some of them cannot bear.
-    same_as_native(&format!("env --default-signal /usr/bin/python3 -m test -j2 -w {tests} >&2"));
+    let script = format!("env --default-signal /usr/bin/python3 -m test -j2 -w {tests}");
+    addresses(&count(&Sandbox::new(), &[], &["sh", "-c", &script], 0).1);
 }
 
 #[test]

@@ -1,8 +1,8 @@
 //! `whycpu trace`.
 
-use super::attach::Server;
 use super::*;
-use crate::support::{Running, assert_contains};
+use crate::support::{Running, assert_contains, eventually};
+use whycpu_linux::process::{Process, State};
 use whycpu_profile::{Ending, SpanKind};
 
 #[track_caller]
@@ -100,18 +100,18 @@ fn a_trigger_without_a_limit_fires_as_its_function_begins() {
 fn a_live_process_is_traced_and_left_alone() {
     let sandbox = Sandbox::new();
     let mut server = Server::start(&sandbox);
-    let (summary, _) = trace(&sandbox, &[&server.pid(), "--trigger", "on_alarm"]);
+    let (summary, _) = trace(&sandbox, &[&server.pid, "--trigger", "on_alarm"]);
     assert!(
         named(&summary["functions"], "on_alarm")["calls"].as_u64().unwrap() >= 1 && server.is_left_alone()
     );
     server.check();
 
     let endless = Running::start(sandbox.command(build(&sandbox, "requests.c", &[])).arg("for ever"));
-    while std::fs::read_to_string(format!("/proc/{}/wchan", endless.pid()))
-        .is_ok_and(|waits_in| !waits_in.contains("nanosleep"))
-    {
-        std::thread::sleep(std::time::Duration::from_millis(5));
-    }
+    let process = Process::open(endless.0.id()).unwrap();
+    eventually(|| {
+        let state = process.stat().unwrap().state;
+        (state == State::Sleeping).then_some(()).ok_or(format!("{state:?}"))
+    });
     let (_, profile) = trace(
         &sandbox,
         &[&endless.pid(), "--trigger", "handle_request", "--slower-than", "900ms", "--last", "2s"],

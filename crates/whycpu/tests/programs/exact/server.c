@@ -1,4 +1,4 @@
-/* A busy server that checks its own results until its input ends. It prints a line for each line that it reads. */
+/* A busy server that checks its own results until its input ends. It prints its id, then a line for each that it reads. */
 #include "check.h"
 #include <sys/epoll.h>
 #include <sys/prctl.h>
@@ -43,6 +43,7 @@ int main(void) {
     pthread_create(&thread, NULL, wait_for_events, NULL);
     pthread_create(&thread, NULL, churn, NULL);
     setitimer(ITIMER_REAL, &(struct itimerval){{0, 5000}, {0, 5000}}, NULL);
+    printf("%d\n", getpid()), fflush(stdout);
     char byte;
     for (long got; (got = read(0, &byte, 1));) {
         CHECK(got == 1);

@@ -137,6 +137,10 @@ impl Draft {
         }
         self.form_blocks(entry);
         self.find_dead_flags();
+        if scope.place.changeable {
+            // Until a block has checked itself, it may have become code that reads the flags.
+            self.blocks.iter_mut().for_each(|block| block.flags_dead = false);
+        }
     }
 
     fn may_decode(&self, scope: &Scope, address: u64) -> bool {

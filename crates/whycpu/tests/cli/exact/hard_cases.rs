@@ -59,6 +59,7 @@ fn changed_code_runs_as_changed() {
     let program = build(&sandbox, "jit.c", &["-static"]);
     agree(&sandbox, &[], &[&program], 0);
     count(&sandbox, &[], &[&program, "5000"], 0);
+    agree(&sandbox, &[], &[&build(&sandbox, "rewritten.c", &["-static"])], 0);
 }
 
 #[test]

@@ -60,6 +60,12 @@ fn stress_ng_verifies_its_results() {
 }
 
 #[test]
+#[ignore = "needs valgrind"]
+fn valgrind_runs_the_code_that_it_patches_in_place() {
+    same_as_native("valgrind -q --tool=none /bin/echo hello");
+}
+
+#[test]
 #[ignore = "needs Node and Java"]
 fn node_and_java_compile_and_run() {
     same_as_native(

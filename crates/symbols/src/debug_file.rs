@@ -11,6 +11,8 @@ use whycpu_linux::confined;
 const DEBUG_FOLDER: &str = "/usr/lib/debug";
 /// The most that `.gnu_debugdata` may inflate to.
 const MAX_EMBEDDED_BYTES: u64 = 128 << 20;
+/// The largest file that is read whole for its checksum. One with holes can have any size.
+const MAX_SUMMED_BYTES: usize = 2 << 30;
 
 /// Where an image came from.
 pub(crate) struct Origin {
@@ -56,7 +58,7 @@ impl Origin {
             // The link may bear the image's own name.
             _ if file.stamp == image.stamp => false,
             Some(_) => file.layout.build_id == image.layout.build_id,
-            None => crc32fast::hash(file.bytes()) == checksum,
+            None => file.bytes().len() <= MAX_SUMMED_BYTES && crc32fast::hash(file.bytes()) == checksum,
         };
         let folder = self.path.parent()?;
         let mirrored = Path::new(DEBUG_FOLDER).join(folder.strip_prefix("/").unwrap_or(folder));

@@ -195,7 +195,7 @@ impl Image {
         }
     }
 
-    /// Whether the code at `address` is said to run with more on its stack than a call leaves there.
+    /// Whether the code at `address` is said to run in a frame that a prologue has set up.
     fn has_frame_at(&self, address: u64) -> bool {
         let Some(row) = self.eh_frame().and_then(|frames| frames.row(address)) else { return false };
         let layout = &self.elf.layout;
@@ -204,12 +204,19 @@ impl Image {
             (false, true) => (gimli::X86_64::RSP, 8, gimli::X86_64::RA),
             (false, false) => (gimli::X86::ESP, 4, gimli::X86::RA),
         };
-        // The dynamic linker's resolver starts with two words that a PLT has pushed.
-        let is_resolver = self.name.starts_with("ld-")
-            && *row.cfa() == CfaRule::RegisterAndOffset { register, offset: offset + 16 };
-        !is_resolver
-            && *row.cfa() != CfaRule::RegisterAndOffset { register, offset }
-            && row.register(return_address) != Some(RegisterRule::Undefined)
+        if row.register(return_address) == Some(RegisterRule::Undefined) {
+            return false;
+        }
+        let pushed = match *row.cfa() {
+            CfaRule::RegisterAndOffset { register: base, offset: size } if base == register => {
+                size.wrapping_sub(offset)
+            }
+            _ => return true,
+        };
+        // A stub may push arguments and jump, as a PLT does to a lazy resolver. Unlike a prologue, that saves no
+        // register, and leaves the stack aligned as it is at an entry.
+        let are_arguments = pushed % 16 == 0 && row.registers().all(|(saved, _)| *saved == return_address);
+        pushed != 0 && !are_arguments
     }
 
     pub(crate) fn elf(&self) -> &Arc<Elf> {

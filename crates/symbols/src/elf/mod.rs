@@ -1,8 +1,10 @@
 //! The layout of one ELF file: where its segments and sections lie.
 
+mod compression;
 mod unlisted;
 
 use crate::Error;
+use compression::Compression;
 use object::LittleEndian as LE;
 use object::elf::{self, FileHeader32, FileHeader64};
 use object::read::elf::{CompressionHeader, FileHeader, ProgramHeader, SectionHeader};
@@ -12,12 +14,13 @@ use std::ops::Range;
 use std::os::unix::fs::MetadataExt;
 use whycpu_linux::mapped::MappedFile;
 
-/// A compressed section that claims to be larger, or to have shrunk more, is treated as missing.
-const MAX_INFLATED_BYTES: u64 = 2 << 30;
-const MAX_RATIO: u64 = 1032;
 /// Linkers write a few dozen of each, and every look-up passes over them.
 const MAX_SEGMENTS: usize = 256;
 const MAX_SECTIONS: usize = 4096;
+/// Of one section or segment.
+const MAX_NOTES: usize = 64;
+/// Many names may point into one string without an end, and each would be read to the end of the file.
+const MAX_STRING_BYTES: usize = 16 << 10;
 
 pub(crate) struct Elf {
     bytes: Bytes,
@@ -59,12 +62,6 @@ pub(crate) struct Section {
     /// The size of its entries, or their alignment where the linker gives no size.
     pub entry_size: u64,
     compression: Option<Compression>,
-}
-
-#[derive(Clone, Copy)]
-struct Compression {
-    is_zstd: bool,
-    inflated_size: u64,
 }
 
 impl Elf {
@@ -123,7 +120,9 @@ impl Elf {
         let stored = self.read(&section.file);
         match section.compression {
             None => Cow::Borrowed(stored),
-            Some(compression) => Cow::Owned(compression.inflate(stored).unwrap_or_default()),
+            Some(compression) => {
+                Cow::Owned(compression.inflate(stored, self.bytes().len()).unwrap_or_default())
+            }
         }
     }
 }
@@ -169,9 +168,11 @@ impl Layout {
         }
         // A program runs without its section table, so a damaged one only costs names.
         let sections = header.sections(LE, bytes).ok().filter(|_| base == 0).unwrap_or_default();
+        let names = header.shstrndx(LE, bytes).ok().and_then(|index| sections.iter().nth(index as usize));
+        let names = names.and_then(|table| table.data(LE, bytes).ok()).unwrap_or_default();
         for section in sections.iter().take(MAX_SECTIONS) {
             layout.note_build_id::<Header>(section.notes(LE, bytes));
-            let name = sections.section_name(LE, section).unwrap_or_default();
+            let name = string_at(names, section.sh_name(LE) as usize).unwrap_or_default();
             layout.sections.push(Section::parse(name, section, bytes));
         }
         if layout.sections.is_empty() {
@@ -187,6 +188,7 @@ impl Layout {
         let (None, Ok(Some(notes))) = (&self.build_id, notes) else { return };
         self.build_id = notes
             .map_while(Result::ok)
+            .take(MAX_NOTES)
             .find(|note| note.name() == elf::ELF_NOTE_GNU && note.n_type(LE) == elf::NT_GNU_BUILD_ID)
             .map(|note| note.desc().to_vec())
             .filter(|id| (2..=64).contains(&id.len()));
@@ -223,33 +225,16 @@ impl Section {
     }
 }
 
-impl Compression {
-    fn inflate(self, stored: &[u8]) -> Option<Vec<u8>> {
-        if self.inflated_size > MAX_INFLATED_BYTES.min(MAX_RATIO * stored.len() as u64) {
-            return None;
-        }
-        let mut inflated = Vec::new();
-        inflated.try_reserve_exact(self.inflated_size as usize).ok()?;
-        if self.is_zstd {
-            zstd::bulk::Decompressor::new().ok()?.decompress_to_buffer(stored, &mut inflated).ok()?;
-        } else {
-            inflated.resize(self.inflated_size as usize, 0);
-            let mut decoder = Box::new(sirocco::inflate::Decoder::new(sirocco::Format::Zlib));
-            let length = decoder.decompress(stored, &mut inflated, true).ok()?.output.len();
-            inflated.truncate(length);
-        }
-        (inflated.len() as u64 == self.inflated_size).then_some(inflated)
-    }
-}
-
 /// The range of `size` from `start`, whatever a file claims them to be.
 pub(crate) fn span((start, size): (u64, u64)) -> Range<u64> {
     start..start.saturating_add(size)
 }
 
-/// The zero-terminated string at `offset`.
+/// The zero-terminated string at `offset`, cut at [`MAX_STRING_BYTES`].
 pub(crate) fn string_at(table: &[u8], offset: usize) -> Option<&[u8]> {
-    Some(std::ffi::CStr::from_bytes_until_nul(table.get(offset..)?).ok()?.to_bytes())
+    let rest = table.get(offset..)?;
+    let longest = rest.get(..MAX_STRING_BYTES);
+    std::ffi::CStr::from_bytes_until_nul(longest.unwrap_or(rest)).ok().map(|text| text.to_bytes()).or(longest)
 }
 
 pub(crate) fn u32_at(bytes: &[u8], offset: usize) -> Option<u32> {

@@ -43,7 +43,7 @@ pub(super) fn read_record(
             );
         }
         (Some(CODE_MOVE), [Some(from), Some(to), Some(size)]) => {
-            if let Some((_, name)) = functions.0.remove(&from) {
+            if let Some(name) = functions.remove(from) {
                 functions.insert(to, size, name.as_bytes());
             }
         }

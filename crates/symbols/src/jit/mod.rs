@@ -1,9 +1,10 @@
 //! The names that a runtime publishes for the code that it generates.
 
+mod functions;
 mod jitdump;
 mod perf_map;
 
-use std::collections::BTreeMap;
+use functions::Functions;
 use std::fs::File;
 use std::io::{self, BufReader, Seek, SeekFrom};
 use std::ops::Range;
@@ -16,7 +17,8 @@ use whycpu_linux::usage::since_boot_ns;
 /// Longer names are cut, and files are read no further than [`MAX_FILE_BYTES`].
 const MAX_NAME_BYTES: usize = 4096;
 const MAX_FILE_BYTES: u64 = 4 << 30;
-const MAX_FUNCTIONS: usize = 2_000_000;
+/// The perf map, and the jitdump files. Each keeps a descriptor open.
+const MAX_SOURCES: usize = 16;
 
 /// The contents of one process's perf map and jitdump files.
 #[derive(Debug)]
@@ -40,10 +42,6 @@ struct Source {
     /// The size and modification time when it was last read.
     seen: Option<(u64, SystemTime)>,
 }
-
-/// By start: the end and the name. No two overlap.
-#[derive(Debug, Default)]
-struct Functions(BTreeMap<u64, (u64, Box<str>)>);
 
 impl JitNames {
     /// Reads nothing yet. `pid` is the one in the process's own namespace, and `root` its root folder.
@@ -75,7 +73,7 @@ impl JitNames {
 
     /// Also reads the jitdump that the process knows as `path`.
     pub fn add_jitdump(&mut self, path: &Path) {
-        if self.sources.iter().all(|source| source.path != path) {
+        if self.sources.len() < MAX_SOURCES && self.sources.iter().all(|source| source.path != path) {
             self.sources.push(Source::new(path.to_owned()));
         }
     }
@@ -92,7 +90,7 @@ impl JitNames {
         }
         // `jcmd` writes the whole map anew each time.
         if self.sources.iter().any(|source| source.consumed > 0 && source.read_tail() != source.tail) {
-            self.functions.0.clear();
+            self.functions = Functions::default();
             self.sources.iter_mut().for_each(|source| (source.consumed, source.seen) = (0, None));
         }
         for source in &mut self.sources {
@@ -104,13 +102,12 @@ impl JitNames {
 
     /// The bounds and name of the generated function that holds `address`.
     pub fn at(&self, address: u64) -> Option<(Range<u64>, &str)> {
-        let (&start, (end, name)) = self.functions.0.range(..=address).next_back()?;
-        (address < *end).then_some((start..*end, name))
+        self.functions.at(address)
     }
 
     /// Whether the process has published no names.
     pub fn is_empty(&self) -> bool {
-        self.functions.0.is_empty()
+        self.functions.is_empty()
     }
 }
 
@@ -143,19 +140,5 @@ impl Source {
             self.consumed += length;
         }
         Ok(())
-    }
-}
-
-impl Functions {
-    fn insert(&mut self, start: u64, size: u64, name: &[u8]) {
-        let Some(end) = start.checked_add(size).filter(|_| size > 0 && !name.is_empty()) else { return };
-        while let Some((&old, _)) =
-            self.0.range(..end).next_back().filter(|(_, (old_end, _))| *old_end > start)
-        {
-            self.0.remove(&old);
-        }
-        if self.0.len() < MAX_FUNCTIONS {
-            self.0.insert(start, (end, String::from_utf8_lossy(name).into()));
-        }
     }
 }

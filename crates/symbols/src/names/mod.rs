@@ -1,6 +1,8 @@
 //! The names of an image's functions.
 
+mod cold;
 mod demangle;
+mod labels;
 mod plt;
 mod search;
 mod table;
@@ -9,8 +11,9 @@ pub use demangle::demangle;
 pub(crate) use table::SymbolTable;
 
 use crate::Image;
+use cold::cold_part_of;
 use std::ops::Range;
-use table::{Kind, cold_part_of};
+use table::Kind;
 
 impl Image {
     /// The name of the function that holds `address`, or `module+0xSTART` where none is known.

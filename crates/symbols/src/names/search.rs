@@ -1,7 +1,8 @@
 //! Finds functions by the name that a user typed.
 
+use super::cold::cold_part_of;
 use super::demangle::{demangle, without_version};
-use super::table::{Kind, cold_part_of};
+use super::table::Kind;
 use crate::Image;
 use std::ops::Range;
 

@@ -1,13 +1,18 @@
 //! One ELF symbol table, sorted by address.
 
+use super::labels::frames_bounds;
+use super::{cold, labels};
 use crate::call_frames::CallFrames;
 use crate::elf::{Elf, string_at};
 use object::LittleEndian as LE;
 use object::elf::{self, Sym32, Sym64};
 use object::read::elf::Sym;
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
+
+/// Ten times as many as a browser has.
+const MAX_SYMBOLS: usize = 16 << 20;
 
 /// The functions of `.symtab` or `.dynsym`. Names are not read until they are asked for.
 pub(crate) struct SymbolTable {
@@ -26,7 +31,7 @@ pub(crate) struct Symbol {
     pub end: u64,
     name: u32,
     /// For a local symbol, the number of its source file.
-    local_to: Option<u16>,
+    pub local_to: Option<u16>,
     pub kind: Kind,
 }
 
@@ -62,13 +67,14 @@ impl SymbolTable {
             symbols
                 .retain(|symbol| symbol.end > symbol.start || frames_bounds(frames, symbol.start).is_some());
         }
-        table.symbols = table.size_labels(symbols, code, frames);
+        table.symbols = labels::size(symbols, &elf.layout, code, frames);
         Some(table)
     }
 
     fn entries<S: Sym>(&self) -> &[S] {
         let bytes = self.elf.read(&self.entries);
-        object::pod::slice_from_bytes(bytes, bytes.len() / size_of::<S>()).map_or(&[], |(entries, _)| entries)
+        let count = (bytes.len() / size_of::<S>()).min(MAX_SYMBOLS);
+        object::pod::slice_from_bytes(bytes, count).map_or(&[], |(entries, _)| entries)
     }
 
     fn functions<S: Sym<Endian = LE>>(&self) -> Vec<Symbol> {
@@ -105,49 +111,6 @@ impl SymbolTable {
         symbols
     }
 
-    /// Keeps the labels that begin a function, and ends each where the next function begins.
-    fn size_labels(&self, mut symbols: Vec<Symbol>, code: &Elf, frames: Option<&CallFrames>) -> Vec<Symbol> {
-        let mut covered = 0;
-        symbols.retain(|symbol| {
-            let is_inner_label = symbol.end == symbol.start && symbol.start < covered;
-            covered = covered.max(symbol.end);
-            !is_inner_label
-        });
-        let is_doubtful = |symbol: &Symbol| {
-            symbol.kind == Kind::Label
-                && symbol.local_to.is_some()
-                && symbol.end == symbol.start
-                && symbol.start != code.layout.entry
-                && frames_bounds(frames, symbol.start).is_none()
-        };
-        // Only a call tells a function's local label from a loop's.
-        if symbols.iter().any(is_doubtful) {
-            let labelled = (0..symbols.len()).filter(|&index| symbols[index].end == symbols[index].start);
-            let called: FxHashSet<u64> = labelled
-                .flat_map(|index| call_targets(code, symbols[index].start..self.limit(&symbols, index)))
-                .collect();
-            symbols.retain(|symbol| !is_doubtful(symbol) || called.contains(&symbol.start));
-        }
-        for index in 0..symbols.len() {
-            let Symbol { start, end, .. } = symbols[index];
-            if end == start {
-                let described = frames_bounds(frames, start).map(|bounds| bounds.end);
-                let next_described = described.or_else(|| frames?.next_start(start));
-                symbols[index].end = self.limit(&symbols, index).min(next_described.unwrap_or(u64::MAX));
-            }
-        }
-        symbols
-    }
-
-    /// The start of the next symbol, or the end of the section.
-    fn limit(&self, symbols: &[Symbol], index: usize) -> u64 {
-        let start = symbols[index].start;
-        let next = symbols.get(symbols.partition_point(|symbol| symbol.start <= start));
-        let sections = &self.elf.layout.sections;
-        let section = sections.iter().find(|section| section.is_code && section.addresses.contains(&start));
-        section.map_or(start, |section| section.addresses.end).min(next.map_or(u64::MAX, |next| next.start))
-    }
-
     pub fn symbols(&self) -> &[Symbol] {
         &self.symbols
     }
@@ -178,31 +141,7 @@ impl SymbolTable {
 
     /// The start of the function that the part at `start` was split from.
     pub fn parent(&self, start: u64) -> Option<u64> {
-        self.parents.get_or_init(|| self.pair_cold_parts()).get(&start).copied()
-    }
-
-    fn pair_cold_parts(&self) -> FxHashMap<u64, u64> {
-        let parts: Vec<_> =
-            self.symbols.iter().filter_map(|part| Some((part, cold_part_of(self.name(part))?))).collect();
-        let mut namesakes: FxHashMap<_, Vec<&Symbol>> =
-            parts.iter().map(|part| (part.1, Vec::new())).collect();
-        for symbol in &self.symbols {
-            let bare = self.name(symbol).split(|&byte| byte == b'@').next();
-            if let Some(list) = bare.and_then(|bare| namesakes.get_mut(bare)) {
-                list.push(symbol);
-            }
-        }
-        let pair = |(part, name): &(&Symbol, &[u8])| {
-            let parent = match &namesakes[name][..] {
-                [only] => only,
-                several => several
-                    .iter()
-                    .find(|symbol| symbol.local_to == part.local_to)
-                    .or_else(|| several.iter().find(|symbol| symbol.local_to.is_none()))?,
-            };
-            Some((part.start, parent.start))
-        };
-        parts.iter().filter_map(pair).collect()
+        self.parents.get_or_init(|| cold::parents(self)).get(&start).copied()
     }
 
     /// The address of the function or variable whose raw name is `name`.
@@ -219,28 +158,4 @@ impl SymbolTable {
         };
         self.entries::<S>().iter().find(matches).map(|entry| entry.st_value(LE).into())
     }
-}
-
-/// `foo` for `foo.cold` and `foo.cold.1`.
-pub(crate) fn cold_part_of(name: &[u8]) -> Option<&[u8]> {
-    let digits = name.iter().rev().take_while(|byte| byte.is_ascii_digit()).count();
-    name[..name.len() - digits].strip_suffix(if digits == 0 { b".cold".as_slice() } else { b".cold." })
-}
-
-fn frames_bounds(frames: Option<&CallFrames>, start: u64) -> Option<Range<u64>> {
-    frames?.bounds(start).filter(|bounds| bounds.start == start)
-}
-
-/// The targets of whatever in `range` looks like a direct call.
-fn call_targets(code: &Elf, range: Range<u64>) -> impl Iterator<Item = u64> {
-    let bytes = code.bytes_at(range.start).unwrap_or_default();
-    let bytes = &bytes[..bytes.len().min((range.end - range.start) as usize)];
-    (0..bytes.len()).filter_map(move |offset| {
-        let distance = match (code.layout.is_aarch64, &bytes[offset..]) {
-            (false, &[0xe8, a, b, c, d, ..]) => i64::from(i32::from_le_bytes([a, b, c, d])) + 5,
-            (true, &[a, b, c, d @ 0x94..=0x97, ..]) => i64::from(i32::from_le_bytes([a, b, c, d]) << 6 >> 4),
-            _ => return None,
-        };
-        Some((range.start + offset as u64).wrapping_add_signed(distance))
-    })
 }

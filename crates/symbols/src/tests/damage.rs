@@ -1,16 +1,42 @@
 use super::{Workshop, profile_of};
-use crate::{Code, Image, Registers, Unwinder};
+use crate::{Code, Image, Registers, Unwinder, disassemble};
 use std::sync::Arc;
 
+/// Does the same damage on every run.
+#[derive(Default)]
+pub(super) struct Vandal(u64);
+
+impl Vandal {
+    /// `WHYCPU_DAMAGE_ROUNDS` makes a test last longer than is `usual`.
+    pub fn rounds(usual: usize) -> usize {
+        std::env::var("WHYCPU_DAMAGE_ROUNDS").map_or(usual, |rounds| rounds.parse().unwrap())
+    }
+
+    fn below(&mut self, bound: usize) -> usize {
+        self.0 = self.0.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(0x9e37_79b9_7f4a_7c15);
+        (self.0 >> 33) as usize % bound
+    }
+
+    pub fn damage(&mut self, bytes: &mut [u8]) {
+        for _ in 0..=self.below(16) {
+            // Counts and offsets lie near the start.
+            let reach = 1 + self.below(bytes.len());
+            let at = self.below(reach);
+            let end = (at + 1 + self.below(8)).min(bytes.len());
+            bytes[at..end].fill([0, 0xff, 0x7f, 0x80, self.below(256) as u8][self.below(5)]);
+        }
+    }
+}
+
 /// Asks an image all that can be asked, and tells how many of `addresses` have a name.
-fn question(bytes: Vec<u8>, addresses: &[u64]) -> usize {
+pub(super) fn question(bytes: Vec<u8>, addresses: &[u64]) -> usize {
     let Ok(image) = Image::from_bytes("a", bytes).map(Arc::new) else { return 0 };
     let _ =
         (image.find("main"), image.symbol("sink"), image.link_address(0x1000), image.code_segments().count());
     let stack: Vec<u8> = addresses.iter().flat_map(|address| address.to_le_bytes()).collect();
     let mut unwinder = Unwinder::default();
     for &address in addresses {
-        let _ = (image.is_entry(address), image.is_plt(address));
+        let _ = (image.is_entry(address), image.is_plt(address), image.landing_pad(address + 1));
         let registers = Registers::from_pointers(address, 1 << 40);
         unwinder.unwind(|address| Code::Image(&image, address), registers, &stack, &mut Vec::new());
     }
@@ -20,7 +46,7 @@ fn question(bytes: Vec<u8>, addresses: &[u64]) -> usize {
     addresses.iter().filter(|&&address| image.known_name(address).is_some()).count()
 }
 
-/// Damages the headers and each section of the program `a` in turn. `WHYCPU_DAMAGE_ROUNDS` makes it last longer.
+/// Damages the headers and each section of the program `a` in turn.
 fn batter(build: &str, rounds: usize) {
     let shop = Workshop::new();
     shop.run(build);
@@ -39,20 +65,10 @@ fn batter(build: &str, rounds: usize) {
         .map(|section| section.file.start as usize..section.file.end as usize);
     let headers = [0..1024, crate::elf::u64_at(&sound, 0x28).unwrap() as usize..sound.len()];
     let parts: Vec<_> = sections.chain(headers).filter(|part| !part.is_empty()).collect();
-    let mut state = 0x9e37_79b9_7f4a_7c15u64;
-    let mut random = move || {
-        state = state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
-        (state >> 33) as usize
-    };
-    let rounds = std::env::var("WHYCPU_DAMAGE_ROUNDS").map_or(rounds, |rounds| rounds.parse().unwrap());
-    for part in parts.iter().cycle().take(rounds * parts.len()) {
+    let mut vandal = Vandal::default();
+    for part in parts.iter().cycle().take(Vandal::rounds(rounds) * parts.len()) {
         let mut bytes = sound.clone();
-        for _ in 0..1 + random() % 16 {
-            // Counts and offsets lie near the start.
-            let at = part.start + random() % (1 + random() % part.len());
-            let end = (at + 1 + random() % 8).min(part.end);
-            bytes[at..end].fill([0, 0xff, 0x7f, 0x80, random() as u8][random() % 5]);
-        }
+        vandal.damage(&mut bytes[part.clone()]);
         question(bytes, &addresses);
     }
     for part in &parts {
@@ -64,6 +80,19 @@ fn batter(build: &str, rounds: usize) {
 fn no_damage_to_c_or_cpp_causes_a_panic() {
     batter("c++ -O2 -g $S/templates.cc -o a", 20);
     batter("cc -O2 -gdwarf-4 -gz -Wl,--no-eh-frame-hdr $S/shapes.c -o a", 5);
+    batter("cc -O2 -g $S/shapes.c -o b; objcopy --compress-debug-sections=zstd b a", 5);
+}
+
+#[test]
+fn any_bytes_can_be_disassembled() {
+    let mut vandal = Vandal::default();
+    for _ in 0..Vandal::rounds(20) {
+        let bytes: Vec<u8> = (0..1 << 16).map(|_| vandal.below(256) as u8).collect();
+        for architecture in ["x86_64", "i686", "aarch64"] {
+            let instructions = disassemble(architecture, u64::MAX - 999, &bytes);
+            assert_eq!(instructions.iter().map(|instruction| instruction.length).sum::<usize>(), bytes.len());
+        }
+    }
 }
 
 #[test]

@@ -1,4 +1,5 @@
 use super::Workshop;
+use super::damage::Vandal;
 use crate::JitNames;
 use std::fs;
 use std::io::Write;
@@ -66,8 +67,8 @@ fn a_map_of_another_user_or_an_earlier_process_is_not_believed() {
     assert_eq!(fresh(&mut JitNames::new(&root.path(""), 7, user() + 1), [0x10]), ["?"]);
 }
 
-#[test]
-fn a_jitdump_gives_loads_and_moves_and_survives_any_cut() {
+/// Loads `a` at 0x10 and `b` at 0x20, and moves `b` to 0x40.
+fn jitdump() -> Vec<u8> {
     let record = |kind: u32, words: &[u64], name: &[u8]| {
         let body = [&words.iter().flat_map(|word| word.to_le_bytes()).collect::<Vec<_>>(), name].concat();
         [&kind.to_le_bytes()[..], &(body.len() as u32 + 16).to_le_bytes(), &[0; 8], &body].concat()
@@ -77,9 +78,12 @@ fn a_jitdump_gives_loads_and_moves_and_survives_any_cut() {
         record(0, &[7, 0x10, 0x10, 2, 0], b"a\0\x90\xc3"),
         record(0, &[7, 0x20, 0x20, 2, 1], b"b\0\x90\xc3"),
     ];
-    let dump =
-        [header, loads.concat(), record(2, &[0; 9], b""), record(1, &[7, 0x40, 0x20, 0x40, 2, 1], b"")]
-            .concat();
+    [header, loads.concat(), record(2, &[0; 9], b""), record(1, &[7, 0x40, 0x20, 0x40, 2, 1], b"")].concat()
+}
+
+#[test]
+fn a_jitdump_gives_loads_and_moves_and_survives_any_cut() {
+    let dump = jitdump();
     for cut in 0..dump.len() {
         let (root, mut names) = root_with(b"");
         names.add_jitdump(Path::new("/jit-7.dump"));
@@ -89,4 +93,32 @@ fn a_jitdump_gives_loads_and_moves_and_survives_any_cut() {
         }
         assert_eq!(fresh(&mut names, [0x11, 0x20, 0x41]), ["a", "?", "b"], "cut at {cut}");
     }
+}
+
+#[test]
+fn damage_to_a_map_or_a_jitdump_costs_only_the_names_that_it_hits() {
+    let mut vandal = Vandal::default();
+    let (root, _) = root_with(b"");
+    for _ in 0..50 * Vandal::rounds(20) {
+        let (mut map, mut dump) = (b"100 10 c\n110 ffff d\n".repeat(3), jitdump());
+        vandal.damage(&mut map);
+        vandal.damage(&mut dump);
+        fs::write(root.path(MAP), [&map, b"\n1000000000 10 kept\n".as_slice()].concat()).unwrap();
+        fs::write(root.path("jit-7.dump"), dump).unwrap();
+        let mut names = JitNames::new(&root.path(""), 7, user());
+        assert_eq!(fresh(&mut names, [0x10_0000_0000]), ["kept"]);
+        names.add_jitdump(Path::new("/jit-7.dump"));
+        fresh(&mut names, [0, 0x11, 0x41, 0x100, u64::MAX]);
+    }
+}
+
+#[test]
+fn a_terabyte_of_holes_or_a_long_name_keeps_what_came_before() {
+    let (root, mut names) = root_with(format!("100 10 {}\n", "x".repeat(10_000)).as_bytes());
+    fs::write(root.path("jit-7.dump"), jitdump()).unwrap();
+    for file in [MAP, "jit-7.dump"] {
+        fs::OpenOptions::new().write(true).open(root.path(file)).unwrap().set_len(1 << 40).unwrap();
+    }
+    names.add_jitdump(Path::new("/jit-7.dump"));
+    assert_eq!(fresh(&mut names, [0x10, 0x100]), ["a".to_owned(), "x".repeat(4096)]);
 }

@@ -3,6 +3,8 @@
 mod damage;
 mod debug_files;
 mod jit;
+#[cfg(target_arch = "x86_64")]
+mod limits;
 mod lines;
 mod names;
 #[cfg(target_arch = "x86_64")]

@@ -39,6 +39,17 @@ fn a_stripped_function_keeps_its_bounds_and_never_takes_an_exported_name() {
 }
 
 #[test]
+#[cfg(target_arch = "x86_64")]
+fn a_lazy_resolver_is_an_entry_in_any_file_and_a_part_with_a_frame_is_none() {
+    let shop = Workshop::new();
+    shop.run("cc -shared -nostdlib $S/entries.s -o plain; strip -o a plain");
+    let image = shop.image("a");
+    let entries =
+        ["plain", "resolver", "aligned", "saved"].map(|name| image.is_entry(shop.address_of("plain", name)));
+    assert_eq!(entries, [true, true, false, false]);
+}
+
+#[test]
 fn a_file_without_a_section_table_keeps_its_exported_names() {
     let shop = Workshop::new();
     shop.run("cc -O2 -rdynamic $S/shapes.c -o plain");

@@ -1,11 +1,13 @@
 //! The functions of a unit, and the calls that were inlined into them.
 
 use super::rows::Position;
+use super::spans::RangeBudget;
 use super::units::{Unit, Units};
 use crate::call_frames::Reader;
 use crate::demangle;
 use crate::lines::table::MAX_INLINE_DEPTH;
 use gimli::{AttributeValue, DebuggingInformationEntry, DwTag, EntriesRaw, UnitOffset, UnitRef};
+use rustc_hash::FxHashSet;
 use std::collections::BinaryHeap;
 use std::ops::Range;
 use std::sync::Arc;
@@ -14,6 +16,8 @@ type Entry<'a> = DebuggingInformationEntry<Reader<'a>>;
 
 /// How many references are followed in search of a name.
 const MAX_REFERENCES: usize = 8;
+/// An attribute may take no room, so a small file could hold billions.
+const MAX_ATTRIBUTES: usize = 64;
 
 pub(super) struct Call {
     pub name: Option<Arc<str>>,
@@ -27,15 +31,16 @@ pub(super) struct Calls {
     pub list: Vec<Call>,
     /// The code of each call.
     spans: Vec<(Range<u64>, usize)>,
+    budget: RangeBudget,
 }
 
 /// The code and the entry of each function in `unit`.
 pub(super) fn functions(unit: UnitRef<'_, Reader<'_>>) -> Vec<(Range<u64>, UnitOffset)> {
     let mut functions = Vec::new();
     let Ok(mut entries) = unit.entries_raw(None) else { return functions };
-    let mut entry = Entry::null();
+    let (mut entry, mut budget) = (Entry::null(), RangeBudget::default());
     while next_with_code(&mut entries, &[gimli::DW_TAG_subprogram], isize::MIN, &mut entry).is_some() {
-        functions.extend(code(unit, &entry).map(|range| (range, entry.offset())));
+        functions.extend(budget.read(unit.die_ranges(&entry)).map(|range| (range, entry.offset())));
     }
     functions
 }
@@ -44,12 +49,11 @@ impl Calls {
     /// The calls that have code within `bounds`.
     pub fn within<'a>(units: &mut Units<'a>, unit: &Arc<Unit<'a>>, bounds: &Range<u64>) -> Self {
         let (mut calls, mut origins, mut reached) = (Self::default(), Vec::new(), 0);
-        let mut read = Vec::new();
+        let mut read = FxHashSet::default();
         for (code, function) in unit.functions(units).overlapping(bounds) {
             // Aliases and folded functions describe the same code again.
-            if code.start >= reached && !read.contains(function) {
+            if code.start >= reached && read.insert(*function) {
                 calls.read(unit.reader(units), *function, bounds, &mut origins);
-                read.push(*function);
             }
             reached = reached.max(code.end);
         }
@@ -83,8 +87,8 @@ impl Calls {
                 open.push((entry.depth(), None));
                 continue;
             }
-            let inside =
-                code(unit, &entry).map(|code| code.start.max(bounds.start)..code.end.min(bounds.end));
+            let code = self.budget.read(unit.die_ranges(&entry));
+            let inside = code.map(|code| code.start.max(bounds.start)..code.end.min(bounds.end));
             self.spans.extend(inside.filter(|code| !code.is_empty()).map(|code| (code, index)));
             if self.spans.len() == spans {
                 open.push((entry.depth(), None));
@@ -137,6 +141,9 @@ fn next_with_code<'a>(
         (entry.depth, entry.offset) = (entries.next_depth(), entries.next_offset());
         least_depth = least_depth.min(entry.depth);
         let Some(form) = entries.read_abbreviation().ok()? else { continue };
+        if form.attributes().len() > MAX_ATTRIBUTES {
+            return None;
+        }
         let names = || form.attributes().iter().map(|attribute| attribute.name());
         if tags.contains(&form.tag())
             && names().any(|name| matches!(name, gimli::DW_AT_low_pc | gimli::DW_AT_ranges))
@@ -147,10 +154,6 @@ fn next_with_code<'a>(
         entries.skip_attributes(form.attributes()).ok()?;
     }
     None
-}
-
-fn code<'a>(unit: UnitRef<'_, Reader<'a>>, entry: &Entry<'a>) -> impl Iterator<Item = Range<u64>> + use<'a> {
-    unit.die_ranges(entry).unwrap_or_default().map_while(Result::ok).map(|range| range.begin..range.end)
 }
 
 /// The demangled name of the function that `origin`, an attribute in `unit`, refers to.

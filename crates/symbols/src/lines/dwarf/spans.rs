@@ -1,9 +1,28 @@
 //! Values by ranges of addresses, which may overlap.
 
+use crate::call_frames::Reader;
 use std::ops::Range;
 
 /// How many ranges that start earlier are searched for one that holds others.
 const MAX_NESTED: usize = 16;
+const MAX_RANGES: usize = 4 << 20;
+
+/// Bounds the ranges that one pass over entries reads. Any number of entries may share one long list.
+#[derive(Default)]
+pub(super) struct RangeBudget {
+    spent: usize,
+}
+
+impl RangeBudget {
+    /// The ranges of `list`, up to any damage.
+    pub fn read(
+        &mut self,
+        list: gimli::Result<gimli::RangeIter<Reader<'_>>>,
+    ) -> impl Iterator<Item = Range<u64>> {
+        let ranges = list.unwrap_or_default().map_while(Result::ok).take(MAX_RANGES - self.spent);
+        ranges.inspect(|_| self.spent += 1).map(|range| range.begin..range.end)
+    }
+}
 
 pub(super) struct Spans<T>(Vec<(Range<u64>, T)>);
 

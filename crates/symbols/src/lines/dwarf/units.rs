@@ -2,7 +2,7 @@
 
 use super::calls;
 use super::rows::Rows;
-use super::spans::Spans;
+use super::spans::{RangeBudget, Spans};
 use crate::call_frames::Reader;
 use gimli::{AttributeValue, DebugInfoOffset, UnitOffset, UnitRef, UnitType};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -80,7 +80,7 @@ impl<'a> Units<'a> {
     }
 
     fn scan_unlisted(&mut self) -> Spans<usize> {
-        let mut spans = Vec::new();
+        let (mut spans, mut budget) = (Vec::new(), RangeBudget::default());
         for header in self.dwarf.units().map_while(Result::ok) {
             let offset = header.offset().0;
             let may_hold_code = matches!(header.type_(), UnitType::Compilation | UnitType::Skeleton(_));
@@ -88,8 +88,8 @@ impl<'a> Units<'a> {
                 && !self.listed.0.contains(&offset)
                 && let Some(unit) = self.parse(Key { is_supplement: false, offset })
             {
-                let ranges = self.dwarf.unit_ranges(&unit.header).unwrap_or_default().map_while(Result::ok);
-                spans.extend(ranges.map(|range| (range.begin..range.end, offset)));
+                let ranges = budget.read(self.dwarf.unit_ranges(&unit.header));
+                spans.extend(ranges.map(|range| (range, offset)));
             }
             // Units mostly have abbreviations of their own, which would all stay in memory.
             if self.abbreviations.len() > 64 {

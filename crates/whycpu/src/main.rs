@@ -15,6 +15,7 @@ mod target;
 mod watch;
 
 use clap::Parser;
+use clap::error::{ContextKind, ContextValue, ErrorKind};
 use std::ffi::OsString;
 use std::process::ExitCode;
 
@@ -35,10 +36,15 @@ Examples:
 fn main() -> ExitCode {
     whycpu_linux::signals::survive_file_size_limit();
     let arguments = with_default_command(std::env::args_os().collect());
+    let lacks_dashes = commands::takes_target(&arguments) && !arguments.iter().any(|word| word == "--");
     let failure = if commands::launches(&arguments) { exit::OWN_FAILURE } else { exit::ERROR };
     ExitCode::from(match Cli::try_parse_from(arguments) {
         Ok(cli) => cli.command.run().unwrap_or_else(|error| exit::report(&error, failure)),
-        Err(usage) => {
+        Err(mut usage) => {
+            if lacks_dashes && usage.kind() == ErrorKind::UnknownArgument {
+                let tip = "a command to start goes after `--`, as in `whycpu stat -- ls -l`";
+                usage.insert(ContextKind::Suggested, ContextValue::StyledStrs(vec![tip.into()]));
+            }
             let _ = usage.print();
             if usage.use_stderr() { failure } else { exit::SUCCESS }
         }

@@ -24,7 +24,8 @@ pub enum Target {
 #[group(skip)]
 pub struct TargetArgs {
     /// A PID or a process name
-    #[arg(value_name = "TARGET", group = "target")]
+    // The index keeps it before the command, also where `mut_arg` moves it to the end.
+    #[arg(index = 1, value_name = "TARGET", group = "target")]
     word: Option<String>,
 
     /// The process with this id
@@ -36,7 +37,7 @@ pub struct TargetArgs {
     pub duration: Option<Duration>,
 
     /// A command to start and measure
-    #[arg(last = true, value_name = "COMMAND", group = "target")]
+    #[arg(index = 2, last = true, value_name = "COMMAND", group = "target")]
     command: Vec<OsString>,
 }
 
@@ -91,6 +92,17 @@ impl GroupArgs {
     pub fn required(&self, others: &TargetArgs) -> Result<Target> {
         self.optional(others)?.map_or_else(|| others.required(), Ok)
     }
+}
+
+/// What a report calls running processes: a single one by its name and its id.
+pub fn title(selector: &Selector) -> String {
+    let by_name = || match selector {
+        Selector::Pid(_) => {
+            selector.one().ok().and_then(|one| Some(format!("{} (PID {})", one.name().ok()?, one.pid())))
+        }
+        _ => None,
+    };
+    by_name().unwrap_or_else(|| selector.to_string())
 }
 
 /// Parses a duration that may be zero, such as `500ms` or `1.5s`. A bare number is seconds.

@@ -83,10 +83,15 @@ impl Command {
 /// Whether a command line asks to launch a command. It is told from the bare words, because a line that
 /// does not parse needs the right exit status too.
 pub fn launches(arguments: &[OsString]) -> bool {
-    match arguments.get(1).and_then(|command| command.to_str()) {
-        Some("inspect" | "watch" | "top" | "exact" | "trace" | "stat") => {
-            arguments[..arguments.len() - 1].iter().any(|argument| argument == "--")
-        }
-        command => command == Some("ssp"),
+    if takes_target(arguments) {
+        arguments[..arguments.len() - 1].iter().any(|argument| argument == "--")
+    } else {
+        arguments.get(1).is_some_and(|command| command == "ssp")
     }
+}
+
+/// Whether a command line is of a command that takes `-- COMMAND`.
+pub fn takes_target(arguments: &[OsString]) -> bool {
+    let command = arguments.get(1).and_then(|command| command.to_str());
+    matches!(command, Some("inspect" | "watch" | "top" | "exact" | "trace" | "stat"))
 }

@@ -82,6 +82,19 @@ fn without_a_target_any_process_triggers() {
 }
 
 #[test]
+fn a_command_is_launched_and_keeps_its_status() {
+    let sandbox = Sandbox::new();
+    let script =
+        format!("{} busy 1 & until [ -e hot.json ]; do sleep 0.1; done; kill $!; exit 7", sandbox.loads());
+    let flags = ["--above", "3", "--during", "400ms", "--for", "50ms", "-o", "hot.json"];
+    sandbox
+        .run(&[&["watch"], &flags[..], &["--", "sh", "-c", &script]].concat())
+        .expect_error(7, "Triggered");
+    assert_eq!(sandbox.json("hot.json")["ending"], "triggered");
+    sandbox.run(&["watch", "--", "false"]).expect_error(1, "has ended");
+}
+
+#[test]
 fn a_target_that_ends_quietly_leaves_no_file() {
     let sandbox = Sandbox::new();
     let target = loads::start(sandbox.command(sandbox.loads()).arg("later"));

@@ -4,7 +4,7 @@ mod live;
 
 use crate::exit;
 use crate::output::{OutputArgs, Source};
-use crate::target::{DEFAULT_DURATION, GroupArgs, Target, TargetArgs, parse_duration};
+use crate::target::{DEFAULT_DURATION, GroupArgs, Target, TargetArgs, parse_duration, title};
 use anyhow::{Result, ensure};
 use live::Live;
 use std::sync::Arc;
@@ -145,7 +145,7 @@ impl Args {
                                   counted: counting it whole takes root, and the perf_event controller in its tree.";
                     profile.caveats.push(caveat.to_owned());
                 }
-                (profile.run.target, subject.coverage) = (selector.to_string(), Some(coverage));
+                (profile.run.target, subject.coverage) = (title(&selector), Some(coverage));
             }
         }
         Ok((subject, profile))

@@ -21,7 +21,10 @@ pub enum Error {
     NoTracefs(String),
     #[error("{0} events are more than the limit of {max}; name fewer", max = crate::choice::MAX_EVENTS)]
     TooManyEvents(usize),
-    #[error("unknown metric {0:?}; use a name that `whycpu events metric` lists, or one of all, {groups}", groups = crate::metrics::GROUPS.join(", "))]
+    #[error(
+        "unknown metric {0:?}; use a name that `whycpu events metric` lists, or one of all, {groups}",
+        groups = crate::metrics::GROUPS.join(", ")
+    )]
     UnknownMetric(String),
     #[error("cannot use the event table {path:?} in WHYCPU_EVENTS: {cause}")]
     Table { path: PathBuf, cause: String },

@@ -63,11 +63,15 @@ impl Catalog {
         });
         let listing =
             Listing { pmu: self.has_pmu(), notes, events: listed.collect(), metrics: metrics.collect() };
-        if listing.events.is_empty() && listing.metrics.is_empty() {
-            Err(self.unknown(&words.join(" ")))
-        } else {
-            Ok(listing)
+        if !listing.events.is_empty() || !listing.metrics.is_empty() {
+            return Ok(listing);
         }
+        let asked = words.join(" ");
+        Err(if of_tracepoints.is_none() && asked.contains(':') {
+            Error::NoTracefs(asked)
+        } else {
+            self.unknown(&asked)
+        })
     }
 }
 

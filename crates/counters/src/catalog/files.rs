@@ -28,7 +28,14 @@ pub(super) fn load(places: &[PathBuf], cores: &[&Unit]) -> Result<Vec<Definition
         let refuse = |cause: String| Error::Table { path: path.clone(), cause };
         let table = read(&path).map_err(refuse)?;
         let rows = ["Events", "events"].iter().find_map(|key| table.get(key)).unwrap_or(&table);
-        for (codes, event) in rows.as_array().into_iter().flatten().filter_map(|row| define(row, cores)) {
+        for row in rows.as_array().into_iter().flatten() {
+            let Some((codes, event)) = define(row, cores) else { continue };
+            if let Some(key) = mistyped_field(row) {
+                return Err(refuse(format!(
+                    "the {key} of {} is {}, which is no number",
+                    event.name, row[key]
+                )));
+            }
             match seen.insert(event.name.clone(), codes) {
                 None => events.push(event),
                 Some(earlier) if earlier == codes => {}
@@ -63,10 +70,21 @@ fn read(path: &Path) -> Result<Value, String> {
     serde_json::from_str(text.trim_start_matches('\u{feff}')).map_err(|error| error.to_string())
 }
 
+/// Where a table offers two codes, either counts the event.
+fn number(field: &Value) -> Option<u64> {
+    field.as_u64().or_else(|| parse_number(field.as_str()?.split(',').next()?))
+}
+
+/// A field that would count as 0, and so give another event.
+fn mistyped_field(row: &Value) -> Option<&'static str> {
+    let is_blank = |field: &Value| field.is_null() || field == "" || field == "null";
+    let mut keys = FIELDS.iter().map(|(key, _)| *key).chain(["EventCode", "MSRValue"]);
+    keys.find(|&key| !is_blank(&row[key]) && number(&row[key]).is_none())
+}
+
 fn define(row: &Value, cores: &[&Unit]) -> Option<([u64; 2], Definition)> {
     let text = |keys: [&str; 2]| keys.iter().find_map(|key| row[key].as_str());
-    // Where a table offers two codes, either counts the event.
-    let number = |key| row[key].as_u64().or_else(|| parse_number(row[key].as_str()?.split(',').next()?));
+    let number = |key| number(&row[key]);
     if row["Unit"].as_str().is_some_and(|unit| !["cpu", "cpu_core"].contains(&unit)) {
         return None;
     }

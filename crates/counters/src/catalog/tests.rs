@@ -201,9 +201,11 @@ fn whole_tables_are_read_as_the_vendors_write_them() {
     );
     assert_eq!(config("unc"), None);
 
-    for (text, message) in
-        [(r#"[{"EventName": "wide", "EventCode": "1"}]"#, "another code"), ("[1,", "line 1")]
-    {
+    for (text, message) in [
+        (r#"[{"EventName": "wide", "EventCode": "1"}]"#, "another code"),
+        ("[1,", "line 1"),
+        (r#"[{"EventName": "a", "EventCode": "1", "UMask": "0xg"}]"#, "UMask of a"),
+    ] {
         let catalog = Catalog::at(machine.0.path(), vec![folder.clone(), machine.file("other.json", text)]);
         assert!(catalog.find("wide").unwrap_err().to_string().contains(message));
     }

@@ -21,7 +21,7 @@ impl Plan {
         if self.describe().events.iter().any(|event| event.user_only) {
             let fix = "run as root, or `sudo sysctl kernel.perf_event_paranoid=1`";
             self.caveats.push(format!(
-                "Counts marked as user mode only leave the kernel out for lack of rights; {fix}."
+                "For lack of rights, the counts marked \"user mode only\" leave out the kernel; {fix}."
             ));
         }
         let uses_pmu = self.counted().any(|event| self.needs_counter(event));

@@ -1,18 +1,30 @@
 //! What works on this machine, found by trying it, and the setting for each thing that does not.
 
 use std::fs;
+use std::io::ErrorKind;
 use std::path::Path;
 use whycpu_linux::cgroup::Mounts;
 use whycpu_linux::launch::{Held, Launch};
 use whycpu_linux::machine::{online_cpus, raise_file_limit};
 use whycpu_linux::perf::{Attributes, Collector, Event, MAX_STACK_BYTES, OpenError, Scope, StackTimer, sys};
 use whycpu_linux::process::Process;
-use whycpu_linux::ptrace::{Pauser, yama_scope};
+use whycpu_linux::ptrace::{Pauser, explain_refusal, yama_scope};
 use whycpu_symbols::{KernelNames, Registers};
 
 const CAP_SYS_PTRACE: u64 = 1 << 19;
 /// A service of this many threads should fit under the limit on files.
 const THREADS_TO_FIT: u64 = 100;
+const OWN_THREAD: Scope = Scope::Thread { tid: 0, cpu: None };
+
+const HIDDEN_KERNEL: &str = "/proc/kallsyms hides its addresses; run as root, or `sudo sysctl \
+    kernel.kptr_restrict=0 kernel.perf_event_paranoid=1`";
+const NO_PMU: &str = "this machine shows no PMU; for a VM, enable one in the hypervisor (`-cpu host,pmu=on` in \
+    QEMU). Software events still count, and `whycpu exact` counts instructions";
+const NOT_ROOT: &str = "run as root, and in a container add `--cap-add SYS_PTRACE`";
+const NO_TRANSLATOR: &str = "it needs x86-64; `exact --engine step` works here, far more slowly";
+const HIDDEN_CGROUPS: &str = "the cgroups above this container's are hidden; run whycpu on the host, or in a \
+    container with `--cgroupns=host --pid=host -v /sys/fs/cgroup:/sys/fs/cgroup:ro`";
+const NO_SCHEDSTAT: &str = "the kernel was built without CONFIG_SCHED_INFO";
 
 /// One ability of whycpu.
 #[derive(Clone, Debug)]
@@ -26,73 +38,42 @@ pub struct Check {
 /// Tries each ability on whycpu itself.
 pub fn examine() -> Vec<Check> {
     let own = Process::open(std::process::id()).ok();
-    let may_trace_any = own
-        .as_ref()
-        .and_then(|own| own.status().ok())
-        .is_some_and(|status| status.capabilities & CAP_SYS_PTRACE != 0);
+    let status = own.as_ref().and_then(|own| own.status().ok());
+    let may_trace_any = status.is_some_and(|status| status.capabilities & CAP_SYS_PTRACE != 0);
     let cpus = online_cpus().unwrap_or_default();
-    let thread = Scope::Thread { tid: 0, cpu: None };
-    let sampling = try_event(timer(false).attributes(), thread);
-    let tracing = Pauser::probe(std::process::id())
-        .err()
-        .map(|error| whycpu_linux::ptrace::explain_refusal(std::process::id(), &error));
-    let by_yama = || {
-        let is_barred = yama_scope().is_some_and(|scope| scope >= if may_trace_any { 3 } else { 1 });
-        is_barred.then(|| {
-            whycpu_linux::ptrace::explain_refusal(
-                std::process::id(),
-                &std::io::ErrorKind::PermissionDenied.into(),
-            )
-        })
-    };
-    let unless = |works: bool, obstacle: &str| (!works).then(|| obstacle.to_owned());
+    let first_cpu = Scope::Cpu(cpus.first().copied().unwrap_or(0));
+    let sampling = try_timer(false, OWN_THREAD);
+    let deep_stacks = if sampling.is_some() { Some("they need perf events".into()) } else { buffers(&cpus) };
+    // The values of `kernel.yama.ptrace_scope` from which on each is barred.
+    let (launching, attaching) = if may_trace_any { (3, 3) } else { (2, 1) };
+    let has_schedstat = Path::new("/proc/self/schedstat").exists();
     let checks = [
-        ("Sampling without stopping the target (inspect, watch, top)", sampling.clone()),
-        (
-            "Buffers for deep stacks",
-            sampling.map_or_else(|| buffers(&cpus), |_| Some("they need perf events".into())),
-        ),
-        ("Samples in the kernel", try_event(timer(true).attributes(), thread)),
-        (
-            "Names of the kernel's functions",
-            unless(
-                KernelNames::read().is_some(),
-                "/proc/kallsyms hides its addresses; run as root, or `sudo sysctl kernel.kptr_restrict=0 kernel.perf_event_paranoid=1`",
-            ),
-        ),
-        (
-            "Whole CPUs (very short threads, stat -a, serve)",
-            try_event(timer(false).attributes(), Scope::Cpu(cpus.first().copied().unwrap_or(0))),
-        ),
-        ("Hardware counters (stat, pdump, serve)", hardware_counters(thread)),
-        (
-            "Launching under ptrace (exact, trace)",
-            tracing.clone().or_else(|| yama_scope().filter(|&scope| scope >= 2).and_then(|_| by_yama())),
-        ),
-        ("Attaching (exact, trace, the ptrace sampler, Python frames, gauges)", tracing.or_else(by_yama)),
-        (
-            "Other users' processes",
-            unless(may_trace_any, "run as root, and in a container add `--cap-add SYS_PTRACE`"),
-        ),
+        ("Sampling without stopping the target (inspect, watch, top)", sampling),
+        ("Buffers for deep stacks", deep_stacks),
+        ("Samples in the kernel", try_timer(true, OWN_THREAD)),
+        ("Names of the kernel's functions", unless(KernelNames::read().is_some(), HIDDEN_KERNEL)),
+        ("Whole CPUs (very short threads, stat -a, serve)", try_timer(false, first_cpu)),
+        ("Hardware counters (stat, pdump, serve)", hardware_counters()),
+        ("Launching under ptrace (exact, trace)", tracing(launching)),
+        ("Attaching (exact, trace, the ptrace sampler, Python frames, gauges)", tracing(attaching)),
+        ("Other users' processes", unless(may_trace_any, NOT_ROOT)),
         ("Fixed addresses, for repeatable counts", fixed_addresses()),
-        (
-            "The translator (exact, trace)",
-            unless(
-                cfg!(target_arch = "x86_64"),
-                "it needs x86-64; `exact --engine step` works here, far more slowly",
-            ),
-        ),
+        ("The translator (exact, trace)", unless(cfg!(target_arch = "x86_64"), NO_TRANSLATOR)),
         ("CPU limits", own.as_ref().map_or(Some("mount /proc".into()), cpu_limits)),
-        (
-            "Time spent waiting for a CPU",
-            unless(
-                Path::new("/proc/self/schedstat").exists(),
-                "the kernel was built without CONFIG_SCHED_INFO",
-            ),
-        ),
+        ("Time spent waiting for a CPU", unless(has_schedstat, NO_SCHEDSTAT)),
         ("Files for many threads", open_files(cpus.len() as u64)),
     ];
     checks.into_iter().map(|(what, obstacle)| Check { what, obstacle }).collect()
+}
+
+fn unless(works: bool, obstacle: &str) -> Option<String> {
+    (!works).then(|| obstacle.to_owned())
+}
+
+fn tracing(barring_scope: u32) -> Option<String> {
+    let own = std::process::id();
+    let by_yama = || (yama_scope()? >= barring_scope).then(|| ErrorKind::PermissionDenied.into());
+    Pauser::probe(own).err().or_else(by_yama).map(|error| explain_refusal(own, &error))
 }
 
 fn timer(kernel: bool) -> StackTimer {
@@ -104,8 +85,8 @@ fn open_idle(mut attributes: Attributes, scope: Scope) -> Result<Event, OpenErro
     Event::open(&attributes, scope, None)
 }
 
-fn try_event(attributes: Attributes, scope: Scope) -> Option<String> {
-    open_idle(attributes, scope).err().map(|refusal| refusal.to_string())
+fn try_timer(kernel: bool, scope: Scope) -> Option<String> {
+    open_idle(timer(kernel).attributes(), scope).err().map(|refusal| refusal.to_string())
 }
 
 fn buffers(cpus: &[u32]) -> Option<String> {
@@ -118,15 +99,15 @@ fn buffers(cpus: &[u32]) -> Option<String> {
     }
 }
 
-fn hardware_counters(thread: Scope) -> Option<String> {
+fn hardware_counters() -> Option<String> {
     let mut attributes = Attributes {
         type_: sys::PERF_TYPE_HARDWARE,
         config: sys::PERF_COUNT_HW_INSTRUCTIONS.into(),
         ..Attributes::default()
     };
     attributes.set_exclude_kernel(1);
-    Some(match open_idle(attributes, thread).err()? {
-        OpenError::Unsupported => "this machine shows no PMU; for a VM, enable one in the hypervisor (`-cpu host,pmu=on` in QEMU). Software events still count, and `whycpu exact` counts instructions".into(),
+    Some(match open_idle(attributes, OWN_THREAD).err()? {
+        OpenError::Unsupported => NO_PMU.into(),
         refusal => refusal.to_string(),
     })
 }
@@ -148,12 +129,17 @@ fn fixed_addresses() -> Option<String> {
 fn cpu_limits(own: &Process) -> Option<String> {
     match Mounts::read().of_thread(own, own.pid(), "cpu").and_then(|group| group.lineage().last()) {
         Some(top) if top.is_machine_root() => None,
-        Some(_) => Some("the cgroups above this container's are hidden; run whycpu on the host, or in a container with `--cgroupns=host --pid=host -v /sys/fs/cgroup:/sys/fs/cgroup:ro`".into()),
+        Some(_) => Some(HIDDEN_CGROUPS.into()),
         None => Some("no cgroup file system with the cpu controller is mounted; mount /sys/fs/cgroup".into()),
     }
 }
 
 fn open_files(cpus: u64) -> Option<String> {
     let (limit, wanted) = (raise_file_limit(), THREADS_TO_FIT * cpus);
-    (limit < wanted).then(|| format!("each thread takes {cpus} of at most {limit} files, so only busy ones may be sampled; raise `ulimit -Hn` to {wanted} or more"))
+    (limit < wanted).then(|| {
+        format!(
+            "each thread takes {cpus} of at most {limit} files, so only busy ones may be sampled; \
+             raise `ulimit -Hn` to {wanted} or more"
+        )
+    })
 }

@@ -14,7 +14,7 @@ mod stitch;
 pub use entry::{Entry, inlined_entry, is_anonymous};
 pub use glibc::start_routines;
 pub use images::frugally;
-pub use names::UNNAMED_CODE;
+pub use names::{JIT_MODULE, UNNAMED_CODE};
 pub use python::{GilLooks, PYTHON_COLLECTOR};
 pub use space::Space;
 pub use stacks::{Observed, Sample, Stacks};

@@ -10,7 +10,8 @@ use whycpu_symbols::{Catalog, Image, Preparer};
 
 /// Stands for all generated code whose runtime has published no name.
 pub const UNNAMED_CODE: &str = "[unnamed generated code]";
-const JIT_MODULE: &str = "[jit]";
+/// The module of all generated code.
+pub const JIT_MODULE: &str = "[jit]";
 const UNKNOWN: &str = "[unknown]";
 
 /// A function, and an address in it as the model counts them.

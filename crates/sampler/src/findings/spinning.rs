@@ -3,7 +3,7 @@
 //! A tight loop alone proves nothing, since number crunching has them too. What sets spinning apart is that
 //! hardly a register changes, or that the loop only asks the system whether there is something to do.
 
-use super::activity::{Evidence, SHORTEST_NS, commonest};
+use super::evidence::{Evidence, SHORTEST_NS, commonest};
 use super::{percent, some_threads};
 use rustc_hash::FxHashMap;
 use whycpu_profile::{Finding, FindingKind, Function, Id, Site, Thread, ThreadActivity};
@@ -89,7 +89,8 @@ pub fn of(evidence: &Evidence) -> Option<Finding> {
     let (first, reason) = reasons.next()?;
     let count = 1 + reasons.count();
     let text = format!(
-        "{} {} spinning: it never blocks, and {reason}. If it waits for something, make it block; if not, see why the loop does not end.",
+        "{} {} spinning: it never blocks, and {reason}. If it waits for something, make it block; if \
+         not, see why the loop does not end.",
         some_threads(&profile.thread_label(first), count),
         if count == 1 { "is" } else { "are" },
     );

@@ -50,6 +50,7 @@ fn limits() {
     let cases: &[Case] = &[
         (|_| (), &[NoLimit], "its cgroup /pod/app has no quota"),
         (|limits| limits.workers[0].cpu_ns = SECOND / 100, &[], ""),
+        (|limits| (limits.duration_ns, limits.workers[0].cpu_ns) = (1000, 1000), &[], ""),
         (|limits| _ = cap(limits, 0, 200_000, 0), &[], ""),
         (|limits| _ = cap(limits, 0, 30_000, 1), &[], ""),
         (

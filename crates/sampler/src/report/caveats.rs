@@ -1,42 +1,44 @@
-//! What a profile lacks, and how to get it.
+//! What the samples and times of a profile lack, and how to get it.
 
 use super::Extract;
 use super::accounts::Accounts;
-use crate::code::UNNAMED_CODE;
+use super::naming;
 use crate::findings::{percent, seconds};
 use whycpu_linux::perf::paranoid_level;
-use whycpu_profile::{CUT_STACK, Profile, Sampler, Sampling, ThreadActivity};
+use whycpu_profile::{Profile, Sampler, Sampling, ThreadActivity};
 
-/// Less than one part in this many is not worth a word.
-const NEGLIGIBLE: u64 = 50;
+/// Less time than this, or than a fiftieth of all, is not worth a word.
+const NOTABLE_NS: u64 = 50_000_000;
 /// Fewer samples than this may be missing by chance.
 const FEW_SAMPLES: u64 = 25;
 
 impl Extract<'_> {
     pub(super) fn caveats(&self, profile: &Profile, accounts: &Accounts) -> Vec<String> {
         let Some(sampling) = &profile.sampling else { return Vec::new() };
-        let (samples, total_ns) = (sampling.samples.len() as u64, accounts.total_ns);
-        let matters = |part: u64, whole: u64| part > whole / NEGLIGIBLE && part > 0;
-        let estimated_ns: u64 = accounts.threads.iter().map(|account| account.tail_ns).sum();
-        let (lost, cut) = (sampling.lost_samples.unwrap_or(0), samples - sampling.complete_stacks);
-        let disturbed = self.session.source.pauses().disturbed_calls;
+        let mut members = self.members.iter().map(|key| &self.session.tasks.members[key]);
         let caveats = [
             self.session.shortcoming(),
-            (lost > 0).then(|| format!("{lost} records were lost, beside {samples} samples kept; lower --rate, or raise `ulimit -l`.")),
-            (cut > samples / 100).then(|| format!("{} of stacks could not be followed to their root, and stand under {CUT_STACK}.", percent(cut, samples))),
-            self.unnamed_code(profile),
-            self.members.iter().find_map(|key| self.session.tasks.members[key].python_shortcoming().cloned()),
-            self.unreadable_files(profile),
+            lost(sampling),
+            naming::cut_stacks(profile, sampling),
+            naming::unnamed_generated_code(profile),
+            naming::interpreter(profile),
+            naming::stripped_file(profile),
+            members.find_map(|member| member.python_shortcoming().cloned()),
+            naming::unreadable_files(profile, &self.session.stacks.names.unreadable),
             self.unsampled(sampling, accounts),
-            (matters(estimated_ns, total_ns) && self.threads.len() > 1 && estimated_ns > total_ns / 5).then(|| {
-                format!("{} of the time is that of threads that ended between two readings; its split among them is estimated, as is the entry of those that had no sample.", percent(estimated_ns, total_ns))
-            }),
-            (matters(accounts.unseen_ns, total_ns) && accounts.unseen_ns > 50_000_000).then(|| {
-                format!("{} of CPU time belongs to threads or processes that came and went unseen; it counts only in the total.", seconds(accounts.unseen_ns))
-            }),
-            (disturbed > 0).then(|| format!("{disturbed} of the stops made a system call fail with EINTR, which ptrace cannot undo on this architecture.")),
+            estimated(accounts),
+            unseen(accounts),
+            self.disturbed(),
         ];
         caveats.into_iter().flatten().collect()
+    }
+
+    fn disturbed(&self) -> Option<String> {
+        let calls = Some(self.session.source.pauses().disturbed_calls).filter(|&calls| calls > 0)?;
+        Some(format!(
+            "{calls} of the stops made a system call fail with EINTR, which ptrace cannot undo on this \
+             architecture."
+        ))
     }
 
     /// CPU time that no sample stands for.
@@ -56,8 +58,8 @@ impl Extract<'_> {
                 "ptrace samples a thread only when whycpu finds it running".to_owned()
             }
             None if !source.sees_kernel() && kernel_ns > missing_ns / 2 => format!(
-                "time in the kernel is not sampled while kernel.perf_event_paranoid is {}; run as root, or `sudo sysctl \
-                 kernel.perf_event_paranoid=1`",
+                "time in the kernel is not sampled while kernel.perf_event_paranoid is {}; run as root, or \
+                 `sudo sysctl kernel.perf_event_paranoid=1`",
                 paranoid_level().unwrap_or(2)
             ),
             None if sampling.lost_samples > Some(0) => return None,
@@ -70,50 +72,30 @@ impl Extract<'_> {
         };
         Some(format!("The samples miss {} of the CPU time: {cause}.", percent(missing_ns, accounts.total_ns)))
     }
+}
 
-    fn unnamed_code(&self, profile: &Profile) -> Option<String> {
-        let mut by_process = vec![0; profile.processes.len()];
-        for context in
-            profile.contexts.iter().filter(|context| profile.functions[context.function].name == UNNAMED_CODE)
-        {
-            by_process[profile.threads[context.thread].process.index()] += context.cost;
-        }
-        let unnamed: u64 = by_process.iter().sum();
-        let (process, _) = profile.processes.iter().zip(by_process).max_by_key(|&(_, samples)| samples)?;
-        if unnamed <= profile.total_cost() / NEGLIGIBLE {
-            return None;
-        }
-        let has = |word: &str| profile.modules.iter().any(|module| module.name.starts_with(word));
-        let remedy = if has("libjvm") || has("java") {
-            format!(
-                "Run `jcmd {} Compiler.perfmap` and measure again; for whole stacks, start Java with -XX:+PreserveFramePointer",
-                process.pid
-            )
-        } else if has("node") || has("libnode") {
-            "Start Node with --perf-basic-prof --interpreted-frames-native-stack, which NODE_OPTIONS may hold"
-                .to_owned()
-        } else if has("libcoreclr") {
-            "Start .NET with DOTNET_PerfMapEnabled=1".to_owned()
-        } else {
-            "Have it write a perf map or a jitdump file".to_owned()
-        };
-        Some(format!(
-            "{} of samples are in generated code that its runtime has not named. {remedy}.",
-            percent(unnamed, profile.total_cost())
-        ))
-    }
+fn lost(sampling: &Sampling) -> Option<String> {
+    let (lost, kept) = (sampling.lost_samples.filter(|&lost| lost > 0)?, sampling.samples.len());
+    Some(format!("{lost} records were lost, beside {kept} samples kept; lower --rate, or raise `ulimit -l`."))
+}
 
-    fn unreadable_files(&self, profile: &Profile) -> Option<String> {
-        let costs = profile.module_costs();
-        let unreadable =
-            self.session.stacks.names.unreadable.iter().filter(|module| costs[module.index()] > 0);
-        let mut names: Vec<&str> = unreadable.map(|&module| profile.modules[module].name.as_str()).collect();
-        names.sort_unstable();
-        (!names.is_empty()).then(|| {
-            format!(
-                "Functions in {} have no names: the file was out of reach, or gone too soon.",
-                names.join(", ")
-            )
-        })
-    }
+fn estimated(accounts: &Accounts) -> Option<String> {
+    let estimated_ns: u64 = accounts.threads.iter().map(|account| account.tail_ns).sum();
+    (accounts.threads.len() > 1 && estimated_ns > accounts.total_ns / 5).then(|| {
+        format!(
+            "{} of the time is that of threads that ended between two readings; its split among them is \
+             estimated, as is the entry of those that had no sample.",
+            percent(estimated_ns, accounts.total_ns)
+        )
+    })
+}
+
+fn unseen(accounts: &Accounts) -> Option<String> {
+    (accounts.unseen_ns > NOTABLE_NS.max(accounts.total_ns / 50)).then(|| {
+        format!(
+            "{} of CPU time belongs to threads or processes that came and went unseen; it counts only in the \
+             total.",
+            seconds(accounts.unseen_ns)
+        )
+    })
 }

@@ -4,6 +4,7 @@ mod accounts;
 mod caveats;
 mod generated;
 mod limits;
+mod naming;
 mod threads;
 
 use crate::code::Sample;

@@ -4,7 +4,6 @@ use crate::loads::{self, cpu_seconds, expect_finding, finding, number, pool};
 use crate::support::{Outcome, Sandbox, WHYCPU, assert_contains, named};
 use serde_json::Value;
 use std::os::unix::fs::PermissionsExt;
-use std::os::unix::process::CommandExt;
 
 fn inspect(mode: &[&str]) -> Value {
     let sandbox = Sandbox::new();
@@ -88,24 +87,6 @@ fn short_threads_and_polling_are_seen_through_the_kernel() {
 }
 
 #[test]
-#[ignore = "needs root to become another user, and kernel.perf_event_paranoid of 2 or less"]
-fn an_ordinary_user_samples_their_own_process_and_no_other() {
-    let sandbox = Sandbox::new();
-    let program = sandbox.loads();
-    std::fs::set_permissions(sandbox.path(""), PermissionsExt::from_mode(0o777)).unwrap();
-    Outcome::of(sandbox.command("cp").args([WHYCPU, "."])).expect_status(0);
-    let run =
-        |line: &[&str]| Outcome::of(sandbox.command(sandbox.path("whycpu")).uid(65534).gid(65534).args(line));
-    run(&["inspect", "--sampler", "perf", "-o", "own.json", "--", &program, "spin", "300"]).expect_status(0);
-    assert_eq!(sandbox.json("own.json")["functions"][0]["name"], "wait_for_flag");
-    let foreign = loads::start(sandbox.command(&program).arg("later"));
-    run(&[&foreign.pid()]).expect_error(2, "belongs to user 0");
-    run(&[&foreign.pid(), "--sampler", "proc", "--for", "100ms", "-o", "foreign.json"]).expect_status(0);
-    std::fs::set_permissions(&program, PermissionsExt::from_mode(0o4755)).unwrap();
-    run(&["inspect", "--", &program, "work", "1"]).expect_error(125, "setuid");
-}
-
-#[test]
 fn thousands_of_threads_fit_in_few_files_and_little_locked_memory() {
     let sandbox = Sandbox::new();
     let target = loads::start(sandbox.command(sandbox.loads()).args(["pool", "2000"]));
@@ -152,6 +133,27 @@ fn ptrace_interrupts_no_system_call() {
 }
 
 #[test]
+#[cfg(target_arch = "x86_64")]
+fn ptrace_does_not_take_waiting_for_a_cpu_for_running() {
+    let sandbox = Sandbox::new();
+    let summary = sandbox.summary(&["inspect", "--sampler", "ptrace", "--", &sandbox.loads(), "woken"]);
+    let functions = summary["functions"].as_array().unwrap();
+    let in_sleep =
+        functions.iter().filter(|function| function["name"].as_str().unwrap().contains("nanosleep"));
+    let seconds =
+        in_sleep.map(|function| number(&function["self"])).sum::<f64>() / number(&summary["rate_hz"]);
+    let in_kernel = number(&pool(&summary, "main")[0]["kernel_seconds"]);
+    assert!(seconds <= in_kernel + 0.05, "{seconds} s of samples for {in_kernel} s");
+}
+
+#[test]
+fn a_stripped_file_is_named_with_the_way_to_its_functions() {
+    let sandbox = Sandbox::new();
+    let summary = sandbox.summary(&["inspect", "--", &sandbox.compile("loads.c", &["-s"]), "work", "300"]);
+    assert_contains(&summary["caveats"].to_string(), "in functions of loads that have no name. Install");
+}
+
+#[test]
 fn a_capture_is_private_and_reads_back_the_same() {
     let sandbox = Sandbox::new();
     let program = sandbox.loads();
@@ -180,6 +182,7 @@ fn a_command_keeps_its_status_and_a_bad_target_is_explained() {
     sandbox.run(&["inspect", "--", "/"]).expect_error(126, "folder");
     sandbox.run(&["inspect", "4194999"]).expect_error(2, "no process has PID");
     sandbox.run(&["inspect", "no-such-process"]).expect_error(2, "no process is named");
+    sandbox.run(&["inspect", "ls", "-l"]).expect_error(2, "goes after `--`");
     sandbox.run(&["inspect", "1", "--rate", "0"]).expect_error(2, "--rate");
 }
 

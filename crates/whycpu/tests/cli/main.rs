@@ -1,5 +1,6 @@
 //! Tests of the whycpu binary, one module a topic.
 
+mod aarch64;
 mod capture;
 mod counters;
 #[cfg(target_arch = "x86_64")]
@@ -26,4 +27,5 @@ mod runtimes;
 mod support;
 mod top;
 mod trace_report;
+mod user;
 mod watch;

@@ -67,6 +67,30 @@ fn node_s_functions_have_names_or_the_way_to_them_is_told() {
 }
 
 #[test]
+#[ignore = "needs Java"]
+fn java_is_told_how_to_get_names_and_whole_stacks() {
+    const SOURCE: &str = r#"class Busy {
+        static long fib(int n) { return n < 2 ? n : fib(n - 1) + fib(n - 2); }
+        public static void main(String[] words) { System.out.println("ready " + fib(35)); while (fib(35) > 0) {} }
+    }"#;
+    let sandbox = Sandbox::new();
+    std::fs::write(sandbox.path("Busy.java"), SOURCE).unwrap();
+    Outcome::of(sandbox.command("javac").arg("Busy.java")).expect_status(0);
+    let java = loads::start(sandbox.command("java").args(["-Xbatch", "-XX:-UsePerfData", "Busy"]));
+    let caveats = sandbox.inspect_busy(&java)["caveats"].to_string();
+    assert_contains(&caveats, &format!("jcmd {} Compiler.perfmap", java.pid()));
+    assert_contains(&caveats, "-XX:+PreserveFramePointer");
+}
+
+#[test]
+#[ignore = "needs Perl"]
+fn another_interpreter_s_functions_are_not_passed_off_as_the_script_s() {
+    let sandbox = Sandbox::new();
+    let perl = loads::start(sandbox.command("perl").args(["-e", r#"$| = 1; print "ready\n"; $n++ while 1"#]));
+    assert_contains(&sandbox.inspect_busy(&perl)["caveats"].to_string(), "of the Perl interpreter");
+}
+
+#[test]
 #[ignore = "needs root, to make namespaces"]
 fn a_deleted_program_in_a_container_keeps_its_names_and_entries() {
     let sandbox = Sandbox::new();

@@ -1,0 +1,119 @@
+//! What the names and stacks of a profile lack, and how to get it.
+
+use crate::code::{JIT_MODULE, UNNAMED_CODE};
+use crate::findings::{commonest, percent};
+use rustc_hash::FxHashSet;
+use whycpu_profile::{CUT_STACK, Context, Function, Id, Module, Profile, Sampling};
+
+/// Fewer samples say too little about where the time goes.
+const FEW_SAMPLES: u64 = 10;
+/// The functions that run the bytecode of languages other than Python.
+const EVALUATORS: &[(&str, &str)] = &[
+    ("rb_vm_exec", "Ruby"),
+    ("execute_ex", "PHP"),
+    ("Perl_runops_standard", "Perl"),
+    ("luaV_execute", "Lua"),
+    ("TEBCresume", "Tcl"),
+];
+
+fn has_module(profile: &Profile, starts: &[&str]) -> bool {
+    profile.modules.iter().any(|module| starts.iter().any(|start| module.name.starts_with(start)))
+}
+
+fn is_java(profile: &Profile) -> bool {
+    has_module(profile, &["libjvm", "java"])
+}
+
+pub fn cut_stacks(profile: &Profile, sampling: &Sampling) -> Option<String> {
+    let samples = sampling.samples.len() as u64;
+    let cut = Some(samples - sampling.complete_stacks).filter(|&cut| cut > samples / 100)?;
+    let function = |context: &Context| &profile.functions[context.function];
+    let is_outermost = |context: &Context| {
+        context.parent.is_some_and(|root| function(&profile.contexts[root]).name == CUT_STACK)
+    };
+    let outermost =
+        profile.contexts.iter().zip(profile.inclusive_costs()).filter(|(context, _)| is_outermost(context));
+    let (module, _) =
+        commonest(outermost.map(|(context, cost)| (&profile.modules[function(context).module].name, cost)))?;
+    let cause = match module.as_str() {
+        JIT_MODULE if is_java(profile) => "generated code; start Java with -XX:+PreserveFramePointer",
+        JIT_MODULE => "generated code that keeps no frame pointer",
+        file => file,
+    };
+    Some(format!(
+        "{} of stacks could not be followed to their root, and stand under {CUT_STACK}. Most end in {cause}.",
+        percent(cut, samples)
+    ))
+}
+
+pub fn unnamed_generated_code(profile: &Profile) -> Option<String> {
+    let unnamed =
+        || profile.contexts.iter().filter(|context| profile.functions[context.function].name == UNNAMED_CODE);
+    let (samples, total) = (unnamed().map(|context| context.cost).sum::<u64>(), profile.total_cost());
+    let pid = |context: &Context| profile.processes[profile.threads[context.thread].process].pid;
+    let (pid, _) =
+        commonest(unnamed().map(|context| (pid(context), context.cost))).filter(|_| samples > total / 50)?;
+    let remedy = if is_java(profile) {
+        &format!("Run `jcmd {pid} Compiler.perfmap` and measure again")
+    } else if has_module(profile, &["node", "libnode"]) {
+        "Start Node with --perf-basic-prof --interpreted-frames-native-stack, which NODE_OPTIONS may hold"
+    } else if has_module(profile, &["libcoreclr"]) {
+        "Start .NET with DOTNET_PerfMapEnabled=1"
+    } else {
+        "Have it write a perf map or a jitdump file"
+    };
+    let share = percent(samples, total);
+    Some(format!("{share} of samples are in generated code that its runtime has not named. {remedy}."))
+}
+
+/// Most of the time is under an interpreter whose own frames are not read.
+pub fn interpreter(profile: &Profile) -> Option<String> {
+    let language =
+        |function: &Function| EVALUATORS.iter().find(|known| known.0 == function.name).map(|known| known.1);
+    profile.functions.iter().find_map(language)?;
+    let totals = profile.functions.iter().zip(profile.function_totals());
+    let (language, samples) =
+        commonest(totals.filter_map(|(function, sum)| Some((language(function)?, sum.inclusive))))?;
+    (samples >= FEW_SAMPLES.max(profile.total_cost() / 2)).then(|| {
+        format!(
+            "The functions are those of the {language} interpreter. Only for Python does whycpu show the script's own."
+        )
+    })
+}
+
+/// A quarter of the samples fall in one file's functions that have no name.
+pub fn stripped_file(profile: &Profile) -> Option<String> {
+    let function = |context: &Context| &profile.functions[context.function];
+    let is_unnamed = |context: &Context| {
+        let Function { name, module, .. } = function(context);
+        name.strip_prefix(&profile.modules[*module].name).is_some_and(|rest| rest.starts_with("+0x"))
+    };
+    let unnamed = || profile.contexts.rows().filter(|(_, context)| context.cost > 0 && is_unnamed(context));
+    let (module, samples) = commonest(unnamed().map(|(_, context)| (function(context).module, context.cost)))
+        .filter(|&(_, samples)| samples >= FEW_SAMPLES.max(profile.total_cost() / 4))?;
+    let named_caller = |(id, context): (Id<Context>, &Context)| {
+        let caller = function(profile.stack(id).find(|caller| !is_unnamed(caller))?);
+        (caller.module == module && function(context).module == module)
+            .then_some((&caller.name, context.cost))
+    };
+    let caller = commonest(unnamed().filter_map(named_caller)).filter(|&(_, under)| 2 * under > samples);
+    Some(format!(
+        "{} of samples are in functions of {} that have no name{}. Install its debug symbols, or add --debuginfod.",
+        percent(samples, profile.total_cost()),
+        profile.modules[module].name,
+        caller.map_or(String::new(), |(name, _)| format!(", mostly under {name}")),
+    ))
+}
+
+pub fn unreadable_files(profile: &Profile, unreadable: &FxHashSet<Id<Module>>) -> Option<String> {
+    let costs = profile.module_costs();
+    let sampled = unreadable.iter().filter(|module| costs[module.index()] > 0);
+    let mut names: Vec<&str> = sampled.map(|&module| profile.modules[module].name.as_str()).collect();
+    names.sort_unstable();
+    (!names.is_empty()).then(|| {
+        format!(
+            "Functions in {} have no names: the file was out of reach, or gone too soon.",
+            names.join(", ")
+        )
+    })
+}

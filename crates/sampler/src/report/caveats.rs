@@ -55,7 +55,7 @@ impl Extract<'_> {
         let cause = match source.gap() {
             Some(gap) => format!("some threads could not be sampled ({gap})"),
             None if sampling.sampler == Sampler::Ptrace => {
-                "ptrace samples a thread only when whycpu finds it running".to_owned()
+                "ptrace seldom catches a thread that runs in short bursts; perf events do".to_owned()
             }
             None if !source.sees_kernel() && kernel_ns > missing_ns / 2 => format!(
                 "time in the kernel is not sampled while kernel.perf_event_paranoid is {}; run as root, or \

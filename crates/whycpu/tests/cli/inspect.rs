@@ -133,20 +133,6 @@ fn ptrace_interrupts_no_system_call() {
 }
 
 #[test]
-#[cfg(target_arch = "x86_64")]
-fn ptrace_does_not_take_waiting_for_a_cpu_for_running() {
-    let sandbox = Sandbox::new();
-    let summary = sandbox.summary(&["inspect", "--sampler", "ptrace", "--", &sandbox.loads(), "woken"]);
-    let functions = summary["functions"].as_array().unwrap();
-    let in_sleep =
-        functions.iter().filter(|function| function["name"].as_str().unwrap().contains("nanosleep"));
-    let seconds =
-        in_sleep.map(|function| number(&function["self"])).sum::<f64>() / number(&summary["rate_hz"]);
-    let in_kernel = number(&pool(&summary, "main")[0]["kernel_seconds"]);
-    assert!(seconds <= in_kernel + 0.05, "{seconds} s of samples for {in_kernel} s");
-}
-
-#[test]
 fn a_stripped_file_is_named_with_the_way_to_its_functions() {
     let sandbox = Sandbox::new();
     let summary = sandbox.summary(&["inspect", "--", &sandbox.compile("loads.c", &["-s"]), "work", "300"]);

@@ -71,9 +71,8 @@ fn another_user_s_process_is_only_read_from_proc() {
 }
 
 #[test]
-#[ignore = "needs root to become another user, and kernel.perf_event_paranoid of 1 or 2"]
+#[ignore = "needs root to become another user, and kernel.perf_event_paranoid of 2 or less"]
 fn their_own_events_are_counted_and_the_machine_s_are_refused_with_the_setting() {
-    assert!(matches!(paranoid_level(), Some(1 | 2)));
     let home = Home::new();
     let target = home.spinner();
     home.run(&format!("stat {} --for 1s", target.pid())).expect_status(0);
@@ -87,11 +86,14 @@ fn their_own_events_are_counted_and_the_machine_s_are_refused_with_the_setting()
         home.run("events sched:").expect_error(2, "tracefs is closed");
     }
 
+    let report = home.run("doctor").expect_status(0).stdout;
+    assert_contains(&report, "yes  Sampling without stopping");
+    if paranoid_level() <= Some(0) {
+        return assert_contains(&home.run("pdump 0 cs").expect_status(0).stdout, "Counters set");
+    }
     let setting = "kernel.perf_event_paranoid=0";
     for line in ["stat -a --for 1ms", "pdump 0 cs", "serve --listen 0"] {
         home.run(line).expect_error(2, setting);
     }
-    let report = home.run("doctor").expect_status(0).stdout;
-    assert_contains(&report, "yes  Sampling without stopping");
     assert_contains(&report, setting);
 }

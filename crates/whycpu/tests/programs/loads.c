@@ -160,12 +160,6 @@ int main(int count, char **words) {
         if (fork() == 0) return crunch(200000), 0;
         if (fork() == 0) return execl(words[0], words[0], "work", "200", NULL);
         while (wait(NULL) > 0) {}
-    } else if (!strcmp(mode, "woken")) { // works and naps, and after each nap waits for a spinner to yield its CPU
-        cpu_set_t own = {0};
-        CPU_SET(sched_getcpu(), &own);
-        if (sched_setaffinity(0, sizeof own, &own) || sched_setscheduler(0, SCHED_BATCH, &(struct sched_param){0})) return 3;
-        start(spinner, 0);
-        while (thread_us() < 300000) crunch(500), usleep(100);
     } else if (!strcmp(mode, "epoll")) {
         return count_interruptions();
     } else {

@@ -1,64 +1,84 @@
-//! Which stops of a thread count as samples.
+//! When a thread is stopped, and which of its stops count as samples.
 //!
-//! A thread earns a sample for each period that it spends on a CPU, and pays when it is next found running. So
+//! A thread earns a stop for each period that it spends on a CPU, and pays when it is next found running. So
 //! samples follow CPU time, as perf's do, and a blocked thread is never woken.
 //!
 //! A thread that has been woken and has no CPU yet looks as if it ran, and stops in the call that it slept in.
-//! So a stop in a system call must also be paid for out of the thread's time in the kernel.
+//! So for a thread that sleeps, stops in system calls count only in proportion to its time in the kernel.
 
 /// A thread that is seldom found running saves up no more than this.
 const MAX_CREDIT_NS: u64 = 100_000_000;
+/// How far the odds of a stop in a call may exceed those of the times, since both are noisy.
+const LEEWAY: f64 = 1.5;
+/// What is known of a thread fades by this much with each stop.
+const FADING: f64 = 0.99;
+/// A thread is taken to sleep until it has been found running this many times in a row.
+const RESTLESS_LOOKS: u32 = 50;
 
-/// Time that no sample stands for yet.
-struct Credit {
-    left_ns: u64,
-    /// The thread's clock when it was last read.
-    clock_ns: Option<u64>,
+/// A figure for user mode, and one for the kernel.
+#[derive(Clone, Copy, Default)]
+struct Split {
+    user: f64,
+    kernel: f64,
 }
 
 pub struct Account {
     period_ns: u64,
-    running: Credit,
-    in_kernel: Credit,
-}
-
-impl Credit {
-    fn earn(&mut self, clock_ns: u64, period_ns: u64) {
-        let earned_ns = clock_ns.saturating_sub(self.clock_ns.replace(clock_ns).unwrap_or(clock_ns));
-        self.left_ns = (self.left_ns + earned_ns).min(MAX_CREDIT_NS.max(2 * period_ns));
-    }
+    credit_ns: u64,
+    clock_ns: u64,
+    /// Its times when last looked at.
+    reading: Option<Split>,
+    recent_times: Split,
+    recent_samples: Split,
+    looks_since_asleep: u32,
 }
 
 impl Account {
-    /// The account of a thread that is first seen with `used_ns` on its clock.
-    pub fn new(tid: u32, used_ns: u64, period_ns: u64) -> Self {
+    /// The account of a thread that is first seen with `clock_ns` of CPU time.
+    pub fn new(tid: u32, clock_ns: u64, period_ns: u64) -> Self {
         // Starting each thread at another point of the period gives short ones their fair chance.
         let head_start = u64::from(tid).wrapping_mul(0x9e37_79b9_7f4a_7c15) % period_ns;
         Self {
             period_ns,
-            running: Credit { left_ns: (used_ns + head_start).min(period_ns), clock_ns: Some(used_ns) },
-            in_kernel: Credit { left_ns: 0, clock_ns: None },
+            credit_ns: (clock_ns + head_start).min(period_ns),
+            clock_ns,
+            reading: None,
+            recent_times: Split::default(),
+            recent_samples: Split::default(),
+            looks_since_asleep: RESTLESS_LOOKS,
         }
     }
 
-    /// Whether a thread that has run for `used_ns` has earned a sample.
-    pub fn is_due(&mut self, used_ns: u64) -> bool {
-        self.running.earn(used_ns, self.period_ns);
-        self.running.left_ns >= self.period_ns
+    /// Whether the thread has earned a stop by the time that its clock shows `clock_ns`.
+    pub fn is_due(&mut self, clock_ns: u64) -> bool {
+        let earned_ns = clock_ns.saturating_sub(std::mem::replace(&mut self.clock_ns, clock_ns));
+        self.credit_ns = (self.credit_ns + earned_ns).min(MAX_CREDIT_NS.max(2 * self.period_ns));
+        self.credit_ns >= self.period_ns
     }
 
-    pub fn note_kernel_time(&mut self, kernel_ns: u64) {
-        self.in_kernel.earn(kernel_ns, self.period_ns);
+    /// Notes what /proc shows of the thread.
+    pub fn look(&mut self, user_ns: u64, kernel_ns: u64, is_running: bool) {
+        let now = Split { user: user_ns as f64, kernel: kernel_ns as f64 };
+        let earlier = self.reading.replace(now).unwrap_or(now);
+        self.recent_times.user += (now.user - earlier.user).max(0.0);
+        self.recent_times.kernel += (now.kernel - earlier.kernel).max(0.0);
+        self.looks_since_asleep = if is_running { self.looks_since_asleep.saturating_add(1) } else { 0 };
     }
 
-    /// Pays for a stop, or tells that it is no sample.
+    /// Pays for a stop, and tells whether it counts as a sample.
     pub fn pay(&mut self, is_in_call: bool) -> bool {
-        if is_in_call {
-            let Some(left_ns) = self.in_kernel.left_ns.checked_sub(self.period_ns) else { return false };
-            self.in_kernel.left_ns = left_ns;
+        self.credit_ns = self.credit_ns.saturating_sub(self.period_ns);
+        let Self { recent_times: times, recent_samples: samples, .. } = self;
+        for split in [&mut *times, &mut *samples] {
+            *split = Split { user: split.user * FADING, kernel: split.kernel * FADING };
         }
-        self.running.left_ns = self.running.left_ns.saturating_sub(self.period_ns);
-        true
+        let is_in_proportion =
+            (samples.kernel + 1.0) * times.user <= LEEWAY * times.kernel * (samples.user + 1.0);
+        let counts = !is_in_call || is_in_proportion || self.looks_since_asleep >= RESTLESS_LOOKS;
+        if counts {
+            *if is_in_call { &mut samples.kernel } else { &mut samples.user } += 1.0;
+        }
+        counts
     }
 }
 
@@ -66,19 +86,29 @@ impl Account {
 mod tests {
     use super::*;
 
-    #[test]
-    fn stops_in_a_call_count_only_as_far_as_the_kernel_has_run() {
-        const PERIOD: u64 = 10_000_000;
-        let mut account = Account::new(1, 0, PERIOD);
-        // The thread runs for a third of the time, a tenth of that in the kernel, and is mostly found waking up.
-        let mut samples = [0; 2];
-        for round in 0..3000 {
-            let is_in_call = round % 3 != 0;
-            if account.is_due(round * PERIOD / 3) {
-                account.note_kernel_time(round * PERIOD / 30);
-                samples[usize::from(is_in_call)] += u64::from(account.pay(is_in_call));
-            }
+    const PERIOD: u64 = 10_000_000;
+
+    /// The samples outside and inside calls of 1,000 periods, a tenth of which are spent in the kernel.
+    fn samples(sleeps: bool, is_in_call: impl Fn(u64) -> bool) -> [u32; 2] {
+        let (mut account, mut samples) = (Account::new(1, 0, PERIOD), [0; 2]);
+        for round in 1..=1000 {
+            assert!(account.is_due(round * PERIOD));
+            account.look(round * PERIOD / 10 * 9, round * PERIOD / 10, !sleeps);
+            samples[usize::from(is_in_call(round))] += u32::from(account.pay(is_in_call(round)));
+            assert!(!account.is_due(round * PERIOD));
         }
-        assert!(samples[0].abs_diff(900) <= 2 && samples[1].abs_diff(100) <= 2, "{samples:?}");
+        samples
+    }
+
+    #[test]
+    fn a_thread_that_is_mostly_found_waking_up_keeps_its_proportions() {
+        let [outside, inside] = samples(true, |round| round % 5 != 0);
+        assert!(outside == 200 && (200 / 9..=200 / 5).contains(&inside), "{inside}");
+    }
+
+    #[test]
+    fn every_stop_counts_where_the_times_agree_or_the_thread_never_sleeps() {
+        assert_eq!(samples(true, |round| round % 10 == 0), [900, 100]);
+        assert_eq!(samples(false, |_| true), [0, 1000]);
     }
 }

@@ -120,8 +120,9 @@ impl Worker {
             return None;
         }
         let stat = process.thread_stat(tid).ok()?;
-        known.account.note_kernel_time(stat.kernel_ns);
-        (stat.state == State::Running).then_some(stat)
+        let is_running = stat.state == State::Running;
+        known.account.look(stat.user_ns, stat.kernel_ns, is_running);
+        is_running.then_some(stat)
     }
 
     fn announce_exec(&mut self, pid: u32, tid: u32, stat: Stat) {

@@ -24,8 +24,7 @@ pub enum Target {
 #[group(skip)]
 pub struct TargetArgs {
     /// A PID or a process name
-    // The index keeps it before the command, also where `mut_arg` moves it to the end.
-    #[arg(index = 1, value_name = "TARGET", group = "target")]
+    #[arg(value_name = "TARGET", group = "target")]
     word: Option<String>,
 
     /// The process with this id
@@ -37,7 +36,7 @@ pub struct TargetArgs {
     pub duration: Option<Duration>,
 
     /// A command to start and measure
-    #[arg(index = 2, last = true, value_name = "COMMAND", group = "target")]
+    #[arg(last = true, value_name = "COMMAND", group = "target")]
     command: Vec<OsString>,
 }
 

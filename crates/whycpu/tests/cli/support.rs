@@ -3,6 +3,8 @@
 use serde_json::Value;
 use std::ffi::OsStr;
 use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
@@ -40,6 +42,15 @@ impl Sandbox {
     pub fn isolated(&self, program: impl AsRef<OsStr>) -> Command {
         let mut command = self.command("unshare");
         command.args(["--pid", "--mount-proc", "--kill-child"]).arg(program);
+        command
+    }
+
+    /// The same as an ordinary user, who may then write in here.
+    pub fn as_nobody(&self, program: impl AsRef<OsStr>) -> Command {
+        const NOBODY: u32 = 65534;
+        fs::set_permissions(self.0.path(), PermissionsExt::from_mode(0o777)).unwrap();
+        let mut command = self.command(program);
+        command.uid(NOBODY).gid(NOBODY);
         command
     }
 

@@ -4,27 +4,23 @@ use crate::loads::{self, number, pool};
 use crate::support::{Outcome, Running, Sandbox, WHYCPU, assert_contains, named};
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
-use std::os::unix::process::CommandExt;
 use std::process::Command;
 use whycpu_linux::perf::paranoid_level;
 
-const NOBODY: u32 = 65534;
-
-/// A sandbox that the user may write in, with whycpu and `loads`.
+/// A sandbox with `loads`, and a whycpu that the user can reach.
 struct Home(Sandbox);
 
 impl Home {
     fn new() -> Self {
         let sandbox = Sandbox::new();
         sandbox.loads();
-        fs::set_permissions(sandbox.path(""), PermissionsExt::from_mode(0o777)).unwrap();
         Outcome::of(sandbox.command("cp").args([WHYCPU, "."])).expect_status(0);
         Self(sandbox)
     }
 
     fn command(&self, program: &str, line: &str) -> Command {
-        let mut command = self.0.command(self.0.path(program));
-        command.uid(NOBODY).gid(NOBODY).args(line.split_whitespace());
+        let mut command = self.0.as_nobody(self.0.path(program));
+        command.args(line.split_whitespace());
         command
     }
 

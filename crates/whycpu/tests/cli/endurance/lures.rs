@@ -1,6 +1,6 @@
 //! Root measures another user's process, whose paths lead to files that are none of its business.
 
-use super::{as_nobody, finish, start};
+use super::{finish, start};
 use crate::exact::build;
 use crate::support::{Outcome, Running, Sandbox};
 use std::collections::BTreeSet;
@@ -52,7 +52,7 @@ fn secrets_told(program: &str, lay: &str) -> BTreeSet<&'static str> {
     build(&sandbox, "lure.c", &["-DBAIT=__FILE__", "-DNAME=secret_function"]);
     fs::write(sandbox.path("dump"), jitdump()).unwrap();
     shell(PREPARE, &[]);
-    let mut lure = Running::start(as_nobody(&sandbox, &format!("./{program}")).stdout(Stdio::piped()));
+    let mut lure = Running::start(sandbox.as_nobody(format!("./{program}")).stdout(Stdio::piped()));
     lure.0.stdout.as_mut().unwrap().read_exact(&mut [0]).unwrap();
     shell(&format!("lay() {{ {lay}; }}{LAY}"), &[program, &lure.pid()]);
 

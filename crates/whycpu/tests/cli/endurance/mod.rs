@@ -7,22 +7,12 @@ mod shortages;
 
 use crate::support::{Running, Sandbox, WHYCPU, eventually};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
-use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};
-
-const NOBODY: u32 = 65534;
 
 /// The same number for the same `seed`.
 fn random(seed: impl Hash) -> u64 {
     BuildHasherDefault::<DefaultHasher>::new().hash_one(seed)
-}
-
-fn as_nobody(sandbox: &Sandbox, program: &str) -> Command {
-    std::fs::set_permissions(sandbox.path(""), PermissionsExt::from_mode(0o777)).unwrap();
-    let mut command = sandbox.command(program);
-    command.uid(NOBODY).gid(NOBODY);
-    command
 }
 
 /// Starts whycpu with the words of `line`, and with pipes for its streams.

@@ -1,6 +1,6 @@
 //! Root counts another user's process, while the memory that they share is damaged as that process could.
 
-use super::{as_nobody, expect_result_or_reason, finish, kill, random, start};
+use super::{expect_result_or_reason, finish, kill, random, start};
 use crate::exact::Server;
 use crate::support::{Sandbox, eventually};
 use std::fs::File;
@@ -50,7 +50,7 @@ fn random_bytes_in_the_shared_memory_end_in_a_result_or_a_reason() {
     let program = Server::build(&sandbox);
     for (seed, command) in (0..ROUNDS).zip(COMMANDS.iter().cycle()) {
         println!("{command}: seed {seed}");
-        let server = Server::run(&mut as_nobody(&sandbox, &program));
+        let server = Server::run(&mut sandbox.as_nobody(&program));
         let target = Process::open(server.pid.parse().unwrap()).unwrap();
         let whycpu = start(
             &sandbox,

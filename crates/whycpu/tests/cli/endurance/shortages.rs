@@ -1,6 +1,6 @@
 //! `exact` and `trace` where something is short or missing. The target must never pay for that.
 
-use super::{as_nobody, expect_result_or_reason, finish};
+use super::{expect_result_or_reason, finish};
 use crate::exact::Server;
 use crate::support::{Outcome, Running, Sandbox, WHYCPU, assert_contains};
 use std::fs;
@@ -149,10 +149,10 @@ fn an_ordinary_user_counts_their_own_process_and_no_other() {
     let program = Server::build(&sandbox);
     Outcome::of(sandbox.command("cp").args([WHYCPU, "."])).expect_status(0);
     let (mut own, foreign) =
-        (Server::run(&mut as_nobody(&sandbox, &program)), Server::run(&mut sandbox.command(&program)));
+        (Server::run(&mut sandbox.as_nobody(&program)), Server::run(&mut sandbox.command(&program)));
     for command in COMMANDS {
         let run = |target: &[&str]| {
-            Outcome::of(as_nobody(&sandbox, "./whycpu").args([command, "-o", "run.json"]).args(target))
+            Outcome::of(sandbox.as_nobody("./whycpu").args([command, "-o", "run.json"]).args(target))
         };
         run(&["--", "sh", "-c", "exit 7"]).expect_status(7);
         run(&["--for", "100ms", &own.pid]).expect_status(0);

@@ -3,7 +3,7 @@
 use std::io::{Seek, Write};
 use tempfile::NamedTempFile;
 use whycpu_decode::{Details, Request, View, decode};
-use whycpu_profile::{Profile, capture};
+use whycpu_profile::{Profile, Selection, capture};
 use whycpu_render::listing::{Choices, write_timeline};
 use whycpu_render::{Format, Options};
 
@@ -19,15 +19,15 @@ pub fn decode_and_check(request: Request, instructions: bool) {
     let request = Request { jobs: 1, timeline: true, sites: true, ..request };
     let (choices, details) = (Choices::default(), Details { instructions, ..Details::default() });
     if let Ok(profile) = decode(&request, View::Calls(&choices, details), Some(&mut std::io::sink())) {
-        write_timeline(&profile, &choices, &mut std::io::sink()).unwrap();
         check(&profile);
     }
 }
 
-/// Whatever a file held, its profile must make a capture that opens, and a report.
+/// Whatever a file held, its profile must make a capture that opens, a listing and reports.
 pub fn check(profile: &Profile) {
     capture::decode(&capture::encode(profile).unwrap()).unwrap();
-    for format in [Format::Text, Format::Json] {
+    write_timeline(profile, &Choices::default(), &Selection::default(), &mut std::io::sink()).unwrap();
+    for format in [Format::Text, Format::Json, Format::Html] {
         whycpu_render::write(format, profile, &Options::default(), &mut std::io::sink()).unwrap();
     }
 }

@@ -1,100 +1,45 @@
-//! Opens recordings.
+//! The traces in a recording, with the files that describe them.
 
 use crate::code::CodeMap;
 use crate::perf::{self, Processes, Recording};
 use crate::run::Request;
+use crate::timebase::Timebase;
 use anyhow::{Context, Result, ensure};
+use std::fmt;
 use std::fs::File;
-use std::io::{self, Read};
-use std::ops::Deref;
+use std::io::Read;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
-use std::thread;
-use std::time::Duration;
-use whycpu_linux::mapped::MappedFile;
+use whycpu_profile::capture;
 use whycpu_pt::sideband::{BadLine, Sideband};
 use whycpu_pt::{Config, Trace};
 
 const MAX_SIDEBAND_BYTES: u64 = 64 << 20;
-/// The pages of a file larger than this are given back as the work goes on.
-const MAX_RESIDENT_BYTES: usize = 64 << 20;
-const RELEASE_PERIOD: Duration = Duration::from_millis(10);
 
-/// The bytes of a recording, of which only those in use take memory.
-pub struct Contents(Arc<MappedFile>);
+/// Whose trace it is, among those of one file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Label {
+    None,
+    Cpu(u32),
+    Thread(u32),
+}
 
-impl Contents {
-    /// Maps `file`. If it is a pipe, `already_read` and the rest go to a temporary file first.
-    ///
-    /// # Errors
-    /// It cannot be read.
-    pub fn of(mut file: File, already_read: &[u8]) -> io::Result<Self> {
-        if !file.metadata()?.is_file() {
-            let mut copy = tempfile::tempfile()?;
-            io::copy(&mut already_read.chain(file), &mut copy)?;
-            file = copy;
+impl fmt::Display for Label {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::None => Ok(()),
+            Self::Cpu(cpu) => write!(f, "CPU {cpu}"),
+            Self::Thread(tid) => write!(f, "thread {tid}"),
         }
-        let mapped = Arc::new(MappedFile::new(&file)?);
-        if mapped.len() > MAX_RESIDENT_BYTES {
-            let mapped = Arc::downgrade(&mapped);
-            thread::Builder::new().spawn(move || {
-                while mapped.upgrade().inspect(|mapped| mapped.release()).is_some() {
-                    thread::sleep(RELEASE_PERIOD);
-                }
-            })?;
-        }
-        Ok(Self(mapped))
-    }
-
-    pub(crate) fn open(path: &Path) -> Result<Self> {
-        let file = File::open(if path == Path::new("-") { Path::new("/dev/stdin") } else { path })?;
-        let kind = file.metadata()?.file_type();
-        ensure!(!kind.is_dir(), "it is a folder; name the traces in it");
-        ensure!(
-            !std::os::unix::fs::FileTypeExt::is_char_device(&kind),
-            "it is a device; name a file or a pipe"
-        );
-        Ok(Self::of(file, &[])?)
-    }
-}
-
-impl Deref for Contents {
-    type Target = [u8];
-
-    fn deref(&self) -> &[u8] {
-        &self.0
-    }
-}
-
-/// How time-stamp ticks become nanoseconds.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Timebase {
-    pub multiplier: u64,
-    pub shift: u32,
-    pub zero: u64,
-}
-
-impl Timebase {
-    /// For a counter that ticks at `ratio` times 100 MHz.
-    fn of_ratio(ratio: u8) -> Option<Self> {
-        (ratio > 0).then(|| Self { multiplier: (10u64 << 59).div_ceil(ratio.into()), shift: 59, zero: 0 })
-    }
-
-    pub fn nanoseconds(self, ticks: u64) -> u64 {
-        self.zero.wrapping_add(((u128::from(ticks) * u128::from(self.multiplier)) >> self.shift) as u64)
-    }
-
-    pub fn ticks(self, nanoseconds: u64) -> u64 {
-        ((u128::from(nanoseconds.wrapping_sub(self.zero)) << self.shift) / u128::from(self.multiplier)) as u64
     }
 }
 
 /// The traces of one file.
+#[derive(Default)]
 pub(crate) struct Input<'a> {
     pub name: String,
     pub traces: Vec<Trace<'a>>,
-    /// Which processor each trace is from, or nothing.
-    pub labels: Vec<String>,
+    /// One for each trace.
+    pub labels: Vec<Label>,
     pub timebase: Option<Timebase>,
     pub processes: Processes,
     pub host: Option<String>,
@@ -104,10 +49,14 @@ pub(crate) struct Input<'a> {
 impl<'a> Input<'a> {
     /// Reads the file at `path`, whose contents are `bytes`, and adds its mappings to `code`.
     pub fn read(path: &Path, bytes: &'a [u8], request: &Request, code: &mut CodeMap) -> Result<Self> {
+        ensure!(
+            !bytes.starts_with(&capture::MAGIC),
+            "it is a capture; `whycpu report --calls` lists its calls"
+        );
         let name = path.display().to_string();
         let mut input = if perf::is_perf_data(bytes) {
             let recording = Recording::read(bytes)?;
-            let processes = Processes::replay(&recording, folder_of(path), code);
+            let processes = Processes::replay(&recording, folder_of(path), code)?;
             let (traces, timebase) = recording.traces(&processes)?;
             let (labels, traces) = traces.into_iter().unzip();
             Self {
@@ -123,21 +72,22 @@ impl<'a> Input<'a> {
             let (sideband, folder) = read_sideband(path, request)?;
             let mut trace = Trace::new(bytes, sideband.config.clone());
             trace.schedule = vec![(0, code.add_sideband(&sideband, &folder))];
-            let (timebase, processes, host, caveats) = Default::default();
-            Self {
-                name,
-                traces: vec![trace],
-                labels: vec![String::new()],
-                timebase,
-                processes,
-                host,
-                caveats,
-            }
+            Self { name, traces: vec![trace], labels: vec![Label::None], ..Self::default() }
         };
         input.traces.iter_mut().for_each(|trace| overrule(&mut trace.config, request));
         let ratio = input.traces.first().map_or(0, |trace| trace.config.timing.nominal_ratio);
         input.timebase = input.timebase.or(Timebase::of_ratio(ratio));
         Ok(input)
+    }
+
+    /// Gives each thread of a file from `whycpu trace` a trace of its own, so that they are merged by time.
+    pub fn split_by_thread(&mut self) {
+        if let [trace] = &self.traces[..]
+            && let Some(threads) = trace.split_by_thread()
+        {
+            (self.labels, self.traces) =
+                threads.into_iter().map(|(tid, trace)| (Label::Thread(tid), trace)).unzip();
+        }
     }
 
     pub fn trace_name(&self, index: usize) -> String {

@@ -5,12 +5,14 @@
 
 mod calls;
 mod code;
+mod contents;
 mod input;
 mod ips;
 mod packets;
 pub mod perf;
 mod run;
+mod timebase;
 
 pub use code::{ElfSpec, RawSpec, Search, parse_range};
-pub use input::Contents;
+pub use contents::Contents;
 pub use run::{Details, Request, View, decode};

@@ -55,7 +55,9 @@ fn write_packet(
 ) -> io::Result<()> {
     write!(out, "{offset:010x}  {packet}")?;
     clock.update(packet);
-    *last_ip *= u64::from(packet != Packet::Psb);
+    if packet == Packet::Psb {
+        *last_ip = 0;
+    }
     if let Some(address) = packet.ip().and_then(|ip| ip.expand(last_ip)) {
         write!(out, " = {address:#x}")?;
     } else if matches!(packet, Packet::Mtc(_) | Packet::Cyc(_)) && clock.now() > 0 {

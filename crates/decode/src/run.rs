@@ -2,7 +2,8 @@
 
 use crate::calls::Profiler;
 use crate::code::{CodeMap, ElfSpec, RawSpec, Search};
-use crate::input::{Contents, Input};
+use crate::contents::Contents;
+use crate::input::Input;
 use crate::{ips, packets};
 use anyhow::{Context, Result, ensure};
 use std::io::{self, Write};
@@ -78,8 +79,6 @@ pub enum View<'a> {
 /// What the listing of a trace can add.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Details {
-    /// The source line of each place.
-    pub source_lines: bool,
     /// How many timing packets could not be used.
     pub lost_packets: bool,
     /// A line for every instruction.
@@ -100,7 +99,11 @@ pub fn decode(request: &Request, view: View, out: Option<&mut dyn Write>) -> Res
     let inputs = request.inputs.iter().zip(&contents);
     let inputs = inputs
         .map(|(path, bytes)| Input::read(path, bytes, request, &mut code).with_context(|| cannot(path)));
-    let inputs = inputs.collect::<Result<Vec<_>>>()?;
+    let mut inputs = inputs.collect::<Result<Vec<_>>>()?;
+    // Packets and addresses keep the order of the file, as in other decoders.
+    if matches!(view, View::Calls(..)) {
+        inputs.iter_mut().for_each(Input::split_by_thread);
+    }
 
     let names: Vec<&str> = inputs.iter().map(|input| input.name.as_str()).collect();
     let target = if let [first, _, _, _, ..] = names[..] {

@@ -82,9 +82,9 @@ impl Ledger {
             .map(|(obstacle, _)| obstacle)
     }
 
-    /// The profile, but for its run. It is marked complete if nothing went uncounted. That of a trace has
+    /// The profile, but for its run and for what the catalog has to finish. It is marked complete if nothing went uncounted. That of a trace has
     /// no counts, and a function for each routine, with the same number.
-    pub fn into_profile(self, routines: &Routines, is_trace: bool) -> Profile {
+    pub fn into_profile(self, routines: &Routines, is_trace: bool) -> (Profile, Catalog) {
         let caveats =
             self.uncounted.iter().map(|(obstacle, processes)| self.caveat(obstacle, processes)).collect();
         let mut rows = Rows {
@@ -104,7 +104,7 @@ impl Ledger {
                 .collect();
             rows.profile.functions =
                 ids.into_iter().map(|id| rows.profile.functions[id].clone()).collect::<Vec<_>>().into();
-            return rows.profile;
+            return (rows.profile, rows.catalog);
         }
         for tree in self.trees {
             tree.append(
@@ -137,8 +137,7 @@ impl Ledger {
             rep_iterations: most_first(iterations),
             ..Exact::default()
         });
-        rows.catalog.finish(&mut rows.profile);
-        rows.profile
+        (rows.profile, rows.catalog)
     }
 
     fn caveat(&self, obstacle: &Obstacle, processes: &[Id<Process>]) -> String {

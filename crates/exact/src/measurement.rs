@@ -141,7 +141,7 @@ impl<'a> Measurement<'a> {
         let ledger = std::mem::take(&mut *self.run.ledger());
         let (obstacle, met_marker) = (ledger.first_obstacle().cloned(), ledger.met_marker);
         let routines = self.run.routines();
-        let mut profile = ledger.into_profile(&routines, self.run.recording.is_some());
+        let (mut profile, mut catalog) = ledger.into_profile(&routines, self.run.recording.is_some());
         if let Some(recording) = &self.run.recording {
             let trigger = options.tracing.as_ref().and_then(|tracing| tracing.trigger.as_ref());
             match (trigger, recording.ending()) {
@@ -158,6 +158,7 @@ impl<'a> Measurement<'a> {
             }
             recording.complete(&mut profile, self.tracer.off_cpu.take(), !options.only.is_empty());
         }
+        catalog.finish(&mut profile);
         if profile.contexts.iter().try_fold(0u64, |total, context| total.checked_add(context.cost)).is_none()
         {
             return Err(Error::Obstacle { pid: self.pid, obstacle: crate::Obstacle::Lost });

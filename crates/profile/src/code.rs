@@ -2,7 +2,7 @@
 //!
 //! Addresses are link-time ones, as `objdump` shows them. Generated code has its run-time addresses.
 
-use crate::{Id, Thread};
+use crate::{Id, KERNEL_MODULE, Profile, Thread};
 use serde::{Deserialize, Serialize};
 
 /// An executable, a library, or a region such as `[vdso]`, `[jit]` or `[kernel]`.
@@ -29,7 +29,9 @@ pub struct Function {
     pub address: Option<u64>,
     /// Its length in bytes, where known.
     pub size: Option<u64>,
-    /// The cost at each address that has one, sorted by address.
+    /// The cost at each address that has one, sorted by address. In a trace they cost nothing, and give the
+    /// source lines of its entry and its calls.
+    #[serde(with = "crate::capture::sites")]
     pub sites: Vec<Site>,
     /// Machine code around the sites, sorted by address, so that a report can disassemble it.
     pub code: Vec<CodeRun>,
@@ -39,6 +41,17 @@ impl Function {
     /// A function with no sites or code yet.
     pub fn new(name: String, module: Id<Module>, address: Option<u64>) -> Self {
         Self { name, module, address, size: None, sites: Vec::new(), code: Vec::new() }
+    }
+
+    /// The cost that is known by address.
+    pub fn cost_of_sites(&self) -> u64 {
+        self.sites.iter().map(|site| site.cost).sum()
+    }
+
+    /// The source position of the instruction at `offset` from the entry point, where it is known.
+    pub fn location_at(&self, offset: u64) -> Option<Id<Location>> {
+        let address = self.address?.checked_add(offset)?;
+        self.sites[self.sites.binary_search_by_key(&address, |site| site.address).ok()?].location
     }
 
     /// Sorts the sites, and adds up those of one address and thread.
@@ -54,8 +67,20 @@ impl Function {
     }
 }
 
+impl Profile {
+    /// The module that holds `function`.
+    pub fn module_of(&self, function: Id<Function>) -> &Module {
+        &self.modules[self.functions[function].module]
+    }
+
+    /// Whether `function` is the kernel's.
+    pub fn is_in_kernel(&self, function: Id<Function>) -> bool {
+        self.module_of(function).name == KERNEL_MODULE
+    }
+}
+
 /// The cost of one instruction, or of one line of an interpreted function.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Site {
     /// The instruction's address; the line number in an interpreted function.
     pub address: u64,

@@ -13,6 +13,7 @@ mod decoding;
 mod exact;
 mod find;
 mod finding;
+mod leb128;
 mod listing;
 mod load;
 mod merge;
@@ -80,9 +81,7 @@ pub struct Profile {
     /// Present when calls were recorded in order.
     pub timeline: Option<Timeline>,
     /// Present when processor events were counted.
-    #[serde(default)]
     pub counters: Option<Counters>,
     /// Present when a recording was decoded.
-    #[serde(default)]
     pub decoding: Option<Decoding>,
 }

@@ -1,6 +1,6 @@
 //! The CPU use of sampled threads: alone, over time, and in pools that began in the same function.
 
-use crate::{Id, Profile, Thread, ThreadActivity};
+use crate::{Profile, ThreadActivity};
 use rustc_hash::FxHashMap;
 use std::cmp::Reverse;
 
@@ -61,15 +61,5 @@ impl Profile {
             }
         }
         cores
-    }
-
-    /// Whether `thread` is the first of its process.
-    pub fn is_main_thread(&self, thread: Id<Thread>) -> bool {
-        self.threads[thread].tid == self.processes[self.threads[thread].process].pid
-    }
-
-    /// A thread as a sentence names it: `4242 (worker)`.
-    pub fn thread_label(&self, thread: Id<Thread>) -> String {
-        format!("{} ({})", self.threads[thread].tid, self.threads[thread].name)
     }
 }

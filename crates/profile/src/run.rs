@@ -91,3 +91,10 @@ pub struct Run {
     /// comparable only where these are equal.
     pub settings: Vec<(String, String)>,
 }
+
+impl Run {
+    /// The target, with its arguments if they were kept.
+    pub fn command_line(&self) -> String {
+        [std::slice::from_ref(&self.target), &self.arguments].concat().join(" ")
+    }
+}

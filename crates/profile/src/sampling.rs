@@ -89,7 +89,6 @@ pub struct ThreadActivity {
     /// Its CPU use over time, in order. Steps in which it used none are left out.
     pub usage: Vec<StepUsage>,
     /// The share of the steps at whose end it held Python's GIL. `None` in a process that has none.
-    #[serde(default)]
     pub gil_share: Option<f32>,
 }
 

@@ -3,6 +3,9 @@
 use crate::Config;
 use std::fmt::{self, Display, Formatter};
 
+/// Enough for 30,000 processes. Finding an address takes time in proportion to them.
+const MAX_MAPPINGS: usize = 250_000;
+
 /// A file that a process had mapped as code.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Mapping {
@@ -73,6 +76,9 @@ impl Sideband {
             } else {
                 let bad = BadLine { line, expected: "`TIME PID CR3 ADDRESS OFFSET LENGTH PATH`" };
                 self.mappings.push(read_mapping(first, rest).ok_or(bad)?);
+                if self.mappings.len() > MAX_MAPPINGS {
+                    return Err(BadLine { line, expected: "within the limit of 250,000 mappings" });
+                }
             }
         }
         Ok(())

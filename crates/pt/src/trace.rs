@@ -1,15 +1,19 @@
 //! The bytes of one processor's or thread's trace, and their division into chunks that decode apart.
 
 use crate::packet::{PSB, Packet, Packets, find_sync, find_sync_before};
-use crate::{Config, flow::Task};
+use crate::{Config, THREAD_MARK, flow::Task};
 use memchr::memmem;
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 /// A chunk ends at the first suitable PSB packet after this many bytes.
 const CHUNK_BYTES: usize = 15 << 10;
 /// A PSB header is far shorter than this, padding included.
 const MAX_HEADER_BYTES: usize = 1 << 10;
+
+/// Each thread that is decoded apart holds the events of a chunk.
+const MAX_THREADS_APART: usize = 1000;
 
 /// One stream of packets, which may lie in pieces in a file.
 #[derive(Clone, Debug, Default)]
@@ -44,6 +48,7 @@ struct Header {
     ticks: u64,
     has_mode: bool,
     has_paging: bool,
+    thread: Option<u32>,
 }
 
 impl<'a> Trace<'a> {
@@ -110,10 +115,38 @@ impl<'a> Trace<'a> {
 
     /// The first time that it states, if it does so near its start.
     pub fn first_ticks(&self) -> Option<u64> {
+        self.first_ticks_from(0)
+    }
+
+    fn first_ticks_from(&self, earliest: u64) -> Option<u64> {
         let start = self.next_sync(0..self.len())?;
         let bytes = self.bytes(start..start + 4 * CHUNK_BYTES);
-        let mut packets = Packets::at(&bytes, 0, self.config.errata());
-        packets.find_map(|(_, packet)| if let Ok(Packet::Tsc(ticks)) = packet { Some(ticks) } else { None })
+        Packets::at(&bytes, 0, self.config.errata()).find_map(|(_, packet)| match packet {
+            Ok(Packet::Tsc(ticks)) if ticks >= earliest => Some(ticks),
+            _ => None,
+        })
+    }
+
+    /// A trace for each thread, by its id, if [`crate::Encoder`] wrote several into this one. Their stretches
+    /// overlap in time, so one clock cannot serve them all.
+    pub fn split_by_thread(&self) -> Option<BTreeMap<u32, Self>> {
+        let [(_, bytes)] = self.pieces[..] else { return None };
+        let thread_at = |offset| self.header(offset..bytes.len())?.thread;
+        let mut threads = BTreeMap::new();
+        let mut stretch = (thread_at(0)?, 0);
+        let syncs = std::iter::successors(Some(0), |at| self.next_sync(at + PSB.len()..bytes.len()));
+        let marks = syncs.filter_map(|offset| Some((Some(thread_at(offset)?), offset)));
+        for (next, end) in marks.chain([(None, bytes.len())]) {
+            let (thread, start) = stretch;
+            if threads.len() > MAX_THREADS_APART {
+                return None;
+            } else if next != Some(thread) {
+                let empty = || Self { pieces: Vec::new(), ..self.clone() };
+                threads.entry(thread).or_insert_with(empty).append(&bytes[start..end]);
+                stretch = (next.unwrap_or(thread), end);
+            }
+        }
+        (2..=MAX_THREADS_APART).contains(&threads.len()).then_some(threads)
     }
 
     /// Divides the trace, from the first PSB packet after its start or a gap.
@@ -128,7 +161,7 @@ impl<'a> Trace<'a> {
 
     fn divide(&self, suits: impl Fn(&Header) -> bool) -> Vec<Chunk> {
         let mut chunks = Vec::new();
-        let (mut from, mut ticks) = (0, 0);
+        let (mut from, mut ticks) = (0, self.first_ticks_from(1).unwrap_or(0));
         for end in self.gaps.iter().copied().chain([self.len()]) {
             let Some(mut start) = self.next_sync(std::mem::replace(&mut from, end)..end) else { continue };
             let mut continues = false;
@@ -169,6 +202,9 @@ impl<'a> Trace<'a> {
                 Packet::Tsc(ticks) => header.ticks = ticks,
                 Packet::ModeExec { .. } => header.has_mode = true,
                 Packet::Pip { .. } => header.has_paging = true,
+                Packet::Mnt(payload) if payload >> 32 == THREAD_MARK.into() => {
+                    header.thread = Some(payload as u32)
+                }
                 Packet::Psb | Packet::Ovf => return None,
                 _ => {}
             }

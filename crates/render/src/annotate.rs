@@ -41,20 +41,21 @@ pub(crate) fn inline_chain(
         .take(DEEPEST_INLINING)
 }
 
-/// The first line of `function` that has a cost, leaving inlined code aside.
+/// The first known line of `function`, leaving inlined code aside.
 pub(crate) fn home<'a>(profile: &'a Profile, function: &Function) -> Option<&'a Location> {
     function.sites.iter().find_map(|site| inline_chain(profile, site.location).last())
 }
 
-/// The lines that `sites` lie on, by file, the dearest file first.
+/// The lines that `sites` lie on, by file, the function's own first and then the dearest.
 pub(crate) fn lines(profile: &Profile, sites: &[Site]) -> Vec<(Id<SourceFile>, BTreeMap<u32, Cost>)> {
     let mut files: BTreeMap<_, BTreeMap<u32, Cost>> = BTreeMap::new();
     for ((file, line), cost) in roll_up(profile, sites, |location| Some((location.file, location.line))) {
         files.entry(file).or_default().insert(line, cost);
     }
     let mut files: Vec<_> = files.into_iter().collect();
-    files.sort_by_cached_key(|(_, lines)| {
-        Reverse(lines.values().map(|cost| u128::from(cost.with_inlined)).sum::<u128>())
+    let own = sites.iter().find_map(|site| inline_chain(profile, site.location).last()).map(|home| home.file);
+    files.sort_by_cached_key(|(file, lines)| {
+        Reverse((Some(*file) == own, lines.values().map(|cost| u128::from(cost.with_inlined)).sum::<u128>()))
     });
     files
 }
@@ -77,7 +78,7 @@ fn roll_up<'a, Key: std::hash::Hash + Eq + Copy>(
 ) -> FxHashMap<Key, Cost> {
     let mut costs: FxHashMap<Key, Cost> = FxHashMap::default();
     let mut charged = Vec::new();
-    for site in sites {
+    for site in sites.into_iter().filter(|site| site.cost > 0) {
         charged.clear();
         for (depth, key) in inline_chain(profile, site.location).map(&key).enumerate() {
             let Some(key) = key.filter(|key| !charged.contains(key)) else { continue };

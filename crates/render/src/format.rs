@@ -78,6 +78,16 @@ impl Format {
         }
     }
 
+    /// Whether it holds each call of a timeline.
+    pub fn holds_events(self) -> bool {
+        matches!(self, Self::Capture | Self::Html | Self::Perfetto)
+    }
+
+    /// Whether it would garble a terminal.
+    pub fn is_binary(self) -> bool {
+        matches!(self, Self::Capture | Self::Pprof | Self::Perfetto | Self::Gmon | Self::Pt)
+    }
+
     /// Refuses a format that does not suit `kind`.
     ///
     /// # Errors

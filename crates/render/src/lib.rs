@@ -10,6 +10,7 @@ pub mod json;
 pub mod listing;
 pub mod live;
 mod origin;
+mod outliers;
 mod paths;
 mod spans;
 pub mod term;

@@ -1,10 +1,13 @@
 //! The flags that narrow a saved result.
 
+use crate::target::parse_time;
 use anyhow::{Result, bail, ensure};
+use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::time::Duration;
 use whycpu_profile::{Function, Id, Profile, Selection};
 use whycpu_render::term::shorten;
+use whycpu_render::text::largest;
 
 /// How many names a message lists.
 const LISTED: usize = 8;
@@ -25,20 +28,20 @@ pub struct FilterArgs {
     #[arg(short, long, value_name = "NAME")]
     function: Vec<String>,
     /// Only from this time on, counted from the start of the measurement, such as 1.5s
-    #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration)]
-    from: Option<Duration>,
+    #[arg(long, value_name = "TIME", value_parser = parse_time)]
+    from: Option<u64>,
     /// Only up to this time
-    #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration)]
-    to: Option<Duration>,
+    #[arg(long, value_name = "TIME", value_parser = parse_time)]
+    to: Option<u64>,
 }
 
 impl FilterArgs {
     /// Narrows `profile`, notes that in it, and gives the functions that were named.
     pub fn apply(&self, profile: &mut Profile) -> Result<Vec<Id<Function>>> {
-        let description = self.to_string();
-        if description.is_empty() {
+        if self.are_none() {
             return Ok(Vec::new());
         }
+        let description = self.to_string();
         let (selection, had_cost) = (self.selection(profile)?, profile.total_cost() > 0);
         profile.select(&selection)?;
         profile.counters.iter_mut().for_each(whycpu_counters::metrics::derive_total);
@@ -67,7 +70,19 @@ impl FilterArgs {
         self.module.first().filter(|_| self.module.len() == 1).map(String::as_str)
     }
 
-    fn selection(&self, profile: &Profile) -> Result<Selection> {
+    /// Whether any filter but `--function` was given.
+    pub fn go_beyond_functions(&self) -> bool {
+        self.from.or(self.to).is_some()
+            || [&self.thread, &self.process, &self.module].iter().any(|names| !names.is_empty())
+    }
+
+    /// Whether no filter was given.
+    pub fn are_none(&self) -> bool {
+        self.function.is_empty() && !self.go_beyond_functions()
+    }
+
+    /// The rows of `profile` that the filters name.
+    pub fn selection(&self, profile: &Profile) -> Result<Selection> {
         let threads = profile.threads.iter().map(|thread| format!("{} ({})", thread.tid, thread.name));
         let mut threads =
             find("thread", &self.thread, |name| profile.find_threads(name), |_| threads.collect())?;
@@ -80,9 +95,7 @@ impl FilterArgs {
             ensure!(!threads.is_empty(), "no such thread belongs to such a process; leave out a filter");
         }
         let modules = profile.modules.iter().map(|module| module.name.clone());
-        let [from, to] =
-            [self.from, self.to].map(|time| time.map(|time| time.as_nanos().try_into().unwrap_or(u64::MAX)));
-        let time = from.or(to).map(|_| from.unwrap_or(0)..to.unwrap_or(u64::MAX));
+        let time = self.from.or(self.to).map(|_| self.from.unwrap_or(0)..self.to.unwrap_or(u64::MAX));
         ensure!(time.as_ref().is_none_or(|time| !time.is_empty()), "--to must be later than --from");
         Ok(Selection {
             threads,
@@ -100,8 +113,8 @@ impl FilterArgs {
 
 impl std::fmt::Display for FilterArgs {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let [from, to] =
-            [self.from, self.to].map(|time| Vec::from_iter(time.map(|time| format!("{time:?}"))));
+        let [from, to] = [self.from, self.to]
+            .map(|time| Vec::from_iter(time.map(|time| format!("{:?}", Duration::from_nanos(time)))));
         let flags = [
             ("thread", &self.thread),
             ("process", &self.process),
@@ -141,7 +154,7 @@ fn find<T>(
     Ok((!names.is_empty()).then(|| found.into_iter().collect()))
 }
 
-/// The functions that `wanted` was inlined into, or else those with a part of its name.
+/// The functions that `wanted` was inlined into, or else those with a part of its name or nearly its name.
 fn similar_functions(profile: &Profile, wanted: &str) -> Vec<String> {
     let hosts = profile.find_inliners(wanted).into_iter();
     let hosts: Vec<_> = hosts
@@ -151,6 +164,13 @@ fn similar_functions(profile: &Profile, wanted: &str) -> Vec<String> {
         return hosts;
     }
     let start: String = wanted.to_lowercase().chars().take((wanted.len() * 2 / 3).max(3)).collect();
-    let similar = profile.functions.iter().filter(|function| function.name.to_lowercase().contains(&start));
-    similar.map(|function| shorten(&function.name, 60).into_owned()).collect()
+    let is_similar = |name: String| {
+        let mut words = name.split(|letter: char| !letter.is_alphanumeric() && letter != '_');
+        name.contains(&start)
+            || words
+                .any(|word| word.len().abs_diff(wanted.len()) < 2 && strsim::osa_distance(word, wanted) < 2)
+    };
+    let similar = profile.functions.iter().filter(|function| is_similar(function.name.to_lowercase()));
+    let names: BTreeSet<String> = similar.map(|function| shorten(&function.name, 60).into_owned()).collect();
+    largest(names, usize::MAX, |name| Reverse(name.len()))
 }

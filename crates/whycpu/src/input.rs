@@ -6,22 +6,32 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 use whycpu_decode::{Contents, Search, perf};
 use whycpu_profile::{Merger, Profile, capture};
+use whycpu_pt::packet::PSB;
 use whycpu_render::term::Progress;
 
+/// Whether the calls of a timeline are needed one by one. They are most of a trace.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Events {
+    Needed,
+    Unneeded,
+}
+
 /// The profile in the file at `path`; `-` is stdin.
-pub fn open(path: &Path) -> Result<Profile> {
-    read(path).with_context(|| format!("cannot open {}", path.display()))
+pub fn open(path: &Path, events: Events) -> Result<Profile> {
+    read(path, events).with_context(|| format!("cannot open {}", path.display()))
 }
 
 /// The sum of the profiles at `paths`.
-pub fn open_all(paths: &[PathBuf]) -> Result<Profile> {
+pub fn open_all(paths: &[PathBuf], events: Events) -> Result<Profile> {
     let progress = Progress::start("Reading", (paths.len() > 1).then_some(paths.len() as u64));
     if let [path] = paths {
-        return open(path);
+        return open(path, events);
     }
     let mut merger = Merger::default();
     for path in paths {
-        merger.add(open(path)?).with_context(|| format!("cannot merge {}", path.display()))?;
+        merger
+            .add(open(path, Events::Needed)?)
+            .with_context(|| format!("cannot merge {}", path.display()))?;
         progress.advance(1);
     }
     let mut profile = merger.finish().context("cannot merge the captures")?;
@@ -29,7 +39,7 @@ pub fn open_all(paths: &[PathBuf]) -> Result<Profile> {
     Ok(profile)
 }
 
-fn read(path: &Path) -> Result<Profile> {
+fn read(path: &Path, events: Events) -> Result<Profile> {
     let mut file = File::open(if path == Path::new("-") { Path::new("/dev/stdin") } else { path })?;
     ensure!(!file.metadata()?.is_dir(), "it is a folder; name the captures in it");
     // The first bytes tell what it is, so a huge file of another sort is refused unread.
@@ -38,11 +48,16 @@ fn read(path: &Path) -> Result<Profile> {
     if perf::is_perf_data(&bytes) {
         return perf::sampled_profile(&Contents::of(file, &bytes)?, path, Search::default());
     }
+    ensure!(bytes != PSB[..capture::MAGIC.len()], "it is an Intel PT trace; open it with `whycpu decode`");
     if bytes == capture::MAGIC {
         let length = file.metadata()?.len();
         ensure!(length <= capture::MAX_EXPANDED_BYTES, capture::Error::TooLarge(length));
         bytes.try_reserve_exact(length as usize)?;
         file.by_ref().take(capture::MAX_EXPANDED_BYTES).read_to_end(&mut bytes)?;
     }
-    Ok(capture::decode(&bytes)?)
+    Ok(if events == Events::Needed {
+        capture::decode(&bytes)
+    } else {
+        capture::decode_without_events(&bytes)
+    }?)
 }

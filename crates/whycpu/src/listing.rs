@@ -1,9 +1,10 @@
 //! The flags of the call listing, which `decode`, `trace` and `report` share.
 
+use crate::console;
 use crate::output::{Destination, Outputs};
-use crate::target::parse_duration;
-use anyhow::Result;
-use whycpu_profile::Profile;
+use crate::target::parse_time;
+use anyhow::{Context, Result, ensure};
+use whycpu_profile::{Clock, Profile, Selection};
 use whycpu_render::Format;
 use whycpu_render::listing::{Choices, write_timeline};
 
@@ -29,7 +30,7 @@ pub struct FilterArgs {
     #[arg(long, value_name = "THREAD")]
     thread: Vec<String>,
     /// List only the calls of this function, and what they call. May repeat
-    #[arg(long, value_name = "NAME")]
+    #[arg(short, long, value_name = "NAME")]
     function: Vec<String>,
 }
 
@@ -47,17 +48,16 @@ pub struct FormArgs {
     /// List addresses beside the names
     #[arg(long)]
     addresses: bool,
-}
-
-fn parse_time(text: &str) -> Result<u64, String> {
-    text.parse().or_else(|_| parse_duration(text).map(|time| time.as_nanos().try_into().unwrap_or(u64::MAX)))
+    /// List source lines beside the names
+    #[arg(long)]
+    lines: bool,
 }
 
 impl FilterArgs {
     /// The choices that these make.
     pub fn choices(self) -> Result<Choices> {
         let Self { from, to, thread: threads, function: functions } = self;
-        anyhow::ensure!(from.zip(to).is_none_or(|(from, to)| from <= to), "--from lies after --to");
+        ensure!(from.zip(to).is_none_or(|(from, to)| from < to), "--to must be later than --from");
         Ok(Choices { from, to, threads, functions, ..Choices::default() })
     }
 }
@@ -65,18 +65,39 @@ impl FilterArgs {
 impl FormArgs {
     /// `filters` with the form of a listing that goes to `destination`.
     pub fn choices(&self, destination: &Destination, filters: Choices) -> Choices {
-        let Self { depth, absolute, addresses } = *self;
+        let Self { depth, absolute, addresses, lines } = *self;
         let name_width = destination.style().width.unwrap_or(usize::MAX).saturating_sub(FIXED_WIDTH) / 2;
         let name_width = Some(name_width.clamp(MIN_NAME_WIDTH, MAX_NAME_WIDTH));
-        Choices { depth, absolute, addresses, name_width, ..filters }
+        Choices { depth, absolute, addresses, lines, name_width, ..filters }
     }
 }
 
 impl Outputs {
-    /// Prints the listing of `profile`'s timeline in place of the text report.
-    pub fn list_calls(&mut self, profile: &Profile, form: &FormArgs, filters: Choices) -> Result<()> {
-        let Some(console) = self.console.take() else { return Ok(()) };
-        let choices = form.choices(&console, filters);
-        console.write(Format::Text, |out| Ok(write_timeline(profile, &choices, out)?))
+    /// Writes the listing of `profile`'s timeline wherever the text report would go, and warns of what it lacks.
+    pub fn list_calls(
+        &mut self,
+        profile: &Profile,
+        form: &FormArgs,
+        filters: Choices,
+        selection: &Selection,
+    ) -> Result<()> {
+        let timeline = profile.timeline.as_ref();
+        let timeline =
+            timeline.context("this result has no calls in order; `trace` and `decode` record them")?;
+        let files = self.files.extract_if(.., |(format, _)| *format == Format::Text).map(|(_, file)| file);
+        let destinations: Vec<_> = self.console.take().into_iter().chain(files).collect();
+        for destination in &destinations {
+            let choices = form.choices(destination, filters.clone());
+            destination.write(Format::Text, |out| Ok(write_timeline(profile, &choices, selection, out)?))?;
+        }
+        let mut warnings = filters.unmatched(profile, timeline.clock == Clock::Nanoseconds);
+        if form.lines && profile.locations.is_empty() {
+            warnings
+                .push("No source lines are known. Build the program with -g, and record it again.".into());
+        }
+        if !destinations.is_empty() {
+            profile.caveats.iter().chain(&warnings).for_each(|warning| console::warn(warning));
+        }
+        Ok(())
     }
 }

@@ -2,7 +2,7 @@
 
 use crate::debuginfod::DebuginfodArgs;
 use crate::exit;
-use crate::output::Source;
+
 use crate::target::Target;
 use anyhow::{Result, bail};
 use std::ffi::OsString;
@@ -47,13 +47,6 @@ impl SamplingArgs {
             SamplerName::Proc => Sampler::Proc,
         });
         Ok(Options { rate_hz: self.rate, sampler, ..Options::default() })
-    }
-}
-
-impl Target {
-    /// Where a result on this target comes from.
-    pub fn source(&self) -> Source {
-        if matches!(self, Self::Launch(_)) { Source::Launched } else { Source::Observed }
     }
 }
 

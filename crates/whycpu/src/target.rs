@@ -1,6 +1,7 @@
 //! The arguments that say what to measure, and for how long.
 
-use anyhow::{Result, bail};
+use crate::output::Source;
+use anyhow::{Context, Result};
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -17,6 +18,13 @@ pub enum Target {
     Launch(Vec<OsString>),
     /// Processes that are running already.
     Live(Selector),
+}
+
+impl Target {
+    /// Where a result on this target comes from.
+    pub fn source(&self) -> Source {
+        if matches!(self, Self::Launch(_)) { Source::Launched } else { Source::Observed }
+    }
 }
 
 /// A process or a command.
@@ -62,10 +70,7 @@ impl TargetArgs {
 
     /// The target, for a command that cannot do without one.
     pub fn required(&self) -> Result<Target> {
-        let Some(target) = self.optional() else {
-            bail!("nothing to measure: give a PID, a process name, or `-- COMMAND`");
-        };
-        Ok(target)
+        self.optional().context("nothing to measure: give a PID, a process name, or `-- COMMAND`")
     }
 
     /// Whether whycpu starts the target itself.
@@ -113,6 +118,12 @@ pub fn parse_span(text: &str) -> Result<Duration, String> {
         Ok(duration) => Ok(duration),
         Err(_) => Err("expected a number and a unit, such as 500ms, 5s or 2m".to_owned()),
     }
+}
+
+/// Parses a time since the start of a measurement, as nanoseconds. In a trace whose clock has no known rate, a
+/// tick stands for a nanosecond.
+pub fn parse_time(text: &str) -> Result<u64, String> {
+    Ok(parse_span(&text.replace("ticks", "ns"))?.as_nanos() as u64)
 }
 
 /// Parses a duration above zero.

@@ -2,7 +2,7 @@
 
 use crate::code::CodeMap;
 use rustc_hash::FxHashMap;
-use whycpu_profile::{KERNEL_MODULE, TraceErrors};
+use whycpu_profile::{Decoding, KERNEL_MODULE, TraceErrors};
 use whycpu_pt::flow::Cause;
 use whycpu_render::term::counted;
 
@@ -90,4 +90,16 @@ impl Errors {
         }
         (self.rows, caveats)
     }
+}
+
+/// The caveat on errors and overflows, if there were any.
+pub(super) fn missing_instructions(decoding: &Decoding) -> Option<String> {
+    let (errors, overflows) = (decoding.error_count(), decoding.overflows);
+    let causes = match (errors, overflows) {
+        (0, 0) => return None,
+        (_, 0) => counted(errors, "error"),
+        (0, _) => counted(overflows, "overflow"),
+        _ => format!("{} and {}", counted(errors, "error"), counted(overflows, "overflow")),
+    };
+    Some(format!("Instructions are missing after {causes}, each time up to the next known address."))
 }

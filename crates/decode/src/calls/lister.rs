@@ -23,6 +23,13 @@ pub(super) struct Now {
     pub cr3: u64,
 }
 
+/// The flags that a remark gives to the instructions before and after it.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Flags {
+    pub before: &'static str,
+    pub after: &'static str,
+}
+
 /// An instruction's line, held until the next event tells its flags.
 struct Held {
     row: Row,
@@ -44,9 +51,16 @@ pub(super) struct Lister<'a> {
 
 impl<'a> Lister<'a> {
     pub fn new(code: &'a CodeMap, choices: &'a Choices, details: Details, out: &'a mut dyn Write) -> Self {
-        let (listed, runs, held, next_flag, unshown) = Default::default();
-        let places = Places::new(code, choices, details.source_lines);
-        Self { listing: Listing::new(choices, out), places, details, listed, runs, held, next_flag, unshown }
+        Self {
+            listing: Listing::new(choices, out),
+            places: Places::new(code, choices),
+            details,
+            listed: 0,
+            runs: FxHashMap::default(),
+            held: None,
+            next_flag: "",
+            unshown: None,
+        }
     }
 
     pub fn branch(&mut self, now: Now, branch: &Branch, before: Level, after: Level) {
@@ -72,17 +86,10 @@ impl<'a> Lister<'a> {
         });
     }
 
-    /// A line that says `words` of the place `at`. The instruction before it gets the first of `flags`, and
-    /// the one after it the second.
-    pub fn remark(
-        &mut self,
-        now: Now,
-        level: Option<Level>,
-        (words, at): (&str, Point),
-        flags: [&'static str; 2],
-    ) {
-        self.release(flags[0]);
-        self.next_flag = flags[1];
+    /// A line that says `words` of the place `at`.
+    pub fn remark(&mut self, now: Now, level: Option<Level>, words: &str, at: Point, flags: Flags) {
+        self.release(flags.before);
+        self.next_flag = flags.after;
         self.line(
             &row(now, Some(at.address).filter(|&it| it != 0), Class::REMARK, level),
             now,
@@ -146,7 +153,9 @@ impl<'a> Lister<'a> {
     pub fn pause(&mut self, ends_input: bool) {
         self.release("");
         self.unshown = None;
-        self.listed *= u64::from(!ends_input);
+        if ends_input {
+            self.listed = 0;
+        }
     }
 
     fn disassembly(&mut self, run: Run) -> Rc<[(Instruction, String)]> {

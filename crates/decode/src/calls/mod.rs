@@ -4,6 +4,7 @@
 mod errors;
 mod lister;
 mod places;
+mod recovery;
 mod routines;
 mod stack;
 mod threads;
@@ -11,17 +12,18 @@ mod threads;
 pub(crate) use errors::Errors;
 
 use crate::code::CodeMap;
-use crate::input::Input;
+use crate::input::{Input, Label};
 use crate::run::Details;
-use lister::{Lister, Now};
+use lister::{Flags, Lister, Now};
+use recovery::Failure;
 use routines::Routines;
 use stack::Shared;
 use std::io::{self, Write};
 use threads::Threads;
-use whycpu_profile::{CallTree, Decoding, Profile, name_matches};
-use whycpu_pt::flow::{Cause, Event, Note, Point, Task, Totals};
+use whycpu_profile::{CallTree, Decoding, Profile};
+use whycpu_pt::flow::{Event, Note, Task, Totals};
 use whycpu_render::listing::{Choices, Scale};
-use whycpu_render::term::{bytes, counted};
+use whycpu_render::term::bytes;
 
 /// What is known of one trace of the current input.
 #[derive(Clone, Debug, Default)]
@@ -33,15 +35,6 @@ struct Lane {
     cr3: u64,
     lost_packets: (u32, u32),
     failure: Option<Failure>,
-}
-
-/// An error after which no instruction has been decoded yet.
-#[derive(Clone, Debug)]
-struct Failure {
-    cause: Cause,
-    mapping: Option<u32>,
-    words: String,
-    since: u64,
 }
 
 pub(crate) struct Profiler<'a> {
@@ -169,14 +162,11 @@ impl<'a> Profiler<'a> {
         let profile = &mut self.shared.routines.profile;
         let stack = *lane.stack.get_or_insert_with(|| self.threads.find(profile, input, trace, lane.task));
         if let Some(lister) = self.lister.as_mut().filter(|_| self.listed.replace(trace) != Some(trace)) {
-            let (thread, label) = (&profile.threads[self.threads.stack(stack).thread], &input.labels[trace]);
-            let heading = match thread.tid {
-                0 => label.clone(),
-                tid => format!(
-                    "thread {tid} {}{}{label}",
-                    thread.name,
-                    if label.is_empty() { "" } else { " on " }
-                ),
+            let thread = &profile.threads[self.threads.stack(stack).thread];
+            let heading = match (thread.tid, input.labels[trace]) {
+                (0, label) => label.to_string(),
+                (tid, Label::Cpu(cpu)) => format!("thread {tid} {} on CPU {cpu}", thread.name),
+                (tid, _) => format!("thread {tid} {}", thread.name),
             };
             lister.pause(false);
             lister.listing.switch(heading.trim_end(), self.choices.admits_thread(thread.tid, &thread.name));
@@ -220,7 +210,7 @@ impl<'a> Profiler<'a> {
             _ => {}
         }
         let (stack, shared) = (self.threads.stack(index), &mut self.shared);
-        let remark = match event {
+        let (words, at, flags) = match event {
             Event::Ran(instructions) => {
                 self.now.instructions += instructions;
                 shared.now += if self.is_timed { 0 } else { instructions };
@@ -237,21 +227,19 @@ impl<'a> Profiler<'a> {
             Event::Enabled(at) => {
                 let flag = if stack.resumes_at(at.address) { " RES" } else { " ENA" };
                 stack.resume(shared, at);
-                (("enabled", at), ["", flag])
+                ("enabled", at, Flags { before: "", after: flag })
             }
             Event::Disabled { .. } if has_failed => return,
             Event::Disabled { at, interrupted } => {
                 stack.leave(at.address);
-                if interrupted {
-                    (("interrupted", at), [" INT DIS", ""])
-                } else {
-                    (("disabled", at), [" DIS", ""])
-                }
+                let (words, before) =
+                    if interrupted { ("interrupted", " INT DIS") } else { ("disabled", " DIS") };
+                (words, at, Flags { before, after: "" })
             }
             _ => return,
         };
         let level = Some(stack.level(shared));
-        self.lister.iter_mut().for_each(|it| it.remark(self.now, level, remark.0, remark.1));
+        self.lister.iter_mut().for_each(|it| it.remark(self.now, level, words, at, flags));
     }
 
     fn note(&mut self, stack: usize, note: Note) {
@@ -262,36 +250,6 @@ impl<'a> Profiler<'a> {
             stack.cut(&self.shared);
         }
         self.lister.iter_mut().for_each(|lister| lister.note(self.now, stack.level(&self.shared), note));
-    }
-
-    fn fail(&mut self, trace: usize, offset: u64, at: Point, cause: Cause) {
-        let (lane, routines) = (&mut self.lanes[trace], &mut self.shared.routines);
-        let mapping = routines.get(at.routine).mapping;
-        // A stretch in one missing file is one error, however many addresses the trace has in it.
-        if lane
-            .failure
-            .as_ref()
-            .is_some_and(|last| cause == Cause::NoCode && (last.cause, last.mapping) == (cause, mapping))
-        {
-            return;
-        }
-        let words = self.errors.add_in(self.code, mapping, cause, (&lane.name, offset, at.address));
-        if let Some(lister) = &mut self.lister {
-            let remark = format!("error: {words}, offset {offset:#x}, address {:#x},", at.address);
-            lister.remark(self.now, None, (&remark, at), ["", ""]);
-        }
-        let since = lane.failure.as_ref().map_or(self.shared.now, |first| first.since);
-        lane.failure = Some(Failure { cause, mapping, words, since });
-    }
-
-    fn recover(&mut self, trace: usize, stack: usize, at: Point) {
-        if let Some(Failure { words, since, .. }) = self.lanes[trace].failure.take() {
-            self.threads.mark_error(stack, &words, since..self.shared.now);
-        }
-        let (stack, shared) = (self.threads.stack(stack), &mut self.shared);
-        stack.resync(shared, at);
-        let level = Some(stack.level(shared));
-        self.lister.iter_mut().for_each(|it| it.remark(self.now, level, ("resynced", at), ["", " RES"]));
     }
 
     /// The profile of all inputs, but for the facts of the run.
@@ -305,33 +263,12 @@ impl<'a> Profiler<'a> {
         let (errors, caveats) = self.errors.finish();
         profile.caveats = caveats;
         let decoding = Decoding { calls, returns, overflows: self.overflows, errors, ..Decoding::default() };
-        if decoding.error_count() + decoding.overflows > 0 {
-            let counts = [(decoding.error_count(), "error"), (decoding.overflows, "overflow")];
-            let counts: Vec<String> =
-                counts.iter().filter(|it| it.0 > 0).map(|it| counted(it.0, it.1)).collect();
-            let counts = counts.join(" and ");
-            profile.caveats.push(format!(
-                "Instructions are missing after {counts}, each time up to the next known address."
-            ));
-        }
-        profile.caveats.extend(unmatched(self.choices, &profile, self.origin.is_some()));
+        profile.caveats.extend(errors::missing_instructions(&decoding));
+        profile.caveats.extend(self.choices.unmatched(&profile, self.origin.is_some()));
         profile.decoding = Some(decoding);
         profile.run.duration_ns = self.is_timed.then_some(self.latest);
         tree.store(&mut profile);
         self.threads.store(&mut profile, self.is_timed);
         Ok(profile)
     }
-}
-
-/// A sentence for each filter that could let nothing through.
-fn unmatched(choices: &Choices, profile: &Profile, has_times: bool) -> Vec<String> {
-    let names = || profile.functions.iter().map(|function| &function.name);
-    let functions = choices.functions.iter().filter(|wanted| !names().any(|name| name_matches(wanted, name)));
-    let has_thread = profile.threads.iter().any(|thread| choices.admits_thread(thread.tid, &thread.name));
-    let threads = choices.threads.iter().filter(|_| !has_thread);
-    let lacks_times = !has_times && choices.from.or(choices.to).is_some();
-    let times =
-        lacks_times.then(|| "The trace has no times, so --from and --to take all of it to be at 0.".into());
-    let functions = functions.map(|wanted| format!("No function that ran is named {wanted}."));
-    functions.chain(threads.map(|wanted| format!("No thread that ran is {wanted}."))).chain(times).collect()
 }

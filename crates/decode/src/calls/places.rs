@@ -11,7 +11,6 @@ use whycpu_render::term::neutralise;
 pub(super) struct Places<'a> {
     pub code: &'a CodeMap,
     choices: &'a Choices,
-    with_lines: bool,
     /// By routine.
     labels: Vec<Option<Label>>,
     lines: FxHashMap<Point, String>,
@@ -24,8 +23,8 @@ struct Label {
 }
 
 impl<'a> Places<'a> {
-    pub fn new(code: &'a CodeMap, choices: &'a Choices, with_lines: bool) -> Self {
-        Self { code, choices, with_lines, labels: Vec::new(), lines: FxHashMap::default() }
+    pub fn new(code: &'a CodeMap, choices: &'a Choices) -> Self {
+        Self { code, choices, labels: Vec::new(), lines: FxHashMap::default() }
     }
 
     /// Appends `name+offset`, or `cr3:address`.
@@ -54,7 +53,7 @@ impl<'a> Places<'a> {
                 push_hex(text, point.address, 1);
             }
         }
-        if self.with_lines {
+        if self.choices.lines {
             text.extend_from_slice(self.line(point).as_bytes());
         }
     }

@@ -50,8 +50,15 @@ pub(super) struct Routines<'a> {
 
 impl<'a> Routines<'a> {
     pub fn new(code: &'a CodeMap, choices: &'a Choices) -> Self {
-        let (profile, catalog, known, unnamed, landing_pads) = Default::default();
-        Self { profile, code, choices, catalog, known, unnamed, landing_pads }
+        Self {
+            profile: Profile::default(),
+            code,
+            choices,
+            catalog: Catalog::default(),
+            known: Vec::new(),
+            unnamed: BTreeMap::new(),
+            landing_pads: FxHashMap::default(),
+        }
     }
 
     #[inline]

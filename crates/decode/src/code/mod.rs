@@ -1,6 +1,7 @@
 //! The code of the recorded processes: files, where they were mapped, and the functions in them.
 
 mod files;
+mod given;
 mod spaces;
 mod spec;
 
@@ -9,15 +10,13 @@ pub(crate) use files::{CodeFile, Wanted};
 pub(crate) use spaces::{Mapping, Placement, Spaces};
 pub use spec::{ElfSpec, RawSpec, parse_range};
 
-use anyhow::{Context, Result, ensure};
-use files::Opened;
 use rustc_hash::FxHashMap;
 use std::ops::Range;
-use std::path::Path;
+
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use whycpu_profile::{Function, Id, Module, Profile};
 use whycpu_pt::flow::{Code, Region, Task};
-use whycpu_pt::sideband::Sideband;
+
 use whycpu_symbols::{Catalog, Image};
 
 /// The module of addresses that no mapping holds.
@@ -25,6 +24,7 @@ const UNKNOWN_MODULE: &str = "[unknown]";
 
 pub(crate) const KERNEL_ADDRESSES: Range<u64> = 1 << 63..u64::MAX;
 
+#[derive(Default)]
 pub(crate) struct CodeMap {
     pub spaces: Spaces,
     search: Search,
@@ -59,8 +59,7 @@ pub(crate) struct Source<'a> {
 
 impl CodeMap {
     pub fn new(search: Search) -> Self {
-        let (spaces, files, file_ids, processes, routines) = Default::default();
-        Self { spaces, search, files, file_ids, processes, routines }
+        Self { search, ..Self::default() }
     }
 
     pub fn file(&mut self, wanted: Wanted) -> u32 {
@@ -68,97 +67,6 @@ impl CodeMap {
             self.files.push(CodeFile::new(wanted.clone(), None));
             self.files.len() as u32 - 1
         })
-    }
-
-    pub fn add_elf(&mut self, ElfSpec { path, base }: &ElfSpec) -> Result<()> {
-        let opened = self.open_given(path)?;
-        let image = opened.image.clone().filter(|image| image.code_segments().next().is_some());
-        let image = image.with_context(|| {
-            format!(
-                "{} is no ELF executable or library; give other code with --raw FILE:BASE",
-                path.display()
-            )
-        })?;
-        let shift = base.map_or(0, |base| base.wrapping_sub(image.lowest_address()));
-        let file = self.add_given(path, opened);
-        for (address, bytes) in image.code_segments() {
-            let start = address.wrapping_add(shift);
-            let addresses = start..start.saturating_add(bytes.len() as u64);
-            self.spaces.add_override(Mapping { addresses, file, placement: Placement::Shifted(shift) });
-        }
-        Ok(())
-    }
-
-    pub fn add_raw(&mut self, RawSpec { path, offsets, base }: &RawSpec) -> Result<()> {
-        let opened = self.open_given(path)?;
-        let size = opened.bytes.as_ref().map_or(0, |bytes| bytes.len() as u64);
-        ensure!(
-            offsets.start < size,
-            "{} has {size} bytes, and none at offset {}",
-            path.display(),
-            offsets.start
-        );
-        let addresses = *base..base.saturating_add(offsets.end.min(size) - offsets.start);
-        let file = self.add_given(path, opened);
-        self.spaces.add_override(Mapping { addresses, file, placement: Placement::Offset(offsets.start) });
-        Ok(())
-    }
-
-    fn open_given(&self, path: &Path) -> Result<Opened> {
-        Opened::at(path, path, &self.search).with_context(|| format!("cannot open {}", path.display()))
-    }
-
-    fn add_given(&mut self, path: &Path, opened: Opened) -> u32 {
-        let wanted = Wanted { path: path.to_string_lossy().into_owned(), ..Wanted::default() };
-        self.files.push(CodeFile::new(wanted, Some(opened)));
-        self.files.len() as u32 - 1
-    }
-
-    /// Adds the mappings of a sideband file that lies in the folder `beside`. Gives the task that runs until
-    /// a PIP packet names one, which has the mappings of all.
-    pub fn add_sideband(&mut self, sideband: &Sideband, beside: &Path) -> Task {
-        let shared = self.spaces.empty(None);
-        let all = self.spaces.empty(Some(shared));
-        if self.search.kernel.is_some() || self.search.kallsyms.is_some() {
-            let file = self.file(Wanted { path: whycpu_profile::KERNEL_MODULE.into(), ..Wanted::default() });
-            self.spaces
-                .map(shared, Mapping { addresses: KERNEL_ADDRESSES, file, placement: Placement::Shifted(0) });
-        }
-        for line in &sideband.mappings {
-            // Every machine has a file at the path of a system library, and a sideband has no build ids.
-            let is_system = line.path.starts_with("/usr/") || line.path.starts_with("/lib");
-            let mapped = Some(line.offset..line.offset.saturating_add(line.length));
-            let mapped = mapped
-                .filter(|it| is_system && sideband.config.cpu.is_some() && it.start > 0 && !it.is_empty());
-            let file = self.file(Wanted {
-                path: line.path.clone(),
-                beside: beside.into(),
-                mapped,
-                ..Wanted::default()
-            });
-            let rest = || {
-                let bytes = self.files[file as usize].open(&self.search).as_ref().ok()?.bytes.as_ref()?;
-                (bytes.len() as u64).checked_sub(line.offset)
-            };
-            let length = if line.length == 0 { rest().unwrap_or(1) } else { line.length };
-            let addresses = line.address..line.address.saturating_add(length);
-            let mapping = self.spaces.add_mapping(Mapping {
-                addresses,
-                file,
-                placement: Placement::Offset(line.offset),
-            });
-            if line.cr3 >> 12 == 0 {
-                self.spaces.overlay(shared, mapping);
-                continue;
-            }
-            self.processes.entry((shared, 0)).or_insert(Task { space: shared, ..Task::default() });
-            let new = || Task { pid: line.pid, tid: line.pid, space: self.spaces.empty(Some(shared)) };
-            let own = self.processes.entry((shared, line.cr3 >> 12)).or_insert_with(new).space;
-            [own, all].into_iter().for_each(|space| self.spaces.overlay(space, mapping));
-        }
-        let pid = sideband.mappings.first().map(|first| first.pid);
-        let pid = pid.filter(|&pid| sideband.mappings.iter().all(|line| line.pid == pid)).unwrap_or(0);
-        Task { pid, tid: pid, space: all }
     }
 
     pub fn source(&self, mapping: u32) -> Source<'_> {

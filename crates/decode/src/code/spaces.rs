@@ -2,9 +2,14 @@
 
 use rustc_hash::FxHashMap;
 use std::ops::{Range, RangeInclusive};
+use std::sync::Arc;
 
 /// Mappings up to this size are found by the zones that they touch: a JIT makes one for each function.
 const ZONE_BYTES: u64 = 64 << 10;
+/// The mappings that may be compared while spaces are built, which takes about a second.
+const MAX_WORK: usize = 300_000_000;
+/// Copying a mapping for a child counts as this many comparisons, since it takes memory too.
+const WORK_OF_A_COPY: usize = 60;
 
 /// How a mapping's addresses relate to its file.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -36,20 +41,27 @@ impl Mapping {
     }
 }
 
-/// The mappings of one program from its `exec` to the next, in the order that they were made.
+/// The mappings of one program from its `exec` to the next.
 #[derive(Clone, Debug, Default)]
 struct Layout {
-    mappings: Vec<u32>,
-    /// The places in `mappings` of the small ones by zone, and of the others.
-    small: FxHashMap<u64, Vec<usize>>,
-    large: Vec<usize>,
+    /// A child shares them until either maps more.
+    own: Arc<Index>,
     /// The space whose mappings every process of the recording has.
     shared: Option<u32>,
     /// The first space after the next `exec`.
     successor: Option<u32>,
 }
 
-impl Layout {
+#[derive(Clone, Debug, Default)]
+struct Index {
+    /// In the order that they were made.
+    mappings: Vec<u32>,
+    /// The places in `mappings` of the small ones by zone, and of the others.
+    small: FxHashMap<u64, Vec<usize>>,
+    large: Vec<usize>,
+}
+
+impl Index {
     /// The places of the mappings that may overlap `addresses`, newest first.
     fn near(&self, addresses: &Range<u64>) -> Vec<usize> {
         let Some(zones) = zones(addresses) else { return (0..self.mappings.len()).rev().collect() };
@@ -80,9 +92,15 @@ pub(crate) struct Spaces {
     overrides: Vec<u32>,
     layouts: Vec<Layout>,
     spaces: Vec<Space>,
+    work: usize,
 }
 
 impl Spaces {
+    /// Whether building them has taken more than any real recording needs.
+    pub fn are_too_many(&self) -> bool {
+        self.work > MAX_WORK
+    }
+
     pub fn mapping(&self, id: u32) -> &Mapping {
         &self.mappings[id as usize]
     }
@@ -122,7 +140,11 @@ impl Spaces {
     /// Maps `mapping` in `space`, over whatever lay there.
     pub fn overlay(&mut self, space: u32, mapping: u32) {
         let Space { layout, known } = &mut self.spaces[space as usize];
-        let Layout { mappings, small, large, .. } = &mut self.layouts[*layout as usize];
+        let own = &mut self.layouts[*layout as usize].own;
+        if Arc::strong_count(own) > 1 {
+            self.work += own.mappings.len() * WORK_OF_A_COPY;
+        }
+        let Index { mappings, small, large } = Arc::make_mut(own);
         match zones(&self.mappings[mapping as usize].addresses) {
             Some(zones) => zones.for_each(|zone| small.entry(zone).or_default().push(mappings.len())),
             None => large.push(mappings.len()),
@@ -133,9 +155,10 @@ impl Spaces {
 
     /// Maps `mapping` from now on. The result is a new space if it replaces another mapping.
     pub fn map(&mut self, mut space: u32, mapping: Mapping) -> u32 {
-        let layout = self.layout(space);
-        let mut newest_first =
-            layout.near(&mapping.addresses).into_iter().map(|place| self.mapping(layout.mappings[place]));
+        let own = &self.layouts[self.spaces[space as usize].layout as usize].own;
+        let near = own.near(&mapping.addresses);
+        self.work += near.len();
+        let mut newest_first = near.into_iter().map(|place| self.mapping(own.mappings[place]));
         match newest_first.find(|old| **old == mapping || old.conflicts_with(&mapping)) {
             Some(old) if *old == mapping => return space,
             Some(_) => {
@@ -155,10 +178,11 @@ impl Spaces {
         let layout = &self.layouts[layout as usize];
         let zone = address - address % ZONE_BYTES;
         let mut visible = zone..zone.saturating_add(ZONE_BYTES);
-        let near = layout.near(&visible);
+        let near = layout.own.near(&visible);
         let (later, earlier) = near.split_at(near.partition_point(|&place| place >= known));
-        let own = earlier.iter().chain(later.iter().rev()).map(|&place| layout.mappings[place]);
-        let others = [layout.shared, layout.successor].into_iter().flatten().map(|other| self.layout(other));
+        let own = earlier.iter().chain(later.iter().rev()).map(|&place| layout.own.mappings[place]);
+        let others =
+            [layout.shared, layout.successor].into_iter().flatten().map(|other| &self.layout(other).own);
         let zone = visible.clone();
         let others =
             others.flat_map(|other| other.near(&zone).into_iter().map(|place| other.mappings[place]));
@@ -180,7 +204,7 @@ impl Spaces {
     }
 
     fn add_layout(&mut self, layout: Layout) -> u32 {
-        self.spaces.push(Space { layout: self.layouts.len() as u32, known: layout.mappings.len() });
+        self.spaces.push(Space { layout: self.layouts.len() as u32, known: layout.own.mappings.len() });
         self.layouts.push(layout);
         self.spaces.len() as u32 - 1
     }

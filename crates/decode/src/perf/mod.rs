@@ -2,6 +2,7 @@
 
 mod events;
 mod fields;
+mod happenings;
 mod processes;
 mod records;
 mod samples;
@@ -13,6 +14,7 @@ pub use samples::sampled_profile;
 use anyhow::{Context, Result, bail, ensure};
 use events::{Events, Stamp};
 use fields::Fields;
+use happenings::{Happening, Mapped, happening};
 use records::{AUXTRACE, Record};
 use rustc_hash::FxHashMap;
 
@@ -20,27 +22,24 @@ use rustc_hash::FxHashMap;
 pub const MAGIC: &[u8; 8] = b"PERFILE2";
 const PIPED_HEADER_BYTES: u64 = 16;
 
-const MMAP: u32 = 1;
 const LOST: u32 = 2;
-const COMM: u32 = 3;
-const FORK: u32 = 7;
 const SAMPLE: u32 = 9;
-const MMAP2: u32 = 10;
 const AUX: u32 = 11;
-const ITRACE_START: u32 = 12;
 const LOST_SAMPLES: u32 = 13;
-const SWITCH: u32 = 14;
-const SWITCH_CPU_WIDE: u32 = 15;
 const HEADER_ATTR: u32 = 64;
 const HEADER_BUILD_ID: u32 = 67;
 const AUXTRACE_INFO: u32 = 70;
 const HEADER_FEATURE: u32 = 80;
 
-/// In a record's `misc`: data for MMAP, `exec` for COMM, made up by perf for FORK, out for SWITCH.
-const MISC_VARIANT: u16 = 1 << 13;
-const MISC_HAS_BUILD_ID: u16 = 1 << 14;
 const MISC_HAS_BUILD_ID_SIZE: u16 = 1 << 15;
-const PROT_EXEC: u32 = 4;
+/// The parts of the header that are read.
+const FEATURE_BUILD_ID: u64 = 2;
+const FEATURE_HOSTNAME: u64 = 3;
+const FEATURE_OS_RELEASE: u64 = 4;
+const FEATURE_ARCH: u64 = 6;
+const FEATURE_CPUID: u64 = 9;
+const FEATURE_EVENT_DESC: u64 = 12;
+
 const AUXTRACE_INTEL_PT: u32 = 1;
 
 /// Whether `bytes` start like a perf.data file of any version or byte order.
@@ -68,24 +67,6 @@ pub struct Recording<'a> {
     full_buffers: u64,
     is_cut: bool,
     data: &'a [u8],
-}
-
-#[derive(Debug)]
-enum Happening {
-    Mapped(Box<Mapped>),
-    Named { name: Box<str>, exec: bool },
-    Born { parent: (u32, u32), inherits: bool },
-    SwitchedIn,
-    SwitchedOut,
-}
-
-#[derive(Debug)]
-struct Mapped {
-    start: u64,
-    length: u64,
-    offset: u64,
-    path: String,
-    build_id: Option<String>,
 }
 
 /// A piece of one processor's or thread's trace.
@@ -156,14 +137,14 @@ impl<'a> Recording<'a> {
 
     fn read_feature(&mut self, feature: u64, mut body: Fields) -> Option<()> {
         match feature {
-            2 => {
+            FEATURE_BUILD_ID => {
                 std::iter::from_fn(|| Record::take(&mut body)).for_each(|entry| _ = self.read_build_id(entry))
             }
-            3 => self.host = body.counted_text(),
-            4 => self.release = body.counted_text(),
-            6 => self.architecture = body.counted_text(),
-            9 => self.cpuid = body.counted_text(),
-            12 => {
+            FEATURE_HOSTNAME => self.host = body.counted_text(),
+            FEATURE_OS_RELEASE => self.release = body.counted_text(),
+            FEATURE_ARCH => self.architecture = body.counted_text(),
+            FEATURE_CPUID => self.cpuid = body.counted_text(),
+            FEATURE_EVENT_DESC => {
                 let (count, attribute_bytes) = (body.u32()?, body.u32()?);
                 for event in self.events.all.iter_mut().take(count as usize) {
                     let ids = body.bytes(attribute_bytes.into()).and_then(|_| body.u32())?;
@@ -222,32 +203,4 @@ impl<'a> Recording<'a> {
         );
         [self.is_cut.then_some(cut), (self.full_buffers > 0).then_some(full)].into_iter().flatten().collect()
     }
-}
-
-fn happening(Record { kind, misc, mut body }: Record, stamp: Stamp) -> Option<(Stamp, Happening)> {
-    let is_variant = misc & MISC_VARIANT != 0;
-    if matches!(kind, SWITCH | SWITCH_CPU_WIDE) {
-        return Some((stamp, if is_variant { Happening::SwitchedOut } else { Happening::SwitchedIn }));
-    }
-    let (pid, mut tid) = (body.u32()?, body.u32()?);
-    let happening = match kind {
-        MMAP | MMAP2 if !is_variant => {
-            let (start, length, offset, mut build_id) = (body.u64()?, body.u64()?, body.u64()?, None);
-            if kind == MMAP2 {
-                let (identity, protection, _flags) = (body.bytes(24)?, body.u32()?, body.u32()?);
-                (protection == 0 || protection & PROT_EXEC != 0).then_some(())?;
-                build_id =
-                    Fields(&identity[4..]).build_id(identity[0]).filter(|_| misc & MISC_HAS_BUILD_ID != 0);
-            }
-            Happening::Mapped(Box::new(Mapped { start, length, offset, path: body.text(), build_id }))
-        }
-        COMM => Happening::Named { name: body.text().into(), exec: is_variant },
-        FORK => {
-            let parent_pid = std::mem::replace(&mut tid, body.u32()?);
-            Happening::Born { parent: (parent_pid, body.u32()?), inherits: !is_variant }
-        }
-        ITRACE_START => Happening::SwitchedIn,
-        _ => return None,
-    };
-    Some((Stamp { pid, tid, ..stamp }, happening))
 }

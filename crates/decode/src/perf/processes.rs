@@ -2,6 +2,7 @@
 
 use super::{Happening, Mapped, Recording};
 use crate::code::{CodeMap, KERNEL_ADDRESSES, Mapping, Placement, Wanted};
+use anyhow::{Result, ensure};
 use rustc_hash::FxHashMap;
 use std::path::Path;
 use whycpu_profile::KERNEL_MODULE;
@@ -22,7 +23,7 @@ pub(crate) struct Processes {
 
 impl Processes {
     /// Adds the mappings of `recording`, which lies in the folder `beside`, to `code`.
-    pub fn replay(recording: &Recording, beside: &Path, code: &mut CodeMap) -> Self {
+    pub fn replay(recording: &Recording, beside: &Path, code: &mut CodeMap) -> Result<Self> {
         let mut all = Self { kernel: code.spaces.empty(None), ..Self::default() };
         for (stamp, happening) in &recording.happenings {
             let current = all.spaces.get(&stamp.pid).and_then(|history| Some(history.last()?.1));
@@ -55,8 +56,12 @@ impl Processes {
             if let Some(next) = next.filter(|&next| Some(next) != current) {
                 all.spaces.entry(stamp.pid).or_default().push((stamp.time, next));
             }
+            ensure!(
+                !code.spaces.are_too_many(),
+                "its processes map code too often to follow; record fewer of them, or for a shorter time"
+            );
         }
-        all
+        Ok(all)
     }
 
     pub fn name(&self, tid: u32) -> Option<&str> {

@@ -1,5 +1,6 @@
 //! The stream of records in a perf.data file.
 
+use super::SAMPLE;
 use super::fields::Fields;
 use anyhow::{Context, Result, ensure};
 use zstd::stream::raw::{Decoder, Operation};
@@ -13,6 +14,10 @@ const HEADER_BYTES: u16 = 8;
 const INFLATE_STEP: usize = 256 << 10;
 /// Compressed records may grow to this many times the size of all records. Stack copies reach a few hundred.
 const MAX_INFLATION: usize = 2000;
+/// What is kept of a record takes memory, so only a sample's bytes count as they are. Others count this many
+/// times, and any record as at least the last number.
+const WEIGHT_OF_OTHERS: usize = 20;
+const LIGHTEST_RECORD: usize = 1000;
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Record<'a> {
@@ -82,13 +87,18 @@ impl Inflater {
             self.pending.resize(kept + INFLATE_STEP, 0);
             let status = decoder.run_on_buffers(packed, &mut self.pending[kept..]);
             let status = status.context("a compressed record is damaged")?;
-            self.allowance = self.allowance.checked_sub(status.bytes_written).with_context(|| {
-                format!("its records expand to more than {MAX_INFLATION} times their size; record without -z")
-            })?;
+
             packed = &packed[status.bytes_read..];
             self.pending.truncate(kept + status.bytes_written);
             let mut rest = Fields(&self.pending);
-            std::iter::from_fn(|| Record::take(&mut rest)).for_each(&mut *each);
+            while let Some(record) = Record::take(&mut rest) {
+                let weight = record.body.0.len() * if record.kind == SAMPLE { 1 } else { WEIGHT_OF_OTHERS };
+                self.allowance = self
+                    .allowance
+                    .checked_sub(weight.max(LIGHTEST_RECORD))
+                    .context("its compressed records expand further than real ones do; record without -z")?;
+                each(record);
+            }
             self.pending.drain(..self.pending.len() - rest.0.len());
             if packed.is_empty() && status.bytes_written < INFLATE_STEP {
                 return Ok(());

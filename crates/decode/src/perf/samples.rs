@@ -30,7 +30,7 @@ pub fn sampled_profile(file: &[u8], path: &Path, search: Search) -> Result<Profi
             None => "it has no samples; record for longer, or while the target is busy",
         })?;
     let mut code = CodeMap::new(search);
-    let processes = Processes::replay(&recording, folder_of(path), &mut code);
+    let processes = Processes::replay(&recording, folder_of(path), &mut code)?;
     let event = &recording.events.all[chosen];
     let can_unwind = recording.architecture.as_deref().is_none_or(|it| it == std::env::consts::ARCH);
     let mut builder =

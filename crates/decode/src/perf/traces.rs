@@ -1,7 +1,8 @@
 //! The Intel PT traces in a perf.data file.
 
 use super::{Buffer, Happening, Processes, Recording};
-use crate::input::Timebase;
+use crate::input::Label;
+use crate::timebase::Timebase;
 use anyhow::{Result, bail};
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
@@ -26,7 +27,7 @@ const ANY_CPU: u32 = u32::MAX;
 
 /// A thread's turn on a processor, from a time on perf's clock.
 type Turn = (u64, u32, u32);
-type Named<'a> = (String, Trace<'a>);
+type Named<'a> = (Label, Trace<'a>);
 
 impl<'a> Recording<'a> {
     /// Each trace with its name, and their clock.
@@ -72,7 +73,7 @@ impl<'a> Recording<'a> {
                 turns.remove(&processor).unwrap_or_else(|| vec![(0, processes.pid(known_tid), known_tid)]);
             trace.schedule = schedule(&turns, processes, timebase.filter(|_| settings & word(TSC_BIT) != 0));
             trace.config = Config { cpu, timing, ..Config::default() };
-            (if processor == ANY_CPU { String::new() } else { format!("CPU {processor}") }, trace)
+            (if processor == ANY_CPU { Label::None } else { Label::Cpu(processor) }, trace)
         });
         Ok((traces.collect(), timebase))
     }

@@ -154,6 +154,9 @@ impl Merger {
             sampling.samples.sort_by_key(|sample| sample.time_us);
         }
         sum.validate().map_err(MergeError::Overflow)?;
+        if sum.run.kind == Kind::Trace {
+            sum.derive_durations();
+        }
         Ok(sum)
     }
 }
@@ -206,15 +209,16 @@ fn add_counts<Key: Eq + Hash + Ord>(
 fn add_exact(sum: &mut Option<Exact>, part: Exact, moves: &Moves) {
     let sum = sum.get_or_insert_with(|| Exact { engine: part.engine, complete: true, ..Exact::default() });
     sum.complete &= part.complete;
-    for region in part.regions {
-        match sum.regions.iter_mut().find(|known| known.name == region.name) {
-            Some(known) => {
-                known.entries = known.entries.saturating_add(region.entries);
-                known.instructions = known.instructions.saturating_add(region.instructions);
-            }
-            None => sum.regions.push(region),
+    sum.regions.extend(part.regions);
+    sum.regions.sort_by(|a, b| a.name.cmp(&b.name));
+    sum.regions.dedup_by(|region, kept| {
+        let is_same = region.name == kept.name;
+        if is_same {
+            kept.entries = kept.entries.saturating_add(region.entries);
+            kept.instructions = kept.instructions.saturating_add(region.instructions);
         }
-    }
+        is_same
+    });
     add_counts(&mut sum.system_calls, part.system_calls);
     let reps = part.rep_iterations.into_iter().map(|(id, count)| (moves.functions[id.index()], count));
     add_counts(&mut sum.rep_iterations, reps);
@@ -227,7 +231,12 @@ fn add_timeline(sum: &mut Option<Timeline>, part: &Timeline, moves: &Moves) -> R
         return Err(MergeError::Clocks);
     }
     sum.lost_events = sum.lost_events.saturating_add(part.lost_events);
-    let labels: Vec<_> = part.labels.iter().map(|label| sum.label(label)).collect();
+    let mut known: FxHashMap<String, _> = sum.labels.rows().map(|(id, label)| (label.clone(), id)).collect();
+    let labels = part
+        .labels
+        .iter()
+        .map(|label| *known.entry(label.clone()).or_insert_with(|| sum.labels.add(label.clone())));
+    let labels: Vec<_> = labels.collect();
     let tracks = part.tracks.iter();
     sum.tracks.extend(
         tracks.map(|track| track.renumbered(shifted(track.thread, moves.threads), &moves.functions, &labels)),

@@ -52,6 +52,9 @@ impl Profile {
         let threads = marks(&self.threads, selection.threads.as_ref());
         if threads.contains(&false) {
             self.select_threads(&threads);
+            if self.run.kind == Kind::Trace {
+                self.derive_durations();
+            }
         }
         if let Some(time) = &selection.time {
             let before = self.own_costs();
@@ -86,7 +89,9 @@ impl Profile {
 
         let (after, owners) = (self.own_costs(), self.threads.iter().map(|thread| thread.process).collect());
         for ((function, before), after) in self.functions.iter_mut().zip(before).zip(after) {
-            function.sites.retain_mut(|site| site.thread.as_mut().map_or(before == after, renumber));
+            function
+                .sites
+                .retain_mut(|site| site.thread.as_mut().map_or(before == after || site.cost == 0, renumber));
         }
         let owners = marks(&self.processes, Some(&owners));
         let processes = retain(&mut self.processes, &owners);
@@ -125,8 +130,25 @@ impl Profile {
             sampling.samples.retain(|sample| self.contexts[sample.context].cost > 0);
         }
         self.retain_with_callers(kept);
-        for track in self.timeline.iter_mut().flat_map(|timeline| &mut timeline.tracks) {
+        self.select_calls(&chosen, &in_module);
+    }
+
+    /// Narrows the timeline. Both lists have an entry for each function.
+    fn select_calls(&mut self, chosen: &[bool], in_module: &[bool]) {
+        let Some(timeline) = &mut self.timeline else { return };
+        for track in &mut timeline.tracks {
             *track = track.only(|function| chosen[function.index()], |function| in_module[function.index()]);
+        }
+        let before = std::mem::take(&mut timeline.durations);
+        if !before.is_empty() {
+            self.derive_durations();
+        }
+        // A chosen function keeps all its calls, and only the whole timeline knew their callers.
+        let after = self.timeline.iter_mut().flat_map(|timeline| &mut timeline.durations);
+        for (function, (after, before)) in after.zip(before).enumerate() {
+            if chosen[function] && in_module[function] {
+                *after = before;
+            }
         }
     }
 
@@ -157,7 +179,7 @@ impl Profile {
         let after = self.own_costs();
         for ((function, before), after) in self.functions.iter_mut().zip(before).zip(after) {
             if *before != after {
-                function.sites.clear();
+                function.sites.retain(|site| site.cost == 0);
             }
         }
     }

@@ -2,9 +2,10 @@
 
 use super::{Event, Events, Span, SpanKind, Track};
 use crate::{Function, Id};
+use serde::{Deserialize, Serialize};
 
 /// One call from its entry to its end.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Call {
     /// The function called.
     pub function: Id<Function>,

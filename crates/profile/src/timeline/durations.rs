@@ -2,6 +2,7 @@
 
 use super::Call;
 use crate::{Id, Profile, Thread};
+use serde::{Deserialize, Serialize};
 
 /// Durations below this are tallied, not listed: most calls are that short, and memory stays small.
 const TALLIED: usize = 1024;
@@ -11,7 +12,7 @@ const WORTH_A_TALLY: usize = 1024;
 const SLOWEST_KEPT: usize = 3;
 
 /// One of a function's slowest calls.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct SlowCall {
     /// The thread that made it.
     pub thread: Id<Thread>,
@@ -20,7 +21,7 @@ pub struct SlowCall {
 }
 
 /// The durations of one function's whole calls, less whycpu's pauses. Percentiles are by nearest rank.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Durations {
     /// The calls whose two ends were seen; at least one.
     pub whole_calls: u64,
@@ -89,11 +90,31 @@ impl Tally {
 }
 
 impl Profile {
-    /// The durations of each function's calls in the timeline, in table order. A function with no whole call
-    /// has none.
-    pub fn durations(&self) -> Vec<Option<Durations>> {
+    /// [`super::Timeline::durations`], or nothing without a timeline.
+    pub fn durations(&self) -> &[Option<Durations>] {
+        self.timeline.as_ref().map_or(&[], |timeline| &timeline.durations)
+    }
+
+    /// Works the durations out from the events.
+    pub(crate) fn derive_durations(&mut self) {
+        let durations = self.tally_durations();
+        if let Some(timeline) = &mut self.timeline {
+            timeline.durations = durations;
+        }
+    }
+
+    pub(super) fn durations_are_sound(&self) -> bool {
+        let is_sound = |SlowCall { thread, call }: &SlowCall| {
+            self.threads.holds(*thread)
+                && call.caller.into_iter().chain([call.function]).all(|id| self.functions.holds(id))
+        };
+        [0, self.functions.len()].contains(&self.durations().len())
+            && self.durations().iter().flatten().flat_map(|durations| &durations.slowest).all(is_sound)
+    }
+
+    pub(super) fn tally_durations(&self) -> Vec<Option<Durations>> {
         let mut tallies = vec![Tally::default(); self.functions.len()];
-        for track in self.timeline.iter().flat_map(|timeline| &timeline.tracks) {
+        for track in self.tracks() {
             for call in track.calls().filter(Call::is_whole) {
                 tallies[call.function.index()].add(track.thread, call);
             }

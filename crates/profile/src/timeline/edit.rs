@@ -32,7 +32,11 @@ impl Track {
         let mut copy = TrackBuilder::new(self.thread, self.counts_instructions);
         // For each open call: whether it is below a root, and whether it was copied.
         let mut open: Vec<(bool, bool)> = Vec::new();
-        for (at, event) in self.events() {
+        for (at, mut event) in self.events() {
+            // The place of a call means nothing without its caller.
+            if let (Event::Enter { site, tail, .. }, Some((_, false))) = (&mut event, open.last()) {
+                (*site, *tail) = (None, false);
+            }
             let copied = match event {
                 Event::Enter { function, .. } | Event::Inside(function) => {
                     let inside = root(function) || open.last().is_some_and(|(inside, _)| *inside);

@@ -43,6 +43,9 @@ pub struct Timeline {
     pub overhead_ps_per_call: Option<u64>,
     /// The call or region that ended the recording.
     pub trigger: Option<Trigger>,
+    /// In a result of `trace`, how long the calls of each function took, in table order. A function with no
+    /// whole call has none.
+    pub durations: Vec<Option<Durations>>,
 }
 
 /// What ended a recording that was waiting for a trigger.
@@ -107,6 +110,7 @@ impl Profile {
                 && spans().all(|span| timeline.labels.holds(span.label) && span.start <= span.end)
                 && sum_fits(spans().map(|span| span.end - span.start))
                 && sum_fits(timeline.tracks.iter().map(|track| track.end - track.start))
+                && self.durations_are_sound()
         })
     }
 }

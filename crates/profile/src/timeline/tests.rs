@@ -50,7 +50,7 @@ fn calls_cut_by_a_gap_or_the_end_have_no_duration() {
 fn percentiles_are_by_nearest_rank() {
     let calls = (1..=200).map(|n| [(n * 10_000, call(2)), (n * 10_000 + n * 10, Event::Leave)]);
     let profile = traced(&calls.flatten().collect::<Vec<_>>(), &[], 0);
-    let leaf = profile.durations().pop().flatten().unwrap();
+    let leaf = profile.durations()[2].as_ref().unwrap();
     assert_eq!((leaf.whole_calls, leaf.median, leaf.p99, leaf.longest), (200, 1000, 1980, 2000));
     let starts: Vec<u64> = leaf.slowest.iter().map(|slow| slow.call.start).collect();
     assert_eq!(starts, [2_000_000, 1_990_000, 1_980_000]);

@@ -4,7 +4,7 @@
 //! the instructions since then, if the track counts them; and the operands of its tag.
 
 use super::Span;
-use crate::{Function, Id, Profile, Thread};
+use crate::{Function, Id, Profile, Thread, leb128};
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
@@ -64,8 +64,9 @@ pub struct Track {
     pub counts_instructions: bool,
     /// System calls, pauses and the like, in order of their start.
     pub spans: Vec<Span>,
-    /// A long recording's lie in a file.
-    packed: Bytes,
+    /// The events. Those of a long recording lie in a file, and a capture stores them apart from the rest.
+    #[serde(skip)]
+    pub(crate) packed: Bytes,
 }
 
 impl Track {
@@ -80,26 +81,28 @@ impl Track {
     }
 
     pub(super) fn is_sound(&self, profile: &Profile) -> bool {
+        self.start <= self.end
+            && self.spans.is_sorted_by_key(|span| span.start)
+            && self.has_sound_events(profile)
+    }
+
+    fn has_sound_events(&self, profile: &Profile) -> bool {
         let mut events = self.events();
         let mut depth = 0usize;
-        let sound = events.by_ref().all(|(at, event)| {
-            (self.start..=self.end).contains(&at.time)
-                && match event {
-                    Event::Enter { function, .. } | Event::Inside(function) => {
-                        depth += 1;
-                        profile.functions.holds(function)
-                    }
-                    Event::Leave => depth.checked_sub(1).map(|outer| depth = outer).is_some(),
-                    Event::Gap => {
-                        depth = 0;
-                        true
-                    }
+        for (at, event) in events.by_ref() {
+            match event {
+                _ if !(self.start..=self.end).contains(&at.time) => return false,
+                Event::Enter { function, .. } | Event::Inside(function)
+                    if profile.functions.holds(function) =>
+                {
+                    depth += 1
                 }
-        });
-        sound
-            && events.rest.is_empty()
-            && self.start <= self.end
-            && self.spans.is_sorted_by_key(|span| span.start)
+                Event::Leave if depth > 0 => depth -= 1,
+                Event::Gap => depth = 0,
+                _ => return false,
+            }
+        }
+        events.rest.is_empty()
     }
 }
 
@@ -114,49 +117,28 @@ pub struct Events<'a> {
 impl Iterator for Events<'_> {
     type Item = (Moment, Event);
 
-    #[inline]
+    #[inline(always)]
     fn next(&mut self) -> Option<Self::Item> {
         let mut rest = self.rest;
-        let head = take_number(&mut rest)?;
+        let head = leb128::take(&mut rest)?;
         self.now.time = self.now.time.checked_add(head >> TAG_BITS)?;
         if self.counts_instructions {
-            self.now.instructions = self.now.instructions.checked_add(take_number(&mut rest)?)?;
+            self.now.instructions = self.now.instructions.checked_add(leb128::take(&mut rest)?)?;
         }
         let event = match head & ((1 << TAG_BITS) - 1) {
             LEAVE => Event::Leave,
             tag @ (CALL | JUMP) => Event::Enter {
-                function: Id::new(take_number(&mut rest)? as usize),
-                site: take_number(&mut rest)?.checked_sub(1).map(|site| site as u32),
+                function: Id::new(leb128::take(&mut rest)? as usize),
+                site: leb128::take(&mut rest)?.checked_sub(1).map(|site| site as u32),
                 tail: tag == JUMP,
             },
-            INSIDE => Event::Inside(Id::new(take_number(&mut rest)? as usize)),
+            INSIDE => Event::Inside(Id::new(leb128::take(&mut rest)? as usize)),
             GAP => Event::Gap,
             _ => return None,
         };
         self.rest = rest;
         Some((self.now, event))
     }
-}
-
-#[inline(always)]
-fn take_number(bytes: &mut &[u8]) -> Option<u64> {
-    // One byte or two, without a branch between them.
-    if let [low, high, ..] = **bytes
-        && low & high < 0x80
-    {
-        let is_long = low >> 7;
-        *bytes = &bytes[1 + usize::from(is_long)..];
-        return Some(u64::from(low & 0x7f) | u64::from(high * is_long) << 7);
-    }
-    let mut number = 0;
-    for shift in (0..u64::BITS).step_by(7) {
-        let byte = *bytes.split_off_first()?;
-        number |= u64::from(byte & 0x7f) << shift;
-        if byte < 0x80 {
-            return Some(number);
-        }
-    }
-    None
 }
 
 /// Fills a [`Track`] as events arrive. Whatever it is given, the result is sound: a time that runs backwards
@@ -216,13 +198,13 @@ impl TrackBuilder {
         match event {
             Event::Enter { function, site, tail } => {
                 self.put_head(at, if tail { JUMP } else { CALL });
-                self.put_number(function.index() as u64);
-                self.put_number(site.map_or(0, |site| u64::from(site) + 1));
+                leb128::put(&mut self.packed, function.index() as u64);
+                leb128::put(&mut self.packed, site.map_or(0, |site| u64::from(site) + 1));
                 self.depth += 1;
             }
             Event::Inside(function) => {
                 self.put_head(at, INSIDE);
-                self.put_number(function.index() as u64);
+                leb128::put(&mut self.packed, function.index() as u64);
                 self.depth += 1;
             }
             Event::Leave if self.depth == 0 => {}
@@ -264,26 +246,11 @@ impl TrackBuilder {
     fn put_head(&mut self, at: Moment, tag: u64) {
         let elapsed = at.time.min(LATEST_TIME).saturating_sub(self.now.time);
         self.now.time += elapsed;
-        self.put_number(elapsed << TAG_BITS | tag);
+        leb128::put(&mut self.packed, elapsed << TAG_BITS | tag);
         if self.track.counts_instructions {
             let run = at.instructions.saturating_sub(self.now.instructions);
             self.now.instructions += run;
-            self.put_number(run);
+            leb128::put(&mut self.packed, run);
         }
-    }
-
-    #[inline(always)]
-    fn put_number(&mut self, mut number: u64) {
-        // Times take one byte or two as if at random, which a branch would mispredict.
-        if number < 1 << 14 {
-            let is_long = u8::from(number >= 0x80);
-            self.packed.extend_from_slice(&[number as u8 & 0x7f | is_long << 7, (number >> 7) as u8]);
-            return self.packed.truncate(self.packed.len() - 1 + usize::from(is_long));
-        }
-        while number >= 0x80 {
-            self.packed.push(number as u8 | 0x80);
-            number >>= 7;
-        }
-        self.packed.push(number as u8);
     }
 }

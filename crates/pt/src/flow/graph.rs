@@ -72,8 +72,17 @@ pub(super) struct Graph<'a> {
 
 impl<'a> Graph<'a> {
     pub fn new(code: &'a dyn Code, lists_executions: bool) -> Self {
-        let (blocks, details, regions, by_address, heads, offsets, totals) = Default::default();
-        Self { blocks, code, details, regions, by_address, heads, offsets, totals, lists_executions }
+        Self {
+            blocks: Vec::new(),
+            code,
+            details: Vec::new(),
+            regions: Vec::new(),
+            by_address: FxHashMap::default(),
+            heads: FxHashMap::default(),
+            offsets: Vec::new(),
+            totals: Totals::default(),
+            lists_executions,
+        }
     }
 
     pub fn code(&self) -> &'a dyn Code {

@@ -155,10 +155,8 @@ fn contrast(old: &str, new: &str) -> String {
 fn flaw(profile: &Profile) -> Option<String> {
     let total = profile.total_cost();
     let lost_samples = profile.sampling.as_ref().and_then(|sampling| sampling.lost_samples).unwrap_or(0);
-    let has_gaps = profile.timeline.iter().any(|timeline| {
-        let mut spans = timeline.tracks.iter().flat_map(|track| &track.spans);
-        timeline.lost_events > 0 || spans.any(|span| span.kind == SpanKind::Error)
-    });
+    let has_gaps = profile.timeline.iter().any(|timeline| timeline.lost_events > 0)
+        || profile.tracks().flat_map(|track| &track.spans).any(|span| span.kind == SpanKind::Error);
     why_incomplete(profile).or_else(|| {
         Some(match profile.run.ending {
             Ending::Exited(status) if status != 0 => format!("it exited with status {status}"),

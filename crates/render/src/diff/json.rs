@@ -88,7 +88,7 @@ impl<'a> Summary<'a> {
         let (kind, shared) = (comparison.sides[1].run.kind, &comparison.aligned.sides[1]);
         let functions = comparison.functions.iter().map(|of| FunctionRow {
             name: &shared.functions[of.function].name,
-            module: &shared.modules[shared.functions[of.function].module].name,
+            module: &shared.module_of(of.function).name,
             own: of.own.into(),
             inclusive: of.inclusive.into(),
             calls: (!kind.is_sampled()).then(|| Change::exact(of.calls).into()),

@@ -15,7 +15,7 @@ pub(crate) fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
         Kind::Trace => "ns",
         _ => "Samples",
     };
-    let command = [std::slice::from_ref(&profile.run.target), &profile.run.arguments].concat().join(" ");
+    let command = profile.run.command_line();
     let total = profile.total_cost();
     writeln!(out, "# callgrind format\nversion: 1\ncreator: whycpu {}", env!("CARGO_PKG_VERSION"))?;
     writeln!(out, "cmd: {}\npositions: instr line\nevents: {event}\nsummary: {total}", neutralise(&command))?;
@@ -63,7 +63,7 @@ impl Writer<'_> {
         writeln!(self.out)?;
         self.identify(["ob", "fl", "fn"], id)?;
 
-        let placed: u64 = function.sites.iter().map(|site| site.cost).sum();
+        let placed = function.cost_of_sites();
         let (sites, unplaced) =
             own.checked_sub(placed).map_or((&[][..], own), |rest| (&function.sites[..], rest));
         if unplaced > 0 || sites.is_empty() {
@@ -71,7 +71,7 @@ impl Writer<'_> {
         }
         // Inlined code is charged to the line that calls it. Readers take a function in a second file for a
         // second function, which would split its cost.
-        for site in sites {
+        for site in sites.iter().filter(|site| site.cost > 0) {
             let location = annotate::inline_chain(profile, site.location).last();
             let line =
                 location.filter(|location| Some(location.file) == home).map_or(0, |location| location.line);

@@ -71,8 +71,8 @@ fn add_threads(file: &mut fx::Profile, profile: &Profile) -> Vec<fx::ThreadHandl
     let zero = fx::Timestamp::from_nanos_since_reference(0);
     let processes: Vec<_> =
         profile.processes.iter().map(|process| file.add_process(&process.name, process.pid, zero)).collect();
-    let threads = profile.threads.iter().map(|thread| {
-        let is_main = thread.tid == profile.processes[thread.process].pid;
+    let threads = profile.threads.rows().map(|(id, thread)| {
+        let is_main = profile.is_main_thread(id);
         let handle = file.add_thread(processes[thread.process.index()], thread.tid, zero, is_main);
         file.set_thread_name(handle, &thread.name);
         handle

@@ -9,3 +9,8 @@ pub(crate) mod perfetto;
 mod perfetto_schema;
 pub(crate) mod pprof;
 pub mod prometheus;
+
+/// The id in a protocol buffer of the row at `index`. Ids start at 1, because 0 means none.
+fn id_of(index: usize) -> u64 {
+    index as u64 + 1
+}

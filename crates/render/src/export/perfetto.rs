@@ -1,13 +1,16 @@
 //! A Perfetto trace: a slice for each call of a timeline, or a stack sample for each sample.
 
+use super::id_of;
 use super::perfetto_schema::*;
 use crate::{Error, spans};
 use prost::Message;
 use std::io::{self, Write};
 use whycpu_profile::{Event, Profile, Sampling, Timeline, Track};
 
-/// The key of `Trace.packet`: field 1, with a length.
-const PACKET_KEY: u8 = 1 << 3 | 2;
+const PACKET_TAG: u32 = 1;
+/// All packets form one sequence.
+const SEQUENCE: u32 = 1;
+const PIECE_BYTES: usize = 256 << 10;
 
 pub(crate) fn write(profile: &Profile, out: &mut dyn Write) -> Result<(), Error> {
     if profile.timeline.is_none() && profile.sampling.is_none() {
@@ -24,12 +27,7 @@ pub(crate) fn write(profile: &Profile, out: &mut dyn Write) -> Result<(), Error>
     if let Some(sampling) = &profile.sampling {
         writer.samples(profile, sampling)?;
     }
-    Ok(())
-}
-
-/// Ids start at 1, because 0 means none.
-fn id_of(index: usize) -> u64 {
-    index as u64 + 1
+    Ok(writer.out.write_all(&writer.buffer)?)
 }
 
 fn strings<'a>(texts: impl Iterator<Item = &'a String>) -> Vec<InternedString> {
@@ -44,10 +42,16 @@ struct Writer<'a> {
 
 impl Writer<'_> {
     fn packet(&mut self, packet: Packet) -> io::Result<()> {
-        self.buffer.clear();
-        self.buffer.push(PACKET_KEY);
-        Packet { sequence: 1, ..packet }.encode_length_delimited(&mut self.buffer)?;
-        self.out.write_all(&self.buffer)
+        self.put(&Packet { sequence: SEQUENCE, ..packet })
+    }
+
+    fn put(&mut self, packet: &impl Message) -> io::Result<()> {
+        prost::encoding::message::encode(PACKET_TAG, packet, &mut self.buffer);
+        if self.buffer.len() >= PIECE_BYTES {
+            self.out.write_all(&self.buffer)?;
+            self.buffer.clear();
+        }
+        Ok(())
     }
 
     fn intern(&mut self, interned: Interned) -> io::Result<()> {
@@ -81,9 +85,11 @@ impl Writer<'_> {
 
     /// Begins a slice with the name `name_id`, or ends the innermost one.
     fn slice(&mut self, track: u64, time: u64, name_id: Option<u64>) -> io::Result<()> {
-        let kind = if name_id.is_some() { SLICE_BEGIN } else { SLICE_END };
-        let event = Some(TrackEvent { kind, name_id: name_id.unwrap_or(0), track });
-        self.packet(Packet { timestamp: Some(time), event, sequence_flags: NEEDS_STATE, ..Packet::default() })
+        // Only a name refers to what was interned.
+        let (kind, sequence_flags) =
+            if name_id.is_some() { (SLICE_BEGIN, NEEDS_STATE) } else { (SLICE_END, 0) };
+        let event = TrackEvent { kind, name_id: name_id.unwrap_or(0), track };
+        self.put(&SlicePacket { timestamp: time, sequence: SEQUENCE, event, sequence_flags })
     }
 
     fn timeline(&mut self, profile: &Profile, timeline: &Timeline, threads: &[u64]) -> io::Result<()> {
@@ -135,20 +141,22 @@ impl Writer<'_> {
             let (id, mapping_id) = (id_of(index), id_of(function.module.index()));
             Frame { id, name_id: id, mapping_id, address: function.address.unwrap_or(id) }
         });
-        let stacks = profile.contexts.rows().filter(|(_, context)| context.cost > 0).map(|(id, _)| {
-            let mut frame_ids: Vec<u64> =
-                profile.stack(id).map(|frame| id_of(frame.function.index())).collect();
-            frame_ids.reverse();
-            Callstack { id: id_of(id.index()), frame_ids }
-        });
+
         self.intern(Interned {
             function_names: strings(profile.functions.iter().map(|function| &function.name)),
             frames: frames.collect(),
-            stacks: stacks.collect(),
+
             mapping_paths: strings(profile.modules.iter().map(|module| &module.name)),
             mappings: (0..profile.modules.len()).map(id_of).map(|id| Mapping { id, path_id: id }).collect(),
-            event_names: Vec::new(),
+            ..Interned::default()
         })?;
+        for (id, _) in profile.contexts.rows().filter(|(_, context)| context.cost > 0) {
+            let mut frame_ids: Vec<u64> =
+                profile.stack(id).map(|frame| id_of(frame.function.index())).collect();
+            frame_ids.reverse();
+            let stacks = vec![Callstack { id: id_of(id.index()), frame_ids }];
+            self.intern(Interned { stacks, ..Interned::default() })?;
+        }
         for sample in &sampling.samples {
             let thread = &profile.threads[profile.contexts[sample.context].thread];
             let (pid, stack_id) = (profile.processes[thread.process].pid, id_of(sample.context.index()));

@@ -15,8 +15,7 @@ pub struct Packet {
     pub timestamp: Option<u64>,
     #[prost(uint32, tag = "10")]
     pub sequence: u32,
-    #[prost(message, optional, tag = "11")]
-    pub event: Option<TrackEvent>,
+
     #[prost(message, optional, boxed, tag = "12")]
     pub interned: Option<Box<Interned>>,
     #[prost(uint32, tag = "13")]
@@ -25,6 +24,19 @@ pub struct Packet {
     pub track: Option<Box<TrackDescriptor>>,
     #[prost(message, optional, tag = "66")]
     pub sample: Option<PerfSample>,
+}
+
+/// A packet with only the fields of a slice, of which there are millions.
+#[derive(Message)]
+pub struct SlicePacket {
+    #[prost(uint64, required, tag = "8")]
+    pub timestamp: u64,
+    #[prost(uint32, required, tag = "10")]
+    pub sequence: u32,
+    #[prost(message, required, tag = "11")]
+    pub event: TrackEvent,
+    #[prost(uint32, tag = "13")]
+    pub sequence_flags: u32,
 }
 
 #[derive(Message)]

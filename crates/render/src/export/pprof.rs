@@ -1,13 +1,15 @@
 //! pprof: a gzipped `perftools.profiles.Profile`, with one sample for each calling context.
 
+use super::id_of;
 use crate::annotate;
 use flate2::{Compression, write::GzEncoder};
 use prost::Message;
 use std::io::{self, Write};
 use whycpu_profile::{Kind, Profile};
 
-/// Samples are encoded this many at a time. Messages that follow each other read as one.
-const BATCH: usize = 4096;
+/// Samples are compressed in pieces of about this size.
+const PIECE_BYTES: usize = 64 << 10;
+const SAMPLE_TAG: u32 = 2;
 
 pub(crate) fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
     let mut out = GzEncoder::new(out, Compression::new(2));
@@ -21,24 +23,20 @@ pub(crate) fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
     let labels: Vec<Vec<Label>> = labels.collect();
     out.write_all(&head.encode_to_vec())?;
 
-    let mut samples =
-        profile.contexts.rows().filter(|(_, context)| context.cost > 0).map(|(id, context)| Sample {
-            locations: profile.stack(id).map(|frame| id_of(frame.function.index())).collect(),
-            values: vec![context.cost],
-            labels: labels[context.thread.index()].clone(),
-        });
-    loop {
-        let batch = File { samples: samples.by_ref().take(BATCH).collect(), ..File::default() };
-        if batch.samples.is_empty() {
-            return out.try_finish();
+    let (mut sample, mut piece) = (Sample::default(), Vec::new());
+    for (id, context) in profile.contexts.rows().filter(|(_, context)| context.cost > 0) {
+        sample.clear();
+        sample.locations.extend(profile.stack(id).map(|frame| id_of(frame.function.index())));
+        sample.values.push(context.cost);
+        sample.labels.extend_from_slice(&labels[context.thread.index()]);
+        prost::encoding::message::encode(SAMPLE_TAG, &sample, &mut piece);
+        if piece.len() >= PIECE_BYTES {
+            out.write_all(&piece)?;
+            piece.clear();
         }
-        out.write_all(&batch.encode_to_vec())?;
     }
-}
-
-/// Ids start at 1, because 0 means none.
-fn id_of(index: usize) -> u64 {
-    index as u64 + 1
+    out.write_all(&piece)?;
+    out.try_finish()
 }
 
 /// Everything but the samples.
@@ -94,8 +92,7 @@ impl File {
 struct File {
     #[prost(message, repeated, tag = "1")]
     sample_types: Vec<ValueType>,
-    #[prost(message, repeated, tag = "2")]
-    samples: Vec<Sample>,
+
     #[prost(message, repeated, tag = "3")]
     mappings: Vec<Mapping>,
     #[prost(message, repeated, tag = "4")]

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use whycpu_profile::Profile;
 
 /// The code of the dearest functions goes in until it takes this much, before compression of about 12 to 1.
-const BUDGET_BYTES: usize = 3 << 20;
+const BUDGET_BYTES: usize = 2 << 20;
 const MOST_FUNCTIONS: usize = 300;
 
 /// Source and disassembly as HTML, by function.
@@ -15,7 +15,7 @@ pub(super) fn annotated(profile: &Profile, options: &Options) -> BTreeMap<usize,
     // Source that the profile does not hold stays out of a page.
     let options = Options { read_source: None, ..options.clone() };
     let own = profile.own_costs();
-    let placed = profile.functions.rows().filter(|(_, function)| !function.sites.is_empty());
+    let placed = profile.functions.rows().filter(|(_, function)| function.cost_of_sites() > 0);
     let mut used = 0;
     let dearest =
         largest(placed, MOST_FUNCTIONS, |(id, _)| own[id.index()]).into_iter().map_while(|(id, _)| {

@@ -5,6 +5,9 @@ use flate2::{Compression, write::GzEncoder};
 use serde::Serialize;
 use std::io::{self, Write};
 
+/// From this many bytes of numbers on, as in a long trace, time counts for more than size.
+const MANY_BYTES: usize = 4 << 20;
+
 /// A list of numbers under construction.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Numbers {
@@ -52,7 +55,8 @@ impl Columns {
 
     /// The text to embed. JSON has no zero byte, so one ends it.
     pub fn embed(self, description: &impl Serialize) -> io::Result<String> {
-        let mut packed = GzEncoder::new(Vec::new(), Compression::new(3));
+        let level = if self.0.len() < MANY_BYTES { 5 } else { 3 };
+        let mut packed = GzEncoder::new(Vec::new(), Compression::new(level));
         for part in [&serde_json::to_vec(description)?[..], &[0], &self.0] {
             packed.write_all(part)?;
         }

@@ -151,8 +151,7 @@ fn each_time(profile: &Profile, sampling: &Sampling, grid: Grid, mut add: impl F
         let period = 1e9 / f64::from(sampling.rate_hz);
         for sample in &sampling.samples {
             let context = &profile.contexts[sample.context];
-            let in_kernel = profile.modules[profile.functions[context.function].module].name
-                == whycpu_profile::KERNEL_MODULE;
+            let in_kernel = profile.is_in_kernel(context.function);
             let point = sample.time_us.saturating_mul(1000) / grid.point_ns;
             add(context.thread.index(), point, [period, if in_kernel { 0.0 } else { period }]);
         }

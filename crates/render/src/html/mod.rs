@@ -42,7 +42,7 @@ const POLICY: &str = "default-src 'none'; script-src 'unsafe-inline'; style-src 
 
 /// Text from a target, fit for an element or a quoted attribute.
 fn safe(text: &str) -> String {
-    escape_html(&neutralise(text))
+    escape_html(&neutralise(text)).into_owned()
 }
 
 fn fragment(fill: impl FnOnce(&mut Page)) -> String {
@@ -67,7 +67,7 @@ pub(crate) fn write(profile: &Profile, options: &Options, out: &mut dyn Write) -
     let run = &profile.run;
     let document = Document {
         command: run.kind.to_string(),
-        title: safe(&[std::slice::from_ref(&run.target), &run.arguments].concat().join(" ")),
+        title: safe(&run.command_line()),
         facts: facts(profile),
         lead: fragment(|page| text::lead(page, profile)),
         charts: profile.counters.as_ref().map_or_else(|| lanes::draw(profile), counters::draw),

@@ -29,48 +29,29 @@ struct Summary<'a, Fields> {
     caveats: &'a [String],
     #[serde(flatten)]
     fields: Fields,
-}
-
-/// The fields of a kind, and the code of the functions that were asked for.
-#[derive(Serialize)]
-struct WithCode<'a, Fields> {
-    #[serde(flatten)]
-    fields: Fields,
+    /// The code of the functions that were asked for.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     annotated: Vec<code::Annotated<'a>>,
 }
 
-struct Sink<'a> {
-    options: &'a Options,
-    out: &'a mut dyn Write,
-}
-
 pub(crate) fn write(profile: &Profile, options: &Options, out: &mut dyn Write) -> io::Result<()> {
-    fn summary(profile: &Profile, fields: impl Serialize, Sink { options, out }: Sink) -> io::Result<()> {
-        let annotated =
-            options.functions.iter().map(|&id| code::Annotated::of(profile, &profile.functions[id]));
-        self::summary(profile, WithCode { fields, annotated: annotated.collect() }, out)
-    }
-    let out = Sink { options, out };
     match profile.run.kind {
-        Kind::Exact => summary(profile, exact::Summary::of(profile), out),
-
-        Kind::Decode => summary(profile, decode::Summary::of(profile), out),
-
-        Kind::Inspect | Kind::Watch => summary(profile, sampling::Summary::of(profile), out),
-
-        Kind::Trace => summary(profile, trace::Summary::of(profile), out),
-
-        Kind::Stat => summary(profile, profile.counters.as_ref().map(stat::Summary::of), out),
+        Kind::Exact => write_with(exact::Summary::of(profile), profile, options, out),
+        Kind::Decode => write_with(decode::Summary::of(profile), profile, options, out),
+        Kind::Inspect | Kind::Watch => write_with(sampling::Summary::of(profile), profile, options, out),
+        Kind::Trace => write_with(trace::Summary::of(profile), profile, options, out),
+        Kind::Stat => write_with(profile.counters.as_ref().map(stat::Summary::of), profile, options, out),
     }
 }
 
-/// Writes the fields that every summary has, followed by `fields`.
-///
-/// # Errors
-/// `out` fails.
-pub fn summary(profile: &Profile, fields: impl Serialize, out: &mut dyn Write) -> io::Result<()> {
+fn write_with(
+    fields: impl Serialize,
+    profile: &Profile,
+    options: &Options,
+    out: &mut dyn Write,
+) -> io::Result<()> {
     let run = &profile.run;
+    let annotated = options.functions.iter().map(|&id| code::Annotated::of(profile, &profile.functions[id]));
     let summary = Summary {
         schema: SCHEMA,
         kind: run.kind,
@@ -83,6 +64,7 @@ pub fn summary(profile: &Profile, fields: impl Serialize, out: &mut dyn Write) -
         settings: run.settings.iter().map(|(name, value)| (name.as_str(), value.as_str())).collect(),
         caveats: &profile.caveats,
         fields,
+        annotated: annotated.collect(),
     };
     pretty(&summary, out)
 }

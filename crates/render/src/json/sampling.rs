@@ -81,7 +81,7 @@ fn percent(cores: f64) -> f64 {
 impl<'a> Summary<'a> {
     pub fn of(profile: &'a Profile) -> Self {
         let sampling = profile.sampling.as_ref();
-        let (graph, samples) = (profile.call_graph(), profile.thread_costs());
+        let (graph, samples) = (profile.flat_graph(), profile.thread_costs());
         let mut activities: Vec<&ThreadActivity> =
             sampling.iter().flat_map(|sampling| &sampling.threads).collect();
         activities.sort_by_key(|activity| Reverse(activity.cpu_ns()));

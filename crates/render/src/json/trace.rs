@@ -1,8 +1,8 @@
 //! The summary of a call trace.
 
-use crate::text::trace::outliers;
+use crate::outliers::{Outlier, outliers};
 use serde::Serialize;
-use whycpu_profile::{Profile, SlowCall, SpanKind};
+use whycpu_profile::{Profile, SpanKind};
 
 const SLOWEST_CALLS: usize = 50;
 
@@ -70,10 +70,10 @@ struct SpanRow<'a> {
 impl<'a> Summary<'a> {
     pub(super) fn of(profile: &'a Profile) -> Self {
         let (timeline, graph, durations) =
-            (profile.timeline.as_ref(), profile.call_graph(), profile.durations());
+            (profile.timeline.as_ref(), profile.flat_graph(), profile.durations());
         let functions = graph.ranked().into_iter().map(|id| {
             let (function, totals, spread) =
-                (&profile.functions[id], graph.of(id), durations[id.index()].as_ref());
+                (&profile.functions[id], graph.of(id), durations.get(id.index()).and_then(Option::as_ref));
             FunctionRow {
                 name: &function.name,
                 module: &profile.modules[function.module].name,
@@ -91,17 +91,16 @@ impl<'a> Summary<'a> {
             name: &thread.name,
             time_ns,
         });
-        let slowest =
-            outliers(&durations, SLOWEST_CALLS).into_iter().map(|(SlowCall { thread, call }, median_ns)| {
-                CallRow {
-                    function: &profile.functions[call.function].name,
-                    caller: call.caller.map(|caller| profile.functions[caller].name.as_str()),
-                    tid: profile.threads[thread].tid,
-                    start_ns: call.start,
-                    duration_ns: call.duration,
-                    median_ns,
-                }
-            });
+        let slowest = outliers(durations, SLOWEST_CALLS).into_iter().map(
+            |Outlier { thread, call, median: median_ns }| CallRow {
+                function: &profile.functions[call.function].name,
+                caller: call.caller.map(|caller| profile.functions[caller].name.as_str()),
+                tid: profile.threads[thread].tid,
+                start_ns: call.start,
+                duration_ns: call.duration,
+                median_ns,
+            },
+        );
         let spans = |kind| {
             let rows = timeline.into_iter().flat_map(|timeline| {
                 timeline.span_totals(kind).into_iter().map(|total| SpanRow {

@@ -3,96 +3,23 @@
 //! `decode` feeds a [`Listing`] as it goes, so the length of a trace does not matter. [`write_timeline`]
 //! lists the calls that a profile holds.
 
+mod choices;
 mod digits;
 mod timeline;
 
+pub use choices::{Choices, Level};
 pub use digits::push_hex;
 pub use timeline::write_timeline;
 
-use crate::term::{neutralise, shorten};
+use crate::term::neutralise;
 use std::io::{self, Write};
-use whycpu_profile::name_matches;
 
 const COLUMNS: &str = "        REF#                 TIME        DELTA    INSNs @ ICLASS  LOCATION\n";
-const FLUSH_BYTES: usize = 60 << 10;
+/// More than a buffered destination holds, which then passes the bytes on without a copy.
+const FLUSH_BYTES: usize = 256 << 10;
 /// Deeper lines state their depth.
 const MAX_INDENT: u32 = 48;
 const SECOND: u64 = 1_000_000_000;
-
-/// What to list, and how.
-#[derive(Clone, Debug, Default)]
-pub struct Choices {
-    /// Only from this time since the start.
-    pub from: Option<u64>,
-    /// Only up to this time since the start.
-    pub to: Option<u64>,
-    /// Only the threads with these ids, names or patterns, if any.
-    pub threads: Vec<String>,
-    /// Only the calls of these functions, if any, and what happens inside them.
-    pub functions: Vec<String>,
-    /// Only so many levels of calls.
-    pub depth: Option<u32>,
-    /// Times on the recording's own clock, and not since its start.
-    pub absolute: bool,
-    /// Addresses beside the names.
-    pub addresses: bool,
-    /// The columns that a name is shortened to.
-    pub name_width: Option<usize>,
-}
-
-/// A place in a stack, as the listing sees it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Level {
-    /// The calls around it.
-    pub depth: u32,
-    /// The depth that is shown as 0; `None` outside the chosen functions.
-    base: Option<u32>,
-}
-
-impl Level {
-    /// The level inside a function that is entered from here, by a call if that makes it `deeper`.
-    #[inline]
-    #[must_use]
-    pub fn inside(self, deeper: bool, is_chosen: bool) -> Self {
-        let depth = self.depth.saturating_add(deeper.into());
-        Self { depth, base: self.base.or(is_chosen.then_some(depth.saturating_sub(1))) }
-    }
-
-    /// The level of a line that leads from here to `after`. A return lines up with its call, and so does a
-    /// tail jump.
-    #[inline]
-    #[must_use]
-    pub fn of_line(self, after: Self, is_jump: bool) -> Self {
-        let is_tail = is_jump && after.depth == self.depth;
-        Self {
-            depth: self.depth.min(after.depth).saturating_sub(is_tail.into()),
-            base: self.base.or(after.base),
-        }
-    }
-}
-
-impl Choices {
-    /// The level outside every call.
-    pub fn root(&self) -> Level {
-        Level { depth: 0, base: self.functions.is_empty().then_some(0) }
-    }
-
-    /// Whether the function `name` was asked for.
-    pub fn chooses(&self, name: &str) -> bool {
-        self.functions.iter().any(|wanted| name_matches(wanted, name))
-    }
-
-    /// Whether the thread's lines are listed.
-    pub fn admits_thread(&self, tid: u32, name: &str) -> bool {
-        let is_it = |wanted: &String| wanted.parse() == Ok(tid) || name_matches(wanted, name);
-        self.threads.is_empty() || self.threads.iter().any(is_it)
-    }
-
-    /// `name` as lines show it.
-    pub fn label(&self, name: &str) -> String {
-        neutralise(&shorten(name, self.name_width.unwrap_or(usize::MAX))).into_owned()
-    }
-}
 
 /// What the times of rows count. Each holds the time of their 0.
 #[derive(Clone, Copy, Debug)]
@@ -144,6 +71,7 @@ pub struct Listing<'a> {
     buffer: Vec<u8>,
     failure: Option<io::Error>,
     scale: Scale,
+    /// The instruction number and the time of the last line.
     previous: (u64, Option<u64>),
     /// The heading of the current thread, and the one that was printed last.
     heading: String,
@@ -155,19 +83,17 @@ pub struct Listing<'a> {
 impl<'a> Listing<'a> {
     /// An empty listing.
     pub fn new(choices: &'a Choices, out: &'a mut dyn Write) -> Self {
-        let (buffer, failure, previous, heading, shown_heading) = Default::default();
-        let (scale, needs_heading, admits_thread) = (Scale::Ticks(0), false, true);
         Self {
             choices,
             out,
-            buffer,
-            failure,
-            scale,
-            previous,
-            heading,
-            shown_heading,
-            needs_heading,
-            admits_thread,
+            buffer: Vec::new(),
+            failure: None,
+            scale: Scale::Ticks(0),
+            previous: (0, None),
+            heading: String::new(),
+            shown_heading: String::new(),
+            needs_heading: false,
+            admits_thread: true,
         }
     }
 

@@ -1,149 +1,185 @@
 //! The listing of the calls that a profile holds, thread after thread.
 
 use super::{Choices, Class, Level, Listing, Row, Scale, push_hex};
-use crate::Error;
+use crate::annotate::short_position;
 use crate::term::{duration, neutralise};
-use std::io::Write;
-use whycpu_profile::{Clock, Event, Function, Id, Moment, Profile, Span, SpanKind, Timeline, Track};
+use std::io::{self, Write};
+use whycpu_profile::{
+    Clock, Event, Function, Id, Moment, Profile, Selection, Span, SpanKind, Timeline, Track,
+};
 
-/// Lists the timeline of `profile`.
+/// Lists the timeline of `profile`, if it has one. Of `selection`, the threads and the modules narrow it.
 ///
 /// # Errors
-/// It has none, or `out` fails.
-pub fn write_timeline(profile: &Profile, choices: &Choices, out: &mut dyn Write) -> Result<(), Error> {
-    let lacking =
-        || Error::Unsuited("this result has no calls in order; `trace` and `decode` record them".into());
-    let timeline = profile.timeline.as_ref().ok_or_else(lacking)?;
-    let names = profile
-        .functions
-        .iter()
-        .map(|function| (choices.label(&function.name), choices.chooses(&function.name)));
-    let mut lister = Lister {
-        profile,
-        timeline,
-        choices,
-        names: names.collect(),
-        listing: Listing::new(choices, out),
-        open: Vec::new(),
-    };
-    for track in &timeline.tracks {
+/// `out` fails.
+pub fn write_timeline(
+    profile: &Profile,
+    choices: &Choices,
+    selection: &Selection,
+    out: &mut dyn Write,
+) -> io::Result<()> {
+    let Some(timeline) = &profile.timeline else { return Ok(()) };
+    let functions = profile.functions.iter().map(|function| Known {
+        label: choices.label(&function.name),
+        is_chosen: choices.chooses(&function.name),
+        is_listed: selection.modules.as_ref().is_none_or(|modules| modules.contains(&function.module)),
+    });
+    let names = Names { profile, choices, functions: functions.collect() };
+    let mut has_lines = vec![choices.functions.is_empty(); profile.threads.len()];
+    for context in profile.contexts.iter() {
+        has_lines[context.thread.index()] |= names.of(context.function).is_chosen;
+    }
+    let scale = profile.run.started_unix_ns.map_or(Scale::Nanoseconds(0), Scale::WallClock);
+    let mut listing = Listing::new(choices, out);
+    for track in timeline.tracks.iter().filter(|track| has_lines[track.thread.index()]) {
         let thread = &profile.threads[track.thread];
-        if choices.admits_thread(thread.tid, &thread.name) {
-            let title = format!("{}, thread {} {}", profile.run.target, thread.tid, thread.name);
-            let scale = profile.run.started_unix_ns.map_or(Scale::Nanoseconds(0), Scale::WallClock);
-            lister.listing.begin(title.trim_end(), scale);
-            lister.list(track)?;
+        let is_selected = selection.threads.as_ref().is_none_or(|threads| threads.contains(&track.thread));
+        if is_selected && choices.admits_thread(thread.tid, &thread.name) {
+            listing.begin(
+                format!("{}, thread {} {}", profile.run.target, thread.tid, thread.name).trim_end(),
+                scale,
+            );
+            Lister { timeline, track, names: &names, listing: &mut listing, open: Vec::new() }.list()?;
         }
     }
-    Ok(lister.listing.finish()?)
+    listing.finish()
+}
+
+/// What the listing makes of a function.
+struct Known {
+    label: String,
+    is_chosen: bool,
+    /// Whether its calls and returns get a line.
+    is_listed: bool,
+}
+
+/// One end of a call or a return.
+#[derive(Clone, Copy)]
+struct End {
+    function: Option<Id<Function>>,
+    /// The offset that follows its name.
+    offset: Option<u32>,
+    /// The offset whose source line stands for it.
+    line_of: Option<u32>,
+}
+
+struct Names<'a> {
+    profile: &'a Profile,
+    choices: &'a Choices,
+    functions: Vec<Known>,
+}
+
+impl Names<'_> {
+    fn of(&self, function: Id<Function>) -> &Known {
+        &self.functions[function.index()]
+    }
+
+    fn push(&self, text: &mut Vec<u8>, End { function, offset, line_of }: End) {
+        let Some(id) = function else { return text.push(b'?') };
+        let function = &self.profile.functions[id];
+        text.extend_from_slice(self.of(id).label.as_bytes());
+        if let Some(offset @ 1..) = offset {
+            text.extend_from_slice(b"+0x");
+            push_hex(text, offset.into(), 1);
+        }
+        if let Some(address) = function.address.filter(|_| self.choices.addresses) {
+            let _ = write!(text, " [{:x}]", address.wrapping_add(offset.unwrap_or(0).into()));
+        }
+        if self.choices.lines
+            && let Some(location) = line_of.and_then(|offset| function.location_at(offset.into()))
+        {
+            let _ = write!(
+                text,
+                " ({})",
+                neutralise(&short_position(self.profile, &self.profile.locations[location]))
+            );
+        }
+    }
 }
 
 #[derive(Clone, Copy)]
 struct Open {
     function: Id<Function>,
+    site: Option<u32>,
     level: Level,
     is_tail: bool,
 }
 
-struct Lister<'a> {
-    profile: &'a Profile,
+/// Lists one track.
+struct Lister<'a, 'out> {
     timeline: &'a Timeline,
-    choices: &'a Choices,
-    /// Each function's label, and whether it was asked for.
-    names: Vec<(String, bool)>,
-    listing: Listing<'a>,
+    track: &'a Track,
+    names: &'a Names<'a>,
+    listing: &'a mut Listing<'out>,
     open: Vec<Open>,
 }
 
-impl Lister<'_> {
-    fn list(&mut self, track: &Track) -> std::io::Result<()> {
-        let mut spans = track.spans.iter().peekable();
+impl Lister<'_, '_> {
+    fn list(mut self) -> io::Result<()> {
+        let mut spans = self.track.spans.iter().peekable();
         // A chain of tail jumps ends with one return, from its last function.
-        let mut returning = None;
+        let mut last_of_chain = None;
         let mut now = Moment::default();
-        self.open.clear();
-        for (at, event) in track.events() {
+        for (at, event) in self.track.events() {
             while let Some(span) = spans.next_if(|span| span.start < at.time) {
-                self.span(track, now, span);
+                self.span(now, span);
             }
             now = at;
-            let (before, running) = (self.level(), self.open.last().map(|open| open.function));
+            let returning = last_of_chain.take();
             match event {
-                Event::Enter { function, site, tail } => {
-                    self.push(function, !tail, tail);
-                    let class = if tail { "jump" } else { "call" };
-                    let row = self.row(track, at, class, before.of_line(self.level(), tail));
-                    self.branch(&row, (running, site), Some(function));
-                }
-                Event::Inside(function) => {
-                    self.push(function, running.is_some(), false);
-                    let row = self.row(track, at, "-", before.of_line(self.level(), false));
-                    let name = &self.names[function.index()].0;
-                    self.listing.line(&row, |text| _ = write!(text, "inside {name}"));
-                }
-                Event::Leave if self.open.pop().is_some_and(|open| open.is_tail) && !self.open.is_empty() => {
-                    returning = returning.or(running.map(|function| (function, before)));
-                }
-                Event::Leave => {
-                    let (left, level) =
-                        returning.take().map_or((running, before), |(last, level)| (Some(last), level));
-                    let row = self.row(track, at, "return", level.of_line(self.level(), false));
-                    self.branch(&row, (left, None), self.open.last().map(|open| open.function));
-                }
+                Event::Enter { function, site, tail } => self.enter(at, function, site, tail),
+                Event::Inside(function) => self.find_inside(at, function),
+                Event::Leave => match self.open.pop() {
+                    Some(left) if left.is_tail && !self.open.is_empty() => {
+                        last_of_chain = returning.or(Some(left))
+                    }
+                    Some(left) => self.leave(at, Open { site: left.site, ..returning.unwrap_or(left) }),
+                    None => {}
+                },
                 Event::Gap => {
                     self.open.clear();
-                    let row = Row { level: None, address: None, ..self.row(track, at, "-", before) };
+                    let row = Row { level: None, address: None, ..self.row(at, "-", self.level()) };
                     self.listing.line(&row, |text| text.extend_from_slice(b"resynced: events are missing"));
                 }
             }
-            returning = returning.filter(|_| event == Event::Leave);
             self.listing.check()?;
         }
-        spans.for_each(|span| self.span(track, now, span));
+        spans.for_each(|span| self.span(now, span));
         Ok(())
     }
 
-    fn level(&self) -> Level {
-        self.open.last().map_or(self.choices.root(), |open| open.level)
-    }
-
-    fn push(&mut self, function: Id<Function>, deeper: bool, is_tail: bool) {
-        let level = self.level().inside(deeper, self.names[function.index()].1);
-        self.open.push(Open { function, level, is_tail });
-    }
-
-    fn row(&self, track: &Track, at: Moment, class: &str, level: Level) -> Row {
-        let running = self.open.last().and_then(|open| self.profile.functions[open.function].address);
-        Row {
-            instructions: track.counts_instructions.then_some(at.instructions),
-            time: (self.timeline.clock == Clock::Nanoseconds).then_some(at.time),
-            address: Some(running.unwrap_or(0)),
-            class: Class::of(class),
-            level: Some(level),
+    fn enter(&mut self, at: Moment, function: Id<Function>, site: Option<u32>, is_tail: bool) {
+        let (before, from) = (self.level(), End { function: self.running(), offset: site, line_of: site });
+        let level = before.inside(!is_tail, self.names.of(function).is_chosen);
+        self.open.push(Open { function, site, level, is_tail });
+        let row = self.row(at, if is_tail { "jump" } else { "call" }, before.of_line(level, is_tail));
+        if self.names.of(function).is_listed {
+            self.branch(&row, from, End { function: Some(function), offset: None, line_of: Some(0) });
         }
     }
 
-    fn branch(&mut self, row: &Row, from: (Option<Id<Function>>, Option<u32>), to: Option<Id<Function>>) {
-        let (profile, names, addresses) = (self.profile, &self.names, self.choices.addresses);
-        let place = |text: &mut Vec<u8>, function: Option<Id<Function>>, offset: Option<u32>| {
-            let Some(function) = function else { return text.push(b'?') };
-            text.extend_from_slice(names[function.index()].0.as_bytes());
-            if let Some(offset @ 1..) = offset {
-                text.extend_from_slice(b"+0x");
-                push_hex(text, offset.into(), 1);
-            }
-            if let Some(address) = profile.functions[function].address.filter(|_| addresses) {
-                let _ = write!(text, " [{:x}]", address.wrapping_add(offset.unwrap_or(0).into()));
-            }
-        };
-        self.listing.line(row, |text| {
-            place(text, from.0, from.1);
-            text.extend_from_slice(b" -> ");
-            place(text, to, None);
-        });
+    fn find_inside(&mut self, at: Moment, function: Id<Function>) {
+        let (before, known) = (self.level(), self.names.of(function));
+        let level = before.inside(!self.open.is_empty(), known.is_chosen);
+        self.open.push(Open { function, site: None, level, is_tail: false });
+        if known.is_listed {
+            let row = self.row(at, "-", before.of_line(level, false));
+            self.listing.line(&row, |text| _ = write!(text, "inside {}", known.label));
+        }
     }
 
-    fn span(&mut self, track: &Track, now: Moment, span: &Span) {
+    fn leave(&mut self, at: Moment, left: Open) {
+        if self.names.of(left.function).is_listed {
+            let row = self.row(at, "return", left.level.of_line(self.level(), false));
+            let from = End { function: Some(left.function), offset: None, line_of: None };
+            self.branch(&row, from, End { function: self.running(), offset: None, line_of: left.site });
+        }
+    }
+
+    fn span(&mut self, now: Moment, span: &Span) {
+        if self.running().is_some_and(|function| !self.names.of(function).is_listed) {
+            return;
+        }
         let (class, what) = match span.kind {
             SpanKind::SystemCall => ("fcall", "system call "),
             SpanKind::OffCpu => ("-", "off the CPU "),
@@ -151,7 +187,7 @@ impl Lister<'_> {
             SpanKind::Region => ("-", "region "),
             SpanKind::Error => ("-", "error: "),
         };
-        let row = self.row(track, Moment { time: span.start, ..now }, class, self.level());
+        let row = self.row(Moment { time: span.start, ..now }, class, self.level());
         let label = &self.timeline.labels[span.label];
         self.listing.line(&row, |text| {
             let _ = write!(text, "{what}{}", neutralise(label));
@@ -159,5 +195,32 @@ impl Lister<'_> {
                 let _ = write!(text, " ({})", duration(span.end - span.start));
             }
         });
+    }
+
+    fn branch(&mut self, row: &Row, from: End, to: End) {
+        self.listing.line(row, |text| {
+            self.names.push(text, from);
+            text.extend_from_slice(b" -> ");
+            self.names.push(text, to);
+        });
+    }
+
+    fn running(&self) -> Option<Id<Function>> {
+        self.open.last().map(|open| open.function)
+    }
+
+    fn level(&self) -> Level {
+        self.open.last().map_or(self.names.choices.root(), |open| open.level)
+    }
+
+    fn row(&self, at: Moment, class: &str, level: Level) -> Row {
+        let entry = self.running().and_then(|function| self.names.profile.functions[function].address);
+        Row {
+            instructions: self.track.counts_instructions.then_some(at.instructions),
+            time: (self.timeline.clock == Clock::Nanoseconds).then_some(at.time),
+            address: Some(entry.unwrap_or(0)),
+            class: Class::of(class),
+            level: Some(level),
+        }
     }
 }

@@ -9,7 +9,7 @@ use crate::text::{answer, largest, tables};
 use rustc_hash::FxHashMap;
 use std::borrow::Cow;
 use std::cmp::Reverse;
-use whycpu_profile::{KERNEL_MODULE, Profile, Selection, ThreadActivity};
+use whycpu_profile::{Profile, Selection, ThreadActivity};
 
 const CALL_PATHS: usize = 5;
 
@@ -49,7 +49,7 @@ pub fn threads(profile: &Profile, focus: Option<u32>, window: Window) -> Vec<Str
     lines.extend(window.list(&table, Some(selected.map_or(0, |row| row + 1)), room));
 
     let (focused, mut page) = (narrow(profile, focus), Page::new(window.style));
-    let graph = focused.call_graph();
+    let graph = focused.flat_graph();
     let running = graph.functions.iter().filter(|totals| totals.own > 0).count();
     tables::functions(
         &mut page,
@@ -78,7 +78,7 @@ fn thread_table(profile: &Profile, activities: &[&ThreadActivity], selected: Opt
     table.row(all.map(|text| Cell::new(row_tone(selected.is_none(), false), text)));
 
     // Time in the kernel counts for the function that asked for it.
-    let is_own = |function| profile.modules[profile.functions[function].module].name != KERNEL_MODULE;
+    let is_own = |function| !profile.is_in_kernel(function);
     let mut costs: FxHashMap<_, Vec<_>> = FxHashMap::default();
     for (id, context) in profile.contexts.rows().filter(|(_, context)| context.cost > 0) {
         let own = profile.stack(id).map(|caller| caller.function).find(|&function| is_own(function));

@@ -1,6 +1,7 @@
 //! The languages that a page can be written in, and how text stays text in each.
 
 use super::Tone;
+use std::borrow::Cow;
 
 /// The language of a [`super::Page`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -14,8 +15,11 @@ pub enum Markup {
 }
 
 /// `text` as the content of an element or of a quoted attribute.
-pub(crate) fn escape_html(text: &str) -> String {
-    text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;")
+pub(crate) fn escape_html(text: &str) -> Cow<'_, str> {
+    if !text.contains(['&', '<', '>', '"']) {
+        return text.into();
+    }
+    text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;").into()
 }
 
 /// `text` as Markdown prose. The word joiner after an `@` keeps a name from notifying anyone.

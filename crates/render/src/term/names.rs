@@ -5,6 +5,13 @@ use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
 /// Nesting past this depth is dropped in one step, which bounds the work on a hostile name.
 const DEEPEST_KEPT: usize = 3;
+/// What a demangler spells out, and what the source said.
+const FAMILIAR: [(&str, &str); 4] = [
+    ("std::__cxx11::", "std::"),
+    ("std::__1::", "std::"),
+    ("std::basic_string<char, std::char_traits<char>, std::allocator<char> >", "std::string"),
+    ("std::basic_string_view<char, std::char_traits<char> >", "std::string_view"),
+];
 
 /// `text` with everything that could steer a terminal or reorder a line written as an escape.
 pub fn neutralise(text: &str) -> Cow<'_, str> {
@@ -15,9 +22,18 @@ pub fn neutralise(text: &str) -> Cow<'_, str> {
     text.chars().map(|c| if steers(c) { c.escape_default().to_string() } else { c.into() }).collect()
 }
 
-/// A C++ or Rust name in at most `width` columns. What tells least goes first: nested arguments, then
-/// all arguments, then outer scopes.
+/// A C++ or Rust name in at most `width` columns, with the standard library's strings under their usual names.
+/// What tells least goes first: nested arguments, then all arguments, then outer scopes.
 pub fn shorten(name: &str, width: usize) -> Cow<'_, str> {
+    if !name.contains("std::") {
+        return fit(name, width);
+    }
+    let familiar =
+        FAMILIAR.iter().fold(name.to_owned(), |name, (spelled, usual)| name.replace(spelled, usual));
+    fit(&familiar, width).into_owned().into()
+}
+
+fn fit(name: &str, width: usize) -> Cow<'_, str> {
     if name.width() <= width {
         return name.into();
     }
@@ -111,6 +127,13 @@ mod tests {
         assert_eq!(shorten(name, 30), "std::vector<…>::push_back(…)");
         assert_eq!(shorten(name, 26), "…::vector<…>::push_back(…)");
         assert_eq!(shorten(name, 6), "push_…");
+    }
+
+    #[test]
+    fn a_string_has_its_usual_name() {
+        let name =
+            "add(std::__cxx11::basic_string<char, std::char_traits<char>, std::allocator<char> > const&)";
+        assert_eq!(shorten(name, 100), "add(std::string const&)");
     }
 
     #[test]

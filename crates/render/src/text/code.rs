@@ -20,7 +20,7 @@ const SKIPPED: &str = "⋮";
 /// Writes what was inlined into `id`, its source and its disassembly.
 pub(crate) fn annotated(page: &mut Page, profile: &Profile, options: &Options, id: Id<Function>) {
     let function = &profile.functions[id];
-    let own = function.sites.iter().map(|site| site.cost).sum();
+    let own = function.cost_of_sites();
     let inlined = annotate::inlined(profile, &function.sites);
     page.section("Inlined into it", &tables::inlined_table(profile, &inlined, own, options.rows));
     page.heading("Source");

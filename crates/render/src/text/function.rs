@@ -1,31 +1,33 @@
 //! The view of one function: its callers, its callees, and its code.
 
-use super::{amount, code, cost, largest, tables};
+use super::{amount, code, cost, largest, tables, trace};
 use crate::Options;
-use crate::term::{Column, Page, Table, Tone, counted, share};
-use whycpu_profile::{CallGraph, Edge, Function, Id, Profile};
+use crate::term::{Column, Page, Table, Tone, counted, share, shorten};
+use whycpu_profile::{CallGraph, Edge, Function, Id, Kind, Profile};
 
 /// Shows each function that `options` selects, dearest first.
 pub(super) fn report(page: &mut Page, profile: &Profile, options: &Options) {
     let graph = profile.call_graph();
-    let functions = largest(&options.functions, options.rows, |&&id| graph.of(id).inclusive);
+    // A trace has a row for each part that the compiler split off a function, which is never called.
+    let (ran, idle): (Vec<_>, Vec<_>) =
+        options.functions.iter().partition(|&&id| graph.of(id) != Default::default());
+    let matches = if ran.is_empty() { idle } else { ran };
+    let functions = largest(matches.iter().copied(), options.rows, |&&id| graph.of(id).inclusive);
     for (index, &&function) in functions.iter().enumerate() {
         page.gap();
         page.answer(&answer(profile, &graph, function));
         for caveat in profile.caveats.iter().filter(|_| index == 0) {
             page.caveat(caveat);
         }
+        trace::one_function(page, profile, function);
         let view = View { profile, options, graph: &graph, function };
         view.neighbours(page, "caller", |edge| (edge.callee == function).then_some(edge.caller));
         view.neighbours(page, "callee", |edge| (edge.caller == function).then_some(edge.callee));
         view.code(page);
     }
-    if options.functions.len() > functions.len() {
+    if matches.len() > functions.len() {
         page.gap();
-        page.caveat(&format!(
-            "{} more match; --rows 0 shows all.",
-            options.functions.len() - functions.len()
-        ));
+        page.caveat(&format!("{} more match; --rows 0 shows all.", matches.len() - functions.len()));
     }
 }
 
@@ -35,7 +37,7 @@ fn answer(profile: &Profile, graph: &CallGraph, id: Id<Function>) -> String {
         if kind.is_sampled() { String::new() } else { format!(", in {}", counted(totals.calls, "call")) };
     format!(
         "{} in {} took {} itself and {} with its callees{calls}.",
-        function.name,
+        shorten(&function.name, usize::MAX),
         profile.modules[function.module].name,
         amount(kind, totals.own),
         cost(kind, totals.inclusive),
@@ -75,9 +77,9 @@ impl View<'_> {
     }
 
     fn code(&self, page: &mut Page) {
-        if !self.profile.functions[self.function].sites.is_empty() {
+        if self.profile.functions[self.function].cost_of_sites() > 0 {
             code::annotated(page, self.profile, self.options, self.function);
-        } else if self.graph.of(self.function).own > 0 {
+        } else if self.graph.of(self.function).own > 0 && self.profile.run.kind != Kind::Trace {
             page.gap();
             page.paragraph(
                 Tone::Faint,

@@ -8,7 +8,7 @@ mod function;
 pub(crate) mod sampling;
 pub mod stat;
 pub mod tables;
-pub(crate) mod trace;
+mod trace;
 
 use crate::Options;
 use crate::term::{Page, Tone, counted, duration, grouped};

@@ -102,12 +102,10 @@ pub fn tasks(page: &mut Page, profile: &Profile, rows: usize) {
 
 /// The `rows` dearest modules, with the share of the whole that main threads and others spent in each.
 pub fn modules(page: &mut Page, profile: &Profile, rows: usize) {
-    let is_main: Vec<bool> =
-        profile.threads.iter().map(|thread| thread.tid == profile.processes[thread.process].pid).collect();
     let mut costs = vec![[0, 0]; profile.modules.len()];
     for context in profile.contexts.iter() {
         let module = profile.functions[context.function].module;
-        costs[module.index()][usize::from(!is_main[context.thread.index()])] += context.cost;
+        costs[module.index()][usize::from(!profile.is_main_thread(context.thread))] += context.cost;
     }
     let total = costs.iter().flatten().sum();
     let used: Vec<_> = profile.modules.iter().zip(costs).filter(|(_, costs)| *costs != [0, 0]).collect();

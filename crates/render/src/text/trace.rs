@@ -1,9 +1,13 @@
 //! The report on a call trace: how long calls took, and which ones stand out.
 
-use super::{largest, tables};
+use super::tables;
 use crate::Options;
+use crate::outliers::{Outlier, delays, outliers};
 use crate::term::{Column, Page, Table, Tone, UNKNOWN, counted, date, duration, grouped, share, shorten};
-use whycpu_profile::{Durations, Profile, SlowCall, SpanKind, Timeline};
+use whycpu_profile::{Function, Id, Profile, SpanKind, Timeline};
+
+/// A longer chain of slow calls loses its middle.
+const CHAIN_ENDS: usize = 3;
 
 pub(super) fn answer(profile: &Profile) -> String {
     let timeline = profile.timeline.as_ref();
@@ -47,9 +51,9 @@ pub(super) fn evidence(page: &mut Page, profile: &Profile, options: &Options) {
         ));
     }
     page.paragraph(Tone::Plain, "", &overhead(profile, timeline));
-    let durations = profile.durations();
-    functions(page, profile, &durations, rows);
-    slowest(page, profile, &durations, few);
+    functions(page, profile, rows);
+    let slowest = slowest(profile, delays(profile.durations(), rows.div_ceil(3)));
+    page.section("Slowest calls, against their function's median", &slowest);
     let kinds = [
         (SpanKind::Region, "Regions"),
         (SpanKind::SystemCall, "System calls"),
@@ -83,7 +87,7 @@ fn overhead(profile: &Profile, timeline: &Timeline) -> String {
     sentence
 }
 
-fn functions(page: &mut Page, profile: &Profile, durations: &[Option<Durations>], rows: usize) {
+fn functions(page: &mut Page, profile: &Profile, rows: usize) {
     let graph = profile.flat_graph();
     let mut table = Table::new([
         Column::number("self"),
@@ -98,7 +102,8 @@ fn functions(page: &mut Page, profile: &Profile, durations: &[Option<Durations>]
     let ranked = graph.ranked();
     for &id in ranked.iter().take(rows) {
         let (function, totals) = (&profile.functions[id], graph.of(id));
-        let spread = durations[id.index()].as_ref().map(|it| [it.median, it.p99, it.longest].map(duration));
+        let durations = profile.durations().get(id.index()).and_then(Option::as_ref);
+        let spread = durations.map(|it| [it.median, it.p99, it.longest].map(duration));
         let counts = [duration(totals.own), duration(totals.inclusive), grouped(totals.calls)];
         let names = [profile.modules[function.module].name.clone(), function.name.clone()];
         table.row(counts.into_iter().chain(spread.unwrap_or([UNKNOWN; 3].map(String::from))).chain(names));
@@ -107,14 +112,18 @@ fn functions(page: &mut Page, profile: &Profile, durations: &[Option<Durations>]
     page.section("Functions", &table);
 }
 
-/// The calls that exceed their function's median by most, each with that median. A function that ran only
-/// once has nothing to exceed, so those come last.
-pub(crate) fn outliers(durations: &[Option<Durations>], limit: usize) -> Vec<(SlowCall, u64)> {
-    let calls = durations.iter().flatten().flat_map(|it| it.slowest.iter().map(|&slow| (slow, it.median)));
-    largest(calls, limit, |(slow, median)| (slow.call.duration.saturating_sub(*median), slow.call.duration))
+/// How long the calls of `function` took, where that is known.
+pub(super) fn one_function(page: &mut Page, profile: &Profile, function: Id<Function>) {
+    let Some(entry @ Some(durations)) = profile.durations().get(function.index()) else { return };
+    let [median, p99] = [durations.median, durations.p99].map(duration);
+    let calls = outliers(std::slice::from_ref(entry), usize::MAX).into_iter().map(|call| vec![call]);
+    page.section(
+        &format!("Slowest calls; the median is {median}, and the 99th percentile {p99}"),
+        &slowest(profile, calls),
+    );
 }
 
-fn slowest(page: &mut Page, profile: &Profile, durations: &[Option<Durations>], rows: usize) {
+fn slowest(profile: &Profile, delays: impl IntoIterator<Item = Vec<Outlier>>) -> Table {
     let mut table = Table::new([
         Column::number("took"),
         Column::number("median"),
@@ -123,17 +132,24 @@ fn slowest(page: &mut Page, profile: &Profile, durations: &[Option<Durations>], 
         Column::name("function"),
         Column::name("caller").optional(),
     ]);
-    for (SlowCall { thread, call }, median) in outliers(durations, rows) {
-        table.row([
-            duration(call.duration),
-            duration(median),
-            moment(profile, call.start),
-            profile.threads[thread].tid.to_string(),
-            profile.functions[call.function].name.clone(),
-            call.caller.map_or(UNKNOWN.into(), |caller| profile.functions[caller].name.clone()),
-        ]);
+    let name = |function: Id<Function>| profile.functions[function].name.clone();
+    for mut chain in delays {
+        if chain.len() > 2 * CHAIN_ENDS {
+            chain.drain(CHAIN_ENDS..chain.len() - CHAIN_ENDS);
+        }
+        for (index, Outlier { thread, call, median }) in chain.into_iter().enumerate() {
+            let [began, tid, caller] = match index {
+                0 => [
+                    moment(profile, call.start),
+                    profile.threads[thread].tid.to_string(),
+                    call.caller.map_or(UNKNOWN.into(), name),
+                ],
+                _ => ["inside that call", "", ""].map(String::from),
+            };
+            table.row([duration(call.duration), duration(median), began, tid, name(call.function), caller]);
+        }
     }
-    page.section("Slowest calls, against their function's median", &table);
+    table
 }
 
 fn spans(page: &mut Page, profile: &Profile, timeline: &Timeline, kind: SpanKind, title: &str, rows: usize) {

@@ -104,7 +104,10 @@ impl Catalog {
             function.merge_sites();
             if let (Some(image), Some(_)) = (self.images.get(&function.module), function.address) {
                 self.locations.locate(profile, image, &mut function.sites);
-                function.code = code::around_sites(image, function, total_cost);
+                // The sites of a trace cost nothing, and have no disassembly to show.
+                if total_cost > 0 {
+                    function.code = code::around_sites(image, function, total_cost);
+                }
             }
         }
         profile.functions = functions;

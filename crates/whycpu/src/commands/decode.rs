@@ -112,9 +112,6 @@ struct ProcessorArgs {
 #[group(id = "details", multiple = true)]
 #[command(next_help_heading = "Listing")]
 struct DetailArgs {
-    /// List the source line of each place
-    #[arg(long)]
-    lines: bool,
     /// List how many MTC and CYC packets could not be used for the time
     #[arg(long)]
     lost: bool,
@@ -140,11 +137,11 @@ impl Args {
         outputs.history &= !self.ips && !self.packets;
         let request = self.request(&outputs, lists)?;
         let choices = self.form.choices(&Destination::Stdout, self.filters.choices()?);
-        let DetailArgs { lines: source_lines, lost: lost_packets, instructions } = self.details;
+        let DetailArgs { lost: lost_packets, instructions } = self.details;
         let view = match (self.packets, self.ips) {
             (true, _) => View::Packets,
             (_, true) => View::Addresses,
-            _ => View::Calls(&choices, Details { source_lines, lost_packets, instructions }),
+            _ => View::Calls(&choices, Details { lost_packets, instructions }),
         };
         let mut profile = Profile::default();
         if lists {
@@ -167,7 +164,7 @@ impl Args {
 
     fn request(&self, outputs: &Outputs, lists: bool) -> Result<Request> {
         let (code, processor) = (&self.code, &self.processor);
-        let wants = |formats: &[Format]| outputs.files.iter().any(|(format, _)| formats.contains(format));
+
         let is_summary = |format: &Format| matches!(format, Format::Text | Format::Json | Format::Folded);
         let cpus = std::thread::available_parallelism().map_or(1, usize::from);
         let mut request = Request {
@@ -189,7 +186,7 @@ impl Args {
             address_filters: processor.address_filter.clone(),
             jobs: self.jobs.map_or(cpus.min(MAX_USEFUL_JOBS), usize::from),
             timeline: (outputs.history && !self.summary)
-                || wants(&[Format::Capture, Format::Html, Format::Perfetto, Format::Firefox]),
+                || outputs.files.iter().any(|(format, _)| format.holds_events()),
             sites: outputs.history || !outputs.files.iter().all(|(format, _)| is_summary(format)),
             progress: !(lists && io::stdout().is_terminal()),
         };

@@ -1,5 +1,6 @@
 //! `whycpu diff`: what got cheaper or dearer.
 
+use crate::input::Events;
 use crate::output::{Destination, OutputArgs, browser};
 use crate::{exit, input};
 use anyhow::Result;
@@ -47,7 +48,8 @@ impl Args {
             files.insert(0, (Format::Text, Destination::Stdout));
         }
         let progress = Progress::start("Comparing", None);
-        let (old, new) = (input::open(&self.old)?, input::open(&self.new)?);
+        let (old, new) =
+            (input::open(&self.old, Events::Unneeded)?, input::open(&self.new, Events::Unneeded)?);
         let mut comparison = Comparison::new(&old, &new, &self.function)?;
         self.fail_above.map_or(Ok(()), |limit| comparison.judge(limit))?;
         drop(progress);

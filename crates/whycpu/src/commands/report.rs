@@ -1,11 +1,14 @@
 //! `whycpu report`: a saved capture again, in any format.
 
 use crate::filter::FilterArgs;
+use crate::input::Events;
 use crate::listing::FormArgs;
-use crate::output::{OutputArgs, Source, browser, history};
+use crate::output::{OutputArgs, Outputs, Source, browser, history};
 use crate::{exit, input};
 use anyhow::Result;
 use std::path::PathBuf;
+use whycpu_profile::Profile;
+use whycpu_render::Format;
 use whycpu_render::listing::Choices;
 
 const EXAMPLES: &str = "\
@@ -40,24 +43,39 @@ pub struct Args {
 
 impl Args {
     pub fn run(self) -> Result<u8> {
-        let paths = if self.captures.is_empty() { vec![history::newest()?] } else { self.captures };
-        let mut profile = input::open_all(&paths)?;
+        let paths = if self.captures.is_empty() { vec![history::newest()?] } else { self.captures.clone() };
+        let mut profile = input::open_all(&paths, self.events())?;
         let mut outputs = self.output.prepare(profile.run.kind, Source::Saved)?;
-        outputs.options.functions = self.filters.apply(&mut profile)?;
-        outputs.options.module = self.filters.module().map(str::to_owned);
-        if self.calls {
-            let functions = outputs.options.functions.iter().map(|&id| profile.functions[id].name.clone());
-            outputs.list_calls(
-                &profile,
-                &self.form,
-                Choices { functions: functions.collect(), ..Choices::default() },
-            )?;
-        }
         let page = self.open.then(|| browser::page_among(&mut outputs.files)).transpose()?;
-        outputs.deliver(&mut profile)?;
+        if self.calls {
+            self.list_calls(&profile, &mut outputs)?;
+        }
+        if !self.calls || !outputs.files.is_empty() {
+            outputs.options.functions = self.filters.apply(&mut profile)?;
+            outputs.options.module = self.filters.module().map(str::to_owned);
+            outputs.deliver(&mut profile)?;
+        }
         // Freeing a large profile row by row takes a good part of the time that reading it took.
         std::mem::forget(profile);
         page.as_deref().map_or(Ok(()), browser::open)?;
         Ok(exit::SUCCESS)
+    }
+
+    fn events(&self) -> Events {
+        let formats = self.output.formats();
+        let are_shown = self.calls || self.open || formats.iter().any(|format| format.holds_events());
+        // A filter changes the durations of all but the functions that it names, which are all that the text has.
+        let are_tallied =
+            self.filters.go_beyond_functions() || !self.filters.are_none() && formats.contains(&Format::Json);
+        if are_shown || are_tallied { Events::Needed } else { Events::Unneeded }
+    }
+
+    /// The listing is of the whole profile, which knows the callers of what the filters keep.
+    fn list_calls(&self, profile: &Profile, outputs: &mut Outputs) -> Result<()> {
+        let selection = self.filters.selection(profile)?;
+        let functions = selection.functions.iter().flatten().map(|&id| profile.functions[id].name.clone());
+        let (from, to) = selection.time.as_ref().map(|time| (time.start, time.end)).unzip();
+        let filters = Choices { functions: functions.collect(), from, to, ..Choices::default() };
+        outputs.list_calls(profile, &self.form, filters, &selection)
     }
 }

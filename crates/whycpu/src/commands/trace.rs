@@ -10,7 +10,7 @@ use anyhow::{Result, ensure};
 use std::sync::Arc;
 use std::time::Duration;
 use whycpu_exact::{Observer, Options, Tracing};
-use whycpu_profile::Kind;
+use whycpu_profile::{Kind, Selection};
 use whycpu_render::Format;
 
 const EXAMPLES: &str = "\
@@ -90,8 +90,11 @@ impl Args {
         };
         guarded(|guardian| {
             measure(guardian, &target, options, |mut profile| {
-                let listed =
-                    if self.calls { outputs.list_calls(&profile, &self.form, filters) } else { Ok(()) };
+                let listed = if self.calls {
+                    outputs.list_calls(&profile, &self.form, filters, &Selection::default())
+                } else {
+                    Ok(())
+                };
                 let written = packets.iter().try_for_each(|packets| {
                     packet_files.iter().try_for_each(|(_, file)| packets.write(file))
                 });

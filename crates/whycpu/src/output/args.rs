@@ -49,8 +49,7 @@ impl OutputArgs {
     pub fn destinations(&self, check: impl Fn(Format) -> Result<()>) -> Result<Vec<(Format, Destination)>> {
         let mut destinations: Vec<(Format, Destination)> = Vec::new();
         for (path, format) in self.requests()? {
-            let format = format.or_else(|| Format::of_file(&path));
-            let format = format.or((path == Path::new("-")).then_some(Format::Text)).with_context(|| {
+            let format = format.with_context(|| {
                 let formats = Format::list(|format| check(format).is_ok());
                 format!(
                     "the name {} picks no format; put --format before -o, or use one of {formats}",
@@ -59,11 +58,7 @@ impl OutputArgs {
             })?;
             check(format)?;
             let destination = Destination::check(&path)?;
-            let binary = matches!(
-                format,
-                Format::Capture | Format::Pprof | Format::Perfetto | Format::Gmon | Format::Pt
-            );
-            if binary && destination == Destination::Stdout && io::stdout().is_terminal() {
+            if format.is_binary() && destination == Destination::Stdout && io::stdout().is_terminal() {
                 bail!("the {format} format is not for a terminal; redirect stdout, or give -o a file");
             }
             let twice = !matches!(destination, Destination::Device(_))
@@ -72,6 +67,11 @@ impl OutputArgs {
             destinations.push((format, destination));
         }
         Ok(destinations)
+    }
+
+    /// The formats that were asked for, as far as they can be told.
+    pub fn formats(&self) -> Vec<Format> {
+        self.requests().into_iter().flatten().filter_map(|(_, format)| format).collect()
     }
 
     /// Whether the text report is printed beside `destinations`.
@@ -93,6 +93,7 @@ impl OutputArgs {
         !self.flags.output.is_empty()
     }
 
+    /// Each `-o`, with the format that `--format` or its name picks.
     fn requests(&self) -> Result<Vec<(PathBuf, Option<Format>)>> {
         let mut requests: Vec<_> = self.flags.output.iter().map(|path| (path.clone(), None)).collect();
         if requests.is_empty() && !self.flags.format.is_empty() {
@@ -108,6 +109,9 @@ impl OutputArgs {
                 "--format {format} has no -o of its own; put one after it"
             );
             *chosen = Some(format);
+        }
+        for (path, format) in &mut requests {
+            *format = format.or(Format::of_file(path)).or((path == Path::new("-")).then_some(Format::Text));
         }
         Ok(requests)
     }

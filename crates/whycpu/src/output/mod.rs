@@ -11,16 +11,18 @@ pub use args::OutputArgs;
 pub use destination::Destination;
 
 use crate::console;
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use std::io;
 use std::path::PathBuf;
 use std::thread;
-use whycpu_profile::{Kind, Profile};
+use whycpu_profile::{Kind, Profile, Track};
 use whycpu_render::term::{Progress, Style};
 use whycpu_render::{Format, Options};
 
 /// Below this many contexts, a second thread costs more than it saves.
 const WORTH_A_THREAD: usize = 5000;
+/// So many bytes of a timeline take as long to save as a context.
+const EVENT_BYTES_A_CONTEXT: usize = 200;
 
 /// Where a result comes from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -53,7 +55,13 @@ pub struct Outputs {
 impl OutputArgs {
     /// Checks that every destination can be written, in a format that suits `kind`.
     pub fn prepare(&self, kind: Kind, source: Source) -> Result<Outputs> {
-        let files = self.destinations(|format| Ok(format.check(kind)?))?;
+        let files = self.destinations(|format| {
+            ensure!(
+                source != Source::Saved || format != Format::Pt,
+                "a capture holds no packets; record them with `whycpu trace -o NAME.pt`"
+            );
+            Ok(format.check(kind)?)
+        })?;
         let stream = if source == Source::Launched { Destination::Stderr } else { Destination::Stdout };
         Ok(Outputs {
             console: self.prints_text(&files).then_some(stream),
@@ -79,7 +87,8 @@ impl Outputs {
         let print = || self.console.iter().try_for_each(|console| self.write(Format::Text, console, profile));
         let save = || self.save(profile);
         let (printed, (written, kept)) = thread::scope(|scope| {
-            let large = profile.contexts.len() >= WORTH_A_THREAD;
+            let events: usize = profile.tracks().map(Track::packed_len).sum();
+            let large = profile.contexts.len() + events / EVENT_BYTES_A_CONTEXT >= WORTH_A_THREAD;
             let saver = large.then(|| thread::Builder::new().spawn_scoped(scope, save).ok()).flatten();
             let printed = print();
             let streams = self.files.iter().any(|(_, destination)| destination.path().is_none());

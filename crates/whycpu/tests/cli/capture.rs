@@ -1,19 +1,23 @@
 //! The capture file: what is damaged gets a clear error, and nothing gets a panic.
 
 use crate::profiles;
-use crate::support::{Outcome, Sandbox, WHYCPU};
+use crate::support::{Outcome, Sandbox, WHYCPU, assert_contains};
 use std::fs;
 use whycpu_profile::capture::{self, Error};
 use whycpu_profile::{Id, Profile, Selection};
 use whycpu_render::diff::Comparison;
+use whycpu_render::listing::{Choices, write_timeline};
 use whycpu_render::{Format, Options};
 
-/// A capture with a right checksum around `packed`, laid out as `docs/capture-format.md` says.
-fn sealed(packed: &[u8], expanded: u64) -> Vec<u8> {
-    let payload = zstd::bulk::compress(packed, 1).unwrap();
+/// A capture with a right checksum around `payload`, laid out as `docs/capture-format.md` says.
+fn sealed(payload: &[u8], expanded: u64) -> Vec<u8> {
     let lengths = [payload.len() as u64, expanded].map(u64::to_le_bytes).concat();
-    let file = [&b"WHYCPU\r\n\x01\0\0\0"[..], &lengths, &payload].concat();
+    let file = [&b"WHYCPU\r\n\x01\0\0\0"[..], &lengths, payload].concat();
     [&file[..], &crc32fast::hash(&file).to_le_bytes()].concat()
+}
+
+fn frame(bytes: &[u8]) -> Vec<u8> {
+    zstd::bulk::compress(bytes, 1).unwrap()
 }
 
 #[test]
@@ -46,9 +50,12 @@ fn each_sort_of_damage_is_named() {
         ([&good[..], b"\n"].concat(), "other data follows its end"),
         ([&good[..6], &good[7..]].concat(), "text mode"),
         (capture::encode(&dangling).unwrap(), "its calling contexts are inconsistent"),
-        (sealed(b"x", 1 << 40), "past the limit of 4 GiB"),
-        (sealed(b"x", 2), "less than its header says"),
-        (sealed(&[0x91; 100_000], 100_000), "it is corrupt"),
+        (sealed(&frame(b"x"), 1 << 40), "past the limit of 4 GiB"),
+        (sealed(&frame(&[0x90; 1 << 20]), 1 << 20), "more than 32 times its size"),
+        (sealed(&good[28..good.len() - 4], 2000), "its events do not fit its tracks"),
+        (sealed(&frame(&[0x91; 300]), 300), "it is corrupt"),
+        (sealed(b"plain", 5), "it is corrupt"),
+        (whycpu_pt::packet::PSB.to_vec(), "open it with `whycpu decode`"),
     ] {
         fs::write(sandbox.path("bad.whycpu"), bytes).unwrap();
         sandbox.run(&["report", "bad.whycpu"]).expect_error(2, message);
@@ -58,9 +65,21 @@ fn each_sort_of_damage_is_named() {
     {
         sandbox.run(&["report", path]).expect_error(2, message);
     }
-    fs::write(sandbox.path("big.whycpu"), sealed(b"x", 3 << 30)).unwrap();
+    fs::write(sandbox.path("big.whycpu"), sealed(&[frame(b"x"), vec![0; 20 << 20]].concat(), 600 << 20))
+        .unwrap();
     let capped = format!("ulimit -v 500000; exec {WHYCPU} report big.whycpu");
     Outcome::of(sandbox.command("sh").args(["-c", &capped])).expect_error(2, "raise the memory limit");
+}
+
+#[test]
+fn a_trace_that_compresses_to_nearly_nothing_opens_with_or_without_its_events() {
+    let trace = profiles::traced(100_000);
+    let file = capture::encode(&trace).unwrap();
+    assert!(capture::decode(&file).unwrap() == trace);
+    let outline = capture::decode_without_events(&file).unwrap();
+    assert_eq!(outline.tracks().map(|track| track.events().count()).sum::<usize>(), 0);
+    let [whole, outline] = [&trace, &outline].map(|it| whycpu_render::text::report(it, &Options::default()));
+    assert_eq!(whole, outline);
 }
 
 fn show_in_every_way(profile: &Profile, original: &Profile) {
@@ -72,6 +91,8 @@ fn show_in_every_way(profile: &Profile, original: &Profile) {
     for (format, options) in plain.into_iter().chain([(Text, detailed)]) {
         let _ = whycpu_render::write(format, profile, &options, &mut std::io::sink());
     }
+    let choices = Choices { lines: true, addresses: true, absolute: true, ..Choices::default() };
+    write_timeline(profile, &choices, &Selection::default(), &mut std::io::sink()).unwrap();
     if let Ok(comparison) = Comparison::new(original, profile, &[]) {
         comparison.write(Html, &Options::default(), &mut std::io::sink()).unwrap();
     }
@@ -96,7 +117,10 @@ fn no_value_in_a_sealed_capture_causes_a_panic() {
     let mut opened = 0;
     for original in [profiles::example(), sampled, profiles::traced(4), profiles::counters(&[1, 2])] {
         let file = capture::encode(&original).unwrap();
-        let packed = zstd::decode_all(&file[28..file.len() - 4]).unwrap();
+        let payload = &file[28..file.len() - 4];
+        let packed = zstd::decode_all(payload).unwrap();
+        let first_frame = zstd::zstd_safe::find_frame_compressed_size(payload).unwrap();
+        let event_bytes = packed.len() - zstd::decode_all(&payload[..first_frame]).unwrap().len();
         let most = [&[0xcf][..], &[0xff; 8]].concat();
         let values: [&[u8]; 5] = [&[0], &[1], &[0xc0], &[0xce, 0xff, 0xff, 0xff, 0xff], &most];
         for (at, value) in (0..packed.len()).flat_map(|at| values.map(|value| (at, value))) {
@@ -105,7 +129,9 @@ fn no_value_in_a_sealed_capture_causes_a_panic() {
                 _ => 1,
             };
             let changed = [&packed[..at], value, packed.get(at + length..).unwrap_or_default()].concat();
-            if let Ok(profile) = capture::decode(&sealed(&changed, changed.len() as u64)) {
+            let (first, events) = changed.split_at(changed.len() - event_bytes);
+            let payload = [frame(first), frame(events)].concat();
+            if let Ok(profile) = capture::decode(&sealed(&payload, changed.len() as u64)) {
                 show_in_every_way(&profile, &original);
                 opened += 1;
             }
@@ -136,6 +162,10 @@ fn the_captures_of_earlier_releases_open() {
         assert_eq!(summary["kind"].as_str(), name.split('-').next());
         assert_eq!(summary.pointer(field), Some(&(*figure).into()), "{name}");
     }
-    let leaf = sandbox.run(&["report", &kept("exact-v1"), "-f", "leaf"]).expect_status(0).stdout;
-    crate::support::assert_contains(&leaf, "void leaf(void) { sink++; }");
+    let printed = |name, flags: &[&str]| {
+        sandbox.run(&[&["report", &kept(name)], flags].concat()).expect_status(0).stdout
+    };
+    assert_contains(&printed("exact-v1", &["-f", "leaf"]), "void leaf(void) { sink++; }");
+    assert_contains(&printed("trace-v1", &[]), "Slowest calls");
+    assert_contains(&printed("trace-v1", &["--calls"]), " -> leaf");
 }

@@ -79,6 +79,30 @@ fn folded_stacks_have_a_line_for_each_path() {
 }
 
 #[test]
+#[ignore = "needs flamegraph.pl, from libdevel-nytprof-perl"]
+fn flamegraph_pl_agrees() {
+    for profile in examples() {
+        let sandbox = exported(&profile, "a.folded");
+        let svg = output(&sandbox, "perl /usr/share/perl5/Devel/NYTProf/flamegraph.pl --minwidth 0 a.folded");
+        // A bar's title is `NAME (1,234 samples, 5.00%)`.
+        let titles = svg.split("<title>").skip(1).map(|rest| rest.split(" samples, ").next().unwrap());
+        let mut read: Vec<u64> =
+            titles.map(|title| title.rsplit('(').next().unwrap().replace(',', "").parse().unwrap()).collect();
+        let mut paths: BTreeMap<Vec<&str>, u64> = BTreeMap::from([(vec![], profile.total_cost())]);
+        for ((id, _), cost) in
+            profile.contexts.rows().zip(profile.inclusive_costs()).filter(|(_, cost)| *cost > 0)
+        {
+            let path = profile.stack(id).map(|context| profile.functions[context.function].name.as_str());
+            *paths.entry(path.collect()).or_default() += cost;
+        }
+        let mut ours: Vec<u64> = paths.into_values().collect();
+        read.sort_unstable();
+        ours.sort_unstable();
+        assert_eq!(read, ours);
+    }
+}
+
+#[test]
 #[ignore = "needs Go"]
 fn pprof_agrees() {
     for profile in examples() {

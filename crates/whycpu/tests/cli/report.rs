@@ -98,6 +98,17 @@ fn a_part_of_a_trace_has_its_own_calls() {
 }
 
 #[test]
+fn a_module_narrows_the_listing_and_keeps_its_callers() {
+    let mut profile = profiles::traced(1);
+    let leaf = profiles::function(&mut profile, "leaf");
+    profile.functions[leaf].module = Id::new(1);
+    let listing = text(&holding(&profile), &["--calls", "--module", "libc"]);
+    let branches =
+        listing.lines().filter(|line| line.contains(" -> ")).map(|line| line.split(" U ").last().unwrap());
+    assert_eq!(branches.collect::<Vec<_>>(), ["call step -> leaf", "return leaf -> step"]);
+}
+
+#[test]
 fn a_filter_that_matches_nothing_says_what_would() {
     let sandbox = holding(&profiles::example());
     sandbox.save("sampled.whycpu", &profiles::sampled_example());
@@ -106,6 +117,8 @@ fn a_filter_that_matches_nothing_says_what_would() {
         ("in.whycpu --process other", "try 100 (demo)"),
         ("in.whycpu --module libm", "try demo, libc.so.6"),
         ("in.whycpu --function Parser", "try parse"),
+        ("in.whycpu --function prase", "try parse"),
+        ("in.whycpu --calls", "whycpu: this result has no calls in order"),
         ("in.whycpu --function peek", "try scan (it is inlined there)"),
         ("in.whycpu --thread worker --module libc", "nothing ran within"),
         ("in.whycpu --from 1s", "holds no costs over time"),

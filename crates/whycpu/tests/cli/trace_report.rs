@@ -1,5 +1,6 @@
 //! The report, the summary and the listing of a call trace whose times are known.
 
+use crate::profiles;
 use crate::support::{Sandbox, assert_contains, named};
 use whycpu_profile::*;
 
@@ -15,8 +16,8 @@ fn save_trace(sandbox: &Sandbox) {
     let process = profile.processes.add(Process { pid: 9, name: "app".into(), ..Process::default() });
     let thread = profile.threads.add(Thread { process, tid: 9, name: "app".into() });
     let module = profile.modules.add(Module { name: "app".into(), ..Module::default() });
-    let [serve, handle] =
-        ["serve", "handle"].map(|name| profile.functions.add(Function::new(name.into(), module, None)));
+    let [serve, handle] = ["serve", "handle"]
+        .map(|name| profile.functions.add(Function::new(name.into(), module, Some(0x1000))));
     let mut timeline = Timeline { overhead_ps_per_call: Some(20_000), ..Timeline::default() };
     let mut track = TrackBuilder::new(thread, false);
     let mut now = 0;
@@ -40,6 +41,11 @@ fn save_trace(sandbox: &Sandbox) {
     timeline.tracks.push(track.finish(now));
     profile.timeline = Some(timeline);
     profile.derive_contexts_from_timeline();
+    let file = profile.source_files.add(SourceFile { path: "/src/app.c".into(), text: None });
+    let sites = profile.functions.iter_mut().flat_map(|function| &mut function.sites);
+    for (site, line) in sites.zip([10, 12, 3]) {
+        site.location = Some(profile.locations.add(Location { file, line, inlined: None }));
+    }
     sandbox.save("a.whycpu", &profile);
 }
 
@@ -69,4 +75,61 @@ fn the_report_and_the_listing_point_to_the_slow_call() {
     let listing = sandbox.run(&["report", "a.whycpu", "--calls", "--absolute"]).expect_status(0).stdout;
     assert_contains(&listing, "00:00:00.000040000  0.000000000        - U call    serve+0x1a -> handle\n");
     assert_contains(&listing, " U fcall     system call read (8.00 µs)\n");
+}
+
+#[test]
+fn a_filtered_listing_knows_callers_and_lines() {
+    let sandbox = Sandbox::new();
+    save_trace(&sandbox);
+    let filters = ["-f", "handle", "--from", "0.00004", "--to", "41us"];
+    sandbox
+        .run(&[&["report", "a.whycpu", "--calls", "--lines", "-o", "a.txt"], &filters[..]].concat())
+        .expect_status(0);
+    let listing = sandbox.text("a.txt");
+    let locations: Vec<&str> = listing.lines().skip(2).map(|line| &line[66..]).collect();
+    assert_eq!(
+        locations,
+        [
+            "handle -> serve (app.c:12)",
+            "serve+0x1a (app.c:12) -> handle (app.c:3)",
+            "  system call read (8.00 µs)",
+            "  paused by whycpu: translating (3.00 µs)",
+        ]
+    );
+}
+
+#[test]
+fn one_function_has_its_spread_and_its_slowest_calls_with_their_callers() {
+    let sandbox = Sandbox::new();
+    save_trace(&sandbox);
+    for more in [&[][..], &["-o", "a.json"], &["--thread", "9"]] {
+        let report = sandbox.run(&[&["report", "a.whycpu", "-f", "handle"], more].concat()).stdout;
+        assert_contains(&report, "the median is 1.00 µs, and the 99th percentile 1.00 µs\n");
+        assert_contains(&report, "6.00 µs  1.00 µs  1970-01-02 00:00:00.000040 UTC    9  handle    serve");
+    }
+    let sum = sandbox.summary(&["report", "a.whycpu", "a.whycpu", "--to", "40us"]);
+    assert_eq!(named(&sum["functions"], "handle")["longest_ns"], 1000);
+}
+
+#[test]
+fn the_calls_around_one_delay_are_shown_together() {
+    let mut profile = profiles::traced(0);
+    let [step, leaf] = ["step", "leaf"].map(|name| profiles::function(&mut profile, name));
+    let mut track = TrackBuilder::new(Id::new(0), false);
+    for (round, [in_leaf, after_it]) in (0..).zip([[10, 10], [910, 10], [10, 10], [10, 510], [10, 10]]) {
+        let start = round * 1000;
+        track.push(start, Event::Enter { function: step, site: None, tail: false });
+        track.push(start, Event::Enter { function: leaf, site: None, tail: false });
+        track.push(start + in_leaf, Event::Leave);
+        track.push(start + in_leaf + after_it, Event::Leave);
+    }
+    profile.timeline = Some(Timeline { tracks: vec![track.finish(0)], ..Timeline::default() });
+    profile.derive_contexts_from_timeline();
+    let sandbox = Sandbox::new();
+    sandbox.save("a.whycpu", &profile);
+    let report = sandbox.run(&["report", "a.whycpu"]).expect_status(0).stdout;
+    assert_contains(
+        &report.split_whitespace().collect::<Vec<_>>().join(" "),
+        "920 ns 20 ns +1.00 µs 100 step - 910 ns 10 ns inside that call leaf 520 ns 20 ns +3.00 µs 100 step - 20 ns",
+    );
 }

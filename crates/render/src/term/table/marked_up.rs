@@ -44,7 +44,7 @@ impl Table {
         out.push_str("<tbody>");
         for row in &self.rows {
             out.push_str("<tr>");
-            out.extend(columns.iter().map(|(index, column)| column.html_cell(&row[*index])));
+            columns.iter().for_each(|(index, column)| column.write_html_cell(&row[*index], out));
         }
         out.push_str("</table></div>");
         out.extend(self.footer.iter().map(|footer| format!("<p class=faint>{footer}</p>")));
@@ -62,17 +62,19 @@ impl Column {
     }
 
     /// A share is drawn as a bar too, and a shortened name keeps its whole in a tooltip.
-    fn html_cell(&self, Cell(tone, text): &Cell) -> String {
+    fn write_html_cell(&self, Cell(tone, text): &Cell, out: &mut String) {
         let shown = if self.content == Content::Name { shorten(text, WIDEST_NAME) } else { text.into() };
-        let percent = text
-            .trim_start_matches(['<', '>'])
-            .strip_suffix('%')
-            .and_then(|number| number.parse::<f32>().ok());
-        let extra = match percent.filter(|_| self.title == "share") {
-            Some(percent) => format!(" style=--share:{percent}%"),
-            None if shown != *text => format!(" title=\"{}\"", escape_html(text)),
-            None => String::new(),
-        };
-        format!("<td class=\"{} {}\"{extra}>{}", self.class(), tone.class(), escape_html(&shown))
+        match tone.class() {
+            _ if text.is_empty() => out.push_str("<td"),
+            "" => out.extend(["<td class=", self.class()]),
+            tone => out.extend(["<td class='", self.class(), " ", tone, "'"]),
+        }
+        let percent = text.trim_start_matches(['<', '>']).strip_suffix('%');
+        match percent.filter(|number| self.title == "share" && number.parse::<f32>().is_ok()) {
+            Some(percent) => out.extend([" style=--share:", percent, "%"]),
+            None if shown != *text => out.extend([" title=\"", &escape_html(text), "\""]),
+            None => {}
+        }
+        out.extend([">", &escape_html(&shown)]);
     }
 }

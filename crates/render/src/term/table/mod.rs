@@ -13,6 +13,8 @@ const COMFORTABLE: usize = 28;
 const NARROWEST: usize = 6;
 /// Even without a window, one enormous name must not push the other columns out of sight.
 const WIDEST: usize = 160;
+/// The same for a name that has a column after it.
+const WIDEST_INNER_NAME: usize = 60;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Content {
@@ -138,7 +140,12 @@ impl Table {
     /// The width of each column, or 0 for one that is left out.
     fn fitted_widths(&self, window: usize) -> Vec<usize> {
         let natural = |(index, column): (usize, &Column)| {
-            let widest = self.rows.iter().map(|row| row[index].1.width()).max().unwrap_or(0);
+            let room = if index + 1 < self.columns.len() { WIDEST_INNER_NAME } else { WIDEST };
+            let width = |Cell(_, text): &Cell| match column.content {
+                Content::Name => shorten(text, room).width(),
+                _ => text.width(),
+            };
+            let widest = self.rows.iter().map(|row| width(&row[index])).max().unwrap_or(0);
             if widest == 0 { 0 } else { widest.max(column.title.width()) }
         };
         let mut widths: Vec<usize> = self.columns.iter().enumerate().map(natural).collect();

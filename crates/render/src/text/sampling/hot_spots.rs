@@ -7,7 +7,7 @@ use crate::text::{code, largest};
 use crate::{Options, annotate};
 use rustc_hash::FxHashMap;
 use std::ops::RangeInclusive;
-use whycpu_profile::{Function, Id, KERNEL_MODULE, Pool, Profile};
+use whycpu_profile::{Function, Id, Pool, Profile};
 
 /// A pool, or a function, with less than one part in this many of the samples gets no closer look.
 const NOTABLE: u64 = 50;
@@ -111,8 +111,7 @@ fn call_path(profile: &Profile, paths: &Paths, path: Id<Path>) -> String {
         let name = shorten(&profile.functions[same[0]].name, NAME_WIDTH);
         if same.len() == 1 { name.into_owned() } else { format!("{name} x{}", same.len()) }
     };
-    let is_kernel =
-        |function: &Id<Function>| profile.modules[profile.functions[*function].module].name == KERNEL_MODULE;
+    let is_kernel = |function: &Id<Function>| profile.is_in_kernel(*function);
     let (own, kernel) = functions.split_at(functions.iter().position(is_kernel).unwrap_or(functions.len()));
     let part = |functions: &[Id<Function>], (head, tail): (usize, usize)| {
         let mut steps: Vec<String> = functions.chunk_by(|a, b| a == b).map(step).collect();
@@ -140,7 +139,7 @@ pub(super) fn modules(page: &mut Page, profile: &Profile, rows: usize) {
 
 /// The loop around the hottest instruction of the hottest function, as source where there is any.
 pub(crate) fn hottest_loop(page: &mut Page, profile: &Profile, options: &Options) {
-    let cost = |function: &Function| function.sites.iter().map(|site| site.cost).sum::<u64>();
+    let cost = Function::cost_of_sites;
     let hottest = profile.functions.rows().rev().max_by_key(|(_, function)| cost(function));
     let Some((id, function)) =
         hottest.filter(|(_, function)| cost(function) > (profile.total_cost() / 20).max(4))

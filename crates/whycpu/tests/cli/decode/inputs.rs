@@ -175,6 +175,59 @@ fn threads_that_share_a_trace_are_told_apart() {
 }
 
 #[test]
+fn threads_that_ran_at_once_keep_their_own_times() {
+    let sandbox = Sandbox::new();
+    fs::write(sandbox.path("code"), [0x0f, 0x05]).unwrap();
+    let stretches = [(9, [20, 40]), (8, [10, 30])].map(|(tid, times)| {
+        let mut encoder = whycpu_pt::Encoder::default();
+        encoder.switch_to(tid);
+        for ticks in times {
+            encoder.time(ticks);
+            encoder.enable(0x1000);
+            encoder.disable();
+        }
+        encoder.take()
+    });
+    fs::write(sandbox.path("run.pt"), stretches.concat()).unwrap();
+    let listing = sandbox.run(&["decode", "run.pt", "--raw", "code:0x1000", "--absolute"]).stdout;
+    let story = listing.lines().filter(|line| line.starts_with("--") || line.contains("enabled"));
+    let story: Vec<&str> = story
+        .map(|line| line.split_whitespace().nth(1 + usize::from(line.starts_with("--"))).unwrap())
+        .collect();
+    assert_eq!(story, ["8", "10", "9", "20", "8", "30", "9", "40"]);
+}
+
+#[test]
+fn a_recording_that_would_take_far_more_than_its_size_is_refused() {
+    let sandbox = Sandbox::new();
+    let mapping = |index: u64| Mapping {
+        pid: PID,
+        cr3: 0,
+        address: index << 12,
+        offset: 0,
+        length: 1,
+        path: "a".into(),
+    };
+    let mut forking = PerfData::new(false);
+    forking.exec(START, "parent", &(0..3000).map(mapping).collect::<Vec<_>>());
+    for pid in 1000..4000 {
+        forking.fork(START, pid);
+        forking.map(Stamp { pid, tid: pid, ..START }, &mapping(5000));
+    }
+    let mut switching = PerfData::new(false);
+    (0..100_000).for_each(|_| switching.switch(START, true));
+    switching.compress(|records| zstd::bulk::compress(records, 1).unwrap());
+    for (file, message) in [(forking, "map code too often"), (switching, "record without -z")] {
+        fs::write(sandbox.path("perf.data"), file.finish(false)).unwrap();
+        sandbox.run(&["decode", "perf.data"]).expect_error(2, message);
+    }
+    fs::write(sandbox.path("run.pt"), whycpu_pt::packet::PSB).unwrap();
+    fs::write(sandbox.path("run.sideband"), "1 1 0 0 0 1 a\n".repeat(250_001)).unwrap();
+    sandbox.run(&["decode", "run.pt"]).expect_error(2, "line 250001 is not within the limit");
+    sandbox.run(&["decode", "run.pt", "--sideband", "/dev/zero"]).expect_error(2, "larger than 64 MiB");
+}
+
+#[test]
 fn damage_inside_a_trace_is_a_result_and_an_unusable_file_an_error() {
     let sandbox = Sandbox::new();
     let recorded = Recorded::detours(&sandbox);

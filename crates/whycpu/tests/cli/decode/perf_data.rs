@@ -34,6 +34,10 @@ fn padded(mut bytes: Vec<u8>) -> Vec<u8> {
     bytes
 }
 
+fn text(text: &str) -> Vec<u8> {
+    padded([text.as_bytes(), &[0]].concat())
+}
+
 fn record(kind: u32, misc: u16, body: &[u8]) -> Vec<u8> {
     [&kind.to_le_bytes()[..], &misc.to_le_bytes(), &(body.len() as u16 + 8).to_le_bytes(), body].concat()
 }
@@ -53,13 +57,23 @@ impl PerfData {
 
     /// The thread starts the program `name`, which has `mappings`.
     pub fn exec(&mut self, at: Stamp, name: &str, mappings: &[Mapping]) {
-        let text = |text: &str| padded([text.as_bytes(), &[0]].concat());
-        let ids = pair(at.pid, at.tid);
-        self.stamped(3, 1 << 13, &[words(&[ids]), text(name)].concat(), at);
-        for Mapping { address, length, offset, path, .. } in mappings {
-            let fields = words(&[ids, *address, *length, *offset, 0, 0, 0, pair(5, 2)]);
-            self.stamped(10, 0, &[fields, text(path)].concat(), at);
-        }
+        self.stamped(3, 1 << 13, &[words(&[pair(at.pid, at.tid)]), text(name)].concat(), at);
+        mappings.iter().for_each(|mapping| self.map(at, mapping));
+    }
+
+    pub fn map(&mut self, at: Stamp, Mapping { address, length, offset, path, .. }: &Mapping) {
+        let fields = words(&[pair(at.pid, at.tid), *address, *length, *offset, 0, 0, 0, pair(5, 2)]);
+        self.stamped(10, 0, &[fields, text(path)].concat(), at);
+    }
+
+    /// The thread starts the process `child`.
+    pub fn fork(&mut self, at: Stamp, child: u32) {
+        self.stamped(7, 0, &words(&[pair(child, at.pid), pair(child, at.tid), at.time]), at);
+    }
+
+    /// Puts the records so far into one, as `perf record -z` does. `pack` is the compressor.
+    pub fn compress(&mut self, pack: impl Fn(&[u8]) -> Vec<u8>) {
+        self.records = record(81, 0, &pack(&self.records));
     }
 
     /// The thread gets its processor, or gives it up.

@@ -41,6 +41,14 @@ pub(super) fn push_number(text: &mut Vec<u8>, number: Option<u64>, width: usize)
     text.extend_from_slice(&words.map(u64::to_le_bytes).as_flattened()[24 - width..]);
 }
 
+/// Appends `number` with no padding.
+pub(super) fn push_decimal(text: &mut Vec<u8>, number: u32) {
+    if number >= 10 {
+        push_decimal(text, number / 10);
+    }
+    text.push(b'0' + (number % 10) as u8);
+}
+
 #[cold]
 fn push_wide(text: &mut Vec<u8>, number: u64, width: usize) {
     let _ = write!(text, " {number:0$}", width - 1);
@@ -76,10 +84,17 @@ fn hexadecimal_text(number: u32) -> u64 {
 /// Appends `number` in hexadecimal, with `at_least` digits, up to 16.
 #[inline(always)]
 pub fn push_hex(text: &mut Vec<u8>, number: u64, at_least: usize) {
-    let unused = ((number | 1).leading_zeros() as usize / 4).min(16 - at_least.min(16));
-    let all = u128::from(hexadecimal_text((number >> 32) as u32)) << 64
-        | u128::from(hexadecimal_text(number as u32));
-    text.extend_from_slice(&(all << (8 * unused)).to_be_bytes());
+    let digits = ((number | 1).ilog2() as usize / 4 + 1).max(at_least.min(16));
+    if digits > 8 {
+        push_hex_half(text, (number >> 32) as u32, digits - 8);
+    }
+    push_hex_half(text, number as u32, digits.min(8));
+}
+
+#[inline(always)]
+fn push_hex_half(text: &mut Vec<u8>, number: u32, digits: usize) {
+    let unused = 8 - digits;
+    text.extend_from_slice(&(hexadecimal_text(number) << (8 * unused)).to_be_bytes());
     text.truncate(text.len() - unused);
 }
 

@@ -15,8 +15,10 @@ use crate::term::neutralise;
 use std::io::{self, Write};
 
 const COLUMNS: &str = "        REF#                 TIME        DELTA    INSNs @ ICLASS  LOCATION\n";
-/// More than a buffered destination holds, which then passes the bytes on without a copy.
-const FLUSH_BYTES: usize = 256 << 10;
+const FLUSH_BYTES: usize = 16 << 10;
+/// The columns TIME and DELTA.
+const TIME_WIDTH: usize = 21;
+const DELTA_WIDTH: usize = 13;
 /// Deeper lines state their depth.
 const MAX_INDENT: u32 = 48;
 const SECOND: u64 = 1_000_000_000;
@@ -73,6 +75,8 @@ pub struct Listing<'a> {
     scale: Scale,
     /// The instruction number and the time of the last line.
     previous: (u64, Option<u64>),
+    /// The time columns of the last line, if they show no time passing. Many lines in a row have the same.
+    still_times: Option<[u8; TIME_WIDTH + DELTA_WIDTH]>,
     /// The heading of the current thread, and the one that was printed last.
     heading: String,
     shown_heading: String,
@@ -90,6 +94,7 @@ impl<'a> Listing<'a> {
             failure: None,
             scale: Scale::Ticks(0),
             previous: (0, None),
+            still_times: None,
             heading: String::new(),
             shown_heading: String::new(),
             needs_heading: false,
@@ -100,7 +105,7 @@ impl<'a> Listing<'a> {
     /// Starts an input.
     pub fn begin(&mut self, title: &str, scale: Scale) {
         let _ = write!(self.buffer, "== {}\n{COLUMNS}", neutralise(title));
-        (self.scale, self.previous) = (scale, (0, None));
+        (self.scale, self.previous, self.still_times) = (scale, (0, None), None);
         self.shown_heading.clear();
     }
 
@@ -163,21 +168,13 @@ impl<'a> Listing<'a> {
         }
         let (instructions_before, time_before) = self.previous;
         self.previous = (row.instructions.unwrap_or(0), row.time);
-        let elapsed = row.time.map(|time| time.saturating_sub(time_before.unwrap_or(time)));
         let run = row.instructions.map(|count| count.saturating_sub(instructions_before));
-        let is_ticks = matches!(self.scale, Scale::Ticks(_));
-        let text = &mut self.buffer;
-        digits::push_number(text, row.instructions, 12);
-        match (row.time, self.scale, self.choices.absolute) {
-            (Some(time), Scale::WallClock(zero), true) => {
-                digits::push_time_of_day(text, zero.saturating_add(time), 21)
-            }
-            (time, Scale::Ticks(zero) | Scale::Nanoseconds(zero) | Scale::WallClock(zero), absolute) => {
-                let time = time.map(|time| time.saturating_add(if absolute { zero } else { 0 }));
-                digits::push_time(text, time, is_ticks, 21);
-            }
+        digits::push_number(&mut self.buffer, row.instructions, 12);
+        match &self.still_times {
+            Some(columns) if row.time == time_before => self.buffer.extend_from_slice(columns),
+            _ => self.push_times(row.time, time_before),
         }
-        digits::push_time(text, elapsed, is_ticks, 13);
+        let text = &mut self.buffer;
         digits::push_number(text, run, 9);
         let privilege = row.address.map_or(b'?', |address| if address >> 63 == 1 { b'K' } else { b'U' });
         text.extend_from_slice(&[b' ', privilege, b' ']);
@@ -185,7 +182,26 @@ impl<'a> Listing<'a> {
         text.extend_from_slice(&[b' '; 2 * MAX_INDENT as usize]);
         text.truncate(text.len() - 2 * MAX_INDENT.saturating_sub(depth) as usize);
         if depth > MAX_INDENT {
-            let _ = write!(text, "[{depth}] ");
+            text.push(b'[');
+            digits::push_decimal(text, depth);
+            text.extend_from_slice(b"] ");
         }
+    }
+
+    fn push_times(&mut self, time: Option<u64>, before: Option<u64>) {
+        let (text, is_ticks) = (&mut self.buffer, matches!(self.scale, Scale::Ticks(_)));
+        let start = text.len();
+        match (time, self.scale, self.choices.absolute) {
+            (Some(time), Scale::WallClock(zero), true) => {
+                digits::push_time_of_day(text, zero.saturating_add(time), TIME_WIDTH)
+            }
+            (time, Scale::Ticks(zero) | Scale::Nanoseconds(zero) | Scale::WallClock(zero), absolute) => {
+                let time = time.map(|time| time.saturating_add(if absolute { zero } else { 0 }));
+                digits::push_time(text, time, is_ticks, TIME_WIDTH);
+            }
+        }
+        let elapsed = time.map(|time| time.saturating_sub(before.unwrap_or(time)));
+        digits::push_time(text, elapsed, is_ticks, DELTA_WIDTH);
+        self.still_times = text[start..].try_into().ok().filter(|_| time == before);
     }
 }

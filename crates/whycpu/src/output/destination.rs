@@ -1,9 +1,10 @@
 //! One place to write to. A file appears whole or not at all.
 
+use super::behind::write_behind;
 use crate::exit;
 use anyhow::{Context, Result, bail, ensure};
 use std::fs::{self, OpenOptions};
-use std::io::{self, BufWriter, Write};
+use std::io::{self, Write};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use whycpu_linux::draft::Draft;
@@ -12,7 +13,6 @@ use whycpu_render::Format;
 
 /// The kernel's own limit on a chain of links.
 const MAX_LINKS: usize = 40;
-const BUFFER_BYTES: usize = 64 << 10;
 
 /// A place that was found to be writable.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -89,13 +89,9 @@ impl Destination {
 
     /// Writes what `fill` produces. Only its owner can read a capture. A closed pipe ends the output quietly.
     pub fn write(&self, format: Format, fill: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
-        let buffered = |sink: &mut dyn Write| {
-            let mut out = BufWriter::with_capacity(BUFFER_BYTES, sink);
-            fill(&mut out)?;
-            anyhow::Ok(out.flush()?)
-        };
+        let buffered = |sink: &mut (dyn Write + Send)| write_behind(sink, fill);
         let written = (|| match self {
-            Self::Stdout => buffered(&mut io::stdout().lock()),
+            Self::Stdout => buffered(&mut io::stdout()),
             Self::Stderr => buffered(&mut io::stderr()),
             Self::Device(path) => buffered(&mut OpenOptions::new().append(true).open(path)?),
             Self::File(path) => {

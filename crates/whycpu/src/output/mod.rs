@@ -2,6 +2,7 @@
 //! [`Outputs::deliver`] writes the result.
 
 mod args;
+mod behind;
 pub mod browser;
 mod destination;
 pub mod history;

@@ -157,6 +157,7 @@ fn follow(
         decoder.decode(&input.traces, |trace, events, bytes| {
             addresses.iter_mut().try_for_each(|(addresses, out)| addresses.write(code, events, out))?;
             advance(bytes);
+            code.spaces.check_work()?;
             profiler.take(input, trace, events)
         })?;
     }

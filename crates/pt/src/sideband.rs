@@ -3,7 +3,7 @@
 use crate::Config;
 use std::fmt::{self, Display, Formatter};
 
-/// Enough for 30,000 processes. Finding an address takes time in proportion to them.
+/// Enough for 30,000 processes.
 const MAX_MAPPINGS: usize = 250_000;
 
 /// A file that a process had mapped as code.

@@ -1,8 +1,8 @@
 // The costs of the selected thread and span.
 
 import { data, numbers, paths, rising } from "./data.js";
+import { addTimelineCosts } from "./span-costs.js";
 import { getRange, getRow, watch } from "./state.js";
-import { addTimelineCosts } from "./timeline.js";
 
 /** @import { Column, Tree } from "./data.js" */
 

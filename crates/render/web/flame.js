@@ -1,8 +1,9 @@
 // The flame graph: top-down, bottom-up, or coloured by the change between two captures.
 
 import { Bars, MOST_ROWS } from "./bars.js";
+import { bottomUp } from "./bottom-up.js";
 import { costs } from "./costs.js";
-import { briefName, data, moduleName, numbers, paths, treeOf } from "./data.js";
+import { briefName, data, moduleName, numbers, paths } from "./data.js";
 import { find, make } from "./dom.js";
 import { amount, costText, counted, grouped, share } from "./format.js";
 import { ROW_HEIGHT } from "./paint.js";
@@ -12,44 +13,7 @@ import { get, set, watch } from "./state.js";
 /** @import { Tree } from "./data.js" */
 /** @import { Row } from "./paint.js" */
 
-/** In a large profile, the callers of a smaller part of the total are not worked out. */
-const [LARGE_PROFILE, SMALLEST_PART] = [20_000, 1e-5];
 const changes = data.changes?.map(numbers);
-
-/** The tree that starts at the functions that spent the cost, and branches into their callers. */
-function bottomUp() {
-  const { own } = costs.byPath;
-  /** @type {number[]} Pairs of a path and the cost that has come up to it. */
-  const spent = [];
-  own.forEach((cost, path) => {
-    if (cost > 0) spent.push(path, cost);
-  });
-  const smallest = spent.length > 2 * LARGE_PROFILE ? costs.total * SMALLEST_PART : 0;
-  /** @type {number[][]} */
-  const [depths, functions, widths] = [[], [], []];
-  const pending = [{ depth: -1, fn: -1, width: costs.total, above: spent }];
-  for (let node = pending.pop(); node; node = pending.pop()) {
-    const { depth, above } = node;
-    if (depth >= 0) {
-      depths.push(depth);
-      functions.push(node.fn);
-      widths.push(node.width);
-    }
-    if (node.width < smallest) continue;
-    /** @type {Map<number, typeof node>} */
-    const callers = new Map();
-    for (let index = 0; index < above.length; index += 2) {
-      const [path, cost] = [above[index], above[index + 1]];
-      const fn = paths.fn[path];
-      const caller = callers.get(fn) ?? { depth: depth + 1, fn, width: 0, above: [] };
-      callers.set(fn, caller);
-      caller.width += cost;
-      if (paths.parent[path] >= 0) caller.above.push(paths.parent[path], cost);
-    }
-    for (const caller of [...callers.values()].sort((a, b) => a.width - b.width)) pending.push(caller);
-  }
-  return { tree: treeOf(depths, functions), widths: new Float64Array(widths) };
-}
 
 /**
  * Puts each node below its parent, after its earlier siblings.

@@ -4,6 +4,7 @@ mod files;
 mod given;
 mod spaces;
 mod spec;
+mod zones;
 
 pub use files::Search;
 pub(crate) use files::{CodeFile, Wanted};

@@ -1,14 +1,16 @@
 //! Which mapping holds an address, in each process and at each time.
 
-use rustc_hash::FxHashMap;
-use std::ops::{Range, RangeInclusive};
+use super::zones::{ZONE_BYTES, Zones};
+use std::io;
+use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-/// Mappings up to this size are found by the zones that they touch: a JIT makes one for each function.
-const ZONE_BYTES: u64 = 64 << 10;
-/// The mappings that may be compared while spaces are built, which takes about a second.
+/// A JIT may put this many mappings into one zone. A search that meets more counts as work.
+const CROWD: usize = 2000;
+/// The mappings that such searches may meet in all, which takes about a second.
 const MAX_WORK: usize = 300_000_000;
-/// Copying a mapping for a child counts as this many comparisons, since it takes memory too.
+/// Copying a mapping for a child counts as meeting this many, since it takes memory too.
 const WORK_OF_A_COPY: usize = 60;
 
 /// How a mapping's addresses relate to its file.
@@ -45,36 +47,11 @@ impl Mapping {
 #[derive(Clone, Debug, Default)]
 struct Layout {
     /// A child shares them until either maps more.
-    own: Arc<Index>,
+    own: Arc<Zones>,
     /// The space whose mappings every process of the recording has.
     shared: Option<u32>,
     /// The first space after the next `exec`.
     successor: Option<u32>,
-}
-
-#[derive(Clone, Debug, Default)]
-struct Index {
-    /// In the order that they were made.
-    mappings: Vec<u32>,
-    /// The places in `mappings` of the small ones by zone, and of the others.
-    small: FxHashMap<u64, Vec<usize>>,
-    large: Vec<usize>,
-}
-
-impl Index {
-    /// The places of the mappings that may overlap `addresses`, newest first.
-    fn near(&self, addresses: &Range<u64>) -> Vec<usize> {
-        let Some(zones) = zones(addresses) else { return (0..self.mappings.len()).rev().collect() };
-        let small = zones.filter_map(|zone| self.small.get(&zone)).flatten();
-        let mut places: Vec<usize> = small.chain(&self.large).copied().collect();
-        places.sort_unstable_by(|first, second| second.cmp(first));
-        places
-    }
-}
-
-fn zones(addresses: &Range<u64>) -> Option<RangeInclusive<u64>> {
-    let length = addresses.end.checked_sub(addresses.start).filter(|&length| length <= ZONE_BYTES)?;
-    Some(addresses.start / ZONE_BYTES..=(addresses.start + length.saturating_sub(1)) / ZONE_BYTES)
 }
 
 /// A layout up to a mapping that replaced another. It also has later mappings where it has none of its
@@ -92,13 +69,26 @@ pub(crate) struct Spaces {
     overrides: Vec<u32>,
     layouts: Vec<Layout>,
     spaces: Vec<Space>,
-    work: usize,
+    work: AtomicUsize,
 }
 
 impl Spaces {
-    /// Whether building them has taken more than any real recording needs.
-    pub fn are_too_many(&self) -> bool {
-        self.work > MAX_WORK
+    /// Fails once the mappings have taken more work than those of any real recording.
+    pub fn check_work(&self) -> io::Result<()> {
+        if self.work.load(Relaxed) <= MAX_WORK {
+            return Ok(());
+        }
+        Err(io::Error::other(
+            "its processes map code too often to follow; record fewer of them, or for a shorter time",
+        ))
+    }
+
+    fn near(&self, zones: &Zones, addresses: &Range<u64>) -> Vec<usize> {
+        let places = zones.near(addresses);
+        if places.len() > CROWD {
+            self.work.fetch_add(places.len(), Relaxed);
+        }
+        places
     }
 
     pub fn mapping(&self, id: u32) -> &Mapping {
@@ -142,22 +132,16 @@ impl Spaces {
         let Space { layout, known } = &mut self.spaces[space as usize];
         let own = &mut self.layouts[*layout as usize].own;
         if Arc::strong_count(own) > 1 {
-            self.work += own.mappings.len() * WORK_OF_A_COPY;
+            *self.work.get_mut() += own.mappings.len() * WORK_OF_A_COPY;
         }
-        let Index { mappings, small, large } = Arc::make_mut(own);
-        match zones(&self.mappings[mapping as usize].addresses) {
-            Some(zones) => zones.for_each(|zone| small.entry(zone).or_default().push(mappings.len())),
-            None => large.push(mappings.len()),
-        }
-        mappings.push(mapping);
+        Arc::make_mut(own).add(mapping, &self.mappings[mapping as usize].addresses);
         *known += 1;
     }
 
     /// Maps `mapping` from now on. The result is a new space if it replaces another mapping.
     pub fn map(&mut self, mut space: u32, mapping: Mapping) -> u32 {
-        let own = &self.layouts[self.spaces[space as usize].layout as usize].own;
-        let near = own.near(&mapping.addresses);
-        self.work += near.len();
+        let own = &self.layout(space).own;
+        let near = self.near(own, &mapping.addresses);
         let mut newest_first = near.into_iter().map(|place| self.mapping(own.mappings[place]));
         match newest_first.find(|old| **old == mapping || old.conflicts_with(&mapping)) {
             Some(old) if *old == mapping => return space,
@@ -178,14 +162,14 @@ impl Spaces {
         let layout = &self.layouts[layout as usize];
         let zone = address - address % ZONE_BYTES;
         let mut visible = zone..zone.saturating_add(ZONE_BYTES);
-        let near = layout.own.near(&visible);
+        let near = self.near(&layout.own, &visible);
         let (later, earlier) = near.split_at(near.partition_point(|&place| place >= known));
         let own = earlier.iter().chain(later.iter().rev()).map(|&place| layout.own.mappings[place]);
         let others =
             [layout.shared, layout.successor].into_iter().flatten().map(|other| &self.layout(other).own);
         let zone = visible.clone();
         let others =
-            others.flat_map(|other| other.near(&zone).into_iter().map(|place| other.mappings[place]));
+            others.flat_map(|other| self.near(other, &zone).into_iter().map(|place| other.mappings[place]));
         for id in self.overrides.iter().rev().copied().chain(own).chain(others) {
             let Range { start, end } = self.mapping(id).addresses;
             if end <= address {
@@ -227,5 +211,21 @@ mod tests {
         assert_eq!([found(first, 160), found(second, 160)], [Some((1, 100..200)), Some((2, 150..300))]);
         assert_eq!([found(second, 100), found(first, 250)], [Some((1, 100..150)), Some((2, 200..300))]);
         assert_eq!(found(child, 250), None);
+    }
+
+    #[test]
+    fn mappings_of_every_size_are_found_at_both_ends() {
+        let mut spaces = Spaces::default();
+        let space = spaces.empty(None);
+        let ranges = (0..64).map(|bit| (1 << bit)..(1u64 << bit).saturating_mul(2));
+        for (file, addresses) in (0..).zip(ranges.clone()) {
+            assert_eq!(
+                spaces.map(space, Mapping { addresses, file, placement: Placement::Offset(0) }),
+                space
+            );
+        }
+        for (id, Range { start, end }) in (0..).zip(ranges) {
+            assert_eq!([start, end - 1].map(|address| spaces.find(space, address).unwrap().0), [id; 2]);
+        }
     }
 }

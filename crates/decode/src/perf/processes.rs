@@ -2,7 +2,7 @@
 
 use super::{Happening, Mapped, Recording};
 use crate::code::{CodeMap, KERNEL_ADDRESSES, Mapping, Placement, Wanted};
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use rustc_hash::FxHashMap;
 use std::path::Path;
 use whycpu_profile::KERNEL_MODULE;
@@ -56,10 +56,7 @@ impl Processes {
             if let Some(next) = next.filter(|&next| Some(next) != current) {
                 all.spaces.entry(stamp.pid).or_default().push((stamp.time, next));
             }
-            ensure!(
-                !code.spaces.are_too_many(),
-                "its processes map code too often to follow; record fewer of them, or for a shorter time"
-            );
+            code.spaces.check_work()?;
         }
         Ok(all)
     }

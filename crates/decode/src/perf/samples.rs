@@ -36,10 +36,14 @@ pub fn sampled_profile(file: &[u8], path: &Path, search: Search) -> Result<Profi
     let mut builder =
         Builder { code: &code, processes: &processes, event, can_unwind, rows: Rows::default() };
     records::for_each(recording.data, |record, _| {
-        if record.kind == SAMPLE && recording.events.of_sample(record.body) == Some(chosen) {
+        if record.kind == SAMPLE
+            && recording.events.of_sample(record.body) == Some(chosen)
+            && code.spaces.check_work().is_ok()
+        {
             event.sample(record.body).into_iter().for_each(|sample| builder.add(&sample));
         }
     })?;
+    code.spaces.check_work()?;
     let mut profile = builder.finish();
     let name = path.display().to_string();
     profile.caveats.extend(recording.caveats(&name));

@@ -20,7 +20,7 @@ use std::io::{self, Write};
 use whycpu_profile::Profile;
 
 /// Each after those that it imports, since they become one module.
-const SCRIPTS: [&str; 13] = [
+const SCRIPTS: &[&str] = &[
     include_str!("../../web/data.js"),
     include_str!("../../web/dom.js"),
     include_str!("../../web/format.js"),
@@ -28,14 +28,22 @@ const SCRIPTS: [&str; 13] = [
     include_str!("../../web/palette.js"),
     include_str!("../../web/paint.js"),
     include_str!("../../web/bars.js"),
+    include_str!("../../web/tracks.js"),
     include_str!("../../web/timeline.js"),
+    include_str!("../../web/span-costs.js"),
     include_str!("../../web/costs.js"),
+    include_str!("../../web/bottom-up.js"),
     include_str!("../../web/flame.js"),
     include_str!("../../web/functions.js"),
     include_str!("../../web/lanes.js"),
     include_str!("../../web/main.js"),
 ];
-const STYLE: &str = include_str!("../../web/page.css");
+const STYLE: &str = concat!(
+    include_str!("../../web/style/base.css"),
+    include_str!("../../web/style/page.css"),
+    include_str!("../../web/style/graphs.css"),
+    include_str!("../../web/style/tables.css"),
+);
 const EXPLORER: &str = include_str!("../../web/explorer.html");
 const POLICY: &str = "default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; \
                       base-uri 'none'; form-action 'none'";
@@ -126,9 +134,8 @@ impl Document {
              <footer>Made by whycpu {version}. This page holds all its data, and uses no network.</footer>\n\
              <script id=data type=application/octet-stream>{data}</script>\n<script type=module>\n"
         )?;
-        for line in
-            SCRIPTS.iter().flat_map(|script| script.lines()).filter(|line| !line.starts_with("import "))
-        {
+        let lines = SCRIPTS.iter().flat_map(|script| script.lines());
+        for line in lines.filter(|line| !line.starts_with("import ")) {
             writeln!(out, "{line}")?;
         }
         out.write_all(b"</script>\n</html>\n")

@@ -214,10 +214,14 @@ fn a_recording_that_would_take_far_more_than_its_size_is_refused() {
         forking.fork(START, pid);
         forking.map(Stamp { pid, tid: pid, ..START }, &mapping(5000));
     }
+    let mut replacing = PerfData::new(false);
+    (0..30_000).for_each(|offset| replacing.map(START, &Mapping { offset, ..mapping(1) }));
     let mut switching = PerfData::new(false);
     (0..100_000).for_each(|_| switching.switch(START, true));
     switching.compress(|records| zstd::bulk::compress(records, 1).unwrap());
-    for (file, message) in [(forking, "map code too often"), (switching, "record without -z")] {
+    for (file, message) in
+        [(forking, "map code too often"), (replacing, "map code too often"), (switching, "record without -z")]
+    {
         fs::write(sandbox.path("perf.data"), file.finish(false)).unwrap();
         sandbox.run(&["decode", "perf.data"]).expect_error(2, message);
     }

@@ -28,7 +28,7 @@ impl Zones {
 
     /// The places of the mappings that may overlap `addresses`, newest first.
     pub fn near(&self, addresses: &Range<u64>) -> Vec<usize> {
-        let mut places = Vec::new();
+        let mut places: Vec<usize> = Vec::new();
         for (level, listed) in self.levels.iter().enumerate() {
             listed.range(zones(addresses, level)).for_each(|(_, more)| places.extend(more));
         }

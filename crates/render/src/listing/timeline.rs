@@ -137,9 +137,10 @@ impl Lister<'_, '_> {
                     None => {}
                 },
                 Event::Gap => {
+                    let row = Row { address: None, ..self.row(at, "-", self.level()) };
+                    let words = b"resynced: the thread changed stacks, or events are missing";
+                    self.listing.line(&row, |text| text.extend_from_slice(words));
                     self.open.clear();
-                    let row = Row { level: None, address: None, ..self.row(at, "-", self.level()) };
-                    self.listing.line(&row, |text| text.extend_from_slice(b"resynced: events are missing"));
                 }
             }
             self.listing.check()?;

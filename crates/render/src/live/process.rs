@@ -3,7 +3,8 @@
 use super::{Window, lines_of, row_tone};
 use crate::Options;
 use crate::term::{Cell, Column, Page, Table, Tone, counted, shorten};
-use crate::text::sampling::hot_spots::{call_paths, hottest_loop, ranked};
+use crate::text::sampling::hot_loop::hottest_loop;
+use crate::text::sampling::hot_spots::{call_paths, ranked};
 use crate::text::sampling::threads::{cpu, entry, gil, state};
 use crate::text::{answer, largest, tables};
 use rustc_hash::FxHashMap;

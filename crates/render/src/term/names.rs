@@ -23,7 +23,7 @@ pub fn neutralise(text: &str) -> Cow<'_, str> {
 }
 
 /// A C++ or Rust name in at most `width` columns, with the standard library's strings under their usual names.
-/// What tells least goes first: nested arguments, then all arguments, then outer scopes.
+/// What tells least goes first: the mark of a clone, nested arguments, then all arguments, then outer scopes.
 pub fn shorten(name: &str, width: usize) -> Cow<'_, str> {
     if !name.contains("std::") {
         return fit(name, width);
@@ -37,6 +37,7 @@ fn fit(name: &str, width: usize) -> Cow<'_, str> {
     if name.width() <= width {
         return name.into();
     }
+    let name = name.split_once(" [clone ").map_or(name, |(original, _)| original);
     let mut short = String::new();
     for depth in (0..=DEEPEST_KEPT).rev() {
         short = fold_brackets(name, depth);
@@ -127,6 +128,7 @@ mod tests {
         assert_eq!(shorten(name, 30), "std::vector<…>::push_back(…)");
         assert_eq!(shorten(name, 26), "…::vector<…>::push_back(…)");
         assert_eq!(shorten(name, 6), "push_…");
+        assert_eq!(shorten("Cart::check(int) [clone .isra.0]", 20), "Cart::check(int)");
     }
 
     #[test]

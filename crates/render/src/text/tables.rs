@@ -29,7 +29,8 @@ pub fn functions(page: &mut Page, profile: &Profile, graph: &CallGraph, rows: us
         Column::text("module").optional(),
         Column::name("function"),
     ]);
-    for &id in ranked.iter().take(rows) {
+    // Functions that only called others are left to a table of all.
+    for &id in ranked.iter().take(rows).filter(|&&id| rows == usize::MAX || graph.of(id).own > 0) {
         let (function, totals) = (&profile.functions[id], graph.of(id));
         table.row([
             cost(kind, totals.own),

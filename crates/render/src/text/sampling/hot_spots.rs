@@ -1,12 +1,11 @@
-//! Where the samples fell: by thread or pool, by module, and in the hottest loop.
+//! Where the samples fell: by thread or pool, by call path and by module.
 
 use super::NAME_WIDTH;
 use crate::paths::{Path, Paths};
 use crate::term::{Column, Page, Table, Tone, counted, grouped, share, shorten};
-use crate::text::{code, largest};
-use crate::{Options, annotate};
+use crate::text::largest;
 use rustc_hash::FxHashMap;
-use std::ops::RangeInclusive;
+
 use whycpu_profile::{Function, Id, Pool, Profile};
 
 /// A pool, or a function, with less than one part in this many of the samples gets no closer look.
@@ -14,7 +13,17 @@ const NOTABLE: u64 = 50;
 const FUNCTIONS_A_POOL: usize = 3;
 /// A longer call path keeps its two ends.
 const PATH_ENDS: (usize, usize) = (5, 7);
-const LONGEST_LOOP: usize = 48;
+/// The C library's way to the first function of a thread, which a call path leaves out.
+const STARTERS: [&str; 8] = [
+    "_start",
+    "__libc_start_main",
+    "__libc_start_call_main",
+    "clone",
+    "__clone",
+    "clone3",
+    "__clone3",
+    "start_thread",
+];
 
 /// The hottest functions and the hottest call path of each busy pool. Threads of a pool that do different
 /// things are shown one by one.
@@ -47,7 +56,9 @@ pub(super) fn by_pool(page: &mut Page, profile: &Profile, pools: &[Pool], rows: 
         if threads.len() == 1 || busy.windows(2).any(|pair| hottest(pair[0]) != hottest(pair[1])) {
             groups.extend(threads.iter().map(alone));
         } else {
-            groups.push((format!("Pool of {}{entry}", counted(threads.len() as u64, "thread")), threads));
+            let (count, name) =
+                (counted(threads.len() as u64, "thread"), &profile.threads[pool.threads[0].thread].name);
+            groups.push((format!("Pool of {count} such as {name}{entry}"), threads));
         }
     }
     let weight = |threads: &[usize]| threads.iter().map(|&thread| samples(thread)).sum::<u64>();
@@ -106,6 +117,11 @@ pub(crate) fn ranked<K: std::hash::Hash + Ord + Copy>(
 fn call_path(profile: &Profile, paths: &Paths, path: Id<Path>) -> String {
     let steps = std::iter::successors(Some(path), |&path| paths.table[path].parent);
     let mut functions: Vec<Id<Function>> = steps.map(|path| paths.table[path].function).collect();
+    while functions.len() > 1
+        && functions.last().is_some_and(|&root| STARTERS.contains(&&*profile.functions[root].name))
+    {
+        functions.pop();
+    }
     functions.reverse();
     let step = |same: &[Id<Function>]| {
         let name = shorten(&profile.functions[same[0]].name, NAME_WIDTH);
@@ -135,56 +151,4 @@ pub(super) fn modules(page: &mut Page, profile: &Profile, rows: usize) {
         table.out_of(used.len(), "module");
     }
     page.section("Modules", &table);
-}
-
-/// The loop around the hottest instruction of the hottest function, as source where there is any.
-pub(crate) fn hottest_loop(page: &mut Page, profile: &Profile, options: &Options) {
-    let cost = Function::cost_of_sites;
-    let hottest = profile.functions.rows().rev().max_by_key(|(_, function)| cost(function));
-    let Some((id, function)) =
-        hottest.filter(|(_, function)| cost(function) > (profile.total_cost() / 20).max(4))
-    else {
-        return;
-    };
-    let Some((addresses, is_loop)) = hottest_stretch(profile, function) else { return };
-    let inside = || function.sites.iter().filter(|site| addresses.contains(&site.address));
-    let has_lines = inside().any(|site| site.location.is_some());
-    if !has_lines && function.code.is_empty() {
-        return;
-    }
-    page.heading(&format!(
-        "Hottest {}, in {}: {} of all samples",
-        if is_loop { "loop" } else { "code" },
-        shorten(&function.name, NAME_WIDTH),
-        share(inside().map(|site| site.cost).sum(), profile.total_cost()),
-    ));
-    let has_text = |location: &whycpu_profile::Location| {
-        let file = &profile.source_files[location.file];
-        file.text.is_some() || options.read_source.is_some_and(|read| read(profile, &file.path).is_some())
-    };
-    if function.code.is_empty() || annotate::home(profile, function).is_some_and(has_text) {
-        code::lines(page, profile, &Options { rows: 2, ..options.clone() }, id, addresses);
-    } else {
-        code::disassembly(page, profile, id, addresses);
-    }
-}
-
-/// The addresses of the innermost short loop around the hottest instruction, or else of its neighbours.
-fn hottest_stretch(profile: &Profile, function: &Function) -> Option<(RangeInclusive<u64>, bool)> {
-    let (peak, _) = *ranked(function.sites.iter().map(|site| (site.address, site.cost)), 1).first()?;
-    let rows = annotate::instructions(profile, function);
-    let Some(at) = rows.iter().position(|row| row.address == peak) else {
-        return Some((peak.saturating_sub(8)..=peak.saturating_add(8), false));
-    };
-    let around = |index: usize| {
-        let start = rows[index].target.filter(|&target| target <= peak)?;
-        let first = rows.partition_point(|row| row.address < start);
-        let is_call =
-            rows[index].text.as_ref().is_some_and(|text| text.starts_with("call") || text.starts_with("bl "));
-        (rows[first].address == start && index - first < LONGEST_LOOP && !is_call)
-            .then_some(start..=rows[index].address)
-    };
-    let looped = (at..rows.len().min(at + LONGEST_LOOP)).find_map(around);
-    let neighbours = rows[at.saturating_sub(8)].address..=rows[(at + 8).min(rows.len() - 1)].address;
-    Some(looped.map_or((neighbours, false), |addresses| (addresses, true)))
 }

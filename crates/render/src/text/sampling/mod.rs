@@ -1,5 +1,6 @@
 //! The report of `inspect` and `watch`.
 
+pub(crate) mod hot_loop;
 pub(crate) mod hot_spots;
 pub(crate) mod threads;
 mod time;
@@ -93,7 +94,7 @@ pub(super) fn evidence(page: &mut Page, profile: &Profile, options: &Options) {
     hot_spots::by_pool(page, profile, &pools, options.rows);
     tables::functions(page, profile, &profile.flat_graph(), options.rows);
     hot_spots::modules(page, profile, options.rows);
-    hot_spots::hottest_loop(page, profile, options);
+    hot_loop::hottest_loop(page, profile, options);
     if let Some(sampling) = &profile.sampling {
         page.gap();
         page.paragraph(Tone::Faint, "", &method(profile, sampling));

@@ -40,7 +40,8 @@ pub(super) fn pools(page: &mut Page, profile: &Profile, pools: &[Pool], rows: us
         let ended = pool.threads.iter().filter(|thread| thread.state == Some(ThreadState::Ended)).count();
         let mut waits: Vec<&str> = pool.threads.iter().filter_map(|thread| waits_in(thread)).collect();
         waits.sort_unstable();
-        let commonest = waits.chunk_by(|a, b| a == b).max_by_key(|same| same.len());
+        let commonest =
+            waits.chunk_by(|a, b| a == b).find(|same| 2 * same.len() > pool.threads.len() - ended);
         table.row([
             cpu(profile, first.cpu_ns().map(|_| pool.cpu_ns)),
             grouped(pool.threads.len() as u64),

@@ -21,6 +21,8 @@ pub struct Options {
     pub main_threads_only: bool,
     /// Fix the CPU features, random bytes and stack address that a launched program gets.
     pub repeatable: bool,
+    /// For tests: translate each function again, from its counts, as soon as it has run.
+    pub promotes_at_once: bool,
     /// Let the target go after this long.
     pub time_limit: Option<Duration>,
     /// Record every call with its time, in place of counting by context and address.

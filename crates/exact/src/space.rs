@@ -36,13 +36,13 @@ impl SharedSpace {
         space
     }
 
-    /// For the service: does what the thread in `slot` has rung for, and tells whether there is more.
+    /// For the service: lets it do some `work`, which tells whether there is more.
     #[cfg(target_arch = "x86_64")]
-    pub fn attend(&self, slot: usize) -> bool {
+    pub fn serve(&self, work: impl FnOnce(&mut Translator, &mut Program) -> bool) -> bool {
         while self.tracer_waits.load(Ordering::Relaxed) {
             std::thread::yield_now();
         }
         let Space { program, translator, .. } = &mut *lock(&self.space);
-        translator.as_mut().is_some_and(|translator| translator.attend(slot, program))
+        translator.as_mut().is_some_and(|translator| work(translator, program))
     }
 }

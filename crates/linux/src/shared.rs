@@ -11,12 +11,14 @@ use nix::errno::Errno;
 use nix::fcntl::{FcntlArg, SealFlag, fcntl, open};
 use nix::sys::stat::Mode;
 use nix::sys::statfs::{TMPFS_MAGIC, fstatfs};
+use nix::sys::time::TimeSpec;
 use std::fs::File;
 use std::io;
 use std::ops::Range;
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
 use std::sync::atomic::{AtomicU8, AtomicU32, AtomicU64, Ordering};
+use std::time::Duration;
 
 /// A memfd that a target made, sealed so that it cannot shrink under our mappings.
 #[derive(Debug)]
@@ -122,19 +124,28 @@ impl Shared {
     }
 }
 
-/// Sleeps until another process calls [`wake`] on `word`, unless it no longer holds `expected`.
-pub fn sleep_while(word: &AtomicU32, expected: u32) {
-    futex(word, libc::FUTEX_WAIT, expected);
+/// Sleeps until another process calls [`wake`] on `word`, or for `limit`, unless it no longer holds `expected`.
+pub fn sleep_while(word: &AtomicU32, expected: u32, limit: Duration) {
+    futex(word, libc::FUTEX_WAIT, expected, limit);
 }
 
 /// Wakes the thread that sleeps on `word`.
 pub fn wake(word: &AtomicU32) {
-    futex(word, libc::FUTEX_WAKE, 1);
+    futex(word, libc::FUTEX_WAKE, 1, Duration::ZERO);
 }
 
-fn futex(word: &AtomicU32, operation: i32, value: u32) {
-    // SAFETY: `word` outlives the call, and the timeout is null.
-    unsafe { libc::syscall(libc::SYS_futex, word.as_ptr(), operation, value, 0usize) };
+fn futex(word: &AtomicU32, operation: i32, value: u32, limit: Duration) {
+    let limit = TimeSpec::from(limit);
+    // SAFETY: `word` and `limit` outlive the call.
+    unsafe {
+        libc::syscall(
+            libc::SYS_futex,
+            word.as_ptr(),
+            operation,
+            value,
+            std::ptr::from_ref::<libc::timespec>(limit.as_ref()),
+        )
+    };
 }
 
 #[cfg(test)]

@@ -16,6 +16,8 @@ pub struct Site {
     /// What the running total is short of just after it.
     pub potential: i32,
     pub hint: Hint,
+    /// For the entrance of a leaf, what each call costs unless its node hears otherwise.
+    pub usual_cost: u16,
 }
 
 /// What a record means.
@@ -68,12 +70,12 @@ pub struct Books {
 
 impl Books {
     pub fn new() -> Self {
-        let sites = vec![Site { event: Event::Stamp, potential: 0, hint: Hint::default() }];
+        let sites = vec![Site { event: Event::Stamp, potential: 0, hint: Hint::default(), usual_cost: 0 }];
         Self { sites, counters: 0, errands: Vec::new(), tags: FxHashMap::default(), tagged: Vec::new() }
     }
 
     pub fn site(&mut self, event: Event, potential: i32) -> u32 {
-        self.sites.push(Site { event, potential, hint: Hint::default() });
+        self.sites.push(Site { event, potential, hint: Hint::default(), usual_cost: 0 });
         self.sites.len() as u32 - 1
     }
 

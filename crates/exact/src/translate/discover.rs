@@ -1,7 +1,7 @@
 //! Finds a region: the code of one function that can be reached from one address, and is not yet translated.
 
 use super::region::Point;
-use super::relocate::{Rewriter, Rewritten, uses_r11};
+use super::relocate::{Rewriter, Rewritten, uses_taken_register};
 use super::sequences::MAX_CHECKED_BYTES;
 use super::window::Window;
 use crate::code::{Code, Place, Shape};
@@ -65,6 +65,7 @@ pub enum End {
 }
 
 /// Instructions that always run together.
+#[derive(Clone)]
 pub struct Block {
     pub addresses: Range<u64>,
     pub instructions: Range<usize>,
@@ -73,6 +74,8 @@ pub struct Block {
     pub flag_killer: Option<usize>,
     /// Whether the flags on entry will be overwritten unread, on every path.
     pub flags_dead: bool,
+    /// Whether its branch's targets are swapped, and so its condition must be.
+    pub is_inverted: bool,
 }
 
 /// What bounds a search.
@@ -81,13 +84,16 @@ pub struct Scope<'a> {
     /// The addresses that a 32-bit distance reaches from anywhere in the cache.
     pub near: Range<u64>,
     pub max_instructions: usize,
-    pub is_translated: &'a dyn Fn(u64) -> bool,
+    /// Whether the code at an address is to be no part of the region.
+    pub leaves_out: &'a dyn Fn(u64) -> bool,
+    /// Whether the flags are known not to matter to the code outside it at an address.
+    pub ignores_flags: &'a dyn Fn(u64) -> bool,
 }
 
 /// A region before it is emitted. Its buffers serve one region after another.
 pub struct Draft {
     pub instructions: Vec<Decoded>,
-    /// The entry first, then in order of address, going round.
+    /// The entry first, then in order of address, going round, until they are arranged.
     pub blocks: Vec<Block>,
     /// Whether its jumps and returns may land on another stack, or far up this one.
     pub moves_stack: bool,
@@ -109,7 +115,8 @@ impl Draft {
         }
     }
 
-    pub fn discover(&mut self, code: &Code, scope: &Scope, entry: u64) {
+    /// Starts from `entry`, and from such `others` as are in reach.
+    pub fn discover(&mut self, code: &Code, scope: &Scope, entry: u64, others: &[u64]) {
         self.instructions.iter().for_each(|old| self.window.set_index(old.instruction.ip(), None));
         self.instructions.clear();
         self.blocks.clear();
@@ -124,19 +131,21 @@ impl Draft {
                 end,
                 flag_killer: None,
                 flags_dead: false,
+                is_inverted: false,
             });
             return;
         }
+        self.pending.extend(others);
         self.decode_run(code, scope, entry);
         while let Some(address) = self.pending.pop() {
             if let Some(index) = self.window.index(address) {
                 self.instructions[index].starts_block = true;
-            } else if self.may_decode(scope, address) && !(scope.is_translated)(address) {
+            } else if self.may_decode(scope, address) && !(scope.leaves_out)(address) {
                 self.decode_run(code, scope, address);
             }
         }
         self.form_blocks(entry);
-        self.find_dead_flags();
+        self.find_dead_flags(scope);
         if scope.place.changeable {
             // Until a block has checked itself, it may have become code that reads the flags.
             self.blocks.iter_mut().for_each(|block| block.flags_dead = false);
@@ -207,7 +216,7 @@ impl Draft {
             }
             Some(_) => Some(Treatment::Copy),
             None if kind == Kind::Repeat => Some(Treatment::Repeat),
-            None if uses_r11(&instruction)
+            None if uses_taken_register(&instruction)
                 || is_relative && !scope.near.contains(&instruction.ip_rel_memory_address()) =>
             {
                 self.rewriter.rewrite(&instruction).map(Treatment::Rewrite)
@@ -247,6 +256,7 @@ impl Draft {
                 end,
                 flag_killer: None,
                 flags_dead: false,
+                is_inverted: false,
             });
             first = index + 1;
         }
@@ -263,7 +273,7 @@ impl Draft {
         self.pending.clear();
     }
 
-    fn find_dead_flags(&mut self) {
+    fn find_dead_flags(&mut self, scope: &Scope) {
         // For each block, whether its flags on entry matter only if they do on exit.
         let mut passes_flags = Vec::with_capacity(self.blocks.len());
         for block in &mut self.blocks {
@@ -282,11 +292,34 @@ impl Draft {
         for _ in 0..2 {
             for index in (0..self.blocks.len()).rev().filter(|&index| passes_flags[index]) {
                 self.blocks[index].flags_dead = match self.blocks[index].end {
+                    End::Next(Target::Outside(address)) | End::Jump(Target::Outside(address)) => {
+                        (scope.ignores_flags)(address)
+                    }
                     End::Next(target) | End::Jump(target) => self.flags_are_dead(target),
+                    End::Call { .. } => {
+                        let call = self.last_of(index);
+                        call.is_call_near() && (scope.ignores_flags)(call.near_branch64())
+                    }
                     _ => false,
                 };
             }
         }
+    }
+
+    /// The instruction by which a block branches, jumps or calls.
+    pub fn last_of(&self, block: usize) -> &Instruction {
+        &self.instructions[self.blocks[block].instructions.end - 1].instruction
+    }
+
+    /// The address of the pointer that it jumps through, if it does nothing else.
+    pub fn stub_pointer(&self) -> Option<u64> {
+        let jump = match &self.instructions[..] {
+            [jump] => &jump.instruction,
+            [marker, jump] if marker.instruction.code() == Opcode::Endbr64 => &jump.instruction,
+            _ => return None,
+        };
+        (jump.is_jmp_near_indirect() && jump.memory_base() == Register::RIP && !jump.has_segment_prefix())
+            .then(|| jump.ip_rel_memory_address())
     }
 
     pub fn flags_are_dead(&self, target: Target) -> bool {
@@ -295,11 +328,15 @@ impl Draft {
 }
 
 impl Target {
-    pub fn point(self) -> Option<Point> {
+    pub fn block(self) -> Option<usize> {
         match self {
-            Self::Block(block) => Some(Point::start_of(block)),
+            Self::Block(block) => Some(block),
             Self::Outside(_) => None,
         }
+    }
+
+    pub fn point(self) -> Option<Point> {
+        self.block().map(Point::start_of)
     }
 
     fn outside(self) -> Option<u64> {

@@ -11,6 +11,7 @@ use std::sync::atomic::Ordering;
 use whycpu_linux::shared::Shared;
 
 const NO_LINK: u32 = u32::MAX;
+const MAX_BYPASSES: usize = 4;
 
 /// How control comes to an address.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -50,6 +51,8 @@ pub struct Doors {
     links: Vec<(Far, u32)>,
     /// By index in the table. The last gate is tried first.
     chains: FxHashMap<u32, Vec<Gate>>,
+    /// By door to a PLT stub, the targets that its entrance leads straight to.
+    bypasses: FxHashMap<u32, Vec<u64>>,
 }
 
 impl Doors {
@@ -66,7 +69,7 @@ impl Doors {
     }
 
     /// Aims every jump to `door` at `target`.
-    pub fn aim(&self, memory: &Shared, door: u32, target: Offset) {
+    fn aim(&self, memory: &Shared, door: u32, target: Offset) {
         let mut link = self.doors[door as usize].last_link;
         while let Some(&(far, before)) = self.links.get(link as usize) {
             patch(memory, far, target);
@@ -74,22 +77,41 @@ impl Doors {
         }
     }
 
+    pub fn open(&mut self, memory: &Shared, door: u32, entrance: Offset) {
+        self.doors[door as usize].entrance = Some(entrance);
+        self.aim(memory, door, entrance);
+    }
+
+    pub fn shut(&mut self, memory: &Shared, door: u32, stub: Offset) {
+        self.doors[door as usize].entrance = None;
+        self.aim(memory, door, stub);
+        self.bypasses.remove(&door);
+    }
+
+    pub fn has_bypass(&self, door: u32, target: u64) -> bool {
+        self.bypasses.get(&door).is_some_and(|targets| targets.contains(&target))
+    }
+
+    /// Tells whether there was room for it.
+    pub fn add_bypass(&mut self, door: u32, target: u64) -> bool {
+        let targets = self.bypasses.entry(door).or_default();
+        let has_room = targets.len() < MAX_BYPASSES;
+        targets.extend(has_room.then_some(target));
+        has_room
+    }
+
     pub fn find_gate(&self, tag: u32, address: u64) -> Option<Offset> {
         let chain = self.chains.get(&index_of(tag, address))?;
         chain.iter().find(|gate| gate.address == address).map(|gate| gate.start)
     }
 
-    /// The gate that a new one for `address` must pass other targets on to.
-    pub fn first_gate(&self, tag: u32, address: u64) -> Offset {
-        self.chains
-            .get(&index_of(tag, address))
-            .and_then(|chain| chain.last())
-            .map_or(RUNTIME, |gate| gate.start)
-    }
-
+    /// Puts a gate first in its chain, in place of any other to `address`.
     pub fn add_gate(&mut self, memory: &Shared, tag: u32, address: u64, start: Offset, onward: Far) {
+        self.remove_gate(memory, tag, address);
         let index = index_of(tag, address);
-        self.chains.entry(index).or_default().push(Gate { address, start, onward });
+        let chain = self.chains.entry(index).or_default();
+        patch(memory, onward, chain.last().map_or(RUNTIME, |gate| gate.start));
+        chain.push(Gate { address, start, onward });
         set_first(memory, index, start);
     }
 

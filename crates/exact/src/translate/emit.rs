@@ -4,6 +4,7 @@ use super::assembler::{Assembler, Far, Offset, x86};
 use super::books::{Books, Errand, Event};
 use super::discover::{Decoded, Draft, End, Target, Treatment};
 use super::doors::Approach;
+use super::entrance::{Builder, Built, Entrance};
 use super::flow::Edge;
 use super::layout::TAG_CALL;
 use super::plan::{Probes, block_scratch, edge_scratch};
@@ -38,6 +39,8 @@ pub struct Emitter<'a> {
     pub region_id: u32,
     /// What a return into this region means.
     pub returning: Arrival,
+    /// Those that lie just before their blocks, in order of block.
+    pub entrances: &'a [(usize, Entrance)],
     pub progress: Progress,
 }
 
@@ -47,6 +50,7 @@ pub struct Progress {
     /// Where each block starts.
     pub starts: Vec<Offset>,
     pub exits: Vec<Exit>,
+    pub entrances: Vec<Built>,
     forward: Vec<(Far, usize)>,
     /// Taken branches that are counted on the way.
     counted: Vec<(Far, Edge, Target)>,
@@ -61,7 +65,15 @@ impl Emitter<'_> {
         }
         for (far, edge, target) in std::mem::take(&mut self.progress.counted) {
             self.code.aim(far, self.code.here());
-            self.count(edge, edge_scratch(self.draft, target));
+            match self.depth_after(edge) {
+                Some(depth) => {
+                    self.code.spill_rax().frame_leaf(depth).reset_total(-self.region.tree.increment(&edge));
+                    let counter = self.counter_on(edge);
+                    self.code.count(counter, 0, Scratch::Rax);
+                    self.code.restore_rax();
+                }
+                None => self.count(edge, edge_scratch(self.draft, target)),
+            }
             self.jump(target);
         }
         for &(far, block) in &self.progress.forward {
@@ -73,8 +85,22 @@ impl Emitter<'_> {
     fn block(&mut self, index: usize, probes: Option<Probes>) {
         let draft = self.draft;
         let block = &draft.blocks[index];
-        self.progress.starts.push(self.code.here());
         self.progress.point = Point::start_of(index);
+        if let Some(entrance) = self.entrance_before(index) {
+            let (potential, flags_dead) = (self.region.potential(self.progress.point), block.flags_dead);
+            let (code, books) = (&mut *self.code, &mut *self.books);
+            let builder = Builder {
+                code,
+                runtime: self.runtime,
+                books,
+                entrance,
+                potential,
+                flags_dead,
+                is_leaf: self.region.is_leaf(),
+            };
+            self.progress.entrances.push(builder.build());
+        }
+        self.progress.starts.push(self.code.here());
         let is_apart = matches!(block.end, End::SystemCall { .. } | End::Special(_) | End::Detour);
         let apart = draft.instructions.get(block.instructions.end).filter(|_| is_apart);
         if self.region.checked {
@@ -95,7 +121,7 @@ impl Emitter<'_> {
         let here = block.addresses.end;
         match (block.end, last.first()) {
             (End::Branch { taken, next }, Some(last)) => {
-                self.branch(&last.instruction, taken, next, probes.unwrap_or_default());
+                self.branch(&last.instruction, block.is_inverted, taken, next, probes.unwrap_or_default());
             }
             (End::Call { next }, Some(last)) => self.call(last, next),
             (End::IndirectJump, Some(last)) => {
@@ -109,6 +135,7 @@ impl Emitter<'_> {
                 });
                 self.code.spill_rcx().find_gate(tag).put(x86!("jmp rax"));
             }
+            (End::Return, _) if self.region.is_leaf() => self.code.return_from_leaf(),
             (End::Return, Some(last)) => self.ret(&last.instruction),
             (End::Jump(target), Some(last)) if !self.follows(target) => {
                 self.leaving(&last.instruction, target);
@@ -170,14 +197,26 @@ impl Emitter<'_> {
     }
 
     fn count(&mut self, edge: Edge, scratch: Scratch) {
-        let counter = self.books.counter();
+        let counter = self.counter_on(edge);
         self.code.count(counter, self.region.tree.increment(&edge), scratch);
+    }
+
+    fn counter_on(&mut self, edge: Edge) -> u32 {
+        let counter = self.books.counter();
         self.add_chord(Chord {
             meter: Meter::Counter(counter),
             from: edge.from,
             to: edge.to,
             is_block: edge.length.is_some(),
         });
+        counter
+    }
+
+    /// In a leaf, the depth of the stack at the branch that `edge` leaves by.
+    fn depth_after(&self, edge: Edge) -> Option<i32> {
+        let block = edge.from / 2;
+        let done = self.region.blocks[usize::from(block)].count.checked_sub(1)?;
+        self.region.depth_at(Point { block, done, probed: false })
     }
 
     fn log_block(&mut self, length: usize) {
@@ -280,8 +319,14 @@ impl Emitter<'_> {
         self.mark(core, self.code.here(), MarkKind::Held { spilled, lead: (core - start) as u8 });
     }
 
+    /// The entrance of the next block to be emitted, if it has one.
+    fn entrance_before(&self, block: usize) -> Option<Entrance> {
+        self.entrances.get(self.progress.entrances.len()).filter(|next| next.0 == block).map(|next| next.1)
+    }
+
     fn follows(&self, target: Target) -> bool {
-        target == Target::Block(self.progress.starts.len())
+        let next = self.progress.starts.len();
+        target == Target::Block(next) && self.entrance_before(next).is_none()
     }
 
     fn go_on(&mut self, target: Target) {
@@ -316,7 +361,14 @@ impl Emitter<'_> {
         self.progress.exits.push(Exit { far, address, approach });
     }
 
-    fn branch(&mut self, instruction: &Instruction, taken: Target, next: Target, probes: Probes) {
+    fn branch(
+        &mut self,
+        instruction: &Instruction,
+        is_inverted: bool,
+        taken: Target,
+        next: Target,
+        probes: Probes,
+    ) {
         self.leaving(instruction, taken);
         let bytes = self.draft.window.decoded(instruction.ip(), instruction.len());
         let start = self.code.here();
@@ -324,7 +376,8 @@ impl Emitter<'_> {
         let mut over = None;
         let forms;
         if instruction.is_jcc_short_or_near() {
-            let condition = bytes[bytes.len() - if instruction.is_jcc_short() { 2 } else { 5 }] & 15;
+            let condition = bytes[bytes.len() - if instruction.is_jcc_short() { 2 } else { 5 }] & 15
+                ^ u8::from(is_inverted);
             forms = ([0x70 | condition, 0], [0x0f, 0x80 | condition, 0, 0, 0, 0]);
             (short, long) = (&forms.0, &forms.1);
         } else {
@@ -369,9 +422,7 @@ impl Emitter<'_> {
             let site = self.inflow(Event::Arrival(self.returning), next, 0);
             self.code.logged_continuation(site);
         } else {
-            let counter = self.books.counter();
-            self.region.inflows.extend(next.point().map(|point| (Meter::Counter(counter), point)));
-            self.code.continuation(counter, self.potential(next), self.draft.flags_are_dead(next));
+            self.code.continuation();
         }
         self.go_on(next);
     }

@@ -53,14 +53,14 @@ impl Machine<'_> {
     fn run_without_result(&mut self) -> Option<()> {
         match self.instruction.mnemonic() {
             Mnemonic::Nop | Mnemonic::Prefetchw => {}
-            Mnemonic::Cmp => {
-                let is_equal = cut(self.read(0)? ^ self.read(1)?, 4) == 0;
-                self.registers.eflags =
-                    self.registers.eflags & !ZERO_FLAG | if is_equal { ZERO_FLAG } else { 0 };
-            }
+            Mnemonic::Cmp => self.set_zero_flag(self.read(0)? == self.read(1)?),
+            Mnemonic::Test => self.set_zero_flag(self.read(0)? & self.read(1)? == 0),
+            Mnemonic::Je if self.registers.eflags & ZERO_FLAG == 0 => {}
             Mnemonic::Jne if self.registers.eflags & ZERO_FLAG != 0 => {}
             Mnemonic::Jrcxz if self.registers.rcx != 0 => {}
-            Mnemonic::Jmp | Mnemonic::Jrcxz | Mnemonic::Jne => self.registers.rip = self.read(0)?,
+            Mnemonic::Jmp | Mnemonic::Jrcxz | Mnemonic::Je | Mnemonic::Jne => {
+                self.registers.rip = self.read(0)?
+            }
             Mnemonic::Ret => self.registers.rip = self.pop()?,
             Mnemonic::Push => {
                 self.registers.rsp = self.registers.rsp.wrapping_sub(8);
@@ -73,6 +73,10 @@ impl Machine<'_> {
             _ => return None,
         }
         Some(())
+    }
+
+    fn set_zero_flag(&mut self, is_zero: bool) {
+        self.registers.eflags = self.registers.eflags & !ZERO_FLAG | if is_zero { ZERO_FLAG } else { 0 };
     }
 
     fn pop(&mut self) -> Option<u64> {

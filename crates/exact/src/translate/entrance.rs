@@ -2,52 +2,117 @@
 
 use super::assembler::{Assembler, Far, Near, Offset, x86};
 use super::books::{Books, Errand, Event};
-use super::region::{Meter, Point, Region};
+use super::region::Meter;
 use super::runtime::Runtime;
 use super::sequences::{Payload, Scratch};
 use crate::calls::{Arrival, Role, Way};
 
-/// A way into a region. Its code falls through, or must be followed by a jump.
-pub struct Entrance<'a> {
+/// A way into a region.
+#[derive(Clone, Copy)]
+pub struct Entrance {
+    pub address: u64,
+    pub lead: Lead,
+    /// `None` from within the function.
+    pub arrival: Option<Arrival>,
+    pub may_have_switched: bool,
+}
+
+impl Entrance {
+    pub fn is_counted_call(&self) -> bool {
+        self.arrival.is_some_and(|arrival| arrival.way == Way::Call && arrival.role != Role::Borrowed)
+    }
+
+    /// Whether it is anything but a direct jump between two regions of a function.
+    pub fn is_from_outside(&self) -> bool {
+        self.arrival.is_some() || !matches!(self.lead, Lead::Door(_))
+    }
+}
+
+/// What leads to an entrance.
+#[derive(Clone, Copy)]
+pub enum Lead {
+    Door(u32),
+    /// It is reached with the pair spilled.
+    Gate {
+        tag: u32,
+    },
+    Bypass(Bypass),
+}
+
+/// A door that takes calls to a PLT stub straight to the stub's target. The dynamic linker keeps no flags, so
+/// neither does this.
+#[derive(Clone, Copy)]
+pub struct Bypass {
+    pub door: u32,
+    /// The stub's region, and its length.
+    pub stub: u32,
+    pub instructions: i32,
+    /// The address of its pointer.
+    pub pointer: u64,
+    /// Where calls go if that leads elsewhere.
+    pub otherwise: Offset,
+}
+
+/// The code of an entrance.
+#[derive(Clone, Copy)]
+pub struct Built {
+    pub start: Offset,
+    /// A gate's jump to the next gate.
+    pub onward: Option<Far>,
+    /// What counts those who come in.
+    pub meter: Option<Meter>,
+}
+
+/// Emits an entrance. Nothing may fall into that, and it falls through or must be followed by a jump.
+pub struct Builder<'a> {
     pub code: &'a mut Assembler,
     pub runtime: &'a Runtime,
     pub books: &'a mut Books,
-    pub region: &'a mut Region,
-    pub address: u64,
-    pub point: Point,
+    pub entrance: Entrance,
+    /// These hold at the place that it leads to.
+    pub potential: i32,
     pub flags_dead: bool,
-    /// A gate is reached with the pair spilled.
-    pub is_gate: bool,
+    pub is_leaf: bool,
 }
 
-impl Entrance<'_> {
-    /// Gives its start, and a gate's jump to the next gate. `arrival` is `None` from within the function.
-    pub fn emit(mut self, arrival: Option<Arrival>, may_have_switched: bool) -> (Offset, Option<Far>) {
+impl Builder<'_> {
+    pub fn build(mut self) -> Built {
+        let Entrance { address, lead, arrival, may_have_switched } = self.entrance;
         let gate_start = self.code.here();
-        let (admitted, onward) = self.is_gate.then(|| self.code.gate(self.address)).unzip();
-        let start = match arrival {
+        let (admitted, onward) = self.is_gate().then(|| self.code.gate(address)).unzip();
+        self.flags_dead |= matches!(lead, Lead::Bypass(_));
+        let (start, meter) = match arrival {
             Some(arrival) if self.runtime.logs_calls => self.logged(admitted, arrival),
             Some(_) if may_have_switched => {
-                let start = self.begin(admitted);
-                self.code.ask(self.books.errand(Errand::Leap(self.address)), self.runtime.errand_after_spill);
-                start
+                self.begin(admitted);
+                self.code.ask(self.books.errand(Errand::Leap(address)), self.runtime.errand_after_spill);
+                return Built { start: gate_start, onward, meter: None };
             }
             Some(arrival) if arrival.role != Role::Borrowed => self.counted_call(admitted, arrival),
             Some(Arrival { way: Way::Call, .. }) => self.stub_call(admitted),
             _ => self.local(admitted),
         };
-        (if self.is_gate { gate_start } else { start }, onward)
+        Built { start: if self.is_gate() { gate_start } else { start }, onward, meter: Some(meter) }
+    }
+
+    fn is_gate(&self) -> bool {
+        matches!(self.entrance.lead, Lead::Gate { .. })
     }
 
     /// Ends the stubs that come before the entrance proper.
     fn begin(&mut self, admitted: Option<Near>) -> Offset {
         admitted.into_iter().for_each(|admitted| self.code.bind(admitted));
-        self.code.here()
+        let Lead::Bypass(Bypass { instructions, pointer, otherwise, .. }) = self.entrance.lead else {
+            return self.code.here();
+        };
+        let start = self.code.check_pointer(pointer, self.entrance.address, otherwise);
+        self.code.add_to_total(instructions, Scratch::Flags);
+        start
     }
 
     /// Spills what is left of the pair. For a call, leaves the return address in `rax`.
     fn take_pair(&mut self, way: Way) {
-        match (way, self.is_gate) {
+        match (way, self.is_gate()) {
             (Way::Call, true) => self.code.put(x86!("mov rax, [r11 + {RETURN}]")),
             (Way::Call, false) => self.code.spill_rcx(),
             (_, true) => self.code,
@@ -55,68 +120,91 @@ impl Entrance<'_> {
         };
     }
 
-    fn site(&mut self, arrival: Arrival) -> u32 {
-        let site = self.books.site(Event::Arrival(arrival), self.region.potential(self.point));
-        self.region.inflows.push((Meter::Site(site), self.point));
-        site
-    }
-
-    fn count(&mut self, has_rax: bool) {
+    fn count(&mut self, has_rax: bool) -> Meter {
         let counter = self.books.counter();
-        self.code.count(counter, -self.region.potential(self.point), Scratch::of(self.flags_dead, has_rax));
-        self.region.inflows.push((Meter::Counter(counter), self.point));
+        self.code.count(counter, -self.potential, Scratch::of(self.flags_dead, has_rax));
+        Meter::Counter(counter)
     }
 
-    fn local(&mut self, admitted: Option<Near>) -> Offset {
+    fn local(&mut self, admitted: Option<Near>) -> (Offset, Meter) {
         let start = self.begin(admitted);
-        self.count(self.is_gate);
-        if self.is_gate {
+        let meter = self.count(self.is_gate());
+        if self.is_gate() {
             self.code.restore_pair();
         }
-        start
+        (start, meter)
     }
 
-    fn counted_call(&mut self, admitted: Option<Near>, arrival: Arrival) -> Offset {
-        let site = self.site(arrival);
+    fn counted_call(&mut self, admitted: Option<Near>, arrival: Arrival) -> (Offset, Meter) {
+        let (site, flags_dead) = (self.books.site(Event::Arrival(arrival), self.potential), self.flags_dead);
         let finder = self.code.finder(self.runtime, site);
         let start = self.begin(admitted);
-        self.take_pair(arrival.way);
-        self.code.spill_rdx().top_frame(&finder, arrival.way == Way::Call);
-        self.code.follow_link(&finder, self.flags_dead);
-        if arrival.way == Way::Call {
-            self.code.push_frame()
-        } else {
-            self.code.replace_node()
-        };
-        self.code.charge(self.flags_dead).reset_total(self.region.potential(self.point)).restore_trio();
-        start
+        let needs_rcx = self.is_gate() || !flags_dead || arrival.way != Way::Call;
+        match arrival.way {
+            Way::Call if self.is_leaf => {
+                self.books.sites[site as usize].usual_cost = -self.potential as u16;
+                // The others have put the return address there already.
+                if matches!(self.entrance.lead, Lead::Door(_)) {
+                    self.code.put(x86!("mov [r11 + {RETURN}], rax"));
+                }
+                if needs_rcx && !self.is_gate() {
+                    self.code.spill_rcx();
+                }
+                self.code
+                    .retry(&finder)
+                    .need_frame(&finder, flags_dead)
+                    .follow_link(&finder, flags_dead)
+                    .enter_leaf();
+            }
+            Way::Call => {
+                if needs_rcx {
+                    self.take_pair(Way::Call);
+                }
+                self.code.begin_frame().retry(&finder).need_frame(&finder, flags_dead);
+                self.code
+                    .follow_link(&finder, flags_dead)
+                    .redirect()
+                    .open_frame()
+                    .reset_total(self.potential);
+            }
+            way => {
+                self.take_pair(way);
+                self.code.retry(&finder).follow_link(&finder, flags_dead).redirect();
+                self.code.replace_node(flags_dead).reset_total(self.potential);
+            }
+        }
+        self.code.restore_rax();
+        if needs_rcx {
+            self.code.restore_rcx();
+        }
+        (start, Meter::Site(site))
     }
 
     /// A call whose cost stays with the caller.
-    fn stub_call(&mut self, admitted: Option<Near>) -> Offset {
+    fn stub_call(&mut self, admitted: Option<Near>) -> (Offset, Meter) {
         let finder = self.code.finder(self.runtime, 0);
         let start = self.begin(admitted);
         self.take_pair(Way::Call);
-        self.code.spill_rdx().top_frame(&finder, true);
-        self.code.put(x86!("mov ecx, [rdx + {FRAME_NODE}]")).push_frame();
-        self.count(true);
-        self.code.restore_trio();
-        start
+        self.code.begin_frame().retry(&finder).need_frame(&finder, false);
+        self.code.put(x86!("mov eax, [r10 + {FRAME_NODE}]")).open_frame().reset_total(0);
+        let meter = self.count(true);
+        self.code.restore_pair();
+        (start, meter)
     }
 
-    fn logged(&mut self, admitted: Option<Near>, arrival: Arrival) -> Offset {
+    fn logged(&mut self, admitted: Option<Near>, arrival: Arrival) -> (Offset, Meter) {
         let turner = self.code.page_turner(self.runtime);
         let start = self.begin(admitted);
         self.take_pair(arrival.way);
         if arrival.way == Way::Call {
             self.code.swap_return_address();
         }
-        let site = self.site(arrival);
+        let site = self.books.site(Event::Arrival(arrival), self.potential);
         self.code.log(self.runtime, Some(turner), Some(site), Payload::StackPointer);
         if arrival.way == Way::Return {
             self.code.put(x86!("lea rsp, [rsp + 8]"));
         }
         self.code.restore_pair();
-        start
+        (start, Meter::Site(site))
     }
 }

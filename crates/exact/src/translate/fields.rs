@@ -1,7 +1,8 @@
 //! A slot's memory, as translated code sees it through `r11`.
 
-use super::layout::ANCHOR;
-use std::sync::atomic::Ordering::{Acquire, Release};
+use super::layout::{ANCHOR, COUNTERS, FIRST_FRAME, FRAME_BYTES, HITS, LAST_FRAME, TOP};
+use super::region::Meter;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicU32, AtomicU64};
 use whycpu_linux::shared::Shared;
 
@@ -15,6 +16,25 @@ impl Fields {
     /// What `r11` holds.
     pub fn anchor(&self) -> u64 {
         self.start + ANCHOR as u64
+    }
+
+    /// The innermost frame of a thread that stands still.
+    pub fn top(&self) -> i32 {
+        (self.get(TOP).wrapping_sub(self.anchor()) as i32).clamp(FIRST_FRAME, LAST_FRAME) & -FRAME_BYTES
+    }
+
+    /// For a site, this leaves out the calls that are still in nodes.
+    #[inline]
+    pub fn meter(&self, meter: Meter) -> u64 {
+        let (table, number) = match meter {
+            Meter::Counter(counter) => (COUNTERS, counter),
+            Meter::Site(site) => (HITS, site),
+        };
+        self.memory.word(table + 8 * number as usize).load(Relaxed)
+    }
+
+    pub fn set_top(&self, frame: i32) {
+        self.set(TOP, self.anchor().wrapping_add_signed(frame.into()));
     }
 
     #[inline]

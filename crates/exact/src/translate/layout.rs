@@ -7,8 +7,9 @@
 //! data:  control | slot | slot | ...
 //! ```
 //!
-//! Each thread has a slot, and `r11` points into it while the thread runs translated code. The program's own
-//! `r11` lives in the slot. (A `gs` base would spare that, but a store and load through it takes 7x as long.)
+//! Each thread has a slot. While it runs translated code, `r11` points into that and `r10` to its innermost frame
+//! there, and the program's own two registers live in the slot. (A `gs` base would spare one, but a store and
+//! load through it takes 7x as long.)
 
 const KIB: usize = 1 << 10;
 const MIB: usize = 1 << 20;
@@ -38,7 +39,7 @@ pub const CONTROL_BYTES: usize = 64 * KIB;
 pub const MAX_SLOTS: usize = 1 << 15;
 
 // A slot.
-pub const SLOT_BYTES: usize = 41 * MIB;
+pub const SLOT_BYTES: usize = 65 * MIB;
 /// Where `r11` points, so that 256 bytes are in reach of an 8-bit displacement.
 pub const ANCHOR: usize = 128;
 pub const RETURN_PAGES: std::ops::Range<usize> = 0x1000..0x12000;
@@ -58,10 +59,13 @@ pub const MAX_METERS: u32 = ((COUNTERS - HITS) / 8) as u32;
 pub const fn spill(number: u8) -> i32 {
     8 * number as i32 - ANCHOR as i32
 }
+/// The registers that are always there, a bit each.
+pub const TAKEN: u16 = 1 << 10 | 1 << 11;
 pub const RAX: i32 = spill(0);
 pub const RCX: i32 = spill(1);
 pub const RDX: i32 = spill(2);
 pub const RBX: i32 = spill(3);
+pub const R10: i32 = spill(10);
 pub const R11: i32 = spill(11);
 // The word at 0 stays 0, so that a missing node matches no key.
 /// The address of the next record.
@@ -77,15 +81,12 @@ pub const NUMBER: i32 = 40;
 pub const NEXT: i32 = 48;
 /// Where to go once a request is answered.
 pub const RESUME: i32 = 56;
-/// The address of the innermost frame.
-pub const TOP: i32 = 64;
-/// Instructions that are yet to be charged, but for an offset that depends on the place in the code.
-pub const TOTAL: i32 = 72;
 /// The next node to be made.
-pub const FREE: i32 = 80;
+pub const FREE: i32 = 64;
 /// Scratch of the search for a node.
-pub const BUCKET: i32 = 88;
-pub const STEPS: i32 = 92;
+pub const WANTED: i32 = 72;
+pub const BUCKET: i32 = 76;
+pub const STEPS: i32 = 80;
 pub const KEPT: i32 = 112;
 /// In a trace, the offset of the last call or jump in its function.
 pub const ORIGIN: i32 = 96;
@@ -93,6 +94,8 @@ pub const ORIGIN: i32 = 96;
 pub const ASKED: i32 = 104;
 /// All registers, during a request.
 pub const ASIDE: i32 = 128;
+/// The address of the innermost frame, whenever `r10` is not: in a request or a system call.
+pub const TOP: i32 = ASIDE + 8 * 10;
 /// The addresses of the thread's bell and of the control page.
 pub const BELL: i32 = 256;
 pub const CONTROL: i32 = 264;
@@ -110,9 +113,11 @@ pub const SLEEPING: i32 = 388;
 pub const RETURNS: i32 = 0x1500;
 pub const CONTINUATIONS: i32 = 0x12a80;
 
-// The stack of open calls: 64 KiB, aligned in the target.
+// The stack of open calls: 64 KiB, aligned in the target. Where calls are logged, there is only the first frame.
 pub const FRAMES: i32 = 0xc0000 - ANCHOR as i32;
 pub const FRAME_BYTES: i32 = 32;
+pub const FIRST_FRAME: i32 = FRAMES + FRAME_BYTES;
+pub const LAST_FRAME: i32 = FRAMES + (1 << 16);
 /// The complement of the original return address, or 0.
 pub const FRAME_RETURN: i32 = 0;
 pub const FRAME_CONTINUATION: i32 = 8;
@@ -120,21 +125,24 @@ pub const FRAME_CONTINUATION: i32 = 8;
 pub const FRAME_NODE: i32 = 16;
 /// The low half of the stack pointer just after the call.
 pub const FRAME_SLOT: i32 = 20;
+/// The running total: instructions that are yet to be charged, but for an offset that depends on the place in the code.
+pub const TOTAL: i32 = 24;
 
-// The tree of contexts. A node is known by its distance from the anchor, and starts with its next sibling.
+// The tree of contexts. A node is known by its distance from the anchor, and starts with the next in its chain.
 pub const NODES: u32 = 32 * MIB as u32;
-pub const NODES_END: u32 = 40 * MIB as u32;
-pub const NODE_BYTES: u32 = 64;
+pub const NODES_END: u32 = 48 * MIB as u32;
+pub const NODE_BYTES: u32 = 32;
 pub const NODE_KEY: u32 = 4;
 /// The node that runs after a call to this one: itself, until whycpu finds that its context has another.
 pub const NODE_TARGET: u32 = 8;
-/// Some field of its parent.
-pub const NODE_PARENT: u32 = 12;
+/// The head of the chain that it is in.
+pub const NODE_BUCKET: u32 = 12;
 pub const NODE_COST: u32 = 16;
 pub const NODE_CALLS: u32 = 24;
-/// The heads of its chains of children.
-pub const NODE_BUCKETS: u32 = 32;
-pub const BUCKETS: u32 = 8;
+/// From a node to the heads of its chains of children. Those of its neighbours lie among them, so a node
+/// with many children has room for them, and one with few wastes none.
+pub const BUCKETS: u32 = NODES_END - NODES;
+pub const BUCKETS_OF_A_NODE: u32 = 4096;
 
 // Requests.
 pub const ASK_ROOM: u32 = 1;

@@ -2,15 +2,18 @@
 //!
 //! The copy lies in memory that the target shares with whycpu (`layout`). It is made a region at a time
 //! (`discover`, `plan`, `emit`), when a thread asks the service for it (`requests`). Counters on a few edges
-//! give the count of every instruction (`flow`), and each thread adds up the cost of its
-//! calling contexts (`tree`), or logs its calls where their order matters (`log`).
+//! give the count of every instruction (`flow`), and each thread adds up the cost of its calling contexts
+//! (`tree`), or logs its calls where their order matters (`log`). Busy functions are translated again from
+//! their counts (`tuning`, `arrange`, `leaf`).
 //! A thread can be put back into its native state at any moment (`surface`), so that is all that signal
 //! handlers, children and the program itself ever see.
 
 mod arena;
+mod arrange;
 mod assembler;
 mod books;
 mod cache;
+mod census;
 mod discover;
 mod doors;
 mod emit;
@@ -18,7 +21,9 @@ mod emulate;
 mod entrance;
 mod fields;
 mod flow;
+mod heat;
 mod layout;
+mod leaf;
 mod log;
 mod plan;
 mod region;
@@ -32,6 +37,8 @@ mod spares;
 mod surface;
 mod tree;
 mod tree_code;
+mod tuning;
+mod visits;
 mod window;
 
 use crate::hooks::Change;
@@ -41,12 +48,13 @@ use crate::space::SharedSpace;
 use crate::tally::Tally;
 use arena::Arena;
 use cache::{Cache, Mode};
-use layout::{ASK_ERRAND, ASKED, CODE_BYTES, CONTROL_BYTES, R11, RESUME, SLOT_BYTES};
+use layout::{ASK_ERRAND, ASKED, CODE_BYTES, CONTROL_BYTES, R10, R11, RESUME, SLOT_BYTES, TOP};
 use rustc_hash::FxHashMap;
 use service::Doorbell;
 use slot::Slot;
 pub use spares::Spares;
 use spares::{Dormant, Kinship};
+use tuning::Tuning;
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
@@ -67,6 +75,7 @@ pub struct Translator {
     mode: Mode,
     /// How many markers have needed a harvest.
     markers: u32,
+    tuning: Tuning,
 }
 
 impl Translator {
@@ -109,6 +118,7 @@ impl Translator {
             slot_of,
             mode,
             markers: 0,
+            tuning: Tuning::default(),
         };
         translator.respect_sandbox(program);
         for mapped in program.code.mappings().map(|mapping| mapping.start..mapping.end).collect::<Vec<_>>() {
@@ -127,8 +137,11 @@ impl Translator {
         let index = self.slot_for(tracee, program)?;
         let offset = self.land(index, program, native.rip).ok_or(Obstacle::Lost)?;
         let mut registers = *native;
-        self.slots[index].set(R11, native.r11);
-        (registers.rip, registers.r11) = (self.cache.address_of(offset), self.slots[index].anchor());
+        let slot = &self.slots[index];
+        slot.set(R10, native.r10);
+        slot.set(R11, native.r11);
+        (registers.rip, registers.r10, registers.r11) =
+            (self.cache.address_of(offset), slot.get(TOP), slot.anchor());
         registers.orig_rax = u64::MAX;
         if self.cache.runtime.stamps {
             // By way of the end of a request, where the thread notes when it really got on.
@@ -210,7 +223,7 @@ impl Translator {
         }
         let memory = self.arena.file.map(0..CODE_BYTES)?;
         memory.discard(0..CODE_BYTES)?;
-        self.dormant = Dormant::default();
+        (self.dormant, self.tuning) = Default::default();
         self.cache = Cache::new(memory, self.arena.code, &program.code, self.mode);
         Ok(())
     }

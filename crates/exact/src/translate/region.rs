@@ -81,6 +81,8 @@ pub struct Region {
     pub counted: bool,
     /// Whether each block first checks that its original is unchanged.
     pub checked: bool,
+    /// Whether it was made from counts.
+    pub is_promoted: bool,
     pub is_retired: bool,
     pub code: Range<Offset>,
     /// The original addresses that it was made from.
@@ -92,10 +94,14 @@ pub struct Region {
     pub marks: Vec<Mark>,
     pub tree: Tree,
     pub chords: Vec<Chord>,
-    /// Ways in from outside, calls' continuations among them.
+    /// Ways in from outside. Where returns are logged, they are among them.
     pub inflows: Vec<(Meter, Point)>,
     /// The site and address of each system call.
     pub system_calls: Vec<(u32, u64)>,
+    /// For a PLT stub, the address of the pointer that it jumps through.
+    pub pointer: Option<u64>,
+    /// For a leaf, how far below the return address the stack pointer is before each instruction.
+    pub depths: Vec<i32>,
 }
 
 /// A thread's place in a region.
@@ -127,6 +133,22 @@ impl Region {
         let counted_ahead = if point.probed { self.blocks[usize::from(point.block)].count } else { 0 };
         let own = i32::from(point.done) - i32::from(counted_ahead);
         if self.counted { self.tree.potential(point.node()) + own } else { 0 }
+    }
+
+    /// The end of the block whose call goes on at `continuation`.
+    pub fn point_before(&self, continuation: Offset) -> Option<Point> {
+        let block = self.mark_at(continuation.checked_sub(1)?)?.point.block;
+        Some(Point { block, done: self.blocks[usize::from(block)].count, probed: true })
+    }
+
+    /// Whether it runs without a frame; see `leaf`.
+    pub fn is_leaf(&self) -> bool {
+        !self.depths.is_empty()
+    }
+
+    /// In a leaf, how far below the return address the stack pointer is at `point`.
+    pub fn depth_at(&self, point: Point) -> Option<i32> {
+        self.depths.get(usize::from(self.blocks[usize::from(point.block)].first + point.done)).copied()
     }
 
     pub fn mark_at(&self, offset: Offset) -> Option<&Mark> {

@@ -1,12 +1,12 @@
-//! Rewrites the instructions that cannot be copied: those that use `r11`, and those whose data is out of reach.
+//! Rewrites the instructions that cannot be copied: those that use `r10` or `r11`, and those whose data is out of reach.
 
 use super::assembler::Assembler;
-use super::layout::{R11, spill};
+use super::layout::{TAKEN, spill};
 use iced_x86::{Code, Encoder, Instruction, InstructionInfoFactory, Mnemonic, OpAccess, OpKind, Register};
 use std::ops::Range;
 
 /// The registers to borrow, by number. The first need no REX prefix, which `ah` and its kin rule out.
-const SPARES: [u8; 7] = [6, 7, 3, 8, 9, 10, 5];
+const SPARES: [u8; 8] = [6, 7, 3, 8, 9, 5, 12, 13];
 
 /// The stand-in for one instruction, which can lie anywhere in the cache.
 #[derive(Clone, Debug)]
@@ -26,12 +26,12 @@ pub struct Rewriter {
     buffer: Vec<u8>,
 }
 
-/// How an instruction uses the general registers.
+/// How an instruction uses the general registers, a bit each.
 #[derive(Default)]
 struct Usage {
     used: u16,
-    reads_r11: bool,
-    writes_r11: bool,
+    read: u16,
+    written: u16,
 }
 
 impl Rewriter {
@@ -71,16 +71,19 @@ impl Rewriter {
         let start = self.code.here();
         let usage = self.usage(&instruction);
         let mut spares = SPARES.into_iter().filter(|&spare| usage.used & 1 << spare == 0);
-        let mut borrowed = [None; 2];
-        let mut stand_in = None;
-        if (usage.reads_r11 || usage.writes_r11) && !use_r11_in_place(&mut instruction, &usage) {
+        // Each spare, and the register that it stands in for if that is written.
+        let mut borrowed = [None; 3];
+        for (taken, borrowed) in [10, 11].into_iter().zip(&mut borrowed) {
+            if usage.used & 1 << taken == 0 || use_in_place(&mut instruction, taken, &usage) {
+                continue;
+            }
             let spare = spares.next()?;
             self.code.store(spill(spare), spare);
-            if usage.reads_r11 {
-                self.code.load(spare, R11);
+            if usage.read & 1 << taken != 0 {
+                self.code.load(spare, spill(taken));
             }
-            replace_r11(&mut instruction, spare);
-            (borrowed[0], stand_in) = (Some(spare), Some(spare).filter(|_| usage.writes_r11));
+            replace(&mut instruction, taken, spare);
+            *borrowed = Some((spare, Some(taken).filter(|_| usage.written & 1 << taken != 0)));
             spilled |= 1 << spare;
         }
         let mut is_done = false;
@@ -93,8 +96,8 @@ impl Rewriter {
             } else if i32::try_from(address).is_ok() {
                 point_at(&mut instruction, Register::None, address);
             } else {
-                borrowed[1] = spares.next().filter(|_| loaded.is_none());
-                let pointer = loaded.or(borrowed[1])?;
+                let pointer = loaded.or_else(|| spares.next())?;
+                borrowed[2] = loaded.is_none().then_some((pointer, None));
                 if spilled & 1 << pointer == 0 {
                     self.code.store(spill(pointer), pointer);
                 }
@@ -108,10 +111,10 @@ impl Rewriter {
             self.encode(&instruction)?;
         }
         let core = core_start..(self.code.here() - start) as u8;
-        if let Some(spare) = stand_in {
-            self.code.store(R11, spare);
-        }
-        for spare in borrowed.into_iter().flatten() {
+        for (spare, written) in borrowed.into_iter().flatten() {
+            if let Some(taken) = written {
+                self.code.store(spill(taken), spare);
+            }
             self.code.load(spare, spill(spare));
         }
         Some(Rewritten { bytes: start..self.code.here(), core, spilled })
@@ -123,12 +126,15 @@ impl Rewriter {
             self.info.info(instruction).used_registers().iter().filter(|used| used.register().is_gpr())
         {
             let register = used.register();
-            usage.used |= 1 << register.full_register().number();
-            if register.full_register() == Register::R11 {
-                // `bsf` and `bsr` keep their destination for a zero source, whatever the manual says.
-                let keeps = matches!(instruction.mnemonic(), Mnemonic::Bsf | Mnemonic::Bsr);
-                usage.reads_r11 |= used.access() != OpAccess::Write || register.size() < 4 || keeps;
-                usage.writes_r11 |= !matches!(used.access(), OpAccess::Read | OpAccess::CondRead);
+            let bit = 1 << register.full_register().number();
+            // `bsf` and `bsr` keep their destination for a zero source, whatever the manual says.
+            let keeps = matches!(instruction.mnemonic(), Mnemonic::Bsf | Mnemonic::Bsr);
+            usage.used |= bit;
+            if used.access() != OpAccess::Write || register.size() < 4 || keeps {
+                usage.read |= bit;
+            }
+            if !matches!(used.access(), OpAccess::Read | OpAccess::CondRead) {
+                usage.written |= bit;
             }
         }
         usage
@@ -144,9 +150,9 @@ impl Rewriter {
     }
 }
 
-/// Whether `instruction` names `r11` or a part of it.
+/// Whether `instruction` names a register that translated code has taken, or a part of one.
 #[inline]
-pub fn uses_r11(instruction: &Instruction) -> bool {
+pub fn uses_taken_register(instruction: &Instruction) -> bool {
     let registers = [
         instruction.op0_register(),
         instruction.op1_register(),
@@ -154,22 +160,24 @@ pub fn uses_r11(instruction: &Instruction) -> bool {
         instruction.memory_base(),
         instruction.memory_index(),
     ];
-    registers.into_iter().any(is_r11)
+    registers.into_iter().any(|register| is_part_of(register, TAKEN))
 }
 
-fn is_r11(register: Register) -> bool {
-    matches!(register, Register::R11 | Register::R11D | Register::R11W | Register::R11L)
+/// Whether `register` is, or is a part of, one of the general registers in `set`.
+#[inline]
+fn is_part_of(register: Register, set: u16) -> bool {
+    register.is_gpr() && set & 1 << register.full_register().number() != 0
 }
 
-fn replace_r11(instruction: &mut Instruction, spare: u8) {
+fn replace(instruction: &mut Instruction, taken: u8, spare: u8) {
     let spare = u32::from(spare);
-    let replaced = |register: Register| match register {
-        Register::R11 => Register::RAX + spare,
-        Register::R11D => Register::EAX + spare,
-        Register::R11W => Register::AX + spare,
+    let replaced = |register: Register| match register.size() {
+        _ if !is_part_of(register, 1 << taken) => register,
+        8 => Register::RAX + spare,
+        4 => Register::EAX + spare,
+        2 => Register::AX + spare,
         // `ah` to `bh` come between `bl` and `spl`.
-        Register::R11L => Register::AL + if spare < 4 { spare } else { spare + 4 },
-        other => other,
+        _ => Register::AL + if spare < 4 { spare } else { spare + 4 },
     };
     instruction.set_op0_register(replaced(instruction.op0_register()));
     instruction.set_op1_register(replaced(instruction.op1_register()));
@@ -178,8 +186,8 @@ fn replace_r11(instruction: &mut Instruction, spare: u8) {
     instruction.set_memory_index(replaced(instruction.memory_index()));
 }
 
-/// Turns a lone `r11` operand into its field in the slot, where the instruction has such a form.
-fn use_r11_in_place(instruction: &mut Instruction, usage: &Usage) -> bool {
+/// Turns a lone operand `taken` into its field in the slot, where the instruction has such a form.
+fn use_in_place(instruction: &mut Instruction, taken: u8, usage: &Usage) -> bool {
     // Each has a form with the register second, and one with the register or memory second.
     const TWINS: [(Code, Code); 14] = [
         (Code::Mov_rm64_r64, Code::Mov_r64_rm64),
@@ -199,10 +207,14 @@ fn use_r11_in_place(instruction: &mut Instruction, usage: &Usage) -> bool {
     ];
     let (first, second) = (instruction.op0_register(), instruction.op1_register());
     // A 32-bit write clears the upper half of a register, but not of a field.
-    let is_whole = !usage.writes_r11 || first == Register::R11;
+    let is_whole = usage.written & 1 << taken == 0 || first.size() == 8;
+    let is_taken = |register| is_part_of(register, 1 << taken);
+    // The field is reached through `r11`, which must not be replaced afterwards.
+    let is_last = taken == 11 || usage.used & 1 << 11 == 0;
     if instruction.op_kinds().any(|kind| kind == OpKind::Memory)
-        || is_r11(first) == is_r11(second)
+        || is_taken(first) == is_taken(second)
         || !is_whole
+        || !is_last
     {
         return false;
     }
@@ -210,13 +222,13 @@ fn use_r11_in_place(instruction: &mut Instruction, usage: &Usage) -> bool {
     let twins = TWINS.into_iter().find(|twins| twins.0 == code || twins.1 == code);
     let (operand, code) = match (twins, code) {
         (Some(twins), _) => {
-            if is_r11(first) {
+            if is_taken(first) {
                 (0, twins.0)
             } else {
                 (1, twins.1)
             }
         }
-        (_, Code::Movsxd_r64_rm32 | Code::Movzx_r32_rm8 | Code::Movzx_r32_rm16) if is_r11(second) => {
+        (_, Code::Movsxd_r64_rm32 | Code::Movzx_r32_rm8 | Code::Movzx_r32_rm16) if is_taken(second) => {
             (1, code)
         }
         (_, Code::Add_rm64_imm8 | Code::Sub_rm64_imm8 | Code::Cmp_rm64_imm8 | Code::Cmp_rm32_imm8) => {
@@ -227,7 +239,7 @@ fn use_r11_in_place(instruction: &mut Instruction, usage: &Usage) -> bool {
     instruction.set_code(code);
     instruction.set_op_kind(operand, OpKind::Memory);
     instruction.set_segment_prefix(Register::None);
-    point_at(instruction, Register::R11, i64::from(R11).cast_unsigned());
+    point_at(instruction, Register::R11, i64::from(spill(taken)).cast_unsigned());
     true
 }
 

@@ -6,7 +6,7 @@ use super::books::Errand;
 use super::cache::Mode;
 use super::layout::*;
 use super::region::Point;
-use super::tree::Tree;
+
 use crate::calls::{Hint, Way};
 use crate::markers::Marker;
 use crate::program::Program;
@@ -40,6 +40,9 @@ impl Translator {
                 program.code.run.summon([tid]);
                 return false;
             }
+            if program.code.run.options.promotes_at_once {
+                self.promote_at_once(index, program);
+            }
             let slot = &self.slots[index];
             slot.half(HOLD).store(0, SeqCst);
             if slot.half(SLEEPING).swap(0, SeqCst) != 0 {
@@ -71,10 +74,8 @@ impl Translator {
                 return Some(Answer::Go);
             }
             (ASK_TREE_ROOM, _) => {
-                if !Tree::make_room(slot) {
-                    let tally = program.tallies.get_mut(&tid)?;
-                    slot.catch_up(&mut self.cache, tally);
-                    slot.tree.lend(&slot.fields, &self.cache, tally);
+                if !slot.tree.make_room(slot) {
+                    slot.renew_frames(&mut self.cache, program.tallies.get_mut(&tid)?);
                 }
                 return Some(Answer::Go);
             }
@@ -186,5 +187,5 @@ impl Translator {
 }
 
 fn aside(register: u8) -> i32 {
-    if register == 11 { R11 } else { ASIDE + 8 * i32::from(register) }
+    if TAKEN & 1 << register != 0 { spill(register) } else { ASIDE + 8 * i32::from(register) }
 }

@@ -189,13 +189,19 @@ impl Runtime {
         code.bind(hooked_after);
         code.put(x86!("lea rcx, [rip + 0x1000]")).towards(after_hook).put(x86!("mov [r11 + {NEXT}], rcx"));
         code.bind(plain);
-        code.put(x86!("mov [r11 + {RBX}], rbx", "mov rbx, r11"));
+        code.put(x86!(
+            "mov [r11 + {RBX}], rbx",
+            "mov rbx, r11",
+            "mov [r11 + {TOP}], r10",
+            "mov r10, [r11 + {R10}]"
+        ));
         self.kernel_entry = code.here();
         code.put(x86!(
             "syscall",
             "mov [rbx + {R11}], r11",
             "mov r11, rbx",
             "mov rbx, [r11 + {RBX}]",
+            "mov r10, [r11 + {TOP}]",
             "jmp qword ptr [r11 + {NEXT}]",
         ));
         code.bind(sigreturn);
@@ -210,6 +216,7 @@ impl Runtime {
             "mov rcx, [rsp + {CONTEXT_R11}]",
             "mov [r11 + {SIGNAL_R11}], rcx",
             "mov [r11 + {SIGNAL_FRAME}], rsp",
+            "mov [r11 + {TOP}], r10",
             "mov [rsp + {CONTEXT_R11}], r11",
             "lea rcx, [rip + 0x1000]",
         ));
@@ -225,6 +232,8 @@ impl Runtime {
             "mov rcx, [r11 + {SIGNAL_R11}]",
             "mov [rax + {CONTEXT_R11}], rcx",
             "mov [r11 + {R11}], rcx",
+            "mov [r11 + {R10}], r10",
+            "mov r10, [r11 + {TOP}]",
         ));
         code.restore_pair()
             .put(x86!("mov dword ptr [r11 + {ASKED}], {ASK_AFTER_SIGNAL}"))

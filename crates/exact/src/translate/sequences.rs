@@ -54,6 +54,14 @@ impl Assembler {
         self.put(x86!("mov [r11 + {RAX}], rax", "mov [r11 + {RCX}], rcx"))
     }
 
+    pub fn restore_rax(&mut self) -> &mut Self {
+        self.put(x86!("mov rax, [r11 + {RAX}]"))
+    }
+
+    pub fn restore_rcx(&mut self) -> &mut Self {
+        self.put(x86!("mov rcx, [r11 + {RCX}]"))
+    }
+
     pub fn restore_pair(&mut self) -> &mut Self {
         self.put(x86!("mov rax, [r11 + {RAX}]", "mov rcx, [r11 + {RCX}]"))
     }
@@ -81,16 +89,16 @@ impl Assembler {
             _ if instructions == 0 => {}
             Scratch::Flags => add(
                 self,
-                x86!("add qword ptr [r11 + {TOTAL}], 1"),
-                x86!("add qword ptr [r11 + {TOTAL}], 0x1000"),
+                x86!("add qword ptr [r10 + {TOTAL}], 1"),
+                x86!("add qword ptr [r10 + {TOTAL}], 0x1000"),
             ),
             _ => self.with_rax(scratch, |code| {
                 add(
-                    code.put(x86!("mov rax, [r11 + {TOTAL}]")),
+                    code.put(x86!("mov rax, [r10 + {TOTAL}]")),
                     x86!("lea rax, [rax + 1]"),
                     x86!("lea rax, [rax + 0x1000]"),
                 );
-                code.put(x86!("mov [r11 + {TOTAL}], rax"));
+                code.put(x86!("mov [r10 + {TOTAL}], rax"));
             }),
         }
     }
@@ -100,7 +108,7 @@ impl Assembler {
             return emit(self);
         }
         emit(self.spill_rax());
-        self.put(x86!("mov rax, [r11 + {RAX}]"));
+        self.restore_rax();
     }
 
     /// Goes where nothing falls through, shortly before the record that it serves.
@@ -138,7 +146,7 @@ impl Assembler {
         self.open_record(runtime, turner);
         match payload {
             Payload::Rcx => self.put(x86!("mov rcx, [r11 + {RCX}]", "mov [rax], rcx")),
-            _ => self.put(x86!("mov rcx, [r11 + {TOTAL}]", "mov [rax], rcx")),
+            _ => self.put(x86!("mov rcx, [r10 + {TOTAL}]", "mov [rax], rcx")),
         };
         if let Some(site) = site {
             self.sign(site);
@@ -200,17 +208,7 @@ impl Assembler {
         ))
     }
 
-    /// Where a return from a frame comes back to. Leaves below the stack what a native call would have.
-    pub fn continuation(&mut self, counter: u32, potential: i32, flags_dead: bool) {
-        self.put(x86!("mov [rsp - 8], rax")).reset_total(potential).count(
-            counter,
-            0,
-            Scratch::of(flags_dead, true),
-        );
-        self.put(x86!("mov rax, [r11 + {RAX}]"));
-    }
-
-    /// The same for a logged return.
+    /// Where a logged return comes back to. Leaves below the stack what a native call would have.
     pub fn logged_continuation(&mut self, site: u32) {
         self.put(x86!("mov [rsp - 8], rcx")).sign(site).restore_pair();
     }
@@ -233,6 +231,18 @@ impl Assembler {
         (self.jump_if_rcx_is_zero(), self.align_patchable(5).jump().far())
     }
 
+    /// Goes to `otherwise` unless the word at `pointer` is `expected`. It starts with data, so nothing may fall
+    /// into it; this gives the start of its code. Overwrites the flags.
+    pub fn check_pointer(&mut self, pointer: u64, expected: u64, otherwise: Offset) -> Offset {
+        let constant = self.here();
+        let start = self.put(&expected.to_le_bytes()).here();
+        self.put(x86!("mov [r11 + {RETURN}], rax", "movabs rax, [0x100000000]"))
+            .ending_in(pointer.to_le_bytes());
+        self.put(x86!("cmp rax, [rip + 0x1000]")).towards(constant);
+        self.put(x86!("mov rax, [r11 + {RETURN}]", "{{disp32}} jne 9f")).towards(otherwise);
+        start
+    }
+
     /// Asks for an errand by way of `routine`.
     pub fn ask(&mut self, errand: u32, routine: Offset) {
         self.put(x86!("mov dword ptr [r11 + {TAG}], 0x1000")).with(errand).jump().towards(routine);
@@ -245,7 +255,7 @@ impl Assembler {
         let turner = self.page_turner(runtime);
         self.aim(back, self.here());
         self.spill_rax().log(runtime, Some(turner), Some(site), Payload::SystemCallNumber);
-        self.put(x86!("mov rax, [r11 + {RAX}]")).set(1, following);
+        self.restore_rax().set(1, following);
     }
 
     /// Asks for `errand` unless the memory at `address` still holds `bytes`. The pair must be spilled.

@@ -1,5 +1,6 @@
 //! The thread that serves one address space: it translates, and reads the logs, while the target runs.
 
+use super::Translator;
 use super::layout::{ASLEEP, BELLS, MAY_SLEEP, RINGING_CPU, SPINS};
 use crate::space::SharedSpace;
 use std::io;
@@ -17,6 +18,11 @@ const PATIENCE: Duration = Duration::from_micros(150);
 const TARGET_SPINS: u32 = 6000;
 /// How long the service naps when a sandbox keeps the target from waking it.
 const NAP: Duration = Duration::from_micros(200);
+
+/// How long the service is idle between looks for busy code, at least and at most, and as a multiple of a look.
+const FIRST_LOOK: Duration = Duration::from_millis(8);
+const LONGEST_INTERVAL: Duration = Duration::from_millis(500);
+const IDLE_FOR_EACH_LOOK: u32 = 20;
 
 /// The page on which threads ring for the service.
 pub struct Doorbell {
@@ -71,7 +77,8 @@ impl Doorbell {
         }
     }
 
-    fn wait(&self) {
+    /// Waits for a ring, for about `limit` at most, and tells how long that took.
+    fn wait(&self, limit: Duration) -> Duration {
         // Linux puts the node above the CPU's number.
         let is_apart = current_cpu() != Some(self.control.half_word(RINGING_CPU).load(Relaxed) & 0xfff);
         let (spins, wanted) = (self.control.half_word(SPINS), if is_apart { TARGET_SPINS } else { 1 });
@@ -79,8 +86,11 @@ impl Doorbell {
             spins.store(wanted, Relaxed);
         }
         let began = Instant::now();
-        while self.is_quiet() {
-            if is_apart && began.elapsed() < PATIENCE {
+        loop {
+            let waited = began.elapsed();
+            if !self.is_quiet() || waited >= limit {
+                return waited;
+            } else if is_apart && waited < PATIENCE {
                 std::hint::spin_loop();
             } else if !self.can_be_woken.load(SeqCst) {
                 thread::sleep(NAP);
@@ -88,7 +98,7 @@ impl Doorbell {
                 let asleep = self.control.half_word(ASLEEP);
                 asleep.store(1, SeqCst);
                 if self.is_quiet() && self.can_be_woken.load(SeqCst) {
-                    shared::sleep_while(asleep, 1);
+                    shared::sleep_while(asleep, 1, limit - waited);
                 }
                 asleep.store(0, SeqCst);
             }
@@ -99,13 +109,21 @@ impl Doorbell {
 /// Starts the service of `space`, which runs until `doorbell` is closed.
 pub fn start(space: Arc<SharedSpace>, doorbell: Arc<Doorbell>) -> io::Result<()> {
     let serve = move || {
-        let mut rung = Vec::new();
+        let (mut rung, mut is_promoting) = (Vec::new(), false);
+        let (mut interval, mut until_look) = (FIRST_LOOK, FIRST_LOOK);
         while !doorbell.is_closed.load(SeqCst) {
-            if rung.is_empty() {
-                doorbell.wait();
+            if rung.is_empty() && is_promoting {
+                is_promoting = space.serve(Translator::promote_busy_code);
+            } else if rung.is_empty() && until_look.is_zero() {
+                let began = Instant::now();
+                is_promoting = space.serve(|translator, _| translator.look_for_busy_code());
+                interval = if is_promoting { FIRST_LOOK } else { LONGEST_INTERVAL.min(2 * interval) };
+                until_look = interval.max(IDLE_FOR_EACH_LOOK * began.elapsed());
+            } else if rung.is_empty() {
+                until_look = until_look.saturating_sub(doorbell.wait(until_look));
             }
             doorbell.collect(&mut rung);
-            rung.retain(|&slot| space.attend(slot));
+            rung.retain(|&slot| space.serve(|translator, program| translator.attend(slot, program)));
         }
     };
     thread::Builder::new().name("service".into()).spawn(serve).map(drop)

@@ -6,18 +6,20 @@ use super::layout::*;
 use super::log::Log;
 use super::region::{Meter, Point};
 use super::tree::Tree;
+use super::visits::Visits;
 use crate::record::Pause;
 use crate::tally::Tally;
-use std::collections::BTreeMap;
+
 use std::io;
 use std::ops::Deref;
-use std::sync::atomic::Ordering::Release;
+use std::sync::atomic::Ordering::{Relaxed, Release};
 use whycpu_linux::machine::ticks;
 use whycpu_linux::shared::SharedFile;
 
 /// How much is done in the background before looking for a request again.
 const LOG_BYTES_AT_A_TIME: usize = 16 << 10;
 const NODES_AT_A_TIME: usize = 32;
+const WATCHED_FRAMES: i32 = 32;
 
 pub struct Slot {
     pub fields: Fields,
@@ -26,8 +28,9 @@ pub struct Slot {
     pub tid: Option<u32>,
     log: Log,
     pub tree: Tree,
-    /// Entries into regions that whycpu made by hand, less such exits.
-    visits: BTreeMap<(u32, Point), i64>,
+    visits: Visits,
+    /// A sum of fields that change whenever the thread runs.
+    pulse: u64,
 }
 
 impl Deref for Slot {
@@ -53,8 +56,16 @@ impl Slot {
             fields,
             file_offset,
             tid: None,
-            visits: BTreeMap::new(),
+            visits: Visits::default(),
+            pulse: 0,
         })
+    }
+
+    /// Whether its thread has run since this was last asked, in all likelihood.
+    pub fn has_run(&mut self) -> bool {
+        let totals = (0..WATCHED_FRAMES).map(|depth| FIRST_FRAME + depth * FRAME_BYTES + TOTAL);
+        let pulse = totals.chain([RAX, RCX, KEY]).map(|field| self.get(field)).fold(0, u64::wrapping_add);
+        std::mem::replace(&mut self.pulse, pulse) != pulse && self.tid.is_some()
     }
 
     /// Keeps the thread from returning into retired code.
@@ -99,10 +110,18 @@ impl Slot {
     /// Brings the tally to where the thread stands still, and gives what is yet to be charged there.
     fn read_state(&mut self, cache: &mut Cache, tally: &mut Tally) -> u64 {
         self.pause(cache, tally, ticks(), Pause::Other);
-        self.tree.reclaim(&self.fields, &cache.books.sites, &mut tally.calls);
-        let uncharged = self.get(TOTAL).wrapping_sub(std::mem::take(&mut self.log.charged));
-        self.set(TOTAL, 0);
-        uncharged
+        self.tree.reclaim(&self.fields, cache, tally, &mut self.visits);
+        let total = self.word(self.top() + TOTAL).swap(0, Relaxed);
+        total.wrapping_sub(std::mem::take(&mut self.log.charged))
+    }
+
+    /// Makes room for frames and nodes, for a thread that may be half-way through opening a frame.
+    pub fn renew_frames(&mut self, cache: &mut Cache, tally: &mut Tally) {
+        let fields = (0..FRAME_BYTES).step_by(8).map(|field| FRAME_BYTES + field);
+        let opening: Vec<u64> = fields.clone().map(|field| self.get(self.top() + field)).collect();
+        self.catch_up(cache, tally);
+        self.tree.lend(&self.fields, cache, tally, &mut self.visits);
+        fields.zip(opening).for_each(|(field, value)| self.set(self.top() + field, value));
     }
 
     /// Brings the tally up to date with a thread that stands still between regions.
@@ -135,16 +154,19 @@ impl Slot {
 
     /// Puts the thread, which has been caught up with, into a region at `point`.
     pub fn enter(&mut self, cache: &Cache, tally: &mut Tally, region: u32, point: Point) {
-        self.set(TOTAL, i64::from(-cache.regions[region as usize].potential(point)).cast_unsigned());
         self.visit(tally, region, point, 1);
         if cache.mode == Mode::Tree {
-            self.tree.lend(&self.fields, cache, tally);
+            self.tree.lend(&self.fields, cache, tally, &mut self.visits);
         }
+        self.set(
+            self.top() + TOTAL,
+            i64::from(-cache.regions[region as usize].potential(point)).cast_unsigned(),
+        );
     }
 
     fn visit(&mut self, tally: &Tally, region: u32, point: Point, count: i64) {
         if tally.calls.is_counting() {
-            *self.visits.entry((region, point)).or_default() += count;
+            self.visits.add(tally, region, point, count);
         }
     }
 
@@ -168,7 +190,7 @@ impl Slot {
             Meter::Site(site) => u64::from_ne_bytes(hits.as_chunks().0[site as usize]),
             Meter::Counter(counter) => u64::from_ne_bytes(counters.as_chunks().0[counter as usize]),
         };
-        let mut visits = std::mem::take(&mut self.visits).into_iter().peekable();
+        let mut visits = self.visits.take().into_iter().peekable();
         let mut own = Vec::new();
         for (region, id) in cache.regions.iter().zip(0..).filter(|_| kept) {
             own.clear();

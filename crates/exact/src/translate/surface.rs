@@ -6,6 +6,7 @@ use super::emulate;
 use super::layout::*;
 use super::region::MarkKind;
 use super::requests::Answer;
+use super::tree::Tree;
 use crate::program::Program;
 use std::sync::atomic::Ordering::SeqCst;
 use whycpu_linux::ptrace::{Registers, SystemCall};
@@ -36,6 +37,15 @@ impl Translator {
                 self.cache.region_at(offset).and_then(|(id, region)| Some((id, region.locate(offset)?)));
             if let Some((region, located)) = located {
                 let tally = program.tallies.get_mut(&tid)?;
+                slot.set(TOP, registers.r10);
+                if let Some(depth) = self.cache.regions[region as usize].depth_at(located.point) {
+                    Tree::frame_leaf(
+                        slot,
+                        &program.code.memory,
+                        registers.rsp.wrapping_add_signed(depth.into()),
+                    )
+                    .ok()?;
+                }
                 slot.leave(&mut self.cache, tally, region, located.point);
                 self.cache.keep_spot(region, &located);
                 let spilled = match located.kind {
@@ -135,7 +145,7 @@ impl Translator {
     }
 
     fn restore(&self, index: usize, registers: &mut Registers, spilled: u16, address: u64) {
-        for register in (0..16).filter(|register| (spilled | 1 << 11) & 1 << register != 0) {
+        for register in (0..16).filter(|register| (spilled | TAKEN) & 1 << register != 0) {
             *registers.numbered(register) = self.slots[index].get(spill(register));
         }
         registers.rip = address;

@@ -10,18 +10,22 @@ use super::books::{Event, Site};
 use super::cache::Cache;
 use super::fields::Fields;
 use super::layout::*;
-use super::tree_code::site_of;
+use super::region::Point;
+use super::tree_code::{bucket_of, site_of};
+use super::visits::Visits;
 use crate::calls::{Calls, Position, Shadow};
 use crate::tally::Tally;
 use rustc_hash::FxHashMap;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use whycpu_linux::process::Memory;
 use whycpu_profile::Link;
 
 /// How many frames a thread gets back. It asks again when it has returned from them all.
 const FRAMES_LENT: usize = 24;
 /// The first of each 64 KiB of nodes or frames is where the thread stops to ask, and is never used.
 const BLOCK_BYTES: u32 = 1 << 16;
-const FIRST_FRAME: i32 = FRAMES + FRAME_BYTES;
+/// The nodes are collected when they fill this much, which doubles for a thread that keeps needing them all.
+const FIRST_CAPACITY: u32 = 2 << 20;
 
 /// What a node stands for.
 #[derive(Clone, Copy)]
@@ -32,30 +36,49 @@ struct Meaning {
     link: Option<Link>,
 }
 
+/// What a frame that was taken over needs, to be lent again.
+#[derive(Clone, Copy, Default)]
+struct WayBack {
+    /// The complement of the return address.
+    address: u64,
+    continuation: u64,
+    /// The region and point of its call.
+    call: Option<(u32, Point)>,
+}
+
 pub struct Tree {
     /// One for each node that has been looked at.
     meanings: Vec<Meaning>,
     /// The first node of each context.
     nodes: FxHashMap<u32, u32>,
-    /// By stack address, the return address and continuation of the frames that were taken over.
-    returns: Shadow<[u64; 2]>,
+    /// By stack address.
+    returns: Shadow<WayBack>,
     /// Whether the thread's frames, and not `Calls`, say where it is.
     is_lent: bool,
+    capacity: u32,
+    /// How many contexts there were at the last collection.
+    earlier_contexts: usize,
+    /// How many nodes were found to repeat a context since the frames were lent.
+    repeats: u32,
 }
 
 impl Tree {
     pub fn new(fields: &Fields) -> Self {
+        fields.set_top(FIRST_FRAME);
         fields.set(FREE, (NODES + NODE_BYTES).into());
         Self {
             meanings: Vec::new(),
             nodes: FxHashMap::default(),
-            returns: Shadow::new([0; 2]),
+            returns: Shadow::new(WayBack::default()),
             is_lent: false,
+            capacity: FIRST_CAPACITY,
+            earlier_contexts: 0,
+            repeats: 0,
         }
     }
 
     /// The first node that is not in use.
-    fn free(fields: &Fields) -> u32 {
+    pub fn free(fields: &Fields) -> u32 {
         (fields.get(FREE) as u32).clamp(NODES, NODES_END) / NODE_BYTES * NODE_BYTES
     }
 
@@ -70,12 +93,14 @@ impl Tree {
         for node in nodes.by_ref().take(limit) {
             let field = |offset: u32| fields.half((node + offset).cast_signed());
             let site = site_of(field(NODE_KEY).load(Relaxed));
-            let meaning = match (self.meaning(field(NODE_PARENT).load(Relaxed)), sites.get(site as usize)) {
+            let parent = field(NODE_BUCKET).load(Relaxed).wrapping_sub(bucket_of(site));
+            let meaning = match (self.meaning(parent), sites.get(site as usize)) {
                 (Some(parent), Some(Site { event: Event::Arrival(arrival), .. })) => {
                     let (position, link) = calls.after(parent.position, *arrival);
                     let first = *self.nodes.entry(position.identity()).or_insert(node);
                     if first != node {
                         field(NODE_TARGET).store(first, Relaxed);
+                        self.repeats += 1;
                     }
                     Meaning { position, site, link }
                 }
@@ -86,48 +111,68 @@ impl Tree {
         nodes.next().is_some()
     }
 
-    fn frames(fields: &Fields) -> impl Iterator<Item = i32> {
-        let top = (fields.get(TOP).wrapping_sub(fields.anchor()) as i32)
-            .clamp(FIRST_FRAME, FRAMES + BLOCK_BYTES as i32);
-        (FIRST_FRAME..=top).step_by(FRAME_BYTES as usize)
-    }
-
-    /// Takes the frames over from a thread that stands still.
-    pub fn reclaim(&mut self, fields: &Fields, sites: &[Site], calls: &mut Calls) {
+    /// Takes the frames over from a thread that stands still, and leaves only the innermost one's total. A call
+    /// counts as returning where it was made, so the open ones are taken out of their regions.
+    pub fn reclaim(&mut self, fields: &Fields, cache: &Cache, tally: &mut Tally, visits: &mut Visits) {
         if !std::mem::take(&mut self.is_lent) {
             return;
         }
-        self.resolve(fields, sites, calls, usize::MAX);
-        for frame in Self::frames(fields) {
+        self.resolve(fields, &cache.books.sites, &mut tally.calls, usize::MAX);
+        for frame in (FIRST_FRAME..=fields.top()).step_by(FRAME_BYTES as usize) {
             let slot = fields.half(frame + FRAME_SLOT).load(Relaxed);
-            let meaning = self.meaning(fields.half(frame + FRAME_NODE).load(Relaxed));
             if frame != FIRST_FRAME {
-                calls.open(slot);
-                *self.returns.at(slot) =
-                    [FRAME_RETURN, FRAME_CONTINUATION].map(|field| fields.get(frame + field));
+                let mut total = fields.get(frame - FRAME_BYTES + TOTAL);
+                let (back, continuation) = (self.returns.at(slot), fields.get(frame + FRAME_CONTINUATION));
+                if back.continuation != continuation {
+                    (back.continuation, back.call) = (continuation, cache.call_before(continuation));
+                }
+                back.address = fields.get(frame + FRAME_RETURN);
+                if let Some((region, point)) = back.call {
+                    total = total.wrapping_add_signed(cache.regions[region as usize].potential(point).into());
+                    visits.add(tally, region, point, -1);
+                }
+                tally.charge(total);
+                tally.calls.open(slot);
             }
-            calls.go_to(meaning.map_or(Position::NOWHERE, |meaning| meaning.position), slot);
+            let meaning = self.meaning(fields.half(frame + FRAME_NODE).load(Relaxed));
+            tally.calls.go_to(meaning.map_or(Position::NOWHERE, |meaning| meaning.position), slot);
         }
     }
 
     /// Hands the innermost frames to the thread.
-    pub fn lend(&mut self, fields: &Fields, cache: &Cache, tally: &mut Tally) {
-        if Self::is_full(fields) {
-            self.collect(fields, &cache.books.sites, tally, tally.calls.on);
+    pub fn lend(&mut self, fields: &Fields, cache: &Cache, tally: &mut Tally, visits: &mut Visits) {
+        if self.is_full(fields) {
+            let made_again =
+                self.nodes.len().saturating_sub(tally.calls.tree.contexts().len() - self.earlier_contexts);
+            if 2 * made_again > self.meanings.len() && self.capacity < NODES_END - NODES {
+                self.capacity *= 2;
+            } else {
+                self.collect(fields, &cache.books.sites, tally, tally.calls.on);
+            }
         }
         let mut frame = FRAMES;
         for position in tally.calls.innermost(FRAMES_LENT) {
             frame += FRAME_BYTES;
-            let [address, continuation] = *self.returns.at(position.slot());
-            let is_usable = frame != FIRST_FRAME && cache.is_live(continuation);
-            fields.set(frame + FRAME_RETURN, if is_usable { address } else { 0 });
-            fields.set(frame + FRAME_CONTINUATION, continuation);
+            let mut back = *self.returns.at(position.slot());
+            match back.call.map(|(id, point)| (id, &cache.regions[id as usize], point)) {
+                Some((id, region, point)) if frame != FIRST_FRAME && !region.is_retired => {
+                    fields.set(
+                        frame - FRAME_BYTES + TOTAL,
+                        i64::from(-region.potential(point)).cast_unsigned(),
+                    );
+                    visits.add(tally, id, point, 1);
+                }
+                _ => back = WayBack::default(),
+            }
+            fields.set(frame + FRAME_RETURN, back.address);
+            fields.set(frame + FRAME_CONTINUATION, back.continuation);
+            fields.set(frame + TOTAL, 0);
             fields.half(frame + FRAME_SLOT).store(position.slot(), Relaxed);
             let node = self.node_for(fields, &cache.books.sites, &mut tally.calls, position);
             fields.half(frame + FRAME_NODE).store(node, Relaxed);
         }
-        fields.set(TOP, fields.anchor().wrapping_add_signed(frame.into()));
-        self.is_lent = true;
+        fields.set_top(frame);
+        (self.is_lent, self.repeats) = (true, 0);
     }
 
     fn node_for(&mut self, fields: &Fields, sites: &[Site], calls: &mut Calls, position: Position) -> u32 {
@@ -143,8 +188,8 @@ impl Tree {
         node
     }
 
-    fn is_full(fields: &Fields) -> bool {
-        Self::free(fields) >= NODES_END - BLOCK_BYTES
+    fn is_full(&self, fields: &Fields) -> bool {
+        Self::free(fields) >= NODES + self.capacity - BLOCK_BYTES
     }
 
     fn pass_boundary(fields: &Fields) {
@@ -155,22 +200,41 @@ impl Tree {
     }
 
     /// Makes room for a thread that has asked. If that fails, its frames must be reclaimed and lent again.
-    pub fn make_room(fields: &Fields) -> bool {
+    pub fn make_room(&self, fields: &Fields) -> bool {
         Self::pass_boundary(fields);
-        !Self::is_full(fields) && !fields.get(TOP).is_multiple_of(BLOCK_BYTES.into())
+        // Recursion makes nodes faster than they are redirected, so the thread has to be put back on a first one.
+        let is_astray = self.repeats > BLOCK_BYTES / NODE_BYTES / 2;
+        !self.is_full(fields) && fields.top() != LAST_FRAME && !is_astray
+    }
+
+    /// Gives a thread that was stopped in a leaf its frame. The return address lies at `slot`.
+    pub fn frame_leaf(fields: &Fields, memory: &Memory, slot: u64) -> std::io::Result<()> {
+        let (frame, address) = (fields.top() + FRAME_BYTES, fields.get(RETURN));
+        fields.set(frame + FRAME_CONTINUATION, memory.word(slot)?);
+        memory.write(slot, &address.to_ne_bytes())?;
+        fields.set(frame + FRAME_RETURN, !address);
+        fields.half(frame + FRAME_SLOT).store(slot as u32, Relaxed);
+        fields.set(frame + TOTAL, 0);
+        fields.set_top(frame);
+        Ok(())
     }
 
     /// Whether the innermost open call was made to return to `address`.
     pub fn expects_return_to(&mut self, calls: &Calls, address: u64) -> bool {
-        self.returns.at(calls.now().slot())[0] == !address
+        self.returns.at(calls.now().slot()).address == !address
     }
 
     /// Keeps the thread, which may be running, from returning into retired code.
     pub fn forget_retired(fields: &Fields, cache: &Cache) {
-        for frame in
-            Self::frames(fields).filter(|frame| !cache.is_live(fields.get(frame + FRAME_CONTINUATION)))
-        {
-            fields.word(frame + FRAME_RETURN).store(0, Release);
+        // Only its `r10` knows where its frames end, so this takes all that were ever used.
+        let frames = (FIRST_FRAME..=LAST_FRAME + FRAME_BYTES).step_by(FRAME_BYTES as usize);
+        let is_used = |frame: &i32| fields.get(frame + FRAME_NODE) != 0;
+        for frame in frames.take_while(is_used) {
+            let offset = cache.offset_of(fields.get(frame + FRAME_CONTINUATION));
+            if offset.and_then(|offset| cache.region_at(offset)).is_some_and(|(_, region)| region.is_retired)
+            {
+                fields.word(frame + FRAME_RETURN).store(0, Release);
+            }
         }
     }
 
@@ -181,16 +245,22 @@ impl Tree {
         for (meaning, node) in self.meanings.drain(..).zip((NODES..NODES_END).step_by(NODE_BYTES as usize)) {
             let [cost, calls] = [NODE_COST, NODE_CALLS].map(|field| fields.get((node + field).cast_signed()));
             if kept {
-                tally.charge_at(meaning.position, cost);
+                let usual_cost = calls.wrapping_mul(sites[meaning.site as usize].usual_cost.into());
+                tally.charge_at(meaning.position, cost.wrapping_add(usual_cost));
                 meaning.link.inspect(|&link| _ = tally.calls.tree.follow(link, calls));
                 let hits = fields.word(HITS as i32 - ANCHOR as i32 + 8 * meaning.site as i32);
                 hits.store(hits.load(Acquire).wrapping_add(calls), Relaxed);
+            }
+            let bucket = fields.half((node + NODE_BUCKET).cast_signed()).load(Relaxed);
+            if (NODES_END..NODES_END + BUCKETS + 4 * BUCKETS_OF_A_NODE).contains(&bucket) {
+                fields.half(bucket.cast_signed()).store(0, Relaxed);
             }
             (node..node + NODE_BYTES)
                 .step_by(8)
                 .for_each(|field| fields.word(field.cast_signed()).store(0, Relaxed));
         }
         self.nodes.clear();
+        self.earlier_contexts = tally.calls.tree.contexts().len();
         fields.set(FREE, (NODES + NODE_BYTES).into());
     }
 }

@@ -1,139 +1,186 @@
 //! The code by which a thread follows its own calling contexts; see `tree` for the data.
 //!
-//! "The trio" is `rax`, `rcx` and `rdx`. No sequence changes a flag unless it is told that it may.
+//! No sequence changes a flag unless it is told that it may.
 
 use super::assembler::{Assembler, Far, Offset, x86};
-use super::layout::{BUCKETS, NODE_BUCKETS};
+use super::layout::{BUCKETS, BUCKETS_OF_A_NODE};
 use super::runtime::Runtime;
 
 /// A stub that has the thread's tree searched or extended, and then tries again.
 pub struct Finder {
     start: Offset,
     retry: Far,
-    key: u32,
+    site: u32,
 }
 
-/// What a node holds to say which site made it: the site, and where its parent keeps such children.
+/// From a node to the head of the chain that holds its child for `site`.
+pub fn bucket_of(site: u32) -> u32 {
+    BUCKETS + 4 * (site % BUCKETS_OF_A_NODE)
+}
+
+/// What a node holds to say which site made it. The low half leads to its bucket.
 fn key_of(site: u32) -> u32 {
-    site << 8 | (NODE_BUCKETS + 4 * (site % BUCKETS))
+    (site / BUCKETS_OF_A_NODE) << 16 | (bucket_of(site) - BUCKETS)
 }
 
 pub fn site_of(key: u32) -> u32 {
-    key >> 8
+    (key >> 16) * BUCKETS_OF_A_NODE + (key & 0xffff) / 4
 }
 
 impl Assembler {
-    pub fn spill_rdx(&mut self) -> &mut Self {
-        self.put(x86!("mov [r11 + {RDX}], rdx"))
-    }
-
-    pub fn restore_trio(&mut self) -> &mut Self {
-        self.restore_pair().put(x86!("mov rdx, [r11 + {RDX}]"))
-    }
-
     /// Goes where nothing falls through, shortly before the sequence that it serves. Site 0 only makes room.
     pub fn finder(&mut self, runtime: &Runtime, site: u32) -> Finder {
-        let (start, key) = (self.here(), key_of(site));
-        let retry = self.set(1, key.into()).put(x86!("lea rdx, [rip + 0x1000]")).far();
+        let start = self.here();
+        self.put(x86!("mov dword ptr [r11 + {WANTED}], 0x1000")).with(key_of(site));
+        let retry = self.put(x86!("lea rax, [rip + 0x1000]")).far();
         self.jump().towards(runtime.find_child);
-        Finder { start, retry, key }
+        Finder { start, retry, site }
     }
 
-    /// Sets `rdx` to the top frame. With `needs_room`, there is space for another above it. Overwrites `rcx`.
-    pub fn top_frame(&mut self, finder: &Finder, needs_room: bool) {
+    /// Just after a call: begins a frame above the innermost, and replaces the continuation on the stack with
+    /// the original return address in `rax`. Overwrites that.
+    pub fn begin_frame(&mut self) -> &mut Self {
+        self.put(x86!(
+            "pop qword ptr [r10 + {FRAME_BYTES} + {FRAME_CONTINUATION}]",
+            "push rax",
+            "not rax",
+            "mov [r10 + {FRAME_BYTES} + {FRAME_RETURN}], rax",
+            "mov [r10 + {FRAME_BYTES} + {FRAME_SLOT}], esp",
+        ))
+    }
+
+    /// Where `finder` comes back to.
+    pub fn retry(&mut self, finder: &Finder) -> &mut Self {
         self.aim(finder.retry, self.here());
-        self.put(x86!("mov rdx, [r11 + {TOP}]"));
-        if needs_room {
-            let full = self.put(x86!("movzx ecx, dx")).jump_if_rcx_is_zero();
-            self.aim_near(full, finder.start);
-        }
+        self
     }
 
-    /// Counts a call from the node of the frame in `rdx`, and sets `ecx` to the node that it leads to.
-    /// Overwrites `rdx`.
-    pub fn follow_link(&mut self, finder: &Finder, flags_dead: bool) {
-        self.put(x86!("mov edx, [rdx + {FRAME_NODE}]", "mov edx, [r11 + rdx + 1]"))
-            .ending_in([finder.key as u8]);
+    /// Makes sure that the frame that was begun is not the last. Overwrites the flags if it may, or else `rcx`.
+    pub fn need_frame(&mut self, finder: &Finder, flags_dead: bool) -> &mut Self {
+        let full = self
+            .put(if flags_dead {
+                x86!("test r10w, r10w", "je 9f")
+            } else {
+                x86!("movzx ecx, r10w", "jrcxz 9f")
+            })
+            .near();
+        self.aim_near(full, finder.start);
+        self
+    }
+
+    /// Counts a call from the innermost frame's node, and sets `eax` to the child that counted it. Overwrites
+    /// the flags if it may, or else `rcx`.
+    pub fn follow_link(&mut self, finder: &Finder, flags_dead: bool) -> &mut Self {
+        let key = key_of(finder.site);
+        self.put(x86!("mov eax, [r10 + {FRAME_NODE}]", "mov eax, [r11 + rax + 0x1000]"))
+            .with(bucket_of(finder.site));
         if flags_dead {
-            let other = self
-                .put(x86!("cmp dword ptr [r11 + rdx + {NODE_KEY}], 0x1000"))
-                .with(finder.key)
-                .put(x86!("jne 9f"))
-                .near();
+            self.put(x86!("cmp dword ptr [r11 + rax + {NODE_KEY}], 0x1000")).with(key);
+            let other = self.put(x86!("jne 9f")).near();
             self.aim_near(other, finder.start);
-            self.put(x86!("inc qword ptr [r11 + rdx + {NODE_CALLS}]"));
+            self.put(x86!("inc qword ptr [r11 + rax + {NODE_CALLS}]"));
         } else {
-            self.put(x86!("mov ecx, [r11 + rdx + {NODE_KEY}]", "lea ecx, [rcx + 0x1000]"))
-                .with(finder.key.wrapping_neg());
+            self.put(x86!("mov ecx, [r11 + rax + {NODE_KEY}]", "lea ecx, [rcx + 0x1000]"))
+                .with(key.wrapping_neg());
             let (found, other) = (self.jump_if_rcx_is_zero(), self.jump_near());
             self.aim_near(other, finder.start);
             self.bind(found);
             self.put(x86!(
-                "mov rcx, [r11 + rdx + {NODE_CALLS}]",
+                "mov rcx, [r11 + rax + {NODE_CALLS}]",
                 "lea rcx, [rcx + 1]",
-                "mov [r11 + rdx + {NODE_CALLS}], rcx"
+                "mov [r11 + rax + {NODE_CALLS}], rcx"
             ));
         }
-        self.put(x86!("mov ecx, [r11 + rdx + {NODE_TARGET}]", "mov rdx, [r11 + {TOP}]"));
+        self
     }
 
-    /// Just after a call: opens a frame for node `ecx` above the one in `rdx`, and replaces the continuation
-    /// on the stack with the original return address in `rax`. Leaves the caller's node in `eax`.
-    pub fn push_frame(&mut self) -> &mut Self {
+    /// From the node in `eax` to the one that runs after a call to it.
+    pub fn redirect(&mut self) -> &mut Self {
+        self.put(x86!("mov eax, [r11 + rax + {NODE_TARGET}]"))
+    }
+
+    /// Keeps the node in `eax` for the frame that a leaf may yet need.
+    pub fn enter_leaf(&mut self) -> &mut Self {
+        self.put(x86!("mov [r10 + {FRAME_BYTES} + {FRAME_NODE}], eax"))
+    }
+
+    /// Goes to the continuation that a leaf has left on the stack.
+    pub fn return_from_leaf(&mut self) {
+        self.spill_rax().put(x86!("mov rax, [r11 + {RETURN}]", "ret"));
+    }
+
+    /// Opens the frame of a leaf whose return address lies `depth` bytes up the stack. Overwrites `rax`.
+    pub fn frame_leaf(&mut self, depth: i32) -> &mut Self {
+        let depth = depth.cast_unsigned();
+        self.put(x86!("mov rax, [rsp + 0x1000]")).with(depth);
         self.put(x86!(
-            "mov [rdx + {FRAME_BYTES} + {FRAME_NODE}], ecx",
-            "pop qword ptr [rdx + {FRAME_BYTES} + {FRAME_CONTINUATION}]",
-            "push rax",
-            "not rax",
-            "mov [rdx + {FRAME_BYTES} + {FRAME_RETURN}], rax",
-            "mov [rdx + {FRAME_BYTES} + {FRAME_SLOT}], esp",
-            "mov eax, [rdx + {FRAME_NODE}]",
-            "lea rdx, [rdx + {FRAME_BYTES}]",
-            "mov [r11 + {TOP}], rdx",
+            "mov [r10 + {FRAME_BYTES} + {FRAME_CONTINUATION}], rax",
+            "mov rax, [r11 + {RETURN}]",
+            "mov [rsp + 0x1000], rax"
         ))
+        .with(depth);
+        self.put(x86!(
+            "not rax",
+            "mov [r10 + {FRAME_BYTES} + {FRAME_RETURN}], rax",
+            "lea eax, [rsp + 0x1000]"
+        ))
+        .with(depth);
+        self.put(x86!(
+            "mov [r10 + {FRAME_BYTES} + {FRAME_SLOT}], eax",
+            "mov eax, [r10 + {FRAME_BYTES} + {FRAME_NODE}]"
+        ));
+        self.redirect().open_frame()
     }
 
-    /// Gives the frame in `rdx` to node `ecx`. Leaves the node that had it in `eax`.
-    pub fn replace_node(&mut self) -> &mut Self {
-        self.put(x86!("mov eax, [rdx + {FRAME_NODE}]", "mov [rdx + {FRAME_NODE}], ecx"))
+    /// Makes the frame that was begun the innermost, with node `eax`.
+    pub fn open_frame(&mut self) -> &mut Self {
+        self.put(x86!("lea r10, [r10 + {FRAME_BYTES}]", "mov [r10 + {FRAME_NODE}], eax"))
     }
 
-    /// Adds the running total to the cost of node `eax`. Overwrites `rcx` and `rdx`.
-    pub fn charge(&mut self, flags_dead: bool) -> &mut Self {
-        self.put(x86!("mov rcx, [r11 + {TOTAL}]"));
+    /// Gives the innermost frame to node `eax`, and charges the node that had it. Overwrites the pair.
+    pub fn replace_node(&mut self, flags_dead: bool) -> &mut Self {
+        self.put(x86!("mov ecx, [r10 + {FRAME_NODE}]", "mov [r10 + {FRAME_NODE}], eax"));
         if flags_dead {
-            return self.put(x86!("add [r11 + rax + {NODE_COST}], rcx"));
+            return self.put(x86!("mov rax, [r10 + {TOTAL}]", "add [r11 + rcx + {NODE_COST}], rax"));
         }
         self.put(x86!(
-            "mov rdx, [r11 + rax + {NODE_COST}]",
-            "lea rcx, [rcx + rdx]",
-            "mov [r11 + rax + {NODE_COST}], rcx"
+            "mov [r11 + {RDX}], rdx",
+            "mov rdx, [r11 + rcx + {NODE_COST}]",
+            "mov rax, [r10 + {TOTAL}]",
+            "lea rax, [rax + rdx]",
+            "mov [r11 + rcx + {NODE_COST}], rax",
+            "mov rdx, [r11 + {RDX}]",
         ))
     }
 
     /// Starts the running total afresh, at a place where it is short by `potential`.
     pub fn reset_total(&mut self, potential: i32) -> &mut Self {
-        self.put(x86!("mov qword ptr [r11 + {TOTAL}], 0x1000")).with(potential.wrapping_neg() as u32)
+        self.put(x86!("mov qword ptr [r10 + {TOTAL}], 0x1000")).with(potential.wrapping_neg() as u32)
+    }
+
+    /// Where a return from a frame comes back to. Leaves below the stack what a native call would have.
+    pub fn continuation(&mut self) {
+        self.put(x86!("mov [rsp - 8], rax", "mov rax, [r11 + {RAX}]"));
     }
 }
 
 impl Runtime {
-    /// Brings the child with key `ecx` to the front of its chain in the running node, making it if need be,
-    /// and jumps to `rdx`. Where there is no room for a node or a frame, asks for some. Keeps `rax`.
+    /// Brings the `WANTED` child of the running node to the front of its chain, making it if need be, and
+    /// jumps to `rax`. Where there is no room for a node or a frame, asks for some. Keeps the other registers.
     pub(super) fn find_child(&mut self, code: &mut Assembler, ask: Offset) {
         self.find_child = code.here();
         code.put(x86!(
-            "mov [r11 + {RESUME}], rdx",
-            "mov [r11 + {KEPT}], rax",
+            "mov [r11 + {RESUME}], rax",
+            "mov [r11 + {KEPT}], rcx",
+            "mov [r11 + {RDX}], rdx",
             "mov [r11 + {RBX}], rbx",
-            "mov ebx, ecx",
-            "not ebx",
-            "movzx eax, cl",
-            "mov rdx, [r11 + {TOP}]",
-            "movzx ecx, dx",
+            "movzx ecx, r10w",
             "jrcxz 7f",
-            "mov edx, [rdx + {FRAME_NODE}]",
-            "lea eax, [rax + rdx]",
+            "mov ebx, [r11 + {WANTED}]",
+            "movzx eax, bx",
+            "not ebx",
+            "mov edx, [r10 + {FRAME_NODE}]",
+            "lea eax, [rax + rdx + {BUCKETS}]",
             "mov [r11 + {BUCKET}], eax",
             // A second node for the same call does less harm than a long search.
             "mov dword ptr [r11 + {STEPS}], 100",
@@ -157,7 +204,8 @@ impl Runtime {
             "mov ecx, [r11 + rax]",
             "mov [r11 + rdx], ecx",
             "mov [r11 + rax], edx",
-            "mov rax, [r11 + {KEPT}]",
+            "mov rcx, [r11 + {KEPT}]",
+            "mov rdx, [r11 + {RDX}]",
             "mov rbx, [r11 + {RBX}]",
             "jmp qword ptr [r11 + {RESUME}]",
             "5: mov edx, [r11 + {FREE}]",
@@ -167,11 +215,12 @@ impl Runtime {
             "mov [r11 + rdx + {NODE_KEY}], ebx",
             "mov [r11 + rdx + {NODE_TARGET}], edx",
             "mov ecx, [r11 + {BUCKET}]",
-            "mov [r11 + rdx + {NODE_PARENT}], ecx",
+            "mov [r11 + rdx + {NODE_BUCKET}], ecx",
             "lea ecx, [rdx + {NODE_BYTES}]",
             "mov [r11 + {FREE}], ecx",
             "jmp 4b",
-            "6: mov rax, [r11 + {KEPT}]",
+            "6: mov rcx, [r11 + {KEPT}]",
+            "mov rdx, [r11 + {RDX}]",
             "mov rbx, [r11 + {RBX}]",
             "mov dword ptr [r11 + {ASKED}], {ASK_TREE_ROOM}",
         ));
@@ -179,45 +228,40 @@ impl Runtime {
     }
 
     /// The stack holds original return addresses, so that unwinders work and a thread can go native at any
-    /// time. If the one in `rax` is the top frame's, this closes the frame and swaps in its continuation for
-    /// the length of one `ret`, which the processor then predicts. `rax` is the same afterwards.
+    /// time. If the one in `rax` is the innermost frame's, this closes the frame and swaps in its continuation
+    /// for the length of one `ret`, which the processor then predicts. `rax` is the same afterwards.
     pub(super) fn return_from_frame(&mut self, code: &mut Assembler, ask: Offset) {
         // After a switch of stacks, the same return address may be another fiber's.
         self.ret_after_switch = code.here();
-        code.spill_rcx().spill_rdx();
-        code.put(x86!(
-            "mov rdx, [r11 + {TOP}]",
-            "mov ecx, [rdx + {FRAME_SLOT}]",
-            "not ecx",
-            "lea ecx, [rsp + rcx + 1]"
-        ));
+        code.spill_rcx().put(x86!("mov ecx, [r10 + {FRAME_SLOT}]", "not ecx", "lea ecx, [rsp + rcx + 1]"));
         let same_stack = code.jump_if_rcx_is_zero();
         let elsewhere = code.put(x86!("mov dword ptr [r11 + {ASKED}], {ASK_SWITCH}")).jump_near();
         let unexpected = code.here();
+
         code.put(x86!("mov dword ptr [r11 + {ASKED}], {ASK_RETURN}"));
         code.bind(elsewhere);
-        code.put(x86!("mov [r11 + {KEY}], rax")).restore_trio().jump().towards(ask);
+        code.put(x86!("mov [r11 + {KEY}], rax")).restore_pair().jump().towards(ask);
 
-        code.align(32);
+        code.align(64);
         self.ret = code.here();
-        code.spill_rcx().spill_rdx().put(x86!("mov rdx, [r11 + {TOP}]"));
+        code.spill_rcx();
         code.bind(same_stack);
-        code.put(x86!("mov rcx, [rdx + {FRAME_RETURN}]", "lea rcx, [rcx + rax + 1]"));
+        code.put(x86!("mov rcx, [r10 + {FRAME_RETURN}]", "lea rcx, [rcx + rax + 1]"));
         let (expected, other) = (code.jump_if_rcx_is_zero(), code.jump_near());
         code.aim_near(other, unexpected);
         code.bind(expected);
         code.put(x86!(
-            "mov [r11 + {KEY}], rax",
-            "mov rcx, [rdx + {FRAME_CONTINUATION}]",
+            "mov ecx, [r10 + {FRAME_NODE}]",
+            "mov rax, [r11 + rcx + {NODE_COST}]",
+            "mov rcx, [r10 + {TOTAL}]",
+            "lea rax, [rax + rcx]",
+            "mov ecx, [r10 + {FRAME_NODE}]",
+            "mov [r11 + rcx + {NODE_COST}], rax",
+            "mov rax, [rsp]",
+            "mov rcx, [r10 + {FRAME_CONTINUATION}]",
             "mov [rsp], rcx",
-            "mov eax, [rdx + {FRAME_NODE}]",
-            "lea rdx, [rdx - {FRAME_BYTES}]",
-            "mov [r11 + {TOP}], rdx",
-        ));
-        code.charge(false).put(x86!(
+            "lea r10, [r10 - {FRAME_BYTES}]",
             "mov rcx, [r11 + {RCX}]",
-            "mov rdx, [r11 + {RDX}]",
-            "mov rax, [r11 + {KEY}]",
             "ret"
         ));
     }

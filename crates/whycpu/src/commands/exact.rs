@@ -41,6 +41,10 @@ pub struct Args {
     #[arg(long)]
     repeatable: bool,
 
+    /// For tests: translate each function again, from its counts, as soon as it has run
+    #[arg(long, hide = true)]
+    promote_at_once: bool,
+
     /// Run the command N times, and report the spread of the totals with the first run
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=10_000))]
     repeat: Option<u32>,
@@ -78,6 +82,7 @@ impl Args {
             range: self.range,
             start_off: self.start_off,
             repeatable: self.repeatable,
+            promotes_at_once: self.promote_at_once,
             time_limit: self.target.time_limit(),
             ..Options::default()
         };

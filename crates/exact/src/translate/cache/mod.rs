@@ -1,6 +1,8 @@
 //! The translated code of one address space.
 
 mod grow;
+mod open;
+mod promote;
 mod retire;
 mod spots;
 
@@ -8,8 +10,9 @@ use super::assembler::{Assembler, Offset};
 use super::books::{Books, Errand};
 use super::discover::Draft;
 use super::doors::Doors;
+use super::entrance::Entrance;
 use super::layout::*;
-use super::region::{Located, Region};
+use super::region::{Located, Meter, Point, Region};
 use super::runtime::Runtime;
 use crate::code::Code;
 use crate::hooks;
@@ -38,8 +41,7 @@ pub enum Mode {
 /// What has to be undone when a region is retired.
 #[derive(Clone, Copy)]
 enum Opening {
-    Door(u32),
-    Gate { tag: u32, address: u64 },
+    Entrance { entrance: Entrance, meter: Option<Meter> },
     Spot(u64),
 }
 
@@ -140,17 +142,22 @@ impl Cache {
         Some((index as u32, self.regions.get(index)?))
     }
 
-    /// Whether `address` lies in a region that is not retired.
-    pub fn is_live(&self, address: u64) -> bool {
-        self.offset_of(address)
-            .and_then(|offset| self.region_at(offset))
-            .is_some_and(|(_, region)| !region.is_retired)
+    /// The region and point of the call that goes on at the address `continuation`.
+    pub fn call_before(&self, continuation: u64) -> Option<(u32, Point)> {
+        let offset = self.offset_of(continuation)?;
+        let (id, region) = self.region_at(offset)?;
+        Some((id, region.point_before(offset)?))
     }
 
     /// Lets a thread that left here come back here, and not to a new region.
     pub fn keep_spot(&mut self, region: u32, located: &Located) {
-        let Region { checked, is_retired, .. } = self.regions[region as usize];
-        if !checked && !is_retired && self.mode != Mode::Blocks && self.spots.get(located.address).is_none() {
+        let own = &self.regions[region as usize];
+        if !own.checked
+            && !own.is_retired
+            && !own.is_leaf()
+            && self.mode != Mode::Blocks
+            && self.spots.get(located.address).is_none()
+        {
             let spot = Spot { region, offset: located.restart, point: located.point, flags_dead: false };
             self.spots.add(located.address, spot);
             self.openings[region as usize].push(Opening::Spot(located.address));

@@ -1,6 +1,7 @@
 //! Taking translations out of use when their original changes.
 
 use super::{Cache, Opening, granules_of};
+use crate::translate::entrance::{Bypass, Lead};
 use std::ops::Range;
 
 impl Cache {
@@ -28,13 +29,14 @@ impl Cache {
         openings.extend(region.blocks.iter().map(|block| Opening::Spot(block.address)));
         for opening in openings {
             match opening {
-                Opening::Door(door) => {
-                    self.doors.doors[door as usize].entrance = None;
-                    let stub = self.stub(door);
-                    self.publish();
-                    self.doors.aim(&self.memory, door, stub);
-                }
-                Opening::Gate { tag, address } => self.doors.remove_gate(&self.memory, tag, address),
+                Opening::Entrance { entrance, .. } => match entrance.lead {
+                    Lead::Door(door) | Lead::Bypass(Bypass { door, .. }) => {
+                        let stub = self.stub(door);
+                        self.publish();
+                        self.doors.shut(&self.memory, door, stub);
+                    }
+                    Lead::Gate { tag } => self.doors.remove_gate(&self.memory, tag, entrance.address),
+                },
                 Opening::Spot(address) => self.spots.remove(routine, id, address),
             }
         }

@@ -5,7 +5,7 @@ use crate::translate::assembler::Offset;
 use crate::translate::region::Point;
 use rustc_hash::FxHashMap;
 
-/// A place where translated code can be entered with every register native, `r11` aside.
+/// A place where translated code can be entered with every register native, `r10` and `r11` aside.
 #[derive(Clone, Copy)]
 pub struct Spot {
     pub region: u32,
@@ -51,9 +51,17 @@ impl Spots {
     }
 
     /// Adds the spots of a region, its entry first.
-    pub fn add_region(&mut self, routine: RoutineId, mut spots: impl Iterator<Item = (u64, Spot)>) {
-        spots.next().inspect(|&(address, entry)| self.add(address, entry));
-        self.unlisted.entry(routine).or_default().extend(spots);
+    pub fn add_region(&mut self, routine: RoutineId, mut spots: Vec<(u64, Spot)>) {
+        spots.first().inspect(|&&(address, entry)| self.add(address, entry));
+        match self.unlisted.entry(routine).or_default() {
+            unlisted if unlisted.is_empty() => *unlisted = spots,
+            unlisted => unlisted.append(&mut spots),
+        }
+    }
+
+    /// Adds spots that take the place of any others at their addresses.
+    pub fn replace(&mut self, spots: &[(u64, Spot)]) {
+        self.by_address.extend(spots.iter().copied());
     }
 
     pub fn remove(&mut self, routine: RoutineId, region: u32, address: u64) {

@@ -23,7 +23,9 @@ impl Dice {
     /// Some instructions set the flags, some read them, and some do neither.
     fn instruction(&mut self) -> String {
         let (one, other, number) = (self.pick(&REGISTERS), self.pick(&REGISTERS), self.below(1000));
-        match self.below(9) {
+        // A return address counts by its distance from the start, which does not move with the program.
+        let settle = format!("lea r14, [rip + _start]; sub {one}, r14");
+        match self.below(24) {
             0 | 1 => {
                 format!("{} {one}, {other}", self.pick(&["add", "sub", "cmp", "adc", "cmovs", "mov", "xchg"]))
             }
@@ -33,8 +35,21 @@ impl Dice {
             5 => format!("adc [rip + data], {one}"),
             6 => format!("mov {one}, [rip + data]"),
             7 => format!("mov [rsp - 16], {one}; mov {other}, [rsp - 16]"),
-            _ => "cmc".to_owned(),
+            8 => "cmc".to_owned(),
+            9 | 10 => format!("push {one}; jp 2f; inc qword ptr [rsp]; 2: pop {other}"),
+            11 | 12 => format!(
+                "push rbp; mov rbp, rsp; sub rsp, 24; mov [rbp - 8], {one}; test {one}, 6; jz 2f; not qword ptr [rbp - 8]; 2: mov {other}, [rbp - 8]; leave"
+            ),
+            13 => format!("mov {one}, [rsp]; {settle}"),
+            14 => format!("push rbp; mov rbp, rsp; mov {one}, [rbp + 8]; pop rbp; {settle}"),
+            15 => format!("lea {one}, [rsp + 8]; mov {one}, [{one} - 8]; {settle}"),
+            _ => format!("add {one}, {other}"),
         }
+    }
+
+    /// The last function calls no other, and mostly returns early.
+    fn leaf_ending(&mut self) -> String {
+        self.pick(&["", "ret", "js 1f; ret; 1:"]).to_owned()
     }
 
     /// Calls go to later functions only, and jumps back spend fuel, so every program ends.
@@ -67,10 +82,11 @@ fn generate(seed: u64) -> String {
     text += "and edi, 127; mov eax, 231; syscall\n";
     for function in 0..=FUNCTIONS {
         writeln!(text, ".type f{function}, @function; f{function}:").unwrap();
-        for block in (0..BLOCKS).filter(|_| function < FUNCTIONS) {
+        for block in 0..BLOCKS {
             writeln!(text, ".L{function}_{block}:").unwrap();
             (0..dice.below(4)).for_each(|_| writeln!(text, "{}", dice.instruction()).unwrap());
-            writeln!(text, "{}", dice.ending(function, block)).unwrap();
+            let ending = if function < FUNCTIONS { dice.ending(function, block) } else { dice.leaf_ending() };
+            writeln!(text, "{ending}").unwrap();
         }
         writeln!(text, ".L{function}_{BLOCKS}: ret; .size f{function}, . - f{function}").unwrap();
     }

@@ -15,14 +15,15 @@ fn signals_at_any_moment_change_no_result_and_no_count() {
     let sandbox = Sandbox::new();
     let program = build(&sandbox, "storm.c", &["-static"]);
     // With `--only`, calls and blocks are logged, which takes other code.
-    for options in [&[][..], &["--only", "main"]] {
+    for options in [&[][..], &["--promote-at-once"], &["--only", "main"]] {
         let command =
             [&["exact", "-q", "-o", "run.json", "-o", "run.whycpu"], options, &["--", &program]].concat();
         let printed = sandbox.run(&command).expect_status(0).stdout;
         let numbers: Vec<u64> = printed.split_whitespace().map(|number| number.parse().unwrap()).collect();
         let (rounds, signals, summary) = (numbers[0], numbers[1], sandbox.json("run.json"));
-        assert_eq!(cost_and_calls(&summary, "work"), (12 * rounds + 8 * (rounds / 20000), rounds / 20000));
+        assert_eq!(cost_and_calls(&summary, "work"), (13 * rounds + 8 * (rounds / 20000), rounds / 20000));
         assert_eq!(cost_and_calls(&summary, "leaf"), (9 * rounds, 3 * rounds));
+        assert_eq!(cost_and_calls(&summary, "deep_leaf"), (6 * rounds + rounds / 8, rounds));
         assert_eq!(cost_and_calls(&summary, "hop"), (rounds, rounds));
         assert_eq!(cost_and_calls(&summary, "spin"), (21 * signals, signals));
         addresses(&sandbox.capture("run.whycpu"));

@@ -73,6 +73,10 @@ fn addresses(profile: &Profile) -> BTreeMap<(String, u64), u64> {
 #[track_caller]
 fn agree(sandbox: &Sandbox, options: &[&str], command: &[&str], status: i32) -> (Value, Profile) {
     let (stepped, oracle) = count(sandbox, &[options, &["--engine", "step"]].concat(), command, status);
+    // Programs that are short enough to step end before any of their code would be promoted.
+    let (_, promoted) = count(sandbox, &[options, &["--promote-at-once"]].concat(), command, status);
+    assert_same(addresses(&promoted), addresses(&oracle));
+    assert_same(paths(&promoted), paths(&oracle));
     let (summary, profile) = count(sandbox, options, command, status);
     assert_same(addresses(&profile), addresses(&oracle));
     assert_same(paths(&profile), paths(&oracle));

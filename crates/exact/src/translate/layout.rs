@@ -107,6 +107,7 @@ pub const PAUSED: i32 = 288;
 pub const RESUMED: i32 = 296;
 /// The request that the thread waits on, or 0.
 pub const HOLD: i32 = 384;
+/// Set while it sleeps for that. The service must not clear it: by then it may be that of the next request.
 pub const SLEEPING: i32 = 388;
 /// Where calls are logged, by the low 16 bits of the stack pointer: the complement of a return address, and its place in the cache.
 /// The odd offsets keep loads from being mistaken for stores to the stack or to each other.

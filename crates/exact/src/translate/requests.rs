@@ -45,7 +45,7 @@ impl Translator {
             }
             let slot = &self.slots[index];
             slot.half(HOLD).store(0, SeqCst);
-            if slot.half(SLEEPING).swap(0, SeqCst) != 0 {
+            if slot.half(SLEEPING).load(SeqCst) != 0 {
                 shared::wake(slot.half(HOLD));
             }
         }

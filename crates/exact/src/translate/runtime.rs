@@ -108,6 +108,7 @@ impl Runtime {
             "mov esi, 0",
             "mov eax, 202",
             "syscall",
+            "mov dword ptr [rbx + {SLEEPING}], 0",
             "jmp 2b",
             "5: mov r11, rbx",
         ));

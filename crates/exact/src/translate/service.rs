@@ -52,7 +52,7 @@ impl Doorbell {
         self.wake();
     }
 
-    fn wake(&self) {
+    pub fn wake(&self) {
         self.control.half_word(ASLEEP).store(0, SeqCst);
         shared::wake(self.control.half_word(ASLEEP));
     }

@@ -64,7 +64,9 @@ impl Translator {
             }
             if runtime.waiting.contains(&offset) {
                 let answer = self.answer(index, program)?;
-                self.slots[index].half(HOLD).store(0, SeqCst);
+                [HOLD, SLEEPING].into_iter().for_each(|field| self.slots[index].half(field).store(0, SeqCst));
+                // The thread may have taken it on itself to wake the service, and others rely on that.
+                self.doorbell.wake();
                 if let Answer::Halt(address) = answer {
                     let mut aside = self.set_aside(index);
                     (0..16).for_each(|register| *registers.numbered(register) = *aside.numbered(register));

@@ -6,7 +6,7 @@ cd "$(dirname "$0")"
 
 seconds=${1:-60}
 targets=("${@:2}")
-[ ${#targets[@]} -gt 0 ] || targets=(packets flow sideband perf_data capture)
+[ ${#targets[@]} -gt 0 ] || targets=(packets flow sideband perf_data capture elf names)
 host=$(rustc --print host-tuple)
 
 export RUSTFLAGS="-Cpasses=sancov-module -Cllvm-args=-sanitizer-coverage-level=4 \

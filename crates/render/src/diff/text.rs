@@ -2,7 +2,7 @@
 
 use super::noise::Unit;
 use super::{Change, Comparison, Gate, Named};
-use crate::term::{Cell, Column, Page, Table, Tone, UNKNOWN, grouped, shorten};
+use crate::term::{Cell, Column, Page, Table, Tone, UNKNOWN, decimals_for, grouped, shorten};
 
 /// Hidden work that grew by more than this many percent is pointed out in words.
 const NOTABLE_PERCENT: f64 = 1.0;
@@ -215,7 +215,7 @@ fn relative(change: Change) -> String {
         _ if change.delta() == 0 => "0%".into(),
         None => "new".into(),
         Some(percent) => {
-            let decimals = (2.0 - percent.abs().log10().floor()).clamp(0.0, 9.0) as usize;
+            let decimals = decimals_for(percent, 3).min(9);
             format!("{percent:+.decimals$}%")
         }
     }

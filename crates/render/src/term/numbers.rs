@@ -38,6 +38,11 @@ pub fn percent(fraction: f64) -> String {
     }
 }
 
+/// The decimals that show `digits` digits of `value`. A logarithm would make every command load libm.
+pub fn decimals_for(value: f64, digits: i32) -> usize {
+    (0..20).take_while(|&decimals| value.abs() * 10f64.powi(decimals) < 10f64.powi(digits - 1)).count()
+}
+
 /// `part` as a percentage of `whole`.
 pub fn share(part: u64, whole: u64) -> String {
     percent(part as f64 / whole as f64)

@@ -2,7 +2,7 @@
 
 use super::{amount, tables};
 use crate::Options;
-use crate::term::{Column, Page, Table, Tone, counted, grouped, share, shorten};
+use crate::term::{Column, Page, Table, Tone, counted, decimals_for, grouped, share, shorten};
 use whycpu_profile::{Ending, Exact, Profile};
 
 pub(super) fn answer(profile: &Profile) -> String {
@@ -63,7 +63,7 @@ fn repeats(page: &mut Page, totals: &[u64]) {
         format!("All {runs} runs gave the same count.")
     } else {
         let spread = (most - least) as f64 / median.max(1) as f64 * 100.0;
-        let decimals = (1.0 - spread.log10().floor()).clamp(0.0, 12.0) as usize;
+        let decimals = decimals_for(spread, 2).min(12);
         let [least, most, median] = [least, most, median].map(grouped);
         format!(
             "{runs} runs gave from {least} to {most} instructions, a spread of {spread:.decimals$}% of their median, \

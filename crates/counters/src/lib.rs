@@ -10,6 +10,7 @@ mod catalog;
 mod choice;
 mod error;
 mod event;
+mod intervals;
 mod listing;
 pub mod metrics;
 mod monitor;

@@ -1,5 +1,6 @@
 //! One measurement from start to end.
 
+use crate::intervals::Intervals;
 use crate::{Coverage, Error, Plan, Reach, Session, Snapshot, Split};
 use std::ffi::OsString;
 use std::ops::ControlFlow;
@@ -13,9 +14,6 @@ use whycpu_profile::{Ending, Period};
 const GLANCE: Duration = Duration::from_millis(100);
 /// How often to look for new threads, or for a command's end where the kernel does not announce it.
 const QUICK_GLANCE: Duration = Duration::from_millis(5);
-/// Short intervals are reported in batches about this long. That is quicker than anyone reads, and spares a
-/// write and a trip through cold code for each.
-const BATCH: Duration = Duration::from_millis(100);
 /// Looking takes at most one part in this many of a CPU.
 const GLANCE_SHARE: u32 = 20;
 
@@ -64,7 +62,7 @@ impl Recorder {
     pub fn record(
         &self,
         subject: &Subject,
-        mut report: impl FnMut(Vec<Period>) -> ControlFlow<()>,
+        report: impl FnMut(Vec<Period>) -> ControlFlow<()>,
     ) -> Result<Recording, Error> {
         let launch = Launch { command: &subject.command, fixed_addresses: false };
         let held = (!subject.command.is_empty()).then(|| Held::spawn(&launch)).transpose()?;
@@ -76,17 +74,11 @@ impl Recorder {
         let mut child = held.map(Held::release);
 
         let end = self.limit.map(|limit| started + limit);
-        let mut next_report = self.interval.map(|interval| started + interval);
+        let mut intervals = self.interval.map(|length| Intervals::new(&self.plan, started, length, report));
         let pause = self.pause(&coverage, child.as_ref());
         let mut next_glance = pause.map(|pause| started + pause);
-        // The last snapshot that was reported, and those since.
-        let mut snapshots = vec![Snapshot::default()];
-        let mut report_all = |snapshots: &mut Vec<Snapshot>| {
-            let intervals = snapshots.windows(2).map(|pair| pair[1].since(&pair[0], &self.plan)).collect();
-            snapshots.drain(..snapshots.len() - 1);
-            report(intervals)
-        };
         let ending = loop {
+            let next_report = intervals.as_ref().map(Intervals::due);
             let deadline = [end, next_report, next_glance].into_iter().flatten().min();
             let wake = interrupts.wait(child.as_ref().and_then(Child::exit_fd).as_slice(), deadline)?;
             let now = Instant::now();
@@ -99,16 +91,10 @@ impl Recorder {
                 None if due(next_glance) && coverage.is_gone() => break Ending::Gone,
                 None => {}
             }
-            if let Some((time, interval)) = next_report.zip(self.interval).filter(|_| due(next_report)) {
-                snapshots.push(session.read().clone());
-                if interval * (snapshots.len() - 1) as u32 >= BATCH && report_all(&mut snapshots).is_break() {
-                    break Ending::Interrupted;
-                }
-                // After a delay, the missed reports are skipped and the rhythm is kept.
-                next_report = Some(
-                    now + interval
-                        - Duration::from_nanos(((now - time).as_nanos() % interval.as_nanos()) as u64),
-                );
+            if let Some(intervals) = intervals.as_mut().filter(|_| due(next_report))
+                && intervals.close(session.read(), now).is_break()
+            {
+                break Ending::Interrupted;
             }
             if due(next_glance) {
                 session.follow_threads();
@@ -119,9 +105,8 @@ impl Recorder {
             }
         };
         let snapshot = session.read();
-        if self.interval.is_some() {
-            snapshots.push(snapshot.clone());
-            let _ = report_all(&mut snapshots);
+        if let Some(intervals) = intervals {
+            intervals.finish(snapshot);
         }
         let total = snapshot.since(&Snapshot::default(), &self.plan);
         let starved = self.plan.starved(total.sum());

@@ -42,11 +42,12 @@ impl Scope {
             Self::Busy { .. } => return Ok(Vec::new()),
             Self::Live(selector) => selector,
         };
-        let pids = match selector.pids() {
-            Err(TargetError::NoSuchName { .. } | TargetError::EmptyCgroup(_)) if may_be_empty => Vec::new(),
-            pids => pids?,
-        };
-        Ok(pids)
+        match selector.pids() {
+            Err(TargetError::NoSuchName { .. } | TargetError::EmptyCgroup(_)) if may_be_empty => {
+                Ok(Vec::new())
+            }
+            pids => Ok(pids?),
+        }
     }
 
     /// Whether more processes may come to match after all present ones have ended.
@@ -57,14 +58,17 @@ impl Scope {
 
 /// Refuses a target of which no process can be measured. One that only shields itself is left to /proc.
 pub fn check(pids: &[u32]) -> Result<(), TargetError> {
-    let mut first_refusal = None;
-    for &pid in pids {
-        match target::open(pid).and_then(|process| target::check_measurable(&process)) {
-            Ok(()) | Err(TargetError::Protected(_)) => return Ok(()),
-            Err(refusal) => first_refusal.get_or_insert(refusal),
-        };
-    }
-    first_refusal.map_or(Ok(()), Err)
+    let refusal = |pid| {
+        let checked = target::open(pid).and_then(|process| target::check_measurable(&process));
+        checked.err().filter(|refusal| !matches!(refusal, TargetError::Protected(_)))
+    };
+    refusal_of_all(pids, refusal).map_or(Ok(()), Err)
+}
+
+/// The `refusal` of the first of `pids`, if each of them has one.
+pub fn refusal_of_all<E>(pids: &[u32], refusal: impl Fn(u32) -> Option<E>) -> Option<E> {
+    let (&first, others) = pids.split_first()?;
+    refusal(first).filter(|_| others.iter().all(|&pid| refusal(pid).is_some()))
 }
 
 /// Looks for processes that have come to belong to a scope.

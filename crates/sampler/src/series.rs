@@ -84,6 +84,11 @@ impl Series {
     }
 }
 
+/// Drops old `readings`, each of which holds until the next, but for the one in force at `before_ns`.
+pub fn forget_readings<T>(readings: &mut VecDeque<T>, before_ns: u64, time_ns: impl Fn(&T) -> u64) {
+    readings.drain(..readings.partition_point(|reading| time_ns(reading) <= before_ns).saturating_sub(1));
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -3,6 +3,7 @@
 use crate::code::Stacks;
 use crate::observe::{Groups, Reaped};
 use crate::scope::{self, Census};
+use crate::series::forget_readings;
 use crate::source::Source;
 use crate::tasks::Tasks;
 use crate::{Error, Scope};
@@ -182,9 +183,7 @@ impl Session {
         self.groups.forget(time_ns);
         self.stacks.images.get_mut().release_unused();
         self.source.release_spent(&self.tasks);
-        while self.backdrops.get(1).is_some_and(|next| next.time_ns <= time_ns) {
-            self.backdrops.pop_front();
-        }
+        forget_readings(&mut self.backdrops, time_ns, |backdrop| backdrop.time_ns);
         if self.stacks.is_bloated() {
             self.stacks.keep_only_used(&mut self.tasks);
         }
@@ -210,7 +209,6 @@ impl Session {
         self.cover();
         self.survey(thorough);
         // Unwinding touches ever more pages of the target's files, and remembers what it read there.
-
         if self.is_sampling() && (thorough || (self.read_at_ns() / self.step_ns()).is_multiple_of(4)) {
             mapped::release_all();
         }

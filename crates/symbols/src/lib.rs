@@ -6,6 +6,7 @@
 //! The caller opens the files and knows where they are mapped. No file can cause a panic: what is damaged
 //! counts as missing. An address without a name gets `module+0xADDRESS`, never its neighbour's name.
 
+mod bounds;
 mod call_frames;
 mod catalog;
 mod debug_file;

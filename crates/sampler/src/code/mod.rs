@@ -1,6 +1,7 @@
 //! From registers and stack bytes to named call paths.
 
 mod entry;
+mod executable;
 mod glibc;
 mod images;
 mod kernel;
@@ -10,6 +11,8 @@ mod python;
 mod space;
 mod stacks;
 mod stitch;
+mod tidy;
+mod walk;
 
 pub use entry::{Entry, inlined_entry, is_anonymous};
 pub use glibc::start_routines;

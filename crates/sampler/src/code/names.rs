@@ -35,8 +35,13 @@ pub struct Names {
 
 impl Names {
     pub fn new(preparer: Preparer) -> Self {
-        let (tables, catalog, unreadable, prepared) = Default::default();
-        Self { tables, catalog, unreadable, preparer, prepared }
+        Self {
+            tables: Profile::default(),
+            catalog: Catalog::default(),
+            unreadable: FxHashSet::default(),
+            preparer,
+            prepared: FxHashSet::default(),
+        }
     }
 
     pub fn module(&mut self, image: &Arc<Image>, bias: u64) -> Id<Module> {

@@ -124,11 +124,10 @@ impl Member {
     /// Reads the mappings, unless they are known.
     pub fn load_space(&mut self, process: &Process) {
         let space = &mut self.space;
-        let Some(maps) =
-            (!space.is_current).then(|| process.maps().ok()).flatten().filter(|maps| !maps.is_empty())
-        else {
+        if space.is_current {
             return;
-        };
+        }
+        let Some(maps) = process.maps().ok().filter(|maps| !maps.is_empty()) else { return };
         let earlier = std::mem::take(&mut space.regions);
         for mapping in maps.into_iter().filter(|mapping| mapping.executable) {
             space.announce_jitdump(&mapping);
@@ -143,7 +142,9 @@ impl Member {
     }
 
     pub(super) fn ensure_space(&mut self) {
-        if let Some(process) = (!self.space.is_current).then(|| self.open()).flatten() {
+        if !self.space.is_current
+            && let Some(process) = self.open()
+        {
             self.load_space(&process);
         }
     }
@@ -154,14 +155,10 @@ impl Member {
             return;
         }
         if self.space.jit.is_none() {
-            self.space.jit = self.open_jit();
+            self.space.jit = self.open().and_then(|process| JitNames::of(&process));
             self.space.regions.clone().iter().for_each(|region| self.space.announce_jitdump(&region.mapping));
         }
         self.space.jit.iter_mut().for_each(JitNames::refresh);
-    }
-
-    fn open_jit(&self) -> Option<JitNames> {
-        JitNames::of(&self.open()?)
     }
 }
 

@@ -1,23 +1,17 @@
 //! Unwinds and names each sample.
 
 use super::entry::{self, Entry};
-use super::images::{Backing, Images};
+use super::images::Images;
 use super::kernel::KernelFrames;
 use super::names::{Named, Names};
 use super::paths::{Path, Paths};
 use super::python::PYTHON_COLLECTOR;
-use super::stitch::Stump;
-use crate::tasks::{Key, Member, Tasks, Thread};
+use crate::tasks::{Key, Member};
 use std::cell::RefCell;
 use std::collections::VecDeque;
 use whycpu_profile::{Function, Id, KERNEL_MODULE, Location};
 use whycpu_python::{Entry as Woven, Stack};
-use whycpu_symbols::{Code, Ending, Frame, Preparer, Registers, Unwinder};
-
-/// A standing session tidies its call paths when they have doubled, but not below this many.
-const FEW_PATHS: usize = 20_000;
-/// It starts its names afresh at this many functions, which only ever new code brings it to.
-const MANY_FUNCTIONS: usize = 50_000;
+use whycpu_symbols::{Frame, Preparer, Registers, Unwinder};
 
 /// A thread's state, as a source gives it.
 pub struct Observed<'a> {
@@ -52,30 +46,28 @@ pub struct Stacks {
     /// Counts the batches in which samples arrive.
     pub batch: u64,
     pub(super) kernel: KernelFrames,
-    paths_when_tidied: usize,
-    unwinder: Unwinder,
+    pub(super) paths_when_tidied: usize,
+    pub(super) unwinder: Unwinder,
     /// The stack at hand, innermost first.
-    frames: Vec<Frame>,
+    pub(super) frames: Vec<Frame>,
     entries: Vec<Woven>,
     named: Vec<Named>,
 }
 
 impl Stacks {
     pub fn new() -> Self {
-        let (images, paths, samples, unwinder, frames, entries, named) = Default::default();
-        let names = Names::new(Preparer::start());
         Self {
-            names,
-            images,
-            paths,
-            samples,
+            names: Names::new(Preparer::start()),
+            images: RefCell::default(),
+            paths: Paths::default(),
+            samples: VecDeque::new(),
             batch: 1,
             kernel: KernelFrames::default(),
             paths_when_tidied: 0,
-            unwinder,
-            frames,
-            entries,
-            named,
+            unwinder: Unwinder::default(),
+            frames: Vec::new(),
+            entries: Vec::new(),
+            named: Vec::new(),
         }
     }
 
@@ -137,26 +129,6 @@ impl Stacks {
         self.names.user(member, &self.images, self.batch, address, false).function
     }
 
-    /// Gives the process's executable its row, and finds where its main thread begins.
-    pub fn name_executable(&mut self, member: &mut Member) {
-        if let Some(Backing::Image(image, bias)) =
-            member.space.program().map(|region| region.backing(member.identity(), &self.images))
-        {
-            let module = self.names.module(image, *bias);
-            if member.executable.replace(module) != Some(module) || member.main_entry.is_none() {
-                let mut function = |name| {
-                    Some(self.names.catalog.function(&mut self.names.tables, image, image.symbol(name)?))
-                };
-                let main = function(if image.is_go() { "main.main" } else { "main" });
-                member.runtime_entry = image
-                    .is_go()
-                    .then(|| function("runtime.mstart.abi0").or_else(|| function("runtime.mstart")))
-                    .flatten();
-                member.main_entry = Some((main, image.entry_point()));
-            }
-        }
-    }
-
     /// Fills `self.named` with the stack, and tells whether that reaches the thread's root.
     fn name(&mut self, member: &mut Member, observed: &Observed) -> bool {
         self.named.clear();
@@ -205,11 +177,8 @@ impl Stacks {
                     let name = &self.names.tables.functions[named.function].name;
                     evaluator = evaluator.or((name == whycpu_python::EVALUATOR).then_some(address));
                     // The trampolines of `python -X perf` would show each function twice.
-                    if name.starts_with("py::")
-                        && name.contains(".py")
-                        && !is_leaf
-                        && member.space.interpreter.is_read()
-                    {
+                    let is_trampoline = name.starts_with("py::") && name.contains(".py");
+                    if is_trampoline && !is_leaf && member.space.interpreter.is_read() {
                         continue;
                     }
                     named
@@ -225,66 +194,10 @@ impl Stacks {
         }
     }
 
-    fn unwind(&mut self, member: &mut Member, observed: &Observed, registers: Registers) -> bool {
-        let (identity, mut seams) = (member.identity(), std::mem::take(&mut member.space.seams));
-        let code_at = |address: u64| match member
-            .space
-            .region(address)
-            .map(|region| region.backing(identity, &self.images))
-        {
-            Some(Backing::Image(image, bias)) => Code::Image(image, address.wrapping_sub(*bias)),
-            Some(_) => Code::Generated,
-            None => Code::Unmapped,
-        };
-        let mut unwind_from = |registers, stack: &[u8], frames: &mut Vec<Frame>| {
-            self.unwinder.unwind(code_at, registers, stack, frames)
-        };
-        let stump =
-            Stump { tid: observed.tid, stack_pointer: registers.stack_pointer(), bytes: observed.stack };
-        let mut ending = unwind_from(registers, observed.stack, &mut self.frames);
-        if let Some(last) = self.frames.last().filter(|_| ending == Ending::Lost)
-            && let Some(guessed) = registers.with_frame_pointer_of(last, code_at(last.address))
-        {
-            let mut whole = Vec::new();
-            if unwind_from(guessed, observed.stack, &mut whole) == Ending::Root {
-                (self.frames, ending) = (whole, Ending::Root);
-            }
-        }
-        let unwind = |stack: &[u8], frames: &mut Vec<Frame>| unwind_from(registers, stack, frames);
-        let is_stitched =
-            ending == Ending::StackEnded && seams.extend(identity, &stump, &mut self.frames, unwind);
-        member.space.seams = seams;
-        member.space.wants_haste |= is_stitched;
-        ending == Ending::Root || is_stitched
-    }
-
     pub fn forget(&mut self, before_ns: u64) {
         self.kernel.forget(before_ns);
         while self.samples.front().is_some_and(|sample| sample.time_ns < before_ns) {
             self.samples.pop_front();
         }
-    }
-
-    pub fn is_bloated(&self) -> bool {
-        self.paths.rows.len() > FEW_PATHS.max(2 * self.paths_when_tidied)
-            || self.names.tables.functions.len() > MANY_FUNCTIONS
-    }
-
-    /// Drops the call paths that no sample has. If there are too many names, it drops those and the samples.
-    pub fn keep_only_used(&mut self, tasks: &mut Tasks) {
-        if self.names.tables.functions.len() > MANY_FUNCTIONS {
-            self.names = Names::new(self.names.preparer.clone());
-            self.samples.clear();
-            tasks.threads.values_mut().for_each(Thread::start_afresh);
-            tasks.members.values_mut().for_each(|member| {
-                (member.executable, member.main_entry, member.runtime_entry) = Default::default()
-            });
-        }
-        let earlier = std::mem::take(&mut self.paths);
-        for sample in &mut self.samples {
-            let functions: Vec<_> = earlier.functions(sample.path).collect();
-            sample.path = self.paths.intern(None, functions.into_iter().rev()).unwrap_or(sample.path);
-        }
-        self.paths_when_tidied = self.paths.rows.len();
     }
 }

@@ -3,6 +3,7 @@
 //! They lie side by side in one section of each executable or library: a 64-bit float, then a name.
 
 use crate::code::Space;
+use crate::series::forget_readings;
 use crate::tasks::Member;
 use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
@@ -36,9 +37,7 @@ impl Gauges {
 
     pub fn forget(&mut self, before_ns: u64) {
         for values in self.values.values_mut() {
-            while values.get(1).is_some_and(|&(time_ns, _)| time_ns <= before_ns) {
-                values.pop_front();
-            }
+            forget_readings(values, before_ns, |&(time_ns, _)| time_ns);
         }
     }
 
@@ -61,10 +60,10 @@ impl Gauges {
 
 impl Member {
     pub(super) fn read_gauges(&mut self, time_ns: u64) {
-        let Some(memory) = (!self.gauges.sections.is_empty()).then(|| self.open()?.memory().ok()).flatten()
-        else {
+        if self.gauges.sections.is_empty() {
             return;
-        };
+        }
+        let Some(memory) = self.open().and_then(|process| process.memory().ok()) else { return };
         for section in self.gauges.sections.clone() {
             let mut bytes =
                 vec![0; (section.end.saturating_sub(section.start) as usize).min(MAX_GAUGES * SLOT_BYTES)];

@@ -1,5 +1,6 @@
 //! The cgroups that the target's threads run in, and what their quotas do over time.
 
+use crate::series::forget_readings;
 use std::collections::{BTreeMap, VecDeque};
 use std::path::PathBuf;
 use std::rc::Rc;
@@ -35,7 +36,9 @@ impl Watched {
     }
 
     fn poll(&mut self) {
-        if let Some(own) = (!self.is_machine_root).then(|| self.cgroup.throttling()).flatten() {
+        if !self.is_machine_root
+            && let Some(own) = self.cgroup.throttling()
+        {
             let by_any_ns = self.cgroup.throttled_by_any_ns().unwrap_or(0);
             self.readings.push_back(Reading { time_ns: monotonic_ns(), own, by_any_ns });
         }
@@ -101,9 +104,7 @@ impl Groups {
 
     pub fn forget(&mut self, before_ns: u64) {
         for watched in self.by_folder.values_mut() {
-            while watched.readings.get(1).is_some_and(|next| next.time_ns <= before_ns) {
-                watched.readings.pop_front();
-            }
+            forget_readings(&mut watched.readings, before_ns, |reading| reading.time_ns);
         }
         let held = self.by_folder.iter().filter(|(_, watched)| Rc::strong_count(&watched.cgroup) > 1);
         let leaves: Vec<PathBuf> = held.map(|(folder, _)| folder.clone()).collect();

@@ -5,6 +5,7 @@ mod gauges;
 mod groups;
 mod poll;
 mod survey;
+mod threads;
 
 pub use gauges::Gauges;
 pub use groups::{Groups, Watched};

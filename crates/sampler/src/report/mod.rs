@@ -2,21 +2,24 @@
 
 mod accounts;
 mod caveats;
+mod gauges;
 mod generated;
 mod limits;
 mod naming;
+mod samples;
 mod threads;
 
 use crate::code::Sample;
 use crate::findings;
-use crate::tasks::Key;
+use crate::session::Backdrop;
+use crate::tasks::{Key, Thread};
 use crate::{Session, Trigger};
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashSet;
 use std::ops::Range;
 use whycpu_linux::machine::{monotonic_ns, start_run};
 use whycpu_linux::process::Identity;
 use whycpu_linux::usage::own_peak_bytes;
-use whycpu_profile::{self as model, Context, Id, Kind, Overhead, Profile, Sampling, Site};
+use whycpu_profile::{self as model, Id, Kind, Overhead, Profile, Sampling};
 
 /// A stretch of a session, and what lived in it.
 struct Extract<'a> {
@@ -87,16 +90,10 @@ impl<'a> Extract<'a> {
                 members.extend(lived(member.ended_ns).then_some(key));
             }
         }
-        let is_wanted = |thread: &crate::tasks::Thread| {
-            lived(thread.ended_ns) && members.binary_search(&thread.member).is_ok()
-        };
-        let mut threads: Vec<Key> = session
-            .tasks
-            .threads
-            .iter()
-            .filter(|(_, thread)| is_wanted(thread))
-            .map(|(&key, _)| key)
-            .collect();
+        let is_wanted =
+            |thread: &Thread| lived(thread.ended_ns) && members.binary_search(&thread.member).is_ok();
+        let wanted = session.tasks.threads.iter().filter(|(_, thread)| is_wanted(thread));
+        let mut threads: Vec<Key> = wanted.map(|(&key, _)| key).collect();
         threads.sort_unstable();
         let in_time = session.stacks.samples.iter().filter(|sample| time.contains(&sample.time_ns));
         let mut samples: Vec<_> = in_time
@@ -132,7 +129,7 @@ impl<'a> Extract<'a> {
     }
 
     /// What the machine and whycpu had used at the start and at the end.
-    fn backdrops(&self) -> Option<[&crate::session::Backdrop; 2]> {
+    fn backdrops(&self) -> Option<[&Backdrop; 2]> {
         let all = &self.session.backdrops;
         let half_step = self.session.step_ns() / 2;
         Some([
@@ -161,32 +158,6 @@ impl<'a> Extract<'a> {
         }
     }
 
-    fn gauges(&self) -> Vec<model::Gauge> {
-        let mut gauges = Vec::new();
-        for member in self.members.iter().map(|key| &self.session.tasks.members[key]) {
-            for (name, changes) in &member.gauges.values {
-                // A reading is taken just after the step that it closes.
-                let closing =
-                    |step: usize| self.time.start + (2 * step as u64 + 3) * self.session.step_ns() / 2;
-                let value = |step: usize| {
-                    let is_alive = member.ended_ns.is_none_or(|ended| self.step_of(ended) >= step);
-                    let known = if step + 1 == self.steps() {
-                        changes.len()
-                    } else {
-                        changes.partition_point(|&(time_ns, _)| time_ns < closing(step))
-                    };
-                    changes.get(known.checked_sub(1)?).filter(|_| is_alive).map(|&(_, value)| value)
-                };
-                gauges.push(model::Gauge {
-                    pid: member.pid,
-                    name: name.clone(),
-                    values: (0..self.steps()).map(value).collect(),
-                });
-            }
-        }
-        gauges
-    }
-
     fn add_tasks(&self, profile: &mut Profile) {
         let tasks = &self.session.tasks;
         for member in self.members.iter().map(|key| &tasks.members[key]) {
@@ -200,37 +171,6 @@ impl<'a> Extract<'a> {
         for thread in self.threads.iter().map(|key| &tasks.threads[key]) {
             let process = Id::new(self.members.partition_point(|&key| key < thread.member));
             profile.threads.add(model::Thread { process, tid: thread.tid, name: thread.name.clone() });
-        }
-    }
-
-    fn add_samples(&self, profile: &mut Profile, sampling: &mut Sampling) {
-        let paths = &self.session.stacks.paths.rows;
-        let mut contexts = FxHashMap::default();
-        let mut sites: FxHashMap<_, u64> = FxHashMap::default();
-        let mut missing = Vec::new();
-        for &(thread, sample) in &self.samples {
-            let callers = std::iter::successors(Some(sample.path), |path| paths[path.index()].caller);
-            missing.extend(callers.take_while(|&path| !contexts.contains_key(&(thread, path))));
-            for path in missing.drain(..).rev() {
-                let step = paths[path.index()];
-                let parent = step.caller.map(|caller| contexts[&(thread, caller)]);
-                let context = Context { parent, thread, function: step.function, cost: 0, calls: 0 };
-                contexts.insert((thread, path), profile.contexts.add(context));
-            }
-            let context: Id<Context> = contexts[&(thread, sample.path)];
-            profile.contexts[context].cost += 1;
-            sampling
-                .samples
-                .push(model::Sample { time_us: (sample.time_ns - self.time.start) / 1000, context });
-            sampling.complete_stacks += u64::from(sample.is_complete);
-            if let Some(address) = sample.site {
-                *sites
-                    .entry((profile.contexts[context].function, address, thread, sample.location))
-                    .or_default() += 1;
-            }
-        }
-        for ((function, address, thread, location), cost) in sites {
-            profile.functions[function].sites.push(Site { address, cost, thread: Some(thread), location });
         }
     }
 }

@@ -7,6 +7,7 @@ mod records;
 pub use ptrace::Pauses;
 
 use crate::Options;
+use crate::scope::refusal_of_all;
 use crate::tasks::Tasks;
 use perf::Perf;
 use ptrace::Ptrace;
@@ -165,9 +166,7 @@ impl crate::Session {
             self.take_records();
         }
         match &mut self.source.kind {
-            Kind::Perf(perf) => {
-                perf.cover(&mut self.tasks);
-            }
+            Kind::Perf(perf) => perf.cover(&mut self.tasks),
             Kind::Ptrace(ptrace) => ptrace.cover(&self.tasks),
             Kind::Proc => {}
         }

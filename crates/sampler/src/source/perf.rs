@@ -4,7 +4,7 @@
 //! each CPU. Events on whole CPUs cost far fewer, and their timers keep running from one short thread to the
 //! next; but they take more rights, and disturb the target's neighbours too.
 
-use super::Refusal;
+use super::{Refusal, refusal_of_all};
 use crate::tasks::{Key, Tasks};
 use std::os::fd::{AsFd, BorrowedFd};
 use whycpu_linux::machine::{monotonic_ns, raise_file_limit};
@@ -51,17 +51,13 @@ impl Perf {
             kernel,
         };
         let sees_kernel = try_on(timer(true), 0).is_ok();
-        let mut outcomes = pids.iter().map(|&pid| try_on(timer(sees_kernel), pid));
         // A main thread may have ended ahead of the others.
-        let works = |outcome: &Result<(), OpenError>| matches!(outcome, Ok(()) | Err(OpenError::Gone));
-        if let Some(first @ Err(refusal)) = outcomes.next()
-            && !works(&first)
-            && !outcomes.any(|outcome| works(&outcome))
-        {
+        let refusal =
+            |pid| try_on(timer(sees_kernel), pid).err().filter(|&refusal| refusal != OpenError::Gone);
+        if let Some(refusal) = refusal_of_all(pids, refusal) {
             return Err(RingError::Open(refusal).into());
         }
         let file_limit = raise_file_limit();
-
         let collector = Collector::start(timer(sees_kernel), cpus)?;
         let free_files = file_limit.saturating_sub(own_open_files() + SPARE_FILES) as usize;
         if free_files < cpus.len() {
@@ -117,11 +113,9 @@ impl Perf {
         for key in wanted {
             let thread = tasks.thread(key);
             let has_room = self.on_threads.len() < self.room;
-            match if has_room {
-                self.collector.sample(Some(thread.tid))
-            } else {
-                Err(OpenError::TooManyFiles)
-            } {
+            let opened =
+                if has_room { self.collector.sample(Some(thread.tid)) } else { Err(OpenError::TooManyFiles) };
+            match opened {
                 Ok(events) => {
                     self.on_threads.push((key, events));
                     thread.is_covered = true;

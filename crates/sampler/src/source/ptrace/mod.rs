@@ -3,7 +3,7 @@
 mod account;
 mod worker;
 
-use super::Refusal;
+use super::{Refusal, refusal_of_all};
 use crate::tasks::Tasks;
 use std::io::{self, Read};
 use std::os::fd::{AsFd, BorrowedFd};
@@ -53,13 +53,9 @@ impl Ptrace {
     pub fn open(period_ns: u64, pids: &[u32]) -> Result<Self, Refusal> {
         Pauser::prepare();
         let refuse = |error: io::Error| Refusal::Ptrace(error.to_string());
-        let mut refusals = pids
-            .iter()
-            .map(|&pid| Pauser::probe(pid).err().map(|error| ptrace::explain_refusal(pid, &error)));
-        if let Some(Some(first)) = refusals.next()
-            && refusals.all(|refusal| refusal.is_some())
-        {
-            return Err(Refusal::Ptrace(first));
+        let refusal = |pid| Pauser::probe(pid).err().map(|error| ptrace::explain_refusal(pid, &error));
+        if let Some(refusal) = refusal_of_all(pids, refusal) {
+            return Err(Refusal::Ptrace(refusal));
         }
         let (bell, rope) = UnixStream::pair().map_err(refuse)?;
         bell.set_nonblocking(true).and(rope.set_nonblocking(true)).map_err(refuse)?;

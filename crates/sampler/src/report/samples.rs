@@ -1,0 +1,38 @@
+//! Turns samples into each thread's calling contexts, and the sites of the functions.
+
+use super::Extract;
+use rustc_hash::FxHashMap;
+use whycpu_profile::{self as model, Context, Id, Profile, Sampling, Site};
+
+impl Extract<'_> {
+    pub(super) fn add_samples(&self, profile: &mut Profile, sampling: &mut Sampling) {
+        let paths = &self.session.stacks.paths.rows;
+        let mut contexts = FxHashMap::default();
+        let mut sites: FxHashMap<_, u64> = FxHashMap::default();
+        let mut missing = Vec::new();
+        for &(thread, sample) in &self.samples {
+            let callers = std::iter::successors(Some(sample.path), |path| paths[path.index()].caller);
+            missing.extend(callers.take_while(|&path| !contexts.contains_key(&(thread, path))));
+            for path in missing.drain(..).rev() {
+                let step = paths[path.index()];
+                let parent = step.caller.map(|caller| contexts[&(thread, caller)]);
+                let context = Context { parent, thread, function: step.function, cost: 0, calls: 0 };
+                contexts.insert((thread, path), profile.contexts.add(context));
+            }
+            let context: Id<Context> = contexts[&(thread, sample.path)];
+            profile.contexts[context].cost += 1;
+            sampling
+                .samples
+                .push(model::Sample { time_us: (sample.time_ns - self.time.start) / 1000, context });
+            sampling.complete_stacks += u64::from(sample.is_complete);
+            if let Some(address) = sample.site {
+                *sites
+                    .entry((profile.contexts[context].function, address, thread, sample.location))
+                    .or_default() += 1;
+            }
+        }
+        for ((function, address, thread, location), cost) in sites {
+            profile.functions[function].sites.push(Site { address, cost, thread: Some(thread), location });
+        }
+    }
+}

@@ -7,13 +7,14 @@ use whycpu_profile::{CUT_STACK, Context, Function, Id, Module, Profile, Sampling
 
 /// Fewer samples say too little about where the time goes.
 const FEW_SAMPLES: u64 = 10;
-/// The functions that run the bytecode of languages other than Python.
+/// The functions under which the bytecode of other languages than Python runs.
 const EVALUATORS: &[(&str, &str)] = &[
     ("rb_vm_exec", "Ruby"),
     ("execute_ex", "PHP"),
     ("Perl_runops_standard", "Perl"),
     ("luaV_execute", "Lua"),
-    ("TEBCresume", "Tcl"),
+    ("lua_pcallk", "Lua"),
+    ("TclNRRunCallbacks", "Tcl"),
 ];
 
 fn has_module(profile: &Profile, starts: &[&str]) -> bool {
@@ -72,8 +73,8 @@ pub fn interpreter(profile: &Profile) -> Option<String> {
         |function: &Function| EVALUATORS.iter().find(|known| known.0 == function.name).map(|known| known.1);
     profile.functions.iter().find_map(language)?;
     let totals = profile.functions.iter().zip(profile.function_totals());
-    let (language, samples) =
-        commonest(totals.filter_map(|(function, sum)| Some((language(function)?, sum.inclusive))))?;
+    let (samples, language) =
+        totals.filter_map(|(function, sum)| Some((sum.inclusive, language(function)?))).max()?;
     (samples >= FEW_SAMPLES.max(profile.total_cost() / 2)).then(|| {
         format!(
             "The functions are those of the {language} interpreter. Only for Python does whycpu show the script's own."

@@ -2,67 +2,60 @@
 
 use crate::code::RoutineId;
 use rustc_hash::FxHashMap;
-use whycpu_profile::{Id, Thread};
+use std::collections::hash_map::Entry;
+use whycpu_profile::Site;
 
-const MIN_SITES_TO_MERGE: usize = 1 << 19;
-
-/// Executions of one instruction.
-#[derive(Clone, Copy, Debug)]
-pub struct SiteCount {
-    pub routine: RoutineId,
-    pub thread: Id<Thread>,
-    /// The link-time address.
-    pub address: u64,
-    pub count: u64,
-}
+const MIN_SITES_TO_MERGE: usize = 64;
 
 /// The counts of a thread, or of the run.
 #[derive(Debug, Default)]
 pub struct Counts {
-    /// An instruction may have several entries.
-    pub sites: Vec<SiteCount>,
-    merged_sites: usize,
-    /// Once set, threads are no longer told apart in `sites`.
+    sites: FxHashMap<RoutineId, Sites>,
+    /// Once set, threads are no longer told apart in the sites.
     pub threads_merged: bool,
     pub system_calls: FxHashMap<i64, u64>,
     pub rep_iterations: FxHashMap<RoutineId, u64>,
 }
 
+/// By link-time address. An instruction may have several.
+#[derive(Debug)]
+struct Sites {
+    list: Vec<Site>,
+    /// How many there were after the last merge.
+    merged: usize,
+}
+
 impl Counts {
-    #[inline]
-    pub fn add_site(&mut self, site: SiteCount) {
-        self.sites.push(site);
-        if self.sites.len() >= MIN_SITES_TO_MERGE.max(2 * self.merged_sites) {
-            self.merge_sites();
+    pub fn add_sites(&mut self, routine: RoutineId, list: impl AsRef<[Site]> + Into<Vec<Site>>) {
+        let sites = match self.sites.entry(routine) {
+            Entry::Occupied(sites) => sites.into_mut(),
+            Entry::Vacant(room) => {
+                room.insert(Sites { merged: list.as_ref().len(), list: list.into() });
+                return;
+            }
+        };
+        sites.list.extend_from_slice(list.as_ref());
+        if sites.list.len() > MIN_SITES_TO_MERGE.max(3 * sites.merged) {
+            if self.threads_merged {
+                sites.list.iter_mut().for_each(|site| site.thread = None);
+            }
+            Site::merge(&mut sites.list);
+            sites.merged = sites.list.len();
         }
     }
 
-    pub fn absorb(&mut self, other: Counts) {
-        if self.sites.is_empty() {
-            (self.sites, self.merged_sites) = (other.sites, other.merged_sites);
-        } else {
-            other.sites.into_iter().for_each(|site| self.add_site(site));
-        }
+    pub fn take_sites(&mut self) -> impl Iterator<Item = (RoutineId, Vec<Site>)> + use<> {
+        std::mem::take(&mut self.sites).into_iter().map(|(routine, sites)| (routine, sites.list))
+    }
+
+    pub fn absorb(&mut self, mut other: Counts) {
+        other.take_sites().for_each(|(routine, list)| self.add_sites(routine, list));
         for (number, count) in other.system_calls {
             add(self.system_calls.entry(number).or_default(), count);
         }
         for (routine, count) in other.rep_iterations {
             add(self.rep_iterations.entry(routine).or_default(), count);
         }
-    }
-
-    #[cold]
-    fn merge_sites(&mut self) {
-        let by_thread = !self.threads_merged;
-        let key = |site: &SiteCount| (site.routine, site.address, by_thread.then_some(site.thread));
-        // The stable sort is quick on the runs that are in order already.
-        self.sites.sort_by_key(key);
-        self.sites.dedup_by(|site, kept| {
-            let is_same = key(site) == key(kept);
-            add(&mut kept.count, if is_same { site.count } else { 0 });
-            is_same
-        });
-        self.merged_sites = self.sites.len();
     }
 }
 

@@ -84,7 +84,7 @@ impl Ledger {
 
     /// The profile, but for its run and for what the catalog has to finish. It is marked complete if nothing went uncounted. That of a trace has
     /// no counts, and a function for each routine, with the same number.
-    pub fn into_profile(self, routines: &Routines, is_trace: bool) -> (Profile, Catalog) {
+    pub fn into_profile(mut self, routines: &Routines, is_trace: bool) -> (Profile, Catalog) {
         let caveats =
             self.uncounted.iter().map(|(obstacle, processes)| self.caveat(obstacle, processes)).collect();
         let mut rows = Rows {
@@ -117,11 +117,9 @@ impl Ledger {
             rows.profile.contexts[context].function = rows.function(rows.profile.contexts[context].function);
         }
         let apart = !self.counts.threads_merged && rows.profile.threads.len() > 1;
-        for site in &self.counts.sites {
-            let function = rows.function(routines.owner(site.routine, site.address));
-            let thread = apart.then_some(site.thread);
-            let site = Site { address: site.address, cost: site.count, thread, location: None };
-            rows.profile.functions[function].sites.push(site);
+        for (routine, mut sites) in self.counts.take_sites() {
+            sites.iter_mut().for_each(|site| site.thread = site.thread.filter(|_| apart));
+            rows.add_sites(routine, sites);
         }
         let mut iterations = BTreeMap::new();
         for (&routine, &count) in self.counts.rep_iterations.iter().filter(|(_, count)| **count > 0) {
@@ -166,6 +164,19 @@ struct Rows<'a> {
 }
 
 impl Rows<'_> {
+    fn add_sites(&mut self, routine: RoutineId, mut sites: Vec<Site>) {
+        if self.routines.is_loose(routine) {
+            for site in sites {
+                let function = self.function(self.routines.owner(routine, site.address));
+                self.profile.functions[function].sites.push(site);
+            }
+        } else {
+            let function = self.function(routine);
+            sites.append(&mut self.profile.functions[function].sites);
+            self.profile.functions[function].sites = sites;
+        }
+    }
+
     fn function(&mut self, routine: RoutineId) -> Id<Function> {
         *self.functions[routine.index()]
             .get_or_insert_with(|| self.routines.function(routine, &mut self.catalog, &mut self.profile))

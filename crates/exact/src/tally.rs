@@ -2,13 +2,13 @@
 
 use crate::calls::{Calls, Position};
 use crate::code::{Place, RoutineId};
-use crate::counts::{Counts, SiteCount, add};
+use crate::counts::{Counts, add};
 use crate::markers::{Marker, Switches};
 use crate::observer::Path;
 use crate::record::Pause;
 use rustc_hash::FxHashMap;
 use whycpu_linux::machine::ticks;
-use whycpu_profile::{CallTree, Id, SavedCounts, Thread};
+use whycpu_profile::{CallTree, Id, SavedCounts, Site, Thread};
 
 const MAX_OPEN_REGIONS: usize = 1 << 12;
 pub const MAX_REGION_NAMES: usize = 1 << 16;
@@ -100,15 +100,15 @@ impl Tally {
     pub fn count_instruction(&mut self, place: &Place, address: u64) -> bool {
         let counts = place.counted && self.charge(1);
         if counts {
-            self.count_site(place.routine, place.linked(address), 1);
+            self.recent.add_sites(place.routine, [self.site(place.linked(address), 1)]);
         }
         counts
     }
 
-    /// Counts executions of an instruction whose cost was charged already.
+    /// This thread's executions of the instruction at a link-time `address`.
     #[inline]
-    pub fn count_site(&mut self, routine: RoutineId, address: u64, count: u64) {
-        self.recent.add_site(SiteCount { routine, thread: self.calls.thread, address, count });
+    pub fn site(&self, address: u64, cost: u64) -> Site {
+        Site { address, cost, thread: Some(self.calls.thread), location: None }
     }
 
     pub fn count_system_call(&mut self, number: i64) {

@@ -18,6 +18,7 @@ pub struct CallTree {
     contexts: Table<Context>,
     /// For each context, how many different functions lie on its path.
     variety: Vec<u32>,
+    path: Path,
     roots: FxHashMap<(Id<Thread>, Id<Function>), Id<Context>>,
     links: FxHashMap<(Id<Context>, Id<Function>), Link>,
     folded: Vec<FoldedCall>,
@@ -122,7 +123,7 @@ impl CallTree {
 
     /// Frees what only further calls would need.
     pub fn close(&mut self) {
-        (self.variety, self.roots, self.links) = Default::default();
+        (self.variety, self.path, self.roots, self.links) = Default::default();
     }
 
     /// Makes these the contexts of `profile`, with a caveat if there were too many.
@@ -179,8 +180,8 @@ impl CallTree {
 
     #[cold]
     fn add_link(&mut self, thread: Id<Thread>, caller: Id<Context>, function: Id<Function>) -> Link {
-        let mut path = std::iter::successors(Some(caller), |&context| self.contexts[context].parent);
-        let earlier = path.find(|&context| self.contexts[context].function == function);
+        self.path.lead_to(caller, &self.contexts);
+        let earlier = self.path.innermost.get(&function).copied().flatten();
         let variety = self.variety[caller.index()];
         let link = match earlier.filter(|earlier| self.variety[earlier.index()] == variety) {
             Some(earlier) => self.fold(caller, earlier),
@@ -202,6 +203,34 @@ impl CallTree {
     fn fold(&mut self, from: Id<Context>, to: Id<Context>) -> Link {
         self.folded.push(FoldedCall { from, to, calls: 0 });
         Link { callee: to, folded: self.folded.len() as u32 - 1 }
+    }
+}
+
+/// The callers of one context. The next new context is mostly near the last, so little of it changes.
+#[derive(Clone, Debug, Default)]
+struct Path {
+    /// Each context from the root on, and the one before it of the same function.
+    steps: Vec<(Id<Context>, Option<Id<Context>>)>,
+    innermost: FxHashMap<Id<Function>, Option<Id<Context>>>,
+}
+
+impl Path {
+    fn lead_to(&mut self, end: Id<Context>, contexts: &Table<Context>) {
+        let (mut missing, mut wanted) = (Vec::new(), Some(end));
+        // A context is younger than its callers, so the younger of the two cannot be on the other's path.
+        while self.steps.last().map(|step| step.0) != wanted {
+            let last = self.steps.last().map(|step| step.0);
+            if let Some(context) = wanted.filter(|_| wanted > last) {
+                missing.push(context);
+                wanted = contexts[context].parent;
+            } else if let Some((context, earlier)) = self.steps.pop() {
+                self.innermost.insert(contexts[context].function, earlier);
+            }
+        }
+        for context in missing.into_iter().rev() {
+            let earlier = self.innermost.insert(contexts[context].function, Some(context));
+            self.steps.push((context, earlier.flatten()));
+        }
     }
 }
 

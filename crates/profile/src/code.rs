@@ -56,14 +56,7 @@ impl Function {
 
     /// Sorts the sites, and adds up those of one address and thread.
     pub fn merge_sites(&mut self) {
-        self.sites.sort_by_key(|site| (site.address, site.thread));
-        self.sites.dedup_by(|site, kept| {
-            let is_same = (site.address, site.thread) == (kept.address, kept.thread);
-            if is_same {
-                kept.cost = kept.cost.saturating_add(site.cost);
-            }
-            is_same
-        });
+        Site::merge(&mut self.sites);
     }
 }
 
@@ -90,6 +83,20 @@ pub struct Site {
     pub thread: Option<Id<Thread>>,
     /// The source position, innermost inlined function first.
     pub location: Option<Id<Location>>,
+}
+
+impl Site {
+    /// Sorts `sites`, and adds up those of one address and thread.
+    pub fn merge(sites: &mut Vec<Self>) {
+        sites.sort_by_key(|site| (site.address, site.thread));
+        sites.dedup_by(|site, kept| {
+            let is_same = (site.address, site.thread) == (kept.address, kept.thread);
+            if is_same {
+                kept.cost = kept.cost.saturating_add(site.cost);
+            }
+            is_same
+        });
+    }
 }
 
 /// Whole instructions that lie next to each other.

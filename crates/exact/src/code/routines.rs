@@ -295,15 +295,16 @@ impl Routines {
         }
     }
 
-    /// The routine that owns the instruction at a link-time `address` of `routine`: in loose code, the
-    /// nearest one that was entered before it.
-    pub fn owner(&self, routine: RoutineId, address: u64) -> RoutineId {
-        let row = &self.rows[routine.index()];
-        let entered = || self.units.get(row.unit)?.routines.range(..=address).next_back();
-        match row.shape {
-            Shape::Loose => entered().map_or(routine, |(_, &entered)| entered),
-            _ => routine,
-        }
+    pub fn is_loose(&self, routine: RoutineId) -> bool {
+        self.rows[routine.index()].shape == Shape::Loose
+    }
+
+    /// The routine that owns the instruction at a link-time `address` of `loose` code: the nearest one that was
+    /// entered before it.
+    pub fn owner(&self, loose: RoutineId, address: u64) -> RoutineId {
+        let unit = self.units.get(self.rows[loose.index()].unit);
+        unit.and_then(|unit| unit.routines.range(..=address).next_back())
+            .map_or(loose, |(_, &entered)| entered)
     }
 
     pub fn len(&self) -> usize {

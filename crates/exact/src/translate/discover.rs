@@ -19,6 +19,8 @@ pub struct Decoded {
     pub instruction: Instruction,
     pub treatment: Treatment,
     starts_block: bool,
+    /// The number of the block that it starts, once those are formed.
+    block: Option<u16>,
     /// Set on an instruction that ends a block by what it is.
     ending: Option<End>,
 }
@@ -230,7 +232,7 @@ impl Draft {
             ending = Some(End::Detour);
             Treatment::Copy
         });
-        Decoded { instruction, treatment, starts_block: false, ending }
+        Decoded { instruction, treatment, starts_block: false, block: None, ending }
     }
 
     fn form_blocks(&mut self, entry: u64) {
@@ -262,15 +264,15 @@ impl Draft {
         }
         let order = |address: u64| address.wrapping_sub(entry);
         self.blocks.sort_unstable_by_key(|block| order(block.addresses.start));
-        self.pending.extend(self.blocks.iter().map(|block| order(block.addresses.start)));
+        for (block, number) in self.blocks.iter().zip(0..) {
+            self.instructions[block.instructions.start].block = Some(number);
+        }
+        let block_at = |address| self.instructions[self.window.index(address)?].block.map(usize::from);
         for block in &mut self.blocks {
             block.end.each_target(|target| {
-                let found =
-                    target.outside().and_then(|address| self.pending.binary_search(&order(address)).ok());
-                *target = found.map_or(*target, Target::Block);
+                *target = target.outside().and_then(block_at).map_or(*target, Target::Block)
             });
         }
-        self.pending.clear();
     }
 
     fn find_dead_flags(&mut self, scope: &Scope) {
@@ -349,6 +351,7 @@ impl Target {
 
 impl End {
     /// Visits each place that control may go to next without a lookup, calls aside.
+    #[inline(always)]
     pub fn each_target(&mut self, mut visit: impl FnMut(&mut Target)) {
         match self {
             Self::Branch { taken, next } => [taken, next].into_iter().for_each(visit),

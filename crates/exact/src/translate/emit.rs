@@ -57,6 +57,12 @@ pub struct Progress {
     point: Point,
 }
 
+impl Progress {
+    pub fn of(blocks: usize) -> Self {
+        Self { starts: Vec::with_capacity(blocks), forward: Vec::with_capacity(blocks), ..Self::default() }
+    }
+}
+
 impl Emitter<'_> {
     /// Without `probes`, every block logs itself.
     pub fn emit(mut self, probes: Option<&[Probes]>) -> Progress {
@@ -110,13 +116,13 @@ impl Emitter<'_> {
         let transfers = !is_apart && !matches!(block.end, End::Next(_));
         let (body, last) = instructions.split_at(instructions.len() - usize::from(transfers));
         let (before, after) = body.split_at(probes.and(block.flag_killer).unwrap_or(0));
-        before.iter().for_each(|decoded| self.instruction(decoded));
+        self.instructions(before);
         match probes {
             Some(Probes { block: Some(edge), .. }) => self.count(edge, block_scratch(block)),
             None if self.region.counted => self.log_block(instructions.len()),
             _ => {}
         }
-        after.iter().for_each(|decoded| self.instruction(decoded));
+        self.instructions(after);
 
         let here = block.addresses.end;
         match (block.end, last.first()) {
@@ -239,6 +245,23 @@ impl Emitter<'_> {
         let site = self.books.site(event, self.potential(target) - instructions);
         self.region.inflows.extend(target.point().map(|point| (Meter::Site(site), point)));
         site
+    }
+
+    fn instructions(&mut self, mut rest: &[Decoded]) {
+        while let Some(first) = rest.first() {
+            let plain =
+                rest.iter().take_while(|decoded| matches!(decoded.treatment, Treatment::Copy)).count();
+            if let Some(last) = rest[..plain].last() {
+                let address = first.instruction.ip();
+                self.copy(
+                    self.draft.window.decoded(address, (last.instruction.next_ip() - address) as usize),
+                );
+                self.progress.point.done += plain as u16;
+            } else {
+                self.instruction(first);
+            }
+            rest = &rest[plain.max(1)..];
+        }
     }
 
     fn instruction(&mut self, decoded: &Decoded) {

@@ -71,6 +71,8 @@ pub struct Block {
     pub count: u16,
     /// What its last instruction does.
     pub transfer: Transfer,
+    /// Whether the flags do not matter at its start.
+    pub flags_dead: bool,
 }
 
 /// Translated code of one function.
@@ -88,6 +90,8 @@ pub struct Region {
     /// The original addresses that it was made from.
     pub span: Range<u64>,
     pub blocks: Vec<Block>,
+    /// Where each block starts in the cache.
+    pub starts: Vec<Offset>,
     /// The length of each instruction.
     pub lengths: Vec<u8>,
     /// In order of their place in the cache.

@@ -191,13 +191,17 @@ impl Slot {
             Meter::Counter(counter) => u64::from_ne_bytes(counters.as_chunks().0[counter as usize]),
         };
         let mut visits = self.visits.take().into_iter().peekable();
-        let mut own = Vec::new();
+        let (mut own, mut sites) = (Vec::new(), Vec::new());
         for (region, id) in cache.regions.iter().zip(0..).filter(|_| kept) {
             own.clear();
             while let Some(((_, point), count)) = visits.next_if(|((region, _), _)| *region == id) {
                 own.push((point, count));
             }
-            region.count(read, &own, |address, count| tally.count_site(region.routine, address, count));
+            region.count(read, &own, |address, count| sites.push(tally.site(address, count)));
+            if !sites.is_empty() {
+                tally.recent.add_sites(region.routine, sites.as_slice());
+                sites.clear();
+            }
         }
         Ok(())
     }

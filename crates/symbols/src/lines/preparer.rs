@@ -19,7 +19,7 @@ impl Preparer {
         let _ = std::thread::Builder::new().name("symbols".into()).spawn(move || {
             while let Ok(first) = requests.recv() {
                 for (image, address) in std::iter::once(first).chain(requests.try_iter()) {
-                    image.named_bounds(address);
+                    image.named_bounds(address).and_then(|part| image.split_from(part.start));
                     image.lines_at(address);
                 }
                 // Waking this thread for each request would cost the sender more than the request does.

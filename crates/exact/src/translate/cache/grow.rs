@@ -12,7 +12,7 @@ use crate::translate::entrance::{Built, Entrance};
 use crate::translate::heat::{self, Heat};
 use crate::translate::layout::CODE_BYTES;
 use crate::translate::plan::plan;
-use crate::translate::region::{self, Point, Region};
+use crate::translate::region::{self, Region};
 use std::ops::Range;
 
 const MAX_INSTRUCTIONS: usize = 4000;
@@ -29,8 +29,7 @@ pub enum Origin {
 /// A region that has been emitted, but not yet published.
 pub struct Emitted {
     pub region: u32,
-    /// The address and spot of each block.
-    pub spots: Vec<(u64, Spot)>,
+
     pub entrances: Vec<Built>,
 }
 
@@ -41,7 +40,7 @@ impl Cache {
             return spot;
         }
         let place = code.new_place(address);
-        if let Some(spot) = self.spots.find(place.routine, address) {
+        if let Some(spot) = self.spots.find(&self.regions, place.routine, address) {
             return spot;
         }
         let (spot, _) = self.translate(code, &place, address, None);
@@ -73,9 +72,8 @@ impl Cache {
         let heat = heat::guess(&self.draft);
         let mut emitted =
             self.emit(code, place, &heat, entrance.map(|entrance| (0, entrance)).as_slice(), Origin::Guess);
-        let spot = emitted.spots[0].1;
-        self.spots.add_region(place.routine, emitted.spots);
-        (spot, emitted.entrances.pop())
+        self.spots.add_region(&self.regions, emitted.region);
+        (Spot::of_block(&self.regions, emitted.region, 0), emitted.entrances.pop())
     }
 
     /// The addresses that a 32-bit distance reaches from anywhere in the cache.
@@ -116,10 +114,10 @@ impl Cache {
             region_id: id,
             returning: code.arrival(Way::Return, place, u64::MAX),
             entrances,
-            progress: Progress::default(),
+            progress: Progress::of(self.draft.blocks.len()),
         };
         let Progress { starts, exits, entrances, .. } = emitter.emit(probes.as_deref());
-        region.code = start..self.code.here();
+        (region.code, region.starts) = (start..self.code.here(), starts);
         for granule in granules_of(&region.span) {
             self.granules.entry(granule).or_default().push(id);
         }
@@ -131,13 +129,7 @@ impl Cache {
             self.code.aim(far, target);
             self.doors.link(door, far);
         }
-        let spots = self.draft.blocks.iter().zip(starts).enumerate().map(|(index, (block, offset))| {
-            (
-                block.addresses.start,
-                Spot { region: id, offset, point: Point::start_of(index), flags_dead: block.flags_dead },
-            )
-        });
-        Emitted { region: id, spots: spots.collect(), entrances }
+        Emitted { region: id, entrances }
     }
 }
 
@@ -155,12 +147,14 @@ fn outline(draft: &Draft, place: &Place) -> Region {
             address: block.addresses.start,
             first,
             count: block.instructions.len() as u16,
+            flags_dead: block.flags_dead,
             transfer: draft.instructions[block.instructions.clone()]
                 .last()
                 .map_or(Transfer::Fixed, |last| transfer_of(&last.instruction)),
         }
     });
     let blocks: Vec<_> = blocks.collect();
+    let blocks_count = blocks.len();
     let lowest = blocks.iter().map(|block| block.address).min().unwrap_or(0);
     let ends = draft.instructions.iter().map(|decoded| decoded.instruction.next_ip());
     Region {
@@ -172,14 +166,15 @@ fn outline(draft: &Draft, place: &Place) -> Region {
         is_retired: false,
         code: 0..0,
         span: lowest..ends.fold(lowest.saturating_add(1), u64::max),
-        marks: Vec::with_capacity(2 * blocks.len()),
+        marks: Vec::with_capacity(5 * blocks.len() / 2),
         blocks,
         lengths,
         tree: Default::default(),
-        chords: Vec::new(),
+        chords: Vec::with_capacity(2 * blocks_count / 3),
         inflows: Vec::new(),
         system_calls: Vec::new(),
         depths: Vec::new(),
+        starts: Vec::new(),
         pointer: draft.stub_pointer().filter(|_| place.shape == Shape::Part && !place.changeable),
     }
 }

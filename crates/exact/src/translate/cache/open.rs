@@ -52,7 +52,7 @@ impl Cache {
     fn open(&mut self, code: &mut Code, address: u64, approach: Approach, lead: Lead) -> Offset {
         let place = code.new_place(address);
         let entrance = entrance(code, &place, address, approach, lead);
-        let (spot, built) = match self.spots.find(place.routine, address) {
+        let (spot, built) = match self.spots.find(&self.regions, place.routine, address) {
             Some(spot) => (spot, None),
             None => self.translate(code, &place, address, Some(entrance)),
         };

@@ -5,6 +5,7 @@
 //! threads that are in them.
 
 use super::grow::Origin;
+use super::spots::Spot;
 use super::{Cache, Opening};
 use crate::code::{Code, Place, RoutineId};
 use crate::translate::arrange::arrange;
@@ -47,7 +48,7 @@ impl Cache {
             starts.filter_map(|(block, start)| Some((block, mains[main_at(start)?]))).collect();
         let emitted = self.emit(code, &place, &heat, &heads, Origin::Counts);
         self.publish();
-        self.spots.replace(&emitted.spots);
+        self.spots.replace(&self.regions, emitted.region);
         for (entrance, _) in history.entrances {
             if let Some(spot) = self.spots.get(entrance.address).filter(|spot| spot.region == emitted.region)
             {
@@ -61,7 +62,7 @@ impl Cache {
             // With no strays expected, the counters go on the ways out.
             let heat = vec![Heat { runs: 1.0, taken: 0.0 }; self.draft.blocks.len()];
             let mut emitted = self.emit(code, &place, &heat, &[(0, entrance)], Origin::Leaf { depths });
-            self.connect(entrance, emitted.spots[0].1, emitted.entrances.pop());
+            self.connect(entrance, Spot::of_block(&self.regions, emitted.region, 0), emitted.entrances.pop());
         }
     }
 

@@ -24,7 +24,7 @@ impl Cache {
         for granule in granules_of(&region.span) {
             self.granules.entry(granule).or_default().retain(|&other| other != id);
         }
-        let routine = region.routine;
+
         let mut openings = std::mem::take(&mut self.openings[id as usize]);
         openings.extend(region.blocks.iter().map(|block| Opening::Spot(block.address)));
         for opening in openings {
@@ -37,7 +37,7 @@ impl Cache {
                     }
                     Lead::Gate { tag } => self.doors.remove_gate(&self.memory, tag, entrance.address),
                 },
-                Opening::Spot(address) => self.spots.remove(routine, id, address),
+                Opening::Spot(address) => self.spots.remove(id, address),
             }
         }
     }

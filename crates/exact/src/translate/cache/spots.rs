@@ -2,7 +2,7 @@
 
 use crate::code::RoutineId;
 use crate::translate::assembler::Offset;
-use crate::translate::region::Point;
+use crate::translate::region::{Point, Region};
 use rustc_hash::FxHashMap;
 
 /// A place where translated code can be entered with every register native, `r10` and `r11` aside.
@@ -14,12 +14,24 @@ pub struct Spot {
     pub flags_dead: bool,
 }
 
+impl Spot {
+    pub fn of_block(regions: &[Region], region: u32, block: usize) -> Self {
+        let Region { blocks, starts, .. } = &regions[region as usize];
+        Self {
+            region,
+            offset: starts[block],
+            point: Point::start_of(block),
+            flags_dead: blocks[block].flags_dead,
+        }
+    }
+}
+
 #[derive(Default)]
 pub struct Spots {
     by_address: FxHashMap<u64, Spot>,
-    /// For each routine that has regions, those of its spots that are not yet in `by_address`. Most functions
-    /// are only ever entered at the top.
-    unlisted: FxHashMap<RoutineId, Vec<(u64, Spot)>>,
+    /// For each routine that has regions, those of which only the entry is in `by_address`. Most functions are
+    /// only ever entered at the top.
+    unlisted: FxHashMap<RoutineId, Vec<u32>>,
 }
 
 impl Spots {
@@ -29,17 +41,14 @@ impl Spots {
     }
 
     /// The spot at `address` in `routine`. If there is none, all of the routine's are now listed.
-    pub fn find(&mut self, routine: RoutineId, address: u64) -> Option<Spot> {
+    pub fn find(&mut self, regions: &[Region], routine: RoutineId, address: u64) -> Option<Spot> {
         self.get(address).or_else(|| {
-            self.list(routine);
+            let unlisted = self.unlisted.get_mut(&routine).map(std::mem::take)?;
+            for region in unlisted.into_iter().filter(|&region| !regions[region as usize].is_retired) {
+                spots_of(regions, region).for_each(|(address, spot)| self.add(address, spot));
+            }
             self.get(address)
         })
-    }
-
-    fn list(&mut self, routine: RoutineId) {
-        for (address, spot) in self.unlisted.get_mut(&routine).map(std::mem::take).unwrap_or_default() {
-            self.add(address, spot);
-        }
     }
 
     pub fn has_any_in(&self, routine: RoutineId) -> bool {
@@ -50,24 +59,24 @@ impl Spots {
         self.by_address.entry(address).or_insert(spot);
     }
 
-    /// Adds the spots of a region, its entry first.
-    pub fn add_region(&mut self, routine: RoutineId, mut spots: Vec<(u64, Spot)>) {
-        spots.first().inspect(|&&(address, entry)| self.add(address, entry));
-        match self.unlisted.entry(routine).or_default() {
-            unlisted if unlisted.is_empty() => *unlisted = spots,
-            unlisted => unlisted.append(&mut spots),
-        }
+    pub fn add_region(&mut self, regions: &[Region], region: u32) {
+        spots_of(regions, region).take(1).for_each(|(address, entry)| self.add(address, entry));
+        self.unlisted.entry(regions[region as usize].routine).or_default().push(region);
     }
 
-    /// Adds spots that take the place of any others at their addresses.
-    pub fn replace(&mut self, spots: &[(u64, Spot)]) {
-        self.by_address.extend(spots.iter().copied());
+    /// Adds a region whose spots take the place of any others at their addresses.
+    pub fn replace(&mut self, regions: &[Region], region: u32) {
+        self.by_address.extend(spots_of(regions, region));
     }
 
-    pub fn remove(&mut self, routine: RoutineId, region: u32, address: u64) {
-        self.list(routine);
+    pub fn remove(&mut self, region: u32, address: u64) {
         if self.get(address).is_some_and(|spot| spot.region == region) {
             self.by_address.remove(&address);
         }
     }
+}
+
+fn spots_of(regions: &[Region], region: u32) -> impl Iterator<Item = (u64, Spot)> {
+    let blocks = regions[region as usize].blocks.iter().enumerate();
+    blocks.map(move |(index, block)| (block.address, Spot::of_block(regions, region, index)))
 }

@@ -15,6 +15,7 @@ use std::time::Instant;
 pub struct Job {
     words: Vec<OsString>,
     folder: PathBuf,
+    is_cold: bool,
 }
 
 /// A job that runs beside the measured ones, until this is dropped.
@@ -22,7 +23,7 @@ pub struct Background(Child);
 
 impl Job {
     pub fn new(folder: &Path) -> Job {
-        Job { words: Vec::new(), folder: folder.to_owned() }
+        Job { words: Vec::new(), folder: folder.to_owned(), is_cold: false }
     }
 
     /// Appends words.
@@ -34,6 +35,11 @@ impl Job {
     /// Appends the whole of `inner`, for this job to launch.
     pub fn around(self, inner: &Job) -> Job {
         self.args(&inner.words)
+    }
+
+    /// Has each run start with an empty cache of names.
+    pub fn cold(self) -> Job {
+        Job { is_cold: true, ..self }
     }
 
     /// Runs it once, undisturbed. Its peak memory is that of its largest process.
@@ -61,12 +67,16 @@ impl Job {
         Ok(Background(self.spawn(Stdio::null(), Stdio::null())?))
     }
 
+    fn cache(&self) -> PathBuf {
+        self.folder.join(if self.is_cold { "cold-cache" } else { "cache" })
+    }
+
     fn spawn(&self, output: Stdio, errors: Stdio) -> Result<Child> {
         let (program, arguments) = self.words.split_first().context("a job has no program")?;
         let mut command = Command::new(program);
         command.args(arguments).current_dir(&self.folder).stdin(Stdio::null()).stdout(output).stderr(errors);
         command.env("XDG_STATE_HOME", self.folder.join("state"));
-        command.env("XDG_CACHE_HOME", self.folder.join("cache"));
+        command.env("XDG_CACHE_HOME", self.cache());
         // Cargo's library path would lengthen every search of the dynamic loader.
         command.env_remove("LD_LIBRARY_PATH");
         usage::spawn(command).with_context(|| format!("cannot run {}; install it", program.display()))
@@ -75,6 +85,9 @@ impl Job {
     fn measure(&self, watch_memory: bool) -> Result<(Usage, File)> {
         let (mut output, mut errors) = (tempfile::tempfile()?, tempfile::tempfile()?);
         let streams = (output.try_clone()?.into(), errors.try_clone()?.into());
+        if self.is_cold && self.cache().exists() {
+            std::fs::remove_dir_all(self.cache())?;
+        }
         let started = Instant::now();
         let (status, usage) = usage::wait(self.spawn(streams.0, streams.1)?, started, watch_memory)?;
         output.rewind()?;

@@ -5,8 +5,13 @@ use crate::table::{self, geometric_mean, megabytes, time, times};
 use crate::workloads::{self, Workload};
 use anyhow::{Result, bail, ensure};
 
-const SETS: [(&str, &str); 3] =
-    [("nine", "The nine workloads"), ("others", "Six other programs"), ("start-up", "Start-up")];
+/// Each table's set of programs, its caption, and whether names have to be read afresh.
+const TABLES: [(&str, &str, bool); 4] = [
+    ("nine", "The nine workloads", false),
+    ("others", "Six other programs", false),
+    ("start-up", "Start-up", false),
+    ("start-up", "Start-up with an empty cache of names", true),
+];
 
 const COLUMNS: [&str; 9] = [
     "program",
@@ -23,7 +28,7 @@ const COLUMNS: [&str; 9] = [
 pub fn run(bench: &Bench) -> Result<()> {
     let workloads = workloads::prepare(bench)?;
     let mut failures = 0;
-    for (set, caption) in SETS {
+    for (set, caption, is_cold) in TABLES {
         let chosen = workloads.iter().filter(|workload| workload.set == set && bench.wants(&workload.name));
         let mut ratios: [Vec<f64>; 4] = Default::default();
         let mut whole = true;
@@ -31,7 +36,7 @@ pub fn run(bench: &Bench) -> Result<()> {
             if index == 0 {
                 table::start(&format!("{caption}: wall time, and peak memory of all processes."), &COLUMNS);
             }
-            match measure(bench, workload) {
+            match measure(bench, workload, is_cold) {
                 Ok(row) => ratios.iter_mut().zip(row).for_each(|(column, ratio)| column.extend(ratio)),
                 Err(error) => {
                     eprintln!("{}: {error:#}", workload.name);
@@ -50,8 +55,13 @@ pub fn run(bench: &Bench) -> Result<()> {
 }
 
 /// Prints one row, and returns its four ratios.
-fn measure(bench: &Bench, Workload { name, native, .. }: &Workload) -> Result<[Option<f64>; 4]> {
+fn measure(
+    bench: &Bench,
+    Workload { name, native, .. }: &Workload,
+    is_cold: bool,
+) -> Result<[Option<f64>; 4]> {
     let whycpu = bench.whycpu("exact -o run.whycpu --").around(native);
+    let whycpu = if is_cold { whycpu.cold() } else { whycpu };
     let callgrind = bench.peer("valgrind --tool=callgrind --callgrind-out-file=run.callgrind");
     let callgrind = callgrind.map(|peer| peer.around(native));
     let [Some(native), Some(ours), peer] =

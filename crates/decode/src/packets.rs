@@ -18,7 +18,9 @@ pub(crate) fn read(
         .iter()
         .flat_map(|input| input.traces.iter().enumerate().map(|(index, it)| (input.trace_name(index), it)));
     for (name, trace) in traces {
-        out.iter_mut().try_for_each(|out| writeln!(out, "== {}", neutralise(&name)))?;
+        if let Some(out) = &mut out {
+            writeln!(out, "== {}", neutralise(&name))?;
+        }
         let (mut clock, mut last_ip) = (Clock::new(&trace.config), 0);
         for chunk in trace.chunks() {
             let bytes = trace.bytes(chunk.bytes.clone());

@@ -126,7 +126,9 @@ pub fn decode(request: &Request, view: View, out: Option<&mut dyn Write>) -> Res
         }
         _ => follow(request, &code, &inputs, view, out, &advance)?,
     };
-    profile.decoding.iter_mut().for_each(|decoding| decoding.trace_bytes = trace_bytes);
+    if let Some(decoding) = &mut profile.decoding {
+        decoding.trace_bytes = trace_bytes;
+    }
     profile
         .caveats
         .extend(empty.iter().map(|input| format!("{} has no PSB packet to start from.", input.name)));
@@ -155,7 +157,9 @@ fn follow(
     for input in inputs {
         profiler.begin(input);
         decoder.decode(&input.traces, |trace, events, bytes| {
-            addresses.iter_mut().try_for_each(|(addresses, out)| addresses.write(code, events, out))?;
+            if let Some((addresses, out)) = &mut addresses {
+                addresses.write(code, events, out)?;
+            }
             advance(bytes);
             code.spaces.check_work()?;
             profiler.take(input, trace, events)

@@ -1,5 +1,6 @@
 //! Processor event counts: in total, for each CPU or thread, and over time.
 
+use crate::MergeError;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
@@ -177,27 +178,26 @@ impl Period {
 }
 
 impl Counters {
-    /// Adds the totals of another machine or run, if it has the same events, and tells whether it has. Only
-    /// the sum over all places is left, and metrics must be derived again.
-    pub(crate) fn add(&mut self, other: &Self) -> bool {
+    /// Adds the totals of another machine or run, which must have the same events. Only the sum over all
+    /// places is left, and metrics must be derived again.
+    pub(crate) fn add(&mut self, other: &Self) -> Result<(), MergeError> {
         let alike = |(ours, theirs): (&CountedEvent, &CountedEvent)| {
             (&ours.name, ours.scale) == (&theirs.name, theirs.scale)
         };
-        let is_same =
-            self.events.len() == other.events.len() && self.events.iter().zip(&other.events).all(alike);
-        if is_same {
-            (self.intervals, self.runs) = Default::default();
-            self.total.rows.truncate(1);
-            self.total.rows[0].add(other.total.sum());
-            self.total.duration_ns = self.total.duration_ns.max(other.total.duration_ns);
-            self.total.end_ns = self.total.duration_ns;
-            self.total.ticks = self.total.ticks.max(other.total.ticks);
-            self.events
-                .iter_mut()
-                .zip(&other.events)
-                .for_each(|(ours, theirs)| ours.user_only |= theirs.user_only);
+        if self.events.len() != other.events.len() || !self.events.iter().zip(&other.events).all(alike) {
+            return Err(MergeError::Events);
         }
-        is_same
+        self.intervals.clear();
+        self.runs.clear();
+        self.total.rows.truncate(1);
+        self.total.rows[0].add(other.total.sum());
+        self.total.duration_ns = self.total.duration_ns.max(other.total.duration_ns);
+        self.total.end_ns = self.total.duration_ns;
+        self.total.ticks = self.total.ticks.max(other.total.ticks);
+        for (ours, theirs) in self.events.iter_mut().zip(&other.events) {
+            ours.user_only |= theirs.user_only;
+        }
+        Ok(())
     }
 
     /// The mean and the sample standard deviation over the runs of a figure that `pick` takes from each.

@@ -27,7 +27,9 @@ pub fn text(checks: &[Check], style: Style) -> String {
     for check in checks {
         let (tone, mark) = if check.works { (Tone::Good, "  yes  ") } else { (Tone::Warning, "  no   ") };
         page.paragraph(tone, mark, check.what);
-        check.obstacle.iter().for_each(|obstacle| page.paragraph(Tone::Plain, "         ", obstacle));
+        if let Some(obstacle) = &check.obstacle {
+            page.paragraph(Tone::Plain, "         ", obstacle);
+        }
     }
     page.finish()
 }

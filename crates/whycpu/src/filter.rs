@@ -44,7 +44,9 @@ impl FilterArgs {
         let description = self.to_string();
         let (selection, had_cost) = (self.selection(profile)?, profile.total_cost() > 0);
         profile.select(&selection)?;
-        profile.counters.iter_mut().for_each(whycpu_counters::metrics::derive_total);
+        if let Some(counters) = &mut profile.counters {
+            whycpu_counters::metrics::derive_total(counters);
+        }
         let is_empty = had_cost && profile.total_cost() == 0 && profile.sampling.is_none();
         ensure!(!is_empty, "nothing ran within {description}; leave out a filter");
         let exact = profile

@@ -35,7 +35,9 @@ pub fn open_all(paths: &[PathBuf], events: Events) -> Result<Profile> {
         progress.advance(1);
     }
     let mut profile = merger.finish().context("cannot merge the captures")?;
-    profile.counters.iter_mut().for_each(whycpu_counters::metrics::derive_total);
+    if let Some(counters) = &mut profile.counters {
+        whycpu_counters::metrics::derive_total(counters);
+    }
     Ok(profile)
 }
 

@@ -7,6 +7,7 @@ use anyhow::{Context, Result, ensure};
 use whycpu_profile::{Clock, Profile, Selection};
 use whycpu_render::Format;
 use whycpu_render::listing::{Choices, write_timeline};
+use whycpu_render::term::duration;
 
 /// Narrower names tell too little, however narrow the window.
 const MIN_NAME_WIDTH: usize = 40;
@@ -90,7 +91,11 @@ impl Outputs {
             let choices = form.choices(destination, filters.clone());
             destination.write(Format::Text, |out| Ok(write_timeline(profile, &choices, selection, out)?))?;
         }
-        let mut warnings = filters.unmatched(profile, timeline.clock == Clock::Nanoseconds);
+        let is_timed = timeline.clock == Clock::Nanoseconds;
+        let mut warnings = filters.unmatched(profile, is_timed);
+        if let Some((_, end)) = timeline.extent().filter(|&(_, end)| filters.from > Some(end) && is_timed) {
+            warnings.push(format!("The recording ends at {}, before --from.", duration(end)));
+        }
         if form.lines && profile.locations.is_empty() {
             warnings
                 .push("No source lines are known. Build the program with -g, and record it again.".into());

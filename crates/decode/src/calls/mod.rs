@@ -112,7 +112,9 @@ impl<'a> Profiler<'a> {
                     1
                 }
                 Event::Note(note @ Note::Frequency(_)) => {
-                    self.lister.iter_mut().for_each(|lister| lister.note(self.now, self.shared.root, note));
+                    if let Some(lister) = &mut self.lister {
+                        lister.note(self.now, self.shared.root, note);
+                    }
                     1
                 }
                 Event::Branch(_) if self.lanes[trace].failure.is_none() => {
@@ -142,8 +144,9 @@ impl<'a> Profiler<'a> {
                 if self.is_timed {
                     self.shared.now = time;
                 }
-                if let (Some(lister), Some(stack), true) =
-                    (&mut self.lister, lane.stack, is_exact && self.listed == Some(trace))
+                if is_exact
+                    && self.listed == Some(trace)
+                    && let (Some(lister), Some(stack)) = (&mut self.lister, lane.stack)
                 {
                     lister.time(self.now, self.threads.stack(stack).level(&self.shared));
                 }
@@ -184,11 +187,14 @@ impl<'a> Profiler<'a> {
         let mut taken = 0;
         for branch in branches {
             let instructions = u64::from(branch.instructions);
-            (taken, self.now.instructions) = (taken + 1, self.now.instructions + instructions);
+            taken += 1;
+            self.now.instructions += instructions;
             shared.now += if self.is_timed { 0 } else { instructions };
             stack.charge(shared, instructions);
             let before = stack.level(shared);
-            if let (true, Some(lister)) = (stack.branch(shared, branch), &mut self.lister) {
+            if stack.branch(shared, branch)
+                && let Some(lister) = &mut self.lister
+            {
                 let after = stack.level(shared);
                 lister.branch(self.now, branch, before, after);
             }
@@ -217,8 +223,10 @@ impl<'a> Profiler<'a> {
                 return stack.charge(shared, instructions);
             }
             Event::Run(run) => {
-                let level = stack.level(shared);
-                return self.lister.iter_mut().for_each(|it| it.run(self.now, level, run));
+                if let Some(lister) = &mut self.lister {
+                    lister.run(self.now, stack.level(shared), run);
+                }
+                return;
             }
             Event::Continued(at) => return stack.settle_in(shared, at),
             Event::Note(note) => return self.note(index, note),
@@ -238,8 +246,9 @@ impl<'a> Profiler<'a> {
             }
             _ => return,
         };
-        let level = Some(stack.level(shared));
-        self.lister.iter_mut().for_each(|it| it.remark(self.now, level, words, at, flags));
+        if let Some(lister) = &mut self.lister {
+            lister.remark(self.now, Some(stack.level(shared)), words, at, flags);
+        }
     }
 
     fn note(&mut self, stack: usize, note: Note) {
@@ -249,7 +258,9 @@ impl<'a> Profiler<'a> {
             self.overflows += 1;
             stack.cut(&self.shared);
         }
-        self.lister.iter_mut().for_each(|lister| lister.note(self.now, stack.level(&self.shared), note));
+        if let Some(lister) = &mut self.lister {
+            lister.note(self.now, stack.level(&self.shared), note);
+        }
     }
 
     /// The profile of all inputs, but for the facts of the run.

@@ -40,9 +40,14 @@ impl Profiler<'_> {
         }
         let (stack, shared) = (self.threads.stack(stack), &mut self.shared);
         stack.resync(shared, at);
-        let level = Some(stack.level(shared));
-        self.lister
-            .iter_mut()
-            .for_each(|it| it.remark(self.now, level, "resynced", at, Flags { before: "", after: " RES" }));
+        if let Some(lister) = &mut self.lister {
+            lister.remark(
+                self.now,
+                Some(stack.level(shared)),
+                "resynced",
+                at,
+                Flags { before: "", after: " RES" },
+            );
+        }
     }
 }

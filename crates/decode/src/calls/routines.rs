@@ -154,7 +154,9 @@ impl<'a> Routines<'a> {
                     }
                 };
                 let site = Site { address: address.wrapping_sub(shift), cost, thread: None, location: None };
-                function.into_iter().for_each(|function| self.profile.functions[function].sites.push(site));
+                if let Some(function) = function {
+                    self.profile.functions[function].sites.push(site);
+                }
             }
         }
         self.catalog.finish(&mut self.profile);

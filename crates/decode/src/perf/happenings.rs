@@ -47,7 +47,9 @@ pub(super) fn happening(Record { kind, misc, mut body }: Record, stamp: Stamp) -
             let (start, length, offset, mut build_id) = (body.u64()?, body.u64()?, body.u64()?, None);
             if kind == MMAP2 {
                 let (identity, protection, _flags) = (body.bytes(24)?, body.u32()?, body.u32()?);
-                (protection == 0 || protection & PROT_EXEC != 0).then_some(())?;
+                if protection != 0 && protection & PROT_EXEC == 0 {
+                    return None;
+                }
                 build_id =
                     Fields(&identity[4..]).build_id(identity[0]).filter(|_| misc & MISC_HAS_BUILD_ID != 0);
             }

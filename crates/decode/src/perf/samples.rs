@@ -39,8 +39,9 @@ pub fn sampled_profile(file: &[u8], path: &Path, search: Search) -> Result<Profi
         if record.kind == SAMPLE
             && recording.events.of_sample(record.body) == Some(chosen)
             && code.spaces.check_work().is_ok()
+            && let Some(sample) = event.sample(record.body)
         {
-            event.sample(record.body).into_iter().for_each(|sample| builder.add(&sample));
+            builder.add(&sample);
         }
     })?;
     code.spaces.check_work()?;
@@ -55,7 +56,9 @@ pub fn sampled_profile(file: &[u8], path: &Path, search: Search) -> Result<Profi
             share(counts[chosen], all)
         ));
     }
-    profile.sampling.iter_mut().for_each(|sampling| sampling.lost_samples = recording.lost.into_iter().max());
+    if let Some(sampling) = &mut profile.sampling {
+        sampling.lost_samples = recording.lost.into_iter().max();
+    }
     profile.run = Run {
         kind: Kind::Inspect,
         target: name,

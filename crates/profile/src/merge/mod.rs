@@ -101,7 +101,7 @@ impl Merger {
             sum.decoding.get_or_insert_default().add(decoding);
         }
         match (&mut sum.counters, part.counters) {
-            (Some(counters), Some(more)) => counters.add(&more).then_some(()).ok_or(MergeError::Events)?,
+            (Some(counters), Some(more)) => counters.add(&more)?,
             (counters, more) => *counters = counters.take().or(more),
         }
         if let Some(timeline) = part.timeline {

@@ -1,7 +1,7 @@
 //! Derives from a timeline what the views need of it: calling contexts, durations and the places of calls.
 
 use super::{Event, Moment, Track, calls::UnpausedClock};
-use crate::{CallTree, Function, Id, Profile, Site};
+use crate::{CallTree, Context, Function, Id, Profile, Site};
 use rustc_hash::FxHashSet;
 use std::thread;
 
@@ -69,11 +69,13 @@ struct Derived {
     tree: CallTree,
     /// Where calls were made.
     places: FxHashSet<Place>,
+    /// For each context, the caller and the site of its latest call. Most calls repeat those, and need no hashing.
+    latest_calls: Vec<Option<(Id<Context>, u32)>>,
 }
 
 impl Derived {
     fn add(&mut self, track: &Track, mut meter: impl FnMut(Moment) -> u64) {
-        let Self { tree, places } = self;
+        let Self { tree, places, latest_calls } = self;
         let mut stack = Vec::new();
         let mut charged_until = 0;
         for (at, event) in track.events() {
@@ -87,10 +89,13 @@ impl Derived {
             charged_until = now;
             match event {
                 Event::Enter { function, site, .. } => {
-                    if let (Some(caller), Some(site)) = (caller, site) {
-                        places.insert((tree.contexts()[caller].function, site));
+                    let callee = tree.enter(track.thread, caller, function, 1);
+                    let call = caller.zip(site);
+                    latest_calls.resize(tree.contexts().len(), None);
+                    if std::mem::replace(&mut latest_calls[callee.index()], call) != call {
+                        places.extend(call.map(|(caller, site)| (tree.contexts()[caller].function, site)));
                     }
-                    stack.push(tree.enter(track.thread, caller, function, 1));
+                    stack.push(callee);
                 }
                 Event::Inside(function) => stack.push(tree.enter(track.thread, caller, function, 0)),
                 Event::Leave => _ = stack.pop(),

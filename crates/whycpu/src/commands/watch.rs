@@ -91,7 +91,9 @@ impl Args {
             Some(target) => Sampled::start(target, options)?,
             None => Sampled::observe(Scope::Busy { cores: self.above / 100.0 * WARM_SHARE }, options)?,
         };
-        sampled.session.shortcoming().inspect(|shortcoming| console::warn(shortcoming));
+        if let Some(shortcoming) = sampled.session.shortcoming() {
+            console::warn(&shortcoming);
+        }
         self.tell(&format!(
             "Waiting for {} to stay above {}% for {}.",
             sampled.subject(),

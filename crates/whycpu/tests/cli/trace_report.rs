@@ -85,6 +85,9 @@ fn a_filtered_listing_knows_callers_and_lines() {
     sandbox
         .run(&[&["report", "a.whycpu", "--calls", "--lines", "-o", "a.txt"], &filters[..]].concat())
         .expect_status(0);
+    sandbox
+        .run(&["report", "a.whycpu", "--calls", "--from", "1"])
+        .expect_error(0, "ends at 108 µs, before --from");
     let listing = sandbox.text("a.txt");
     let locations: Vec<&str> = listing.lines().skip(2).map(|line| &line[66..]).collect();
     assert_eq!(
@@ -96,6 +99,16 @@ fn a_filtered_listing_knows_callers_and_lines() {
             "  paused by whycpu: translating (3.00 µs)",
         ]
     );
+}
+
+#[test]
+#[cfg(target_arch = "x86_64")]
+fn a_real_trace_has_the_lines_of_its_calls() {
+    let sandbox = Sandbox::new();
+    let program = sandbox.compile("rebuilt.cpp", &[]);
+    let listed = sandbox.run(&["trace", "--calls", "--lines", "-f", "parse", "-f", "absent", "--", &program]);
+    assert_contains(&listed.stderr, " (rebuilt.cpp:30) -> app::parse() (rebuilt.cpp:");
+    listed.expect_error(0, "No function that ran is named absent");
 }
 
 #[test]

@@ -3,7 +3,7 @@
 //! A trace has no stack pointer. So a return is matched by its address, a `longjmp` by the call of `setjmp`,
 //! an exception by the table of landing pads, and any other arrival by the innermost call of its function.
 
-mod landing;
+mod jumps;
 
 use super::routines::{Known, Owner, Routines};
 use whycpu_profile::{CallTree, Context, Event, Id, Moment, Thread, TrackBuilder};
@@ -209,47 +209,6 @@ impl Stack {
         u32::try_from(branch.from().address.wrapping_sub(from.start)).ok().filter(|_| from.is_entry)
     }
 
-    fn jump(&mut self, shared: &mut Shared, to: Point, site: Option<u32>) -> bool {
-        let known = shared.routines.get(to.routine);
-        match self.frames.last().copied() {
-            Some(Frame { role: Role::Stub | Role::LazyStub, .. }) if known.owner == Owner::Stub => {
-                self.set_role(Role::LazyStub);
-                return false;
-            }
-            Some(top) if top.role != Role::Function && top.owner != known.owner => {
-                self.truncate(shared, self.frames.len() - 1);
-                self.enter(shared, to, top.entry, top.returns_to, top.site);
-                if top.role == Role::LazyStub {
-                    self.set_role(Role::Resolver);
-                }
-            }
-            Some(top) if top.owner == known.owner => return false,
-            _ if known.starts_at(to) || known.owner == Owner::Stub => {
-                self.enter(shared, to, Entry::Tail, 0, site)
-            }
-            _ if known.is_part => return false,
-            _ => self.land(shared, to),
-        }
-        true
-    }
-
-    /// A return to where no open call returns to.
-    #[cold]
-    fn return_astray(&mut self, shared: &mut Shared, to: Point) {
-        let index = self.find(|frame| frame.returns_to != 0);
-        let left = index.map(|index| self.frames[index]);
-        self.truncate(shared, index.unwrap_or(0));
-        match left {
-            // A signal handler returns into code that ends the signal.
-            Some(Frame { entry: Entry::Interrupt, returns_to, .. }) => {
-                self.enter(shared, to, Entry::Found, returns_to, None)
-            }
-            // A retpoline jumps by returning.
-            Some(_) if to.address != 0 => _ = self.jump(shared, to, None),
-            _ => self.settle_in(shared, to),
-        }
-    }
-
     #[inline]
     fn enter(&mut self, shared: &mut Shared, to: Point, entry: Entry, returns_to: u64, site: Option<u32>) {
         let known = shared.routines.get(to.routine);
@@ -286,25 +245,9 @@ impl Stack {
         self.savings += SAVED_BY_CALL;
     }
 
-    /// Functions that jump to each other in a circle must not pile up: goes back to `owner` if it is one of
-    /// those that led here by tail jumps.
-    fn reenter(&mut self, shared: &mut Shared, owner: Owner) -> bool {
-        let index = self.find(|frame| frame.owner == owner || frame.entry != Entry::Tail);
-        let Some(index) = index.filter(|&index| self.frames[index].owner == owner) else { return false };
-        if let Some(callee) = self.frames[index].context {
-            shared.tree.count_calls(self.context(), callee, 1);
-        }
-        self.truncate(shared, index + 1);
-        true
-    }
-
     fn is_open(&mut self, shared: &mut Shared, at: Point) -> bool {
         let owner = shared.routines.get(at.routine).owner;
         self.find(|frame| frame.owner == owner).is_some()
-    }
-
-    fn set_role(&mut self, role: Role) {
-        self.frames.last_mut().into_iter().for_each(|top| top.role = role);
     }
 
     #[inline]

@@ -4,7 +4,7 @@ use super::NAME_WIDTH;
 use crate::paths::{Path, Paths};
 use crate::term::{Column, Page, Table, Tone, counted, grouped, share, shorten};
 use crate::text::largest;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use whycpu_profile::{Function, Id, Pool, Profile};
 
@@ -25,67 +25,76 @@ const STARTERS: [&str; 8] = [
     "start_thread",
 ];
 
-/// The hottest functions and the hottest call path of each busy pool. Threads of a pool that do different
-/// things are shown one by one.
+/// The samples of one context.
+#[derive(Clone, Copy)]
+struct Hits {
+    path: Id<Path>,
+    function: Id<Function>,
+    samples: u64,
+}
+
+/// A thread or a pool.
+struct Group {
+    title: String,
+    hits: Vec<Hits>,
+}
+
+fn samples_in(hits: &[Hits]) -> u64 {
+    hits.iter().map(|hits| hits.samples).sum()
+}
+
+fn hottest_functions(hits: &[Hits], limit: usize) -> Vec<(Id<Function>, u64)> {
+    ranked(hits.iter().map(|hits| (hits.function, hits.samples)), limit)
+}
+
+/// The hottest functions and the hottest call path of each busy pool.
 pub(super) fn by_pool(page: &mut Page, profile: &Profile, pools: &[Pool], rows: usize) {
     let mut paths = Paths::default();
     let path_of = paths.add(profile);
     let mut by_thread = vec![Vec::new(); profile.threads.len()];
     for (context, &path) in profile.contexts.iter().zip(&path_of).filter(|(context, _)| context.cost > 0) {
-        by_thread[context.thread.index()].push((path, context.function, context.cost));
+        by_thread[context.thread.index()].push(Hits {
+            path,
+            function: context.function,
+            samples: context.cost,
+        });
     }
     let total = profile.total_cost();
-    let samples = |thread: usize| by_thread[thread].iter().map(|sampled| sampled.2).sum::<u64>();
-    let hottest = |thread: usize| {
-        ranked(by_thread[thread].iter().map(|&(_, function, cost)| (function, cost)), 1)
-            .first()
-            .map(|first| first.0)
-    };
-    let mut groups: Vec<(String, Vec<usize>)> = Vec::new();
-    for pool in pools {
-        let threads: Vec<usize> = pool.threads.iter().map(|activity| activity.thread.index()).collect();
-        let busy: Vec<usize> =
-            threads.iter().copied().filter(|&thread| samples(thread) > total / 10).collect();
-        let entry = pool.threads[0]
-            .entry
-            .as_ref()
-            .map_or(String::new(), |entry| format!(", from {}", shorten(entry, NAME_WIDTH)));
-        let alone = |&thread: &usize| {
-            (format!("Thread {}{entry}", profile.thread_label(Id::new(thread))), vec![thread])
-        };
-        if threads.len() == 1 || busy.windows(2).any(|pair| hottest(pair[0]) != hottest(pair[1])) {
-            groups.extend(threads.iter().map(alone));
-        } else {
-            let (count, name) =
-                (counted(threads.len() as u64, "thread"), &profile.threads[pool.threads[0].thread].name);
-            groups.push((format!("Pool of {count} such as {name}{entry}"), threads));
-        }
-    }
-    let weight = |threads: &[usize]| threads.iter().map(|&thread| samples(thread)).sum::<u64>();
     let floor = if rows == usize::MAX { 0 } else { total / NOTABLE };
-    let weighed = groups
-        .iter()
-        .map(|(title, threads)| (title, threads, weight(threads)))
-        .filter(|group| group.2 > floor);
-    for (title, threads, all) in largest(weighed, rows.div_ceil(2), |group| group.2) {
+    let groups = pools.iter().flat_map(|pool| groups_of(profile, pool, &by_thread, total));
+    let notable = groups.map(|group| (samples_in(&group.hits), group)).filter(|(all, _)| *all > floor);
+    for (all, Group { title, hits }) in largest(notable, rows.div_ceil(2), |(all, _)| *all) {
         page.heading(&format!("{title}: {}", counted(all, "sample")));
-        let sampled = || threads.iter().flat_map(|&thread| &by_thread[thread]);
-        let name = |function: Id<Function>| shorten(&profile.functions[function].name, NAME_WIDTH);
-        for (function, cost) in
-            ranked(sampled().map(|&(_, function, cost)| (function, cost)), FUNCTIONS_A_POOL)
-        {
-            if cost > all / NOTABLE {
-                page.line(Tone::Plain, &format!("  {:>6}  {}", share(cost, all), name(function)));
+        for (function, samples) in hottest_functions(&hits, FUNCTIONS_A_POOL) {
+            if samples > all / NOTABLE {
+                let name = shorten(&profile.functions[function].name, NAME_WIDTH);
+                page.line(Tone::Plain, &format!("  {:>6}  {name}", share(samples, all)));
             }
         }
-        for (path, cost) in ranked(sampled().map(|&(path, _, cost)| (path, cost)), 1) {
-            page.paragraph(
-                Tone::Faint,
-                &format!("  {:>6}  path: ", share(cost, all)),
-                &call_path(profile, &paths, path),
-            );
+        for (path, samples) in ranked(hits.iter().map(|hits| (hits.path, hits.samples)), 1) {
+            let lead = format!("  {:>6}  path: ", share(samples, all));
+            page.paragraph(Tone::Faint, &lead, &call_path(profile, &paths, path));
         }
     }
+}
+
+/// The pool as one group, or each of its threads where the busy ones do different things.
+fn groups_of(profile: &Profile, pool: &Pool, by_thread: &[Vec<Hits>], total: u64) -> Vec<Group> {
+    let first = pool.threads[0];
+    let entry =
+        first.entry.as_ref().map_or(String::new(), |entry| format!(", from {}", shorten(entry, NAME_WIDTH)));
+    let threads =
+        || pool.threads.iter().map(|activity| (activity.thread, &by_thread[activity.thread.index()]));
+    let busy = threads().filter(|(_, hits)| samples_in(hits) > total / 10);
+    let doings: FxHashSet<_> =
+        busy.flat_map(|(_, hits)| hottest_functions(hits, 1)).map(|(function, _)| function).collect();
+    if pool.threads.len() == 1 || doings.len() > 1 {
+        let title = |thread| format!("Thread {}{entry}", profile.thread_label(thread));
+        return threads().map(|(thread, hits)| Group { title: title(thread), hits: hits.clone() }).collect();
+    }
+    let (count, name) = (counted(pool.threads.len() as u64, "thread"), &profile.threads[first.thread].name);
+    let hits = threads().flat_map(|(_, hits)| hits).copied().collect();
+    vec![Group { title: format!("Pool of {count} such as {name}{entry}"), hits }]
 }
 
 /// The `rows` call paths with the most samples.

@@ -59,7 +59,9 @@ async fn accept(listener: TcpListener, exporter: Shared) {
         connections.retain(|(_, task)| !task.is_finished());
         if connections.len() >= MAX_CONNECTIONS || accepted.is_err() {
             let stalest = connections.iter().min_by_key(|(last_request, _)| last_request.get());
-            stalest.inspect(|(_, task)| task.abort());
+            if let Some((_, task)) = stalest {
+                task.abort();
+            }
         }
         let Ok((stream, _)) = accepted else {
             time::sleep(PAUSE_AFTER_ERROR).await;

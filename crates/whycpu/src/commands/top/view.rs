@@ -69,11 +69,14 @@ impl View {
     /// Takes the reading that is due.
     pub fn refresh(&mut self, window: Window) -> Result<()> {
         self.due = Instant::now() + self.interval;
-        self.opened.iter_mut().for_each(Opened::forget_old_samples);
+        if let Some(opened) = &mut self.opened {
+            opened.forget_old_samples();
+        }
         match (&mut self.opened, &mut self.list) {
             _ if self.is_paused => Ok(()),
             (Some(opened), _) => opened.refresh(self.interval),
-            (_, list) => list.iter_mut().try_for_each(|list| list.refresh(window)),
+            (None, Some(list)) => list.refresh(window),
+            (None, None) => Ok(()),
         }
     }
 

@@ -1,16 +1,18 @@
 //! `whycpu ssp`: `exact` under the flags of Cygwin's single-step profiler.
 
+mod log;
+
 use super::exact::parse_address;
 use crate::console;
 use crate::counting::{guarded, measure};
 use crate::output::Destination;
 use crate::target::Target;
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
+use log::Log;
 use std::ffi::OsString;
-use std::fs::File;
-use std::io::{self, Seek, Write};
+use std::io::{self, Seek};
 use std::sync::Arc;
-use whycpu_exact::{Happening, Observer, Options, Path, Stretch};
+use whycpu_exact::Options;
 use whycpu_render::Format;
 use whycpu_render::term::Page;
 
@@ -19,8 +21,6 @@ Examples:
   whycpu ssp 0x1000 0x2000 ./myapp && gprof -b -p ./myapp    count a range that `objdump -h` shows
   whycpu ssp -s -l 0 ffffff ./myapp 10                       all threads, with a table of modules
   whycpu ssp -d -t 0 ffffff ./myapp                          only between markers, listed in trace.ssp";
-
-const BUFFER_BYTES: usize = 64 << 10;
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = EXAMPLES, version)]
@@ -84,11 +84,9 @@ impl Args {
         guarded(|guardian| {
             measure(guardian, &Target::Launch(self.command), options, |mut profile| {
                 if let (Some(trace), Some(mut spool)) = (trace, log.spool.as_deref()) {
-                    ensure!(
-                        log.failure.get().is_none(),
-                        "cannot write trace.ssp: {}",
-                        log.failure.get().map(String::as_str).unwrap_or_default()
-                    );
+                    if let Some(failure) = log.failure.get() {
+                        bail!("cannot write trace.ssp: {failure}");
+                    }
                     trace.write(Format::Text, |out| {
                         Ok(spool.rewind().and_then(|()| io::copy(&mut spool, out)).map(drop)?)
                     })?;
@@ -119,79 +117,5 @@ impl Args {
                 })
             })
         })
-    }
-}
-
-/// What is told as the program runs.
-#[derive(Clone, Debug)]
-struct Log {
-    verbose: bool,
-    console: bool,
-    spool: Option<Arc<File>>,
-    failure: Arc<std::sync::OnceLock<String>>,
-}
-
-impl Observer for Log {
-    fn wants_paths(&self) -> bool {
-        self.console || self.spool.is_some()
-    }
-
-    fn path(&self, _: u32, _: u32) -> Option<Box<dyn Path>> {
-        self.wants_paths().then(|| Box::new(Addresses { log: self.clone(), text: Vec::new() }) as _)
-    }
-
-    fn notice(&self, happening: Happening) {
-        if self.verbose {
-            console::note(&match happening {
-                Happening::ThreadStarted { pid, tid } => format!("thread {tid} of process {pid} started"),
-                Happening::ThreadEnded { tid } => format!("thread {tid} ended"),
-                Happening::Switched { tid, on } => {
-                    format!("thread {tid}: ssp {}", if on { "on" } else { "off" })
-                }
-                Happening::Mapped { mapping, .. } => {
-                    format!("module {} has code at {:#x}", mapping.path.display(), mapping.start)
-                }
-                Happening::SpaceEnding { .. } => return,
-            });
-        }
-    }
-}
-
-/// One thread's link-time addresses, a line each.
-struct Addresses {
-    log: Log,
-    text: Vec<u8>,
-}
-
-impl Addresses {
-    fn flush(&mut self) {
-        if self.log.console {
-            let _ = Destination::Stderr.stream(&self.text);
-        }
-        if let Some(Err(error)) = self.log.spool.as_deref().map(|mut spool| spool.write_all(&self.text)) {
-            let _ = self.log.failure.set(error.to_string());
-        }
-        self.text.clear();
-    }
-}
-
-impl Path for Addresses {
-    fn run(&mut self, stretch: Stretch) {
-        let mut address = stretch.address.wrapping_sub(stretch.bias);
-        for &length in stretch.lengths {
-            let _ = writeln!(self.text, "{address:#x}");
-            address = address.wrapping_add(length.into());
-        }
-        if self.text.len() >= BUFFER_BYTES {
-            self.flush();
-        }
-    }
-
-    fn stop(&mut self, _: u64) {}
-}
-
-impl Drop for Addresses {
-    fn drop(&mut self) {
-        self.flush();
     }
 }

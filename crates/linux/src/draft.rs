@@ -74,7 +74,8 @@ mod tests {
 
     #[test]
     fn it_has_no_name_until_it_is_published() {
-        let folder = tempfile::tempdir().unwrap();
+        // Not every file system can do without a name.
+        let folder = tempfile::tempdir_in("/dev/shm").unwrap();
         let (path, files) = (folder.path().join("result"), || fs::read_dir(&folder).unwrap().count());
         for (text, files_before) in [("new", 0), ("replaced", 1)] {
             let mut draft = Draft::of(&path, 0o600).unwrap();

@@ -6,14 +6,14 @@
 
 use crate::launch::Status;
 use crate::process::Process;
+use crate::signals::wait_for_signal;
 use crate::startup::{Startup, set_ignored};
 use nix::sys::prctl;
 use nix::sys::signal::{SigSet, Signal, kill};
-use nix::sys::time::TimeSpec;
 use nix::unistd::{ForkResult, Pid, fork, getpgrp, getpid, getppid, setpgid};
 use std::ffi::CStr;
 use std::io;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 const NAME: &CStr = c"cpu-guardian";
 /// The kernel sends this when the front dies.
@@ -134,12 +134,4 @@ fn replace_command_line() -> io::Result<()> {
 /// Ends a [`Guardian::wait`] from another thread.
 pub fn nudge() {
     let _ = kill(getpid(), Signal::SIGCHLD);
-}
-
-/// Takes one of the blocked signals in `set`.
-pub(crate) fn wait_for_signal(set: &SigSet, timeout: Option<Duration>) -> Option<Signal> {
-    let timeout = timeout.map(TimeSpec::from);
-    let timeout = timeout.as_ref().map_or(std::ptr::null(), |timeout| timeout.as_ref());
-    // SAFETY: the set and the timeout outlive the call, and no details are asked for.
-    Signal::try_from(unsafe { libc::sigtimedwait(set.as_ref(), std::ptr::null_mut(), timeout) }).ok()
 }

@@ -1,6 +1,7 @@
 //! Whether whycpu is about to run out of memory, which would end it with no chance to let its target go.
 
 use crate::cgroup::{Cgroup, Mounts, Version};
+use crate::keyed::keyed;
 use crate::process::Process;
 use nix::sys::resource::{Resource, getrlimit};
 use std::fs;
@@ -36,7 +37,7 @@ impl Headroom {
     pub fn is_short(&self) -> bool {
         let [own, machine] =
             ["/proc/self/status", "/proc/meminfo"].map(|file| fs::read_to_string(file).unwrap_or_default());
-        let bytes = |text: &str, key: &str| number(text, key).map(|kibibytes| kibibytes << 10);
+        let bytes = |text: &str, key: &str| keyed(text, key).map(|kibibytes| kibibytes << 10);
         let needed = MARGIN_BYTES + bytes(&own, "RssAnon:").unwrap_or(0);
         let addresses = bytes(&own, "VmSize:").map(|size| self.address_space.saturating_sub(size));
         let memory =
@@ -57,10 +58,5 @@ fn holds_more(group: &Cgroup, bytes: u64) -> Option<bool> {
     };
     let Some(excess) = group.read(usage)?.parse::<u64>().ok()?.checked_sub(bytes) else { return Some(false) };
     let details = group.read("memory.stat")?;
-    Some(excess > droppable.iter().filter_map(|key| number(&details, key)).sum())
-}
-
-/// The number after `key` on the line that starts with it.
-pub(crate) fn number(text: &str, key: &str) -> Option<u64> {
-    text.lines().find_map(|line| line.strip_prefix(key))?.split_ascii_whitespace().next()?.parse().ok()
+    Some(excess > droppable.iter().filter_map(|key| keyed(&details, key)).sum())
 }

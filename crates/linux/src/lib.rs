@@ -6,6 +6,7 @@ pub mod draft;
 pub mod guardian;
 pub mod headroom;
 pub mod identity;
+mod keyed;
 pub mod launch;
 pub mod machine;
 pub mod mapped;

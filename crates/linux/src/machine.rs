@@ -3,6 +3,7 @@
 
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::time::{ClockId, clock_gettime};
+use nix::unistd::{SysconfVar, sysconf};
 use std::num::NonZeroU64;
 use std::time::{Duration, SystemTime};
 use std::{fs, io};
@@ -86,6 +87,11 @@ pub fn raise_priority() {
 pub fn system_call_name(number: i64) -> String {
     let known = usize::try_from(number).ok().and_then(syscalls::Sysno::new);
     known.map_or_else(|| format!("syscall {number}"), |call| call.name().to_owned())
+}
+
+/// The size of a page of memory.
+pub(crate) fn page_bytes() -> usize {
+    sysconf(SysconfVar::PAGE_SIZE).ok().flatten().unwrap_or(4096) as usize
 }
 
 /// The CPU that the calling thread is on.

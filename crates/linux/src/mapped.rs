@@ -66,8 +66,7 @@ impl Deref for MappedFile {
 }
 
 fn install_handler() -> nix::Result<()> {
-    let page_size = nix::unistd::sysconf(nix::unistd::SysconfVar::PAGE_SIZE)?.unwrap_or(4096);
-    PAGE_SIZE.store(page_size as usize, Ordering::Relaxed);
+    PAGE_SIZE.store(crate::machine::page_bytes(), Ordering::Relaxed);
     let action = SigAction::new(SigHandler::SigAction(fill_lost_page), SaFlags::SA_ONSTACK, SigSet::empty());
     // SAFETY: the handler makes only system calls, and takes no lock.
     unsafe { sigaction(Signal::SIGBUS, &action) }.map(drop)

@@ -7,11 +7,12 @@ use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, ppoll};
 use nix::sys::eventfd::{EfdFlags, EventFd};
 use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, Signal, sigaction};
+use nix::sys::time::TimeSpec;
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 const INTERRUPTS: [Signal; 3] = [Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP];
 
@@ -112,4 +113,12 @@ impl Drop for Interrupts {
             set_ignored(signal, Startup::get().ignored(signal));
         }
     }
+}
+
+/// Takes one of the blocked signals in `set`.
+pub(crate) fn wait_for_signal(set: &SigSet, timeout: Option<Duration>) -> Option<Signal> {
+    let timeout = timeout.map(TimeSpec::from);
+    let timeout = timeout.as_ref().map_or(std::ptr::null(), |timeout| timeout.as_ref());
+    // SAFETY: the set and the timeout outlive the call, and no details are asked for.
+    Signal::try_from(unsafe { libc::sigtimedwait(set.as_ref(), std::ptr::null_mut(), timeout) }).ok()
 }

@@ -1,5 +1,6 @@
 //! What the machine as a whole, and whycpu itself, have used.
 
+use crate::keyed::keyed;
 use crate::process::tick_ns;
 use nix::time::{ClockId, clock_gettime};
 use std::fs::{self, File};
@@ -59,7 +60,7 @@ fn clock_ns(clock: ClockId) -> Option<u64> {
 /// The most memory that whycpu has held in RAM.
 pub fn own_peak_bytes() -> Option<u64> {
     let status = fs::read_to_string("/proc/self/status").ok()?;
-    Some(crate::headroom::number(&status, "VmHWM:")? << 10)
+    Some(keyed(&status, "VmHWM:")? << 10)
 }
 
 /// How many files whycpu has open.

@@ -6,7 +6,6 @@ use anyhow::{Context, Result, bail, ensure};
 use whycpu_exact::{Measurement, Obstacle, Options};
 use whycpu_linux::guardian::{self, Guardian, Side};
 use whycpu_linux::launch::Status;
-use whycpu_linux::target::check_measurable;
 use whycpu_profile::Profile;
 
 /// Runs `work` in the guardian process, and gives its status in both. whycpu must still have one thread.
@@ -58,7 +57,6 @@ fn start<'a>(
         Target::Launch(command) => (whycpu_exact::launch(guardian, command, options)?, None),
         Target::Live(selector) => {
             let process = selector.one()?;
-            check_measurable(&process)?;
             let user = process.status().ok().map(|status| status.uid);
             (whycpu_exact::attach(guardian, &process, options)?, user)
         }

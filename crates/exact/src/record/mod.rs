@@ -1,27 +1,27 @@
 //! Recording every call with its time, for `trace`.
 
 mod clock;
+mod complete;
 mod off_cpu;
 mod recorder;
 mod store;
 
+pub use off_cpu::OffCpu;
 pub use recorder::{Pause, Recorder};
 
 use crate::options::Tracing;
 use crate::run::lock;
 use clock::Clock;
-pub use off_cpu::OffCpu;
 use std::collections::VecDeque;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use whycpu_linux::guardian;
-use whycpu_profile::{Ending, Event, Id, Profile, Span, Timeline, Track, Trigger};
+use whycpu_profile::{Ending, Id, Span, Timeline, Track, Trigger};
 
 /// About 150 million calls.
 const MAX_STREAM_BYTES: usize = 1 << 30;
 const MAX_RING_BYTES: usize = 128 << 20;
 const MAX_LABELS: usize = 10_000;
-const MIN_STEPS_FOR_OVERHEAD: u64 = 20;
 
 /// What the recorders of all threads share.
 pub struct Recording {
@@ -43,6 +43,7 @@ struct State {
     stopped: Option<String>,
     caveats: Vec<String>,
     met_trigger: bool,
+    /// Steps of the clock with next to nothing in them, and their sum.
     empty_steps: (u64, u64),
 }
 
@@ -151,62 +152,4 @@ impl Recording {
             state.whole_since = state.whole_since.max(end);
         }
     }
-
-    /// Gives `profile`, whose functions are numbered as the routines are, its timeline and contexts.
-    pub fn complete(&self, profile: &mut Profile, off_cpu: Option<OffCpu>, is_selective: bool) {
-        let State { mut timeline, tracks, whole_since, stopped, caveats, empty_steps, .. } =
-            std::mem::take(&mut *lock(&self.state));
-        timeline.tracks = tracks.into();
-        timeline.tracks.sort_by_key(|track| track.thread);
-        profile.caveats.extend(caveats);
-        profile
-            .caveats
-            .extend(stopped.map(|reason| format!("The recording stopped early, because {reason}.")));
-        off_cpu.into_iter().for_each(|off_cpu| off_cpu.add_spans(&mut timeline, profile, self.clock.zero_ns));
-        if is_selective {
-            timeline.tracks.iter_mut().for_each(drop_spans_outside_calls);
-        }
-        if let (true, Some((_, last_event))) = (self.options.is_ring, timeline.extent()) {
-            let end = timeline.trigger.as_ref().map_or(last_event, |trigger| trigger.time);
-            let wanted_since = self.options.last.map_or(0, |last| end.saturating_sub(last.as_nanos() as u64));
-            if whole_since > wanted_since {
-                profile.caveats.push(format!(
-                    "The ring of {} MiB held only the last {} ms. Narrow the recording with `--only` to reach further back.",
-                    MAX_RING_BYTES >> 20,
-                    end.saturating_sub(whole_since) / 1_000_000
-                ));
-            }
-            let kept = wanted_since.max(whole_since.min(end))..end.saturating_add(1);
-            timeline.tracks = std::mem::take(&mut timeline.tracks)
-                .into_iter()
-                .filter_map(|track| track.during(&kept))
-                .collect();
-        }
-        // A call is two events.
-        timeline.overhead_ps_per_call =
-            (empty_steps.0 >= MIN_STEPS_FOR_OVERHEAD).then(|| 2000 * empty_steps.1 / empty_steps.0);
-        profile.timeline = Some(timeline);
-        profile.derive_contexts_from_timeline();
-    }
-}
-
-fn drop_spans_outside_calls(track: &mut Track) {
-    let (mut calls, mut depth) = (Vec::new(), 0usize);
-    for (at, event) in track.events() {
-        if depth == 0 && event != Event::Gap {
-            calls.push(at.time..u64::MAX);
-        }
-        depth = match event {
-            Event::Enter { .. } | Event::Inside(_) => depth + 1,
-            Event::Leave => depth.saturating_sub(1),
-            Event::Gap => 0,
-        };
-        if let Some(outermost) = calls.last_mut().filter(|_| depth == 0) {
-            outermost.end = outermost.end.min(at.time);
-        }
-    }
-    track.spans.retain(|span| {
-        let next = calls.get(calls.partition_point(|call| call.end <= span.start));
-        next.is_some_and(|call| call.start < span.end)
-    });
 }

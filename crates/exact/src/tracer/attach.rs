@@ -14,6 +14,10 @@ impl Tracer {
     /// Seizes the threads of `target`, and has each pause.
     pub fn attach(&mut self, target: &Process) -> Result<(), Error> {
         let pid = target.pid();
+        if target.stat().is_ok_and(|stat| stat.kernel_thread) {
+            let why = "it is a thread of the kernel, and only user code is counted; try `whycpu inspect`";
+            return Err(Error::Attach { pid, why: why.to_owned() });
+        }
         let filters = examine(target).map_err(|obstacle| Error::Obstacle { pid, obstacle })?;
         self.seize_threads(target, Heritage { filters, ..Heritage::default() }).map_err(|error| {
             let is_alive = target.is_alive() && error.raw_os_error() != Some(libc::ESRCH);

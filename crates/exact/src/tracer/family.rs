@@ -16,6 +16,7 @@ use crate::tally::Tally;
 use std::io;
 use std::sync::Arc;
 use whycpu_linux::launch::Status;
+use whycpu_linux::process;
 use whycpu_linux::ptrace::{self, Stop, Tracee};
 use whycpu_profile::{Id, Process};
 
@@ -116,7 +117,7 @@ impl Tracer {
         let child = parent.event_id()?;
         let has_stopped = self.newcomers.remove(&child.0).is_some();
         // One that was killed at once may have been waited for already.
-        let exists = whycpu_linux::process::Process::open(child.0).is_ok();
+        let exists = process::Process::open(child.0).is_ok();
         let is_followed = exists && self.adopt(parent, child)?;
         match (is_followed, has_stopped) {
             (true, true) => self.handle(child, Stop::Paused),
@@ -237,8 +238,9 @@ impl Tracer {
     }
 
     pub(super) fn detach_newcomers(&mut self) {
-        self.newcomers
-            .retain(|&tid, &mut has_stopped| !has_stopped || Tracee(tid).detach(0).is_err_and(|_| false));
+        for (tid, _) in self.newcomers.extract_if(|_, has_stopped| *has_stopped) {
+            let _ = Tracee(tid).detach(0);
+        }
     }
 
     /// Stops following a thread, and books its counts.
@@ -254,9 +256,7 @@ impl Tracer {
     }
 
     fn name(&self, tally: &Tally, pid: u32, tid: u32) {
-        if let Ok(name) =
-            whycpu_linux::process::Process::open(pid).and_then(|process| process.thread_name(tid))
-        {
+        if let Ok(name) = process::Process::open(pid).and_then(|process| process.thread_name(tid)) {
             self.run.ledger().name_thread(tally.calls.thread, name);
         }
     }

@@ -2,6 +2,7 @@
 
 mod attach;
 mod family;
+mod native;
 mod release;
 mod stepping;
 mod thread;
@@ -10,12 +11,13 @@ use crate::obstacle::{Hindrance, Obstacle};
 use crate::record::OffCpu;
 use crate::run::Run;
 use crate::space::Space;
+use native::Native;
 use release::Waiting;
 use rustc_hash::FxHashMap;
 use std::cell::LazyCell;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
-use thread::{Motion, Native, Thread};
+use thread::{Motion, Thread};
 use whycpu_linux::guardian::{Guardian, Wake};
 use whycpu_linux::headroom::Headroom;
 use whycpu_linux::launch::Status;

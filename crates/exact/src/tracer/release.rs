@@ -1,7 +1,8 @@
 //! Letting threads go on natively, and holding one back until others have stopped.
 
 use super::Tracer;
-use super::thread::{Motion, Native, Thread};
+use super::native::Native;
+use super::thread::{Motion, Thread};
 use crate::hooks::Refusal;
 use crate::obstacle::{Hindrance, Obstacle};
 use crate::space::Space;

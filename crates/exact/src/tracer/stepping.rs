@@ -1,6 +1,6 @@
 //! One step of a thread in its original code, and counting what it ran.
 
-use super::thread::Native;
+use super::native::Native;
 use crate::calls::Way;
 use crate::obstacle::Hindrance;
 use crate::program::Program;

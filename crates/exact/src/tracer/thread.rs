@@ -1,16 +1,15 @@
-//! One traced thread: from any stop to its native state, and from there on again.
+//! One traced thread, and setting it going from its native state.
 
+use super::native::Native;
 use super::stepping::Step;
-use crate::calls::Way;
 use crate::hooks::{self, Refusal};
 use crate::obstacle::{Hindrance, Obstacle};
-use crate::repeatable;
 use crate::space::{SharedSpace, Space};
 use crate::step::{self, Kind, SYSTEM_CALL_BYTES};
 use crate::translate::Translator;
 use std::sync::Arc;
 use whycpu_linux::process::Memory;
-use whycpu_linux::ptrace::{Registers, SignalInfo, Stop, SystemCall, Tracee};
+use whycpu_linux::ptrace::{Registers, SignalInfo, SystemCall, Tracee};
 use whycpu_profile::{Engine, Id, Process};
 
 pub struct Thread {
@@ -53,15 +52,6 @@ pub enum Origin {
     Attached,
 }
 
-/// A stopped thread whose counts are up to date.
-pub struct Native {
-    pub registers: Registers,
-    /// A signal that it is to receive.
-    pub signal: Option<SignalInfo>,
-    /// Whether translated code has asked for the next instruction to be stepped over.
-    pub must_step: bool,
-}
-
 impl Thread {
     pub fn new(
         tracee: Tracee,
@@ -77,94 +67,6 @@ impl Thread {
     /// The same thread, to be let go if `is_leaving`.
     pub fn leaving(self, is_leaving: bool) -> Self {
         Self { is_leaving, ..self }
-    }
-
-    /// Handles `stop`. Gives `None` if the thread was not done with what it was set to do, and runs again.
-    pub fn surface(&mut self, stop: Stop) -> Result<Option<Native>, Hindrance> {
-        let tracee = self.tracee;
-        match (&mut self.motion, stop) {
-            // The trap of the step may be pending, and must not outlive us.
-            (Motion::Stepping(_), Stop::Paused | Stop::Suspended) => {
-                return Ok(tracee.step().map(|()| None)?);
-            }
-            (Motion::Calling { has_entered: has_entered @ false, .. }, Stop::SystemCall) => {
-                *has_entered = true;
-                return Ok(tracee.run_to_system_call(0).map(|()| None)?);
-            }
-            _ => {}
-        }
-        let signal = matches!(stop, Stop::Signal(_)).then(|| tracee.signal_info()).transpose()?;
-        let mut native = Native { registers: tracee.registers()?, signal, must_step: false };
-        if stop != Stop::SystemCall {
-            native.registers.hide_interruption();
-        }
-        let Native { registers, signal, must_step } = &mut native;
-        let (tid, is_ending) = (tracee.0, stop == Stop::Exiting);
-        let space = self.space.clone();
-        let Space { program, translator, .. } = &mut *space.lock();
-        if !matches!(self.motion, Motion::Translated) {
-            program.tallies.get_mut(&tid).into_iter().for_each(|tally| tally.hold(true));
-        }
-        match std::mem::replace(&mut self.motion, Motion::Resting) {
-            Motion::Resting | Motion::Calling { has_entered: false, .. } => {}
-            Motion::Arriving(Origin::Attached) => program.rejoin(tid, registers, false),
-            Motion::Arriving(origin) => {
-                if origin == Origin::Executed
-                    && program.code.run.options.repeatable
-                    && let Some(aligned) = repeatable::fix_start(program, registers.stack_pointer())
-                {
-                    registers.set_stack_pointer(aligned);
-                }
-                program.begin(tid, registers);
-            }
-            Motion::Receiving(before) if before.stack_pointer() != registers.stack_pointer() => {
-                if let Some(call) = before.current_system_call().filter(|_| before.restarts_system_call()) {
-                    program.count_system_call(
-                        tid,
-                        before.instruction_pointer() - SYSTEM_CALL_BYTES,
-                        call.number,
-                    );
-                }
-                program.go(tid, Way::Call, registers);
-            }
-            Motion::Receiving(_) => {}
-            Motion::Translated => {
-                let from = registers.instruction_pointer();
-                // A program that single-steps itself is stepped from here on, and has no use for our steps.
-                signal.take_if(|signal| {
-                    signal.is_step() && !translator.iter().any(|ours| ours.follows_copy(from))
-                });
-                let found = translator
-                    .as_mut()
-                    .and_then(|translator| translator.surface(tid, program, registers, is_ending));
-                // With alignment checks on, as the JVM has them to tell CPUs apart, the fault may be our own.
-                let is_misaligned = signal.take_if(|signal| signal.is_misalignment()).is_some();
-                *must_step = found.ok_or_else(|| crash(tracee))? || is_misaligned;
-                signal.iter_mut().for_each(|signal| signal.relocate(from, registers.instruction_pointer()));
-            }
-            Motion::Stepping(step) => step.finish(tracee, program, &mut native)?,
-            Motion::Calling { address, call, stack_pointer, .. } => {
-                if call.number == libc::SYS_rt_sigreturn {
-                    program.return_from_signal(tid, address, stack_pointer, registers);
-                } else if registers.result_is_restart() || is_hidden_later(registers) {
-                    // Only the kernel's signal path can repeat the call.
-                    if !is_ending {
-                        return self.pause().map(|()| None);
-                    }
-                } else if is_ending {
-                    program.count_system_call(tid, address, call.number);
-                } else {
-                    let change = program.finish_system_call(tid, address, &call, registers);
-                    if let Some(translator) = translator {
-                        translator.follow_change(program, change);
-                    }
-                }
-            }
-        }
-        if let Some(path) = program.tallies.get_mut(&tid).and_then(|tally| tally.path.as_mut()) {
-            path.stop(native.registers.instruction_pointer());
-        }
-        Ok(Some(native))
     }
 
     /// Takes it from any stop to a pause before its next instruction.
@@ -249,21 +151,6 @@ impl Thread {
             }
         }
     }
-}
-
-/// Natively, a write to where our memory lies would have been a fault. This makes it one, late: a thread that
-/// was only let go would wait for us for ever, and no supervisor would start it anew.
-fn crash(tracee: Tracee) -> Obstacle {
-    let _ = tracee.registers().and_then(|mut registers| {
-        registers.set_instruction_pointer(0);
-        tracee.set_registers(&registers)
-    });
-    Obstacle::Lost
-}
-
-fn is_hidden_later(registers: &Registers) -> bool {
-    let mut copy = *registers;
-    copy.hide_interruption()
 }
 
 /// Whether the thread's `struct rseq` names a sequence.

@@ -1,6 +1,7 @@
 //! A cgroup's CPU settings and counters.
 
 use super::{Cgroup, Version};
+use crate::keyed::keyed;
 
 /// A cap on CPU time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -102,14 +103,6 @@ impl Cgroup {
         throttled_ns(&self.read("cpu.stat.local")?)
     }
 
-    /// The CPU time used in it and below it. In version 1, only the `cpuacct` tree knows.
-    pub fn usage_ns(&self) -> Option<u64> {
-        match self.version {
-            Version::V1 => self.number("cpuacct.usage"),
-            Version::V2 => keyed(&self.read("cpu.stat")?, "usage_usec")?.checked_mul(1000),
-        }
-    }
-
     /// The CPUs that its cpuset allows, as a list such as `0-3,8`.
     pub fn cpuset(&self) -> Option<String> {
         self.read(match self.version {
@@ -121,10 +114,6 @@ impl Cgroup {
     fn number(&self, file: &str) -> Option<u64> {
         self.read(file)?.parse().ok()
     }
-}
-
-fn keyed(text: &str, key: &str) -> Option<u64> {
-    text.lines().find_map(|line| line.strip_prefix(key)?.strip_prefix(' ')?.parse().ok())
 }
 
 fn throttled_ns(text: &str) -> Option<u64> {

@@ -4,7 +4,6 @@
 use super::{Attributes, Event, OpenError, Scope, sys};
 use memmap2::{MmapOptions, MmapRaw};
 use nix::errno::Errno;
-use nix::unistd::{SysconfVar, sysconf};
 use std::io;
 use std::mem::offset_of;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
@@ -36,7 +35,7 @@ impl Ring {
     /// A ring of at least `size` bytes, whose descriptor becomes readable after each eighth of that. The
     /// calling thread must outlive it.
     pub fn new(cpu: u32, size: usize) -> Result<Self, RingError> {
-        let page = sysconf(SysconfVar::PAGE_SIZE).ok().flatten().unwrap_or(4096) as usize;
+        let page = crate::machine::page_bytes();
         let size = size.max(page).next_power_of_two();
         let mut attributes = software_event(sys::PERF_COUNT_SW_DUMMY);
         attributes.set_disabled(1);

@@ -44,9 +44,8 @@ impl Process {
     pub fn children(&self) -> Vec<u32> {
         let threads = self.threads().unwrap_or_default();
         // Each thread lists its own children, so with many threads a look at every process is cheaper.
-        let mut children: Vec<u32> = if threads.len() > 500
-            || !Path::new("/proc/thread-self/children").exists()
-        {
+        let scans_all = threads.len() > 500 || !Path::new("/proc/thread-self/children").exists();
+        let mut children: Vec<u32> = if scans_all {
             let parent_of = |pid| Some(Process::open(pid).ok()?.stat().ok()?.parent);
             all_pids().into_iter().flatten().filter(|&pid| parent_of(pid) == Some(self.pid)).collect()
         } else {

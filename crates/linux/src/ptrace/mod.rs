@@ -11,12 +11,14 @@ mod breakpoints;
 #[cfg(target_arch = "x86_64")]
 mod inject;
 mod pause;
+mod refusal;
 mod registers;
 mod stop;
 
 #[cfg(target_arch = "x86_64")]
 pub use inject::Injection;
-pub use pause::{Paused, Pauser, explain_refusal, yama_scope};
+pub use pause::{Paused, Pauser};
+pub use refusal::{explain_refusal, yama_scope};
 pub use registers::{Registers, SystemCall};
 pub use stop::{SignalInfo, Stop, any_left, next_stop};
 

@@ -48,11 +48,16 @@ pub struct SystemCall {
 
 impl Registers {
     /// Whether the result register says that a signal cut a system call short, to be repeated.
-    pub fn result_is_restart(&self) -> bool {
+    fn result_is_restart(&self) -> bool {
         matches!(
             self.result(),
             RESTART_UNLESS_FORBIDDEN | RESTART_ALWAYS | RESTART_UNLESS_HANDLED | RESTART_WITH_TIME_LEFT
         )
+    }
+
+    /// Whether a system call has ended only because of the stop, and is yet to be repeated.
+    pub fn was_cut_short(mut self) -> bool {
+        self.result_is_restart() || self.hide_interruption()
     }
 
     /// The registers in the order of `NT_PRSTATUS`.

@@ -1,9 +1,9 @@
 //! Why a tracee stopped, and waiting for it to.
 
 use super::{Error, Result, Tracee};
-use crate::guardian::wait_for_signal;
 use crate::launch::Status;
 use crate::process::Process;
+use crate::signals::wait_for_signal;
 use nix::errno::Errno;
 use nix::sys::signal::{SigSet, Signal};
 use nix::sys::wait::{Id, WaitPidFlag, waitid};

@@ -3,7 +3,8 @@
 use super::{expect_result_or_reason, finish, kill, random, start};
 use crate::exact::Server;
 use crate::support::{Running, Sandbox, assert_contains};
-use std::fs;
+use std::fs::{self, File};
+use std::os::unix::fs::OpenOptionsExt;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 use whycpu_linux::process::Process;
@@ -54,7 +55,7 @@ fn expect_whole_files(sandbox: &Sandbox) {
     sandbox.capture("run.whycpu");
     sandbox.json("run.json");
     for entry in fs::read_dir(sandbox.path("")).unwrap().flatten() {
-        if entry.file_name().as_encoded_bytes().starts_with(b".") {
+        if entry.file_name().as_encoded_bytes().starts_with(b".") && can_be_nameless(sandbox) {
             let bytes = fs::read(entry.path()).unwrap();
             assert!(
                 capture::decode(&bytes).is_ok()
@@ -62,6 +63,12 @@ fn expect_whole_files(sandbox: &Sandbox) {
             );
         }
     }
+}
+
+/// Before Linux 6.10, a container's overlay cannot make a file without a name.
+fn can_be_nameless(sandbox: &Sandbox) -> bool {
+    const O_TMPFILE: i32 = 0o20_200_000;
+    File::options().write(true).custom_flags(O_TMPFILE).open(sandbox.path("")).is_ok()
 }
 
 fn launching() -> impl Iterator<Item = String> {

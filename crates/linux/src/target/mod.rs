@@ -1,68 +1,16 @@
 //! From what the user typed to running processes, or to an error that says what to do.
 
+mod error;
+mod names;
+
+pub use error::TargetError;
+pub use names::has_name;
+
 use crate::cgroup::{Cgroup, Mounts};
-use crate::process::{Process, all_pids};
+use crate::process::Process;
 use std::ffi::OsStr;
 use std::io::{self, Read};
-use std::path::{Path, PathBuf};
-
-/// The kernel keeps this many bytes of a thread's name.
-const NAME_LENGTH: usize = 15;
-
-/// Why a target cannot be measured. Text that came from a process is quoted, and so escaped.
-#[derive(Debug, thiserror::Error)]
-#[allow(missing_docs, reason = "each message explains its variant")]
-pub enum TargetError {
-    #[error(
-        "no process has PID {0}; it may have exited or be in another container. `whycpu top` lists the running ones"
-    )]
-    NoSuchPid(u32),
-    #[error("process {0} has exited, and only waits for its parent to collect its status")]
-    Exited(u32),
-    #[error("no process is named {name:?}; {}", suggest(.similar))]
-    NoSuchName { name: String, similar: Vec<String> },
-    #[error("{} processes are named {name:?}; give the PID of one:{}", .matches.len(), list(.matches))]
-    Ambiguous { name: String, matches: Vec<(u32, String)> },
-    #[error("process {pid} belongs to user {uid}; run whycpu as that user, or with sudo")]
-    OtherUser { pid: u32, uid: u32 },
-    #[error(
-        "process {0} may not be examined: it is setuid, has more capabilities than whycpu, or forbids it; \
-         run whycpu with sudo, or in a container with --cap-add SYS_PTRACE"
-    )]
-    Protected(u32),
-    #[error(
-        "process {0} is a 32-bit program, and whycpu measures only 64-bit ones; use a 64-bit build, or perf"
-    )]
-    ThirtyTwoBit(u32),
-    #[error(
-        "there is no cgroup {0:?}; give its folder under /sys/fs/cgroup, or its path in /proc/PID/cgroup"
-    )]
-    NoSuchCgroup(PathBuf),
-    #[error(
-        "no running container has an id that starts with {0:?}; give the id that `docker ps` or `crictl ps` shows, on the container's host"
-    )]
-    NoSuchContainer(String),
-    #[error("{count} containers have an id that starts with {id:?}; give more of it")]
-    AmbiguousContainer { id: String, count: usize },
-    #[error("no process is running in the cgroup {0:?}")]
-    EmptyCgroup(PathBuf),
-    #[error("cannot read /proc: {0}")]
-    Proc(#[from] io::Error),
-}
-
-fn suggest(similar: &[String]) -> String {
-    match similar {
-        [] => "`whycpu top` lists the running ones, and `-- COMMAND` starts one".to_owned(),
-        names => format!(
-            "did you mean {}?",
-            names.iter().map(|name| format!("{name:?}")).collect::<Vec<_>>().join(" or ")
-        ),
-    }
-}
-
-fn list(matches: &[(u32, String)]) -> String {
-    matches.iter().map(|(pid, command)| format!("\n  {pid:>7}  {command:?}")).collect()
-}
+use std::path::Path;
 
 /// Running processes, as the user names them.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -99,7 +47,7 @@ impl Selector {
     pub fn pids(&self) -> Result<Vec<u32>, TargetError> {
         match self {
             Self::Pid(pid) => Ok(vec![open(*pid)?.pid()]),
-            Self::Name(name) => named(name),
+            Self::Name(name) => names::pids_named(name),
             Self::Cgroup(group) => match group.pids() {
                 pids if pids.is_empty() => Err(TargetError::EmptyCgroup(group.path.clone())),
                 pids => Ok(pids),
@@ -146,8 +94,7 @@ pub fn check_measurable(process: &Process) -> Result<(), TargetError> {
     let pid = process.pid();
     if process.executable_path().is_err_and(|error| error.kind() == io::ErrorKind::PermissionDenied) {
         let uid = process.status()?.uid;
-        let whycpu = nix::unistd::geteuid();
-        let other_user = uid != whycpu.as_raw() && !whycpu.is_root();
+        let other_user = ![uid, 0].contains(&crate::identity::user());
         return Err(if other_user {
             TargetError::OtherUser { pid, uid }
         } else {
@@ -159,36 +106,6 @@ pub fn check_measurable(process: &Process) -> Result<(), TargetError> {
         Ok(()) if header == *b"\x7fELF\x01" => Err(TargetError::ThirtyTwoBit(pid)),
         _ => Ok(()),
     }
-}
-
-/// Whether `name` is the name of a live `process`, or the path or file name of its executable or first argument.
-pub fn has_name(process: &Process, name: &str) -> bool {
-    let is_named = |path: &Path| path.as_os_str() == name || path.file_name() == Some(OsStr::new(name));
-    let Ok(stat) = process.stat() else { return false };
-    let arguments = || process.arguments().unwrap_or_default();
-    // A script's name is cut short in the kernel, and stands in full after its interpreter's.
-    let is_cut = stat.name.len() == NAME_LENGTH && name.starts_with(&stat.name);
-    !stat.has_exited()
-        && (stat.name == name
-            || arguments().iter().take(if is_cut { 3 } else { 1 }).any(|word| is_named(word.as_ref()))
-            || process.executable_path().is_ok_and(|path| is_named(&path)))
-}
-
-fn named(name: &str) -> Result<Vec<u32>, TargetError> {
-    let pids = all_pids()?;
-    let others = || pids.iter().filter(|&&pid| pid != std::process::id()).flat_map(|&pid| Process::open(pid));
-    let matches: Vec<u32> =
-        others().filter(|process| has_name(process, name)).map(|found| found.pid()).collect();
-    if !matches.is_empty() {
-        return Ok(matches);
-    }
-    let wanted = name.trim().to_lowercase();
-    let names = others().flat_map(|process| process.name());
-    let mut similar: Vec<String> = names.filter(|name| name.to_lowercase().contains(&wanted)).collect();
-    similar.sort_unstable();
-    similar.dedup();
-    similar.truncate(3);
-    Err(TargetError::NoSuchName { name: name.to_owned(), similar })
 }
 
 fn short_command(pid: u32) -> String {

@@ -1,21 +1,18 @@
-//! The system calls that whycpu has to know of, and what it does about them.
+//! The system calls that may keep a process from being counted, before they are made.
 #![allow(non_upper_case_globals, reason = "libc spells the numbers so")]
 
+use super::clone_flags;
 use crate::obstacle::Obstacle;
-use crate::options::Options;
 use crate::program::Program;
 use crate::seccomp::Filter;
 use libc::*;
 use std::ffi::OsStr;
-use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-use whycpu_linux::identity;
-use whycpu_linux::launch;
 use whycpu_linux::process::Memory;
 use whycpu_linux::ptrace::SystemCall;
+use whycpu_linux::{identity, launch};
 
-const PAGE: u64 = 4096;
 const ARCH_SHSTK_ENABLE: i32 = 0x5001;
 const PR_SET_SYSCALL_USER_DISPATCH: i32 = 59;
 
@@ -34,28 +31,6 @@ pub const BEFORE: [i64; 10] = [
     SYS_arch_prctl,
 ];
 
-/// Calls that [`finish`] acts on.
-#[cfg(target_arch = "x86_64")]
-pub fn after(options: &Options) -> impl Iterator<Item = i64> {
-    let random = [SYS_getrandom, SYS_read].into_iter().filter(|_| options.repeatable);
-    [SYS_mmap, SYS_munmap, SYS_mprotect, SYS_pkey_mprotect, SYS_mremap, SYS_shmat, SYS_shmdt]
-        .into_iter()
-        .chain(random)
-}
-
-/// What a system call did to the target's code.
-#[derive(Debug, Default)]
-pub struct Change {
-    /// Addresses whose contents or protection may differ now.
-    pub ranges: [Range<u64>; 2],
-    /// Whether they became writable, and can still be run.
-    pub lets_code_be_patched: bool,
-    /// Whether they may be run now.
-    pub may_bring_code: bool,
-    /// Whether they hold just what the kernel has put there.
-    pub is_fresh_mapping: bool,
-}
-
 /// Why a system call cannot be made under whycpu.
 pub struct Refusal {
     pub obstacle: Obstacle,
@@ -66,29 +41,6 @@ pub struct Refusal {
 impl From<Obstacle> for Refusal {
     fn from(obstacle: Obstacle) -> Self {
         Self { obstacle, other: None }
-    }
-}
-
-/// The `CLONE_` flags that `call` amounts to.
-pub fn clone_flags(call: &SystemCall, memory: &Memory) -> u64 {
-    match call.number {
-        SYS_clone => call.arguments[0],
-        SYS_clone3 => memory.word(call.arguments[0]).unwrap_or(0),
-        #[cfg(target_arch = "x86_64")]
-        SYS_vfork => (CLONE_VM | CLONE_VFORK) as u64,
-        _ => 0,
-    }
-}
-
-/// Whether the child of `call` starts on a stack of its own, and not amid its parent's calls.
-pub fn gives_new_stack(call: &SystemCall, memory: &Memory) -> bool {
-    const CLONE_ARGS_STACK: u64 = 40;
-    match call.number {
-        SYS_clone => call.arguments[1] != 0,
-        SYS_clone3 => {
-            memory.word(call.arguments[0].wrapping_add(CLONE_ARGS_STACK)).is_ok_and(|stack| stack != 0)
-        }
-        _ => false,
     }
 }
 
@@ -160,55 +112,4 @@ fn add_filter(program: &mut Program, operation: u64, description: u64) -> Result
     }
     program.filters.push(filter);
     Ok(())
-}
-
-/// Acts on a call that thread `tid` has made.
-pub fn finish(program: &mut Program, tid: u32, call: &SystemCall, result: i64) -> Change {
-    let [first, second, third, ..] = call.arguments;
-    let pages =
-        |start: u64, length: u64| start..start.saturating_add(length).saturating_add(PAGE - 1) & !(PAGE - 1);
-    let one = |range| Change { ranges: [range, 0..0], ..Change::default() };
-    let may_bring_code = third & PROT_EXEC as u64 != 0;
-    let outcome = u64::try_from(result);
-    match (call.number, outcome) {
-        // One that fails may have changed the first pages all the same.
-        (SYS_mprotect | SYS_pkey_mprotect, _) => {
-            program.is_pristine &= !may_bring_code;
-            let patchable = (PROT_WRITE | PROT_EXEC) as u64;
-            Change {
-                lets_code_be_patched: third & patchable == patchable,
-                may_bring_code,
-                ..one(pages(first, second))
-            }
-        }
-        (SYS_mmap, Ok(start)) => {
-            Change { may_bring_code, is_fresh_mapping: true, ..one(pages(start, second)) }
-        }
-        (SYS_munmap, Ok(_)) => one(pages(first, second)),
-        (SYS_mremap, Ok(start)) => Change {
-            ranges: [pages(first, second), pages(start, third)],
-            may_bring_code: true,
-            ..Change::default()
-        },
-        // Shared code checks itself, so only the mapping has to be forgotten.
-        (SYS_shmat, Ok(start)) if third & SHM_EXEC as u64 != 0 => {
-            Change { may_bring_code: true, ..one(start..u64::MAX) }
-        }
-        (SYS_shmat, Ok(start)) => one(pages(start, 1)),
-        (SYS_shmdt, Ok(_)) => one(pages(first, 1)),
-        (SYS_getrandom, Ok(length)) if program.code.run.options.repeatable => {
-            program.randomness.overwrite(&program.code.memory, first, length);
-            Change::default()
-        }
-        (SYS_read, Ok(length)) if program.code.run.options.repeatable && is_random_device(tid, first) => {
-            program.randomness.overwrite(&program.code.memory, second, length);
-            Change::default()
-        }
-        _ => Change::default(),
-    }
-}
-
-fn is_random_device(tid: u32, fd: u64) -> bool {
-    let target = std::fs::read_link(format!("/proc/{tid}/fd/{}", fd as i32));
-    target.is_ok_and(|target| target == Path::new("/dev/urandom") || target == Path::new("/dev/random"))
 }

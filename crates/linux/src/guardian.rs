@@ -59,6 +59,7 @@ pub fn split() -> io::Result<Side> {
     match unsafe { fork() }? {
         ForkResult::Parent { child } => Ok(Side::Front(relay(child, &awaited))),
         ForkResult::Child => {
+            crate::headroom::spare_addresses();
             prctl::set_pdeathsig(ORPHANED)?;
             if getppid() != front {
                 kill(getpid(), ORPHANED)?;

@@ -1,10 +1,11 @@
 //! Whether whycpu is about to run out of memory, which would end it with no chance to let its target go.
+#![allow(unsafe_code)]
 
 use crate::cgroup::{Cgroup, Mounts, Version};
 use crate::keyed::keyed;
 use crate::process::Process;
 use nix::sys::resource::{Resource, getrlimit};
-use std::fs;
+use std::{fs, io};
 
 /// More than whycpu takes between two looks.
 const MARGIN_BYTES: u64 = 12 << 20;
@@ -28,7 +29,7 @@ impl Headroom {
             Some((group, cap))
         };
         Self {
-            address_space: getrlimit(Resource::RLIMIT_AS).map_or(u64::MAX, |(soft, _)| soft),
+            address_space: cap_on_addresses().unwrap_or(u64::MAX),
             capped: group.iter().flat_map(Cgroup::lineage).filter_map(with_cap).collect(),
         }
     }
@@ -48,6 +49,26 @@ impl Headroom {
                 .iter()
                 .any(|(group, cap)| holds_more(group, cap.saturating_sub(needed)) == Some(true))
     }
+}
+
+/// What `ulimit -v` has set.
+fn cap_on_addresses() -> Option<u64> {
+    getrlimit(Resource::RLIMIT_AS).ok().map(|(soft, _)| soft).filter(|&soft| soft != libc::RLIM_INFINITY)
+}
+
+/// Under `ulimit -v`, has all threads share one heap. glibc would reserve 64 MiB for each, and failing that,
+/// take a page for every allocation.
+pub(crate) fn spare_addresses() {
+    #[cfg(target_env = "gnu")]
+    if cap_on_addresses().is_some() {
+        // SAFETY: the call takes no pointers.
+        unsafe { libc::mallopt(libc::M_ARENA_MAX, 1) };
+    }
+}
+
+/// Fails if a mapping has left too little under `ulimit -v` to last until the next look.
+pub(crate) fn check_addresses() -> io::Result<()> {
+    cap_on_addresses().map_or(Ok(()), |_| memmap2::MmapMut::map_anon(MARGIN_BYTES as usize).map(drop))
 }
 
 /// Whether `group` holds more than `bytes`, beside the cached files that the kernel can drop.

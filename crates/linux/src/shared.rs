@@ -45,7 +45,8 @@ impl SharedFile {
         if self.0.metadata()?.len() < range.end as u64 {
             self.0.set_len(range.end as u64)?;
         }
-        MmapOptions::new().offset(range.start as u64).len(range.len()).map_raw(&self.0).map(Shared)
+        let memory = MmapOptions::new().offset(range.start as u64).len(range.len()).map_raw(&self.0)?;
+        crate::headroom::check_addresses().map(|()| Shared(memory))
     }
 
     /// Fills `range` from the same place in `source`, which is quicker than through a mapping.

@@ -103,6 +103,7 @@ impl Unwinder {
                 _ => &Rule::FramePointer,
             };
             let is_signal = matches!(rule, Rule::Signal);
+            let has_interrupted = is_signal || matches!(rule, Rule::Preempting(_));
             let is_planted = is_signal || matches!(rule, Rule::FiberRoot);
             frames.push(Frame { address: if is_planted { next } else { address }, stack_pointer });
             self.preserved.push(registers.preserved());
@@ -116,7 +117,7 @@ impl Unwinder {
             let caller = match rule {
                 Rule::Root | Rule::FiberRoot => Err(Ending::Root),
                 Rule::Signal => self.out_of_signal.apply(&registers, &stack, ABI.instruction_pointer),
-                Rule::Described(step) => match apply(step) {
+                Rule::Described(step) | Rule::Preempting(step) => match apply(step) {
                     Ok(caller) if caller.instruction_pointer() == 0 => Err(Ending::Root),
                     caller => caller,
                 },
@@ -146,7 +147,7 @@ impl Unwinder {
                 Ok(_) => return Ending::Lost,
                 Err(ending) => return ending,
             };
-            is_caller = !is_signal;
+            is_caller = !has_interrupted;
         }
         Ending::Lost
     }

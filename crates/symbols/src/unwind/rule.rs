@@ -29,6 +29,8 @@ pub(super) enum Rule {
     FiberRoot,
     /// The image's tables say how.
     Described(Step),
+    /// Likewise, and Go has planted the call: the next frame was interrupted, and may not have begun.
+    Preempting(Step),
     /// The instructions suggest how. If that leads to no call, the frame pointer is tried.
     Inferred(Step),
     FramePointer,
@@ -123,7 +125,9 @@ impl Rule {
         if size > 0 || !IS_AARCH64 {
             restored.push((ABI.return_address, Value::AtFramePlus(return_address)));
         }
-        Some(Self::Described(Step { frame_address: Value::RegisterPlus(ABI.stack_pointer, frame), restored }))
+        let step = Step { frame_address: Value::RegisterPlus(ABI.stack_pointer, frame), restored };
+        let preempts = !IS_AARCH64 && function.name() == Some(b"runtime.asyncPreempt");
+        Some(if preempts { Self::Preempting(step) } else { Self::Described(step) })
     }
 }
 

@@ -88,12 +88,11 @@ fn goroutines_keep_their_callers() {
     for (path, counts) in paths(&profile).into_iter().filter(|(path, _)| path.ends_with("main.leaf")) {
         let callers: Vec<_> = path
             .split(';')
-            .filter(|name| ["main.ping", "main.pong", "main.descend"].contains(name))
+            .filter(|name| ["main.busy", "main.ping", "main.pong", "main.descend"].contains(name))
             .collect();
         *calls.entry(callers.join(";")).or_default() += counts.1;
     }
-    assert_eq!(
-        calls,
-        [("main.ping;main.descend".to_owned(), 2000), ("main.pong;main.descend".to_owned(), 2000)].into()
-    );
+    let expected =
+        [("main.busy", 20_000_000), ("main.ping;main.descend", 2000), ("main.pong;main.descend", 2000)];
+    assert_eq!(calls, expected.map(|(callers, calls)| (callers.to_owned(), calls)).into());
 }

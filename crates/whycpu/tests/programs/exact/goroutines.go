@@ -1,4 +1,4 @@
-// Two goroutines take turns, on stacks that grow, and each calls leaf 2000 times.
+// Two goroutines take turns, on stacks that grow, and each calls leaf 2000 times. A third is preempted wherever it is.
 package main
 
 import "runtime"
@@ -38,11 +38,23 @@ func pong(wait, wake, done chan int) {
 	done <- 0
 }
 
+//go:noinline
+func busy(done chan int) {
+	for i := 0; i < 20000000; i++ {
+		leaf()
+	}
+	done <- 0
+}
+
 func main() {
-	first, second, done := make(chan int, 1), make(chan int, 1), make(chan int)
+	first, second, done := make(chan int, 1), make(chan int, 1), make(chan int, 1)
 	go ping(first, second, done)
 	go pong(second, first, done)
 	first <- 0
 	<-done
 	<-done
+	go busy(done)
+	for len(done) == 0 {
+		runtime.GC()
+	}
 }

@@ -6,9 +6,11 @@ use crate::support::assert_contains;
 const SCRIPT: &str = "
 whycpu exact -- true 2>refusal || echo $? >>refusal
 su user -c 'whycpu exact --engine step -q -o run.json -o run.whycpu -- exclusive 100' >rounds
-exclusive 1000000000 >/dev/null &
+# QEMU runs its CPUs in turn, so a busy one would take all the time from the tracer.
+taskset -p 1 $$
+sh -c 'renice -n 19 -p $$; exec exclusive 1000000000' >/dev/null &
 sleep 0.05
-for attach in 1 2 3 20; do whycpu exact --engine step -q -o live.json --for ${attach}ms $!; done
+for attach in 1 5 20 100; do whycpu exact --engine step -q -o live.json --for ${attach}ms $!; done
 kill $!
 wait $!
 ";

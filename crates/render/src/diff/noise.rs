@@ -112,7 +112,8 @@ impl Scale {
             Unit::Nanoseconds => 0.0,
             _ => DEVIATIONS * (expected * self.weights.iter().sum::<f64>()).sqrt(),
         };
-        let [old, new, noise] = [old, new, chance.hypot(drift * expected)].map(|value| value.round() as u64);
+        let noise = (chance.powi(2) + (drift * expected).powi(2)).sqrt();
+        let [old, new, noise] = [old, new, noise].map(|value| value.round() as u64);
         Change { old, new, noise }
     }
 }

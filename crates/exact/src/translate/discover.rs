@@ -14,6 +14,9 @@ use std::ops::Range;
 const STATUS_FLAGS: u32 =
     RflagsBits::OF | RflagsBits::SF | RflagsBits::ZF | RflagsBits::AF | RflagsBits::CF | RflagsBits::PF;
 
+/// So that a mark can span any block.
+const MAX_BLOCK_BYTES: u64 = 1 << 15;
+
 /// One instruction of the program.
 pub struct Decoded {
     pub instruction: Instruction,
@@ -88,8 +91,6 @@ pub struct Scope<'a> {
     pub max_instructions: usize,
     /// Whether the code at an address is to be no part of the region.
     pub leaves_out: &'a dyn Fn(u64) -> bool,
-    /// Whether the flags are known not to matter to the code outside it at an address.
-    pub ignores_flags: &'a dyn Fn(u64) -> bool,
 }
 
 /// A region before it is emitted. Its buffers serve one region after another.
@@ -147,7 +148,7 @@ impl Draft {
             }
         }
         self.form_blocks(entry);
-        self.find_dead_flags(scope);
+        self.find_dead_flags();
         if scope.place.changeable {
             // Until a block has checked itself, it may have become code that reads the flags.
             self.blocks.iter_mut().for_each(|block| block.flags_dead = false);
@@ -171,7 +172,11 @@ impl Draft {
             // Code that can change is checked block by block, and may have just changed what follows.
             let needs_check = scope.place.changeable
                 && (next - start > MAX_CHECKED_BYTES - 15 || may_write_code(&decoded.instruction));
-            if needs_check || self.window.index(next).is_some() || !self.may_decode(scope, next) {
+            if needs_check
+                || next - start > MAX_BLOCK_BYTES
+                || self.window.index(next).is_some()
+                || !self.may_decode(scope, next)
+            {
                 decoded.ending.get_or_insert(End::Next(Target::Outside(next)));
             }
             let ending = decoded.ending;
@@ -275,7 +280,7 @@ impl Draft {
         }
     }
 
-    fn find_dead_flags(&mut self, scope: &Scope) {
+    fn find_dead_flags(&mut self) {
         // For each block, whether its flags on entry matter only if they do on exit.
         let mut passes_flags = Vec::with_capacity(self.blocks.len());
         for block in &mut self.blocks {
@@ -294,14 +299,7 @@ impl Draft {
         for _ in 0..2 {
             for index in (0..self.blocks.len()).rev().filter(|&index| passes_flags[index]) {
                 self.blocks[index].flags_dead = match self.blocks[index].end {
-                    End::Next(Target::Outside(address)) | End::Jump(Target::Outside(address)) => {
-                        (scope.ignores_flags)(address)
-                    }
                     End::Next(target) | End::Jump(target) => self.flags_are_dead(target),
-                    End::Call { .. } => {
-                        let call = self.last_of(index);
-                        call.is_call_near() && (scope.ignores_flags)(call.near_branch64())
-                    }
                     _ => false,
                 };
             }

@@ -88,8 +88,9 @@ impl Doors {
         self.bypasses.remove(&door);
     }
 
-    pub fn has_bypass(&self, door: u32, target: u64) -> bool {
-        self.bypasses.get(&door).is_some_and(|targets| targets.contains(&target))
+    /// The targets that `door` leads straight to.
+    pub fn bypassed(&self, door: u32) -> &[u64] {
+        self.bypasses.get(&door).map_or(&[], Vec::as_slice)
     }
 
     /// Tells whether there was room for it.

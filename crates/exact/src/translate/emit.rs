@@ -8,7 +8,7 @@ use super::entrance::{Builder, Built, Entrance};
 use super::flow::Edge;
 use super::layout::TAG_CALL;
 use super::plan::{Probes, block_scratch, edge_scratch};
-use super::region::{Chord, Mark, MarkKind, Meter, Point, Region};
+use super::region::{Chord, Mark, MarkKind, Meter, Origin, Point, Region};
 use super::runtime::Runtime;
 use super::sequences::{Payload, Scratch};
 use crate::calls::Arrival;
@@ -71,14 +71,13 @@ impl Emitter<'_> {
         }
         for (far, edge, target) in std::mem::take(&mut self.progress.counted) {
             self.code.aim(far, self.code.here());
-            match self.depth_after(edge) {
-                Some(depth) => {
-                    self.code.spill_rax().frame_leaf(depth).reset_total(-self.region.tree.increment(&edge));
-                    let counter = self.counter_on(edge);
-                    self.code.count(counter, 0, Scratch::Rax);
-                    self.code.restore_rax();
-                }
-                None => self.count(edge, edge_scratch(self.draft, target)),
+            if self.region.is_leaf() {
+                let counter = self.counter_on(edge);
+                self.code.spill_rax().leave_leaf().set_total(self.region.tree.increment(&edge));
+                self.code.count(counter, 0, Scratch::Rax);
+                self.code.restore_rax();
+            } else {
+                self.count(edge, edge_scratch(self.draft, target));
             }
             self.jump(target);
         }
@@ -141,7 +140,9 @@ impl Emitter<'_> {
                 });
                 self.code.spill_rcx().find_gate(tag).put(x86!("jmp rax"));
             }
-            (End::Return, _) if self.region.is_leaf() => self.code.return_from_leaf(),
+            (End::Return, _) if self.region.origin == (Origin::Leaf { keeps_return_address: true }) => {
+                self.code.return_from_leaf()
+            }
             (End::Return, Some(last)) => self.ret(&last.instruction),
             (End::Jump(target), Some(last)) if !self.follows(target) => {
                 self.leaving(&last.instruction, target);
@@ -216,13 +217,6 @@ impl Emitter<'_> {
             is_block: edge.length.is_some(),
         });
         counter
-    }
-
-    /// In a leaf, the depth of the stack at the branch that `edge` leaves by.
-    fn depth_after(&self, edge: Edge) -> Option<i32> {
-        let block = edge.from / 2;
-        let done = self.region.blocks[usize::from(block)].count.checked_sub(1)?;
-        self.region.depth_at(Point { block, done, probed: false })
     }
 
     fn log_block(&mut self, length: usize) {
@@ -465,7 +459,9 @@ impl Emitter<'_> {
             self.code.put(x86!("lea rsp, [rsp + 0x1000]")).with(instruction.immediate16().into());
         }
         let may_have_switched = self.draft.moves_stack && instruction.op_count() == 0;
-        self.code.jump().towards(if may_have_switched {
+        self.code.jump().towards(if self.region.is_leaf() {
+            self.runtime.ret_from_leaf
+        } else if may_have_switched {
             self.runtime.ret_after_switch
         } else {
             self.runtime.ret

@@ -39,8 +39,7 @@ pub enum Lead {
     Bypass(Bypass),
 }
 
-/// A door that takes calls to a PLT stub straight to the stub's target. The dynamic linker keeps no flags, so
-/// neither does this.
+/// A door that takes calls to a PLT stub straight to the stub's target.
 #[derive(Clone, Copy)]
 pub struct Bypass {
     pub door: u32,
@@ -78,41 +77,45 @@ pub struct Builder<'a> {
 impl Builder<'_> {
     pub fn build(mut self) -> Built {
         let Entrance { address, lead, arrival, may_have_switched } = self.entrance;
-        let gate_start = self.code.here();
-        let (admitted, onward) = self.is_gate().then(|| self.code.gate(address)).unzip();
-        self.flags_dead |= matches!(lead, Lead::Bypass(_));
+        let check = self.code.here();
+        let (admitted, onward) = match lead {
+            Lead::Door(_) => (None, None),
+            Lead::Gate { .. } => Some(self.code.gate(address)).unzip(),
+            Lead::Bypass(Bypass { pointer, otherwise, .. }) => {
+                (Some(self.code.check_pointer(pointer, address, otherwise)), None)
+            }
+        };
         let (start, meter) = match arrival {
             Some(arrival) if self.runtime.logs_calls => self.logged(admitted, arrival),
             Some(_) if may_have_switched => {
                 self.begin(admitted);
                 self.code.ask(self.books.errand(Errand::Leap(address)), self.runtime.errand_after_spill);
-                return Built { start: gate_start, onward, meter: None };
+                return Built { start: check, onward, meter: None };
             }
             Some(arrival) if arrival.role != Role::Borrowed => self.counted_call(admitted, arrival),
             Some(Arrival { way: Way::Call, .. }) => self.stub_call(admitted),
             _ => self.local(admitted),
         };
-        Built { start: if self.is_gate() { gate_start } else { start }, onward, meter: Some(meter) }
+        Built { start: if self.has_pair() { check } else { start }, onward, meter: Some(meter) }
     }
 
-    fn is_gate(&self) -> bool {
-        matches!(self.entrance.lead, Lead::Gate { .. })
+    /// Whether the pair is spilled, and a call's return address is in `RETURN`.
+    fn has_pair(&self) -> bool {
+        !matches!(self.entrance.lead, Lead::Door(_))
     }
 
     /// Ends the stubs that come before the entrance proper.
     fn begin(&mut self, admitted: Option<Near>) -> Offset {
         admitted.into_iter().for_each(|admitted| self.code.bind(admitted));
-        let Lead::Bypass(Bypass { instructions, pointer, otherwise, .. }) = self.entrance.lead else {
-            return self.code.here();
-        };
-        let start = self.code.check_pointer(pointer, self.entrance.address, otherwise);
-        self.code.add_to_total(instructions, Scratch::Flags);
-        start
+        if let Lead::Bypass(Bypass { instructions, .. }) = self.entrance.lead {
+            self.code.add_to_total(instructions, Scratch::of(self.flags_dead, true));
+        }
+        self.code.here()
     }
 
     /// Spills what is left of the pair. For a call, leaves the return address in `rax`.
     fn take_pair(&mut self, way: Way) {
-        match (way, self.is_gate()) {
+        match (way, self.has_pair()) {
             (Way::Call, true) => self.code.put(x86!("mov rax, [r11 + {RETURN}]")),
             (Way::Call, false) => self.code.spill_rcx(),
             (_, true) => self.code,
@@ -128,8 +131,8 @@ impl Builder<'_> {
 
     fn local(&mut self, admitted: Option<Near>) -> (Offset, Meter) {
         let start = self.begin(admitted);
-        let meter = self.count(self.is_gate());
-        if self.is_gate() {
+        let meter = self.count(self.has_pair());
+        if self.has_pair() {
             self.code.restore_pair();
         }
         (start, meter)
@@ -139,38 +142,28 @@ impl Builder<'_> {
         let (site, flags_dead) = (self.books.site(Event::Arrival(arrival), self.potential), self.flags_dead);
         let finder = self.code.finder(self.runtime, site);
         let start = self.begin(admitted);
-        let needs_rcx = self.is_gate() || !flags_dead || arrival.way != Way::Call;
+        let needs_rcx = self.has_pair() || !flags_dead || arrival.way != Way::Call;
         match arrival.way {
-            Way::Call if self.is_leaf => {
-                self.books.sites[site as usize].usual_cost = -self.potential as u16;
-                // The others have put the return address there already.
-                if matches!(self.entrance.lead, Lead::Door(_)) {
-                    self.code.put(x86!("mov [r11 + {RETURN}], rax"));
-                }
-                if needs_rcx && !self.is_gate() {
-                    self.code.spill_rcx();
-                }
-                self.code
-                    .retry(&finder)
-                    .need_frame(&finder, flags_dead)
-                    .follow_link(&finder, flags_dead)
-                    .enter_leaf();
-            }
             Way::Call => {
                 if needs_rcx {
                     self.take_pair(Way::Call);
                 }
-                self.code.begin_frame().retry(&finder).need_frame(&finder, flags_dead);
                 self.code
-                    .follow_link(&finder, flags_dead)
-                    .redirect()
-                    .open_frame()
-                    .reset_total(self.potential);
+                    .begin_frame()
+                    .retry(&finder)
+                    .need_frame(&finder, flags_dead)
+                    .follow_link(&finder, flags_dead);
+                if self.is_leaf {
+                    self.books.sites[site as usize].usual_cost = -self.potential as u16;
+                    self.code.enter_leaf();
+                } else {
+                    self.code.redirect().open_frame().set_total(-self.potential);
+                }
             }
             way => {
                 self.take_pair(way);
                 self.code.retry(&finder).follow_link(&finder, flags_dead).redirect();
-                self.code.replace_node(flags_dead).reset_total(self.potential);
+                self.code.replace_node(flags_dead).set_total(-self.potential);
             }
         }
         self.code.restore_rax();
@@ -186,7 +179,7 @@ impl Builder<'_> {
         let start = self.begin(admitted);
         self.take_pair(Way::Call);
         self.code.begin_frame().retry(&finder).need_frame(&finder, false);
-        self.code.put(x86!("mov eax, [r10 + {FRAME_NODE}]")).open_frame().reset_total(0);
+        self.code.put(x86!("mov eax, [r10 + {FRAME_NODE}]")).open_frame().set_total(0);
         let meter = self.count(true);
         self.code.restore_pair();
         (start, meter)

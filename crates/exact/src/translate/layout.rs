@@ -74,7 +74,7 @@ pub const LOG: i32 = 8;
 pub const KEY: i32 = 16;
 /// The tag of an indirect transfer, or the number of an errand.
 pub const TAG: i32 = 24;
-/// The return address of an indirect call.
+/// The return address of a call on its way through a gate or a bypass.
 pub const RETURN: i32 = 32;
 /// The number of a system call, and where to go after it.
 pub const NUMBER: i32 = 40;

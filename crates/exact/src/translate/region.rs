@@ -75,6 +75,17 @@ pub struct Block {
     pub flags_dead: bool,
 }
 
+/// What a region's blocks and counters were chosen by.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Origin {
+    Guess,
+    Counts,
+    /// See `leaf`.
+    Leaf {
+        keeps_return_address: bool,
+    },
+}
+
 /// Translated code of one function.
 pub struct Region {
     pub routine: RoutineId,
@@ -83,8 +94,11 @@ pub struct Region {
     pub counted: bool,
     /// Whether each block first checks that its original is unchanged.
     pub checked: bool,
-    /// Whether it was made from counts.
-    pub is_promoted: bool,
+    pub origin: Origin,
+    /// Whether its jumps and returns may land on another stack.
+    pub moves_stack: bool,
+    /// Whether some of its original could not be decoded, as when the process was ending.
+    pub has_gaps: bool,
     pub is_retired: bool,
     pub code: Range<Offset>,
     /// The original addresses that it was made from.
@@ -102,10 +116,8 @@ pub struct Region {
     pub inflows: Vec<(Meter, Point)>,
     /// The site and address of each system call.
     pub system_calls: Vec<(u32, u64)>,
-    /// For a PLT stub, the address of the pointer that it jumps through.
+    /// If it is a lone jump through a pointer, as a PLT stub is, the address of that.
     pub pointer: Option<u64>,
-    /// For a leaf, how far below the return address the stack pointer is before each instruction.
-    pub depths: Vec<i32>,
 }
 
 /// A thread's place in a region.
@@ -145,14 +157,8 @@ impl Region {
         Some(Point { block, done: self.blocks[usize::from(block)].count, probed: true })
     }
 
-    /// Whether it runs without a frame; see `leaf`.
     pub fn is_leaf(&self) -> bool {
-        !self.depths.is_empty()
-    }
-
-    /// In a leaf, how far below the return address the stack pointer is at `point`.
-    pub fn depth_at(&self, point: Point) -> Option<i32> {
-        self.depths.get(usize::from(self.blocks[usize::from(point.block)].first + point.done)).copied()
+        matches!(self.origin, Origin::Leaf { .. })
     }
 
     pub fn mark_at(&self, offset: Offset) -> Option<&Mark> {

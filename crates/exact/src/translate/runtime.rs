@@ -25,6 +25,7 @@ pub struct Runtime {
     pub ret: Offset,
     /// The same from code that may have switched stacks.
     pub ret_after_switch: Offset,
+    pub ret_from_leaf: Offset,
     pub find_child: Offset,
     /// Makes the system call of errand `TAG`, then jumps to `NEXT`. `rcx` is spilled.
     pub system_call: Offset,

@@ -231,16 +231,26 @@ impl Assembler {
         (self.jump_if_rcx_is_zero(), self.align_patchable(5).jump().far())
     }
 
-    /// Goes to `otherwise` unless the word at `pointer` is `expected`. It starts with data, so nothing may fall
-    /// into it; this gives the start of its code. Overwrites the flags.
-    pub fn check_pointer(&mut self, pointer: u64, expected: u64, otherwise: Offset) -> Offset {
-        let constant = self.here();
-        let start = self.put(&expected.to_le_bytes()).here();
-        self.put(x86!("mov [r11 + {RETURN}], rax", "movabs rax, [0x100000000]"))
+    /// Just after a call: goes to `otherwise` unless the word at `pointer` is `expected`. Gives the jump that is taken if it is,
+    /// with the pair spilled and the return address moved from `rax` to `RETURN`.
+    pub fn check_pointer(&mut self, pointer: u64, expected: u64, otherwise: Offset) -> Near {
+        self.spill_rcx()
+            .put(x86!("mov [r11 + {RETURN}], rax"))
+            .put(Self::load_pointer())
             .ending_in(pointer.to_le_bytes());
-        self.put(x86!("cmp rax, [rip + 0x1000]")).towards(constant);
-        self.put(x86!("mov rax, [r11 + {RETURN}]", "{{disp32}} jne 9f")).towards(otherwise);
-        start
+        let same =
+            self.set(1, expected.wrapping_neg()).put(x86!("lea rcx, [rcx + rax]")).jump_if_rcx_is_zero();
+        self.put(x86!("mov rax, [r11 + {RETURN}]")).restore_rcx().jump().towards(otherwise);
+        same
+    }
+
+    fn load_pointer() -> &'static [u8] {
+        x86!("movabs rax, [0x100000000]")
+    }
+
+    /// Whether `instruction`, which was added, is the load in [`Self::check_pointer`].
+    pub fn loads_pointer(instruction: &[u8]) -> bool {
+        instruction.starts_with(&Self::load_pointer()[..2])
     }
 
     /// Asks for an errand by way of `routine`.

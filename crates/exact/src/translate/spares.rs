@@ -34,6 +34,7 @@ impl Spares {
     pub fn keep(&self, kinship: Kinship, mut cache: Cache, mut dormant: Dormant, code: &Code) {
         dormant.0.extend(code.loaded());
         cache.retire_range(&(0..u64::MAX), |span| dormant.holds(span));
+        cache.retire_those_with_gaps();
         let spares = &mut *lock(&self.0);
         spares.push((kinship, cache, dormant));
         while spares.len() > MAX_SPARES

@@ -1,6 +1,7 @@
 //! Finds the native state of a thread that was stopped anywhere in translated code.
 
 use super::Translator;
+use super::assembler::Assembler;
 use super::books::Errand;
 use super::emulate;
 use super::layout::*;
@@ -13,6 +14,7 @@ use whycpu_linux::ptrace::{Registers, SystemCall};
 
 /// Far more than the longest stretch of our own instructions.
 const MAX_STEPS: usize = 10_000;
+const CALL_BYTES: u64 = 5;
 
 impl Translator {
     /// Changes `registers` to what they would be natively, and brings the thread's counts up to date. Tells
@@ -38,13 +40,8 @@ impl Translator {
             if let Some((region, located)) = located {
                 let tally = program.tallies.get_mut(&tid)?;
                 slot.set(TOP, registers.r10);
-                if let Some(depth) = self.cache.regions[region as usize].depth_at(located.point) {
-                    Tree::frame_leaf(
-                        slot,
-                        &program.code.memory,
-                        registers.rsp.wrapping_add_signed(depth.into()),
-                    )
-                    .ok()?;
+                if self.cache.regions[region as usize].is_leaf() {
+                    Tree::leave_leaf(slot);
                 }
                 slot.leave(&mut self.cache, tally, region, located.point);
                 self.cache.keep_spot(region, &located);
@@ -86,6 +83,11 @@ impl Translator {
                 return self
                     .stop_outside(index, program, registers, 0b10, self.system_call_address(index)?)
                     .map(|()| false);
+            } else if Assembler::loads_pointer(&self.cache.instruction_at(offset)) {
+                // It may have faulted, which emulating it would hide. So the call is taken back.
+                registers.rip = program.code.memory.word(registers.rsp).ok()?.wrapping_sub(CALL_BYTES);
+                program.code.memory.write(registers.rsp, &registers.rax.to_ne_bytes()).ok()?;
+                registers.rsp = registers.rsp.wrapping_add(8);
             } else {
                 emulate::step(&self.cache.instruction_at(offset), registers, &program.code.memory)?;
             }

@@ -17,7 +17,7 @@ use crate::calls::{Calls, Position, Shadow};
 use crate::tally::Tally;
 use rustc_hash::FxHashMap;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use whycpu_linux::process::Memory;
+
 use whycpu_profile::Link;
 
 /// How many frames a thread gets back. It asks again when it has returned from them all.
@@ -207,16 +207,11 @@ impl Tree {
         !self.is_full(fields) && fields.top() != LAST_FRAME && !is_astray
     }
 
-    /// Gives a thread that was stopped in a leaf its frame. The return address lies at `slot`.
-    pub fn frame_leaf(fields: &Fields, memory: &Memory, slot: u64) -> std::io::Result<()> {
-        let (frame, address) = (fields.top() + FRAME_BYTES, fields.get(RETURN));
-        fields.set(frame + FRAME_CONTINUATION, memory.word(slot)?);
-        memory.write(slot, &address.to_ne_bytes())?;
-        fields.set(frame + FRAME_RETURN, !address);
-        fields.half(frame + FRAME_SLOT).store(slot as u32, Relaxed);
+    /// Opens the frame of a thread that was stopped in a leaf.
+    pub fn leave_leaf(fields: &Fields) {
+        let frame = fields.top() + FRAME_BYTES;
         fields.set(frame + TOTAL, 0);
         fields.set_top(frame);
-        Ok(())
     }
 
     /// Whether the innermost open call was made to return to `address`.

@@ -99,37 +99,23 @@ impl Assembler {
         self.put(x86!("mov eax, [r11 + rax + {NODE_TARGET}]"))
     }
 
-    /// Keeps the node in `eax` for the frame that a leaf may yet need.
+    /// Keeps the node in `eax` in the frame that was begun, which a leaf may yet open.
     pub fn enter_leaf(&mut self) -> &mut Self {
         self.put(x86!("mov [r10 + {FRAME_BYTES} + {FRAME_NODE}], eax"))
     }
 
-    /// Goes to the continuation that a leaf has left on the stack.
+    /// Returns from a leaf that cannot have changed its return address.
     pub fn return_from_leaf(&mut self) {
-        self.spill_rax().put(x86!("mov rax, [r11 + {RETURN}]", "ret"));
+        self.spill_rax().put(x86!(
+            "pop rax",
+            "push qword ptr [r10 + {FRAME_BYTES} + {FRAME_CONTINUATION}]",
+            "ret"
+        ));
     }
 
-    /// Opens the frame of a leaf whose return address lies `depth` bytes up the stack. Overwrites `rax`.
-    pub fn frame_leaf(&mut self, depth: i32) -> &mut Self {
-        let depth = depth.cast_unsigned();
-        self.put(x86!("mov rax, [rsp + 0x1000]")).with(depth);
-        self.put(x86!(
-            "mov [r10 + {FRAME_BYTES} + {FRAME_CONTINUATION}], rax",
-            "mov rax, [r11 + {RETURN}]",
-            "mov [rsp + 0x1000], rax"
-        ))
-        .with(depth);
-        self.put(x86!(
-            "not rax",
-            "mov [r10 + {FRAME_BYTES} + {FRAME_RETURN}], rax",
-            "lea eax, [rsp + 0x1000]"
-        ))
-        .with(depth);
-        self.put(x86!(
-            "mov [r10 + {FRAME_BYTES} + {FRAME_SLOT}], eax",
-            "mov eax, [r10 + {FRAME_BYTES} + {FRAME_NODE}]"
-        ));
-        self.redirect().open_frame()
+    /// Opens the frame of a leaf. Overwrites `rax`.
+    pub fn leave_leaf(&mut self) -> &mut Self {
+        self.put(x86!("mov eax, [r10 + {FRAME_BYTES} + {FRAME_NODE}]")).redirect().open_frame()
     }
 
     /// Makes the frame that was begun the innermost, with node `eax`.
@@ -153,9 +139,8 @@ impl Assembler {
         ))
     }
 
-    /// Starts the running total afresh, at a place where it is short by `potential`.
-    pub fn reset_total(&mut self, potential: i32) -> &mut Self {
-        self.put(x86!("mov qword ptr [r10 + {TOTAL}], 0x1000")).with(potential.wrapping_neg() as u32)
+    pub fn set_total(&mut self, total: i32) -> &mut Self {
+        self.put(x86!("mov qword ptr [r10 + {TOTAL}], 0x1000")).with(total.cast_unsigned())
     }
 
     /// Where a return from a frame comes back to. Leaves below the stack what a native call would have.
@@ -264,5 +249,20 @@ impl Runtime {
             "mov rcx, [r11 + {RCX}]",
             "ret"
         ));
+        self.return_from_leaf(code, unexpected);
+    }
+
+    /// The same for a frame that was only begun, and so has nothing to charge.
+    fn return_from_leaf(&mut self, code: &mut Assembler, unexpected: Offset) {
+        code.align(32);
+        self.ret_from_leaf = code.here();
+        code.spill_rcx()
+            .put(x86!("mov rcx, [r10 + {FRAME_BYTES} + {FRAME_RETURN}]", "lea rcx, [rcx + rax + 1]"));
+        let expected = code.jump_if_rcx_is_zero();
+        code.put(x86!("lea r10, [r10 + {FRAME_BYTES}]")).set_total(0).jump().towards(unexpected);
+        code.bind(expected);
+        code.put(x86!("mov rcx, [r10 + {FRAME_BYTES} + {FRAME_CONTINUATION}]", "mov [rsp], rcx"))
+            .restore_rcx()
+            .put(x86!("ret"));
     }
 }

@@ -5,7 +5,7 @@ use super::cache::Mode;
 use super::census::Census;
 use super::fields::Fields;
 
-use super::region::{Meter, Region};
+use super::region::{Meter, Origin, Region};
 use crate::code::RoutineId;
 use crate::program::Program;
 use rustc_hash::FxHashMap;
@@ -88,9 +88,8 @@ impl Translator {
 
 /// How often a region has counted or opened a frame, unless it was made to do no more of that than it must.
 fn avoidable_updates(region: &Region, fields: &Fields, nodes: &Census) -> u64 {
-    let chords =
-        region.chords.iter().map(|chord| chord.meter).filter(|_| !region.is_promoted || region.is_leaf());
-    let inflows = region.inflows.iter().map(|inflow| inflow.0).filter(|_| !region.is_promoted);
+    let chords = region.chords.iter().map(|chord| chord.meter).filter(|_| region.origin != Origin::Counts);
+    let inflows = region.inflows.iter().map(|inflow| inflow.0).filter(|_| region.origin == Origin::Guess);
     let read = |meter| match meter {
         Meter::Site(site) => nodes.calls_then(site),
         Meter::Counter(_) => fields.meter(meter),

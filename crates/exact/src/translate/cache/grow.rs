@@ -12,19 +12,12 @@ use crate::translate::entrance::{Built, Entrance};
 use crate::translate::heat::{self, Heat};
 use crate::translate::layout::CODE_BYTES;
 use crate::translate::plan::plan;
-use crate::translate::region::{self, Region};
+use crate::translate::region::{self, Origin, Region};
 use std::ops::Range;
 
 const MAX_INSTRUCTIONS: usize = 4000;
 /// Code that can change is cheaper to translate again in small pieces.
 const MAX_CHANGEABLE_INSTRUCTIONS: usize = 400;
-
-/// What a draft was made from.
-pub enum Origin {
-    Guess,
-    Counts,
-    Leaf { depths: Vec<i32> },
-}
 
 /// A region that has been emitted, but not yet published.
 pub struct Emitted {
@@ -66,7 +59,6 @@ impl Cache {
                 _ => MAX_INSTRUCTIONS,
             },
             leaves_out: &|address| has_regions && self.spots.get(address).is_some(),
-            ignores_flags: &|_| false,
         };
         self.draft.discover(code, &scope, entry, &[]);
         let heat = heat::guess(&self.draft);
@@ -91,12 +83,7 @@ impl Cache {
         entrances: &[(usize, Entrance)],
         origin: Origin,
     ) -> Emitted {
-        let mut region = outline(&self.draft, place);
-        match origin {
-            Origin::Guess => {}
-            Origin::Counts => region.is_promoted = true,
-            Origin::Leaf { depths } => (region.is_promoted, region.depths) = (true, depths),
-        }
+        let mut region = outline(&self.draft, place, origin);
         let probes = (self.mode != Mode::Blocks && place.counted).then(|| {
             let (tree, probes) = plan(&self.draft, heat, self.runtime.logs_calls);
             region.tree = tree;
@@ -134,7 +121,7 @@ impl Cache {
 }
 
 /// A region that has its blocks, but no code yet.
-fn outline(draft: &Draft, place: &Place) -> Region {
+fn outline(draft: &Draft, place: &Place, origin: Origin) -> Region {
     let mut lengths = Vec::with_capacity(draft.instructions.len());
     let blocks = draft.blocks.iter().map(|block| {
         let first = lengths.len() as u16;
@@ -162,7 +149,10 @@ fn outline(draft: &Draft, place: &Place) -> Region {
         bias: place.bias,
         counted: place.counted,
         checked: place.changeable,
-        is_promoted: false,
+        origin,
+        moves_stack: draft.moves_stack,
+        has_gaps: draft.instructions.is_empty()
+            || draft.instructions.iter().any(|decoded| decoded.instruction.is_invalid()),
         is_retired: false,
         code: 0..0,
         span: lowest..ends.fold(lowest.saturating_add(1), u64::max),
@@ -173,7 +163,7 @@ fn outline(draft: &Draft, place: &Place) -> Region {
         chords: Vec::with_capacity(2 * blocks_count / 3),
         inflows: Vec::new(),
         system_calls: Vec::new(),
-        depths: Vec::new(),
+
         starts: Vec::new(),
         pointer: draft.stub_pointer().filter(|_| place.shape == Shape::Part && !place.changeable),
     }

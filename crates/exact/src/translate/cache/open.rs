@@ -14,8 +14,8 @@ impl Cache {
     pub fn open_door(&mut self, code: &mut Code, door: u32) -> Offset {
         let Door { address, approach, entrance, .. } = self.doors.doors[door as usize];
         match (self.bypass(code, door), entrance) {
-            (None, Some(entrance)) => entrance,
-            (Some((target, _)), Some(entrance)) if self.doors.has_bypass(door, target) => entrance,
+            (None, Some(entrance)) if self.doors.bypassed(door).is_empty() => entrance,
+            (Some((target, _)), Some(entrance)) if self.doors.bypassed(door).contains(&target) => entrance,
             (Some((target, bypass)), _) if self.doors.add_bypass(door, target) => {
                 self.open(code, target, approach, Lead::Bypass(bypass))
             }

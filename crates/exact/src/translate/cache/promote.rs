@@ -4,7 +4,6 @@
 //! with the counters on the ways that are seldom taken. The old regions stay in use for the rest, and for the
 //! threads that are in them.
 
-use super::grow::Origin;
 use super::spots::Spot;
 use super::{Cache, Opening};
 use crate::code::{Code, Place, RoutineId};
@@ -13,7 +12,7 @@ use crate::translate::discover::{Draft, Scope};
 use crate::translate::entrance::{Bypass, Entrance, Lead};
 use crate::translate::heat::{self, Heat};
 use crate::translate::leaf::{self, Leaf};
-use crate::translate::region::Meter;
+use crate::translate::region::{Meter, Origin};
 use rustc_hash::FxHashMap;
 use std::cmp::Reverse;
 
@@ -27,6 +26,7 @@ struct History {
     counts: FxHashMap<u64, f32>,
     /// Each entrance and its entries, the busiest first.
     entrances: Vec<(Entrance, u64)>,
+    moves_stack: bool,
 }
 
 impl Cache {
@@ -57,11 +57,12 @@ impl Cache {
             }
         }
 
-        for (entrance, Leaf { blocks, depths }) in leaves {
+        for (entrance, Leaf { blocks, keeps_return_address }) in leaves {
             self.draft.blocks = blocks;
             // With no strays expected, the counters go on the ways out.
             let heat = vec![Heat { runs: 1.0, taken: 0.0 }; self.draft.blocks.len()];
-            let mut emitted = self.emit(code, &place, &heat, &[(0, entrance)], Origin::Leaf { depths });
+            let mut emitted =
+                self.emit(code, &place, &heat, &[(0, entrance)], Origin::Leaf { keeps_return_address });
             self.connect(entrance, Spot::of_block(&self.regions, emitted.region, 0), emitted.entrances.pop());
         }
     }
@@ -70,6 +71,7 @@ impl Cache {
         let mut history = History::default();
         for &id in regions.iter().filter(|&&id| !self.regions[id as usize].is_retired) {
             let region = &self.regions[id as usize];
+            history.moves_stack |= region.moves_stack;
             region.count(&read, &[], |address, count| {
                 *history.counts.entry(address.wrapping_add(region.bias)).or_default() += count as f32;
             });
@@ -88,7 +90,7 @@ impl Cache {
     fn brought_up_to_date(&self, code: &Code, entrance: Entrance) -> Option<Entrance> {
         let Lead::Bypass(bypass) = entrance.lead else { return Some(entrance) };
         let otherwise = self.doors.doors[bypass.door as usize].entrance?;
-        let is_taken = self.doors.has_bypass(bypass.door, entrance.address)
+        let is_taken = self.doors.bypassed(bypass.door).contains(&entrance.address)
             && !self.regions[bypass.stub as usize].is_retired
             && code.memory.word(bypass.pointer).is_ok_and(|target| target == entrance.address);
         is_taken.then_some(Entrance { lead: Lead::Bypass(Bypass { otherwise, ..bypass }), ..entrance })
@@ -100,19 +102,14 @@ impl Cache {
         let entry = *addresses.first().filter(|_| !self.is_nearly_full())?;
         let place = Some(code.place(entry))
             .filter(|place| place.routine == routine && place.counted && !place.changeable)?;
-        let ignores_flags = |address| {
-            self.spots
-                .get(address)
-                .is_some_and(|spot| spot.flags_dead || self.regions[spot.region as usize].pointer.is_some())
-        };
         let scope = Scope {
             place: &place,
             near: self.reach(),
             max_instructions: MAX_INSTRUCTIONS,
             leaves_out: &|address| !history.counts.contains_key(&address),
-            ignores_flags: &ignores_flags,
         };
         self.draft.discover(code, &scope, entry, &addresses);
+        self.draft.moves_stack |= history.moves_stack;
         Some(place)
     }
 }

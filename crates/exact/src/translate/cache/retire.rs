@@ -15,6 +15,15 @@ impl Cache {
         !affected.is_empty()
     }
 
+    /// Retires the regions that would step through code which was only missing when they were made.
+    pub fn retire_those_with_gaps(&mut self) {
+        for id in 0..self.regions.len() {
+            if self.regions[id].has_gaps {
+                self.retire(id as u32);
+            }
+        }
+    }
+
     /// Leads all ways into `region` back to the service. Threads that are in it go on to its next exit.
     pub fn retire(&mut self, id: u32) {
         let region = &mut self.regions[id as usize];

@@ -31,6 +31,12 @@ fn signals_at_any_moment_change_no_result_and_no_count() {
 }
 
 #[test]
+fn shortcuts_keep_flags_return_addresses_and_faults() {
+    let sandbox = Sandbox::new();
+    agree(&sandbox, &[], &[&build(&sandbox, "shortcuts.c", &["-static"])], 0);
+}
+
+#[test]
 fn interrupted_system_calls_end_as_they_do_natively() {
     let sandbox = Sandbox::new();
     let program = build(&sandbox, "restarts.c", &["-static"]);

@@ -12,6 +12,8 @@ use tempfile::TempDir;
 /// A command is timed until it has had this many runs or this much time, whichever comes first.
 const RUNS: u32 = 200;
 const PATIENCE: Duration = Duration::from_secs(2);
+/// A run as long as this is not repeated, though watching its memory has slowed it a little.
+const TOO_LONG_TO_REPEAT: Duration = Duration::from_secs(8);
 
 /// The surroundings of one suite.
 pub struct Bench<'a> {
@@ -64,8 +66,10 @@ impl<'a> Bench<'a> {
         for job in jobs {
             first.push(job.map(Job::run_watched).transpose()?);
         }
-        let mut timed: Vec<Vec<Usage>> =
-            first.iter().map(|run| run.iter().filter(|run| run.wall > PATIENCE).cloned().collect()).collect();
+        let mut timed: Vec<Vec<Usage>> = first
+            .iter()
+            .map(|run| run.iter().filter(|run| run.wall > TOO_LONG_TO_REPEAT).cloned().collect())
+            .collect();
         for _ in 0..self.options.runs.unwrap_or(RUNS) {
             for (job, runs) in jobs.iter().zip(&mut timed) {
                 if runs.iter().map(|run| run.wall).sum::<Duration>() < PATIENCE {

@@ -35,7 +35,7 @@ impl Counts {
             }
         };
         sites.list.extend_from_slice(list.as_ref());
-        if sites.list.len() > MIN_SITES_TO_MERGE.max(3 * sites.merged) {
+        if sites.list.len() > MIN_SITES_TO_MERGE.max(3 * sites.merged / 2) {
             if self.threads_merged {
                 sites.list.iter_mut().for_each(|site| site.thread = None);
             }

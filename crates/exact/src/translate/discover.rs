@@ -14,6 +14,8 @@ use std::ops::Range;
 const STATUS_FLAGS: u32 =
     RflagsBits::OF | RflagsBits::SF | RflagsBits::ZF | RflagsBits::AF | RflagsBits::CF | RflagsBits::PF;
 
+/// More would mostly check code that a branch then passes over.
+const MAX_SHARED_CHECK_BYTES: u64 = 80;
 /// So that a mark can span any block.
 const MAX_BLOCK_BYTES: u64 = 1 << 15;
 
@@ -81,6 +83,8 @@ pub struct Block {
     pub flags_dead: bool,
     /// Whether its branch's targets are swapped, and so its condition must be.
     pub is_inverted: bool,
+    /// In code that can change, whether the check of the block before covers it too.
+    pub shares_check: bool,
 }
 
 /// What bounds a search.
@@ -135,6 +139,7 @@ impl Draft {
                 flag_killer: None,
                 flags_dead: false,
                 is_inverted: false,
+                shares_check: false,
             });
             return;
         }
@@ -152,6 +157,29 @@ impl Draft {
         if scope.place.changeable {
             // Until a block has checked itself, it may have become code that reads the flags.
             self.blocks.iter_mut().for_each(|block| block.flags_dead = false);
+            self.share_checks();
+        }
+    }
+
+    /// A block needs no check of its own if only a branch that is not taken leads to it: there was no store since
+    /// the last check, or that would have ended the block before the branch.
+    fn share_checks(&mut self) {
+        let mut ways_in = vec![0u32; self.blocks.len()];
+        for mut end in self.blocks.iter().map(|block| block.end) {
+            end.each_target(|target| target.block().into_iter().for_each(|block| ways_in[block] += 1));
+        }
+        let mut checked_from = self.blocks[0].addresses.start;
+        for (index, &ways_in) in ways_in.iter().enumerate().skip(1) {
+            let is_fallen_into = matches!(self.blocks[index - 1].end, End::Branch { next, .. } if next == Target::Block(index));
+            let block = &mut self.blocks[index];
+            let is_whole = !matches!(block.end, End::SystemCall { .. } | End::Special(_) | End::Detour);
+            block.shares_check = is_fallen_into
+                && ways_in == 1
+                && is_whole
+                && block.addresses.end - checked_from <= MAX_SHARED_CHECK_BYTES;
+            if !block.shares_check {
+                checked_from = block.addresses.start;
+            }
         }
     }
 
@@ -264,6 +292,7 @@ impl Draft {
                 flag_killer: None,
                 flags_dead: false,
                 is_inverted: false,
+                shares_check: false,
             });
             first = index + 1;
         }

@@ -108,8 +108,12 @@ impl Emitter<'_> {
         self.progress.starts.push(self.code.here());
         let is_apart = matches!(block.end, End::SystemCall { .. } | End::Special(_) | End::Detour);
         let apart = draft.instructions.get(block.instructions.end).filter(|_| is_apart);
-        if self.region.checked {
-            self.check(index, apart.map_or(block.addresses.end, |apart| apart.instruction.next_ip()));
+        if self.region.checked && !block.shares_check {
+            let sharing = draft.blocks[index + 1..].iter().take_while(|next| next.shares_check).last();
+            self.check(
+                index,
+                apart.map_or(sharing.unwrap_or(block).addresses.end, |apart| apart.instruction.next_ip()),
+            );
         }
         let instructions = &draft.instructions[block.instructions.clone()];
         let transfers = !is_apart && !matches!(block.end, End::Next(_));

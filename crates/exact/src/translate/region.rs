@@ -73,6 +73,8 @@ pub struct Block {
     pub transfer: Transfer,
     /// Whether the flags do not matter at its start.
     pub flags_dead: bool,
+    /// False if it relies on the check of the block before.
+    pub may_be_entered: bool,
 }
 
 /// What a region's blocks and counters were chosen by.

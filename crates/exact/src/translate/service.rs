@@ -106,9 +106,21 @@ impl Doorbell {
     }
 }
 
+/// Without its service the target would wait for ever, and whycpu for the target.
+struct AbortOnPanic;
+
+impl Drop for AbortOnPanic {
+    fn drop(&mut self) {
+        if thread::panicking() {
+            std::process::abort();
+        }
+    }
+}
+
 /// Starts the service of `space`, which runs until `doorbell` is closed.
 pub fn start(space: Arc<SharedSpace>, doorbell: Arc<Doorbell>) -> io::Result<()> {
     let serve = move || {
+        let _guard = AbortOnPanic;
         let (mut rung, mut is_promoting) = (Vec::new(), false);
         let (mut interval, mut until_look) = (FIRST_LOOK, FIRST_LOOK);
         while !doorbell.is_closed.load(SeqCst) {

@@ -176,6 +176,7 @@ impl Slot {
         // Logged blocks are counted only while the thread is on.
         let kept = (tally.calls.on || cache.mode == Mode::Blocks) && tally.calls.recorder.is_none();
         self.tree.collect(&self.fields, &cache.books.sites, tally, kept);
+        self.tree.shrink(&self.fields);
         let take = |offset: usize, count: usize| {
             let mut bytes = vec![0; 8 * count];
             file.read(self.file_offset + offset, &mut bytes)?;

@@ -233,6 +233,14 @@ impl Tree {
         }
     }
 
+    /// Gives back the memory of a tree that had grown large, and has just been collected.
+    pub fn shrink(&mut self, fields: &Fields) {
+        if std::mem::replace(&mut self.capacity, FIRST_CAPACITY) > FIRST_CAPACITY {
+            (self.meanings, self.nodes) = Default::default();
+            let _ = fields.memory.discard(NODES as usize..SLOT_BYTES);
+        }
+    }
+
     /// Moves the nodes' counts to the tally, unless they are not to be `kept`, and frees the nodes. The frames
     /// must have been reclaimed.
     pub fn collect(&mut self, fields: &Fields, sites: &[Site], tally: &mut Tally, kept: bool) {

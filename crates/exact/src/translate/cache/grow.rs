@@ -135,6 +135,7 @@ fn outline(draft: &Draft, place: &Place, origin: Origin) -> Region {
             first,
             count: block.instructions.len() as u16,
             flags_dead: block.flags_dead,
+            may_be_entered: !block.shares_check,
             transfer: draft.instructions[block.instructions.clone()]
                 .last()
                 .map_or(Transfer::Fixed, |last| transfer_of(&last.instruction)),

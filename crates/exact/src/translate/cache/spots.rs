@@ -29,7 +29,7 @@ impl Spot {
 #[derive(Default)]
 pub struct Spots {
     by_address: FxHashMap<u64, Spot>,
-    /// For each routine that has regions, those of which only the entry is in `by_address`. Most functions are
+    /// For each routine that has regions, those that are not yet wholly in `by_address`. Most functions are
     /// only ever entered at the top.
     unlisted: FxHashMap<RoutineId, Vec<u32>>,
 }
@@ -66,7 +66,10 @@ impl Spots {
 
     /// Adds a region whose spots take the place of any others at their addresses.
     pub fn replace(&mut self, regions: &[Region], region: u32) {
-        self.by_address.extend(spots_of(regions, region));
+        for (address, spot) in spots_of(regions, region) {
+            self.by_address.entry(address).and_modify(|old| *old = spot);
+        }
+        self.unlisted.entry(regions[region as usize].routine).or_default().insert(0, region);
     }
 
     pub fn remove(&mut self, region: u32, address: u64) {
@@ -77,6 +80,6 @@ impl Spots {
 }
 
 fn spots_of(regions: &[Region], region: u32) -> impl Iterator<Item = (u64, Spot)> {
-    let blocks = regions[region as usize].blocks.iter().enumerate();
+    let blocks = regions[region as usize].blocks.iter().enumerate().filter(|(_, block)| block.may_be_entered);
     blocks.map(move |(index, block)| (block.address, Spot::of_block(regions, region, index)))
 }

@@ -26,6 +26,7 @@ pub struct Code {
     mappings: Vec<Area>,
     generated: Option<UnitId>,
     unwinder: Option<Unwinder>,
+    is_finished: bool,
 }
 
 struct Area {
@@ -115,6 +116,7 @@ impl Code {
             mappings: Vec::new(),
             generated: None,
             unwinder: None,
+            is_finished: false,
         })
     }
 
@@ -218,6 +220,9 @@ impl Code {
 
     /// Reads the names of generated code, while the process's files can still be reached.
     pub fn finish(&mut self) {
+        if std::mem::replace(&mut self.is_finished, true) {
+            return;
+        }
         self.run.options.notice(Happening::SpaceEnding { space: self.number, memory: &self.memory });
         if let Some(unit) = self.generated {
             self.read_mappings();

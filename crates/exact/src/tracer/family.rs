@@ -243,6 +243,16 @@ impl Tracer {
         }
     }
 
+    /// Reads what can only be read while a thread that is ending is still there.
+    pub(super) fn take_last_look(&self, tid: u32) {
+        let Some(thread) = self.threads.get(&tid) else { return };
+        let program = &mut thread.space.lock().program;
+        program.tallies.get(&tid).inspect(|tally| self.name(tally, thread.pid, tid));
+        if program.tallies.keys().all(|&other| other == tid) {
+            program.code.finish();
+        }
+    }
+
     /// Stops following a thread, and books its counts.
     pub(super) fn retire(&mut self, tid: u32) {
         self.waiting.retain(|waiting| waiting.tracee.0 != tid);

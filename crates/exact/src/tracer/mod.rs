@@ -199,8 +199,11 @@ impl Tracer {
         let Some(thread) = self.threads.get_mut(&tracee.0) else { return Ok(()) };
         let surfaced = thread.surface(stop);
         if stop == Stop::Exiting {
+            self.take_last_look(tracee.0);
+            // Its memory is freed while its counts are gathered.
+            let resumed = tracee.resume(0);
             self.retire(tracee.0);
-            return Ok(tracee.resume(0)?);
+            return Ok(resumed?);
         }
         let Some(native) = surfaced? else { return Ok(()) };
         match &native.signal {

@@ -87,10 +87,14 @@ impl Builder<'_> {
         };
         let (start, meter) = match arrival {
             Some(arrival) if self.runtime.logs_calls => self.logged(admitted, arrival),
-            Some(_) if may_have_switched => {
+            Some(arrival) if may_have_switched => {
                 self.begin(admitted);
+                let is_tail_call = (arrival.role == Role::Entry).then(|| self.code.jump_if_stack_is_bare());
                 self.code.ask(self.books.errand(Errand::Leap(address)), self.runtime.errand_after_spill);
-                return Built { start: check, onward, meter: None };
+                if is_tail_call.is_none() {
+                    return Built { start: check, onward, meter: None };
+                }
+                self.counted_call(is_tail_call, arrival)
             }
             Some(arrival) if arrival.role != Role::Borrowed => self.counted_call(admitted, arrival),
             Some(Arrival { way: Way::Call, .. }) => self.stub_call(admitted),

@@ -2,7 +2,7 @@
 //!
 //! No sequence changes a flag unless it is told that it may.
 
-use super::assembler::{Assembler, Far, Offset, x86};
+use super::assembler::{Assembler, Far, Near, Offset, x86};
 use super::layout::{BUCKETS, BUCKETS_OF_A_NODE};
 use super::runtime::Runtime;
 
@@ -47,6 +47,12 @@ impl Assembler {
             "mov [r10 + {FRAME_BYTES} + {FRAME_RETURN}], rax",
             "mov [r10 + {FRAME_BYTES} + {FRAME_SLOT}], esp",
         ))
+    }
+
+    /// Jumps if the innermost frame's return address is on top of the stack. Overwrites `rcx`.
+    pub fn jump_if_stack_is_bare(&mut self) -> Near {
+        self.put(x86!("mov ecx, [r10 + {FRAME_SLOT}]", "not ecx", "lea ecx, [rsp + rcx + 1]"))
+            .jump_if_rcx_is_zero()
     }
 
     /// Where `finder` comes back to.
@@ -218,8 +224,7 @@ impl Runtime {
     pub(super) fn return_from_frame(&mut self, code: &mut Assembler, ask: Offset) {
         // After a switch of stacks, the same return address may be another fiber's.
         self.ret_after_switch = code.here();
-        code.spill_rcx().put(x86!("mov ecx, [r10 + {FRAME_SLOT}]", "not ecx", "lea ecx, [rsp + rcx + 1]"));
-        let same_stack = code.jump_if_rcx_is_zero();
+        let same_stack = code.spill_rcx().jump_if_stack_is_bare();
         let elsewhere = code.put(x86!("mov dword ptr [r11 + {ASKED}], {ASK_SWITCH}")).jump_near();
         let unexpected = code.here();
 

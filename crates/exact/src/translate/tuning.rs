@@ -12,7 +12,7 @@ use rustc_hash::FxHashMap;
 
 /// A function is promoted once it has made this many updates that can be avoided, and again whenever those have
 /// grown by this factor.
-const WORTH_PROMOTING: u64 = 4000;
+const WORTH_PROMOTING: u64 = 50_000;
 const GROWTH: u64 = 4;
 
 #[derive(Default)]

@@ -9,6 +9,8 @@ use std::{fs, io};
 
 /// More than whycpu takes between two looks.
 const MARGIN_BYTES: u64 = 12 << 20;
+/// The same in addresses, which a library and its debug file take all at once.
+const MARGIN_OF_ADDRESSES: u64 = 128 << 20;
 
 /// The limits on whycpu's memory.
 pub struct Headroom {
@@ -40,7 +42,8 @@ impl Headroom {
             ["/proc/self/status", "/proc/meminfo"].map(|file| fs::read_to_string(file).unwrap_or_default());
         let bytes = |text: &str, key: &str| keyed(text, key).map(|kibibytes| kibibytes << 10);
         let needed = MARGIN_BYTES + bytes(&own, "RssAnon:").unwrap_or(0);
-        let addresses = bytes(&own, "VmSize:").map(|size| self.address_space.saturating_sub(size));
+        let addresses = bytes(&own, "VmSize:")
+            .map(|size| self.address_space.saturating_sub(size + MARGIN_OF_ADDRESSES / 2));
         let memory =
             bytes(&machine, "MemAvailable:").map(|ram| ram + bytes(&machine, "SwapFree:").unwrap_or(0));
         [addresses, memory].into_iter().flatten().any(|left| left < needed)
@@ -68,7 +71,7 @@ pub(crate) fn spare_addresses() {
 
 /// Fails if a mapping has left too little under `ulimit -v` to last until the next look.
 pub(crate) fn check_addresses() -> io::Result<()> {
-    cap_on_addresses().map_or(Ok(()), |_| memmap2::MmapMut::map_anon(MARGIN_BYTES as usize).map(drop))
+    cap_on_addresses().map_or(Ok(()), |_| memmap2::MmapMut::map_anon(MARGIN_OF_ADDRESSES as usize).map(drop))
 }
 
 /// Whether `group` holds more than `bytes`, beside the cached files that the kernel can drop.

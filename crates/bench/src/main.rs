@@ -33,6 +33,9 @@ struct Options {
     /// Measure this binary instead of building one
     #[arg(long, value_name = "FILE")]
     whycpu: Option<PathBuf>,
+    /// Run this suite in this very process
+    #[arg(long, hide = true)]
+    here: Option<String>,
 }
 
 fn main() -> Result<ExitCode> {
@@ -41,13 +44,22 @@ fn main() -> Result<ExitCode> {
         Some(file) => file.canonicalize().with_context(|| format!("cannot find {}", file.display()))?,
         None => build_whycpu()?,
     };
+    if let Some((name, suite)) = suites::ALL.iter().find(|(name, _)| options.here.as_deref() == Some(name)) {
+        suite(&Bench::new(&whycpu, &options)?).with_context(|| format!("the {name} suite failed"))?;
+        return Ok(ExitCode::SUCCESS);
+    }
     let chosen = |name: &str| options.suites.is_empty() || options.suites.iter().any(|suite| suite == name);
     println!("{}", hardware());
     let mut status = ExitCode::SUCCESS;
-    for (name, suite) in suites::ALL.iter().filter(|(name, _)| chosen(name)) {
+    for (name, _) in suites::ALL.iter().filter(|(name, _)| chosen(name)) {
         println!("\n## {name}");
-        if let Err(error) = suite(&Bench::new(&whycpu, &options)?) {
-            eprintln!("The {name} suite failed: {error:#}");
+        // A child's peak memory starts at its parent's size, so no suite may inherit what another has left.
+        let mut suite = Command::new(std::env::current_exe()?);
+        suite.args(std::env::args_os().skip(1)).args(["--here", name]);
+        if options.whycpu.is_none() {
+            suite.arg("--whycpu").arg(&whycpu);
+        }
+        if !suite.status()?.success() {
             status = ExitCode::FAILURE;
         }
     }

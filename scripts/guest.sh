@@ -52,7 +52,7 @@ run() {
   cp -r "$folder" "$work/root/work"
   (cd "$work/root" && find . | cpio --quiet -o -H newc -R 0:0) >"$work/initramfs"
   # With -icount the guest's clock follows its instructions, so a busy host changes nothing in it.
-  timeout "${WHYCPU_GUEST_SECONDS:-1800}" qemu-system-aarch64 -accel tcg -M virt -cpu cortex-a57 -smp 2 -m 512 \
+  timeout "${WHYCPU_GUEST_SECONDS:-900}" qemu-system-aarch64 -accel tcg -M virt -cpu cortex-a57 -smp 2 -m 512 \
     -icount shift=0,sleep=off -nic none -display none -monitor none -no-reboot -serial "file:$work/console" \
     -kernel "$guest/vmlinuz" -initrd "$work/initramfs" -append 'console=ttyAMA0 loglevel=1 panic=-1' || true
   tr -d '\r' <"$work/console" | sed -n '/^BEGIN RESULTS/,/^END RESULTS/{//!p}' | base64 -d >"$work/results" || true

@@ -74,4 +74,10 @@ pub enum Error {
     /// A selection matched nothing.
     #[error("nothing was counted: {0}")]
     NothingSelected(String),
+    /// A trace's trigger matched nothing.
+    #[error(
+        "no function or region is called `{0}` in the code that ran, so the trigger could not fire. Check the name \
+         against a trace without `--trigger`; a function that was inlined everywhere needs `noinline` or a marker"
+    )]
+    NoTrigger(String),
 }

@@ -151,9 +151,7 @@ impl<'a> Measurement<'a> {
                         "The trigger `{name}` did not fire, so this is the end of the recording."
                     ));
                 }
-                (Some(name), _) => self.caveats.push(format!(
-                    "The trigger did not fire: no function or region is called `{name}` in the code that ran."
-                )),
+                (Some(name), _) => return Err(Error::NoTrigger(name.clone())),
                 (None, _) => {}
             }
             recording.complete(&mut profile, self.tracer.off_cpu.take(), !options.only.is_empty());

@@ -5,6 +5,9 @@
 use crate::{Id, KERNEL_MODULE, Profile, Thread};
 use serde::{Deserialize, Serialize};
 
+/// The module of the code that a runtime generated.
+pub const JIT_MODULE: &str = "[jit]";
+
 /// An executable, a library, or a region such as `[vdso]`, `[jit]` or `[kernel]`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Module {

@@ -8,6 +8,7 @@ use std::time::Duration;
 use whycpu_profile::{Function, Id, Profile, Selection};
 use whycpu_render::term::shorten;
 use whycpu_render::text::largest;
+use whycpu_symbols::demangle;
 
 /// How many names a message lists.
 const LISTED: usize = 8;
@@ -25,7 +26,7 @@ pub struct FilterArgs {
     #[arg(long, value_name = "NAME")]
     module: Vec<String>,
     /// Only this function and its callees; the text shows its callers, callees, source and disassembly
-    #[arg(short, long, value_name = "NAME")]
+    #[arg(short, long, value_name = "NAME", value_parser = parse_function)]
     function: Vec<String>,
     /// Only from this time on, counted from the start of the measurement, such as 1.5s
     #[arg(long, value_name = "TIME", value_parser = parse_time)]
@@ -72,6 +73,11 @@ impl FilterArgs {
         self.module.first().filter(|_| self.module.len() == 1).map(String::as_str)
     }
 
+    /// The names that `--function` was given.
+    pub fn functions(&self) -> &[String] {
+        &self.function
+    }
+
     /// Whether any filter but `--function` was given.
     pub fn go_beyond_functions(&self) -> bool {
         self.from.or(self.to).is_some()
@@ -102,12 +108,7 @@ impl FilterArgs {
         Ok(Selection {
             threads,
             modules: find("module", &self.module, |name| profile.find_modules(name), |_| modules.collect())?,
-            functions: find(
-                "function",
-                &self.function,
-                |name| profile.find_functions(name),
-                |name| similar_functions(profile, name),
-            )?,
+            functions: find_functions(profile, &self.function)?,
             time,
         })
     }
@@ -130,6 +131,20 @@ impl std::fmt::Display for FilterArgs {
             .flat_map(|(flag, values)| values.iter().map(move |value| format!("--{flag} {value}")));
         f.write_str(&words.collect::<Vec<_>>().join(" "))
     }
+}
+
+/// Reads the value of a flag that takes a function. Profiles know no mangled names.
+pub fn parse_function(typed: &str) -> Result<String, &'static str> {
+    match typed.trim() {
+        "" => Err("give a function's name, in which * stands for any text"),
+        mangled if mangled.starts_with('_') && !mangled.contains(['*', '@']) => Ok(demangle(mangled)),
+        name => Ok(name.to_owned()),
+    }
+}
+
+/// The functions that `names` stand for, in order, or `None` without names. Each name must match.
+pub fn find_functions(profile: &Profile, names: &[String]) -> Result<Option<Vec<Id<Function>>>> {
+    find("function", names, |name| profile.find_functions(name), |name| similar_functions(profile, name))
 }
 
 /// The rows that `names` stand for, in order, or `None` without names. Each name must match.

@@ -1,6 +1,7 @@
 //! The flags of the call listing, which `decode`, `trace` and `report` share.
 
 use crate::console;
+use crate::filter::{find_functions, parse_function};
 use crate::output::{Destination, Outputs};
 use crate::target::parse_time;
 use anyhow::{Context, Result, ensure};
@@ -31,7 +32,7 @@ pub struct FilterArgs {
     #[arg(long, value_name = "THREAD")]
     thread: Vec<String>,
     /// List only the calls of this function, and what they call. May repeat
-    #[arg(short, long, value_name = "NAME")]
+    #[arg(short, long, value_name = "NAME", value_parser = parse_function)]
     function: Vec<String>,
 }
 
@@ -87,6 +88,7 @@ impl Outputs {
             timeline.context("this result has no calls in order; `trace` and `decode` record them")?;
         let files = self.files.extract_if(.., |(format, _)| *format == Format::Text).map(|(_, file)| file);
         let destinations: Vec<_> = self.console.take().into_iter().chain(files).collect();
+        find_functions(profile, &filters.functions)?;
         for destination in &destinations {
             let choices = form.choices(destination, filters.clone());
             destination.write(Format::Text, |out| Ok(write_timeline(profile, &choices, selection, out)?))?;

@@ -1,6 +1,7 @@
 //! Takes the decoder's events in order, and keeps a call stack for each thread. From those come the
 //! calling contexts, the timeline and the listing.
 
+mod chosen;
 mod errors;
 mod lister;
 mod places;

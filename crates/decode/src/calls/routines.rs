@@ -1,5 +1,6 @@
 //! What each routine of the decoder means for a profile.
 
+use super::chosen::Chosen;
 use crate::code::{CodeMap, Routine, Source};
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
@@ -40,7 +41,7 @@ pub(super) struct Known {
 pub(super) struct Routines<'a> {
     pub profile: Profile,
     code: &'a CodeMap,
-    choices: &'a Choices,
+    chosen: Chosen,
     catalog: Catalog,
     known: Vec<Option<Known>>,
     /// The functions of unnamed code, by routine and the address at which each was entered.
@@ -53,7 +54,7 @@ impl<'a> Routines<'a> {
         Self {
             profile: Profile::default(),
             code,
-            choices,
+            chosen: Chosen::new(&choices.functions),
             catalog: Catalog::default(),
             known: Vec::new(),
             unnamed: BTreeMap::new(),
@@ -114,7 +115,10 @@ impl<'a> Routines<'a> {
                 .is_some_and(|it| matches!(it.name.trim_start_matches('_'), "setjmp" | "sigsetjmp")),
             is_first: image.is_some_and(|(image, linked)| image.entry_point() == linked),
             is_missing: mapping.is_none_or(|mapping| self.code.why_missing(mapping).is_some()),
-            is_chosen: function.is_some_and(|function| self.choices.chooses(&function.name)),
+            is_chosen: function.is_some_and(|function| {
+                let module = &self.profile.modules[function.module].name;
+                self.chosen.includes(function, module, image.map(|(image, _)| &**image))
+            }),
         };
         self.known.resize(self.known.len().max(routine as usize + 1), None);
         *self.known[routine as usize].insert(known)

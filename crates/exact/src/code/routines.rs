@@ -8,7 +8,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::sync::Arc;
 use whycpu_linux::process::{Mapping, Process, root_of};
-use whycpu_profile::{Function, Id, Module, Profile};
+use whycpu_profile::{Function, Id, JIT_MODULE, Module, Pattern, Profile};
 use whycpu_symbols::{Catalog, Image, JitNames, Preparer};
 
 /// A row of [`Routines`]. It stands in for a function's id until the profile is put together.
@@ -18,7 +18,6 @@ pub const NOBODY: RoutineId = Id::new(0);
 pub type UnitId = usize;
 
 const EVERYWHERE: Range<u64> = 0..u64::MAX;
-const GENERATED_MODULE: &str = "[jit]";
 
 /// What kind of code a routine is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -75,8 +74,8 @@ pub struct Routines {
     /// By device, inode, size and time of change. The vDSO has zeros.
     files: FxHashMap<[u64; 5], UnitId>,
     rows: Vec<Routine>,
-    only: Vec<String>,
-    trigger: Option<String>,
+    only: Vec<Pattern>,
+    trigger: Option<Pattern>,
     range: Option<AddressRange>,
     next_is_executable: bool,
     preparer: Option<Preparer>,
@@ -92,8 +91,12 @@ impl Routines {
             units: Vec::new(),
             files: FxHashMap::default(),
             rows: vec![Routine::new(0, 0, Shape::Loose)],
-            only: options.only.clone(),
-            trigger: options.tracing.as_ref().and_then(|tracing| tracing.trigger.clone()),
+            only: options.only.iter().map(|name| Pattern::new(name)).collect(),
+            trigger: options
+                .tracing
+                .as_ref()
+                .and_then(|tracing| tracing.trigger.as_deref())
+                .map(Pattern::new),
             range: options.range.clone(),
             next_is_executable: false,
             preparer: None,
@@ -137,9 +140,9 @@ impl Routines {
 
     fn add_image(&mut self, image: Arc<Image>, bias: u64) -> UnitId {
         let mut selected = Vec::new();
-        for name in &self.only {
+        for name in self.only.iter().map(Pattern::as_str) {
             let found = image.find(name);
-            self.known_names.extend(found.first().map(|_| name.clone()));
+            self.known_names.extend(found.first().map(|_| name.to_owned()));
             selected.extend(found.into_iter().map(|bounds| bounds.start));
         }
         let is_executable = std::mem::take(&mut self.next_is_executable);
@@ -163,11 +166,11 @@ impl Routines {
         let loose = self.add(Routine::new(unit, 0, Shape::Loose));
         let triggers: Vec<u64> = match (&source, &self.trigger) {
             (Source::Image { image, .. }, Some(name)) => {
-                image.find(name).into_iter().map(|bounds| bounds.start).collect()
+                image.find(name.as_str()).into_iter().map(|bounds| bounds.start).collect()
             }
             _ => Vec::new(),
         };
-        self.known_names.extend(self.trigger.clone().filter(|_| !triggers.is_empty()));
+        self.known_names.extend(triggers.first().and(self.trigger.as_ref()).map(|name| name.as_str().into()));
         let counted = match &self.range {
             None => EVERYWHERE,
             Some(range) if in_range => range.addresses.clone(),
@@ -256,7 +259,6 @@ impl Routines {
     }
 
     fn published(&mut self, unit: UnitId, bounds: &Range<u64>, name: String) -> RoutineId {
-        let selected = self.only.iter().find(|wanted| names_generated(wanted, &name)).cloned();
         let published = Some((name, bounds.end));
         if let Some(&routine) = self.units[unit].routines.get(&bounds.start) {
             let row = &mut self.rows[routine.index()];
@@ -265,12 +267,15 @@ impl Routines {
                 return routine;
             }
         }
-        let routine = Routine {
-            published,
-            selected: selected.is_some(),
-            ..Routine::new(unit, bounds.start, Shape::Function)
-        };
-        self.known_names.extend(selected);
+        let name = published.as_ref().map_or("", |(name, _)| name);
+        let selected: Vec<_> = self.only.iter().filter(|only| only.fit(name, JIT_MODULE).is_some()).collect();
+        for only in selected.iter().map(|only| only.as_str()) {
+            if !self.known_names.iter().any(|known| known == only) {
+                self.known_names.push(only.to_owned());
+            }
+        }
+        let selected = !selected.is_empty();
+        let routine = Routine { published, selected, ..Routine::new(unit, bounds.start, Shape::Function) };
         self.add_start(routine)
     }
 
@@ -290,7 +295,7 @@ impl Routines {
     pub fn is_trigger(&self, routine: RoutineId) -> bool {
         let row = &self.rows[routine.index()];
         match (&row.published, &self.trigger) {
-            (Some((name, _)), Some(trigger)) => names_generated(trigger, name),
+            (Some((name, _)), Some(trigger)) => trigger.fit(name, JIT_MODULE).is_some(),
             _ => self.units.get(row.unit).is_some_and(|unit| unit.triggers.contains(&row.start)),
         }
     }
@@ -314,7 +319,7 @@ impl Routines {
     /// The row of `unit` in a profile.
     pub fn module(&self, unit: UnitId, catalog: &mut Catalog, profile: &mut Profile) -> Id<Module> {
         let Some(Source::Image { image, base }) = self.units.get(unit).map(|unit| &unit.source) else {
-            return catalog.region(profile, GENERATED_MODULE);
+            return catalog.region(profile, JIT_MODULE);
         };
         let module = catalog.module(profile, image);
         profile.modules[module].base.get_or_insert(*base);
@@ -326,13 +331,13 @@ impl Routines {
         let row = &self.rows[routine.index()];
         let module = self.module(row.unit, catalog, profile);
         let (name, bounds) = match (self.units.get(row.unit).map(|unit| &unit.source), &row.published) {
-            (None, _) => (GENERATED_MODULE.to_owned(), None),
+            (None, _) => (JIT_MODULE.to_owned(), None),
             _ if row.shape == Shape::Loose => (profile.modules[module].name.clone(), None),
             (Some(Source::Image { image, .. }), _) => return catalog.function(profile, image, row.start),
             (_, Some((name, end))) => (name.clone(), Some(row.start..*end)),
             (Some(Source::Generated(names)), None) => match names.at(row.start) {
                 Some((bounds, name)) => (name.to_owned(), Some(bounds)),
-                None => (format!("{GENERATED_MODULE}+{:#x}", row.start), Some(row.start..row.start)),
+                None => (format!("{JIT_MODULE}+{:#x}", row.start), Some(row.start..row.start)),
             },
         };
         let function = catalog.named(profile, module, &name, bounds);
@@ -351,9 +356,4 @@ impl Routine {
 pub fn names_module(wanted: &str, file_name: &str) -> bool {
     let wanted = wanted.rsplit('/').next().unwrap_or(wanted);
     file_name.strip_prefix(wanted).is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '-']))
-}
-
-/// Runtimes decorate their names, as in `JS:*parse file.js:1:1`, so any whole word of one matches.
-fn names_generated(wanted: &str, name: &str) -> bool {
-    name == wanted || name.split([' ', ':', '*', '~', '^', '+', '(']).any(|word| word == wanted)
 }

@@ -16,7 +16,7 @@ use std::collections::VecDeque;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use whycpu_linux::guardian;
-use whycpu_profile::{Ending, Id, Span, Timeline, Track, Trigger};
+use whycpu_profile::{Ending, Id, Span, Timeline, Track, Trigger, matches_wildcards};
 
 /// About 150 million calls.
 const MAX_STREAM_BYTES: usize = 1 << 30;
@@ -111,7 +111,7 @@ impl Recording {
     }
 
     fn is_trigger(&self, region: &str) -> bool {
-        self.options.trigger.as_deref() == Some(region)
+        self.options.trigger.as_deref().is_some_and(|trigger| matches_wildcards(trigger, region))
     }
 
     /// The trigger began at `time`, or ended then after `duration`.

@@ -1,6 +1,6 @@
 //! The regression gate. It would rather refuse than pass wrongly.
 
-use super::{Change, Comparison, paired};
+use super::{Change, Chosen, Comparison, paired};
 use crate::Error;
 use crate::text::exact::why_incomplete;
 use std::collections::BTreeSet;
@@ -57,7 +57,7 @@ pub struct Gate {
 }
 
 impl Comparison<'_> {
-    /// Holds the total or each event, each region and each chosen function against `limit`.
+    /// Holds the total or each event, each region and each match of a chosen name against `limit`.
     ///
     /// # Errors
     /// The profiles cannot bear a verdict.
@@ -71,8 +71,8 @@ impl Comparison<'_> {
         }
         let regions = self.regions.iter().filter(|region| region.present[0]);
         let regions = regions.map(|region| (format!("region {}", region.name), region.change));
-        let functions =
-            self.chosen.iter().map(|function| (format!("function {}", function.name), function.change));
+        let functions = self.chosen.iter().flat_map(Chosen::rows).filter(|function| function.present[0]);
+        let functions = functions.map(|function| (format!("function {}", function.name), function.change));
         let events = self.events.iter().map(|event| (event.name.clone(), event.change));
         let total = self.events.is_empty().then(|| ("the total".to_owned(), self.total));
         let watched = total.into_iter().chain(events).chain(regions).chain(functions);
@@ -118,7 +118,9 @@ impl Comparison<'_> {
         for event in self.events.iter().filter(|event| event.present.contains(&false)) {
             obstacles.push(format!("Only one of them counted {}.", event.name));
         }
-        for function in self.chosen.iter().filter(|function| function.present.contains(&false)) {
+        let sums = self.chosen.iter().map(|chosen| &chosen.sum).filter(|sum| sum.present.contains(&false));
+        let matches = self.chosen.iter().filter(|chosen| chosen.sum.present[1]).flat_map(|it| &it.matches);
+        for function in sums.chain(matches.filter(|one| !one.present[1] && one.change.is_real())) {
             let label = if function.present[0] { "NEW" } else { "OLD" };
             obstacles.push(format!(
                 "{} did not run in {label}; it may be renamed or inlined there.",

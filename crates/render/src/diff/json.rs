@@ -1,7 +1,7 @@
 //! The comparison as JSON.
 
 use super::noise::Unit;
-use super::{Change, Comparison, Named};
+use super::{Change, Chosen, Comparison, Named};
 use crate::json::SCHEMA;
 use serde::Serialize;
 use whycpu_profile::Kind;
@@ -109,7 +109,7 @@ impl<'a> Summary<'a> {
             caveats: comparison.caveats(),
             events: comparison.events.iter().map(Row::named).collect(),
             regions: comparison.regions.iter().map(Row::named).collect(),
-            chosen_functions: comparison.chosen.iter().map(Row::named).collect(),
+            chosen_functions: comparison.chosen.iter().flat_map(Chosen::rows).map(Row::named).collect(),
             functions: functions.collect(),
             system_calls: system_calls.map(|&(name, counts)| Row::new(name, Change::exact(counts))).collect(),
             rep_iterations: reps

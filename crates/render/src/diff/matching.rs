@@ -1,20 +1,7 @@
 //! Matches functions across builds, whose addresses, hashes, clones and file names all change.
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use whycpu_profile::{Context, Function, Id, Module, Profile, Table};
-
-/// What compilers append to the name of a specialised or split-off copy of a function.
-const CLONE_MARKS: [&str; 9] = [
-    " [clone ",
-    ".isra.",
-    ".constprop.",
-    ".part.",
-    ".cold",
-    ".llvm.",
-    ".lto_priv.",
-    ".__uniq.",
-    ".localalias",
-];
+use whycpu_profile::{Context, Function, Id, Module, Profile, Table, is_hash, original_name};
 
 /// The calling contexts of two profiles over one table of functions.
 #[derive(Debug)]
@@ -50,7 +37,7 @@ impl Aligned {
                     match function.name.strip_prefix(&module.name).filter(|rest| rest.starts_with("+0x")) {
                         Some(offset) if same_build => format!("{}{offset}", modules[shared].name),
                         Some(_) => format!("(unnamed code in {})", modules[shared].name),
-                        None => stable_name(&function.name).to_owned(),
+                        None => original_name(&function.name).to_owned(),
                     };
                 let add = |(_, name): &(_, String)| functions.add(Function::new(name.clone(), shared, None));
                 *known_functions.entry((shared, name)).or_insert_with_key(add)
@@ -73,25 +60,11 @@ impl Aligned {
     }
 }
 
-fn is_hash(text: &str) -> bool {
-    text.len() == 16 && text.bytes().all(|byte| byte.is_ascii_hexdigit())
-}
-
 /// `libssl.so.3`, `libc-2.31.so` and `libstd-0123456789abcdef.so` without their version or hash.
 fn module_stem(name: &str) -> &str {
     let name = name.split_once(".so").map_or(name, |(stem, _)| stem);
     let is_version = |text: &str| text.bytes().all(|byte| byte.is_ascii_digit() || byte == b'.');
     name.rsplit_once('-').filter(|(_, last)| is_hash(last) || is_version(last)).map_or(name, |(stem, _)| stem)
-}
-
-fn stable_name(name: &str) -> &str {
-    let is_mark = |at: usize, mark: &str| {
-        !name[at + mark.len()..].starts_with(char::is_alphabetic) || mark.ends_with(' ')
-    };
-    let marks =
-        CLONE_MARKS.iter().filter_map(|mark| name.find(mark).filter(|&at| at > 0 && is_mark(at, mark)));
-    let name = &name[..marks.min().unwrap_or(name.len())];
-    name.rsplit_once("::h").filter(|(_, hash)| is_hash(hash)).map_or(name, |(path, _)| path)
 }
 
 #[cfg(test)]
@@ -100,19 +73,6 @@ mod tests {
 
     #[test]
     fn what_a_rebuild_changes_is_left_out_of_a_name() {
-        for (name, stable) in [
-            ("parse.isra.0", "parse"),
-            ("parse.constprop.2.part.0", "parse"),
-            ("parse.cold", "parse"),
-            ("ns::f(int) [clone .isra.0]", "ns::f(int)"),
-            ("app::run::h0123456789abcdef", "app::run"),
-            ("app::run.llvm.91823", "app::run"),
-            ("main.coldStart", "main.coldStart"),
-            ("org.part.Parser.run", "org.part.Parser.run"),
-            ("app::hash", "app::hash"),
-        ] {
-            assert_eq!(stable_name(name), stable);
-        }
         let modules = ["libssl.so.3", "libc-2.31.so", "libstd-0123456789abcdef.so", "ld-linux.so.2"];
         assert_eq!(modules.map(module_stem), ["libssl", "libc", "libstd", "ld-linux"]);
     }

@@ -1,5 +1,6 @@
 //! What got cheaper or dearer between two profiles of one kind.
 
+mod chosen;
 mod gate;
 mod json;
 mod matching;
@@ -11,6 +12,7 @@ pub use noise::Change;
 
 use crate::term::{Markup, Page};
 use crate::{Error, Format, Options};
+use chosen::{Chooser, Chosen};
 use matching::Aligned;
 use noise::Scale;
 use std::collections::BTreeMap;
@@ -30,7 +32,7 @@ pub struct Comparison<'a> {
     regions: Vec<Named>,
     events: Vec<Named>,
     /// The functions that were asked for by name, with their callees.
-    chosen: Vec<Named>,
+    chosen: Vec<Chosen>,
     system_calls: Vec<(&'a str, [u64; 2])>,
     /// By function.
     rep_iterations: Vec<(Id<Function>, [u64; 2])>,
@@ -86,10 +88,7 @@ impl<'a> Comparison<'a> {
             events,
             functions: changed_functions(&aligned, &scale),
             regions: regions.map(|(name, counts)| Named::new(name, counts, &scale)).collect(),
-            chosen: chosen
-                .iter()
-                .map(|name| follow(name, sides, &aligned, &scale))
-                .collect::<Result<_, _>>()?,
+            chosen: Chooser { sides, aligned: &aligned, scale: &scale }.choose(chosen)?,
             system_calls: by_growth(
                 system_calls.map(|calls| calls.map(|(name, count)| (name.as_str(), *count))),
             ),
@@ -172,33 +171,6 @@ fn changed_functions(aligned: &Aligned, scale: &Scale) -> Vec<FunctionChange> {
         std::cmp::Reverse([change.own, change.inclusive].map(|of| of.delta().unsigned_abs()))
     });
     changes
-}
-
-/// The cost in and below the functions called `name`, the compiler's clones of them included.
-fn follow(name: &str, sides: [&Profile; 2], aligned: &Aligned, scale: &Scale) -> Result<Named, Error> {
-    let mut is_chosen = vec![false; aligned.sides[0].functions.len()];
-    let typed = sides.iter().zip(&aligned.rows);
-    let typed =
-        typed.flat_map(|(side, rows)| side.find_functions(name).into_iter().map(|id| rows[id.index()]));
-    typed.chain(aligned.sides[0].find_functions(name)).for_each(|id| is_chosen[id.index()] = true);
-    let costs = aligned.sides.each_ref().map(|side| {
-        let (mut inside, mut cost) = (Vec::with_capacity(side.contexts.len()), None);
-        for context in side.contexts.iter() {
-            let is_inside =
-                is_chosen[context.function.index()] || context.parent.is_some_and(|id| inside[id.index()]);
-            inside.push(is_inside);
-            if is_inside {
-                *cost.get_or_insert(0) += context.cost;
-            }
-        }
-        cost
-    });
-    if costs == [None, None] {
-        return Err(Error::Unsuited(format!(
-            "no function called {name} ran in either capture; check its spelling, and that it is not inlined"
-        )));
-    }
-    Ok(Named::new(name, costs, scale))
 }
 
 /// The events that either side counted: those that both did first, and `instructions` first among them.

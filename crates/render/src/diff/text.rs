@@ -1,11 +1,13 @@
 //! The comparison as a page, for the terminal, Markdown and HTML alike.
 
 use super::noise::Unit;
-use super::{Change, Comparison, Gate, Named};
+use super::{Change, Chosen, Comparison, Gate, Named};
 use crate::term::{Cell, Column, Page, Table, Tone, UNKNOWN, decimals_for, grouped, shorten};
 
 /// Hidden work that grew by more than this many percent is pointed out in words.
 const NOTABLE_PERCENT: f64 = 1.0;
+/// A pattern may match hundreds of functions that each have too few samples.
+const MOST_BLURRED: usize = 10;
 
 impl Comparison<'_> {
     /// The sentence that the comparison leads with.
@@ -48,11 +50,15 @@ impl Comparison<'_> {
 
     pub(super) fn caveats(&self) -> Vec<String> {
         let mut caveats = self.obstacles();
-        for (name, change) in self.gate.iter().flat_map(|gate| &gate.blurred) {
+        let blurred = self.gate.as_ref().map_or(&[][..], |gate| &gate.blurred);
+        for (name, change) in blurred.iter().take(MOST_BLURRED) {
             let noise = relative(Change { new: change.old.saturating_add(change.noise), ..*change });
             caveats.push(format!(
                 "Noise hides growth of {name} up to {noise}. For a tighter gate, measure with `exact`."
             ));
+        }
+        if blurred.len() > MOST_BLURRED {
+            caveats.push(format!("It hides growth past the limit in {} more.", blurred.len() - MOST_BLURRED));
         }
         for (what, change) in
             [("System calls", self.all_system_calls()), ("Iterations of rep instructions", self.all_reps())]
@@ -91,9 +97,12 @@ impl Comparison<'_> {
     }
 
     pub(crate) fn evidence(&self, page: &mut Page, rows: usize) {
-        self.named(page, "Events", "event", &self.events);
-        self.named(page, "Regions", "region", &self.regions);
-        self.named(page, "Chosen functions, with their callees", "function", &self.chosen);
+        page.section("Events", &self.named_table("event", &self.events));
+        page.section("Regions", &self.named_table("region", &self.regions));
+        let chosen = self.chosen.iter().flat_map(|chosen| chosen.rows().take(rows.saturating_add(1)));
+        let mut table = self.named_table("function", chosen);
+        table.out_of(self.chosen.iter().flat_map(Chosen::rows).count(), "function");
+        page.section("Chosen functions, with their callees", &table);
         self.function_table(page, rows);
         let functions = &self.aligned.sides[1].functions;
         let reps = self.rep_iterations.iter().map(|&(id, counts)| (functions[id].name.as_str(), counts));
@@ -101,7 +110,7 @@ impl Comparison<'_> {
         hidden_work(page, "Iterations of rep instructions", "function", reps, rows);
     }
 
-    fn named(&self, page: &mut Page, title: &str, noun: &str, items: &[Named]) {
+    fn named_table<'a>(&self, noun: &str, items: impl IntoIterator<Item = &'a Named>) -> Table {
         let mut table = Table::new(change_columns().into_iter().chain([Column::name(noun)]));
         for item in items {
             let mut cells = change_cells(self.scale.unit, item.change);
@@ -110,7 +119,7 @@ impl Comparison<'_> {
             }
             table.row(cells.into_iter().chain([(&item.name).into()]));
         }
-        page.section(title, &table);
+        table
     }
 
     fn function_table(&self, page: &mut Page, rows: usize) {

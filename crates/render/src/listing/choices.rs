@@ -1,7 +1,7 @@
 //! Which lines a listing has, and how far each is indented.
 
 use crate::term::{neutralise, shorten};
-use whycpu_profile::{Profile, name_matches};
+use whycpu_profile::{Profile, matches_wildcards};
 
 /// What to list, and how.
 #[derive(Clone, Debug, Default)]
@@ -63,24 +63,15 @@ impl Choices {
         Level { depth: 0, base: self.functions.is_empty().then_some(0) }
     }
 
-    /// Whether the function `name` was asked for.
-    pub fn chooses(&self, name: &str) -> bool {
-        self.functions.iter().any(|wanted| name_matches(wanted, name))
-    }
-
     /// Whether the thread's lines are listed.
     pub fn admits_thread(&self, tid: u32, name: &str) -> bool {
-        let is_it = |wanted: &String| wanted.parse() == Ok(tid) || name_matches(wanted, name);
+        let is_it = |wanted: &String| wanted.parse() == Ok(tid) || matches_wildcards(wanted, name);
         self.threads.is_empty() || self.threads.iter().any(is_it)
     }
 
-    /// A sentence for each choice that finds nothing in `profile`.
+    /// A sentence for each choice of threads or times that finds nothing in `profile`.
     pub fn unmatched(&self, profile: &Profile, has_times: bool) -> Vec<String> {
-        let ran =
-            |wanted: &String| profile.functions.iter().any(|function| name_matches(wanted, &function.name));
-        let missing = self.functions.iter().filter(|wanted| !ran(wanted));
-        let mut sentences: Vec<_> =
-            missing.map(|wanted| format!("No function that ran is named {wanted}.")).collect();
+        let mut sentences = Vec::new();
         if !profile.threads.iter().any(|thread| self.admits_thread(thread.tid, &thread.name)) {
             sentences.extend(self.threads.iter().map(|wanted| format!("No thread that ran is {wanted}.")));
         }

@@ -3,6 +3,7 @@
 use super::{Choices, Class, Level, Listing, Row, Scale, push_hex};
 use crate::annotate::short_position;
 use crate::term::{duration, neutralise};
+use rustc_hash::FxHashSet;
 use std::io::{self, Write};
 use whycpu_profile::{
     Clock, Event, Function, Id, Moment, Profile, Selection, Span, SpanKind, Timeline, Track,
@@ -19,9 +20,11 @@ pub fn write_timeline(
     out: &mut dyn Write,
 ) -> io::Result<()> {
     let Some(timeline) = &profile.timeline else { return Ok(()) };
-    let functions = profile.functions.iter().map(|function| Known {
+    let chosen: FxHashSet<_> =
+        choices.functions.iter().flat_map(|name| profile.find_functions(name)).collect();
+    let functions = profile.functions.rows().map(|(id, function)| Known {
         label: choices.label(&function.name),
-        is_chosen: choices.chooses(&function.name),
+        is_chosen: chosen.contains(&id),
         is_listed: selection.modules.as_ref().is_none_or(|modules| modules.contains(&function.module)),
     });
     let names = Names { profile, choices, functions: functions.collect() };

@@ -2,16 +2,10 @@
 
 use std::borrow::Cow;
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
+use whycpu_profile::familiar_name;
 
 /// Nesting past this depth is dropped in one step, which bounds the work on a hostile name.
 const DEEPEST_KEPT: usize = 3;
-/// What a demangler spells out, and what the source said.
-const FAMILIAR: [(&str, &str); 4] = [
-    ("std::__cxx11::", "std::"),
-    ("std::__1::", "std::"),
-    ("std::basic_string<char, std::char_traits<char>, std::allocator<char> >", "std::string"),
-    ("std::basic_string_view<char, std::char_traits<char> >", "std::string_view"),
-];
 
 /// `text` with everything that could steer a terminal or reorder a line written as an escape.
 pub fn neutralise(text: &str) -> Cow<'_, str> {
@@ -25,12 +19,10 @@ pub fn neutralise(text: &str) -> Cow<'_, str> {
 /// A C++ or Rust name in at most `width` columns, with the standard library's strings under their usual names.
 /// What tells least goes first: the mark of a clone, nested arguments, then all arguments, then outer scopes.
 pub fn shorten(name: &str, width: usize) -> Cow<'_, str> {
-    if !name.contains("std::") {
-        return fit(name, width);
+    match familiar_name(name) {
+        Cow::Borrowed(name) => fit(name, width),
+        Cow::Owned(familiar) => fit(&familiar, width).into_owned().into(),
     }
-    let familiar =
-        FAMILIAR.iter().fold(name.to_owned(), |name, (spelled, usual)| name.replace(spelled, usual));
-    fit(&familiar, width).into_owned().into()
 }
 
 fn fit(name: &str, width: usize) -> Cow<'_, str> {

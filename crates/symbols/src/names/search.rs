@@ -5,44 +5,26 @@ use super::demangle::{demangle, without_version};
 use super::table::Kind;
 use crate::Image;
 use std::ops::Range;
-
-/// How closely a name matches, best first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-enum Match {
-    Whole,
-    /// The query leaves out the namespace, class or package.
-    Unqualified,
-}
+use whycpu_profile::{Fit, Pattern};
 
 impl Image {
-    /// The functions called `name`, with the compiler's clones of them, sorted by address.
-    ///
-    /// The name may be raw or demangled, with or without parameters and template arguments, or
-    /// `module+0xADDRESS`. If no function has that whole name, it may also lack its namespace.
-    pub fn find(&self, name: &str) -> Vec<Range<u64>> {
-        let name = name.trim();
-        if let Some(digits) = name.strip_prefix(self.module_name()).and_then(|rest| rest.strip_prefix("+0x"))
-        {
-            let address = u64::from_str_radix(digits, 16).ok();
-            return address.and_then(|address| self.named_bounds(address)).into_iter().collect();
+    /// The functions that the [`Pattern`] or raw name `wanted` means, by any of their aliases, sorted by address.
+    pub fn find(&self, wanted: &str) -> Vec<Range<u64>> {
+        let (pattern, module) = (Pattern::new(wanted), self.module_name());
+        if let Some(address) = pattern.address_in(module) {
+            return self.named_bounds(address).into_iter().collect();
         }
-        let query = Query::new(name);
         let mut found = Vec::new();
-        let mut has_resolver = false;
         for table in self.symbol_tables() {
-            for symbol in table.symbols() {
-                match query.compare(table.name(symbol)) {
-                    Some(_) if symbol.kind == Kind::Resolver => has_resolver = true,
-                    Some(closeness) => found.push((closeness, symbol.start..symbol.end)),
-                    None => {}
-                }
-            }
-        }
-        if has_resolver {
-            found.extend(self.implementations(name).map(|range| (Match::Whole, range)));
+            let symbols = table.symbols().iter().filter(|symbol| symbol.kind != Kind::Resolver);
+            found.extend(
+                symbols.filter_map(|it| Some((fit(&pattern, table.name(it), module)?, it.start..it.end))),
+            );
         }
         if let (Some(go), None) = (self.go(), self.full_symbols()) {
-            found.extend(go.functions().filter_map(|f| Some((query.compare(f.name()?)?, f.addresses))));
+            found.extend(
+                go.functions().filter_map(|it| Some((fit(&pattern, it.name()?, module)?, it.addresses))),
+            );
         }
         let best = found.iter().map(|found| found.0).min();
         let mut ranges: Vec<_> =
@@ -51,74 +33,19 @@ impl Image {
         ranges.dedup_by_key(|range| range.start);
         ranges
     }
+}
 
-    /// glibc picks `strlen` at load time among `__strlen_sse2`, `__strlen_avx2` and so on.
-    fn implementations(&self, name: &str) -> impl Iterator<Item = Range<u64>> {
-        let prefix = format!("__{name}_");
-        let symbols = self.symbol_tables().flat_map(|table| table.symbols().iter().map(move |s| (table, s)));
-        symbols.filter_map(move |(table, symbol)| {
-            let variant = table.name(symbol).strip_prefix(prefix.as_bytes())?;
-            let is_other =
-                [b"chk".as_slice(), b"l_", b"ifunc"].iter().any(|other| variant.starts_with(other));
-            (symbol.kind == Kind::Function && !is_other).then_some(symbol.start..symbol.end)
-        })
+fn fit(pattern: &Pattern, raw: &[u8], module: &str) -> Option<Fit> {
+    let text = str::from_utf8(raw).ok().filter(|text| pattern.may_fit(text))?;
+    if without_version(text) == pattern.as_str() {
+        return Some(Fit::Whole);
     }
-}
-
-struct Query<'a> {
-    /// Without blanks, which people type as they please.
-    name: String,
-    /// A word that any matching raw name holds, which spares demangling the rest.
-    word: &'a str,
-}
-
-impl<'a> Query<'a> {
-    fn new(name: &'a str) -> Self {
-        let path = name.split(['(', '<']).next().unwrap_or(name);
-        let word = path.rsplit(|c: char| !c.is_ascii_alphanumeric() && c != '_').next().unwrap_or("");
-        // Mangling abbreviates operators and the best-known types of `std`.
-        let is_abbreviated = name.contains("operator") || word.starts_with("basic_") || word == "allocator";
-        Self { name: name.replace(' ', ""), word: if is_abbreviated { "" } else { word } }
-    }
-
-    fn compare(&self, raw: &[u8]) -> Option<Match> {
-        let text = str::from_utf8(raw).ok().filter(|text| text.contains(self.word))?;
-        if without_version(text) == self.name {
-            return Some(Match::Whole);
-        }
-        if cold_part_of(raw).is_some() {
-            return None;
-        }
-        let shown = demangle(text).replace(' ', "");
-        let original = demangle(without_clone_suffix(text)).replace(' ', "");
-        let bare = without_last_group(original.trim_end_matches(['&']).trim_end_matches("const"), '(', ')');
-        let spellings = [&shown, &original, bare, without_last_group(bare, '<', '>')];
-        let closeness = |spelling: &str| match spelling.strip_suffix(&self.name)? {
-            "" => Some(Match::Whole),
-            scope => (scope.ends_with("::") || scope.ends_with(['.', '/'])).then_some(Match::Unqualified),
-        };
-        spellings.into_iter().filter_map(closeness).min()
-    }
-}
-
-fn without_clone_suffix(raw: &str) -> &str {
-    let suffixes = [".isra.", ".constprop.", ".part.", ".lto_priv.", ".llvm.", ".specialized.", ".__uniq."];
-    &raw[..suffixes.iter().filter_map(|suffix| raw.find(suffix)).min().unwrap_or(raw.len())]
-}
-
-/// Drops the bracketed group that ends `name`, if one does.
-fn without_last_group(name: &str, open: char, close: char) -> &str {
-    let mut depth = 0;
-    let opening = name.char_indices().rev().find(|&(_, c)| {
-        depth += i32::from(c == close) - i32::from(c == open);
-        depth <= 0
-    });
-    opening.filter(|_| name.ends_with(close)).map_or(name, |(index, _)| &name[..index])
+    cold_part_of(raw).is_none().then(|| pattern.fit(&demangle(text), module))?
 }
 
 #[cfg(test)]
 mod tests {
-    use super::{Match::*, Query};
+    use super::{Fit::*, Pattern, fit};
 
     #[test]
     fn a_function_is_found_by_each_of_its_spellings() {
@@ -137,10 +64,14 @@ mod tests {
             ("add", "_ZN2ns3addEii", Some(Unqualified)),
             ("A::size", "_ZNK1A4sizeEv", Some(Whole)),
             ("max", "_Z3maxIiET_S0_S0_", Some(Whole)),
+            ("render", "_Z6renderB5cxx11i", Some(Whole)),
+            ("rend*", "_Z6renderB5cxx11i.cold", None),
+            ("std::ostream::flush", "_ZNSo5flushEv", Some(Whole)),
+            ("std::o*", "_ZNSo5flushEv", Some(Wildcard)),
             ("operator new", "_Znwm", Some(Whole)),
             ("fmt::write", "_ZN4core3fmt5write17h0123456789abcdefE", Some(Unqualified)),
         ] {
-            assert_eq!(Query::new(query).compare(raw.as_bytes()), expected, "{query} in {raw}");
+            assert_eq!(fit(&Pattern::new(query), raw.as_bytes(), "app"), expected, "{query} in {raw}");
         }
     }
 }

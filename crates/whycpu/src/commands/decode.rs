@@ -1,5 +1,6 @@
 //! `whycpu decode`: every call in an Intel PT recording.
 
+use crate::filter::find_functions;
 use crate::listing::{FilterArgs, FormArgs};
 use crate::output::{Destination, OutputArgs, Outputs, Source};
 use crate::{console, exit};
@@ -159,6 +160,7 @@ impl Args {
             profile = decode(&request, view, None)?;
         }
         outputs.deliver(&mut profile)?;
+        find_functions(&profile, &choices.functions)?;
         Ok(exit::SUCCESS)
     }
 

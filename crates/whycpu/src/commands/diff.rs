@@ -1,5 +1,6 @@
 //! `whycpu diff`: what got cheaper or dearer.
 
+use crate::filter::parse_function;
 use crate::input::Events;
 use crate::output::{Destination, OutputArgs, browser};
 use crate::{exit, input};
@@ -30,8 +31,8 @@ pub struct Args {
     /// runs with different options or CPU features.
     #[arg(long, value_name = "PERCENT", allow_negative_numbers = true)]
     fail_above: Option<Limit>,
-    /// Also compare this function with its callees. May repeat
-    #[arg(short, long, value_name = "NAME")]
+    /// Also compare each function of this name, with its callees; * stands for any text. May repeat
+    #[arg(short, long, value_name = "NAME", value_parser = parse_function)]
     function: Vec<String>,
     /// Show the comparison in a browser: $BROWSER, or the desktop's
     #[arg(long)]

@@ -2,6 +2,7 @@
 
 use crate::counting::{guarded, measure};
 use crate::debuginfod::DebuginfodArgs;
+use crate::filter::parse_function;
 use crate::output::OutputArgs;
 use crate::target::TargetArgs;
 use anyhow::{Result, ensure};
@@ -26,7 +27,7 @@ pub struct Args {
     engine: EngineName,
 
     /// Count only inside this function and its callees; may be repeated
-    #[arg(long, value_name = "FUNCTION")]
+    #[arg(long, value_name = "FUNCTION", value_parser = parse_function)]
     only: Vec<String>,
 
     /// Count only these addresses of the executable or a library, in hexadecimal as objdump shows them

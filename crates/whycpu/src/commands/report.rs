@@ -73,9 +73,9 @@ impl Args {
     /// The listing is of the whole profile, which knows the callers of what the filters keep.
     fn list_calls(&self, profile: &Profile, outputs: &mut Outputs) -> Result<()> {
         let selection = self.filters.selection(profile)?;
-        let functions = selection.functions.iter().flatten().map(|&id| profile.functions[id].name.clone());
         let (from, to) = selection.time.as_ref().map(|time| (time.start, time.end)).unzip();
-        let filters = Choices { functions: functions.collect(), from, to, ..Choices::default() };
+        let filters =
+            Choices { functions: self.filters.functions().to_vec(), from, to, ..Choices::default() };
         outputs.list_calls(profile, &self.form, filters, &selection)
     }
 }

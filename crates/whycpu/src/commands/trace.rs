@@ -2,6 +2,7 @@
 
 use crate::counting::{guarded, measure};
 use crate::debuginfod::DebuginfodArgs;
+use crate::filter::parse_function;
 use crate::listing::{FilterArgs, FormArgs};
 use crate::output::OutputArgs;
 use crate::processor_trace::ProcessorTrace;
@@ -31,7 +32,7 @@ pub struct Args {
     target: TargetArgs,
 
     /// Record only this function and its callees; may be repeated
-    #[arg(long, value_name = "FUNCTION")]
+    #[arg(long, value_name = "FUNCTION", value_parser = parse_function)]
     only: Vec<String>,
 
     /// Keep only this much of the end, such as 100ms
@@ -39,7 +40,7 @@ pub struct Args {
     last: Option<Duration>,
 
     /// End the recording when this function or named region begins, and keep what led up to it
-    #[arg(long, value_name = "FUNCTION")]
+    #[arg(long, value_name = "FUNCTION", value_parser = parse_function)]
     trigger: Option<String>,
 
     /// Fire the trigger only at the end of a call that took longer than this

@@ -2,7 +2,7 @@
 
 use crate::profiles::{self, counted, sampled};
 use crate::support::{Outcome, Sandbox, assert_contains, named};
-use whycpu_profile::{Context, Ending, Exact, FoldedCall, Id, Profile, Region};
+use whycpu_profile::{Context, Ending, Exact, FoldedCall, Id, Location, Profile, Region, Site, SourceFile};
 
 fn diff(old: &Profile, new: &Profile, flags: &str) -> Outcome {
     let sandbox = Sandbox::new();
@@ -63,6 +63,63 @@ fn regions_and_chosen_functions_are_held_to_the_limit_too() {
     diff(&old, &new, "--fail-above 1 -f render").expect_status(0);
     let gate = &diff(&old, &new, "--fail-above 1 -f parse --format json").expect_status(1).json()["gate"];
     assert_eq!(named(&gate["failures"], "function parse")["change"], 10);
+}
+
+fn benchmarks(costs: &[(&str, u64)]) -> Profile {
+    let stacks: Vec<_> = costs.iter().map(|&(stack, cost)| (stack, cost, 1)).collect();
+    counted(&[&[("main|BM_big", 1_000_000, 1)], &stacks[..]].concat())
+}
+
+#[test]
+fn each_match_of_a_name_is_held_to_the_limit() {
+    for (typed, name) in [
+        ("BM_*", "BM_small"),
+        ("BM_*", "suite::BM_small(State&)"),
+        ("BM_big", "BM_big(int)"),
+        ("BM_big", "BM_big<char>()"),
+    ] {
+        let [old, new] = [100, 500].map(|cost| benchmarks(&[(&format!("main|{name}|scan"), cost)]));
+        let failed =
+            diff(&old, &new, &format!("--fail-above 1 -f {typed} --format json")).expect_status(1).json();
+        assert_eq!(failed["gate"]["failures"].as_array().unwrap().len(), 1);
+        assert_eq!(named(&failed["gate"]["failures"], &format!("function {name}"))["change"], 400);
+        assert_eq!(named(&failed["chosen_functions"], typed)["old"], 1_000_100);
+    }
+    let (one, two) = (benchmarks(&[]), benchmarks(&[("main|BM_small", 100)]));
+    diff(&one, &two, "--fail-above 1 -f BM_*").expect_status(0);
+    diff(&two, &one, "--fail-above 1 -f BM_*").expect_error(2, "BM_small did not run in NEW");
+    let [by_int, by_long] = ["main|step(int)", "main|step(long)"].map(|stack| benchmarks(&[(stack, 100)]));
+    diff(&by_int, &by_long, "--fail-above 1 -f step").expect_status(0);
+}
+
+#[test]
+fn each_function_that_was_counted_with_only_is_held_to_the_limit() {
+    for only in ["BM_*", "BM_big, BM_small(int, int)"] {
+        let [old, new] = [100, 500].map(|cost| {
+            let mut profile = benchmarks(&[("main|BM_small(int, int)", cost)]);
+            profile.run.settings.push(("only".into(), only.into()));
+            profile
+        });
+        let failed = diff(&old, &new, "--fail-above 1").expect_status(1).stdout;
+        assert_contains(&failed, "Failed: function BM_small(int, int) grew by more than 1% (+400%).");
+    }
+}
+
+#[test]
+fn static_functions_of_one_name_are_held_to_the_limit_one_by_one() {
+    let [old, new] = [("/old", 100), ("/new", 500)].map(|(folder, cost)| {
+        let mut profile = benchmarks(&[("main|namesake", cost)]);
+        for (index, path) in [(1, "big/run.c"), (2, "small/run.c")] {
+            let file = profile.source_files.add(SourceFile { path: format!("{folder}/{path}"), text: None });
+            let location = Some(profile.locations.add(Location { file, line: 1, inlined: None }));
+            let function = &mut profile.functions[Id::new(index)];
+            function.name = "run".into();
+            function.sites.push(Site { address: function.address.unwrap(), cost: 1, thread: None, location });
+        }
+        profile
+    });
+    let failed = diff(&old, &new, "--fail-above 1 -f run").expect_status(1).stdout;
+    assert_contains(&failed, "Failed: function run in small/run.c grew");
 }
 
 #[test]

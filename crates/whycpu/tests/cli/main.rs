@@ -17,6 +17,8 @@ mod html;
 mod inspect;
 mod limits;
 mod loads;
+#[cfg(target_arch = "x86_64")]
+mod matching;
 mod names;
 mod output;
 mod perf_samples;

@@ -106,9 +106,9 @@ fn a_filtered_listing_knows_callers_and_lines() {
 fn a_real_trace_has_the_lines_of_its_calls() {
     let sandbox = Sandbox::new();
     let program = sandbox.compile("rebuilt.cpp", &[]);
-    let listed = sandbox.run(&["trace", "--calls", "--lines", "-f", "parse", "-f", "absent", "--", &program]);
+    let listed = sandbox.run(&["trace", "--calls", "--lines", "-f", "parse", "--", &program]);
     assert_contains(&listed.stderr, " (rebuilt.cpp:30) -> app::parse() (rebuilt.cpp:");
-    listed.expect_error(0, "No function that ran is named absent");
+    listed.expect_status(0);
 }
 
 #[test]

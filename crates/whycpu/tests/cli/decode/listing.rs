@@ -74,10 +74,7 @@ fn filters_narrow_it_and_options_widen_it() {
         ["call main -> landmark", "return landmark -> main"]
     );
     assert_eq!(outline(&with(&["--thread", "1"])), [""; 0]);
-    assert_contains(
-        &sandbox.run(&["decode", "run.pt", "--function", "hip"]).stderr,
-        "No function that ran is named hip",
-    );
+    sandbox.run(&["decode", "run.pt", "--function", "hip"]).expect_error(2, "no function matches hip");
     assert_eq!(with(&["--thread", "77"]), with(&[]));
     assert_contains(&with(&["--lines"]), "-> landmark (detours.cpp:12)");
     assert_contains(&with(&["--absolute"]), " 0.000001000 ");

@@ -1,0 +1,28 @@
+//! Which functions a listing was asked for, told as each one is first reached.
+
+use rustc_hash::FxHashMap;
+use std::ops::Range;
+use whycpu_profile::{Function, Id, Module, Pattern};
+use whycpu_symbols::Image;
+
+pub(super) struct Chosen {
+    patterns: Vec<Pattern>,
+    /// What the patterns find in each file.
+    found: FxHashMap<Id<Module>, Vec<Range<u64>>>,
+}
+
+impl Chosen {
+    pub fn new(names: &[String]) -> Self {
+        Self { patterns: names.iter().map(|name| Pattern::new(name)).collect(), found: FxHashMap::default() }
+    }
+
+    /// Whether `function` was asked for. It lies in `module`, whose file is `image`.
+    pub fn includes(&mut self, function: &Function, module: &str, image: Option<&Image>) -> bool {
+        let Some(image) = image.filter(|_| !self.patterns.is_empty()) else {
+            return self.patterns.iter().any(|pattern| pattern.fit(&function.name, module).is_some());
+        };
+        let find = || self.patterns.iter().flat_map(|pattern| image.find(pattern.as_str())).collect();
+        let found = self.found.entry(function.module).or_insert_with(find);
+        found.iter().any(|bounds| Some(bounds.start) == function.address)
+    }
+}

@@ -1,7 +1,7 @@
 //! The CPU use of sampled threads: alone, over time, and in pools that began in the same function.
 
 use crate::{Profile, ThreadActivity};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use std::cmp::Reverse;
 
 /// A day of steps of 100 ms. It bounds the work on a damaged capture.
@@ -16,6 +16,23 @@ pub struct Pool<'a> {
     pub cpu_ns: u64,
 }
 
+impl Pool<'_> {
+    /// The name of its busiest thread, and how many other names it has, numbers aside.
+    pub fn name(&self, profile: &Profile) -> String {
+        let name = |activity: &ThreadActivity| &profile.threads[activity.thread].name;
+        let kinds: FxHashSet<_> = self.threads.iter().map(|activity| unnumbered(name(activity))).collect();
+        match kinds.len() {
+            ..=1 => name(self.threads[0]).clone(),
+            2 => format!("{} and 1 other name", name(self.threads[0])),
+            kinds => format!("{} and {} other names", name(self.threads[0]), kinds - 1),
+        }
+    }
+}
+
+fn unnumbered(name: &str) -> &str {
+    name.trim_end_matches(|c: char| !c.is_alphabetic())
+}
+
 /// How many steps a measurement has. A sliver at its end joins the step before it.
 pub fn count_steps(duration_ns: u64, step_ns: u64) -> usize {
     (duration_ns.saturating_add(step_ns / 2) / step_ns.max(1)).clamp(1, MAX_STEPS) as usize
@@ -27,7 +44,7 @@ impl Profile {
         let mut rows = FxHashMap::default();
         let mut pools: Vec<Pool> = Vec::new();
         for activity in self.sampling.iter().flat_map(|sampling| &sampling.threads) {
-            let name = self.threads[activity.thread].name.trim_end_matches(|c: char| !c.is_alphabetic());
+            let name = unnumbered(&self.threads[activity.thread].name);
             let key = (activity.entry.as_deref().ok_or(name), activity.entry_address.as_deref());
             let row = *rows.entry(key).or_insert_with(|| {
                 pools.push(Pool { threads: Vec::new(), cpu_ns: 0 });

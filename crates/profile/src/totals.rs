@@ -1,5 +1,6 @@
 //! Sums over the calling contexts.
 
+use crate::outermost::Walk;
 use crate::{Context, Function, Id, Profile};
 use rustc_hash::FxHashMap;
 use std::cmp::Reverse;
@@ -24,9 +25,11 @@ pub struct Edge {
     pub callee: Id<Function>,
     /// How many calls.
     pub calls: u64,
-    /// The callee's inclusive cost under this caller. A recursive call adds nothing, so the edges into a
-    /// function add up to no more than its inclusive cost.
+    /// The cost while such a call was in progress. One inside another adds once.
     pub inclusive: u64,
+    /// The part of that outside any other call of the callee. The edges into a function add up to no more
+    /// than its inclusive cost by this.
+    pub outermost: u64,
 }
 
 /// Every function's totals, and the calls between them.
@@ -56,6 +59,9 @@ impl CallGraph {
         ids
     }
 }
+
+/// By caller and callee.
+type Edges = FxHashMap<(Id<Function>, Id<Function>), Edge>;
 
 impl Profile {
     /// The cost of the whole run. Opening a capture checks that it fits, so no partial sum overflows.
@@ -113,42 +119,20 @@ impl Profile {
         costs
     }
 
-    /// For each context, its inclusive cost if no caller runs the same function, and otherwise 0.
-    fn outermost_costs(&self) -> Vec<u64> {
-        const NONE: u32 = u32::MAX;
-        let mut first_child = vec![NONE; self.contexts.len()];
-        let mut next_sibling = vec![NONE; self.contexts.len()];
-        let mut first_root = NONE;
-        for (id, context) in self.contexts.rows() {
-            let head = context.parent.map_or(&mut first_root, |parent| &mut first_child[parent.index()]);
-            next_sibling[id.index()] = std::mem::replace(head, id.index() as u32);
-        }
-        let mut costs = self.inclusive_costs();
-        let mut active = vec![0u32; self.functions.len()];
-        let mut path: Vec<usize> = Vec::new();
-        let mut next = first_root;
-        loop {
-            if next != NONE {
-                let entered = next as usize;
-                let depth = &mut active[self.contexts[Id::new(entered)].function.index()];
-                if *depth > 0 {
-                    costs[entered] = 0;
-                }
-                *depth += 1;
-                path.push(entered);
-                next = first_child[entered];
-            } else if let Some(left) = path.pop() {
-                active[self.contexts[Id::new(left)].function.index()] -= 1;
-                next = next_sibling[left];
-            } else {
-                return costs;
-            }
-        }
-    }
-
     /// Each function's totals, in table order.
     pub fn function_totals(&self) -> Vec<FunctionTotals> {
-        self.sum_functions(&self.outermost_costs())
+        self.sum_functions(&self.outermost_costs(&Walk::of(self)).0)
+    }
+
+    /// Each context's inclusive cost if no caller runs the same function, and otherwise 0. Then those other
+    /// contexts, with their inclusive costs.
+    fn outermost_costs(&self, walk: &Walk) -> (Vec<u64>, Vec<(Id<Context>, u64)>) {
+        let (mut costs, mut recursive) = (self.inclusive_costs(), Vec::new());
+        let function = |id| Some(self.contexts[id].function.index());
+        walk.nested(self.functions.len(), function, |id| {
+            recursive.push((id, std::mem::take(&mut costs[id.index()])))
+        });
+        (costs, recursive)
     }
 
     /// Each function's totals with no edges, which take as long again to find.
@@ -158,8 +142,13 @@ impl Profile {
 
     /// Each function's totals, and the calls between them.
     pub fn call_graph(&self) -> CallGraph {
-        let outermost = self.outermost_costs();
-        CallGraph { functions: self.sum_functions(&outermost), edges: self.sum_edges(&outermost) }
+        let walk = Walk::of(self);
+        let (outermost, recursive) = self.outermost_costs(&walk);
+        let mut edges = self.sum_edges(&outermost);
+        self.add_mutual_recursion(&walk, recursive, &mut edges);
+        let mut edges: Vec<Edge> = edges.into_values().collect();
+        edges.sort_unstable_by_key(|edge| (edge.caller, edge.callee));
+        CallGraph { functions: self.sum_functions(&outermost), edges }
     }
 
     fn sum_functions(&self, outermost: &[u64]) -> Vec<FunctionTotals> {
@@ -176,20 +165,51 @@ impl Profile {
         totals
     }
 
-    fn sum_edges(&self, outermost: &[u64]) -> Vec<Edge> {
+    fn sum_edges(&self, outermost: &[u64]) -> Edges {
         let nested = self.contexts.rows().zip(outermost.iter().copied());
         let nested = nested.filter_map(|((id, to), cost)| Some((to.parent?, id, to.calls, cost)));
         let folded = self.folded_calls.iter().map(|call| (call.from, call.to, call.calls, 0));
         let mut edges = FxHashMap::default();
         for (from, to, calls, inclusive) in nested.chain(folded) {
             let (caller, callee) = (self.contexts[from].function, self.contexts[to].function);
-            let edge =
-                edges.entry((caller, callee)).or_insert(Edge { caller, callee, calls: 0, inclusive: 0 });
+            let edge = edges.entry((caller, callee)).or_insert(Edge {
+                caller,
+                callee,
+                calls: 0,
+                inclusive: 0,
+                outermost: 0,
+            });
             edge.calls += calls;
             edge.inclusive += inclusive;
+            edge.outermost += inclusive;
         }
-        let mut edges: Vec<Edge> = edges.into_values().collect();
-        edges.sort_unstable_by_key(|edge| (edge.caller, edge.callee));
         edges
+    }
+
+    /// Gives the calls that lead back into a caller their cost, unless they lie below a call like them.
+    fn add_mutual_recursion(&self, walk: &Walk, mut recursive: Vec<(Id<Context>, u64)>, edges: &mut Edges) {
+        let ends = |id: Id<Context>| {
+            let callee = &self.contexts[id];
+            Some((self.contexts[callee.parent?].function, callee.function))
+        };
+        recursive.retain(|&(id, _)| ends(id).is_some_and(|(caller, callee)| caller != callee));
+        if recursive.is_empty() {
+            return;
+        }
+        let (mut numbers, mut is_callee) = (FxHashMap::default(), vec![false; self.functions.len()]);
+        for ends in recursive.iter().filter_map(|&(id, _)| ends(id)) {
+            let next = numbers.len();
+            numbers.entry(ends).or_insert(next);
+            is_callee[ends.1.index()] = true;
+        }
+        let number = |id| numbers.get(&ends(id).filter(|(_, callee)| is_callee[callee.index()])?).copied();
+        let mut is_nested = vec![false; self.contexts.len()];
+        walk.nested(numbers.len(), number, |id| is_nested[id.index()] = true);
+        for (id, cost) in recursive.into_iter().filter(|(id, _)| !is_nested[id.index()]) {
+            ends(id)
+                .and_then(|ends| edges.get_mut(&ends))
+                .into_iter()
+                .for_each(|edge| edge.inclusive += cost);
+        }
     }
 }

@@ -60,6 +60,27 @@ pub(crate) fn lines(profile: &Profile, sites: &[Site]) -> Vec<(Id<SourceFile>, B
     files
 }
 
+/// For each of `lines`, the functions whose code it is, inlined or not, with their cost there. The instances of a
+/// template share their lines.
+pub(crate) fn owners(
+    profile: &Profile,
+    lines: impl Iterator<Item = (Id<SourceFile>, u32)>,
+) -> Vec<FxHashMap<&str, u64>> {
+    let rows: FxHashMap<_, usize> = lines.zip(0..).collect();
+    let row_of: Vec<_> = profile.locations.iter().map(|at| rows.get(&(at.file, at.line)).copied()).collect();
+    let mut owners = vec![FxHashMap::default(); rows.len()];
+    for function in profile.functions.iter() {
+        for site in function.sites.iter().filter(|site| site.cost > 0) {
+            let Some((id, row)) = site.location.and_then(|id| Some((id, row_of[id.index()]?))) else {
+                continue;
+            };
+            let name = profile.locations[id].inlined.as_ref().map_or(&function.name, |inlined| &inlined.name);
+            *owners[row].entry(name.as_str()).or_default() += site.cost;
+        }
+    }
+    owners
+}
+
 /// The functions that were inlined at `sites`, dearest first.
 pub(crate) fn inlined<'a>(
     profile: &'a Profile,

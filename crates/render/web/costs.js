@@ -26,7 +26,7 @@ export function inclusiveOf({ parent }, own) {
 }
 
 /** Whether no caller of a path runs the same function. Only those add to a function's inclusive cost. */
-export const isOutermost = new Uint8Array(paths.fn.length);
+const isOutermost = new Uint8Array(paths.fn.length);
 {
   const active = new Int32Array(data.names.length);
   const open = [];

@@ -1,6 +1,6 @@
 // The table of functions, and the callers, callees and code of the selected one.
 
-import { costs, isOutermost } from "./costs.js";
+import { costs } from "./costs.js";
 import { briefName, data, moduleName, paths } from "./data.js";
 import { find, make } from "./dom.js";
 import { amount, costText, counted, grouped, share } from "./format.js";
@@ -117,9 +117,23 @@ function neighbours(fn, title) {
     const edge = edges.get(other) ?? { cost: 0, calls: 0 };
     edges.set(other, { cost: edge.cost + cost, calls: edge.calls + calls });
   };
+  /** @type {number[][]} The other end and the depth of each call in progress. One like it adds nothing. */
+  const [open, depths] = [[], []];
   for (let path = 0; path < inclusive.length; path++) {
-    if (inclusive[path] + calls[path] === 0 || paths.parent[path] < 0) continue;
-    add(paths.parent[path], path, isOutermost[path] ? inclusive[path] : 0, calls[path]);
+    const parent = paths.parent[path];
+    while (depths.length > 0 && depths[depths.length - 1] >= paths.depth[path]) {
+      depths.pop();
+      open.pop();
+    }
+    if (inclusive[path] + calls[path] === 0 || parent < 0) continue;
+    if (paths.fn[title === "Callers" ? path : parent] !== fn) continue;
+    const other = paths.fn[title === "Callers" ? parent : path];
+    const isFirst = other !== fn && !open.includes(other);
+    if (isFirst) {
+      open.push(other);
+      depths.push(paths.depth[path]);
+    }
+    add(parent, path, isFirst ? inclusive[path] : 0, calls[path]);
   }
   for (const call of folded) add(call.caller, call.callee, 0, call.calls);
   if (edges.size === 0) return [];

@@ -87,7 +87,7 @@ impl Writer<'_> {
                 edge.calls.max(1),
                 self.homes[edge.callee.index()].1
             )?;
-            writeln!(self.out, "{entry:#x} {first_line} {}", edge.inclusive)?;
+            writeln!(self.out, "{entry:#x} {first_line} {}", edge.outermost)?;
         }
         Ok(())
     }

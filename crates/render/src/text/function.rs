@@ -65,7 +65,8 @@ impl View<'_> {
         for (other, edge) in largest(&edges, self.options.rows, |(_, edge)| (edge.inclusive, edge.calls)) {
             let other = &self.profile.functions[*other];
             let [inclusive, part] = match edge.inclusive {
-                0 if !kind.is_sampled() && edge.caller == edge.callee => ["recursive".into(), String::new()],
+                // Its cost is inside an outer call of the callee.
+                0 if self.graph.of(edge.callee).inclusive > 0 => ["recursive".into(), String::new()],
                 inclusive => [cost(kind, inclusive), share(inclusive, whole)],
             };
             let module = self.profile.modules[other.module].name.clone();

@@ -2,7 +2,7 @@
 
 use super::{cost, largest};
 use crate::annotate::{self, Cost};
-use crate::term::{Column, Page, Table, UNKNOWN, grouped, share};
+use crate::term::{Column, Page, Table, UNKNOWN, counted, grouped, share};
 use rustc_hash::FxHashMap;
 use std::cmp::Reverse;
 use whycpu_profile::{CallGraph, Kind, Profile, Site};
@@ -137,33 +137,32 @@ pub fn lines(page: &mut Page, profile: &Profile, rows: usize) {
     let (kind, total) = (profile.run.kind, profile.total_cost());
     // In a program without line information, the lines of its libraries would only distract.
     let (rows, floor) = if rows == usize::MAX { (rows, 0) } else { (rows.div_ceil(3), total / 100) };
-    let mut by_location = vec![(0, None); profile.locations.len()];
-    for function in profile.functions.iter() {
-        for (location, site) in function.sites.iter().filter_map(|site| Some((site.location?, site))) {
-            let (cost, owner) = &mut by_location[location.index()];
-            (*cost, *owner) = (*cost + site.cost, owner.or(Some(function)));
-        }
+    let mut by_location = vec![0; profile.locations.len()];
+    for site in profile.functions.iter().flat_map(|function| &function.sites) {
+        site.location.into_iter().for_each(|location| by_location[location.index()] += site.cost);
     }
-    let mut by_line = FxHashMap::default();
-    let mut sites = Vec::new();
-    for ((id, location), (cost, owner)) in profile.locations.rows().zip(by_location) {
-        let Some(owner) = owner else { continue };
-        let name = location.inlined.as_ref().map_or(&owner.name, |inlined| &inlined.name);
-        by_line.entry((location.file, location.line)).or_insert((0, location, name)).0 += cost;
+    let (mut by_line, mut sites) = (FxHashMap::default(), Vec::new());
+    for ((id, location), cost) in profile.locations.rows().zip(by_location).filter(|&(_, cost)| cost > 0) {
+        by_line.entry((location.file, location.line)).or_insert((0, id)).0 += cost;
         sites.push(Site { address: 0, cost, thread: None, location: Some(id) });
     }
-    let mut table =
-        Table::new(cost_columns(kind).into_iter().chain([Column::text("line"), Column::name("function")]));
-    for &(sum, location, name) in
-        largest(by_line.values().filter(|(sum, ..)| *sum >= floor), rows, |(sum, at, _)| {
-            (*sum, Reverse((at.file, at.line)))
-        })
-    {
+    let notable = by_line.into_iter().filter(|(_, (sum, _))| *sum >= floor);
+    let dearest = largest(notable, rows, |&(line, (sum, _))| (sum, Reverse(line)));
+    let owners = annotate::owners(profile, dearest.iter().map(|(line, _)| *line));
+    let columns = [Column::text("line"), Column::name("function"), Column::text("shared")];
+    let mut table = Table::new(cost_columns(kind).into_iter().chain(columns));
+    for ((_, (sum, location)), owners) in dearest.into_iter().zip(owners) {
+        let others = owners.len().saturating_sub(1) as u64;
+        let Some((name, own)) = owners.into_iter().max_by_key(|&(name, own)| (own, Reverse(name))) else {
+            continue;
+        };
+        let shared = (others > 0).then(|| format!("{} in it; {}", share(own, sum), counted(others, "other")));
         table.row([
             cost(kind, sum),
             share(sum, total),
-            annotate::short_position(profile, location),
-            name.clone(),
+            annotate::short_position(profile, &profile.locations[location]),
+            name.into(),
+            shared.unwrap_or_default(),
         ]);
     }
     page.section("Source lines", &table);

@@ -2,25 +2,26 @@
 
 use super::evidence::{Evidence, commonest};
 use super::{percent, seconds};
-use whycpu_profile::{Finding, FindingKind, KERNEL_MODULE, ThreadActivity};
+use whycpu_profile::{Context, Finding, FindingKind, Id, KERNEL_MODULE, Thread, ThreadActivity};
 
 pub fn of(evidence: &Evidence) -> Option<Finding> {
     let kernel_ns = evidence.sum(|thread| thread.kernel_ns);
     let cpu_ns = evidence.sampling.cpu_ns.filter(|_| evidence.is_busy())?;
-    let (whose, kernel_ns, cpu_ns) = if 2 * kernel_ns > cpu_ns {
-        (String::new(), kernel_ns, cpu_ns)
+    let (thread, kernel_ns, cpu_ns) = if 2 * kernel_ns > cpu_ns {
+        (None, kernel_ns, cpu_ns)
     } else {
         let thread = heaviest_thread(evidence, cpu_ns)?;
-        let label = evidence.profile.thread_label(thread.thread);
-        (format!(" of thread {label}"), thread.kernel_ns?, thread.cpu_ns()?)
+        (Some(thread.thread), thread.kernel_ns?, thread.cpu_ns()?)
     };
+    let whose =
+        thread.map_or(String::new(), |id| format!(" of thread {}", evidence.profile.thread_label(id)));
     let text = format!(
         "{} of the CPU time{whose} is spent in the kernel ({} of {}){}. Look for many small system calls, page \
          faults or contended locks.",
         percent(kernel_ns, cpu_ns),
         seconds(kernel_ns),
         seconds(cpu_ns),
-        where_sampled(evidence),
+        where_sampled(evidence, thread),
     );
     Some(Finding { kind: FindingKind::KernelHeavy, text })
 }
@@ -35,10 +36,12 @@ fn heaviest_thread<'a>(evidence: &Evidence<'a>, cpu_ns: u64) -> Option<&'a Threa
 }
 
 /// The commonest way into the kernel and its hottest function, as clauses, as far as samples show them.
-fn where_sampled(evidence: &Evidence) -> String {
+fn where_sampled(evidence: &Evidence, thread: Option<Id<Thread>>) -> String {
     let profile = evidence.profile;
+    let is_meant =
+        |context: &Context| context.cost > 0 && thread.is_none_or(|thread| thread == context.thread);
     let sampled =
-        || profile.contexts.rows().filter(|(_, context)| context.cost > 0 && evidence.is_in_kernel(context));
+        || profile.contexts.rows().filter(|(_, context)| is_meant(context) && evidence.is_in_kernel(context));
     let way_in = |id| {
         let caller = profile.stack(id).find(|context| !evidence.is_in_kernel(context))?;
         Some(&evidence.function(caller).name)

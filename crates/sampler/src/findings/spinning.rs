@@ -98,8 +98,13 @@ pub fn of(evidence: &Evidence) -> Option<Finding> {
 }
 
 fn polling(calls: Vec<(&str, u64)>, polled: u64, all: u64) -> Option<String> {
-    let (call, _) = commonest(calls).filter(|_| 3 * polled >= 2 * all)?;
-    Some(format!("{} of its samples are in calls of {call}, which return at once", percent(polled, all)))
+    let (call, samples) = commonest(calls).filter(|_| 3 * polled >= 2 * all)?;
+    let (whole, part) = (percent(polled, all), percent(samples, all));
+    Some(if whole == part {
+        format!("{whole} of its samples are in calls of {call}, which return at once")
+    } else {
+        format!("{whole} of its samples are in calls that return at once, {part} in those of {call}")
+    })
 }
 
 fn tight_loop(
@@ -110,8 +115,7 @@ fn tight_loop(
     changed_registers: u8,
 ) -> Option<String> {
     sites.sort_by_key(|(_, site)| std::cmp::Reverse(site.cost));
-    let &(function, hottest) = sites.first()?;
-    let is_script = function.address.is_none();
+    let is_script = sites.first()?.0.address.is_none();
     let mut covered = 0;
     let count =
         1 + sites.iter().take(if is_script { TIGHT_LINES } else { TIGHT_SITES }).position(|(_, site)| {
@@ -122,11 +126,23 @@ fn tight_loop(
     if changed_registers > FEW_REGISTERS * if is_script { 2 } else { 1 } {
         return None;
     }
+    sites.truncate(count);
+    let (name, own) = commonest(sites.iter().map(|(function, site)| (&function.name, site.cost)))?;
     let profile = evidence.profile;
-    let position = hottest.location.map(|id| &profile.locations[id]).map_or(String::new(), |location| {
-        let path = &profile.source_files[location.file].path;
-        format!(" ({}:{})", path.rsplit('/').next().unwrap_or(path), location.line)
+    let lines = sites.iter().filter(|(function, _)| function.name == *name).filter_map(|(_, site)| {
+        let location = &profile.locations[site.location?];
+        Some(((location.file, location.line), site.cost))
     });
+    let position = commonest(lines).map_or(String::new(), |((file, line), samples)| {
+        let path = &profile.source_files[file].path;
+        let part = if 10 * samples < 9 * own { "around " } else { "" };
+        format!(" ({part}{}:{line})", path.rsplit('/').next().unwrap_or(path))
+    });
+    let place = if own == covered {
+        format!(" of {name}{position}")
+    } else {
+        format!(", {} on those of {name}{position}", percent(own, all))
+    };
     let unit = if is_script { "line" } else { "instruction" };
     let state = if is_script {
         ""
@@ -136,9 +152,8 @@ fn tight_loop(
         ", with hardly a register changing"
     };
     Some(format!(
-        "{} of its samples fall on {count} {unit}{} of {}{position}{state}",
+        "{} of its samples fall on {count} {unit}{}{place}{state}",
         percent(covered, all),
         if count == 1 { "" } else { "s" },
-        function.name,
     ))
 }

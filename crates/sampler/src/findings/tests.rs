@@ -222,3 +222,54 @@ fn a_thread_spins_also_while_a_hypervisor_withholds_half_its_time() {
     let limits = Limits { machine_busy_ns: Some(SECOND / 2), stolen_ns: SECOND / 2, ..Limits::default() };
     assert_eq!(of(&running("app", "wait", 3, SECOND / 2), &behaviour, &limits)[0].kind, Spinning);
 }
+
+/// Moves 48 of the 120 samples of [`running`] to one instruction of another function.
+fn shared_with(mut profile: Profile, name: &str) -> Profile {
+    let (thread, first) = (Id::new(0), &mut profile.functions[Id::new(0)]);
+    let each = 72 / first.sites.len() as u64;
+    first.sites.iter_mut().for_each(|site| site.cost = each);
+    let sites = vec![Site { cost: 48, ..first.sites[0] }];
+    let function = model::Function { name: name.into(), sites, ..first.clone() };
+    let function = profile.functions.add(function);
+    profile.contexts[Id::new(0)].cost = 72;
+    profile.contexts.add(model::Context { parent: None, thread, function, cost: 48, calls: 0 });
+    profile
+}
+
+#[test]
+fn a_function_that_spins_with_another_gets_only_its_own_share() {
+    let behaviour = Behaviour { changed_registers: vec![Some(1)], unseen_ns: 0 };
+    for (first, second, words) in [
+        ("wait", "is_ready", "100% of its samples fall on 4 instructions, 60% on those of wait,"),
+        (
+            "poll",
+            "sched_yield",
+            "100% of its samples are in calls that return at once, 60% in those of poll.",
+        ),
+    ] {
+        let findings =
+            of(&shared_with(running("app", first, 3, SECOND), second), &behaviour, &Limits::default());
+        assert!(findings[0].text.contains(words), "{findings:?}");
+    }
+}
+
+#[test]
+fn a_thread_in_the_kernel_is_not_given_another_s_way_in() {
+    let mut profile = running("app", "write", 120, 2 * SECOND);
+    let io = profile.threads.add(model::Thread { process: Id::new(0), tid: 8, name: "io".into() });
+    let kernel =
+        profile.modules.add(model::Module { name: model::KERNEL_MODULE.into(), ..Default::default() });
+    let [read, inside] = [("read", Id::new(0)), ("copy", kernel)]
+        .map(|(name, module)| profile.functions.add(model::Function::new(name.into(), module, Some(0))));
+    let context =
+        |parent, thread, function, cost| model::Context { parent, thread, function, cost, calls: 0 };
+    let reading = profile.contexts.add(context(None, io, read, 0));
+    profile.contexts.add(context(Some(reading), io, inside, 30));
+    profile.contexts.add(context(Some(Id::new(0)), Id::new(0), inside, 40));
+    let sampling = profile.sampling.as_mut().unwrap();
+    let (user_ns, kernel_ns) = (Some(SECOND / 10), Some(SECOND / 10 * 9));
+    sampling.threads.push(ThreadActivity { user_ns, kernel_ns, ..ThreadActivity::new(io) });
+    sampling.cpu_ns = Some(3 * SECOND);
+    let findings = of(&profile, &Behaviour::default(), &Limits::default());
+    assert!(findings[0].text.contains("100% of that entered from read"), "{findings:?}");
+}

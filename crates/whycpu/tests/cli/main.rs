@@ -26,6 +26,7 @@ mod profiles;
 mod python;
 mod report;
 mod runtimes;
+mod sums;
 mod support;
 mod top;
 mod trace_report;

@@ -46,7 +46,7 @@ pub(super) fn pools(page: &mut Page, profile: &Profile, pools: &[Pool], rows: us
             cpu(profile, first.cpu_ns().map(|_| pool.cpu_ns)),
             grouped(pool.threads.len() as u64),
             if ended == 0 { String::new() } else { grouped(ended as u64) },
-            profile.threads[first.thread].name.clone(),
+            pool.name(profile),
             entry(first),
             first
                 .entry_address

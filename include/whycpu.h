@@ -4,7 +4,8 @@
 #ifndef WHYCPU_H
 #define WHYCPU_H
 
-/* Markers: what `whycpu exact` counts on the calling thread. Each costs about ten instructions without whycpu.
+/* Markers: what `whycpu exact` counts on the calling thread, and on those that it starts. Each costs about ten
+ * instructions without whycpu.
  *
  *     whycpu_on();  ...  whycpu_off();              switch the counting; see `--start-off`
  *     whycpu_begin("parse");  ...  whycpu_end();    a named region; regions nest

@@ -1,13 +1,18 @@
 //! Collects what threads leave behind when they end, and makes the profile of it.
 
+use crate::bystanders::{self, Bystanders};
 use crate::code::{RoutineId, Routines};
 use crate::counts::{Counts, add};
+use crate::markers::RegionTotals;
 use crate::obstacle::Obstacle;
 use crate::tally::Totals;
 use rustc_hash::FxHashMap;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
-use whycpu_profile::{CallTree, Exact, Function, Id, Process, Profile, Region, Site, Thread};
+use std::sync::Arc;
+use whycpu_profile::{
+    CallTree, Context, Exact, Forest, Function, Id, Process, Profile, Region, Site, Thread,
+};
 use whycpu_symbols::Catalog;
 
 /// With more threads than this, counts by address are kept only for all of them together.
@@ -21,12 +26,23 @@ pub struct Ledger {
     profile: Profile,
     executables: FxHashMap<Id<Process>, usize>,
     /// An empty tree, whose siblings share the limit on contexts.
-    forest: CallTree,
-    trees: Vec<CallTree>,
+    seed: CallTree,
+    forest: Forest,
     counts: Counts,
-    regions: BTreeMap<String, (u64, u64)>,
+    undumped: FxHashMap<Id<Process>, Undumped>,
+    regions: BTreeMap<Arc<str>, RegionTotals>,
+    bystanders: Bystanders,
     uncounted: BTreeMap<Obstacle, Vec<Id<Process>>>,
     pub met_marker: bool,
+}
+
+/// What the ended threads of a living process counted since its last dump. It may yet dump or zero that.
+#[derive(Default)]
+struct Undumped {
+    living_threads: usize,
+    trees: Vec<Id<CallTree>>,
+    counts: Counts,
+    instructions: u64,
 }
 
 impl Ledger {
@@ -41,7 +57,8 @@ impl Ledger {
     /// A new thread's row, and an empty tree for it.
     pub fn add_thread(&mut self, process: Id<Process>, tid: u32) -> (Id<Thread>, CallTree) {
         self.counts.threads_merged |= self.profile.threads.len() >= MAX_THREADS_APART;
-        (self.profile.threads.add(Thread { process, tid, name: String::new() }), self.forest.sibling())
+        self.undumped.entry(process).or_default().living_threads += 1;
+        (self.profile.threads.add(Thread { process, tid, name: String::new() }), self.seed.sibling())
     }
 
     /// Names a thread, and its process if it is the main one.
@@ -54,16 +71,48 @@ impl Ledger {
         row.name = name;
     }
 
-    pub fn add_totals(&mut self, mut totals: Totals) {
-        totals.tree.close();
-        self.trees.push(totals.tree);
-        self.counts.absorb(totals.counts);
-        for (name, (entries, instructions)) in totals.regions {
-            let region = self.regions.entry(name).or_default();
-            region.0 += entries;
-            add(&mut region.1, instructions);
-        }
+    pub fn add_totals(&mut self, totals: Totals) {
+        self.bystanders.add(&totals);
+        let tree = self.forest.add(totals.tree);
+        self.counts.absorb(totals.dumped);
+        totals
+            .regions
+            .into_iter()
+            .for_each(|(name, region)| self.regions.entry(name).or_default().add(region));
         self.met_marker |= totals.met_marker;
+        let undumped = self.undumped.entry(totals.process).or_default();
+        undumped.living_threads = undumped.living_threads.saturating_sub(1);
+        if undumped.living_threads > 0 {
+            undumped.trees.push(tree);
+            undumped.counts.threads_merged = self.counts.threads_merged;
+            undumped.counts.absorb(totals.recent);
+            add(&mut undumped.instructions, totals.recent_instructions);
+        } else if let Some(undumped) = self.undumped.remove(&totals.process) {
+            self.counts.absorb(undumped.counts);
+            self.counts.absorb(totals.recent);
+        }
+    }
+
+    /// Forgets what the ended threads of `process` counted since its last dump.
+    pub fn zero(&mut self, process: Id<Process>) {
+        for tree in self.take_undumped(process).trees {
+            self.forest.trees[tree].roll_back();
+        }
+    }
+
+    /// Adds the same to the region `name`, for good.
+    pub fn dump(&mut self, process: Id<Process>, name: &Arc<str>) {
+        let Undumped { counts, instructions, .. } = self.take_undumped(process);
+        self.counts.absorb(counts);
+        if instructions > 0 {
+            self.regions.entry(name.clone()).or_default().add(RegionTotals { entries: 0, instructions });
+        }
+    }
+
+    fn take_undumped(&mut self, process: Id<Process>) -> Undumped {
+        let undumped = self.undumped.entry(process).or_default();
+        let living_threads = undumped.living_threads;
+        std::mem::replace(undumped, Undumped { living_threads, ..Undumped::default() })
     }
 
     /// Notes that `process` went on natively.
@@ -89,14 +138,12 @@ impl Ledger {
             self.uncounted.iter().map(|(obstacle, processes)| self.caveat(obstacle, processes)).collect();
         let mut rows = Rows {
             profile: Profile { caveats, ..self.profile },
-            catalog: Catalog::default(),
-            functions: vec![None; routines.len()],
-            routines,
+            namer: Namer { catalog: Catalog::default(), functions: vec![None; routines.len()], routines },
         };
         for process in (0..rows.profile.processes.len()).map(Id::new) {
             let unit = self.executables.get(&process);
             rows.profile.processes[process].executable =
-                unit.map(|&unit| routines.module(unit, &mut rows.catalog, &mut rows.profile));
+                unit.map(|&unit| routines.module(unit, &mut rows.namer.catalog, &mut rows.profile));
         }
         if is_trace {
             let ids: Vec<_> = (0..routines.len())
@@ -104,18 +151,13 @@ impl Ledger {
                 .collect();
             rows.profile.functions =
                 ids.into_iter().map(|id| rows.profile.functions[id].clone()).collect::<Vec<_>>().into();
-            return (rows.profile, rows.catalog);
+            return (rows.profile, rows.namer.catalog);
         }
-        for tree in self.trees {
-            tree.append(
-                &mut rows.profile,
-                |context| context.cost > 0 || context.calls > 0,
-                |routine| routine,
-            );
+        for tree in self.forest.trees {
+            let wanted = |context: &Context| context.cost > 0 || context.calls > 0;
+            tree.append(&mut rows.profile, wanted, |routine, profile| rows.namer.function(routine, profile));
         }
-        for context in (0..rows.profile.contexts.len()).map(Id::new) {
-            rows.profile.contexts[context].function = rows.function(rows.profile.contexts[context].function);
-        }
+        self.undumped.into_values().for_each(|undumped| self.counts.absorb(undumped.counts));
         let apart = !self.counts.threads_merged && rows.profile.threads.len() > 1;
         for (routine, mut sites) in self.counts.take_sites() {
             sites.iter_mut().for_each(|site| site.thread = site.thread.filter(|_| apart));
@@ -127,15 +169,22 @@ impl Ledger {
         }
         let named =
             |(&number, &count): (&i64, &u64)| (whycpu_linux::machine::system_call_name(number), count);
-        let region = |(name, (entries, instructions))| Region { name, entries, instructions };
+        let region = |(name, RegionTotals { entries, instructions }): (Arc<str>, _)| Region {
+            name: name.to_string(),
+            entries,
+            instructions,
+        };
+        let side_work = self.bystanders.side_work();
+        rows.profile.caveats.extend(bystanders::caveats(&side_work));
         rows.profile.exact = Some(Exact {
             complete: self.uncounted.is_empty(),
             regions: self.regions.into_iter().map(region).collect(),
             system_calls: most_first(self.counts.system_calls.iter().map(named)),
             rep_iterations: most_first(iterations),
+            side_work,
             ..Exact::default()
         });
-        (rows.profile, rows.catalog)
+        (rows.profile, rows.namer.catalog)
     }
 
     fn caveat(&self, obstacle: &Obstacle, processes: &[Id<Process>]) -> String {
@@ -158,16 +207,14 @@ impl Ledger {
 /// Gives routines their rows in a profile.
 struct Rows<'a> {
     profile: Profile,
-    catalog: Catalog,
-    functions: Vec<Option<Id<Function>>>,
-    routines: &'a Routines,
+    namer: Namer<'a>,
 }
 
 impl Rows<'_> {
     fn add_sites(&mut self, routine: RoutineId, mut sites: Vec<Site>) {
-        if self.routines.is_loose(routine) {
+        if self.namer.routines.is_loose(routine) {
             for site in sites {
-                let function = self.function(self.routines.owner(routine, site.address));
+                let function = self.function(self.namer.routines.owner(routine, site.address));
                 self.profile.functions[function].sites.push(site);
             }
         } else {
@@ -178,8 +225,20 @@ impl Rows<'_> {
     }
 
     fn function(&mut self, routine: RoutineId) -> Id<Function> {
+        self.namer.function(routine, &mut self.profile)
+    }
+}
+
+struct Namer<'a> {
+    catalog: Catalog,
+    functions: Vec<Option<Id<Function>>>,
+    routines: &'a Routines,
+}
+
+impl Namer<'_> {
+    fn function(&mut self, routine: RoutineId, profile: &mut Profile) -> Id<Function> {
         *self.functions[routine.index()]
-            .get_or_insert_with(|| self.routines.function(routine, &mut self.catalog, &mut self.profile))
+            .get_or_insert_with(|| self.routines.function(routine, &mut self.catalog, profile))
     }
 }
 

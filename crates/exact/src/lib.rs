@@ -9,12 +9,14 @@
     allow(dead_code, unused_imports, reason = "much serves only the translator")
 )]
 
+mod bystanders;
 mod calls;
 mod code;
 mod counts;
 mod hooks;
 mod ledger;
 mod markers;
+mod marking;
 mod measurement;
 mod observer;
 mod obstacle;

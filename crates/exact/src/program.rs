@@ -4,13 +4,15 @@ use crate::calls::{Arrival, Hint, Role, Way};
 use crate::code::{Code, Place};
 use crate::hooks::{self, Change};
 use crate::markers::Marker;
-use crate::observer::{Happening, Stretch};
+use crate::observer::Stretch;
 use crate::repeatable::Randomness;
 use crate::seccomp::Filter;
 use crate::step::{self, Special};
 use crate::tally::Tally;
 use rustc_hash::FxHashMap;
+use std::time::Instant;
 use whycpu_linux::ptrace::{Registers, SystemCall};
+use whycpu_profile::Engine;
 
 /// What the threads of one address space have in common, and their counts.
 pub struct Program {
@@ -27,6 +29,8 @@ pub struct Program {
     /// Whether `rdtsc` may be a fault in one of its threads.
     pub forbids_clock: bool,
     pub randomness: Randomness,
+    /// When [`Self::watch_selection`] last looked.
+    pub selection_watched: Instant,
 }
 
 impl Program {
@@ -78,16 +82,22 @@ impl Program {
         };
         if let Some(tally) = self.tallies.get_mut(&tid) {
             tally.calls.arrive(arrival, slot as u32, &mut Hint::default());
+            // The translator keeps positions of its own, and so has to choose the moment.
+            if self.code.run.options.engine == Engine::Step {
+                tally.calls.bound_tree();
+            }
         }
     }
 
-    /// The thread starts here, with no open calls.
+    /// The thread starts here, or its new program does, with no open calls.
     pub fn begin(&mut self, tid: u32, registers: &Registers) {
         let frame = crate::calls::Frame {
             arrival: self.code.found_at(registers.instruction_pointer()),
             slot: step::entry_slot(registers) as u32,
         };
         if let Some(tally) = self.tallies.get_mut(&tid) {
+            // What a selected function starts goes on with its work.
+            tally.calls.selects_all |= tally.calls.is_selected();
             tally.calls.reseat(&[frame]);
         }
     }
@@ -152,14 +162,8 @@ impl Program {
     ) {
         let place = self.count_instruction(tid, registers.instruction_pointer());
         let request = special.apply(length, registers);
-        let marker = request.and_then(|request| Marker::read(&self.code.memory, request));
-        if let (Some(marker), Some(tally)) = (marker, self.tallies.get_mut(&tid)) {
-            prepare(tally, &marker);
-            let was_on = tally.calls.on;
-            tally.mark(marker);
-            if tally.calls.on != was_on {
-                self.code.run.options.notice(Happening::Switched { tid, on: !was_on });
-            }
+        if let Some(marker) = request.and_then(|request| Marker::read(&self.code.memory, request)) {
+            self.mark(tid, marker, prepare);
         }
         if place.switches_goroutine {
             self.rejoin(tid, registers, true);

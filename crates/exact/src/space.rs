@@ -14,6 +14,23 @@ pub struct Space {
     pub is_littered: bool,
 }
 
+impl Space {
+    /// Has thread `tid`, which is outside translated code, take note of the other threads' markers.
+    pub fn take_notices(&mut self, tid: u32) {
+        self.program.take_notices(tid, |tally| {
+            self.translator.iter_mut().for_each(|translator| translator.prepare_for_notices(tid, tally))
+        });
+    }
+
+    /// Notes what other threads have run while one was in a selected function.
+    pub fn watch_selection(&mut self) {
+        if self.program.selects_functions() {
+            self.translator.iter_mut().for_each(|translator| translator.read_all_ahead(&mut self.program));
+            self.program.watch_selection();
+        }
+    }
+}
+
 pub struct SharedSpace {
     space: Mutex<Space>,
     /// A busy service would otherwise take the lock again before the tracer has woken up.

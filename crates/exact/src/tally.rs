@@ -3,71 +3,92 @@
 use crate::calls::{Calls, Position};
 use crate::code::{Place, RoutineId};
 use crate::counts::{Counts, add};
-use crate::markers::{Marker, Switches};
+use crate::markers::{Marker, Notice, Overlap, Overlaps, Progress, RegionTotals, Regions, Scope, Switches};
 use crate::observer::Path;
 use crate::record::Pause;
-use rustc_hash::FxHashMap;
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::Instant;
 use whycpu_linux::machine::ticks;
-use whycpu_profile::{CallTree, Id, SavedCounts, Site, Thread};
-
-const MAX_OPEN_REGIONS: usize = 1 << 12;
-pub const MAX_REGION_NAMES: usize = 1 << 16;
+use whycpu_profile::{CallTree, Id, Process, Site, Thread};
 
 /// One thread's counts.
 pub struct Tally {
+    pub process: Id<Process>,
+    /// The process that started that one, if this is its first thread.
+    parent: Option<Id<Process>>,
+    started: Instant,
     pub calls: Calls,
     /// Follows each counted instruction, where that was asked for.
     pub path: Option<Box<dyn Path>>,
     /// `None` for a thread that is never counted.
-    pub switches: Option<Switches>,
+    switches: Option<Switches>,
     /// Since the last dump.
     pub recent: Counts,
     dumped: Counts,
-    dumped_calls: SavedCounts,
-    /// Instructions counted so far, and at the last dump.
-    instructions: u64,
+    progress: Progress,
+    /// The instructions that were counted up to the last dump or zeroing.
     instructions_dumped: u64,
-    /// Each open region's name, and `instructions` when it began.
-    open_regions: Vec<(String, u64)>,
-    /// Regions that were opened past the limit.
-    excess_regions: u64,
-    /// By name: entries and instructions.
-    regions: FxHashMap<String, (u64, u64)>,
+    regions: Regions,
+    overlaps: Overlaps,
+    /// What it has yet to take note of, as soon as its counts are up to date.
+    pub notices: Vec<Notice>,
+    /// Whether its process has ever had another thread.
+    pub has_siblings: bool,
     met_marker: bool,
 }
 
 /// The counts of a thread that has ended.
 pub struct Totals {
+    pub process: Id<Process>,
+    pub parent: Option<Id<Process>>,
+    pub life: Range<Instant>,
     pub tree: CallTree,
-    pub counts: Counts,
-    pub regions: FxHashMap<String, (u64, u64)>,
+    /// Up to the last dump, and since then.
+    pub dumped: Counts,
+    pub recent: Counts,
+    pub recent_instructions: u64,
+    pub regions: Vec<(Arc<str>, RegionTotals)>,
+    pub overlaps: Vec<(Scope, Overlap)>,
+    pub progress: Progress,
     pub met_marker: bool,
 }
 
 impl Tally {
-    pub fn new(thread: Id<Thread>, tree: CallTree, switches: Option<Switches>) -> Self {
+    pub fn new(process: Id<Process>, thread: Id<Thread>, tree: CallTree, switches: Option<Switches>) -> Self {
         Self {
+            process,
+            parent: None,
+            started: Instant::now(),
             calls: Calls::new(thread, tree, switches.is_some_and(|switches| switches.are_on(false))),
             switches,
             path: None,
             recent: Counts::default(),
             dumped: Counts::default(),
-            dumped_calls: SavedCounts::default(),
-            instructions: 0,
+            progress: Progress::default(),
             instructions_dumped: 0,
-            open_regions: Vec::new(),
-            excess_regions: 0,
-            regions: FxHashMap::default(),
+            regions: Regions::default(),
+            overlaps: Overlaps::default(),
+            notices: Vec::new(),
+            has_siblings: false,
             met_marker: false,
         }
     }
 
-    /// Takes over the open calls and the switches of the thread that forked this one.
-    pub fn inherit(&mut self, parent: &mut Tally) {
-        self.calls.reseat(&parent.calls.frames());
-        if let (Some(own), Some(switches)) = (&mut self.switches, parent.switches) {
-            *own = switches;
-            self.calls.on = switches.are_on(false) || self.calls.recorder.is_some();
+    /// Takes over the switches and regions of the thread that started this one, and a new process also its open calls.
+    pub fn inherit(&mut self, starter: &mut Tally) {
+        let is_sibling = self.process == starter.process;
+        if is_sibling {
+            (self.has_siblings, starter.has_siblings) = (true, true);
+            (self.overlaps, self.notices) = (starter.overlaps.for_new_thread(), starter.notices.clone());
+        } else {
+            self.parent = Some(starter.process);
+            self.calls.reseat(&starter.calls.frames());
+        }
+        if let (Some(own), Some(switches)) = (&mut self.switches, starter.switches) {
+            *own = if is_sibling { switches.for_new_thread() } else { switches };
+            self.regions = starter.regions.hand_down(starter.calls.thread, !is_sibling);
+            self.follow_switches();
         }
     }
 
@@ -77,14 +98,22 @@ impl Tally {
         let counts = self.calls.is_counting();
         if counts {
             self.charge_at(self.calls.now(), instructions);
+        } else {
+            self.pass_over(instructions);
         }
         counts
+    }
+
+    /// Notes instructions that ran and do not count.
+    #[inline]
+    pub fn pass_over(&mut self, instructions: u64) {
+        add(&mut self.progress.uncounted, instructions);
     }
 
     /// Adds to the cost of some context, whether or not the thread is switched on.
     pub fn charge_at(&mut self, position: Position, instructions: u64) {
         self.calls.charge(position, instructions);
-        add(&mut self.instructions, instructions);
+        add(&mut self.progress.counted, instructions);
     }
 
     /// In a trace, notes that whycpu holds the thread from now on, or no longer.
@@ -129,71 +158,125 @@ impl Tally {
 
     /// Whether `marker` needs all that ran before it to be in `recent`.
     pub fn is_divided_by(&self, marker: &Marker) -> bool {
-        matches!(marker, Marker::Zero | Marker::Dump(_))
-            || self.switches.is_some_and(|switches| switches.voids_the_past(marker))
+        matches!(marker, Marker::Zero | Marker::Dump(_)) || self.is_voided_by(marker)
     }
 
-    pub fn mark(&mut self, marker: Marker) {
-        let Some(switches) = &mut self.switches else { return };
-        let voids_the_past = switches.voids_the_past(&marker);
-        switches.apply(&marker);
-        let switches = *switches;
+    /// Whether `marker` takes back what the process has counted since the last dump.
+    pub fn is_voided_by(&self, marker: &Marker) -> bool {
+        *marker == Marker::Zero || self.switches.is_some_and(|switches| switches.voids_the_past(marker))
+    }
+
+    /// Whether `marker` changes what the other threads of the process count.
+    pub fn is_for_all_threads(&self, marker: &Marker) -> bool {
+        self.switches.is_some_and(|switches| switches.is_for_all_threads(marker))
+    }
+
+    /// Carries out the thread's own `marker`, and gives what the other threads of its process must be told.
+    pub fn mark(&mut self, marker: Marker) -> Vec<Notice> {
+        let Some(before) = self.switches else { return Vec::new() };
+        let mut notices = Vec::new();
         self.met_marker = true;
-        match marker {
-            Marker::Zero => self.zero(),
-            Marker::Toggle if voids_the_past => self.zero(),
-            Marker::Dump(name) => {
-                self.count_region(name, self.instructions.wrapping_sub(self.instructions_dumped));
-                self.instructions_dumped = self.instructions;
-                self.dumped.absorb(std::mem::take(&mut self.recent));
-                self.dumped_calls = self.calls.tree.save_counts();
-            }
-            Marker::Begin(_) if self.open_regions.len() == MAX_OPEN_REGIONS => self.excess_regions += 1,
-            Marker::Begin(name) => {
+        if before.is_for_all_threads(&marker) {
+            self.obey(&marker, 1);
+            notices.extend(self.has_siblings.then(|| Notice::Request(marker.clone())));
+        }
+        let crossing = match marker {
+            Marker::Begin(name) => self.regions.begin(name, self.progress).map(|name| {
                 self.calls.recorder.iter_mut().for_each(|recorder| recorder.begin_region(&name));
-                self.open_regions.push((name, self.instructions));
+                (Scope::Region(name), true)
+            }),
+            Marker::End => self.end_region(false).map(|scope| (scope, false)),
+            marker => {
+                self.switches.iter_mut().for_each(|switches| switches.set_thread(&marker));
+                let is_on = self.switches.is_some_and(Switches::is_on_alone);
+                (is_on != self.overlaps.is_inside(&Scope::Counting)).then_some((Scope::Counting, is_on))
             }
-            Marker::End if self.excess_regions > 0 => self.excess_regions -= 1,
-            Marker::End => self.end_region(false),
-            Marker::Switch(_) | Marker::Instrument(_) | Marker::Toggle => {}
+        };
+        if let Some((scope, enters)) = crossing {
+            self.overlaps.cross(&scope, enters);
+            let notice = if enters { Notice::Entered } else { Notice::Left };
+            notices.extend(self.has_siblings.then(|| notice(self.calls.thread, scope)));
         }
+        self.follow_switches();
+        notices
+    }
+
+    /// Takes note of what the other threads of its process have asked for.
+    pub fn take_notices(&mut self) {
+        for notice in std::mem::take(&mut self.notices) {
+            let (thread, scope, enters) = match notice {
+                Notice::Request(marker) => {
+                    self.obey(&marker, 0);
+                    continue;
+                }
+                Notice::Entered(thread, scope) => (thread, scope, true),
+                Notice::Left(thread, scope) => (thread, scope, false),
+            };
+            if let Scope::Region(name) = &scope {
+                self.regions.follow_starter(thread, name, enters, self.progress);
+            }
+            self.overlaps.follow(scope, enters, self.regions.with_unmarked(self.progress));
+        }
+        self.follow_switches();
+    }
+
+    /// Whether it has counted anything since [`Self::overlap_with_selection`], or counts now.
+    pub fn was_selected(&self) -> bool {
+        self.calls.is_counting() || self.overlaps.has_counted(self.progress)
+    }
+
+    /// Notes whether any thread of its process was in a selected function since the last time.
+    pub fn overlap_with_selection(&mut self, any_was_selected: bool, period: Range<Instant>) {
+        let was_selected = self.was_selected();
+        self.overlaps.follow_selection(any_was_selected, was_selected.then_some(period), self.progress);
+    }
+
+    /// Does this thread's share of a request that holds for its whole process.
+    fn obey(&mut self, marker: &Marker, entries: u64) {
+        if self.is_voided_by(marker) {
+            self.recent = Counts::default();
+            self.calls.tree.roll_back();
+            self.instructions_dumped = self.progress.counted;
+        } else if let Marker::Dump(name) = marker {
+            let instructions = self.progress.counted.wrapping_sub(self.instructions_dumped);
+            self.regions.add(name.clone(), RegionTotals { entries, instructions });
+            self.instructions_dumped = self.progress.counted;
+            self.dumped.absorb(std::mem::take(&mut self.recent));
+            self.calls.tree.checkpoint();
+        }
+        self.switches.iter_mut().for_each(|switches| switches.set_process(marker));
+    }
+
+    fn follow_switches(&mut self) {
         // A trace has every call, whatever the markers say.
-        self.calls.on = switches.are_on(!self.open_regions.is_empty()) || self.calls.recorder.is_some();
+        self.calls.on = self.switches.is_some_and(|switches| {
+            switches.are_on(self.regions.is_in_any()) || self.calls.recorder.is_some()
+        });
     }
 
-    fn zero(&mut self) {
-        self.recent = Counts::default();
-        self.calls.tree.restore_counts(&self.dumped_calls);
-        self.instructions_dumped = self.instructions;
-    }
-
-    fn end_region(&mut self, is_cut_off: bool) {
-        if let Some((name, began)) = self.open_regions.pop() {
-            self.calls.recorder.iter_mut().for_each(|recorder| recorder.end_region(&name, is_cut_off));
-            // Recursion adds once.
-            let is_nested = self.open_regions.iter().any(|(outer, _)| *outer == name);
-            self.count_region(name, if is_nested { 0 } else { self.instructions.wrapping_sub(began) });
-        }
-    }
-
-    fn count_region(&mut self, name: String, instructions: u64) {
-        let has_room = self.regions.len() < MAX_REGION_NAMES || self.regions.contains_key(&name);
-        let region =
-            self.regions.entry(if has_room { name } else { "[other regions]".to_owned() }).or_default();
-        region.0 += 1;
-        add(&mut region.1, instructions);
+    fn end_region(&mut self, is_cut_off: bool) -> Option<Scope> {
+        let name = self.regions.end(self.progress)?;
+        self.calls.recorder.iter_mut().for_each(|recorder| recorder.end_region(&name, is_cut_off));
+        Some(Scope::Region(name))
     }
 
     pub fn finish(mut self) -> Totals {
-        while !self.open_regions.is_empty() {
+        while self.regions.has_begun_any() {
             self.end_region(true);
         }
         self.calls.recorder.take().into_iter().for_each(|recorder| recorder.finish());
-        self.dumped.absorb(self.recent);
+        let progress = self.regions.with_unmarked(self.progress);
         Totals {
+            process: self.process,
+            parent: self.parent,
+            life: self.started..Instant::now(),
             tree: self.calls.tree,
-            counts: self.dumped,
-            regions: self.regions,
+            dumped: self.dumped,
+            recent: self.recent,
+            recent_instructions: progress.counted.wrapping_sub(self.instructions_dumped),
+            regions: self.regions.finish(progress),
+            overlaps: self.overlaps.finish(progress),
+            progress,
             met_marker: self.met_marker,
         }
     }

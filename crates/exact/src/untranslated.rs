@@ -51,6 +51,10 @@ impl Translator {
 
     pub fn prepare_for(&mut self, _: u32, _: &mut Tally, _: &Marker) {}
 
+    pub fn prepare_for_notices(&mut self, _: u32, _: &mut Tally) {}
+
+    pub fn read_all_ahead(&mut self, _: &mut Program) {}
+
     pub fn respect_sandbox(&self, _: &Program) {}
 
     pub fn needs_renewal(&self) -> bool {

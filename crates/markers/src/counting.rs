@@ -1,4 +1,5 @@
-//! Markers that tell `whycpu exact` what to count on the calling thread. The codes are those of `whycpu.h`.
+//! Markers that tell `whycpu exact` what to count on the calling thread, and on those that it starts. The codes
+//! are those of `whycpu.h`.
 #![allow(unsafe_code)]
 
 use core::marker::PhantomData;

@@ -18,11 +18,7 @@ impl Profile {
         let kept = edges.into_iter().filter(|edge| !self.functions[edge.callee].sites.is_empty());
         let context = |function: Id<_>| Id::new(function.index());
         self.folded_calls = kept
-            .map(|edge| FoldedCall {
-                from: context(edge.caller),
-                to: context(edge.callee),
-                calls: edge.calls,
-            })
+            .map(|edge| FoldedCall::new(context(edge.caller), context(edge.callee), edge.calls))
             .collect();
     }
 }

@@ -19,8 +19,12 @@ pub struct Context {
     pub calls: u64,
 }
 
-/// Calls whose cost went to a context that is not a child of the caller's: recursion, or any call made
-/// past the limit on contexts.
+/// The name of a context that stands for its caller's cheapest call paths, when there are too many to keep. Its
+/// children are the functions on those paths, each once and with no callees.
+pub const FOLDED: &str = "[folded]";
+
+/// Calls whose cost went to a context that is not a child of the caller's: recursion, a loop of tail calls, or calls
+/// into a child of a [`FOLDED`] context.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct FoldedCall {
     /// The caller.
@@ -29,6 +33,19 @@ pub struct FoldedCall {
     pub to: Id<Context>,
     /// How many calls.
     pub calls: u64,
+    /// For calls into a child of a [`FOLDED`] context, their share of [`crate::Edge::inclusive`].
+    #[serde(default)]
+    pub inclusive: u64,
+    /// And of [`crate::Edge::outermost`].
+    #[serde(default)]
+    pub outermost: u64,
+}
+
+impl FoldedCall {
+    /// Calls whose cost lies in the tree.
+    pub fn new(from: Id<Context>, to: Id<Context>, calls: u64) -> Self {
+        Self { from, to, calls, inclusive: 0, outermost: 0 }
+    }
 }
 
 /// The thread, the parent and the function that identify a context.
@@ -57,13 +74,30 @@ impl ContextIndex {
 impl Profile {
     /// The calls between contexts: those that made a child context, then the folded ones.
     pub fn calls(&self) -> impl Iterator<Item = FoldedCall> {
-        let nested =
-            |(to, child): (_, &Context)| Some(FoldedCall { from: child.parent?, to, calls: child.calls });
+        let nested = |(to, child): (_, &Context)| Some(FoldedCall::new(child.parent?, to, child.calls));
         self.contexts.rows().filter_map(nested).chain(self.folded_calls.iter().copied())
     }
 
-    /// Whether some calls were charged outside their callers, as happens past the limit on contexts. Inclusive
-    /// costs are then too low.
+    /// The function of the [`FOLDED`] contexts, if there are any.
+    pub fn fold_function(&self) -> Option<Id<Function>> {
+        let is_fold =
+            |function: &Function| function.name == FOLDED && self.modules[function.module].name == FOLDED;
+        self.functions.rows().find(|(_, function)| is_fold(function)).map(|(id, _)| id)
+    }
+
+    /// Tells whether a context is a [`FOLDED`] one or a child of one, and so stands for no call path.
+    pub fn is_folded(&self) -> impl Fn(&Context) -> bool {
+        let fold = self.fold_function();
+        move |context| {
+            fold.is_some_and(|fold| {
+                context.function == fold
+                    || context.parent.is_some_and(|parent| self.contexts[parent].function == fold)
+            })
+        }
+    }
+
+    /// Whether some calls were charged outside their callers, as whycpu 0.1.0 did past its limit on contexts.
+    /// Inclusive costs are then too low.
     pub fn has_orphaned_calls(&self) -> bool {
         let mut roots: Vec<Id<Context>> = Vec::with_capacity(self.contexts.len());
         for (id, context) in self.contexts.rows() {

@@ -29,6 +29,31 @@ pub struct Exact {
     pub rep_iterations: Vec<(Id<Function>, u64)>,
     /// The total of every run, this one first, when the command was repeated.
     pub repeats: Vec<u64>,
+    /// What other threads ran beside the parts that were marked or selected.
+    #[serde(default)]
+    pub side_work: Vec<SideWork>,
+}
+
+/// What other threads and child processes ran during a part of the run, and is not counted in it. They may have
+/// been working for it, as a pool does.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SideWork {
+    /// The region. `None` stands for the selected functions, or the time in which a thread was switched on.
+    pub region: Option<String>,
+    /// How many instructions. Which of them fall into the part can depend on the order in which threads run.
+    pub instructions: u64,
+}
+
+impl SideWork {
+    /// A thread may run this many instructions just to start, or to go to sleep.
+    pub const NEGLIGIBLE: u64 = 10_000;
+
+    /// When it ran, as the end of a sentence.
+    pub fn period(&self) -> String {
+        self.region
+            .as_ref()
+            .map_or("while counting was on".into(), |name| format!("during the region {name}"))
+    }
 }
 
 /// A named stretch between two markers.

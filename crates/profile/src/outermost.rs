@@ -1,10 +1,10 @@
 //! Inclusive costs in which recursion adds once.
 
-use crate::{Context, Function, Id, Profile};
+use crate::{Context, Function, Id, Profile, Table};
 
 const NONE: u32 = u32::MAX;
 
-/// The contexts of a profile, linked for walks from the roots down.
+/// Contexts, linked for walks from the roots down.
 pub(crate) struct Walk {
     first_root: u32,
     first_child: Vec<u32>,
@@ -12,10 +12,10 @@ pub(crate) struct Walk {
 }
 
 impl Walk {
-    pub fn of(profile: &Profile) -> Self {
-        let blank = vec![NONE; profile.contexts.len()];
+    pub fn of(contexts: &Table<Context>) -> Self {
+        let blank = vec![NONE; contexts.len()];
         let mut walk = Self { first_root: NONE, first_child: blank.clone(), next_sibling: blank };
-        for (id, context) in profile.contexts.rows() {
+        for (id, context) in contexts.rows() {
             let head =
                 context.parent.map_or(&mut walk.first_root, |parent| &mut walk.first_child[parent.index()]);
             walk.next_sibling[id.index()] = std::mem::replace(head, id.index() as u32);
@@ -59,12 +59,23 @@ impl Profile {
         groups: usize,
         group: impl Fn(Id<Function>) -> Option<usize>,
     ) -> Vec<Option<u64>> {
-        let mut costs = self.inclusive_costs();
-        Walk::of(self).nested(groups, |id| group(self.contexts[id].function), |id| costs[id.index()] = 0);
-        let mut sums = vec![None; groups];
-        for (context, cost) in self.contexts.iter().zip(costs) {
-            if let Some(group) = group(context.function) {
-                *sums[group].get_or_insert(0) += cost;
+        let (mut costs, is_folded) = (self.inclusive_costs(), self.is_folded());
+        let group = |id: Id<Context>| group(self.contexts[id].function);
+        let mut is_nested = vec![false; costs.len()];
+        Walk::of(&self.contexts).nested(groups, group, |id| is_nested[id.index()] = true);
+        costs
+            .iter_mut()
+            .zip(self.contexts.iter())
+            .filter(|(_, it)| is_folded(it))
+            .for_each(|(cost, _)| *cost = 0);
+        for call in self.folded_calls.iter().filter(|call| group(call.from) != group(call.to)) {
+            costs[call.to.index()] = costs[call.to.index()].saturating_add(call.outermost);
+        }
+        let (mut sums, all) = (vec![None; groups], self.total_cost());
+        for ((id, _), cost) in self.contexts.rows().zip(costs) {
+            if let Some(group) = group(id) {
+                let sum: &mut u64 = sums[group].get_or_insert(0);
+                *sum = all.min(sum.saturating_add(if is_nested[id.index()] { 0 } else { cost }));
             }
         }
         sums

@@ -1,7 +1,7 @@
 //! Sums over the calling contexts.
 
 use crate::outermost::Walk;
-use crate::{Context, Function, Id, Profile};
+use crate::{Context, FoldedCall, Function, Id, Profile, Table};
 use rustc_hash::FxHashMap;
 use std::cmp::Reverse;
 
@@ -110,24 +110,24 @@ impl Profile {
 
     /// The cost of each context with everything below it, in table order.
     pub fn inclusive_costs(&self) -> Vec<u64> {
-        let mut costs: Vec<u64> = self.contexts.iter().map(|context| context.cost).collect();
-        for (id, context) in self.contexts.rows().rev() {
-            if let Some(parent) = context.parent {
-                costs[parent.index()] += costs[id.index()];
-            }
-        }
-        costs
+        inclusive_costs(&self.contexts)
     }
 
     /// Each function's totals, in table order.
     pub fn function_totals(&self) -> Vec<FunctionTotals> {
-        self.sum_functions(&self.outermost_costs(&Walk::of(self)).0)
+        self.sum_functions(&self.outermost_costs(&Walk::of(&self.contexts)).0)
     }
 
     /// Each context's inclusive cost if no caller runs the same function, and otherwise 0. Then those other
-    /// contexts, with their inclusive costs.
+    /// contexts, with their inclusive costs. Folded contexts are left to the folded calls.
     fn outermost_costs(&self, walk: &Walk) -> (Vec<u64>, Vec<(Id<Context>, u64)>) {
         let (mut costs, mut recursive) = (self.inclusive_costs(), Vec::new());
+        let is_folded = self.is_folded();
+        costs
+            .iter_mut()
+            .zip(self.contexts.iter())
+            .filter(|(_, it)| is_folded(it))
+            .for_each(|(cost, _)| *cost = 0);
         let function = |id| Some(self.contexts[id].function.index());
         walk.nested(self.functions.len(), function, |id| {
             recursive.push((id, std::mem::take(&mut costs[id.index()])))
@@ -142,7 +142,7 @@ impl Profile {
 
     /// Each function's totals, and the calls between them.
     pub fn call_graph(&self) -> CallGraph {
-        let walk = Walk::of(self);
+        let walk = Walk::of(&self.contexts);
         let (outermost, recursive) = self.outermost_costs(&walk);
         let mut edges = self.sum_edges(&outermost);
         self.add_mutual_recursion(&walk, recursive, &mut edges);
@@ -159,18 +159,35 @@ impl Profile {
             total.inclusive += inclusive;
             total.calls += context.calls;
         }
-        for folded in &self.folded_calls {
-            totals[self.contexts[folded.to].function.index()].calls += folded.calls;
+        for call in &self.folded_calls {
+            let [caller, callee] = [call.from, call.to].map(|end| self.contexts[end].function);
+            let total = &mut totals[callee.index()];
+            total.calls += call.calls;
+            // Two functions that called each other may have become one since, as clones do in a comparison.
+            total.inclusive =
+                total.inclusive.saturating_add(if caller == callee { 0 } else { call.outermost });
         }
+        let all = self.total_cost();
+        totals.iter_mut().for_each(|total| total.inclusive = total.inclusive.clamp(total.own, all));
         totals
     }
 
     fn sum_edges(&self, outermost: &[u64]) -> Edges {
-        let nested = self.contexts.rows().zip(outermost.iter().copied());
-        let nested = nested.filter_map(|((id, to), cost)| Some((to.parent?, id, to.calls, cost)));
-        let folded = self.folded_calls.iter().map(|call| (call.from, call.to, call.calls, 0));
+        let is_folded = self.is_folded();
+        let nested = self.contexts.rows().zip(outermost).filter(|((_, context), _)| !is_folded(context));
+        let nested = nested.filter_map(|((to, context), &cost)| {
+            Some(FoldedCall {
+                from: context.parent?,
+                to,
+                calls: context.calls,
+                inclusive: cost,
+                outermost: cost,
+            })
+        });
         let mut edges = FxHashMap::default();
-        for (from, to, calls, inclusive) in nested.chain(folded) {
+        for FoldedCall { from, to, calls, inclusive, outermost } in
+            nested.chain(self.folded_calls.iter().copied())
+        {
             let (caller, callee) = (self.contexts[from].function, self.contexts[to].function);
             let edge = edges.entry((caller, callee)).or_insert(Edge {
                 caller,
@@ -180,8 +197,8 @@ impl Profile {
                 outermost: 0,
             });
             edge.calls += calls;
-            edge.inclusive += inclusive;
-            edge.outermost += inclusive;
+            edge.inclusive = edge.inclusive.saturating_add(inclusive);
+            edge.outermost = edge.outermost.saturating_add(outermost);
         }
         edges
     }
@@ -209,7 +226,18 @@ impl Profile {
             ends(id)
                 .and_then(|ends| edges.get_mut(&ends))
                 .into_iter()
-                .for_each(|edge| edge.inclusive += cost);
+                .for_each(|edge| edge.inclusive = edge.inclusive.saturating_add(cost));
         }
     }
+}
+
+/// The cost of each context with everything below it.
+pub(crate) fn inclusive_costs(contexts: &Table<Context>) -> Vec<u64> {
+    let mut costs: Vec<u64> = contexts.iter().map(|context| context.cost).collect();
+    for (id, context) in contexts.rows().rev() {
+        if let Some(parent) = context.parent {
+            costs[parent.index()] = costs[parent.index()].wrapping_add(costs[id.index()]);
+        }
+    }
+    costs
 }

@@ -6,6 +6,11 @@ import { getRange, getRow, watch } from "./state.js";
 
 /** @import { Column, Tree } from "./data.js" */
 
+/**
+ * Calls that have no path of their own.
+ * @typedef {{caller: number, callee: number, calls: number, inclusive: number, outermost: number}} FoldedCall
+ */
+
 /** @param {Column[]} columns */
 const unpackRows = ([first, ...others]) => [rising(first), ...others.map(numbers)];
 const contexts = unpackRows(data.contexts);
@@ -25,6 +30,9 @@ export function inclusiveOf({ parent }, own) {
   return sums;
 }
 
+/** @param {number} path Whether it only sums call paths that were too many to keep. */
+export const isFolded = (path) => paths.fn[path] === data.fold || paths.fn[paths.parent[path]] === data.fold;
+
 /** Whether no caller of a path runs the same function. Only those add to a function's inclusive cost. */
 const isOutermost = new Uint8Array(paths.fn.length);
 {
@@ -32,7 +40,7 @@ const isOutermost = new Uint8Array(paths.fn.length);
   const open = [];
   for (let path = 0; path < paths.fn.length; path++) {
     while (open.length > paths.depth[path]) active[open.pop() ?? 0]--;
-    isOutermost[path] = Number(active[paths.fn[path]]++ === 0);
+    isOutermost[path] = Number(active[paths.fn[path]]++ === 0 && !isFolded(path));
     open.push(paths.fn[path]);
   }
 }
@@ -40,7 +48,7 @@ const isOutermost = new Uint8Array(paths.fn.length);
 function selectedPaths() {
   const [thread, span] = [getRow("thread", data.threads.length), getRange("span")];
   const [own, calls] = [0, 1].map(() => new Float64Array(paths.fn.length));
-  /** @type {{caller: number, callee: number, calls: number}[]} Calls that have no path of their own. */
+  /** @type {FoldedCall[]} */
   const folded = [];
   if (span && samples) {
     const [times, pathOf, threadOf] = samples;
@@ -53,7 +61,7 @@ function selectedPaths() {
       const last = folded.at(-1);
       if (nested) calls[callee]++;
       else if (last?.caller === caller && last.callee === callee) last.calls++;
-      else folded.push({ caller, callee, calls: 1 });
+      else folded.push({ caller, callee, calls: 1, inclusive: 0, outermost: 0 });
     });
   } else {
     const [pathOf, threadOf, costOf, callsOf] = contexts;
@@ -62,10 +70,11 @@ function selectedPaths() {
       own[pathOf[index]] += costOf[index];
       calls[pathOf[index]] += callsOf[index];
     }
-    const [callers, callees, threads, counts] = foldedCalls;
+    const [callers, callees, threads, counts, inclusive, outermost] = foldedCalls;
     counts.forEach((calls, index) => {
-      if (thread < 0 || threads[index] === thread)
-        folded.push({ caller: callers[index], callee: callees[index], calls });
+      if (thread >= 0 && threads[index] !== thread) return;
+      const [caller, callee] = [callers[index], callees[index]];
+      folded.push({ caller, callee, calls, inclusive: inclusive[index], outermost: outermost[index] });
     });
   }
   return { own, calls, folded, inclusive: inclusiveOf(paths, own) };
@@ -82,7 +91,10 @@ function selectedCosts() {
     calls[fn] += byPath.calls[path];
     if (isOutermost[path]) inclusive[fn] += byPath.inclusive[path];
   }
-  for (const call of byPath.folded) calls[paths.fn[call.callee]] += call.calls;
+  for (const call of byPath.folded) {
+    calls[paths.fn[call.callee]] += call.calls;
+    inclusive[paths.fn[call.callee]] += call.outermost;
+  }
   return { total, byPath, byFunction: { own, inclusive, calls } };
 }
 

@@ -28,6 +28,7 @@
  * @property {Column} functions
  * @property {Column[]} contexts
  * @property {Column[]} folded
+ * @property {number | null} fold
  * @property {Column[] | null} samples
  * @property {Column[] | null} changes
  * @property {PackedTimeline | null} timeline

@@ -1,6 +1,6 @@
 // The table of functions, and the callers, callees and code of the selected one.
 
-import { costs } from "./costs.js";
+import { costs, isFolded } from "./costs.js";
 import { briefName, data, moduleName, paths } from "./data.js";
 import { find, make } from "./dom.js";
 import { amount, costText, counted, grouped, share } from "./format.js";
@@ -125,7 +125,7 @@ function neighbours(fn, title) {
       depths.pop();
       open.pop();
     }
-    if (inclusive[path] + calls[path] === 0 || parent < 0) continue;
+    if (inclusive[path] + calls[path] === 0 || parent < 0 || isFolded(path)) continue;
     if (paths.fn[title === "Callers" ? path : parent] !== fn) continue;
     const other = paths.fn[title === "Callers" ? parent : path];
     const isFirst = other !== fn && !open.includes(other);
@@ -135,7 +135,7 @@ function neighbours(fn, title) {
     }
     add(parent, path, isFirst ? inclusive[path] : 0, calls[path]);
   }
-  for (const call of folded) add(call.caller, call.callee, 0, call.calls);
+  for (const call of folded) add(call.caller, call.callee, call.inclusive, call.calls);
   if (edges.size === 0) return [];
   const dearest = [...edges]
     .sort(([, a], [, b]) => b.cost - a.cost || b.calls - a.calls)

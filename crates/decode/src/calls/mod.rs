@@ -128,6 +128,7 @@ impl<'a> Profiler<'a> {
             };
             events = &events[taken..];
         }
+        self.threads.bound_contexts(&mut self.shared);
         self.threads.bound_timeline(self.lanes[trace].stack, &self.shared);
         self.lister.as_mut().map_or(Ok(()), |lister| lister.listing.check())
     }

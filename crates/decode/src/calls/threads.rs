@@ -38,6 +38,18 @@ impl Threads {
         &mut self.stacks[index]
     }
 
+    /// Folds the calling contexts, if there are too many.
+    pub fn bound_contexts(&mut self, shared: &mut Shared) {
+        if shared.tree.is_crowded() {
+            let moved =
+                shared.tree.fold(self.stacks.iter_mut().flat_map(Stack::contexts).map(|context| *context));
+            self.stacks
+                .iter_mut()
+                .flat_map(Stack::contexts)
+                .for_each(|context| *context = moved[context.index()]);
+        }
+    }
+
     pub fn find(
         &mut self,
         profile: &mut Profile,

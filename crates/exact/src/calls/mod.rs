@@ -11,6 +11,7 @@ use crate::code::{NOBODY, RoutineId};
 use crate::counts::add;
 use crate::record::Recorder;
 pub use shadow::Shadow;
+use std::sync::atomic::{AtomicU32, Ordering};
 use whycpu_profile::{CallTree, Context, Id, Link, Thread};
 
 /// A jump to a function is no tail call if more than this is on the stack; it starts a stack of its own.
@@ -61,7 +62,7 @@ pub struct Frame {
 /// The last call made at one place, which the next one will likely repeat.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Hint {
-    /// The thread and the calling context, each plus one.
+    /// The tree's edition, and the calling context plus one.
     caller: (u32, u32),
     link: Link,
 }
@@ -74,13 +75,12 @@ pub struct Position {
     context: u32,
     /// Where the running function's return address lies.
     slot: u32,
-    selected: bool,
 }
 
 const NOWHERE: Position = Position::NOWHERE;
 
 impl Position {
-    pub const NOWHERE: Self = Self { routine: NOBODY, context: 0, slot: 0, selected: false };
+    pub const NOWHERE: Self = Self { routine: NOBODY, context: 0, slot: 0 };
 
     pub fn slot(self) -> u32 {
         self.slot
@@ -115,21 +115,45 @@ pub struct Calls {
     pub tree: CallTree,
     /// Whether calls and costs are counted.
     pub on: bool,
+    /// Whether every function counts as selected, because a selected one started the thread.
+    pub selects_all: bool,
     /// In a trace, this takes the place of the tree.
     pub recorder: Option<Box<Recorder>>,
+    /// Tells the tree from those of other threads, and from itself before it was folded. Never 0.
+    edition: u32,
     now: Position,
     shadow: Shadow<Position>,
 }
 
+fn new_edition() -> u32 {
+    static EDITIONS: AtomicU32 = AtomicU32::new(1);
+    EDITIONS.fetch_add(1, Ordering::Relaxed)
+}
+
 impl Calls {
     pub fn new(thread: Id<Thread>, tree: CallTree, on: bool) -> Self {
-        Self { thread, tree, on, recorder: None, now: NOWHERE, shadow: Shadow::new(NOWHERE) }
+        Self {
+            thread,
+            tree,
+            on,
+            selects_all: false,
+            recorder: None,
+            edition: new_edition(),
+            now: NOWHERE,
+            shadow: Shadow::new(NOWHERE),
+        }
     }
 
     /// Whether instructions count now.
     #[inline]
     pub fn is_counting(&self) -> bool {
-        self.on && self.now.context != 0
+        self.on && self.is_selected()
+    }
+
+    /// Whether the thread is in a selected function, or below one.
+    #[inline]
+    pub fn is_selected(&self) -> bool {
+        self.now.context != 0
     }
 
     /// Adds to the cost of the function at `position`.
@@ -160,6 +184,21 @@ impl Calls {
         }
     }
 
+    /// Folds the tree if it is crowded. No position or link from before may be used afterwards.
+    #[inline]
+    pub fn bound_tree(&mut self) {
+        if self.tree.is_crowded() {
+            // Any position in the shadow may be that of a fiber's open call.
+            let mut positions: Vec<_> =
+                self.shadow.values().chain([&mut self.now]).filter(|at| at.context != 0).collect();
+            let moved = self.tree.fold(positions.iter().filter_map(|position| position.context()));
+            positions
+                .iter_mut()
+                .for_each(|at| at.context = moved[at.context as usize - 1].index() as u32 + 1);
+            self.edition = new_edition();
+        }
+    }
+
     pub fn now(&self) -> Position {
         self.now
     }
@@ -176,10 +215,7 @@ impl Calls {
         }
         let link = self.tree.link(self.thread, caller.context(), arrival.routine);
         let context = self.tree.follow(link, 0).index() as u32 + 1;
-        (
-            Position { routine: arrival.routine, context, slot: 0, selected: true },
-            arrival.counted.then_some(link),
-        )
+        (Position { routine: arrival.routine, context, slot: 0 }, arrival.counted.then_some(link))
     }
 
     /// Follows a transfer. `slot` is the stack pointer on arrival; for a return, where its address lay.
@@ -244,8 +280,14 @@ impl Calls {
 
     /// The open calls, outermost first.
     pub fn frames(&mut self) -> Vec<Frame> {
-        let frame = |Position { routine, slot, selected, .. }| Frame {
-            arrival: Arrival { routine, way: Way::Call, role: Role::Entry, selected, counted: true },
+        let frame = |Position { routine, slot, context }| Frame {
+            arrival: Arrival {
+                routine,
+                way: Way::Call,
+                role: Role::Entry,
+                selected: context != 0,
+                counted: true,
+            },
             slot,
         };
         self.innermost(MAX_FRAMES).into_iter().map(frame).collect()
@@ -270,15 +312,15 @@ impl Calls {
 
     #[inline(always)]
     fn enter(&mut self, arrival: Arrival, calls: u64, hint: &mut Hint) {
-        (self.now.routine, self.now.selected) = (arrival.routine, arrival.selected);
-        if self.now.context == 0 && !arrival.selected {
+        self.now.routine = arrival.routine;
+        if self.now.context == 0 && !arrival.selected && !self.selects_all {
             return;
         }
         if let Some(recorder) = &mut self.recorder {
             self.now.context = recorder.enter(arrival.routine, self.now.slot, calls > 0);
             return;
         }
-        let caller = (self.thread.index() as u32 + 1, self.now.context);
+        let caller = (self.edition, self.now.context);
         if hint.caller != caller {
             *hint = Hint { caller, link: self.tree.link(self.thread, self.now.context(), arrival.routine) };
         }

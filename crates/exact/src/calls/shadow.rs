@@ -29,6 +29,10 @@ impl<T: Copy> Shadow<T> {
         &mut self.values[self.last_start + slot % PAGE_SLOTS]
     }
 
+    pub fn values(&mut self) -> impl Iterator<Item = &mut T> {
+        self.values.iter_mut()
+    }
+
     #[inline(never)]
     fn turn_to(&mut self, page: usize) {
         if self.pages.len() >= MAX_PAGES {

@@ -68,6 +68,7 @@ impl Tracer {
             filters,
             forbids_clock,
             randomness,
+            selection_watched: std::time::Instant::now(),
         })))
     }
 
@@ -75,6 +76,7 @@ impl Tracer {
         let options = &self.run.options;
         let (thread, tree) = self.run.ledger().add_thread(process, tid);
         let mut tally = Tally::new(
+            process,
             thread,
             tree,
             (pid == tid || !options.main_threads_only).then(|| Switches::new(options.start_off)),
@@ -148,12 +150,9 @@ impl Tracer {
         };
         let mut tally = self.new_tally(process, pid, child.0);
         let mut motion = Motion::Arriving(Origin::Spawned);
-        if let Some(original) = space.program.tallies.get_mut(&parent.0).filter(|_| !has(libc::CLONE_THREAD))
-        {
-            tally.inherit(original);
-            if !hooks::gives_new_stack(&call, &space.program.code.memory) {
-                motion = Motion::Resting;
-            }
+        space.program.hand_down(parent.0, &mut tally);
+        if !has(libc::CLONE_THREAD) && !hooks::gives_new_stack(&call, &space.program.code.memory) {
+            motion = Motion::Resting;
         }
         let own_space = match has(libc::CLONE_VM) {
             true => Ok(thread.space.clone()),
@@ -274,6 +273,8 @@ impl Tracer {
 
 /// Takes a thread's complete counts out of its space, which ends with its last thread.
 fn take_tally(space: &mut Space, tid: u32) -> Option<Tally> {
+    space.take_notices(tid);
+    space.watch_selection();
     let mut tally = space.program.tallies.remove(&tid)?;
     if let Some(translator) = &mut space.translator {
         translator.dismiss(tid, &mut tally);

@@ -108,12 +108,12 @@ impl Tracer {
     fn handle_stops(&mut self) -> bool {
         let mut stops = 0;
         while let Some((tracee, stop)) = (stops < STOPS_BETWEEN_CHECKS).then(next_stop).flatten() {
+            // A thread that has passed a marker may go on only once the threads that it concerns are interrupted.
+            self.summon_wanted();
             self.handle(tracee, stop);
             stops += 1;
         }
-        for tid in self.run.take_summoned() {
-            self.summon(tid);
-        }
+        self.summon_wanted();
         self.resume_waiting();
         // Threads of a killed process can end before their parent has told of them.
         if !ptrace::any_left() {
@@ -161,6 +161,10 @@ impl Tracer {
                 return self.status;
             }
         }
+    }
+
+    fn summon_wanted(&self) {
+        self.run.take_summoned().into_iter().for_each(|tid| self.summon(tid));
     }
 
     fn summon(&self, tid: u32) {

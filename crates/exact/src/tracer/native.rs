@@ -42,7 +42,14 @@ impl Thread {
         let registers = &mut native.registers;
         let (tid, is_ending) = (tracee.0, stop == Stop::Exiting);
         let space = self.space.clone();
-        let Space { program, translator, .. } = &mut *space.lock();
+        let mut space = space.lock();
+        if !matches!(self.motion, Motion::Translated) {
+            space.take_notices(tid);
+        }
+        if matches!(self.motion, Motion::Calling { .. }) {
+            space.watch_selection();
+        }
+        let Space { program, translator, .. } = &mut *space;
         if !matches!(self.motion, Motion::Translated) {
             program.tallies.get_mut(&tid).into_iter().for_each(|tally| tally.hold(true));
         }

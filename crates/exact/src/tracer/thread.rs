@@ -88,7 +88,9 @@ impl Thread {
     pub fn proceed(&mut self, native: &mut Native) -> Result<Result<(), Refusal>, Hindrance> {
         let (tracee, registers) = (self.tracee, &mut native.registers);
         let shared = self.space.clone();
-        let Space { program, translator, .. } = &mut *shared.lock();
+        let mut space = shared.lock();
+        space.take_notices(tracee.0);
+        let Space { program, translator, .. } = &mut *space;
         if step::is_32_bit(registers) {
             return Err(Obstacle::ThirtyTwoBit.into());
         }
@@ -121,7 +123,8 @@ impl Thread {
                         translator
                             .iter_mut()
                             .for_each(|translator| translator.prepare_for(tracee.0, tally, marker));
-                    })
+                    });
+                    program.summon_notified();
                 }
                 Kind::Restartable => return Err(Obstacle::RestartableSequences.into()),
                 #[cfg(target_arch = "aarch64")]

@@ -152,6 +152,9 @@ impl Log {
             hits.store(hits.load(Relaxed).wrapping_add(tally.calls.is_counting().into()), Relaxed);
         }
         (self.cursor, self.copy) = (end, copy);
+        if cache.runtime.logs_calls {
+            tally.calls.bound_tree();
+        }
     }
 }
 

@@ -25,6 +25,7 @@ mod heat;
 mod layout;
 mod leaf;
 mod log;
+mod marking;
 mod plan;
 mod region;
 mod relocate;

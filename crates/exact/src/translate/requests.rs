@@ -3,21 +3,16 @@
 use super::Translator;
 use super::assembler::Offset;
 use super::books::Errand;
-use super::cache::Mode;
 use super::layout::*;
 use super::region::Point;
 
 use crate::calls::{Hint, Way};
-use crate::markers::Marker;
 use crate::program::Program;
 use crate::record::Pause;
-use crate::tally::Tally;
+use crate::step::Special;
 use std::sync::atomic::Ordering::{Acquire, SeqCst};
 use whycpu_linux::ptrace::{Registers, SystemCall};
 use whycpu_linux::shared;
-
-/// A harvest at each marker costs time for each, and logging blocks for each block.
-const MARKERS_BEFORE_LOGGING_BLOCKS: u32 = 400;
 
 /// What became of a request.
 pub enum Answer {
@@ -49,6 +44,7 @@ impl Translator {
                 shared::wake(slot.half(HOLD));
             }
         }
+        self.watch_selection(program);
         let tally = program.tallies.get_mut(&tid);
         tally.is_some_and(|tally| self.slots[index].keep_up(&mut self.cache, tally))
     }
@@ -82,6 +78,11 @@ impl Translator {
             (ASK_GATE, _) => self.cache.open_gate(&mut program.code, tag, slot.get(KEY))?,
             (ASK_ERRAND, Some(Errand::Open(door))) => self.cache.open_door(&mut program.code, door),
             (ASK_ERRAND | ASK_BEFORE_CALL, Some(Errand::Detour(address))) => {
+                return Some(Answer::Halt(address));
+            }
+            (ASK_ERRAND, Some(Errand::Special { address, special: Special::Marker, .. }))
+                if super::marking::needs_tracer(self.cache.mode, program, tid, slot.get(aside(0))) =>
+            {
                 return Some(Answer::Halt(address));
             }
             (ASK_ERRAND, Some(Errand::Stale { region, block })) => {
@@ -148,6 +149,7 @@ impl Translator {
                 program.perform(tid, special, length, registers, |tally, marker| {
                     self.prepare_for(tid, tally, marker)
                 });
+                self.pass_notices_on(program);
             }
             (ASK_AFTER_CALL, Some(Errand::Detour(address))) => {
                 let call =
@@ -171,18 +173,6 @@ impl Translator {
         let spot = self.cache.spot(&mut program.code, address);
         slot.enter(&self.cache, program.tallies.get_mut(&slot.tid?)?, spot.region, spot.point);
         Some(spot.offset)
-    }
-
-    /// Separates what thread `tid` ran before `marker` from what it runs after, where that matters.
-    pub fn prepare_for(&mut self, tid: u32, tally: &mut Tally, marker: &Marker) {
-        let Some(&index) = self.slot_of.get(&tid) else { return };
-        if self.cache.mode == Mode::Tree || tally.is_divided_by(marker) {
-            self.harvest(index, tally);
-            self.markers += 1;
-        }
-        if self.markers > MARKERS_BEFORE_LOGGING_BLOCKS && self.mode == Mode::Tree {
-            self.mode = Mode::Blocks;
-        }
     }
 }
 

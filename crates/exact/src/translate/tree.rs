@@ -247,12 +247,14 @@ impl Tree {
         self.resolve(fields, sites, &mut tally.calls, usize::MAX);
         for (meaning, node) in self.meanings.drain(..).zip((NODES..NODES_END).step_by(NODE_BYTES as usize)) {
             let [cost, calls] = [NODE_COST, NODE_CALLS].map(|field| fields.get((node + field).cast_signed()));
+            let cost = cost.wrapping_add(calls.wrapping_mul(sites[meaning.site as usize].usual_cost.into()));
             if kept {
-                let usual_cost = calls.wrapping_mul(sites[meaning.site as usize].usual_cost.into());
-                tally.charge_at(meaning.position, cost.wrapping_add(usual_cost));
+                tally.charge_at(meaning.position, cost);
                 meaning.link.inspect(|&link| _ = tally.calls.tree.follow(link, calls));
                 let hits = fields.word(HITS as i32 - ANCHOR as i32 + 8 * meaning.site as i32);
                 hits.store(hits.load(Acquire).wrapping_add(calls), Relaxed);
+            } else {
+                tally.pass_over(cost);
             }
             let bucket = fields.half((node + NODE_BUCKET).cast_signed()).load(Relaxed);
             if (NODES_END..NODES_END + BUCKETS + 4 * BUCKETS_OF_A_NODE).contains(&bucket) {
@@ -263,6 +265,7 @@ impl Tree {
                 .for_each(|field| fields.word(field.cast_signed()).store(0, Relaxed));
         }
         self.nodes.clear();
+        tally.calls.bound_tree();
         self.earlier_contexts = tally.calls.tree.contexts().len();
         fields.set(FREE, (NODES + NODE_BYTES).into());
     }

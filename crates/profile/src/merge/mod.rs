@@ -4,7 +4,8 @@ mod code;
 mod sampling;
 
 use crate::{
-    Context, Exact, Finding, FoldedCall, Function, Id, Kind, Process, Profile, Run, Thread, Timeline,
+    Context, Exact, Finding, FoldedCall, Function, Id, Kind, Process, Profile, Run, SideWork, Thread,
+    Timeline,
 };
 use code::CodeIndex;
 use rustc_hash::FxHashMap;
@@ -219,6 +220,11 @@ fn add_exact(sum: &mut Option<Exact>, part: Exact, moves: &Moves) {
         }
         is_same
     });
+    let mut side_work = Vec::new();
+    let both = sum.side_work.drain(..).chain(part.side_work);
+    add_counts(&mut side_work, both.map(|work| (work.region, work.instructions)));
+    sum.side_work
+        .extend(side_work.into_iter().map(|(region, instructions)| SideWork { region, instructions }));
     add_counts(&mut sum.system_calls, part.system_calls);
     let reps = part.rep_iterations.into_iter().map(|(id, count)| (moves.functions[id.index()], count));
     add_counts(&mut sum.rep_iterations, reps);

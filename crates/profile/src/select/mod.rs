@@ -2,7 +2,7 @@
 
 mod time;
 
-use crate::{CUT_STACK, Context, FoldedCall, Function, Id, Kind, Module, Profile, Table, Thread};
+use crate::{CUT_STACK, Context, FOLDED, FoldedCall, Function, Id, Kind, Module, Profile, Table, Thread};
 use std::ops::Range;
 
 /// The part of a profile to keep. What is `None` is not narrowed.
@@ -125,12 +125,33 @@ impl Profile {
             }
         }
         self.folded_calls.retain(|call| kept[call.to.index()]);
+        self.narrow_folded_calls(&inside, !in_module.contains(&false));
         self.folded_calls.iter().for_each(|call| kept[call.from.index()] = true);
         if let Some(sampling) = &mut self.sampling {
             sampling.samples.retain(|sample| self.contexts[sample.context].cost > 0);
         }
         self.retain_with_callers(kept);
         self.select_calls(&chosen, &in_module);
+    }
+
+    /// The inclusive cost of a folded call cannot be split. Unless all that its folded context holds is `inside` the
+    /// selection, with `all_modules`, only the callee's own cost is left of it.
+    fn narrow_folded_calls(&mut self, inside: &[bool], all_modules: bool) {
+        let is_whole = |fold: Id<Context>| all_modules && inside[fold.index()];
+        let mut narrowed = rustc_hash::FxHashSet::default();
+        for call in self.folded_calls.iter_mut().filter(|call| call.inclusive > 0) {
+            let callee = &self.contexts[call.to];
+            if !callee.parent.is_some_and(is_whole) {
+                call.inclusive = if narrowed.insert(call.to) { callee.cost } else { 0 };
+                call.outermost = call.inclusive;
+            }
+        }
+        if !narrowed.is_empty() {
+            self.caveats.push(format!(
+                "Under {FOLDED}, the selected functions are shown without their callees, so inclusive costs are too \
+                 low here. The report without a filter has them."
+            ));
+        }
     }
 
     /// Narrows the timeline. Both lists have an entry for each function.

@@ -25,10 +25,11 @@ impl Profile {
             }
             tallier.and_then(|tallier| tallier.join().ok()).unwrap_or_else(tally)
         });
+        derived.tree.store(self);
         if let Some(timeline) = &mut self.timeline {
             timeline.durations = durations;
+            timeline.durations.resize_with(self.functions.len(), Default::default);
         }
-        derived.tree.store(self);
         let entries: Vec<_> = self.contexts.iter().map(|context| (context.function, 0)).collect();
         derived.places.extend(entries);
         self.add_sites(derived.places);
@@ -98,6 +99,12 @@ impl Derived {
                     stack.push(callee);
                 }
                 Event::Inside(function) => stack.push(tree.enter(track.thread, caller, function, 0)),
+                Event::Leave if tree.is_crowded() => {
+                    stack.pop();
+                    let moved = tree.fold(stack.iter().copied());
+                    stack.iter_mut().for_each(|context| *context = moved[context.index()]);
+                    latest_calls.clear();
+                }
                 Event::Leave => _ = stack.pop(),
                 Event::Gap => stack.clear(),
             }

@@ -2,11 +2,12 @@
 
 use super::{Change, Chosen, Comparison, paired};
 use crate::Error;
+use crate::term::grouped;
 use crate::text::exact::why_incomplete;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::str::FromStr;
-use whycpu_profile::{Ending, Profile, SpanKind};
+use whycpu_profile::{Ending, Profile, SideWork, SpanKind};
 
 const PARTS_PER_PERCENT: f64 = 1e9;
 /// With fewer, the noise is half of the total, and a pass would mean nothing.
@@ -62,13 +63,7 @@ impl Comparison<'_> {
     /// # Errors
     /// The profiles cannot bear a verdict.
     pub fn judge(&mut self, limit: Limit) -> Result<(), Error> {
-        let obstacles = self.obstacles();
-        if !obstacles.is_empty() {
-            return Err(Error::Unsuited(format!(
-                "the gate refuses these captures:\n  {}",
-                obstacles.join("\n  ")
-            )));
-        }
+        refuse(&self.obstacles())?;
         let regions = self.regions.iter().filter(|region| region.present[0]);
         let regions = regions.map(|region| (format!("region {}", region.name), region.change));
         let functions = self.chosen.iter().flat_map(Chosen::rows).filter(|function| function.present[0]);
@@ -81,8 +76,42 @@ impl Comparison<'_> {
         blurred.retain(|&(_, change)| {
             limit.is_passed_by(Change { new: change.old.saturating_add(change.noise), ..change })
         });
+        if failures.is_empty() {
+            refuse(&self.grown_side_work(limit))?;
+        }
         self.gate = Some(Gate { limit, failures, blurred });
         Ok(())
+    }
+
+    /// A sentence for each part that would be past `limit` if what other threads ran beside it was work for it.
+    fn grown_side_work(&self, limit: Limit) -> Vec<String> {
+        let [old, new] = self.sides.map(|side| side.exact.as_ref().map_or(&[][..], |exact| &exact.side_work));
+        let old: BTreeMap<_, _> = old.iter().map(|work| (&work.region, work.instructions)).collect();
+        let regions: BTreeMap<_, _> = self
+            .regions
+            .iter()
+            .filter(|region| region.present[0])
+            .map(|region| (&region.name, region.change))
+            .collect();
+        let sentence = |work: &SideWork| {
+            let counted = work.region.as_ref().map_or(Some(self.total), |name| regions.get(name).copied())?;
+            let (before, after) = (old.get(&work.region).copied().unwrap_or(0), work.instructions);
+            let both = Change {
+                old: counted.old.saturating_add(before),
+                new: counted.new.saturating_add(after),
+                ..counted
+            };
+            (after.saturating_sub(before) > SideWork::NEGLIGIBLE && limit.is_passed_by(both)).then(|| {
+                format!(
+                    "Other threads or child processes ran {} instructions {} in OLD, and {} in NEW. They are not \
+                     counted in it. If they work for it, start them inside it, or mark their work too.",
+                    grouped(before),
+                    work.period(),
+                    grouped(after)
+                )
+            })
+        };
+        new.iter().filter_map(sentence).collect()
     }
 
     /// Why a difference between the profiles may be no difference between the programs, one sentence each.
@@ -96,7 +125,7 @@ impl Comparison<'_> {
         }
         if !self.chosen.is_empty() && self.sides.iter().any(|side| side.has_orphaned_calls()) {
             obstacles.push(
-                "There are too many call paths to follow a function's callees. Measure it with --only."
+                "An earlier whycpu had too many call paths to follow a function's callees. Measure both again."
                     .into(),
             );
         }
@@ -129,6 +158,13 @@ impl Comparison<'_> {
         }
         obstacles
     }
+}
+
+fn refuse(reasons: &[String]) -> Result<(), Error> {
+    if reasons.is_empty() {
+        return Ok(());
+    }
+    Err(Error::Unsuited(format!("the gate refuses these captures:\n  {}", reasons.join("\n  "))))
 }
 
 fn conditions(profile: &Profile) -> Vec<(&str, String)> {

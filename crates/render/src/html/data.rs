@@ -31,8 +31,10 @@ pub(super) struct Data<'a> {
     functions: Column,
     /// The path, thread, own cost and calls of each context.
     contexts: [Column; 4],
-    /// The calling path, called path, thread and count of calls that have no context.
-    folded: [Column; 4],
+    /// The calling path, called path, thread, count and two costs of calls that have no context.
+    folded: [Column; 6],
+    /// The function that stands for folded call paths.
+    fold: Option<usize>,
     /// The time in microseconds, path and thread of each sample.
     samples: Option<[Column; 3]>,
     /// Each path's inclusive cost in OLD and in NEW, and its noise.
@@ -72,7 +74,10 @@ impl<'a> Data<'a> {
                 columns.add(folded().map(|call| path(call.to))),
                 columns.add(folded().map(|call| thread(call.to))),
                 columns.add(folded().map(|call| call.calls)),
+                columns.add(folded().map(|call| call.inclusive)),
+                columns.add(folded().map(|call| call.outermost)),
             ],
+            fold: profile.fold_function().map(Id::index),
             samples: profile.sampling.as_ref().map(|sampling| {
                 let samples = || sampling.samples.iter();
                 [

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 use std::cmp::Reverse;
-use whycpu_profile::{Engine, Profile, Region};
+use whycpu_profile::{Engine, Profile, Region, SideWork};
 
 #[derive(Serialize)]
 pub(super) struct Summary<'a> {
@@ -10,6 +10,7 @@ pub(super) struct Summary<'a> {
     engine: Option<Engine>,
     complete: Option<bool>,
     regions: &'a [Region],
+    side_work: &'a [SideWork],
     #[serde(flatten)]
     counts: Counts<'a>,
     system_calls: Vec<SystemCallRow<'a>>,
@@ -84,6 +85,7 @@ impl<'a> Summary<'a> {
             engine: exact.map(|exact| exact.engine),
             complete: exact.map(|exact| exact.complete),
             regions: exact.map_or(&[], |exact| &exact.regions),
+            side_work: exact.map_or(&[], |exact| &exact.side_work),
             counts: Counts::of(profile),
             system_calls: system_calls.map(|(name, calls)| SystemCallRow { name, calls: *calls }).collect(),
             rep_iterations: reps

@@ -34,7 +34,7 @@ pub struct Args {
     #[arg(long, value_name = "[MODULE:]FROM-TO", value_parser = parse_range)]
     range: Option<AddressRange>,
 
-    /// Count a thread only once a marker in the program switches it on
+    /// Count nothing until a marker in the program switches the counting on
     #[arg(long)]
     start_off: bool,
 

@@ -134,7 +134,7 @@ fn the_gate_refuses_what_could_pass_wrongly() {
         |ending| changed(altered(&|profile| profile.run.ending = ending), |exact| exact.complete = false);
     let orphan = |profile: &mut Profile| {
         let to = profile.contexts.add(Context { parent: None, ..profile.contexts[Id::new(2)] });
-        profile.folded_calls.push(FoldedCall { from: Id::new(1), to, calls: 1 });
+        profile.folded_calls.push(FoldedCall::new(Id::new(1), to, 1));
     };
     for (new, flags, message) in [
         (ended(Ending::Signalled(11)), "", "NEW is incomplete: signal 11 ended it"),

@@ -52,7 +52,8 @@ impl Stack {
         let index = self.find(|frame| frame.owner == owner || frame.entry != Entry::Tail);
         let Some(index) = index.filter(|&index| self.frames[index].owner == owner) else { return false };
         if let Some(callee) = self.frames[index].context {
-            shared.tree.count_calls(self.context(), callee, 1);
+            let link = shared.tree.link_to(self.context(), callee);
+            shared.tree.follow(link, 1);
         }
         self.truncate(shared, index + 1);
         true

@@ -195,6 +195,11 @@ impl Stack {
         self.enter(shared, at, Entry::Found, 0, None);
     }
 
+    /// The contexts of the open calls.
+    pub fn contexts(&mut self) -> impl Iterator<Item = &mut Id<Context>> {
+        self.frames.iter_mut().filter_map(|frame| frame.context.as_mut())
+    }
+
     /// Forgets every open call.
     pub fn cut(&mut self, shared: &Shared) {
         self.frames.clear();

@@ -139,7 +139,7 @@ fn contexts_survive_exceptions_longjmp_fibers_signals_and_tail_calls() {
 }
 
 #[test]
-fn recursion_of_any_depth_and_contexts_past_the_limit_keep_their_totals() {
+fn recursion_of_any_depth_keeps_its_totals() {
     let sandbox = Sandbox::new();
     let program = build(&sandbox, "recursion.c", &["-static"]);
     let (summary, profile) = count(&sandbox, &[], &[&program, "deep"], 0);
@@ -148,11 +148,35 @@ fn recursion_of_any_depth_and_contexts_past_the_limit_keep_their_totals() {
     let own = ["ping", "pong", "spin"].map(|name| cost_and_calls(&summary, name).0);
     assert_eq!(inclusive(&summary, "ping"), own.iter().sum::<u64>());
     assert!(profile.caveats.is_empty() && profile.contexts.len() < 500);
+}
 
-    let (summary, profile) = count(&sandbox, &[], &[&program, "wide"], 0);
-    assert_eq!(cost_and_calls(&summary, "spin"), (3 << 21, 1 << 21));
-    assert_contains(&profile.caveats.concat(), "call paths");
-    addresses(&profile);
+#[test]
+fn inclusive_costs_stay_exact_past_the_limit_on_call_paths() {
+    let sandbox = Sandbox::new();
+    let program = build(&sandbox, "recursion.c", &["-static"]);
+    // With `--only`, the calls are logged, and the tree is folded at other moments.
+    for options in [&[][..], &["--only", "main"]] {
+        let (summary, profile) = count(&sandbox, options, &[&program, "wide"], 0);
+        assert_eq!(cost_and_calls(&summary, "spin"), (3 << 21, 1 << 21));
+        assert_contains(&profile.caveats.concat(), "call paths");
+        assert!(profile.contexts.len() < 3_000_000);
+        assert_eq!(profile.contexts.iter().filter(|context| context.parent.is_none()).count(), 1);
+        addresses(&profile);
+        // Each function of a level makes half of the calls to the next.
+        let levels =
+            ["a", "b", "c", "d"].map(|name| ["", "1", "2", "3", "4"].map(|level| format!("{name}{level}")));
+        let mut below = 3 << 21;
+        for level in levels.as_flattened().iter().map(String::as_str).chain(["last"]).rev() {
+            let rows = ["a", "b"].map(|half| named(&summary["functions"], &format!("{level}{half}")));
+            let own = rows.map(|row| row["self"].as_u64().unwrap());
+            assert_eq!(
+                rows.map(|row| row["inclusive"].as_u64().unwrap()),
+                own.map(|own| own + below / 2),
+                "{level}"
+            );
+            below += own[0] + own[1];
+        }
+    }
 }
 
 #[test]

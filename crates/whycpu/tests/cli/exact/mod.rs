@@ -9,6 +9,7 @@ mod real_programs;
 mod selection;
 mod server;
 mod ssp;
+mod threads;
 mod trace;
 
 pub use server::Server;

@@ -29,11 +29,11 @@ fn a_range_counts_only_its_addresses() {
 }
 
 #[test]
-fn markers_switch_the_calling_thread() {
+fn markers_switch_the_calling_thread_and_those_that_it_starts() {
     let sandbox = Sandbox::new();
     let program = build(&sandbox, "marked.c", &["-static"]);
     let (summary, _) = count(&sandbox, &["--start-off"], &[&program, "ours"], 0);
-    assert_eq!(cost_and_calls(&summary, "spin"), (201, 1));
+    assert_eq!(cost_and_calls(&summary, "spin"), (10_001 + 201, 2));
     assert_eq!(cost_and_calls(&marked(&["--start-off"], "ssp"), "spin"), (201, 1));
     assert_eq!(cost_and_calls(&marked(&[], "ssp"), "spin"), (10_001 + 201, 2));
 }
@@ -89,7 +89,7 @@ fn a_selection_that_matches_nothing_is_an_error() {
     let program = build(&sandbox, "marked.c", &["-static"]);
     let cases: [(&[&str], &str); 5] = [
         (&["--only", "wnated"], "no function is called `wnated`"),
-        (&["--only", "bystander"], "`bystander` never ran"),
+        (&["--only", "worker"], "`worker` never ran"),
         (&["--start-off"], "no marker was reached"),
         (&["--range", "1-2"], "no instruction ran from 0x1"),
         (&["--range", "libnone:1-2"], "`libnone`"),

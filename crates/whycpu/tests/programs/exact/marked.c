@@ -1,13 +1,9 @@
 /* Spins between markers. The argument picks whose. */
 #include "check.h"
-#include <whycpu.h>
-
-/* callgrind's requests, which differ from ours only in their codes. */
-#define CALLGRIND(code, text) whycpu_request_(0x43540000ul - 0x57430000ul + code, text)
-enum { DUMP, ZERO, TOGGLE, DUMP_AT, START, STOP };
+#include "markers.h"
 
 APART void wanted(long rounds) { spin(rounds); }
-static void *bystander(void *unused) { return spin(5000), NULL; }
+static void *worker(void *unused) { return spin(5000), NULL; }
 
 int main(int count, char **arguments) {
     const char *whose = arguments[1];
@@ -15,7 +11,7 @@ int main(int count, char **arguments) {
     spin(5000);
     if (!strcmp(whose, "ours")) {
         whycpu_on();
-        pthread_create(&thread, NULL, bystander, NULL), pthread_join(thread, NULL);
+        pthread_create(&thread, NULL, worker, NULL), pthread_join(thread, NULL);
         wanted(100);
         whycpu_off();
     } else if (!strcmp(whose, "ssp")) {

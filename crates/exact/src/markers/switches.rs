@@ -1,0 +1,100 @@
+//! Whether a thread's markers have it counted.
+
+use super::Marker;
+
+/// callgrind counts a thread while its process is instrumented and the thread collects. `--start-off` turns off
+/// those of the two switches that the program goes on to use.
+#[derive(Clone, Copy, Debug)]
+pub struct Switches {
+    start_off: bool,
+    /// `None` until the process starts or stops its instrumentation.
+    instrumented: Option<bool>,
+    /// Whether any thread of the process has toggled its collection.
+    has_toggled: bool,
+    collection: Collection,
+}
+
+/// What last set a thread's collection.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Collection {
+    AsAtStart,
+    /// callgrind's toggle, which a new thread does not inherit.
+    Toggled(bool),
+    /// Our own marker, which it does.
+    Switched(bool),
+}
+
+impl Switches {
+    pub fn new(start_off: bool) -> Self {
+        Self { start_off, instrumented: None, has_toggled: false, collection: Collection::AsAtStart }
+    }
+
+    /// Those of a thread that this one starts.
+    pub fn for_new_thread(mut self) -> Self {
+        self.forget_toggle();
+        self
+    }
+
+    /// Under `--start-off`, a named region counts by itself.
+    pub fn are_on(self, in_region: bool) -> bool {
+        self.start_off && in_region || self.instrumented != Some(false) && self.collects()
+    }
+
+    /// Whether the thread was switched on while the others stay off.
+    pub fn is_on_alone(self) -> bool {
+        self.start_off && self.collection != Collection::AsAtStart && self.are_on(false)
+    }
+
+    /// Whether `marker` shows that collection was off all along, though instrumentation was started.
+    pub fn voids_the_past(self, marker: &Marker) -> bool {
+        *marker == Marker::Toggle
+            && self.is_for_all_threads(marker)
+            && self.instrumented.is_some()
+            && self.collection == Collection::AsAtStart
+    }
+
+    /// Whether every thread of the process must hear of `marker`.
+    pub fn is_for_all_threads(self, marker: &Marker) -> bool {
+        match marker {
+            Marker::Instrument(_) | Marker::Zero | Marker::Dump(_) => true,
+            Marker::Toggle => self.start_off && !self.has_toggled,
+            Marker::Switch(_) | Marker::Begin(_) | Marker::End => false,
+        }
+    }
+
+    /// Applies what `marker` means for each thread of the process.
+    pub fn set_process(&mut self, marker: &Marker) {
+        match *marker {
+            Marker::Instrument(on) => {
+                // callgrind resets every thread when its instrumentation changes.
+                if self.instrumented.replace(on).unwrap_or(!self.start_off || self.has_toggled) != on {
+                    self.forget_toggle();
+                }
+            }
+            Marker::Toggle => self.has_toggled = true,
+            _ => {}
+        }
+    }
+
+    /// Applies what it then means for the calling thread.
+    pub fn set_thread(&mut self, marker: &Marker) {
+        match *marker {
+            Marker::Switch(on) => (self.instrumented, self.collection) = (None, Collection::Switched(on)),
+            Marker::Toggle => self.collection = Collection::Toggled(!self.collects()),
+            _ => {}
+        }
+    }
+
+    fn collects(self) -> bool {
+        match self.collection {
+            Collection::AsAtStart => !self.start_off || self.instrumented.is_some() && !self.has_toggled,
+            Collection::Toggled(on) | Collection::Switched(on) => on,
+        }
+    }
+
+    fn forget_toggle(&mut self) {
+        if matches!(self.collection, Collection::Toggled(_)) {
+            self.collection = Collection::AsAtStart;
+        }
+    }
+}

@@ -1,0 +1,92 @@
+//! Brings the counts of threads in translated code up to date for a marker.
+//!
+//! A thread that keeps a tree must be stopped for that, which only the tracer can do. One that logs its blocks
+//! need not be, unless the marker changes what it counts.
+
+use super::Translator;
+use super::cache::Mode;
+use crate::markers::{Marker, Notice};
+use crate::program::Program;
+use crate::tally::Tally;
+use std::time::Duration;
+
+/// A harvest at each marker costs time for each, and logging blocks for each block.
+const MARKERS_BEFORE_LOGGING_BLOCKS: u32 = 400;
+/// How long the service waits, for each thread, between two looks at the selected functions.
+const WATCH_INTERVAL: Duration = Duration::from_micros(5);
+
+/// Whether the marker with its `request` at this address must be left to the tracer. That also puts it in order
+/// with the ends of other threads.
+pub fn needs_tracer(mode: Mode, program: &Program, tid: u32, request: u64) -> bool {
+    let has_siblings = |tally: &&Tally| tally.has_siblings || program.tallies.len() > 1;
+    let tally = program.tallies.get(&tid).filter(has_siblings).filter(|tally| tally.calls.recorder.is_none());
+    tally.is_some_and(|tally| {
+        !tally.notices.is_empty()
+            || Marker::read(&program.code.memory, request).is_some_and(|marker| {
+                mode == Mode::Tree && program.tallies.len() > 1 || tally.is_for_all_threads(&marker)
+            })
+    })
+}
+
+fn has_request(tally: &Tally) -> bool {
+    tally.notices.iter().any(|notice| matches!(notice, Notice::Request(_)))
+}
+
+impl Translator {
+    /// Separates what thread `tid` ran before `marker` from what it runs after, where that matters.
+    pub fn prepare_for(&mut self, tid: u32, tally: &mut Tally, marker: &Marker) {
+        let Some(&index) = self.slot_of.get(&tid) else { return };
+        if self.cache.mode == Mode::Tree || tally.is_divided_by(marker) {
+            self.harvest(index, tally);
+            self.markers += 1;
+        }
+        if self.markers > MARKERS_BEFORE_LOGGING_BLOCKS && self.mode == Mode::Tree {
+            self.mode = Mode::Blocks;
+        }
+    }
+
+    /// The same for the notices of a thread that is outside translated code.
+    pub fn prepare_for_notices(&mut self, tid: u32, tally: &mut Tally) {
+        let Some(&index) = self.slot_of.get(&tid) else { return };
+        let slot = &mut self.slots[index];
+        slot.catch_up_if_lost(&mut self.cache, tally);
+        if has_request(tally) {
+            self.harvest(index, tally);
+        } else {
+            slot.tree.collect(&slot.fields, &self.cache.books.sites, tally, tally.calls.on);
+        }
+    }
+
+    /// Has the threads that log their blocks take those notices that they need not stop for.
+    pub(super) fn pass_notices_on(&mut self, program: &mut Program) {
+        if self.cache.mode != Mode::Blocks {
+            return;
+        }
+        for tid in program.notified().collect::<Vec<_>>() {
+            if !program.tallies.get(&tid).is_some_and(has_request) {
+                self.read_ahead(tid, program);
+                program.take_notices(tid, |_| {});
+            }
+        }
+    }
+
+    /// Reads what can be read of every thread's log.
+    pub fn read_all_ahead(&mut self, program: &mut Program) {
+        for slot in &mut self.slots {
+            if let Some(tally) = slot.tid.and_then(|tid| program.tallies.get_mut(&tid)) {
+                slot.read_ahead(&mut self.cache, tally);
+            }
+        }
+    }
+
+    /// Every so often, notes what other threads have run while one was in a selected function.
+    pub(super) fn watch_selection(&mut self, program: &mut Program) {
+        let threads = program.tallies.len() as u32;
+        if program.selects_functions() && program.selection_watched.elapsed() > threads * WATCH_INTERVAL {
+            if threads > 1 {
+                self.read_all_ahead(program);
+            }
+            program.watch_selection();
+        }
+    }
+}

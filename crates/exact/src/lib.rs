@@ -13,6 +13,7 @@ mod bystanders;
 mod calls;
 mod code;
 mod counts;
+mod fibers;
 mod hooks;
 mod ledger;
 mod markers;

@@ -1,7 +1,8 @@
 //! One address space and its threads, and what both engines do for them outside translated code.
 
-use crate::calls::{Arrival, Hint, Role, Way};
+use crate::calls::{Arrival, Frame, Hint, Role, Way};
 use crate::code::{Code, Place};
+use crate::fibers::Fibers;
 use crate::hooks::{self, Change};
 use crate::markers::Marker;
 use crate::observer::Stretch;
@@ -29,6 +30,7 @@ pub struct Program {
     /// Whether `rdtsc` may be a fault in one of its threads.
     pub forbids_clock: bool,
     pub randomness: Randomness,
+    pub fibers: Fibers,
     /// When [`Self::watch_selection`] last looked.
     pub selection_watched: Instant,
 }
@@ -63,9 +65,10 @@ impl Program {
         if way == Way::Jump && from.covers(address) {
             return;
         }
-        let routine = self.code.new_place(address).routine;
-        if way != Way::Jump || routine != from.routine {
-            self.go(tid, way, registers);
+        let place = self.code.new_place(address);
+        if way != Way::Jump || place.routine != from.routine {
+            let is_from_stub = way == Way::Jump && self.code.run.routines().is_stub(from.routine);
+            self.arrive(tid, Arrival { is_from_stub, ..self.code.arrival(way, &place, address) }, registers);
         }
     }
 
@@ -75,13 +78,21 @@ impl Program {
         self.arrive(tid, self.code.arrival(way, &place, registers.instruction_pointer()), registers);
     }
 
-    fn arrive(&mut self, tid: u32, arrival: Arrival, registers: &Registers) {
+    /// The same, where that is known to be `arrival`.
+    pub fn arrive(&mut self, tid: u32, arrival: Arrival, registers: &Registers) {
         let slot = match arrival.way {
             Way::Return => registers.stack_pointer().wrapping_sub(8),
             Way::Call | Way::Jump => step::entry_slot(registers),
         };
-        if let Some(tally) = self.tallies.get_mut(&tid) {
-            tally.calls.arrive(arrival, slot as u32, &mut Hint::default());
+        self.arrive_from(tid, arrival, slot as u32, registers);
+    }
+
+    /// The same, with the `slot` that [`Calls::arrive`](crate::calls::Calls::arrive) takes.
+    pub fn arrive_from(&mut self, tid: u32, arrival: Arrival, slot: u32, registers: &Registers) {
+        if !self.take_over_fiber(tid, arrival, slot, registers)
+            && let Some(tally) = self.tallies.get_mut(&tid)
+        {
+            tally.calls.arrive(arrival, slot, &mut Hint::default());
             // The translator keeps positions of its own, and so has to choose the moment.
             if self.code.run.options.engine == Engine::Step {
                 tally.calls.bound_tree();
@@ -91,7 +102,7 @@ impl Program {
 
     /// The thread starts here, or its new program does, with no open calls.
     pub fn begin(&mut self, tid: u32, registers: &Registers) {
-        let frame = crate::calls::Frame {
+        let frame = Frame {
             arrival: self.code.found_at(registers.instruction_pointer()),
             slot: step::entry_slot(registers) as u32,
         };
@@ -104,7 +115,12 @@ impl Program {
 
     /// The thread is found here, in calls that only its stack tells of.
     pub fn rejoin(&mut self, tid: u32, registers: &Registers, may_be_entering: bool) {
-        let mut frames = self.code.open_calls(registers);
+        let frames = self.code.open_calls(registers);
+        self.reseat(tid, frames, registers, may_be_entering);
+    }
+
+    /// The same, with those calls.
+    pub fn reseat(&mut self, tid: u32, mut frames: Vec<Frame>, registers: &Registers, may_be_entering: bool) {
         let entered = frames.pop_if(|frame| may_be_entering && frame.arrival.role == Role::Entry);
         if let Some(tally) = self.tallies.get_mut(&tid) {
             tally.calls.reseat(&frames);
@@ -161,14 +177,20 @@ impl Program {
         prepare: impl FnOnce(&mut Tally, &Marker),
     ) {
         let place = self.count_instruction(tid, registers.instruction_pointer());
-        let request = special.apply(length, registers);
+        let request = special.apply(length, &self.code.memory, registers);
         if let Some(marker) = request.and_then(|request| Marker::read(&self.code.memory, request)) {
             self.mark(tid, marker, prepare);
         }
         if place.switches_goroutine {
             self.rejoin(tid, registers, true);
+        } else if special.follows_stack_copy() {
+            let frames = self.code.open_calls(registers);
+            self.tallies
+                .get_mut(&tid)
+                .into_iter()
+                .for_each(|tally| tally.calls.reseat_on_same_stack(&frames));
         } else {
-            self.follow(tid, Way::Jump, &place, registers);
+            self.follow(tid, special.way(), &place, registers);
         }
     }
 }

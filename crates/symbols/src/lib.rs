@@ -29,7 +29,7 @@ pub use jit::JitNames;
 pub use kernel::KernelNames;
 pub use lines::Preparer;
 pub use names::demangle;
-pub use unwind::{Code, Ending, Frame, Preserved, Registers, Unwinder};
+pub use unwind::{Code, Ending, Frame, Preserved, Registers, Unwinder, follows_call};
 
 /// Why a file cannot be used as an [`Image`].
 #[derive(Debug, thiserror::Error)]

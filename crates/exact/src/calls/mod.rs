@@ -4,21 +4,19 @@
 //! return address, so that `longjmp`, exceptions and fibers find their way back just as a return does.
 
 mod shadow;
+mod stacks;
+mod tails;
 #[cfg(test)]
 mod tests;
 
 use crate::code::{NOBODY, RoutineId};
 use crate::counts::add;
 use crate::record::Recorder;
+use rustc_hash::FxHashSet;
 pub use shadow::Shadow;
+pub use stacks::MAX_PARKED;
 use std::sync::atomic::{AtomicU32, Ordering};
 use whycpu_profile::{CallTree, Context, Id, Link, Thread};
-
-/// A jump to a function is no tail call if more than this is on the stack; it starts a stack of its own.
-const MAX_TAIL_BYTES: u32 = 1 << 10;
-/// A stack pointer further than this from a frame belongs to another stack.
-const MAX_FRAME_BYTES: u32 = 8 << 20;
-const MAX_FRAMES: usize = 1 << 20;
 
 /// How control gets to another function.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -35,7 +33,7 @@ pub enum Role {
     Middle,
     /// It runs on behalf of whichever function is current.
     Borrowed,
-    /// Loose code: an entry if reached as by a tail call, and otherwise borrowed.
+    /// Loose code: an entry if it is jumped to within a frame, and otherwise borrowed.
     Unknown,
 }
 
@@ -49,6 +47,14 @@ pub struct Arrival {
     pub selected: bool,
     /// Whether it lies in the range of addresses to count.
     pub counted: bool,
+    /// Whether it is a jump from a PLT stub or the like, which may have a frame that its context does not show.
+    pub is_from_stub: bool,
+}
+
+impl Arrival {
+    pub fn call_of(routine: RoutineId, selected: bool) -> Self {
+        Self { routine, way: Way::Call, role: Role::Entry, selected, counted: true, is_from_stub: false }
+    }
 }
 
 /// An open call.
@@ -75,20 +81,25 @@ pub struct Position {
     context: u32,
     /// Where the running function's return address lies.
     slot: u32,
+    /// How many functions before the running one have jumped on in this frame, and are its callers.
+    hops: u8,
+    /// Whether the functions of this frame jump to each other in a loop.
+    has_looped: bool,
 }
 
 const NOWHERE: Position = Position::NOWHERE;
 
 impl Position {
-    pub const NOWHERE: Self = Self { routine: NOBODY, context: 0, slot: 0 };
+    pub const NOWHERE: Self = Self { routine: NOBODY, context: 0, slot: 0, hops: 0, has_looped: false };
 
     pub fn slot(self) -> u32 {
         self.slot
     }
 
-    /// Tells apart the contexts of a thread in which everything is selected.
-    pub fn identity(self) -> u32 {
-        self.context
+    /// Tells apart the positions from which calls and jumps lead to different contexts, in a thread in which
+    /// everything is selected.
+    pub fn identity(self) -> u64 {
+        u64::from(self.context) | u64::from(self.hops) << 32 | u64::from(self.has_looped) << 40
     }
 
     #[inline]
@@ -123,6 +134,8 @@ pub struct Calls {
     edition: u32,
     now: Position,
     shadow: Shadow<Position>,
+    /// Where the return addresses lie of the calls that were left for another stack.
+    parked: FxHashSet<u32>,
 }
 
 fn new_edition() -> u32 {
@@ -141,6 +154,7 @@ impl Calls {
             edition: new_edition(),
             now: NOWHERE,
             shadow: Shadow::new(NOWHERE),
+            parked: FxHashSet::default(),
         }
     }
 
@@ -174,16 +188,6 @@ impl Calls {
         }
     }
 
-    #[cold]
-    fn record_other_stack(&mut self) {
-        if let Some(mut recorder) = self.recorder.take() {
-            let calls =
-                self.innermost(MAX_FRAMES).into_iter().map(|call| (call.context, call.routine, call.slot));
-            recorder.switch_stack(&calls.collect::<Vec<_>>());
-            self.recorder = Some(recorder);
-        }
-    }
-
     /// Folds the tree if it is crowded. No position or link from before may be used afterwards.
     #[inline]
     pub fn bound_tree(&mut self) {
@@ -208,16 +212,6 @@ impl Calls {
         self.now = Position { slot, ..position };
     }
 
-    /// Where a plain call or tail call leads from `caller`, and the link that counts it, if it enters anything.
-    pub fn after(&mut self, caller: Position, arrival: Arrival) -> (Position, Option<Link>) {
-        if arrival.role != Role::Entry && caller.routine == arrival.routine {
-            return (caller, None);
-        }
-        let link = self.tree.link(self.thread, caller.context(), arrival.routine);
-        let context = self.tree.follow(link, 0).index() as u32 + 1;
-        (Position { routine: arrival.routine, context, slot: 0 }, arrival.counted.then_some(link))
-    }
-
     /// Follows a transfer. `slot` is the stack pointer on arrival; for a return, where its address lay.
     #[inline(always)]
     pub fn arrive(&mut self, arrival: Arrival, slot: u32, hint: &mut Hint) {
@@ -226,6 +220,8 @@ impl Calls {
                 self.open(slot);
                 if arrival.role == Role::Entry || !self.now.holds(arrival) {
                     self.enter(arrival, 1, hint);
+                } else if arrival.role == Role::Middle {
+                    self.now = self.now.without_hops();
                 }
             }
             Way::Return if slot == self.now.slot => {
@@ -234,7 +230,9 @@ impl Calls {
                     self.nest(arrival, slot.wrapping_add(8), hint);
                 }
             }
-            Way::Jump if slot == self.now.slot && arrival.role == Role::Entry => self.enter(arrival, 1, hint),
+            Way::Jump if slot == self.now.slot && arrival.role == Role::Entry && arrival.is_from_stub => {
+                self.enter(arrival, 1, hint)
+            }
             Way::Return => self.return_elsewhere(arrival, slot, hint),
             Way::Jump => self.jump(arrival, slot, hint),
         }
@@ -256,53 +254,6 @@ impl Calls {
         self.record_position();
     }
 
-    /// Replaces the open calls with `frames`, outermost first. None of them counts as a call.
-    pub fn reseat(&mut self, frames: &[Frame]) {
-        self.now = NOWHERE;
-        self.record_other_stack();
-        for frame in frames {
-            self.open(frame.slot);
-            if !self.now.holds(frame.arrival) {
-                self.enter(frame.arrival, 0, &mut Hint::default());
-            }
-        }
-    }
-
-    /// The positions of the innermost open calls, outermost first.
-    pub fn innermost(&mut self, limit: usize) -> Vec<Position> {
-        let is_somewhere = |position: &Position| position.routine != NOBODY;
-        let chain =
-            std::iter::successors(Some(self.now), |&callee| Some(self.caller(callee)).filter(is_somewhere));
-        let mut positions: Vec<_> = chain.take(limit).collect();
-        positions.reverse();
-        positions
-    }
-
-    /// The open calls, outermost first.
-    pub fn frames(&mut self) -> Vec<Frame> {
-        let frame = |Position { routine, slot, context }| Frame {
-            arrival: Arrival {
-                routine,
-                way: Way::Call,
-                role: Role::Entry,
-                selected: context != 0,
-                counted: true,
-            },
-            slot,
-        };
-        self.innermost(MAX_FRAMES).into_iter().map(frame).collect()
-    }
-
-    /// The position that `callee` was called from. Anything but a frame further up the same stack, such as
-    /// the leftovers of a call that never returned, ends the chain.
-    fn caller(&mut self, callee: Position) -> Position {
-        if callee.routine == NOBODY {
-            return NOWHERE;
-        }
-        let caller = *self.shadow.at(callee.slot);
-        if (1..MAX_FRAME_BYTES).contains(&caller.depth_of(callee.slot)) { caller } else { NOWHERE }
-    }
-
     /// Leaves the thread's position at `slot`, as a call does.
     #[inline(always)]
     pub fn open(&mut self, slot: u32) {
@@ -312,7 +263,7 @@ impl Calls {
 
     #[inline(always)]
     fn enter(&mut self, arrival: Arrival, calls: u64, hint: &mut Hint) {
-        self.now.routine = arrival.routine;
+        self.now = Position { routine: arrival.routine, ..self.now.without_hops() };
         if self.now.context == 0 && !arrival.selected && !self.selects_all {
             return;
         }
@@ -327,60 +278,5 @@ impl Calls {
         self.now.context =
             self.tree.follow(hint.link, if self.on && arrival.counted { calls } else { 0 }).index() as u32
                 + 1;
-    }
-
-    /// Enters a function that no call instruction led to.
-    #[inline(never)]
-    fn nest(&mut self, arrival: Arrival, stack_pointer: u32, hint: &mut Hint) {
-        self.record_position();
-        let depth = self.now.depth_of(stack_pointer);
-        let is_call = arrival.role == Role::Entry || arrival.way == Way::Jump && self.now.routine != NOBODY;
-        if depth != 0 {
-            self.open(stack_pointer);
-        }
-        self.enter(arrival, u64::from(is_call), hint);
-    }
-
-    /// A return that does not match the last call: another fiber's, or a jump made with `ret`.
-    #[inline(never)]
-    fn return_elsewhere(&mut self, arrival: Arrival, slot: u32, hint: &mut Hint) {
-        let saved = *self.shadow.at(slot);
-        if arrival.role != Role::Entry && saved.holds(arrival) && slot.wrapping_add(8) != self.now.slot {
-            self.now = saved;
-        } else {
-            self.jump(arrival, slot.wrapping_add(8), hint);
-        }
-    }
-
-    #[inline(never)]
-    fn jump(&mut self, arrival: Arrival, stack_pointer: u32, hint: &mut Hint) {
-        let depth = self.now.depth_of(stack_pointer);
-        let is_entry = arrival.role == Role::Entry || arrival.role == Role::Unknown && depth == 0;
-        if !is_entry {
-            if depth < MAX_FRAME_BYTES && self.now.holds(arrival) {
-                return;
-            }
-            // `longjmp` and exceptions land just after a call that the function once made from here.
-            let saved = *self.shadow.at(stack_pointer.wrapping_sub(8));
-            if depth > MAX_TAIL_BYTES && saved.holds(arrival) {
-                self.now = saved;
-                return;
-            }
-        }
-        for _ in 0..MAX_FRAMES {
-            if self.now.routine == NOBODY || self.now.depth_of(stack_pointer).cast_signed() >= 0 {
-                break;
-            }
-            self.now = self.caller(self.now);
-        }
-        let depth = self.now.depth_of(stack_pointer);
-        if !is_entry && depth < MAX_FRAME_BYTES && self.now.holds(arrival) {
-            return;
-        }
-        if depth > MAX_TAIL_BYTES {
-            self.now = NOWHERE;
-            self.record_other_stack();
-        }
-        self.nest(arrival, stack_pointer, hint);
     }
 }

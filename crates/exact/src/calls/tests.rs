@@ -5,12 +5,14 @@ const TOP: u32 = 0x7000_0000;
 /// Follows `moves` from function 1 at `TOP`, and gives the functions on the path of the final context.
 fn path_after(moves: &[(Way, Role, usize, u32)]) -> Vec<usize> {
     let mut calls = Calls::new(Id::new(0), CallTree::default(), true);
+    let mut is_from_stub = false;
     for &(way, role, routine, slot) in [(Way::Call, Role::Entry, 1, TOP)].iter().chain(moves) {
         calls.arrive(
-            Arrival { routine: Id::new(routine), way, role, selected: true, counted: true },
+            Arrival { way, role, is_from_stub, ..Arrival::call_of(Id::new(routine), true) },
             slot,
             &mut Hint::default(),
         );
+        is_from_stub = role == Role::Borrowed;
     }
     let contexts = calls.tree.contexts();
     let inward = std::iter::successors(calls.now.context(), |&context| contexts[context].parent);
@@ -55,4 +57,22 @@ fn each_fiber_keeps_its_own_path() {
     assert_eq!(path_after(&start), [3]);
     assert_eq!(path_after(&[&start[..], &back].concat()), [1, 2]);
     assert_eq!(path_after(&[&start[..], &back, &again].concat()), [3]);
+}
+
+#[test]
+fn functions_that_jump_to_each_other_without_end_take_each_others_place() {
+    let after = |routines: &[usize]| {
+        let jumps = routines.iter().map(|&routine| (Way::Jump, Role::Entry, routine, TOP - 16));
+        path_after(&[call(2, TOP - 16)].into_iter().chain(jumps).collect::<Vec<_>>())
+    };
+    assert_eq!(after(&[3, 4, 5]), [1, 2, 3, 4, 5]);
+    assert_eq!(after(&[3, 4, 5, 4]), [1, 2, 3, 4]);
+    assert_eq!(after(&[3, 4, 5, 4, 6, 7]), [1, 2, 3, 7]);
+    assert_eq!(after(&(3..1000).collect::<Vec<_>>()), [1, 2, 999]);
+}
+
+#[test]
+fn a_function_that_runs_on_top_of_a_suspended_fiber_has_its_callers() {
+    let away = [call(2, TOP - 64), call(5, TOP - 128), (Way::Jump, Role::Entry, 3, TOP - 0x10_0000)];
+    assert_eq!(path_after(&[&away[..], &[(Way::Jump, Role::Entry, 6, TOP - 128)]].concat()), [1, 2, 6]);
 }

@@ -166,7 +166,8 @@ impl Code {
     /// What it means for the stack of calls that control gets to `address`, which lies at `place`.
     pub fn arrival(&self, way: Way, place: &Place, address: u64) -> Arrival {
         let mut routines = self.run.routines();
-        let (routine, role) = match (place.shape, way) {
+        let shape = if way == Way::Call { routines.called(place.routine) } else { place.shape };
+        let (routine, role) = match (shape, way) {
             (Shape::Function, _) if address == place.bounds.start => (place.routine, Role::Entry),
             (Shape::Function, _) => (place.routine, Role::Middle),
             (Shape::Loose, Way::Call) => {
@@ -177,7 +178,14 @@ impl Code {
             }
             (Shape::Part | Shape::Loose, _) => (place.routine, Role::Borrowed),
         };
-        Arrival { routine, way, role, selected: routines.is_selected(routine), counted: place.counted }
+        Arrival {
+            routine,
+            way,
+            role,
+            selected: routines.is_selected(routine),
+            counted: place.counted,
+            is_from_stub: false,
+        }
     }
 
     /// The arrival of a thread that is found at `address`.

@@ -51,6 +51,7 @@ struct Routine {
     unit: UnitId,
     start: u64,
     shape: Shape,
+    is_stub: bool,
     selected: bool,
     switches_goroutine: bool,
     /// The name and end of generated code, as published when it ran.
@@ -251,6 +252,8 @@ impl Routines {
             if image.is_entry(start) && !image.is_plt(start) {
                 routine.shape = Shape::Function;
             }
+            routine.is_stub =
+                routine.shape == Shape::Part && (image.is_plt(start) || image.known_name(start).is_some());
             routine.switches_goroutine =
                 image.is_go() && matches!(image.known_name(start).as_deref(), Some("gogo" | "runtime.gogo"));
             self.preparer.get_or_insert_with(Preparer::start).prepare(&image, start);
@@ -298,6 +301,21 @@ impl Routines {
             (Some((name, _)), Some(trigger)) => trigger.fit(name, JIT_MODULE).is_some(),
             _ => self.units.get(row.unit).is_some_and(|unit| unit.triggers.contains(&row.start)),
         }
+    }
+
+    /// Whether `routine` stays a part even if it is called, as a PLT stub does.
+    pub fn is_stub(&self, routine: RoutineId) -> bool {
+        self.rows[routine.index()].is_stub
+    }
+
+    /// The shape of `routine`, which is being called. Without symbols, hand-written code such as LuaJIT's
+    /// interpreter can look like a split-off part until then.
+    pub fn called(&mut self, routine: RoutineId) -> Shape {
+        let row = &mut self.rows[routine.index()];
+        if row.shape == Shape::Part && !row.is_stub {
+            row.shape = Shape::Function;
+        }
+        row.shape
     }
 
     pub fn is_loose(&self, routine: RoutineId) -> bool {
@@ -348,7 +366,15 @@ impl Routines {
 
 impl Routine {
     fn new(unit: UnitId, start: u64, shape: Shape) -> Self {
-        Self { unit, start, shape, selected: false, switches_goroutine: false, published: None }
+        Self {
+            unit,
+            start,
+            shape,
+            is_stub: false,
+            selected: false,
+            switches_goroutine: false,
+            published: None,
+        }
     }
 }
 

@@ -21,6 +21,14 @@ impl Code {
             .collect()
     }
 
+    /// Whether `address` may be a return address in a file's code.
+    pub fn follows_call(&mut self, address: u64) -> bool {
+        let contents = self.area(address).map(|index| self.contents(index));
+        contents.is_some_and(|it| {
+            it.image.is_some_and(|image| symbols::follows_call(&image, address.wrapping_sub(it.bias)))
+        })
+    }
+
     fn walk(&mut self, registers: &Registers) -> Vec<symbols::Frame> {
         let mut unwinder = self.unwinder.take().unwrap_or_default();
         let mut frames = Vec::new();

@@ -31,6 +31,7 @@ enum Label {
 }
 
 /// An open call.
+#[derive(Clone)]
 struct Activation {
     serial: u32,
     routine: RoutineId,
@@ -147,7 +148,9 @@ impl Recorder {
             self.recording.label(&match label {
                 Label::Pause(Pause::Translating) => "translating".to_owned(),
                 Label::Pause(Pause::LogFull) => "reading the log".to_owned(),
-                Label::Pause(Pause::Other) => "following a signal, a marker or a system call".to_owned(),
+                Label::Pause(Pause::Other) => {
+                    "following a signal, a marker, a fiber or a system call".to_owned()
+                }
                 Label::SystemCall(number) => system_call_name(number),
             })
         });
@@ -193,8 +196,7 @@ impl Recorder {
         let tail = self.open.last().is_some_and(|caller| caller.slot == slot);
         if tail {
             // Functions that tail-call each other in a loop would otherwise nest for ever.
-            let chain = self.open.iter().rev().take_while(|open| open.slot == slot);
-            let again = chain.take(64).position(|open| open.routine == routine);
+            let again = self.chain(slot).take(64).position(|earlier| earlier == routine);
             (0..again.map_or(0, |above| above + 1)).for_each(|_| self.leave());
         }
         let site = Some(self.origin).filter(|&origin| origin != u32::MAX);
@@ -211,6 +213,17 @@ impl Recorder {
             self.put_away();
         }
         self.serial
+    }
+
+    /// The running function, and then those that led to it by jumps in the frame at `slot`.
+    pub fn chain(&self, slot: u32) -> impl Iterator<Item = RoutineId> {
+        self.open.iter().rev().take_while(move |open| open.slot == slot).map(|open| open.routine)
+    }
+
+    /// Closes up to `count` of those calls, and gives the serial of the one that is then the innermost, or 0.
+    pub fn leave_chain(&mut self, slot: u32, count: usize) -> u32 {
+        (0..self.chain(slot).take(count).count()).for_each(|_| self.leave());
+        self.open.last().map_or(0, |open| open.serial)
     }
 
     #[inline]
@@ -253,6 +266,8 @@ impl Recorder {
     /// The thread has moved to another stack, where these calls are open: serial, routine and slot.
     pub fn switch_stack(&mut self, calls: &[(u32, RoutineId, u32)]) {
         let left = std::mem::take(&mut self.open);
+        let innermost = calls.last().map_or(0, |call| call.0);
+        let shared = left.iter().any(|open| open.serial == innermost).then(|| left.clone());
         if let Some(switcher) = left.last() {
             self.track.push(self.now, Event::Gap);
             if self.parked.len() == MAX_PARKED {
@@ -261,9 +276,8 @@ impl Recorder {
             let caller = left.iter().rfind(|open| open.slot != switcher.slot).map(|caller| caller.serial);
             self.parked.extend(caller.map(|caller| (caller, left)));
         }
-        let innermost = calls.last().map_or(0, |call| call.0);
         // A parked stack knows more: its tail calls, and when a trigger began.
-        self.open = self.parked.remove(&innermost).unwrap_or_else(|| {
+        self.open = self.parked.remove(&innermost).or(shared).unwrap_or_else(|| {
             let recorded = calls.iter().filter(|call| call.0 != 0);
             recorded
                 .map(|&(serial, routine, slot)| Activation { serial, routine, slot, watched_since: None })

@@ -2,6 +2,7 @@
 
 use super::Kind;
 use super::exclusive::{Sequence, is_load};
+use crate::calls::Way;
 use crate::code::{Code, Place};
 use crate::observer::Transfer;
 use whycpu_linux::process::Memory;
@@ -23,8 +24,16 @@ pub enum Special {
 }
 
 impl Special {
+    pub fn follows_stack_copy(self) -> bool {
+        false
+    }
+
+    pub fn way(self) -> Way {
+        Way::Jump
+    }
+
     /// Does to `registers` what the instruction would, and gives the address of a marker's request.
-    pub fn apply(self, length: u8, registers: &mut Registers) -> Option<u64> {
+    pub fn apply(self, length: u8, _: &Memory, registers: &mut Registers) -> Option<u64> {
         registers.pc = match self {
             Self::Marker => registers.pc.wrapping_add(length.into()),
             Self::Goroutine(register) => registers.regs.get(usize::from(register)).copied().unwrap_or(0),
@@ -62,6 +71,10 @@ pub fn read_transfer(_: &Memory, _: u64) -> (Transfer, u8) {
 /// Where the return address would lie as a function starts, if calls pushed it.
 pub fn entry_slot(registers: &Registers) -> u64 {
     registers.sp.wrapping_sub(8)
+}
+
+pub fn return_address(_: &Memory, registers: &Registers) -> u64 {
+    registers.regs[30]
 }
 
 pub fn iterations_left(_: &Registers) -> u64 {

@@ -1,6 +1,7 @@
 //! Telling x86-64 instructions apart.
 
 use super::Kind;
+use crate::calls::Way;
 use crate::code::{Code, Place};
 use crate::observer::Transfer;
 use crate::repeatable;
@@ -23,11 +24,27 @@ pub enum Special {
     Cpuid,
     /// The jump, through this register, onto another goroutine's stack.
     Goroutine(u8),
+    /// The `xor rax, rax` after greenlet has copied another greenlet's frames onto the stack.
+    Greenlet,
+    /// The jump, through this register, by which a switch of fibers ends.
+    FiberJump(u8),
+    /// Or the return.
+    FiberReturn,
 }
 
 impl Special {
+    /// Whether the stack now holds other calls than those that the thread made.
+    pub fn follows_stack_copy(self) -> bool {
+        self == Self::Greenlet
+    }
+
+    /// How it leads to the next instruction.
+    pub fn way(self) -> Way {
+        if self == Self::FiberReturn { Way::Return } else { Way::Jump }
+    }
+
     /// Does to `registers` what the instruction would, and gives the address of a marker's request.
-    pub fn apply(self, length: u8, registers: &mut Registers) -> Option<u64> {
+    pub fn apply(self, length: u8, memory: &Memory, registers: &mut Registers) -> Option<u64> {
         registers.rip = registers.rip.wrapping_add(length.into());
         match self {
             Self::Marker => return Some(registers.rax),
@@ -36,7 +53,14 @@ impl Special {
                     repeatable::cpuid(registers.rax as u32, registers.rcx as u32).map(u64::from);
                 (registers.rax, registers.rbx, registers.rcx, registers.rdx) = (a, b, c, d);
             }
-            Self::Goroutine(register) => registers.rip = *registers.numbered(register),
+            Self::Goroutine(register) | Self::FiberJump(register) => {
+                registers.rip = *registers.numbered(register)
+            }
+            Self::FiberReturn => {
+                (registers.rip, registers.rsp) =
+                    (return_address(memory, registers), registers.rsp.wrapping_add(8))
+            }
+            Self::Greenlet => registers.rax = 0,
         }
         None
     }
@@ -106,12 +130,24 @@ pub fn classify(instruction: &Instruction, bytes: &[u8], code: &Code, place: &Pl
         {
             Kind::Special(Special::Marker)
         }
+        Mnemonic::Xor
+            if (first, second) == (Register::RAX, Register::RAX)
+                && follows_stack_shift(code, instruction.ip()) =>
+        {
+            Kind::Special(Special::Greenlet)
+        }
         _ if repeats && instruction.is_string_instruction() => Kind::Repeat,
         _ if descriptor > 0xffff && describes_sequence(&code.memory, descriptor, instruction.ip()) => {
             Kind::Restartable
         }
         _ => Kind::Plain,
     }
+}
+
+/// Whether `add rsp, REGISTER` and `add rbp, REGISTER` come shortly before `address`.
+fn follows_stack_shift(code: &Code, address: u64) -> bool {
+    let is_shift = |bytes: &[u8]| matches!(*bytes, [0x48 | 0x4c, 1, sp, 0x48 | 0x4c, 1, bp] if sp & 0xc7 == 0xc4 && bp == sp + 1);
+    code.memory.array::<128>(address.wrapping_sub(128)).is_ok_and(|before| before.windows(6).any(is_shift))
 }
 
 /// Whether a 64-bit store follows, perhaps through `fs`.
@@ -132,6 +168,11 @@ fn describes_sequence(memory: &Memory, address: u64, user: u64) -> bool {
 /// Where the return address lies, as a function starts.
 pub fn entry_slot(registers: &Registers) -> u64 {
     registers.rsp
+}
+
+/// The return address of a function that starts.
+pub fn return_address(memory: &Memory, registers: &Registers) -> u64 {
+    memory.word(registers.rsp).unwrap_or(0)
 }
 
 /// The iterations that a `rep` instruction has left.

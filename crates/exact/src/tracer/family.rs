@@ -68,6 +68,7 @@ impl Tracer {
             filters,
             forbids_clock,
             randomness,
+            fibers: Default::default(),
             selection_watched: std::time::Instant::now(),
         })))
     }

@@ -54,7 +54,10 @@ pub enum Errand {
         special: Special,
     },
     /// A jump to here may have come with another stack.
-    Leap(u64),
+    Leap {
+        address: u64,
+        arrival: Arrival,
+    },
     /// The tracer has to step over this instruction; for a system call, only if it is hooked.
     Detour(u64),
 }

@@ -93,6 +93,9 @@ pub struct Scope<'a> {
     /// The addresses that a 32-bit distance reaches from anywhere in the cache.
     pub near: Range<u64>,
     pub max_instructions: usize,
+    /// Whether the service carries out each switch of fibers. Logs do not tell in which order threads took turns
+    /// with one.
+    pub asks_at_switches: bool,
     /// Whether the code at an address is to be no part of the region.
     pub leaves_out: &'a dyn Fn(u64) -> bool,
 }
@@ -104,6 +107,10 @@ pub struct Draft {
     pub blocks: Vec<Block>,
     /// Whether its jumps and returns may land on another stack, or far up this one.
     pub moves_stack: bool,
+    /// Whether it is entered by such a jump from its own function, and so may return on another stack.
+    pub follows_leap: bool,
+    /// Whether the code so far has loaded a fiber's stack pointer. `Some(false)` for good after a call.
+    switches_fiber: Option<bool>,
     pub window: Window,
     pub rewriter: Rewriter,
     pending: Vec<u64>,
@@ -117,6 +124,8 @@ impl Draft {
             blocks,
             pending,
             moves_stack: false,
+            follows_leap: false,
+            switches_fiber: None,
             window: Window::new(),
             rewriter: Rewriter::new(),
         }
@@ -128,7 +137,7 @@ impl Draft {
         self.instructions.clear();
         self.blocks.clear();
         self.rewriter.clear();
-        self.moves_stack = false;
+        (self.moves_stack, self.follows_leap, self.switches_fiber) = (false, false, None);
         self.window.centre_on(entry);
         if !scope.place.covers(entry) {
             let (addresses, end) = (entry..entry, End::Detour);
@@ -221,7 +230,10 @@ impl Draft {
         let bytes = self.window.code_at(&code.memory, address);
         let mut decoder = Decoder::with_ip(64, bytes, address, DecoderOptions::NONE);
         let instruction = decoder.decode();
-        let kind = classify(&instruction, bytes, code, scope.place);
+        let mut kind = classify(&instruction, bytes, code, scope.place);
+        if scope.asks_at_switches && !matches!(kind, Kind::Special(_)) {
+            kind = end_of_switch(&instruction, &mut self.switches_fiber).map_or(kind, Kind::Special);
+        }
         let (next, direct) =
             (Target::Outside(instruction.next_ip()), Target::Outside(instruction.near_branch64()));
         let mut ending = match (kind, instruction.flow_control()) {
@@ -241,6 +253,7 @@ impl Draft {
         };
         // The first stub of a PLT pushes arguments for the dynamic linker, which jumps on from there.
         self.moves_stack |= loads_stack_pointer(&instruction)
+            || returns_by_jump(&instruction, &self.instructions)
             || instruction.code() == Opcode::Push_rm64
                 && instruction.is_ip_rel_memory_operand()
                 && scope.place.shape == Shape::Part;
@@ -429,6 +442,34 @@ fn loads_stack_pointer(instruction: &Instruction) -> bool {
         Mnemonic::Xchg => first == Register::RSP || second == Register::RSP,
         _ => false,
     }
+}
+
+/// Follows the instructions of a function that may switch fibers, and gives the one that ends the switch. Such a
+/// function makes no call, and takes the stack pointer from an argument or from memory outside its frame.
+fn end_of_switch(instruction: &Instruction, switches_fiber: &mut Option<bool>) -> Option<Special> {
+    let is_foreign = match instruction.op1_kind() {
+        OpKind::Memory => !matches!(instruction.memory_base(), Register::RSP | Register::RBP),
+        _ => matches!(instruction.op1_register(), Register::RDI | Register::RSI),
+    };
+    match instruction.mnemonic() {
+        Mnemonic::Call => *switches_fiber = Some(false),
+        _ if is_foreign && loads_stack_pointer(instruction) => _ = switches_fiber.get_or_insert(true),
+        _ if *switches_fiber != Some(true) => {}
+        Mnemonic::Ret if instruction.op_count() == 0 => return Some(Special::FiberReturn),
+        Mnemonic::Jmp if instruction.op0_register().is_gpr64() => {
+            return Some(Special::FiberJump(instruction.op0_register().number() as u8));
+        }
+        _ => {}
+    }
+    None
+}
+
+/// Whether it jumps to an address that one of the last few instructions `before` it has popped.
+fn returns_by_jump(instruction: &Instruction, before: &[Decoded]) -> bool {
+    let pops_target = |Decoded { instruction: pop, .. }: &Decoded| {
+        pop.code() == Opcode::Pop_r64 && pop.op0_register() == instruction.op0_register()
+    };
+    instruction.is_jmp_near_indirect() && before.iter().rev().take(4).any(pops_target)
 }
 
 /// Whether it stores anywhere but on the stack.

@@ -18,7 +18,7 @@ const MAX_BYPASSES: usize = 4;
 pub enum Approach {
     Call,
     Return,
-    /// `from` is left out where the target is known to be another function's.
+    /// `from` is left out where it is a whole function, and the target is known to be another's.
     Jump {
         from: Option<RoutineId>,
     },

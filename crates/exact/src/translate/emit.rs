@@ -12,7 +12,7 @@ use super::region::{Chord, Mark, MarkKind, Meter, Origin, Point, Region};
 use super::runtime::Runtime;
 use super::sequences::{Payload, Scratch};
 use crate::calls::Arrival;
-use crate::code::Place;
+use crate::code::{Place, Shape};
 use crate::step::SYSTEM_CALL_BYTES;
 use iced_x86::Instruction;
 
@@ -371,7 +371,8 @@ impl Emitter<'_> {
                 _ => self.progress.forward.push((self.code.put(long).far(), block)),
             },
             Target::Outside(address) => {
-                let from = self.place.may_own(address).then_some(self.place.routine);
+                let matters = self.place.may_own(address) || self.place.shape == Shape::Part;
+                let from = matters.then_some(self.place.routine);
                 self.exit(long, address, Approach::Jump { from });
             }
         }
@@ -462,7 +463,8 @@ impl Emitter<'_> {
         if instruction.op_count() > 0 {
             self.code.put(x86!("lea rsp, [rsp + 0x1000]")).with(instruction.immediate16().into());
         }
-        let may_have_switched = self.draft.moves_stack && instruction.op_count() == 0;
+        let may_have_switched =
+            (self.draft.moves_stack || self.draft.follows_leap) && instruction.op_count() == 0;
         self.code.jump().towards(if self.region.is_leaf() {
             self.runtime.ret_from_leaf
         } else if may_have_switched {

@@ -90,7 +90,10 @@ impl Builder<'_> {
             Some(arrival) if may_have_switched => {
                 self.begin(admitted);
                 let is_tail_call = (arrival.role == Role::Entry).then(|| self.code.jump_if_stack_is_bare());
-                self.code.ask(self.books.errand(Errand::Leap(address)), self.runtime.errand_after_spill);
+                self.code.ask(
+                    self.books.errand(Errand::Leap { address, arrival }),
+                    self.runtime.errand_after_spill,
+                );
                 if is_tail_call.is_none() {
                     return Built { start: check, onward, meter: None };
                 }

@@ -6,7 +6,6 @@ use super::books::Errand;
 use super::layout::*;
 use super::region::Point;
 
-use crate::calls::{Hint, Way};
 use crate::program::Program;
 use crate::record::Pause;
 use crate::step::Special;
@@ -138,11 +137,12 @@ impl Translator {
                 let is_expected = request == ASK_RETURN && slot.tree.expects_return_to(calls, registers.rip);
                 let from =
                     if is_expected { calls.now().slot() } else { registers.rsp.wrapping_sub(8) as u32 };
-                calls.arrive(program.code.found_at(registers.rip), from, &mut Hint::default());
+                let arrival = program.code.found_at(registers.rip);
+                program.arrive_from(tid, arrival, from, registers);
             }
-            (ASK_ERRAND, Some(Errand::Leap(address))) => {
+            (ASK_ERRAND, Some(Errand::Leap { address, arrival })) => {
                 registers.rip = address;
-                program.go(tid, Way::Jump, registers);
+                program.arrive(tid, arrival, registers);
             }
             (ASK_ERRAND, Some(Errand::Special { address, length, special })) => {
                 registers.rip = address;

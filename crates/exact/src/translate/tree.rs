@@ -49,8 +49,8 @@ struct WayBack {
 pub struct Tree {
     /// One for each node that has been looked at.
     meanings: Vec<Meaning>,
-    /// The first node of each context.
-    nodes: FxHashMap<u32, u32>,
+    /// The first node of each position.
+    nodes: FxHashMap<u64, u32>,
     /// By stack address.
     returns: Shadow<WayBack>,
     /// Whether the thread's frames, and not `Calls`, say where it is.

@@ -7,10 +7,11 @@ mod rule;
 mod step;
 
 pub use registers::{Preserved, Registers};
+pub use rule::follows_call;
 
 use crate::Image;
 use registers::ABI;
-use rule::{Rule, follows_call};
+use rule::Rule;
 use rustc_hash::FxHashMap;
 use step::{Stack, Step};
 

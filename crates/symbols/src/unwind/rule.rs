@@ -132,7 +132,7 @@ impl Rule {
 }
 
 /// Whether the instruction before `address` may be a call.
-pub(super) fn follows_call(image: &Image, address: u64) -> bool {
+pub fn follows_call(image: &Image, address: u64) -> bool {
     if IS_AARCH64 {
         let word = image.bytes_at(address.wrapping_sub(4)).and_then(|bytes| crate::elf::u32_at(bytes, 0));
         // bl, or blr with or without authentication

@@ -58,9 +58,12 @@ impl Cache {
                 (_, true) => MAX_CHANGEABLE_INSTRUCTIONS,
                 _ => MAX_INSTRUCTIONS,
             },
+            asks_at_switches: self.runtime.logs_calls && place.shape == Shape::Function,
             leaves_out: &|address| has_regions && self.spots.get(address).is_some(),
         };
         self.draft.discover(code, &scope, entry, &[]);
+        self.draft.follows_leap = place.shape == Shape::Function
+            && entrance.is_some_and(|entrance| entrance.may_have_switched && entrance.arrival.is_none());
         let heat = heat::guess(&self.draft);
         let mut emitted =
             self.emit(code, place, &heat, entrance.map(|entrance| (0, entrance)).as_slice(), Origin::Guess);

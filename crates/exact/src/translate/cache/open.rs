@@ -2,7 +2,7 @@
 
 use super::spots::Spot;
 use super::{Cache, Mode, Opening};
-use crate::calls::Way;
+use crate::calls::{Arrival, Way};
 use crate::code::{Code, Place, Shape};
 use crate::translate::assembler::Offset;
 use crate::translate::doors::{Approach, Door};
@@ -105,6 +105,10 @@ fn entrance(code: &Code, place: &Place, address: u64, approach: Approach, lead: 
         Approach::Jump { from } => (from != Some(place.routine)).then_some(Way::Jump),
         Approach::Leap { from } => (from != place.routine).then_some(Way::Jump),
     };
-    let arrival = way.map(|way| code.arrival(way, place, address));
+    let is_from_stub = match approach {
+        Approach::Jump { from: Some(from) } | Approach::Leap { from } => code.run.routines().is_stub(from),
+        _ => false,
+    };
+    let arrival = way.map(|way| Arrival { is_from_stub, ..code.arrival(way, place, address) });
     Entrance { address, lead, arrival, may_have_switched: matches!(approach, Approach::Leap { .. }) }
 }

@@ -106,6 +106,7 @@ impl Cache {
             place: &place,
             near: self.reach(),
             max_instructions: MAX_INSTRUCTIONS,
+            asks_at_switches: false,
             leaves_out: &|address| !history.counts.contains_key(&address),
         };
         self.draft.discover(code, &scope, entry, &addresses);

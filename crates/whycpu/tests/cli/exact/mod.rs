@@ -3,6 +3,7 @@
 mod aarch64;
 mod agreement;
 mod attach;
+mod fibers;
 mod generated;
 mod hard_cases;
 mod real_programs;

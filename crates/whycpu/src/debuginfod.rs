@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-/// Where names may come from.
+// Where names may come from.
 #[derive(Debug, clap::Args)]
 pub struct DebuginfodArgs {
     /// Download missing names and lines from the servers in DEBUGINFOD_URLS, which learn what runs here

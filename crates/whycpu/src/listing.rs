@@ -17,7 +17,7 @@ const MAX_NAME_WIDTH: usize = 120;
 /// The columns before a line's two names.
 const FIXED_WIDTH: usize = 90;
 
-/// The filters of a listing.
+// The filters of a listing.
 #[derive(Clone, Debug, Default, clap::Args)]
 #[group(id = "filters", multiple = true)]
 #[command(next_help_heading = "Listing")]
@@ -36,7 +36,7 @@ pub struct FilterArgs {
     function: Vec<String>,
 }
 
-/// The form of a listing.
+// The form of a listing.
 #[derive(Clone, Debug, Default, clap::Args)]
 #[group(id = "form", multiple = true)]
 #[command(next_help_heading = "Listing")]

@@ -23,7 +23,7 @@ enum SamplerName {
     Proc,
 }
 
-/// How to sample.
+// How to sample.
 #[derive(Debug, clap::Args)]
 pub struct SamplingArgs {
     /// Samples for each second that a thread runs [default: 293; 97 for ptrace and for watch]

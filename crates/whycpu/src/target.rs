@@ -27,7 +27,7 @@ impl Target {
     }
 }
 
-/// A process or a command.
+// A process or a command.
 #[derive(Debug, clap::Args)]
 #[group(skip)]
 pub struct TargetArgs {
@@ -48,7 +48,7 @@ pub struct TargetArgs {
     command: Vec<OsString>,
 }
 
-/// A cgroup or a container, for the commands that can cover many processes.
+// A cgroup or a container, for the commands that can cover many processes.
 #[derive(Debug, clap::Args)]
 #[group(skip)]
 pub struct GroupArgs {

@@ -18,7 +18,8 @@ mod watch;
 
 use std::ffi::OsString;
 
-// Only the flags of the command that runs are built, which spares every start half a millisecond.
+// Only the flags of the command that runs are built, which spares every start half a millisecond. They are
+// built last, so a doc comment on a struct of flags would replace the command's summary.
 #[derive(Debug, clap::Subcommand)]
 #[command(defer = true)]
 pub enum Command {

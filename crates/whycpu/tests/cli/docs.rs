@@ -116,6 +116,12 @@ fn assert_parses(sandbox: &Sandbox, line: &str) {
     assert_eq!(outcome.status, Some(0), "{line}\n{}", outcome.stderr);
 }
 
+/// The commands that `whycpu --help` lists.
+fn commands_in(overview: &str) -> impl Iterator<Item = &str> {
+    let listed = overview.split_once("Commands:\n").unwrap().1.lines().take_while(|line| !line.is_empty());
+    listed.filter_map(|line| line[2..].split(' ').next()).filter(|name| !["", "help"].contains(name))
+}
+
 #[test]
 fn a_page_is_read_as_its_notes_say() {
     let page = "<!-- setup: touch a\ntouch b -->\n```console\n$ ls \\\n  a\na\n```\n```text\nno\n```\n\
@@ -126,13 +132,23 @@ fn a_page_is_read_as_its_notes_say() {
 }
 
 #[test]
+fn every_help_starts_with_its_command_s_summary() {
+    let sandbox = Sandbox::new();
+    let words = |text: &str| text.split_whitespace().collect::<Vec<_>>().join(" ");
+    let overview = sandbox.run(&["--help"]).expect_status(0).stdout;
+    for (command, flag) in commands_in(&overview).flat_map(|command| [(command, "-h"), (command, "--help")]) {
+        let help = sandbox.run(&[command, flag]).expect_status(0).stdout;
+        let summary = help.split_once("\n\n").unwrap().0;
+        assert!(words(&overview).contains(&words(&format!("{command} {summary}"))), "{help}");
+    }
+}
+
+#[test]
 fn every_help_ends_with_examples_that_parse() {
     let sandbox = Sandbox::new();
     let overview = sandbox.run(&["--help"]).expect_status(0).stdout;
-    let listed = overview.split_once("Commands:\n").unwrap().1.lines().take_while(|line| !line.is_empty());
-    let commands =
-        listed.filter_map(|line| line[2..].split(' ').next()).filter(|name| !["", "help"].contains(name));
-    let helps = commands.map(|command| sandbox.run(&[command, "--help"]).expect_status(0).stdout);
+    let helps =
+        commands_in(&overview).map(|command| sandbox.run(&[command, "--help"]).expect_status(0).stdout);
     for help in helps.chain([overview.clone()]) {
         let (_, examples) =
             help.rsplit_once("\nExamples:\n").unwrap_or_else(|| panic!("no examples end:\n{help}"));

@@ -25,7 +25,7 @@ Examples:
   whycpu stat -a --per-cpu --interval 1s       each CPU of the machine, every second
   whycpu stat -e cycles:u --repeat 9 -- make   the mean and spread of nine runs";
 
-/// The flags that choose events, shared with `serve`.
+// The flags that choose events, shared with `serve`.
 #[derive(Debug, clap::Args)]
 pub struct EventArgs {
     /// Count these events, in perf's spelling; `whycpu events` lists them. May repeat

@@ -145,6 +145,15 @@ impl Modifiers {
         letters.chars().try_fold(Self(0), |all, letter| Some(Self(all.0 | 1 << MODIFIERS.find(letter)?)))
     }
 
+    pub fn letters(self) -> String {
+        MODIFIERS
+            .chars()
+            .enumerate()
+            .filter(|(bit, _)| self.0 >> bit & 1 == 1)
+            .map(|(_, letter)| letter)
+            .collect()
+    }
+
     pub fn has_any(self, letters: &str) -> bool {
         Self::parse(letters).is_some_and(|wanted| wanted.0 & self.0 != 0)
     }

@@ -146,7 +146,7 @@ impl<'a> Prober<'a> {
         })
     }
 
-    /// Some events exist only in the group of another, as Intel's `topdown-*` do under `slots`.
+    /// Whether `event` can be counted: alone, under the leader that it needs, or under the user's `leader`.
     pub(crate) fn access(&self, event: &EventSpec, leader: Option<&EventSpec>) -> Access {
         let definition = &event.definition;
         match definition.source {
@@ -161,6 +161,8 @@ impl<'a> Prober<'a> {
             }
             _ => {}
         }
+        let needed = self.catalog.leader_of(event);
+        let leader = needed.as_ref().or(leader);
         let attempt = |extra: Modifiers| {
             let tries =
                 definition.encodings.iter().map(|encoding| self.attempt(event, encoding, leader, extra));

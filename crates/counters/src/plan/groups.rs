@@ -5,8 +5,9 @@ use crate::{Prober, Source};
 
 impl Plan {
     pub(super) fn pack(&mut self, prober: &Prober) {
-        let (loners, sociable): (Vec<_>, Vec<_>) =
-            self.counted().partition(|&event| self.stands_alone(event));
+        let led = self.led_groups(&Vec::from_iter(self.counted()));
+        let others = self.counted().filter(|event| !led.iter().any(|group| group.contains(event)));
+        let (loners, sociable): (Vec<_>, Vec<_>) = others.partition(|&event| self.stands_alone(event));
         let (hardware, software): (Vec<_>, Vec<_>) =
             sociable.into_iter().partition(|&event| self.needs_counter(event));
         let ratios = self.ratios_among(&hardware);
@@ -21,6 +22,7 @@ impl Plan {
             &hardware,
             fits,
         ));
+        groups.extend(led);
         groups.extend(loners.into_iter().map(|event| vec![event]));
 
         for (metric, events) in self.metrics.iter_mut().zip(ratios) {

@@ -3,6 +3,7 @@
 mod caveats;
 mod derived;
 mod groups;
+mod leaders;
 mod packing;
 
 use crate::event::Modifiers;
@@ -58,6 +59,7 @@ impl Plan {
     /// # Errors
     /// This user may count none of them.
     pub fn of_events(prober: &Prober, events: Vec<EventSpec>, whole_cpus: bool) -> Result<Self, Error> {
+        let events = prober.catalog.with_leaders(events);
         let leader = |event: &EventSpec| {
             events.iter().find(|first| first.braces.is_some() && first.braces == event.braces)
         };

@@ -3,7 +3,7 @@
 use super::Plan;
 use crate::probe::LOOP_INSTRUCTIONS;
 use crate::{Access, Error, Obstacle, PmuHealth, Prober, Reach};
-use whycpu_linux::perf::OpenError;
+use whycpu_linux::perf::{OpenError, Rights};
 use whycpu_profile::Readings;
 
 impl Plan {
@@ -19,7 +19,7 @@ impl Plan {
         self.caveats =
             obstacles.iter().map(|(why, names)| format!("{} not counted: {why}.", listed(names))).collect();
         if self.describe().events.iter().any(|event| event.user_only) {
-            let fix = "run as root, or `sudo sysctl kernel.perf_event_paranoid=1`";
+            let fix = Rights::own().remedy(1);
             self.caveats.push(format!(
                 "For lack of rights, the counts marked \"user mode only\" leave out the kernel; {fix}."
             ));

@@ -15,8 +15,11 @@ use std::thread::{self, JoinHandle};
 /// The rings of all CPUs together stay below this, unless each would fall below [`SMALL_RING`].
 const ALL_RINGS: usize = 16 << 20;
 const LARGE_RING: usize = 4 << 20;
-const SMALL_RING: usize = 256 << 10;
+/// What `kernel.perf_event_mlock_kb` gives any user for each CPU, by default.
+const SMALL_RING: usize = 512 << 10;
 const SMALLEST_RING: usize = 16 << 10;
+/// A ring holds about this many samples at least, so a small one has whole stack copies.
+const SAMPLES_A_RING: usize = 8;
 /// Samples that wait for the consumer beyond this many bytes are dropped, and counted as lost.
 const MAX_WAITING_BYTES: usize = 16 << 20;
 
@@ -87,7 +90,7 @@ impl Collector {
             }
         };
         // A sample takes its full size in the ring, however little stack there is.
-        timer.stack_bytes = timer.stack_bytes.min((size / 16).max(SMALLEST_RING / 4) as u32);
+        timer.stack_bytes = timer.stack_bytes.min((size / SAMPLES_A_RING).max(SMALLEST_RING / 4) as u32);
         Self::spawn(timer, rings, cpus).map_err(|errno| RingError::Open(to_open_error(errno)))
     }
 

@@ -1,15 +1,13 @@
 //! Why the kernel refused an event, and what to do about it.
 
-use super::{Attributes, Scope};
+use super::{Attributes, Rights, Scope};
 use nix::errno::Errno;
 
 /// Why the kernel refused an event.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum OpenError {
     /// `kernel.perf_event_paranoid` is too high for this kind of event.
-    #[error(
-        "kernel.perf_event_paranoid is {level}; run as root, or `sudo sysctl kernel.perf_event_paranoid={needed}`"
-    )]
+    #[error("kernel.perf_event_paranoid is {level}; {}", Rights::own().remedy(*.needed))]
     Paranoid {
         /// The level in force.
         level: i32,
@@ -17,9 +15,7 @@ pub enum OpenError {
         needed: i32,
     },
     /// The target is not ours to observe, or a security policy forbids perf events.
-    #[error(
-        "permission denied; run as the target's owner or as root, and in a container add `--cap-add PERFMON`"
-    )]
+    #[error("permission denied; {}", Rights::own().remedy_for_denial())]
     Denied,
     /// The kernel was built without perf events, or a sandbox hides them.
     #[error("this kernel or sandbox offers no perf events")]
@@ -49,9 +45,12 @@ impl OpenError {
                 };
                 // A seccomp filter answers EPERM, and the paranoid level never does.
                 let level = paranoid_level().filter(|&level| level > needed && errno == Errno::EACCES);
+                let level = level.filter(|_| !Rights::own().is_exempt());
                 level.map_or(OpenError::Denied, |level| OpenError::Paranoid { level, needed })
             }
             Errno::ENOSYS => OpenError::Absent,
+            // That is gVisor's answer. A kernel that has perf events has their setting.
+            Errno::ENODEV if paranoid_level().is_none() => OpenError::Absent,
             Errno::ESRCH => OpenError::Gone,
             Errno::ENODEV if !matches!(scope, Scope::Thread { .. }) => OpenError::Gone,
             Errno::ENOENT | Errno::EINVAL | Errno::EOPNOTSUPP | Errno::ENODEV | Errno::ENXIO => {

@@ -4,7 +4,7 @@ use super::Extract;
 use super::accounts::Accounts;
 use super::naming;
 use crate::findings::{percent, seconds};
-use whycpu_linux::perf::paranoid_level;
+use whycpu_linux::perf::{Rights, paranoid_level};
 use whycpu_profile::{Profile, Sampler, Sampling, ThreadActivity};
 
 /// Less time than this, or than a fiftieth of all, is not worth a word.
@@ -58,17 +58,19 @@ impl Extract<'_> {
                 "ptrace seldom catches a thread that runs in short bursts; perf events do".to_owned()
             }
             None if !source.sees_kernel() && kernel_ns > missing_ns / 2 => format!(
-                "time in the kernel is not sampled while kernel.perf_event_paranoid is {}; run as root, or \
-                 `sudo sysctl kernel.perf_event_paranoid=1`",
-                paranoid_level().unwrap_or(2)
+                "time in the kernel is not sampled while kernel.perf_event_paranoid is {}; {}",
+                paranoid_level().unwrap_or(2),
+                Rights::own().remedy(1)
             ),
             None if sampling.lost_samples > Some(0) => return None,
             None if !sampling.threads.iter().any(ThreadActivity::is_passing) => {
                 "the kernel dropped them, as it does when whycpu cannot keep up; lower --rate".to_owned()
             }
-            None => {
-                "a thread that ends within one period gets no sample; raise --rate, or run as root".to_owned()
-            }
+            None if source.lacks_rights_for_brief_threads() => format!(
+                "a thread that ends within one period gets no sample; raise --rate, or to sample whole CPUs, {}",
+                Rights::own().remedy(0)
+            ),
+            None => "a thread that ends within one period gets no sample; raise --rate".to_owned(),
         };
         Some(format!("The samples miss {} of the CPU time: {cause}.", percent(missing_ns, accounts.total_ns)))
     }

@@ -87,6 +87,11 @@ impl Source {
         matches!(&self.kind, Kind::Perf(perf) if perf.sees_kernel)
     }
 
+    /// Whether more rights would have whole CPUs sampled, and so the threads that end within a period.
+    pub fn lacks_rights_for_brief_threads(&self) -> bool {
+        matches!(&self.kind, Kind::Perf(perf) if perf.suits_whole_cpus() && perf.was_denied_whole_cpus)
+    }
+
     /// Why some threads have no perf event.
     pub fn gap(&self) -> Option<String> {
         match &self.kind {

@@ -15,8 +15,8 @@ use whycpu_symbols::Registers;
 
 /// Descriptors that are left for the target's files and for /proc.
 const SPARE_FILES: u64 = 16;
-/// Each event takes over a kilobyte of the kernel's memory.
-const MAX_EVENTS: usize = 32_768;
+/// Each event takes over a kilobyte of the kernel's memory. Past this many, only threads that run get any.
+const MANY_EVENTS: usize = 32_768;
 /// The kernel visits every event of a ring when it announces a record.
 const FEW_THREADS: usize = 200;
 const MANY_THREADS: usize = 1000;
@@ -33,6 +33,7 @@ pub struct Perf {
     pub brief_threads: u32,
     /// Threads born before this may have inherited events that have been closed since.
     pub renewed_ns: u64,
+    pub was_denied_whole_cpus: bool,
     on_threads: Vec<(Key, Vec<Event>)>,
     on_cpus: Option<Vec<Event>>,
     may_widen: bool,
@@ -69,12 +70,13 @@ impl Perf {
             refusal: None,
             brief_threads: 0,
             renewed_ns: 0,
+            was_denied_whole_cpus: false,
             on_threads: Vec::new(),
             on_cpus: None,
             may_widen: true,
             standing,
             cpus: cpus.len(),
-            room: free_files.min(MAX_EVENTS) / cpus.len().max(1),
+            room: free_files / cpus.len().max(1),
         })
     }
 
@@ -93,12 +95,21 @@ impl Perf {
 
     /// Whether so many threads end before their first sample that whole CPUs should be sampled instead.
     pub fn misses_brief_threads(&self) -> bool {
-        self.brief_threads >= MANY_BRIEF_THREADS && self.may_widen && !self.standing && self.cpus <= FEW_CPUS
+        self.brief_threads >= MANY_BRIEF_THREADS && self.may_widen && self.suits_whole_cpus()
+    }
+
+    pub fn suits_whole_cpus(&self) -> bool {
+        !self.standing && self.cpus <= FEW_CPUS
+    }
+
+    /// Whether `threads` more can have events, be they idle or not.
+    fn has_ample_room(&self, threads: usize) -> bool {
+        self.on_threads.len() + threads <= self.room.min(MANY_EVENTS / self.cpus.max(1))
     }
 
     pub fn cover(&mut self, tasks: &mut Tasks) {
         let mut wanted: Vec<Key> = uncovered(tasks).collect();
-        let all_fit = self.on_threads.len() + wanted.len() <= self.room;
+        let all_fit = self.has_ample_room(wanted.len());
         if !all_fit || (wanted.len() > MANY_THREADS && !self.standing) {
             self.widen();
         }
@@ -139,7 +150,7 @@ impl Perf {
         if self.sees_everything() {
             self.collector.hasten();
             self.on_cpus = self.collector.sample(None).ok().or(self.on_cpus.take());
-        } else if threads.len() <= FEW_THREADS && self.on_threads.len() + threads.len() <= self.room {
+        } else if threads.len() <= FEW_THREADS && self.has_ample_room(threads.len()) {
             self.collector.hasten();
             let replaced = std::mem::take(&mut self.on_threads);
             threads.into_iter().for_each(|key| tasks.thread(key).is_covered = false);
@@ -152,7 +163,9 @@ impl Perf {
     /// Moves to events on whole CPUs, if that is allowed.
     pub fn widen(&mut self) {
         if std::mem::take(&mut self.may_widen) {
-            self.on_cpus = self.collector.sample(None).ok();
+            let opened = self.collector.sample(None);
+            self.was_denied_whole_cpus = opened.as_ref().is_err_and(|refusal| refusal.is_permission());
+            self.on_cpus = opened.ok();
             if self.sees_everything() {
                 self.on_threads.clear();
             }

@@ -64,6 +64,8 @@ pub struct StackCopy {
     pub registers: Vec<u64>,
     /// Its user stack, from the stack pointer up.
     pub stack: Vec<u8>,
+    /// How many more periods it stands for than its own.
+    pub repeats: u32,
 }
 
 impl StackTimer {

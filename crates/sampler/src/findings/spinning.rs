@@ -103,7 +103,7 @@ fn polling(calls: Vec<(&str, u64)>, polled: u64, all: u64) -> Option<String> {
     Some(if whole == part {
         format!("{whole} of its samples are in calls of {call}, which return at once")
     } else {
-        format!("{whole} of its samples are in calls that return at once, {part} in those of {call}")
+        format!("{whole} of its samples are in calls that return at once, {part} in calls of {call}")
     })
 }
 

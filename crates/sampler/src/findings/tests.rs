@@ -244,7 +244,7 @@ fn a_function_that_spins_with_another_gets_only_its_own_share() {
         (
             "poll",
             "sched_yield",
-            "100% of its samples are in calls that return at once, 60% in those of poll.",
+            "100% of its samples are in calls that return at once, 60% in calls of poll.",
         ),
     ] {
         let findings =

@@ -156,8 +156,10 @@ impl Session {
         thread.registers = copy.registers;
         thread.samples_since_poll += u32::from(time_ns > thread.polled_ns);
         let observed = Observed { tid: thread.tid, registers, stack: &copy.stack, kernel: &copy.kernel };
-        frugally(|| {
-            self.stacks.add_sample(member, &observed, key, time_ns, changed as u8, &mut thread.entry)
-        });
+        for _ in 0..=copy.repeats {
+            frugally(|| {
+                self.stacks.add_sample(member, &observed, key, time_ns, changed as u8, &mut thread.entry)
+            });
+        }
     }
 }

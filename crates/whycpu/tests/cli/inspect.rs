@@ -133,6 +133,21 @@ fn ptrace_interrupts_no_system_call() {
 }
 
 #[test]
+fn ptrace_does_not_blame_the_call_in_which_a_thread_loses_its_cpu() {
+    let sandbox = Sandbox::new();
+    let program = sandbox.compile("preempted.c", &[]);
+    for call in ["clock", "getrusage", "sched_yield", "write"] {
+        let summary =
+            sandbox.summary(&["inspect", "--sampler", "ptrace", "--rate", "400", "--", &program, call]);
+        let inclusive = |name: &str| {
+            let rows = summary["functions"].as_array().unwrap();
+            rows.iter().find(|row| row["name"] == name).map_or(0.0, |row| number(&row["inclusive"]))
+        };
+        assert!(inclusive("work") > 5.0 * inclusive("rare_call"), "{call}: {:#}", summary["functions"]);
+    }
+}
+
+#[test]
 fn a_stripped_file_is_named_with_the_way_to_its_functions() {
     let sandbox = Sandbox::new();
     let summary = sandbox.summary(&["inspect", "--", &sandbox.compile("loads.c", &["-s"]), "work", "300"]);

@@ -1,6 +1,6 @@
 //! The thread that does the stopping.
 
-use super::account::Account;
+use super::account::{Account, Found};
 use super::{Shared, Targets, lock};
 use rustc_hash::FxHashMap;
 use std::io::Write;
@@ -8,7 +8,7 @@ use std::os::unix::net::UnixStream;
 use std::sync::{Arc, Mutex};
 use std::thread;
 use std::time::{Duration, Instant};
-use whycpu_linux::machine::monotonic_ns;
+use whycpu_linux::machine::{monotonic_ns, system_call_name};
 use whycpu_linux::perf::{Happening, MAX_STACK_BYTES, Record, StackCopy};
 use whycpu_linux::process::{Identity, Process, Stat, State, read_stack};
 use whycpu_linux::ptrace::{self, Paused, Pauser};
@@ -21,10 +21,30 @@ const IDLE_ROUNDS: u32 = 100;
 const REMEMBERED_ROUNDS: u64 = 1024;
 /// How long the last threads get to stop, so that their system calls can be mended.
 const FAREWELL: Duration = Duration::from_secs(1);
+/// Calls that read a CPU clock, which makes the scheduler look at the time slice, and calls that only sleep or wake.
+const YIELDING_CALLS: [&str; 13] = [
+    "clock_gettime",
+    "getrusage",
+    "times",
+    "sched_yield",
+    "futex",
+    "nanosleep",
+    "clock_nanosleep",
+    "poll",
+    "ppoll",
+    "select",
+    "pselect6",
+    "epoll_wait",
+    "epoll_pwait",
+];
 
 struct Known {
     pid: u32,
     account: Account,
+    /// How often it had been given a CPU when it was last asked to stop, if the kernel tells.
+    slices: Option<u64>,
+    /// Whether a stop has found it in a system call.
+    makes_calls: bool,
     seen_round: u64,
 }
 
@@ -112,17 +132,22 @@ impl Worker {
 
     /// The state of a thread that has earned a sample, and is running.
     fn due(&mut self, process: &Process, tid: u32) -> Option<Stat> {
-        let used_ns = process.thread_cpu_ns(tid).filter(|_| !self.pauser.awaits(tid))?;
-        let fresh = || Known { pid: 0, account: Account::new(tid, used_ns, self.period_ns), seen_round: 0 };
+        if self.pauser.awaits(tid) {
+            return None;
+        }
+        let exact = process.thread_schedstat(tid).ok().filter(|exact| exact.slices > 0);
+        let used_ns = exact.map(|exact| exact.running_ns).or_else(|| process.thread_cpu_ns(tid))?;
+        let account = || Account::new(tid, used_ns, self.period_ns);
+        let fresh = || Known { pid: 0, account: account(), slices: None, makes_calls: false, seen_round: 0 };
         let known = self.threads.entry(tid).or_insert_with(fresh);
         (known.pid, known.seen_round) = (process.pid(), self.round);
+        known.slices = exact.map(|exact| exact.slices);
         if !known.account.is_due(used_ns) {
             return None;
         }
         let stat = process.thread_stat(tid).ok()?;
-        let is_running = stat.state == State::Running;
-        known.account.look(stat.user_ns, stat.kernel_ns, is_running);
-        is_running.then_some(stat)
+        known.account.look(stat.user_ns, stat.kernel_ns);
+        (stat.state == State::Running).then_some(stat)
     }
 
     fn announce_exec(&mut self, pid: u32, tid: u32, stat: Stat) {
@@ -138,27 +163,52 @@ impl Worker {
         while let Some(paused) = self.pauser.next(deadline) {
             let (time_ns, tid, disturbed) = (monotonic_ns(), paused.tid, paused.disturbed);
             let stopped_ns = paused.since_ns;
-            // AArch64's registers do not tell.
-            let is_in_call = cfg!(target_arch = "x86_64")
-                && paused.registers.is_some_and(|registers| registers.current_system_call().is_some());
-            let pid = self
-                .threads
-                .get_mut(&tid)
-                .and_then(|known| known.account.pay(is_in_call).then_some(known.pid));
-            let copy =
-                Some(paused).filter(|_| pid.is_some()).map(|paused| copy_stack(paused, &mut self.buffer));
+            let known = self.threads.get_mut(&tid);
+            let worth =
+                known.map(|known| (known.pid, known.pay(&paused))).filter(|&(_, samples)| samples > 0);
+            let copy = Some(paused).zip(worth).map(|(paused, (pid, samples))| {
+                (pid, StackCopy { repeats: samples - 1, ..copy_stack(paused, &mut self.buffer) })
+            });
             let pause_ns = monotonic_ns() - stopped_ns;
 
             let mut shared = lock(&self.shared);
             shared.pauses.total_ns += pause_ns;
             shared.pauses.longest_ns = shared.pauses.longest_ns.max(pause_ns);
             shared.pauses.disturbed_calls += u64::from(disturbed);
-            if let Some((pid, copy)) = pid.zip(copy) {
+            if let Some((pid, copy)) = copy {
                 shared.records.push(Record { time_ns, pid, tid, happening: Happening::Sampled(copy) });
                 let _ = self.rope.write(&[0]);
             }
         }
     }
+}
+
+impl Known {
+    /// Pays for a stop, and tells how many samples it is worth.
+    fn pay(&mut self, paused: &Paused) -> u32 {
+        let call = paused.registers.and_then(|registers| system_call(paused.tid, &registers));
+        self.makes_calls |= call.is_some();
+        // A thread that was on a CPU has needed no new turn to stop. Asking lengthens the pause.
+        let slices = || Some(Process::open(paused.tid).ok()?.thread_schedstat(paused.tid).ok()?.slices);
+        self.account.pay(match call {
+            _ if self.makes_calls && self.slices.is_some() && slices() == self.slices => Found::Running,
+            Some(call) if YIELDING_CALLS.contains(&&*system_call_name(call)) => Found::Yielding,
+            Some(_) => Found::InCall,
+            None => Found::Preempted,
+        })
+    }
+}
+
+/// The number of the system call that a stopped thread is in, or has just left.
+fn system_call(tid: u32, registers: &ptrace::Registers) -> Option<i64> {
+    // AArch64's registers do not tell. The thread is after an `svc`, or back at one that it will repeat.
+    const SVC: [u8; 4] = 0xd400_0001u32.to_le_bytes();
+    let is_at_call = cfg!(target_arch = "x86_64") || {
+        let mut code = [0; 8];
+        let code = read_stack(tid, registers.instruction_pointer().wrapping_sub(4), &mut code);
+        code.as_chunks().0.contains(&SVC)
+    };
+    registers.current_system_call().filter(|_| is_at_call).map(|call| call.number)
 }
 
 fn copy_stack(paused: Paused, buffer: &mut [u8]) -> StackCopy {

@@ -30,7 +30,11 @@ impl SharedFile {
         // Another of its threads may have put anything there, such as a handle on a file that it cannot open.
         let bare = File::from(open(format!("/proc/{tid}/fd/{fd}").as_str(), BARE, Mode::empty())?);
         let status = bare.metadata()?;
-        let is_blank = status.is_file() && status.nlink() == 0 && status.len() == 0;
+        // In gVisor a memfd has a link. Sealing refuses any other file.
+        let is_memfd = || {
+            std::fs::read_link(in_proc(&bare)).is_ok_and(|path| path.to_string_lossy().starts_with("/memfd:"))
+        };
+        let is_blank = status.is_file() && status.len() == 0 && (status.nlink() == 0 || is_memfd());
         if !is_blank || fstatfs(&bare)?.filesystem_type() != TMPFS_MAGIC {
             return Err(io::Error::other("it has put another file in the place of whycpu's"));
         }

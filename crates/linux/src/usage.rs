@@ -21,10 +21,11 @@ impl MachineTimes {
     pub fn read() -> Option<Self> {
         let line = BufReader::new(File::open("/proc/stat").ok()?).lines().next()?.ok()?;
         let ticks: Vec<u64> = line.split_ascii_whitespace().filter_map(|field| field.parse().ok()).collect();
-        let &[user, nice, system, _idle, _iowait, irq, softirq, steal, ..] = ticks.as_slice() else {
+        let &[user, nice, system, idle, _iowait, irq, softirq, steal, ..] = ticks.as_slice() else {
             return None;
         };
-        Some(Self {
+        // gVisor shows zeros.
+        (user + system + idle > 0).then(|| Self {
             busy_ns: (user + nice + system + irq + softirq) * tick_ns(),
             stolen_ns: steal * tick_ns(),
         })
@@ -34,7 +35,7 @@ impl MachineTimes {
 /// The id that was last given to a process or a thread.
 pub fn newest_pid() -> Option<u32> {
     let line = BufReader::new(File::open("/proc/loadavg").ok()?).lines().next()?.ok()?;
-    line.rsplit(' ').next()?.parse().ok()
+    line.rsplit(' ').next()?.parse().ok().filter(|&pid| pid != 0)
 }
 
 /// The clock of [`crate::process::Stat::started_ns`].

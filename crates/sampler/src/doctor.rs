@@ -2,8 +2,12 @@
 
 use std::fs;
 use std::io::ErrorKind;
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::thread;
+use std::time::{Duration, Instant};
 use whycpu_linux::cgroup::Mounts;
+use whycpu_linux::identity;
 use whycpu_linux::launch::{Held, Launch};
 use whycpu_linux::machine::{online_cpus, raise_file_limit};
 use whycpu_linux::perf::{Attributes, Collector, Event, MAX_STACK_BYTES, OpenError, Scope, StackTimer, sys};
@@ -14,17 +18,19 @@ use whycpu_symbols::{KernelNames, Registers};
 const CAP_SYS_PTRACE: u64 = 1 << 19;
 /// A service of this many threads should fit under the limit on files.
 const THREADS_TO_FIT: u64 = 100;
+const OWN_FILE: &str = "/proc/self/exe";
 const OWN_THREAD: Scope = Scope::Thread { tid: 0, cpu: None };
 
-const HIDDEN_KERNEL: &str = "/proc/kallsyms hides its addresses; run as root, or `sudo sysctl \
-    kernel.kptr_restrict=0 kernel.perf_event_paranoid=1`";
+/// A thread that has not stopped after this long never will.
+const PATIENCE: Duration = Duration::from_secs(20);
+
 const NO_PMU: &str = "this machine shows no PMU; for a VM, enable one in the hypervisor (`-cpu host,pmu=on` in \
     QEMU). Software events still count, and `whycpu exact` counts instructions";
-const NOT_ROOT: &str = "run as root, and in a container add `--cap-add SYS_PTRACE`";
+const NOT_ROOT: &str = "it takes CAP_SYS_PTRACE: run as root, and in a container add `--cap-add SYS_PTRACE`";
 const NO_TRANSLATOR: &str = "it needs x86-64; `exact --engine step` works here, far more slowly";
 const HIDDEN_CGROUPS: &str = "the cgroups above this container's are hidden; run whycpu on the host, or in a \
     container with `--cgroupns=host --pid=host -v /sys/fs/cgroup:/sys/fs/cgroup:ro`";
-const NO_SCHEDSTAT: &str = "the kernel was built without CONFIG_SCHED_INFO";
+const NO_SCHEDSTAT: &str = "this kernel or sandbox has no /proc/PID/schedstat, which takes CONFIG_SCHED_INFO";
 
 /// One ability of whycpu.
 #[derive(Clone, Debug)]
@@ -46,19 +52,23 @@ pub fn examine() -> Vec<Check> {
     let deep_stacks = if sampling.is_some() { Some("they need perf events".into()) } else { buffers(&cpus) };
     // The values of `kernel.yama.ptrace_scope` from which on each is barred.
     let (launching, attaching) = if may_trace_any { (3, 3) } else { (2, 1) };
+    let launching = tracing(launching);
     let has_schedstat = Path::new("/proc/self/schedstat").exists();
     let checks = [
         ("Sampling without stopping the target (inspect, watch, top)", sampling),
         ("Buffers for deep stacks", deep_stacks),
         ("Samples in the kernel", try_timer(true, OWN_THREAD)),
-        ("Names of the kernel's functions", unless(KernelNames::read().is_some(), HIDDEN_KERNEL)),
+        ("Names of the kernel's functions", kernel_names()),
         ("Whole CPUs (very short threads, stat -a, serve)", try_timer(false, first_cpu)),
         ("Hardware counters (stat, pdump, serve)", hardware_counters()),
-        ("Launching under ptrace (exact, trace)", tracing(launching)),
-        ("Attaching (exact, trace, the ptrace sampler, Python frames, gauges)", tracing(attaching)),
+        ("Launching under ptrace (exact, trace)", launching.clone()),
+        (
+            "Attaching (exact, trace, the ptrace sampler, Python frames, gauges)",
+            tracing(attaching).or_else(pausing),
+        ),
         ("Other users' processes", unless(may_trace_any, NOT_ROOT)),
         ("Fixed addresses, for repeatable counts", fixed_addresses()),
-        ("The translator (exact, trace)", unless(cfg!(target_arch = "x86_64"), NO_TRANSLATOR)),
+        ("The translator (exact, trace)", translator(launching.is_none())),
         ("CPU limits", own.as_ref().map_or(Some("mount /proc".into()), cpu_limits)),
         ("Time spent waiting for a CPU", unless(has_schedstat, NO_SCHEDSTAT)),
         ("Files for many threads", open_files(cpus.len() as u64)),
@@ -76,6 +86,55 @@ fn tracing(barring_scope: u32) -> Option<String> {
     Pauser::probe(own).err().or_else(by_yama).map(|error| explain_refusal(own, &error))
 }
 
+/// Stops a child for a moment, as the ptrace sampler does, and sees it go on.
+fn pausing() -> Option<String> {
+    Pauser::prepare();
+    let held = Held::spawn(&Launch { command: &[OWN_FILE.into()], fixed_addresses: false }).ok()?;
+    let pid = held.pid();
+    let pause = move || {
+        let mut pauser = Pauser::default();
+        if let Err(error) = pauser.request(pid) {
+            return Some(error.to_string());
+        }
+        let has_registers = pauser.next(Instant::now() + PATIENCE).is_some_and(|it| it.registers.is_some());
+        unless(
+            has_registers && pauser.is_idle(),
+            "this kernel or sandbox does not stop a thread and let it go",
+        )
+    };
+    // A pauser's thread has no children.
+    thread::Builder::new().spawn(pause).ok()?.join().ok()?
+}
+
+/// Has whycpu count a run of itself.
+fn translator(can_launch: bool) -> Option<String> {
+    if cfg!(not(target_arch = "x86_64")) || !can_launch {
+        return Some(if can_launch { NO_TRANSLATOR } else { "it needs ptrace" }.into());
+    }
+    let run = |own: PathBuf| {
+        let mut exact = Command::new(&own);
+        exact.args(["exact", "-o", "-", "--"]).arg(&own).arg("--version");
+        exact.output()
+    };
+    match std::env::current_exe().and_then(run) {
+        Ok(output) if output.status.success() => None,
+        Ok(output) => Some(format!("a trial failed: {}", String::from_utf8_lossy(&output.stderr).trim())),
+        Err(error) => Some(format!("it could not be tried: {error}")),
+    }
+}
+
+fn kernel_names() -> Option<String> {
+    let obstacle = if !Path::new("/proc/kallsyms").exists() {
+        "this kernel or sandbox has no /proc/kallsyms"
+    } else if identity::user() == 0 {
+        "/proc/kallsyms hides its addresses; give whycpu CAP_SYSLOG, with kernel.kptr_restrict below 2"
+    } else {
+        "/proc/kallsyms hides its addresses; run as root, or `sudo sysctl kernel.kptr_restrict=0 \
+         kernel.perf_event_paranoid=1`"
+    };
+    unless(KernelNames::read().is_some(), obstacle)
+}
+
 fn timer(kernel: bool) -> StackTimer {
     StackTimer { period_ns: 2_000_000, registers: Registers::PERF_MASK, stack_bytes: MAX_STACK_BYTES, kernel }
 }
@@ -91,7 +150,7 @@ fn try_timer(kernel: bool, scope: Scope) -> Option<String> {
 
 fn buffers(cpus: &[u32]) -> Option<String> {
     match Collector::start(timer(false), cpus).map(|collector| collector.stack_bytes()) {
-        Ok(16_384..) => None,
+        Ok(MAX_STACK_BYTES..) => None,
         Ok(bytes) => Some(format!(
             "only {bytes} bytes of each stack fit; raise `ulimit -l` to 8192, or kernel.perf_event_mlock_kb"
         )),
@@ -115,9 +174,12 @@ fn hardware_counters() -> Option<String> {
 fn fixed_addresses() -> Option<String> {
     let is_off =
         fs::read_to_string("/proc/sys/kernel/randomize_va_space").is_ok_and(|level| level.trim() == "0");
+    let is_under_seccomp =
+        || Process::open(std::process::id()).and_then(|own| own.status()).is_ok_and(|status| status.seccomp);
     // The command is never released.
-    match Held::spawn(&Launch { command: &["/proc/self/exe".into()], fixed_addresses: true }) {
+    match Held::spawn(&Launch { command: &[OWN_FILE.into()], fixed_addresses: true }) {
         Ok(held) if held.addresses_fixed() || is_off => None,
+        Ok(_) if !is_under_seccomp() => Some("this kernel or sandbox cannot turn randomisation off".into()),
         Ok(_) => Some(
             "a seccomp filter refuses personality(); in a container add `--security-opt seccomp=unconfined`"
                 .into(),

@@ -79,6 +79,16 @@ impl Process {
     /// Its mappings, sorted by address.
     pub fn maps(&self) -> io::Result<Vec<Mapping>> {
         let bytes = self.read_bytes(&self.live_entry("maps"))?;
-        Ok(bytes.split(|&byte| byte == b'\n').filter_map(Mapping::parse).collect())
+        let mut maps: Vec<Mapping> = bytes.split(|&byte| byte == b'\n').filter_map(Mapping::parse).collect();
+        // gVisor names only the vDSO's data, which comes just before it.
+        if let Some([data, code, ..]) =
+            maps.iter().position(|it| it.path == *"[vvar]").map(|at| &mut maps[at..])
+            && code.executable
+            && code.start == data.end
+            && code.path == *""
+        {
+            code.path = "[vdso]".into();
+        }
+        Ok(maps)
     }
 }

@@ -154,6 +154,13 @@ impl Tracee {
         Some(configuration[0]).filter(|&area| area != 0)
     }
 
+    /// Changes a word of its memory, even on a read-only page.
+    pub(crate) fn write_word(self, address: u64, word: u64) -> Result<()> {
+        // SAFETY: the address is the tracee's, and the word goes by value.
+        unsafe { self.request(libc::PTRACE_POKEDATA as u32, address as usize, word as usize) }?;
+        Ok(())
+    }
+
     fn command(self, request: u32, data: i32) -> Result<()> {
         // SAFETY: every caller passes a request that takes `data` by value.
         unsafe { self.request(request, 0, data as usize) }?;

@@ -5,6 +5,7 @@ use super::{Error, Registers, Result, Stop, Tracee};
 use crate::machine::monotonic_ns;
 use crate::process::Process;
 use crate::signals::wait_for_signal;
+use nix::errno::Errno;
 use nix::sys::signal::{SigSet, Signal};
 use nix::sys::wait::{Id, WaitPidFlag, WaitStatus, waitid};
 use nix::unistd::Pid;
@@ -94,12 +95,20 @@ impl Pauser {
 fn stopped_tracee() -> Option<(u32, Stop)> {
     let flags = libc::WSTOPPED | libc::WNOHANG | libc::__WALL | libc::__WNOTHREAD;
     // SAFETY: all zeros are a valid `siginfo_t`, and it outlives the call. nix cannot report a real-time signal.
-    let (tid, status) = unsafe {
+    let (tid, code, status) = unsafe {
         let mut info: libc::siginfo_t = std::mem::zeroed();
         libc::waitid(libc::P_ALL, 0, &mut info, flags);
-        (info.si_pid(), info.si_status())
+        (info.si_pid(), info.si_code, info.si_status())
     };
-    (tid != 0).then(|| (tid.cast_unsigned(), Stop::from_wait(status << 8 | 0x7f)))
+    let tid = (tid != 0).then_some(tid.cast_unsigned())?;
+    // Linux gives `event << 8 | signal`. gVisor does not, but has the same in the signal's code.
+    let status = match code == libc::CLD_TRAPPED && status & 0x7f != 0 {
+        true => status,
+        false => Tracee(tid).signal_info().map_or(libc::PTRACE_EVENT_STOP << 8 | libc::SIGTRAP, |info| {
+            if info.code() >> 8 == libc::PTRACE_EVENT_STOP { info.code() } else { info.signal() }
+        }),
+    };
+    Some((tid, Stop::from_wait(status << 8 | 0x7f)))
 }
 
 /// A thread that ends while it is traced stays a zombie until its tracer has waited for it.
@@ -111,8 +120,10 @@ fn release_if_ended(tid: u32) -> bool {
         )
     };
     match wait(WaitPidFlag::WNOWAIT) {
-        Ok(WaitStatus::Exited(..) | WaitStatus::Signaled(..)) | Err(_) => {}
-        Ok(_) => return false,
+        Err(Errno::ECHILD) => {}
+        // gVisor reports a stop as a death.
+        Ok(WaitStatus::Exited(..) | WaitStatus::Signaled(..)) | Err(_) if Tracee(tid).is_zombie() => {}
+        _ => return false,
     }
     // The status of a command that whycpu launched is for its launcher to take.
     let is_our_child = |thread: Process| {

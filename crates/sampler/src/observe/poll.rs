@@ -6,7 +6,7 @@ use crate::series::{Series, Times};
 use crate::tasks::{Key, STRAGGLER_NS};
 use crate::{Scope, Session};
 use whycpu_linux::machine::monotonic_ns;
-use whycpu_linux::process::{Process, Stat};
+use whycpu_linux::process::{Process, Stat, tick_ns};
 use whycpu_linux::usage::cpu_ns;
 use whycpu_profile::Sampler;
 
@@ -56,7 +56,14 @@ impl Session {
         let (member, now) = (self.tasks.member(key), monotonic_ns());
         let is_settled = member.unexplained_ns <= TOLERANCE_NS && !member.live.is_empty();
         let was_idle = member.usage.after(member.polled_ns.saturating_sub(1)).next().is_none();
-        if !thorough && is_settled && was_idle && cpu_ns(member.pid) == Some(member.reading.cpu_ns) {
+        // A clock that counts in ticks, as gVisor's does, can stand still over a fork or an exit.
+        let is_exact = !member.reading.cpu_ns.is_multiple_of(tick_ns());
+        if !thorough
+            && is_settled
+            && was_idle
+            && is_exact
+            && cpu_ns(member.pid) == Some(member.reading.cpu_ns)
+        {
             (member.polled_ns, member.explained_at_ns) = (now, now);
             return;
         }

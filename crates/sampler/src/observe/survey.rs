@@ -98,7 +98,8 @@ impl Session {
         if thread.usage.after(0).next().is_some() || tid == member.pid {
             thread.look.cpuset = self.groups.mounts.of_thread(process, tid, "cpuset");
             thread.cgroup = self.groups.of_thread(process, tid);
-            thread.look.allowed_cpus = process.thread_status(tid).ok().map(|status| status.allowed_cpus);
+            let allowed_cpus = process.thread_status(tid).ok().map(|status| status.allowed_cpus);
+            thread.look.allowed_cpus = allowed_cpus.filter(|list| !list.is_empty());
         }
         if !matches!(thread.state, Some(State::Sleeping | State::Uninterruptible)) {
             return;

@@ -17,6 +17,7 @@ mod html;
 mod inspect;
 mod limits;
 mod loads;
+mod machines;
 #[cfg(target_arch = "x86_64")]
 mod matching;
 mod names;

@@ -1,0 +1,28 @@
+#!/usr/bin/env bash
+# Puts a few valid inputs of each target into FOLDER/TARGET, for the fuzzer to start from. Needs cc, perf and zstd.
+# Usage: fuzz/seed.sh FOLDER
+set -euo pipefail
+mkdir -p "$1"/{packets,flow,sideband,perf_data,capture,elf,names}
+crates=$(realpath "$(dirname "$0")/../crates")
+cd "$1"
+
+# After a PSB: MODE.Exec, PSBEND, TIP.PGE at 0, two outcomes and a return, TSC, MTC, CYC, TIP.PGD.
+trace='\x99\x01\x02\x23\x31\x00\x00\x1a\x19\x01\x02\x03\x04\x05\x06\x07\x59\x01\x0b\x01'
+psb=$(printf '\\x02\\x82%.0s' {1..8})
+printf '%b' "\x5e\x03\x20\x02\x40$psb$trace" > packets/seed
+# call 7; jmp 0; jnz 7; ret
+printf '%b' "\x0a\x5f\xe8\x02\x00\x00\x00\xeb\xf9\x75\xfe\xc3$trace" > flow/seed
+printf 'meta nom_freq 10\n1.0 42 1000 555555556000 8192 4000\t/usr/bin/true\n' > sideband/seed
+
+perf record --quiet --no-buildid --no-buildid-cache -e cpu-clock -c 200000 -g -o perf_data/seed -- true
+
+# The target takes the length of the events, and then the frames between a capture's header and its checksum.
+for kind in exact inspect watch stat; do
+  { printf '\0'; tail -c +29 "$crates/whycpu/tests/captures/$kind-v1.whycpu" | head -c -4 | zstd -dq; } > "capture/$kind"
+done
+
+cc -O2 -g -Wl,-z,noseparate-code -o elf/seed "$crates/whycpu/tests/programs/myapp.c"
+
+printf 'NKSt6vectorIiSaIiEE4sizeEv.isra.0' > names/cpp
+printf 'N4core3fmt5write17h0123456789abcdefE' > names/rust
+printf 'NvXCs1234_3appNtB2_5LexerNtNtCs5678_4core4iter8Iterator4next' > names/rust-v0

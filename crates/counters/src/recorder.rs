@@ -110,7 +110,8 @@ impl Recorder {
         }
         let total = snapshot.since(&Snapshot::default(), &self.plan);
         let starved = self.plan.starved(total.sum());
-        let caveats = session.caveats().into_iter().chain(starved).collect();
+        let missed = (self.split == Split::Threads).then(|| self.plan.missed_by_threads(&total)).flatten();
+        let caveats = session.caveats().into_iter().chain(starved).chain(missed).collect();
         Ok(Recording { total, runs: Vec::new(), ending, caveats, child })
     }
 

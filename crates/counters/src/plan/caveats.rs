@@ -4,7 +4,11 @@ use super::Plan;
 use crate::probe::LOOP_INSTRUCTIONS;
 use crate::{Access, Error, Obstacle, PmuHealth, Prober, Reach};
 use whycpu_linux::perf::{OpenError, Rights};
-use whycpu_profile::Readings;
+use whycpu_profile::{Period, Readings};
+
+/// A share of fewer events than this says little.
+const FEW_EVENTS: u64 = 1000;
+const NOTABLE_PERCENT: u128 = 5;
 
 impl Plan {
     pub(super) fn explain(&mut self, prober: &Prober) {
@@ -24,6 +28,18 @@ impl Plan {
                 "For lack of rights, the counts marked \"user mode only\" leave out the kernel; {fix}."
             ));
         }
+        let kinds = prober.catalog.cores().len();
+        let partial =
+            self.counted().filter(|&event| self.needs_counter(event)).map(|event| &self.events[event]);
+        let partial =
+            partial.filter(|event| event.definition.encodings.len() < kinds && !event.typed.contains('/'));
+        let partial: Vec<&str> = partial.map(|event| event.typed.as_str()).collect();
+        if !partial.is_empty() {
+            self.caveats.push(format!(
+                "Only some of this processor's kinds of core count {}; what ran on the others is missing there.",
+                listed(&partial)
+            ));
+        }
         let uses_pmu = self.counted().any(|event| self.needs_counter(event));
         if let Some(PmuHealth::Wrong(count)) = uses_pmu.then(|| prober.health()) {
             self.caveats.push(format!(
@@ -31,6 +47,23 @@ impl Plan {
                  {LOOP_INSTRUCTIONS} instructions. `whycpu exact` counts instructions without it."
             ));
         }
+    }
+
+    /// What to say if the rows of the threads fall short of the total, as they do when threads are brief.
+    pub(crate) fn missed_by_threads(&self, period: &Period) -> Option<String> {
+        let share = |event: usize| {
+            let total = period.sum().counts[event];
+            let all = total.value.filter(|&all| all >= FEW_EVENTS && !total.is_estimate())?;
+            let in_rows: u64 = period.parts().iter().filter_map(|row| row.counts[event].value).sum();
+            Some((event, 100 * u128::from(all.saturating_sub(in_rows)) / u128::from(all)))
+        };
+        let (event, percent) = self.counted().filter_map(share).max_by_key(|&(_, percent)| percent)?;
+        (percent >= NOTABLE_PERCENT).then(|| {
+            format!(
+                "The threads' rows miss {percent}% of {}, since each starts when its thread is noticed. The total is whole.",
+                self.events[event].typed
+            )
+        })
     }
 
     /// What to say about events that had to share the counters, or never got one.

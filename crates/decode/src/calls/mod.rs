@@ -71,7 +71,7 @@ impl<'a> Profiler<'a> {
         Self {
             code,
             choices,
-            shared: Shared { routines, tree, root: choices.root(), now: 0 },
+            shared: Shared { routines, tree, root: choices.root(), now: 0, lost_deep_stack: false },
             threads: Threads::new(keeps_timeline),
             lister: listing.map(|(details, out)| Lister::new(code, choices, details, out)),
             lanes: Vec::new(),
@@ -271,10 +271,13 @@ impl<'a> Profiler<'a> {
             lister.pause(true);
             lister.listing.finish()?;
         }
-        let Shared { routines, tree, .. } = self.shared;
+        let Shared { routines, tree, lost_deep_stack, .. } = self.shared;
         let mut profile = routines.finish(&executions);
         let (errors, caveats) = self.errors.finish();
         profile.caveats = caveats;
+        profile.caveats.extend(lost_deep_stack.then(|| {
+            "A thread had over a million open calls, which were given up; their inclusive costs are too low.".into()
+        }));
         let decoding = Decoding { calls, returns, overflows: self.overflows, errors, ..Decoding::default() };
         profile.caveats.extend(errors::missing_instructions(&decoding));
         profile.caveats.extend(self.choices.unmatched(&profile, self.origin.is_some()));

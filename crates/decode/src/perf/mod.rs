@@ -201,6 +201,15 @@ impl<'a> Recording<'a> {
             "perf's trace buffer ran full {}, and data was lost; record with a larger `-m,SIZE`.",
             whycpu_render::term::counted(self.full_buffers, "time")
         );
-        [self.is_cut.then_some(cut), (self.full_buffers > 0).then_some(full)].into_iter().flatten().collect()
+        let mixed = self.mixes_threads().then(|| {
+            format!(
+                "{name} lacks times or context switches, so all that ran on a CPU counts as one thread; record with \
+                 `tsc` and `--switch-events`, or with `--per-thread`."
+            )
+        });
+        [self.is_cut.then_some(cut), (self.full_buffers > 0).then_some(full), mixed]
+            .into_iter()
+            .flatten()
+            .collect()
     }
 }

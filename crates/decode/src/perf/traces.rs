@@ -78,6 +78,16 @@ impl<'a> Recording<'a> {
         Ok((traces.collect(), timebase))
     }
 
+    /// Whether the trace of a whole processor lacks what tells its threads apart.
+    pub(super) fn mixes_threads(&self) -> bool {
+        let word =
+            |place: usize| self.intel_pt.as_ref().and_then(|words| words.get(place)).copied().unwrap_or(0);
+        let mut events = self.events.all.iter().filter(|event| u64::from(event.kind) == word(PMU_TYPE));
+        let is_timed = word(TIME_MULTIPLIER) != 0 && events.any(|event| event.config & word(TSC_BIT) != 0);
+        let has_switches = || self.happenings.iter().any(|(_, it)| matches!(it, Happening::SwitchedIn));
+        self.buffers.iter().any(|buffer| buffer.cpu != ANY_CPU) && !(is_timed && has_switches())
+    }
+
     /// Who ran on each processor.
     fn turns(&self) -> FxHashMap<u32, Vec<Turn>> {
         let mut turns: FxHashMap<u32, Vec<Turn>> = FxHashMap::default();

@@ -6,6 +6,7 @@ use crate::code::Space;
 use crate::series::forget_readings;
 use crate::tasks::Member;
 use std::collections::{BTreeMap, VecDeque};
+use std::io::ErrorKind;
 use std::ops::Range;
 
 const SECTION: &str = "whycpu_gauges";
@@ -16,6 +17,7 @@ const MAX_GAUGES: usize = 256;
 #[derive(Default)]
 pub struct Gauges {
     sections: Vec<Range<u64>>,
+    are_denied: bool,
     /// By name, each new value and when it was read.
     pub values: BTreeMap<String, VecDeque<(u64, f64)>>,
 }
@@ -30,6 +32,16 @@ impl Gauges {
         self.sections.dedup();
     }
 
+    /// Why some are missing.
+    pub fn shortcoming(&self) -> Option<String> {
+        if self.are_denied && self.values.is_empty() {
+            return Some("The program's gauges cannot be read without the right to attach to it.".into());
+        }
+        let bytes = self.sections.iter().map(|section| section.end.saturating_sub(section.start));
+        (bytes.fold(0, u64::saturating_add) > (MAX_GAUGES * SLOT_BYTES) as u64)
+            .then(|| format!("At most {MAX_GAUGES} of a process's gauges are shown."))
+    }
+
     /// Stops reading, because the program has been replaced.
     pub fn detach(&mut self) {
         self.sections.clear();
@@ -41,10 +53,16 @@ impl Gauges {
         }
     }
 
-    fn note(&mut self, time_ns: u64, section: &[u8]) {
+    /// `met` counts the names of one reading, over all sections.
+    fn note(&mut self, time_ns: u64, section: &[u8], met: &mut BTreeMap<String, u32>) {
         for slot in section.as_chunks::<SLOT_BYTES>().0 {
             let Some((value, name)) = slot.split_first_chunk() else { continue };
             let name = String::from_utf8_lossy(name.split(|&byte| byte == 0).next().unwrap_or_default());
+            // Two gauges of one name are two series.
+            let name = match met.entry(name.to_string()).and_modify(|count| *count += 1).or_insert(1) {
+                count @ 2.. if !name.is_empty() => format!("{name} ({count})").into(),
+                _ => name,
+            };
             let value = f64::from_ne_bytes(*value);
             let has_room = self.values.len() < MAX_GAUGES || self.values.contains_key(&*name);
             // A gauge holds no number until it is first set.
@@ -63,11 +81,28 @@ impl Member {
         if self.gauges.sections.is_empty() {
             return;
         }
-        let Some(memory) = self.open().and_then(|process| process.memory().ok()) else { return };
+        let Some(memory) = self.open().map(|process| process.memory()) else { return };
+        self.gauges.are_denied |=
+            memory.as_ref().is_err_and(|error| error.kind() == ErrorKind::PermissionDenied);
+        let Ok(memory) = memory else { return };
+        let mut met = BTreeMap::new();
         for section in self.gauges.sections.clone() {
             let mut bytes =
                 vec![0; (section.end.saturating_sub(section.start) as usize).min(MAX_GAUGES * SLOT_BYTES)];
-            self.gauges.note(time_ns, memory.read_some(section.start, &mut bytes));
+            self.gauges.note(time_ns, memory.read_some(section.start, &mut bytes), &mut met);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn gauges_of_one_name_are_kept_apart() {
+        let slot = |value: f64| [&value.to_ne_bytes()[..], b"depth", &[0; 51]].concat();
+        let mut gauges = Gauges::default();
+        gauges.note(7, &[slot(1.0), slot(2.0)].concat(), &mut BTreeMap::new());
+        assert_eq!([&gauges.values["depth"], &gauges.values["depth (2)"]], [&[(7, 1.0)], &[(7, 2.0)]]);
     }
 }

@@ -25,6 +25,7 @@ impl Extract<'_> {
             naming::stripped_file(profile),
             members.find_map(|member| member.python_shortcoming().cloned()),
             naming::unreadable_files(profile, &self.session.stacks.names.unreadable),
+            self.members.iter().find_map(|key| self.session.tasks.members[key].gauges.shortcoming()),
             self.unsampled(sampling, accounts),
             estimated(accounts),
             unseen(accounts),

@@ -60,6 +60,8 @@ pub(super) struct Shared<'a> {
     pub root: Level,
     /// The time on the timeline's clock.
     pub now: u64,
+    /// Whether a stack has grown too deep to keep.
+    pub lost_deep_stack: bool,
 }
 
 pub(super) struct Stack {
@@ -220,6 +222,7 @@ impl Stack {
         if entry == Entry::Tail && known.owner != Owner::Stub && self.reenter(shared, known.owner) {
             return;
         } else if self.frames.len() >= MAX_FRAMES {
+            shared.lost_deep_stack = true;
             self.cut(shared);
         }
         if let Some(caller) = self.frames.last_mut().filter(|_| known.is_setjmp && entry == Entry::Call) {

@@ -128,6 +128,23 @@ fn each_thread_gets_its_own_count() {
 
 #[test]
 #[ignore = "needs perf events"]
+fn rows_that_miss_brief_threads_say_so() {
+    let sandbox = Sandbox::new();
+    let summary = sandbox.summary(&[
+        "stat",
+        "--per-thread",
+        "-e",
+        "task-clock",
+        "--",
+        &sandbox.loads(),
+        "churn",
+        "300",
+    ]);
+    assert!(summary["caveats"].to_string().contains("rows miss"), "{:#}", summary["caveats"]);
+}
+
+#[test]
+#[ignore = "needs perf events"]
 fn a_command_split_by_cpu_is_not_scaled_up_on_each() {
     let summary = with_program().summary(&words("stat --per-cpu -e page-faults -- ./counted threads 20000"));
     let rows = summary["counters"].as_array().unwrap().iter().filter(|row| !row["cpu"].is_null());

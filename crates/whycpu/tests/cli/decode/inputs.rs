@@ -67,6 +67,21 @@ fn a_thread_keeps_its_stack_when_it_moves_to_another_processor() {
 }
 
 #[test]
+fn a_processor_s_trace_without_switches_says_that_it_mixes_threads() {
+    let sandbox = Sandbox::new();
+    let recorded = Recorded::detours(&sandbox);
+    let says_so =
+        || sandbox.summary(&["decode", "perf.data"])["caveats"].to_string().contains("as one thread");
+    per_cpu(&sandbox, &recorded);
+    assert!(!says_so());
+    let (mut file, at) = (PerfData::new(true), Stamp { cpu: 0, ..START });
+    file.exec(at, "detours", &recorded.mappings);
+    file.trace(at, &recorded.encode(0..100, 1000), 1 << 20);
+    fs::write(sandbox.path("perf.data"), file.finish(false)).unwrap();
+    assert!(says_so());
+}
+
+#[test]
 #[ignore = "needs perf"]
 fn perf_finds_the_same_instructions() {
     let sandbox = Sandbox::new();

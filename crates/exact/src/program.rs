@@ -1,7 +1,7 @@
 //! One address space and its threads, and what both engines do for them outside translated code.
 
 use crate::calls::{Arrival, Frame, Hint, Role, Way};
-use crate::code::{Code, Place};
+use crate::code::{Code, Place, Shape};
 use crate::fibers::Fibers;
 use crate::hooks::{self, Change};
 use crate::markers::Marker;
@@ -69,6 +69,14 @@ impl Program {
         if way != Way::Jump || place.routine != from.routine {
             let is_from_stub = way == Way::Jump && self.code.run.routines().is_stub(from.routine);
             self.arrive(tid, Arrival { is_from_stub, ..self.code.arrival(way, &place, address) }, registers);
+        }
+    }
+
+    /// Follows a jump to a register that stays within the loose code `from`, and so may be a return.
+    pub fn follow_return_by_jump(&mut self, tid: u32, from: &Place, registers: &Registers) {
+        let address = registers.instruction_pointer();
+        if from.shape == Shape::Loose && self.code.place(address).routine == from.routine {
+            self.arrive(tid, self.code.return_by_jump(from, address), registers);
         }
     }
 

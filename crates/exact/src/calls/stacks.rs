@@ -125,6 +125,26 @@ impl Calls {
         }
     }
 
+    /// Lands in the open frame that holds `stack_pointer`, for code that has no function to tell its frame by, and tells
+    /// whether there is one. The leftovers of any earlier call would seem to be that frame too.
+    fn land_in_loose_code(&mut self, arrival: Arrival, stack_pointer: u32) -> bool {
+        let is_far = self.now.depth_of(stack_pointer).cast_signed().unsigned_abs() > MAX_TAIL_BYTES;
+        let is_fiber = is_far && self.parked.contains(&stack_pointer.wrapping_sub(8));
+        if is_fiber || !matches!(arrival.role, Role::Borrowed | Role::Unknown) {
+            return false;
+        }
+        let frame = self.frame_above(stack_pointer);
+        if frame.depth_of(stack_pointer) < MAX_FRAME_BYTES {
+            self.now = frame;
+        } else if !is_far && arrival.role == Role::Borrowed && self.now.routine != NOBODY {
+            // A return that went unseen has cut the chain of callers. The context still has the thread's root.
+            self.now.slot = stack_pointer;
+        } else {
+            return false;
+        }
+        true
+    }
+
     /// Leaves the running call unfinished, and comes back from the one whose return address lies at `slot`.
     fn resume(&mut self, slot: u32) {
         self.park();
@@ -156,6 +176,9 @@ impl Calls {
     #[inline(never)]
     pub(super) fn return_elsewhere(&mut self, arrival: Arrival, slot: u32, hint: &mut Hint) {
         let stack_pointer = slot.wrapping_add(8);
+        if self.land_in_loose_code(arrival, stack_pointer) {
+            return;
+        }
         if self.has_called_from(arrival, stack_pointer) && stack_pointer != self.now.slot {
             self.resume(slot);
         } else {
@@ -168,7 +191,9 @@ impl Calls {
         let depth = self.now.depth_of(stack_pointer);
         if depth <= MAX_TAIL_BYTES {
             return self.jump_in_frame(arrival, stack_pointer, hint);
-        } else if arrival.role != Role::Entry && depth < MAX_FRAME_BYTES && self.now.holds(arrival) {
+        } else if arrival.role != Role::Entry && depth < MAX_FRAME_BYTES && self.now.holds(arrival)
+            || self.land_in_loose_code(arrival, stack_pointer)
+        {
             return;
         } else if self.has_called_from(arrival, stack_pointer) {
             // `longjmp` and exceptions land just after a call that the function once made from here.

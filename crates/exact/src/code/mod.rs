@@ -188,6 +188,11 @@ impl Code {
         }
     }
 
+    /// The arrival of a jump within loose code that may have left the running frame.
+    pub fn return_by_jump(&self, place: &Place, address: u64) -> Arrival {
+        Arrival { way: Way::Jump, ..self.arrival(Way::Return, place, address) }
+    }
+
     /// The arrival of a thread that is found at `address`.
     pub fn found_at(&mut self, address: u64) -> Arrival {
         let place = self.place(address);

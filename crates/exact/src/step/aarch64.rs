@@ -52,6 +52,7 @@ pub fn read_instruction(code: &Code, place: &Place, address: u64) -> (Kind, u8) 
     let by_register = (word >> 25 == 0b110_1011).then_some(word >> 21 & 7);
     let kind = match by_register {
         Some(0) if place.switches_goroutine => Kind::Special(Special::Goroutine((word >> 5 & 31) as u8)),
+        Some(0) => Kind::JumpToRegister,
         Some(1) => Kind::Call,
         Some(2) => Kind::Return,
         _ if word >> 26 == 0b10_0101 => Kind::Call,

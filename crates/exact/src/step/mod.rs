@@ -19,6 +19,8 @@ pub enum Kind {
     Plain,
     Call,
     Return,
+    /// It jumps to the address in a register.
+    JumpToRegister,
     SystemCall,
     /// It has a `rep` prefix, and stops a stepper after each iteration.
     Repeat,

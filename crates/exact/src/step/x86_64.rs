@@ -121,6 +121,7 @@ pub fn classify(instruction: &Instruction, bytes: &[u8], code: &Code, place: &Pl
         Mnemonic::Jmp if place.switches_goroutine && first.is_gpr64() => {
             Kind::Special(Special::Goroutine(first.number() as u8))
         }
+        Mnemonic::Jmp if first.is_gpr64() => Kind::JumpToRegister,
         Mnemonic::Xchg
             if (first, second) == (Register::RBX, Register::RBX)
                 && code

@@ -91,6 +91,9 @@ impl Step {
                 _ => Way::Jump,
             };
             program.follow(tid, way, &place, registers);
+            if self.kind == Kind::JumpToRegister {
+                program.follow_return_by_jump(tid, &place, registers);
+            }
             if self.kind == Kind::PushFlags && !step::traps_itself(&self.before) {
                 step::hide_trap_flag(&program.code.memory, registers);
             }

@@ -109,6 +109,8 @@ pub struct Draft {
     pub moves_stack: bool,
     /// Whether it is entered by such a jump from its own function, and so may return on another stack.
     pub follows_leap: bool,
+    /// Whether it jumps to an address that it has just popped.
+    pub returns_by_jump: bool,
     /// Whether the code so far has loaded a fiber's stack pointer. `Some(false)` for good after a call.
     switches_fiber: Option<bool>,
     pub window: Window,
@@ -125,6 +127,7 @@ impl Draft {
             pending,
             moves_stack: false,
             follows_leap: false,
+            returns_by_jump: false,
             switches_fiber: None,
             window: Window::new(),
             rewriter: Rewriter::new(),
@@ -137,7 +140,7 @@ impl Draft {
         self.instructions.clear();
         self.blocks.clear();
         self.rewriter.clear();
-        (self.moves_stack, self.follows_leap, self.switches_fiber) = (false, false, None);
+        (self.moves_stack, self.follows_leap, self.returns_by_jump, self.switches_fiber) = Default::default();
         self.window.centre_on(entry);
         if !scope.place.covers(entry) {
             let (addresses, end) = (entry..entry, End::Detour);
@@ -251,9 +254,10 @@ impl Draft {
             // Unknown instructions, traps, far transfers and transactions.
             _ => Some(End::Detour),
         };
+        self.returns_by_jump |= returns_by_jump(&instruction, &self.instructions);
         // The first stub of a PLT pushes arguments for the dynamic linker, which jumps on from there.
         self.moves_stack |= loads_stack_pointer(&instruction)
-            || returns_by_jump(&instruction, &self.instructions)
+            || self.returns_by_jump
             || instruction.code() == Opcode::Push_rm64
                 && instruction.is_ip_rel_memory_operand()
                 && scope.place.shape == Shape::Part;

@@ -25,6 +25,8 @@ pub enum Approach {
     /// An indirect jump from code that may have switched or unwound the stack.
     Leap {
         from: RoutineId,
+        /// Whether it may be a return within loose code, as from the JVM's interpreter to a compiled method.
+        may_return: bool,
     },
 }
 

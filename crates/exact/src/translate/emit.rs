@@ -138,7 +138,10 @@ impl Emitter<'_> {
                 self.load_target(last);
                 let from = self.place.routine;
                 let tag = self.books.tag(if draft.moves_stack {
-                    Approach::Leap { from }
+                    Approach::Leap {
+                        from,
+                        may_return: draft.returns_by_jump && self.place.shape == Shape::Loose,
+                    }
                 } else {
                     Approach::Jump { from: Some(from) }
                 });

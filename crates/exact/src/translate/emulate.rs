@@ -31,6 +31,7 @@ impl Machine<'_> {
             Mnemonic::Mov | Mnemonic::Movzx => self.read(1)?,
             Mnemonic::Lea => self.address(1)?,
             Mnemonic::Not => !self.read(0)?,
+            Mnemonic::Bswap => (self.read(0)? as u32).swap_bytes().into(),
             Mnemonic::Inc => self.read(0)?.wrapping_add(1),
             Mnemonic::Add => self.read(0)?.wrapping_add(self.read(1)?),
             Mnemonic::Pop => self.pop()?,

@@ -15,6 +15,8 @@ pub struct Entrance {
     /// `None` from within the function.
     pub arrival: Option<Arrival>,
     pub may_have_switched: bool,
+    /// Whether it is a jump within the function, unless it has left the running frame.
+    pub may_stay: bool,
 }
 
 impl Entrance {
@@ -76,7 +78,7 @@ pub struct Builder<'a> {
 
 impl Builder<'_> {
     pub fn build(mut self) -> Built {
-        let Entrance { address, lead, arrival, may_have_switched } = self.entrance;
+        let Entrance { address, lead, arrival, may_have_switched, may_stay } = self.entrance;
         let check = self.code.here();
         let (admitted, onward) = match lead {
             Lead::Door(_) => (None, None),
@@ -87,13 +89,17 @@ impl Builder<'_> {
         };
         let (start, meter) = match arrival {
             Some(arrival) if self.runtime.logs_calls => self.logged(admitted, arrival),
+            Some(arrival) if may_stay => {
+                self.begin(admitted);
+                let (has_left, stays) = (self.code.jump_if_frame_is_left(), self.code.jump_near());
+                self.code.bind(has_left);
+                self.leap(arrival);
+                self.local(Some(stays))
+            }
             Some(arrival) if may_have_switched => {
                 self.begin(admitted);
                 let is_tail_call = (arrival.role == Role::Entry).then(|| self.code.jump_if_stack_is_bare());
-                self.code.ask(
-                    self.books.errand(Errand::Leap { address, arrival }),
-                    self.runtime.errand_after_spill,
-                );
+                self.leap(arrival);
                 if is_tail_call.is_none() {
                     return Built { start: check, onward, meter: None };
                 }
@@ -104,6 +110,12 @@ impl Builder<'_> {
             _ => self.local(admitted),
         };
         Built { start: if self.has_pair() { check } else { start }, onward, meter: Some(meter) }
+    }
+
+    /// Leaves `arrival` to the service.
+    fn leap(&mut self, arrival: Arrival) {
+        let errand = self.books.errand(Errand::Leap { address: self.entrance.address, arrival });
+        self.code.ask(errand, self.runtime.errand_after_spill);
     }
 
     /// Whether the pair is spilled, and a call's return address is in `RETURN`.

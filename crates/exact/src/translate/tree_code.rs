@@ -55,6 +55,18 @@ impl Assembler {
             .jump_if_rcx_is_zero()
     }
 
+    /// Jumps if the stack pointer lies above the innermost frame's return address, by up to 16 MiB. Overwrites `rcx`.
+    pub fn jump_if_frame_is_left(&mut self) -> Near {
+        self.put(x86!(
+            "mov ecx, [r10 + {FRAME_SLOT}]",
+            "not ecx",
+            "lea ecx, [rsp + rcx]",
+            "bswap ecx",
+            "movzx ecx, cl"
+        ))
+        .jump_if_rcx_is_zero()
+    }
+
     /// Where `finder` comes back to.
     pub fn retry(&mut self, finder: &Finder) -> &mut Self {
         self.aim(finder.retry, self.here());

@@ -103,12 +103,24 @@ fn entrance(code: &Code, place: &Place, address: u64, approach: Approach, lead: 
         Approach::Call => Some(Way::Call),
         Approach::Return => Some(Way::Return),
         Approach::Jump { from } => (from != Some(place.routine)).then_some(Way::Jump),
-        Approach::Leap { from } => (from != place.routine).then_some(Way::Jump),
+        Approach::Leap { from, may_return: true } if from == place.routine => {
+            let arrival = Some(code.return_by_jump(place, address));
+            return Entrance { address, lead, arrival, may_have_switched: true, may_stay: true };
+        }
+        Approach::Leap { from, .. } => (from != place.routine).then_some(Way::Jump),
     };
     let is_from_stub = match approach {
-        Approach::Jump { from: Some(from) } | Approach::Leap { from } => code.run.routines().is_stub(from),
+        Approach::Jump { from: Some(from) } | Approach::Leap { from, .. } => {
+            code.run.routines().is_stub(from)
+        }
         _ => false,
     };
     let arrival = way.map(|way| Arrival { is_from_stub, ..code.arrival(way, place, address) });
-    Entrance { address, lead, arrival, may_have_switched: matches!(approach, Approach::Leap { .. }) }
+    Entrance {
+        address,
+        lead,
+        arrival,
+        may_have_switched: matches!(approach, Approach::Leap { .. }),
+        may_stay: false,
+    }
 }

@@ -32,7 +32,10 @@ fn depth(profile: &Profile) -> usize {
 fn contexts_follow_the_real_stack_however_it_is_left() {
     let sandbox = Sandbox::new();
     let program = build(&sandbox, "fibers.c", &["-static"]);
-    assert!(depth(&agree(&sandbox, &[], &[&program], 0).1) < 30);
+    let (_, profile) = agree(&sandbox, &[], &[&program], 0);
+    assert!(depth(&profile) < 30);
+    let generated = paths(&profile).into_keys().find(|path| path.ends_with(";after_generated")).unwrap();
+    assert_eq!(generated.matches("[jit]").count(), 1, "{generated}");
     agree(&sandbox, &["--only", "main"], &[&program], 0);
     let expected = [
         ("main;outlives_fiber;on_top", 1),
@@ -43,6 +46,7 @@ fn contexts_follow_the_real_stack_however_it_is_left() {
         ("main;returned_to", 1),
         ("main;interpret;piece40", 3),
         ("main;interpret", 1),
+        ("main;generates;after_generated", 1),
         ("journey;first_leg", 1),
         ("journey;second_leg", 1),
         ("main;migrates", 1),

@@ -61,8 +61,18 @@ __asm__(".pushsection .text; .altmacro; .macro piece n, next; .type piece\\n, @f
         ".size piece\\n, . - piece\\n; .endm; i = 0; .rept 40; piece %i, %(i + 1); i = i + 1; .endr; .noaltmacro; .popsection");
 FUNCTION(piece40, "mov edi, 1000; call spin; jmp resume");
 
+/* Generated code that calls a piece of itself twice, which returns by a jump, and then calls its argument. */
+APART void after_generated(void) { spin(1100); }
+APART void generates(void) {
+    /* push rdi; call 1f; call 1f; call rdi; pop rdi; ret; 1: pop rcx; jmp rcx */
+    static const char code[] = "\x57\xe8\x09\0\0\0\xe8\x04\0\0\0\xff\xd7\x5f\xc3\x59\xff\xe1";
+    void *page = mmap(NULL, 4096, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    CHECK(page != MAP_FAILED);
+    ((void (*)(void (*)(void)))memcpy(page, code, sizeof code))(after_generated);
+}
+
 int main(int count, char **arguments) {
-    outlives_fiber(), first_peer(), returned_to(), interpret();
+    outlives_fiber(), first_peer(), returned_to(), interpret(), generates();
     if (count > 1) migrates();
     return 0;
 }

@@ -233,6 +233,7 @@ impl Tasks {
             member.usage.forget(time_ns);
             member.gauges.forget(time_ns);
             member.gil.forget(time_ns);
+            member.space.generated.iter_mut().for_each(|generated| generated.forget(time_ns));
         }
     }
 }

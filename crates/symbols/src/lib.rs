@@ -20,12 +20,13 @@ mod kernel;
 mod landing_pads;
 mod lines;
 mod names;
+pub mod remapped;
 mod unwind;
 
 pub use catalog::Catalog;
 pub use disassembly::{Instruction, disassemble};
 pub use image::Image;
-pub use jit::JitNames;
+pub use jit::{JitNames, Revision};
 pub use kernel::KernelNames;
 pub use lines::Preparer;
 pub use names::demangle;

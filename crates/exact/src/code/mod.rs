@@ -13,7 +13,7 @@ use std::io;
 use std::ops::Range;
 use std::sync::Arc;
 use whycpu_linux::process::{Mapping, Memory, Process};
-use whycpu_symbols::{Image, Unwinder};
+use whycpu_symbols::{Image, JitNames, Unwinder, remapped};
 
 /// The executable memory of one address space.
 pub struct Code {
@@ -31,6 +31,8 @@ pub struct Code {
 
 struct Area {
     mapping: Mapping,
+    /// The files whose code it may be a copy of.
+    origins: Vec<Mapping>,
     /// Found when its code first runs.
     contents: Option<Contents>,
 }
@@ -55,7 +57,7 @@ impl Area {
         let Contents { unit, bias, .. } =
             *self.contents.as_ref().filter(|contents| contents.image.is_some())?;
         let Mapping { start, end, writable, shared, .. } = self.mapping;
-        (!writable && !shared).then_some(Loaded { addresses: start..end, unit, bias })
+        (!writable && !shared && !remapped::may_be_copy(&self.mapping)).then_some(Loaded { addresses: start..end, unit, bias })
     }
 }
 
@@ -159,8 +161,23 @@ impl Code {
         if Some(place.unit) != self.generated {
             return place;
         }
-        self.run.routines().refresh_names(place.unit);
+        self.look_at_generated(place.unit, address);
         self.place(address)
+    }
+
+    fn look_at_generated(&mut self, unit: UnitId, address: u64) {
+        let mut routines = self.run.routines();
+        let Some(names) = routines.jit_names(unit) else { return };
+        names.refresh();
+        let is_jvm = |area: &Area| JitNames::is_jvm(&area.mapping.path);
+        if !names.is_empty()
+            && !names.reads_jvm()
+            && let Some(Contents { image: Some(image), bias, .. }) =
+                self.mappings.iter().find(|area| is_jvm(area)).and_then(|area| area.contents.as_ref())
+        {
+            names.add_jvm(image, *bias);
+        }
+        names.look(address, u64::MAX);
     }
 
     /// What it means for the stack of calls that control gets to `address`, which lies at `place`.
@@ -225,7 +242,7 @@ impl Code {
 
     /// Notes the program's own file, and gives an address in it.
     pub fn note_executable(&mut self) -> Option<(UnitId, u64)> {
-        let entry = self.process.auxiliary_value(libc::AT_ENTRY).ok()??;
+        let entry = self.process.entry_point()?;
         let index = self.area(entry)?;
         self.run.routines().expect_executable();
         Some((self.contents(index).unit, entry))
@@ -239,7 +256,7 @@ impl Code {
         self.run.options.notice(Happening::SpaceEnding { space: self.number, memory: &self.memory });
         if let Some(unit) = self.generated {
             self.read_mappings();
-            self.run.routines().refresh_names(unit);
+            self.run.routines().end_generated(unit, self.process.pid());
         }
     }
 
@@ -256,15 +273,15 @@ impl Code {
     }
 
     fn read_mappings(&mut self) {
-        let Ok(mut maps) = self.process.maps() else { return };
+        let Ok(maps) = self.process.maps() else { return };
         // The kernel only pretends that there is code at `[vsyscall]`.
-        maps.retain(|mapping| mapping.executable && mapping.start.cast_signed() >= 0);
+        let code = maps.iter().filter(|mapping| mapping.executable && mapping.start.cast_signed() >= 0);
         let with_contents = |mapping: Mapping| {
             let old = self.known_area(mapping.start).map(|index| &self.mappings[index]);
             let contents = old.filter(|old| old.mapping == mapping).and_then(|old| old.contents.clone());
-            Area { mapping, contents }
+            Area { origins: remapped::neighbours(&maps, &mapping), mapping, contents }
         };
-        self.mappings = maps.into_iter().map(with_contents).collect();
+        self.mappings = code.cloned().map(with_contents).collect();
         if let Some(unit) = self.generated {
             self.run.routines().add_jitdumps(unit, self.mappings.iter().map(|area| &*area.mapping.path));
         }
@@ -274,8 +291,11 @@ impl Code {
         if let Some(contents) = &self.mappings[index].contents {
             return contents.clone();
         }
-        let loaded = self.run.routines().load(&self.process, &self.mappings[index].mapping);
-        let mapping = &self.mappings[index].mapping;
+        let Area { mapping, origins, .. } = &self.mappings[index];
+        let mut routines = self.run.routines();
+        let loaded =
+            routines.load_copy(&self.process, mapping, origins).or_else(|| routines.load(&self.process, mapping));
+        drop(routines);
         let is_elf_file = loaded.is_some() && mapping.has_file() && !mapping.deleted;
         self.run.options.notice(Happening::Mapped {
             space: self.number,

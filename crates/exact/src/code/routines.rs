@@ -7,15 +7,18 @@ use std::ops::Range;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::sync::Arc;
+use whycpu_linux::machine::monotonic_ns;
 use whycpu_linux::process::{Mapping, Process, root_of};
 use whycpu_profile::{Function, Id, JIT_MODULE, Module, Pattern, Profile};
-use whycpu_symbols::{Catalog, Image, JitNames, Preparer};
+use whycpu_symbols::{Catalog, Image, JitNames, Preparer, remapped};
 
 /// A row of [`Routines`]. It stands in for a function's id until the profile is put together.
 pub type RoutineId = Id<Function>;
 /// What a thread runs before its first instruction.
 pub const NOBODY: RoutineId = Id::new(0);
 pub type UnitId = usize;
+/// A file's device, inode, size and time of change. The vDSO has zeros.
+type FileKey = [u64; 5];
 
 const EVERYWHERE: Range<u64> = 0..u64::MAX;
 
@@ -56,6 +59,8 @@ struct Routine {
     switches_goroutine: bool,
     /// The name and end of generated code, as published when it ran.
     published: Option<(String, u64)>,
+    /// When loose code was first entered here, on the monotonic clock.
+    entered_ns: u64,
 }
 
 /// What [`Routines::find`] knows of a link-time address.
@@ -72,8 +77,9 @@ pub struct Found {
 /// Every module and function that the run has reached, shared by its processes.
 pub struct Routines {
     units: Vec<Unit>,
-    /// By device, inode, size and time of change. The vDSO has zeros.
-    files: FxHashMap<[u64; 5], UnitId>,
+    files: FxHashMap<FileKey, UnitId>,
+    /// By PID, when an earlier program's generated code ended. Its perf map says nothing of the next one's.
+    generated_until: FxHashMap<u32, u64>,
     rows: Vec<Routine>,
     only: Vec<Pattern>,
     trigger: Option<Pattern>,
@@ -91,6 +97,7 @@ impl Routines {
         Self {
             units: Vec::new(),
             files: FxHashMap::default(),
+            generated_until: FxHashMap::default(),
             rows: vec![Routine::new(0, 0, Shape::Loose)],
             only: options.only.iter().map(|name| Pattern::new(name)).collect(),
             trigger: options
@@ -113,6 +120,28 @@ impl Routines {
 
     /// The ELF file behind `mapping` and its load bias, if there is one.
     pub fn load(&mut self, process: &Process, mapping: &Mapping) -> Option<(UnitId, Arc<Image>, u64)> {
+        let (key, image) = self.open(process, mapping)?;
+        let bias = mapping.start.wrapping_sub(image.link_address(mapping.offset)?);
+        Some(self.add_file(key, image, bias))
+    }
+
+    /// The same for code that was copied from one of `origins` to its own addresses.
+    pub fn load_copy(
+        &mut self,
+        process: &Process,
+        copy: &Mapping,
+        origins: &[Mapping],
+    ) -> Option<(UnitId, Arc<Image>, u64)> {
+        let mut last_key = None;
+        let (image, bias) = remapped::original(process, copy, origins, |origin| {
+            let (key, image) = self.open(process, origin)?;
+            last_key = Some(key);
+            Some(image)
+        })?;
+        Some(self.add_file(last_key?, image, bias))
+    }
+
+    fn open(&self, process: &Process, mapping: &Mapping) -> Option<(FileKey, Arc<Image>)> {
         let is_vdso = mapping.path == Path::new("[vdso]");
         if !is_vdso && !mapping.has_file() {
             return None;
@@ -122,9 +151,8 @@ impl Routines {
             Some(file) => [file.dev(), file.ino(), file.len(), file.mtime() as u64, file.mtime_nsec() as u64],
             None => [mapping.device.0.into(), mapping.inode, 0, 0, 0],
         };
-        let known = self.files.get(&key).and_then(|&unit| Some((unit, self.image(unit)?.clone())));
-        let image = match (&known, file) {
-            (Some((_, image)), _) => image.clone(),
+        let image = match (self.files.get(&key).and_then(|&unit| self.image(unit)), file) {
+            (Some(image), _) => image.clone(),
             (None, Some(file)) => Arc::new(Image::open(file, &mapping.path, &root_of(process.pid())).ok()?),
             (None, None) if is_vdso => {
                 let mut bytes = vec![0; (mapping.end - mapping.start) as usize];
@@ -133,10 +161,13 @@ impl Routines {
             }
             (None, None) => Arc::new(Image::from_memory(process, mapping).ok()?),
         };
-        let bias = mapping.start.wrapping_sub(image.link_address(mapping.offset)?);
-        let unit = known.map_or_else(|| self.add_image(image.clone(), bias), |(unit, _)| unit);
+        Some((key, image))
+    }
+
+    fn add_file(&mut self, key: FileKey, image: Arc<Image>, bias: u64) -> (UnitId, Arc<Image>, u64) {
+        let unit = self.files.get(&key).copied().unwrap_or_else(|| self.add_image(image.clone(), bias));
         self.files.insert(key, unit);
-        Some((unit, image, bias))
+        (unit, image, bias)
     }
 
     fn add_image(&mut self, image: Arc<Image>, bias: u64) -> UnitId {
@@ -157,7 +188,8 @@ impl Routines {
 
     /// Starts the unit for the generated code of `process`.
     pub fn add_generated(&mut self, process: &Process) -> UnitId {
-        let mut names = JitNames::of(process).unwrap_or_else(|| JitNames::new(&root_of(process.pid()), 0, 0));
+        let names = JitNames::of(process).unwrap_or_else(|| JitNames::new(&root_of(process.pid()), 0, 0));
+        let mut names = names.started_at(self.generated_until.get(&process.pid()).copied().unwrap_or(0));
         names.refresh();
         self.add_unit(Source::Generated(names), Vec::new(), false)
     }
@@ -186,15 +218,23 @@ impl Routines {
         Id::new(self.rows.len() - 1)
     }
 
+    /// Reads the last names of `unit`, whose process is ending or about to run another program.
+    pub fn end_generated(&mut self, unit: UnitId, pid: u32) {
+        self.jit_names(unit).into_iter().for_each(JitNames::finish);
+        self.generated_until.insert(pid, monotonic_ns());
+    }
+
     pub fn add_jitdumps<'a>(&mut self, unit: UnitId, mapped: impl Iterator<Item = &'a Path>) {
         if let Source::Generated(names) = &mut self.units[unit].source {
             mapped.filter(|path| JitNames::is_jitdump(path)).for_each(|path| names.add_jitdump(path));
         }
     }
 
-    pub fn refresh_names(&mut self, unit: UnitId) {
-        if let Source::Generated(names) = &mut self.units[unit].source {
-            names.refresh();
+    /// The names of `unit`, if it is generated code.
+    pub fn jit_names(&mut self, unit: UnitId) -> Option<&mut JitNames> {
+        match &mut self.units[unit].source {
+            Source::Generated(names) => Some(names),
+            Source::Image { .. } => None,
         }
     }
 
@@ -210,7 +250,7 @@ impl Routines {
         let bounded = match &self.units[unit].source {
             Source::Image { image, .. } => image.function_at(address).map(|bounds| (bounds, None)),
             Source::Generated(names) => {
-                names.at(address).map(|(bounds, name)| (bounds, Some(name.to_owned())))
+                names.now_at(address).map(|(bounds, name)| (bounds, Some(name.to_owned())))
             }
         };
         let (routine, bounds) = match bounded {
@@ -237,10 +277,18 @@ impl Routines {
 
     /// The function that is taken to start at `address` in loose code, because control went there.
     pub fn entered_at(&mut self, unit: UnitId, address: u64) -> RoutineId {
-        match self.units[unit].routines.get(&address) {
-            Some(&routine) if self.rows[routine.index()].published.is_none() => routine,
-            _ => self.add_start(Routine::new(unit, address, Shape::Function)),
-        }
+        self.unpublished(unit, address).unwrap_or_else(|| {
+            self.add_start(Routine { entered_ns: monotonic_ns(), ..Routine::new(unit, address, Shape::Function) })
+        })
+    }
+
+    /// The routine without a name that starts at `address`, unless other code has taken its place.
+    fn unpublished(&self, unit: UnitId, address: u64) -> Option<RoutineId> {
+        let routine = *self.units[unit].routines.get(&address)?;
+        let row = &self.rows[routine.index()];
+        let is_replaced = matches!(&self.units[unit].source,
+            Source::Generated(names) if names.is_replaced_since(address, row.entered_ns));
+        (row.published.is_none() && !is_replaced).then_some(routine)
     }
 
     fn in_image(&mut self, unit: UnitId, start: u64) -> RoutineId {
@@ -264,8 +312,9 @@ impl Routines {
     fn published(&mut self, unit: UnitId, bounds: &Range<u64>, name: String) -> RoutineId {
         let published = Some((name, bounds.end));
         if let Some(&routine) = self.units[unit].routines.get(&bounds.start) {
+            let is_same_code = self.unpublished(unit, bounds.start).is_some();
             let row = &mut self.rows[routine.index()];
-            if row.published.is_none() || row.published == published {
+            if is_same_code || row.published == published {
                 row.published = published;
                 return routine;
             }
@@ -353,7 +402,7 @@ impl Routines {
             _ if row.shape == Shape::Loose => (profile.modules[module].name.clone(), None),
             (Some(Source::Image { image, .. }), _) => return catalog.function(profile, image, row.start),
             (_, Some((name, end))) => (name.clone(), Some(row.start..*end)),
-            (Some(Source::Generated(names)), None) => match names.at(row.start) {
+            (Some(Source::Generated(names)), None) => match names.at(row.start, row.entered_ns) {
                 Some((bounds, name)) => (name.to_owned(), Some(bounds)),
                 None => (format!("{JIT_MODULE}+{:#x}", row.start), Some(row.start..row.start)),
             },
@@ -374,6 +423,7 @@ impl Routine {
             selected: false,
             switches_goroutine: false,
             published: None,
+            entered_ns: 0,
         }
     }
 }

@@ -5,6 +5,7 @@
 
 use super::{Mapping, Process};
 use crate::confined::{self, BARE, open_regular};
+use crate::draft::in_proc;
 use crate::identity;
 use nix::sys::stat::{Mode, makedev};
 use std::fs::{File, Metadata};
@@ -16,6 +17,19 @@ impl Process {
     /// Its executable, even if deleted.
     pub fn open_executable(&self) -> io::Result<File> {
         open_regular(self.open_entry(&self.live_entry("exe"), BARE)?, |_| true)
+    }
+
+    /// A mapping of no addresses that stands for its executable, and that [`Self::open_mapped`] opens.
+    pub fn executable_file(&self) -> io::Result<Mapping> {
+        let file = self.open_executable()?;
+        let mut mapping = Mapping { inode: file.metadata()?.ino(), ..Mapping::default() };
+        mapping.set_path(in_proc(&file).read_link()?.as_os_str().as_encoded_bytes());
+        Ok(mapping)
+    }
+
+    /// The run-time address at which its executable begins.
+    pub fn entry_point(&self) -> Option<u64> {
+        self.auxiliary_value(libc::AT_ENTRY).ok()?
     }
 
     /// The very file behind `mapping`, never another that has taken its path.

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 use whycpu_linux::mapped;
 use whycpu_linux::process::{Mapping, Process, root_of};
-use whycpu_symbols::Image;
+use whycpu_symbols::{Image, remapped};
 
 const VDSO: &str = "[vdso]";
 
@@ -34,8 +34,14 @@ pub struct Images {
 }
 
 impl Images {
-    /// `process` is `None` once it has gone.
-    pub fn open(&mut self, process: Option<&Process>, mapping: &Mapping) -> Backing {
+    /// `process` is `None` once it has gone. `origins` are the files whose code `mapping` may be a copy of.
+    pub fn open(&mut self, process: Option<&Process>, mapping: &Mapping, origins: &[Mapping]) -> Backing {
+        if let Some(process) = process
+            && let Some((image, bias)) =
+                remapped::original(process, mapping, origins, |origin| self.file(Some(process), origin))
+        {
+            return Backing::Image(image, bias);
+        }
         let is_vdso = mapping.path == Path::new(VDSO);
         let is_memory = ["/memfd:", "/dev/zero", "/SYSV", "/anon_hugepage"]
             .iter()

@@ -2,6 +2,7 @@
 
 mod entry;
 mod executable;
+mod generated;
 mod glibc;
 mod images;
 mod kernel;

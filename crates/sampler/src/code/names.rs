@@ -4,6 +4,7 @@ use super::images::{Backing, Images};
 use crate::tasks::Member;
 use rustc_hash::FxHashSet;
 use std::cell::RefCell;
+use std::ops::Range;
 use std::sync::Arc;
 use whycpu_profile::{CUT_STACK, Function, Id, Location, Module, Profile};
 use whycpu_symbols::{Catalog, Image, Preparer};
@@ -21,6 +22,14 @@ pub struct Named {
     pub site: Option<u64>,
     /// The line there, where the catalog cannot find it by the address.
     pub location: Option<Id<Location>>,
+    pub is_generated: bool,
+}
+
+/// When a stack was taken, and the batch that it came in.
+#[derive(Clone, Copy)]
+pub struct Moment {
+    pub time_ns: u64,
+    pub batch: u64,
 }
 
 pub struct Names {
@@ -56,7 +65,7 @@ impl Names {
         &mut self,
         member: &mut Member,
         images: &RefCell<Images>,
-        batch: u64,
+        moment: Moment,
         address: u64,
         leaf: bool,
     ) -> Named {
@@ -71,7 +80,7 @@ impl Names {
                 if leaf && self.prepared.insert(function) {
                     self.preparer.prepare(image, linked);
                 }
-                Named { function, site: Some(linked), location: None }
+                Named { function, site: Some(linked), location: None, is_generated: false }
             }
             Backing::Unreadable => {
                 let file = region.mapping.path.file_name().unwrap_or_default().to_string_lossy();
@@ -80,20 +89,19 @@ impl Names {
                 named
             }
             Backing::Generated => {
-                member.refresh_jit(batch);
-                let Some((bounds, name)) = member.space.jit().and_then(|jit| jit.at(address)) else {
-                    let function = self.by_name(JIT_MODULE, UNNAMED_CODE).function;
-                    self.tables.functions[function].address.get_or_insert(address);
-                    return Named { function, site: Some(address), location: None };
-                };
-                let module = self.catalog.region(&mut self.tables, JIT_MODULE);
-                Named {
-                    function: self.catalog.named(&mut self.tables, module, name, Some(bounds)),
-                    site: Some(address),
-                    location: None,
-                }
+                member.look_at_generated(images, moment.batch, address, moment.time_ns);
+                self.generated(address, member.space.jit().and_then(|jit| jit.at(address, moment.time_ns)))
             }
         }
+    }
+
+    /// The generated function at `address`, whose bounds and name may be `known`.
+    pub(super) fn generated(&mut self, address: u64, known: Option<(Range<u64>, &str)>) -> Named {
+        let module = self.catalog.region(&mut self.tables, JIT_MODULE);
+        let (bounds, name) = known.map_or((None, UNNAMED_CODE), |(bounds, name)| (Some(bounds), name));
+        let function = self.catalog.named(&mut self.tables, module, name, bounds);
+        self.tables.functions[function].address.get_or_insert(address);
+        Named { function, site: Some(address), location: None, is_generated: true }
     }
 
     pub fn cut(&mut self) -> Named {
@@ -106,6 +114,7 @@ impl Names {
             function: self.catalog.named(&mut self.tables, module, name, None),
             site: None,
             location: None,
+            is_generated: false,
         }
     }
 }

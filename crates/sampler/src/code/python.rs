@@ -83,6 +83,7 @@ impl Names {
             function: self.catalog.named(&mut self.tables, module, &code.name, None),
             site: line.map(u64::from),
             location: line.map(|line| self.catalog.location(&mut self.tables, &code.file, line)),
+            is_generated: false,
         }
     }
 }

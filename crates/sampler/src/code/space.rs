@@ -1,5 +1,6 @@
 //! The code that one process has mapped.
 
+use super::generated::Generated;
 use super::images::{Backing, Images};
 use super::python::Interpreter;
 use super::stitch::Seams;
@@ -8,18 +9,24 @@ use std::cell::{OnceCell, RefCell};
 use std::rc::Rc;
 use std::sync::Arc;
 use whycpu_linux::process::{Identity, Mapping, Process};
-use whycpu_symbols::{Image, JitNames};
+use whycpu_symbols::{Image, JitNames, remapped};
 
 /// An executable mapping. Its file is opened when it is first needed, and a fork shares the result.
 pub struct Region {
     pub mapping: Mapping,
+    /// The files whose code it may be a copy of.
+    origins: Vec<Mapping>,
     backing: OnceCell<Backing>,
 }
 
 impl Region {
+    fn new(mapping: Mapping, origins: Vec<Mapping>) -> Rc<Self> {
+        Rc::new(Self { mapping, origins, backing: OnceCell::new() })
+    }
+
     pub fn backing(&self, identity: Option<Identity>, images: &RefCell<Images>) -> &Backing {
         self.backing.get_or_init(|| {
-            images.borrow_mut().open(identity.and_then(Identity::open).as_ref(), &self.mapping)
+            images.borrow_mut().open(identity.and_then(Identity::open).as_ref(), &self.mapping, &self.origins)
         })
     }
 }
@@ -33,9 +40,9 @@ pub struct Space {
     is_current: bool,
     /// An address in the executable.
     program: Option<u64>,
-    jit: Option<JitNames>,
-    /// The batch of samples for which the names of generated code were last read.
-    jit_batch: u64,
+    /// The time of the `exec` that made it, if that is known.
+    pub(super) began_ns: u64,
+    pub generated: Option<Generated>,
     pub(super) seams: Seams,
     pub(super) interpreter: Interpreter,
     /// Whether naming its samples reads its memory, which changes if they wait.
@@ -46,6 +53,11 @@ impl Space {
     /// The space just after an `exec`, whose mappings will each be announced.
     pub fn empty() -> Self {
         Self { is_current: true, ..Self::default() }
+    }
+
+    /// The same for an `exec` at `time_ns`.
+    pub fn begun_at(time_ns: u64) -> Self {
+        Self { began_ns: time_ns, ..Self::empty() }
     }
 
     pub fn fork(&self) -> Self {
@@ -74,12 +86,16 @@ impl Space {
         let remnant = |old: &Rc<Region>, start: u64, end: u64| {
             let offset = old.mapping.offset.wrapping_add(start.wrapping_sub(old.mapping.start));
             let mapping = Mapping { start, end, offset, ..old.mapping.clone() };
-            (start < end).then(|| Rc::new(Region { mapping, backing: old.backing.clone() }))
+            (start < end).then(|| Rc::new(Region { mapping, origins: old.origins.clone(), backing: old.backing.clone() }))
         };
         let before = old.first().and_then(|old| remnant(old, old.mapping.start, mapping.start));
         let after = old.last().and_then(|old| remnant(old, mapping.end, old.mapping.end));
+        let origins = match old.first().filter(|_| remapped::may_be_copy(&mapping)) {
+            Some(old) if old.mapping.has_file() && old.origins.is_empty() => vec![old.mapping.clone()],
+            old => old.map(|old| old.origins.clone()).unwrap_or_default(),
+        };
         self.announce_jitdump(&mapping);
-        let region = Rc::new(Region { mapping, backing: OnceCell::new() });
+        let region = Region::new(mapping, origins);
         self.regions.splice(overlapped, before.into_iter().chain([region]).chain(after));
     }
 
@@ -89,10 +105,14 @@ impl Space {
         region.mapping.contains(address).then_some(region)
     }
 
+    pub(super) fn regions(&self) -> &[Rc<Region>] {
+        &self.regions
+    }
+
     /// Opens every mapped file, while the process is there to lend them.
     pub fn open_all(&self, process: &Process, images: &mut RefCell<Images>) {
         for region in &self.regions {
-            region.backing.get_or_init(|| images.get_mut().open(Some(process), &region.mapping));
+            region.backing.get_or_init(|| images.get_mut().open(Some(process), &region.mapping, &region.origins));
         }
     }
 
@@ -110,12 +130,12 @@ impl Space {
     }
 
     pub fn jit(&self) -> Option<&JitNames> {
-        self.jit.as_ref()
+        self.generated.as_ref().map(|generated| &generated.names)
     }
 
     fn announce_jitdump(&mut self, mapping: &Mapping) {
-        if let Some(jit) = self.jit.as_mut().filter(|_| JitNames::is_jitdump(&mapping.path)) {
-            jit.add_jitdump(&mapping.path);
+        if let Some(generated) = self.generated.as_mut().filter(|_| JitNames::is_jitdump(&mapping.path)) {
+            generated.names.add_jitdump(&mapping.path);
         }
     }
 }
@@ -129,15 +149,14 @@ impl Member {
         }
         let Some(maps) = process.maps().ok().filter(|maps| !maps.is_empty()) else { return };
         let earlier = std::mem::take(&mut space.regions);
-        for mapping in maps.into_iter().filter(|mapping| mapping.executable) {
-            space.announce_jitdump(&mapping);
+        for mapping in maps.iter().filter(|mapping| mapping.executable) {
+            space.announce_jitdump(mapping);
             let same = earlier.binary_search_by_key(&mapping.start, |old| old.mapping.start).ok();
-            let same = same.map(|index| &earlier[index]).filter(|old| old.mapping == mapping);
-            space
-                .regions
-                .push(same.map_or_else(|| Rc::new(Region { mapping, backing: OnceCell::new() }), Rc::clone));
+            let same = same.map(|index| &earlier[index]).filter(|old| old.mapping == *mapping);
+            let new = || Region::new(mapping.clone(), remapped::neighbours(&maps, mapping));
+            space.regions.push(same.map_or_else(new, Rc::clone));
         }
-        space.program = process.auxiliary_value(libc::AT_ENTRY).ok().flatten();
+        space.program = process.entry_point();
         space.is_current = true;
     }
 
@@ -147,18 +166,6 @@ impl Member {
         {
             self.load_space(&process);
         }
-    }
-
-    /// Reads what the runtime has published since, at most once for each `batch` of samples.
-    pub(super) fn refresh_jit(&mut self, batch: u64) {
-        if std::mem::replace(&mut self.space.jit_batch, batch) == batch {
-            return;
-        }
-        if self.space.jit.is_none() {
-            self.space.jit = self.open().and_then(|process| JitNames::of(&process));
-            self.space.regions.clone().iter().for_each(|region| self.space.announce_jitdump(&region.mapping));
-        }
-        self.space.jit.iter_mut().for_each(JitNames::refresh);
     }
 }
 

@@ -3,12 +3,13 @@
 use super::entry::{self, Entry};
 use super::images::Images;
 use super::kernel::KernelFrames;
-use super::names::{Named, Names};
+use super::names::{Moment, Named, Names, UNNAMED_CODE};
 use super::paths::{Path, Paths};
 use super::python::PYTHON_COLLECTOR;
 use crate::tasks::{Key, Member};
 use std::cell::RefCell;
 use std::collections::VecDeque;
+use whycpu_linux::machine::monotonic_ns;
 use whycpu_profile::{Function, Id, KERNEL_MODULE, Location};
 use whycpu_python::{Entry as Woven, Stack};
 use whycpu_symbols::{Frame, Preparer, Registers, Unwinder};
@@ -80,7 +81,7 @@ impl Stacks {
         changed_registers: u8,
         entry: &mut Entry,
     ) {
-        let is_complete = self.name(member, observed);
+        let is_complete = self.name(member, observed, time_ns);
         if is_complete {
             entry.learn(
                 &self.names.tables,
@@ -110,6 +111,14 @@ impl Stacks {
         if is_in_kernel {
             self.add_kernel_frames(time_ns, thread, observed.kernel);
         }
+        if let Some(generated) = &mut member.space.generated {
+            let named = self.named.iter().rev().enumerate().filter(|(_, named)| named.is_generated);
+            let frames: Vec<_> = named.clone().filter_map(|(depth, named)| Some((depth, named.site?))).collect();
+            if !frames.is_empty() {
+                let mut names = named.map(|(_, named)| &self.names.tables.functions[named.function].name);
+                generated.remember(time_ns, thread, &frames, names.any(|name| name == UNNAMED_CODE));
+            }
+        }
     }
 
     /// What a blocked thread waits in, such as `pthread_cond_wait from take_job`.
@@ -119,18 +128,19 @@ impl Stacks {
         observed: &Observed,
         entry: &mut Entry,
     ) -> Option<String> {
-        if self.name(member, observed) {
+        if self.name(member, observed, monotonic_ns()) {
             entry.learn(&self.names.tables, observed.tid == member.pid, &self.named);
         }
         entry::describe_wait(&self.names.tables, &self.named)
     }
 
     pub fn function_at(&mut self, member: &mut Member, address: u64) -> Id<Function> {
-        self.names.user(member, &self.images, self.batch, address, false).function
+        let moment = Moment { time_ns: monotonic_ns(), batch: self.batch };
+        self.names.user(member, &self.images, moment, address, false).function
     }
 
     /// Fills `self.named` with the stack, and tells whether that reaches the thread's root.
-    fn name(&mut self, member: &mut Member, observed: &Observed) -> bool {
+    fn name(&mut self, member: &mut Member, observed: &Observed, time_ns: u64) -> bool {
         self.named.clear();
         let is_in_kernel = !observed.kernel.is_empty();
         self.named.extend(is_in_kernel.then(|| self.names.by_name(KERNEL_MODULE, KERNEL_MODULE)));
@@ -148,7 +158,7 @@ impl Stacks {
             member.ensure_space();
         }
         let is_complete = self.unwind(member, observed, registers);
-        self.name_frames(member, observed, is_complete);
+        self.name_frames(member, observed, is_complete, Moment { time_ns, batch: self.batch });
         // A thread that has yet to leave the call that made it has no other frame.
         let is_clone = |named: &Named| {
             self.names.tables.functions[named.function].name.trim_start_matches('_').starts_with("clone")
@@ -157,7 +167,7 @@ impl Stacks {
     }
 
     /// Adds `self.frames` to `self.named`, with Python's functions in place of its interpreter's.
-    fn name_frames(&mut self, member: &mut Member, observed: &Observed, is_complete: bool) {
+    fn name_frames(&mut self, member: &mut Member, observed: &Observed, is_complete: bool, moment: Moment) {
         self.entries.clear();
         if let Some(Ok(python)) = &mut member.space.interpreter.reader {
             let registers = self.unwinder.preserved_registers();
@@ -173,7 +183,7 @@ impl Stacks {
             self.named.push(match entry {
                 Woven::Native(index) => {
                     let address = self.frames[*index].address;
-                    let named = self.names.user(member, &self.images, self.batch, address, is_leaf);
+                    let named = self.names.user(member, &self.images, moment, address, is_leaf);
                     let name = &self.names.tables.functions[named.function].name;
                     evaluator = evaluator.or((name == whycpu_python::EVALUATOR).then_some(address));
                     // The trampolines of `python -X perf` would show each function twice.
@@ -190,7 +200,7 @@ impl Stacks {
         let unopened = evaluator.filter(|_| member.space.interpreter.reader.is_none());
         if unopened.is_some_and(|address| member.open_python(&self.images, address)) {
             self.named.truncate(observed.kernel.len().min(1));
-            self.name_frames(member, observed, is_complete);
+            self.name_frames(member, observed, is_complete, moment);
         }
     }
 

@@ -17,7 +17,7 @@ impl Extract<'_> {
         let member = &tasks.members[&tasks.threads[&self.threads[hottest.thread?.index()]].member];
         // If the runtime has reused the place meanwhile, it has published another name for it.
         let (bounds, _) =
-            member.space.jit()?.at(hottest.address).filter(|(_, name)| *name == function.name)?;
+            member.space.jit()?.now_at(hottest.address).filter(|(_, name)| *name == function.name)?;
         let mut bytes = vec![0; Some(bounds.end - bounds.start).filter(|&size| size <= MAX_BYTES)? as usize];
         member.open()?.memory().ok()?.read(bounds.start, &mut bytes).ok()?;
         function.code.push(CodeRun { address: bounds.start, bytes });

@@ -57,6 +57,7 @@ impl Session {
         let end_ns =
             self.tasks.live.values().map(|key| self.tasks.members[key].polled_ns).fold(asked_ns, u64::max);
         self.groups.read_settings();
+        self.stacks.rename_generated(&mut self.tasks);
         let extract = Extract::new(self, (self.zero_ns + since_ns).min(end_ns - 1)..end_ns, root);
         let mut profile = self.stacks.names.tables.clone();
         profile.run = extract.run();

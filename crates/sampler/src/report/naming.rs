@@ -51,11 +51,11 @@ pub fn unnamed_generated_code(profile: &Profile) -> Option<String> {
     let unnamed =
         || profile.contexts.iter().filter(|context| profile.functions[context.function].name == UNNAMED_CODE);
     let (samples, total) = (unnamed().map(|context| context.cost).sum::<u64>(), profile.total_cost());
-    let pid = |context: &Context| profile.processes[profile.threads[context.thread].process].pid;
-    let (pid, _) =
-        commonest(unnamed().map(|context| (pid(context), context.cost))).filter(|_| samples > total / 50)?;
+    if samples <= total / 50 {
+        return None;
+    }
     let remedy = if is_java(profile) {
-        &format!("Run `jcmd {pid} Compiler.perfmap` and measure again")
+        "Java's names are read from its memory, which takes the rights of a debugger; run whycpu as root"
     } else if has_module(profile, &["node", "libnode"]) {
         "Start Node with --perf-basic-prof --interpreted-frames-native-stack, which NODE_OPTIONS may hold"
     } else if has_module(profile, &["libcoreclr"]) {

@@ -120,7 +120,7 @@ impl Session {
         let Some(key) = main.map(|(_, member)| member).or(self.tasks.live.get(&pid).copied()) else { return };
         let member = self.tasks.member(key);
         member.replace_program(if self.source.sampler() == Sampler::Perf {
-            Space::empty()
+            Space::begun_at(time_ns)
         } else {
             Space::default()
         });

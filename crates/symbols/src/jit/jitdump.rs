@@ -1,6 +1,7 @@
 //! `jit-PID.dump`, as `tools/perf/Documentation/jitdump-specification.txt` in the kernel's source has it.
 
-use super::{Functions, MAX_NAME_BYTES};
+use super::MAX_NAME_BYTES;
+use super::source::Reading;
 use crate::elf::{u32_at, u64_at};
 use std::fs::File;
 use std::io::{self, BufReader, Read};
@@ -18,7 +19,7 @@ const NAME_OFFSET: usize = 40;
 pub(super) fn read_record(
     reader: &mut BufReader<&File>,
     unread: Range<u64>,
-    functions: &mut Functions,
+    reading: &mut Reading,
 ) -> io::Result<Option<u64>> {
     let mut prefix = [0; PREFIX_BYTES];
     reader.read_exact(&mut prefix)?;
@@ -34,17 +35,17 @@ pub(super) fn read_record(
     let mut body = vec![0; (length - PREFIX_BYTES).min(NAME_OFFSET + MAX_NAME_BYTES)];
     reader.read_exact(&mut body)?;
     reader.seek_relative((length - PREFIX_BYTES - body.len()) as i64)?;
+    let stamp = u64_at(&prefix, 8);
     match (kind, [16, 24, 32].map(|offset| u64_at(&body, offset))) {
         (Some(CODE_LOAD), [Some(start), Some(size), Some(_)]) => {
-            functions.insert(
-                start,
-                size,
-                body[NAME_OFFSET..].split(|&byte| byte == 0).next().unwrap_or_default(),
-            );
+            let name = body[NAME_OFFSET..].split(|&byte| byte == 0).next().unwrap_or_default();
+            let code = (PREFIX_BYTES + NAME_OFFSET + name.len() + 1) as u64;
+            let has_code = name.len() < MAX_NAME_BYTES && code.saturating_add(size) <= length as u64;
+            reading.load(start, size, name, stamp, has_code.then_some(unread.start + code));
         }
         (Some(CODE_MOVE), [Some(from), Some(to), Some(size)]) => {
-            if let Some(name) = functions.remove(from) {
-                functions.insert(to, size, name.as_bytes());
+            if let Some(name) = reading.unload(from, stamp) {
+                reading.load(to, size, name.as_bytes(), stamp, None);
             }
         }
         _ => {}

@@ -1,68 +1,88 @@
 //! The names that a runtime publishes for the code that it generates.
 
+mod changes;
 mod functions;
+mod hotspot;
 mod jitdump;
 mod perf_map;
+mod source;
 
-use functions::Functions;
+use crate::Image;
+use changes::{Changes, block_within};
+use functions::{Functions, Presence, Published};
+use hotspot::CodeCache;
+use source::{Author, Source};
 use std::fs::File;
-use std::io::{self, BufReader, Seek, SeekFrom};
 use std::ops::Range;
-use std::os::unix::fs::{FileExt, MetadataExt};
+use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, SystemTime};
-use whycpu_linux::process::{Process, root_of};
+use whycpu_linux::machine::monotonic_ns;
+use whycpu_linux::process::{Memory, Process, root_of};
 use whycpu_linux::usage::since_boot_ns;
 
-/// Longer names are cut, and files are read no further than [`MAX_FILE_BYTES`].
+/// Longer names are cut.
 const MAX_NAME_BYTES: usize = 4096;
-const MAX_FILE_BYTES: u64 = 4 << 30;
 /// The perf map, and the jitdump files. Each keeps a descriptor open.
 const MAX_SOURCES: usize = 16;
+/// A process's start is known to a tick of this length.
+const START_TICK_NS: u64 = 10_000_000;
 
-/// The contents of one process's perf map and jitdump files.
+/// What one process's generated functions were called, and when. Times are on the monotonic clock.
+///
+/// Runtimes reuse addresses, and publish names late or not at all. So a name is given only for the time in which
+/// it is known to hold, and is withdrawn when the code is seen to change.
 #[derive(Debug)]
 pub struct JitNames {
     root: PathBuf,
-    owner: u32,
-    not_before: Option<SystemTime>,
+    /// Keeps `root` in reach after a process in a container has ended.
+    _root_folder: Option<File>,
+    author: Author,
+    memory: Option<Memory>,
     sources: Vec<Source>,
     functions: Functions,
+    changes: Changes,
+    code_cache: Option<CodeCache>,
 }
 
-#[derive(Debug)]
-struct Source {
-    path: PathBuf,
-    /// Kept open, because the process's root goes away with the process.
-    file: Option<File>,
-    /// The end of the last whole record.
-    consumed: u64,
-    /// The checksum of the bytes just before that, which tells a file that grew from one written anew.
-    tail: Option<u32>,
-    /// The size and modification time when it was last read.
-    seen: Option<(u64, SystemTime)>,
+/// Tells whether answers of [`JitNames::at`] may have changed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Revision {
+    /// Changes when an address may have gained a name.
+    pub gains: u64,
+    /// Changes when an address may have lost the one that it had.
+    pub losses: u64,
 }
 
 impl JitNames {
     /// Reads nothing yet. `pid` is the one in the process's own namespace, and `root` its root folder.
-    /// Only files of the user `owner` are believed.
-    pub fn new(root: &Path, pid: u32, owner: u32) -> Self {
-        let sources = vec![Source::new(format!("/tmp/perf-{pid}.map").into())];
-        Self { root: root.to_owned(), owner, not_before: None, sources, functions: Functions::default() }
+    /// Only files of `user` are believed.
+    pub fn new(root: &Path, pid: u32, user: u32) -> Self {
+        let folder = (root != Path::new("/")).then(|| File::open(root).ok()).flatten();
+        Self {
+            root: folder.as_ref().map_or(root.into(), |open| format!("/proc/self/fd/{}", open.as_raw_fd()).into()),
+            _root_folder: folder,
+            author: Author { user, started_ns: 0 },
+            memory: None,
+            sources: vec![Source::new(format!("/tmp/perf-{pid}.map").into())],
+            functions: Functions::default(),
+            changes: Changes::default(),
+            code_cache: None,
+        }
     }
 
     /// The names of a live process, or `None` if it is gone.
     pub fn of(process: &Process) -> Option<Self> {
         let status = process.status().ok()?;
-        let age = Duration::from_nanos(since_boot_ns().saturating_sub(process.stat().ok()?.started_ns));
+        let age_ns = since_boot_ns().saturating_sub(process.stat().ok()?.started_ns);
         let names = Self::new(&root_of(process.pid()), status.inner_id, status.uid);
-        Some(names.started_at(SystemTime::now().checked_sub(age)?))
+        let names = Self { memory: process.memory().ok(), ..names };
+        Some(names.started_at(monotonic_ns().saturating_sub(age_ns + START_TICK_NS)))
     }
 
-    /// Ignores files last written before the process `started`: an earlier owner of its PID left them.
-    pub fn started_at(self, started: SystemTime) -> Self {
-        // File times come from a coarser clock.
-        Self { not_before: started.checked_sub(Duration::from_millis(20)), ..self }
+    /// Ignores files last written before `time_ns`: an earlier program with the same PID left them.
+    pub fn started_at(mut self, time_ns: u64) -> Self {
+        self.author.started_ns = self.author.started_ns.max(time_ns);
+        self
     }
 
     /// Whether a mapped file is a jitdump. A runtime maps the one that it writes, to announce it.
@@ -78,67 +98,105 @@ impl JitNames {
         }
     }
 
-    /// Reads what was written since the last call. Newer code replaces older code at its addresses.
-    pub fn refresh(&mut self) {
-        for source in &mut self.sources {
-            let opened = whycpu_linux::confined::open(&self.root, &source.path).ok();
-            if let Some(file) =
-                opened.filter(|file| file.metadata().is_ok_and(|status| status.uid() == self.owner))
-            {
-                source.file = Some(file);
-            }
-        }
-        // `jcmd` writes the whole map anew each time.
-        if self.sources.iter().any(|source| source.consumed > 0 && source.read_tail() != source.tail) {
-            self.functions = Functions::default();
-            self.sources.iter_mut().for_each(|source| (source.consumed, source.seen) = (0, None));
-        }
-        for source in &mut self.sources {
-            // A damaged file keeps the names that came before the damage.
-            let _ = source.read(self.not_before, &mut self.functions);
-            source.tail = source.read_tail();
+    /// Whether a mapped file may be the HotSpot JVM.
+    pub fn is_jvm(path: &Path) -> bool {
+        path.ends_with("libjvm.so")
+    }
+
+    /// Takes names from the code cache of the JVM in `image`, which is loaded with `bias`, and no longer from
+    /// files. The JVM's perf map is a snapshot, which says nothing of when it stops being true.
+    pub fn add_jvm(&mut self, image: &Image, bias: u64) {
+        if self.code_cache.is_none() {
+            self.code_cache = CodeCache::open(self.memory.as_ref(), image, bias);
         }
     }
 
-    /// The bounds and name of the generated function that holds `address`.
-    pub fn at(&self, address: u64) -> Option<(Range<u64>, &str)> {
-        self.functions.at(address)
+    /// Whether names come from a JVM's memory, so that only [`Self::look`] adds to them.
+    pub fn reads_jvm(&self) -> bool {
+        self.code_cache.is_some()
+    }
+
+    /// Reads what was written since the last call.
+    pub fn refresh(&mut self) {
+        for (number, source) in self.sources.iter_mut().enumerate().filter(|_| self.code_cache.is_none()) {
+            // A damaged file keeps the names that came before the damage.
+            let _ = source.read(&self.root, &self.author, number, &mut self.functions);
+        }
+    }
+
+    /// Reads the files for the last time, and closes them.
+    pub fn finish(&mut self) {
+        self.refresh();
+        (self.sources, self.memory, self._root_folder) = (Vec::new(), None, None);
+    }
+
+    /// Looks at the code that has just run at `address`, unless that was done after `since_ns`.
+    pub fn look(&mut self, address: u64, since_ns: u64) {
+        let Some(memory) = &self.memory else { return };
+        if let Some(code_cache) = &mut self.code_cache {
+            return code_cache.look(memory, address, since_ns);
+        }
+        if self.changes.look(memory, address, since_ns)
+            && let Some((start, gone_ns)) = self.stale_function(address)
+        {
+            self.functions.retire(start, gone_ns);
+        }
+    }
+
+    /// The start of the function published for `address`, if other code lies there, and when it was last there.
+    fn stale_function(&mut self, address: u64) -> Option<(u64, u64)> {
+        let Published { bounds, loaded, source, code_offset, .. } = self.functions.current_mut(address)?;
+        let replaced_ns = self.changes.replacements(address, bounds).last().map(|when| when.earliest_ns);
+        if let Some(time_ns) = replaced_ns.filter(|&time_ns| time_ns >= loaded.latest_ns) {
+            return Some((bounds.start, time_ns));
+        }
+        let part = block_within(address, bounds);
+        let dumped = self.sources[*source].bytes(code_offset.take()? + (part.start - bounds.start), part.end - part.start)?;
+        // Some runtimes write zeros in place of the code.
+        (dumped.iter().any(|&byte| byte != 0) && self.changes.contradicts(&part, &dumped))
+            .then(|| (bounds.start, replaced_ns.unwrap_or(0)))
+    }
+
+    /// The bounds and name of the generated function that held `address` at `time_ns`.
+    pub fn at(&self, address: u64, time_ns: u64) -> Option<(Range<u64>, &str)> {
+        if let Some(code_cache) = &self.code_cache {
+            return code_cache.at(address, time_ns);
+        }
+        let presence = |function: &Published| {
+            let replacements = self.changes.replacements(address, &function.bounds);
+            match replacements.filter(|when| when.earliest_ns < function.loaded.latest_ns).last() {
+                Some(when) if time_ns < when.earliest_ns => Presence::Absent,
+                Some(when) if time_ns < when.latest_ns => Presence::Unsure,
+                _ => Presence::Unchanged,
+            }
+        };
+        let function = self.functions.at(address, time_ns, presence)?;
+        Some((function.bounds.clone(), &function.name))
+    }
+
+    /// The same for the present.
+    pub fn now_at(&self, address: u64) -> Option<(Range<u64>, &str)> {
+        self.at(address, u64::MAX)
+    }
+
+    /// Whether the code from `address` on has been seen to be replaced after `time_ns`.
+    pub fn is_replaced_since(&self, address: u64, time_ns: u64) -> bool {
+        self.changes.replacements(address, &(address..u64::MAX)).any(|when| when.latest_ns > time_ns)
+    }
+
+    /// Changes with what is known.
+    pub fn revision(&self) -> Revision {
+        let Functions { additions, replacements, .. } = self.functions;
+        Revision { gains: additions, losses: replacements + self.changes.count }
+    }
+
+    /// Drops what is needed only to answer for times before `time_ns`.
+    pub fn forget(&mut self, time_ns: u64) {
+        self.functions.forget(time_ns);
     }
 
     /// Whether the process has published no names.
     pub fn is_empty(&self) -> bool {
         self.functions.is_empty()
-    }
-}
-
-impl Source {
-    fn new(path: PathBuf) -> Self {
-        Self { path, file: None, consumed: 0, tail: None, seen: None }
-    }
-
-    fn read_tail(&self) -> Option<u32> {
-        let mut bytes = [0; 4096];
-        let tail = &mut bytes[..self.consumed.min(4096) as usize];
-        self.file.as_ref()?.read_exact_at(tail, self.consumed - tail.len() as u64).ok()?;
-        Some(crc32fast::hash(tail))
-    }
-
-    fn read(&mut self, not_before: Option<SystemTime>, functions: &mut Functions) -> io::Result<()> {
-        let Some(file) = &self.file else { return Ok(()) };
-        let status = file.metadata()?;
-        let state = (status.len(), status.modified()?);
-        if self.seen.replace(state) == Some(state) || Some(state.1) < not_before {
-            return Ok(());
-        }
-        let is_jitdump = JitNames::is_jitdump(&self.path);
-        let mut reader = BufReader::with_capacity(64 << 10, file);
-        reader.seek(SeekFrom::Start(self.consumed))?;
-        let read_record = if is_jitdump { jitdump::read_record } else { perf_map::read_line };
-        while let Some(length) =
-            read_record(&mut reader, self.consumed..status.len().min(MAX_FILE_BYTES), functions)?
-        {
-            self.consumed += length;
-        }
-        Ok(())
     }
 }

@@ -1,6 +1,6 @@
 //! `/tmp/perf-PID.map`: a line `START SIZE NAME` for each function, with the numbers in hexadecimal.
 
-use super::{Functions, MAX_NAME_BYTES};
+use super::source::Reading;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
 use std::ops::Range;
@@ -14,7 +14,7 @@ const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
 pub(super) fn read_line(
     reader: &mut BufReader<&File>,
     unread: Range<u64>,
-    functions: &mut Functions,
+    reading: &mut Reading,
 ) -> io::Result<Option<u64>> {
     let mut line = Vec::new();
     reader.take(unread.end.saturating_sub(unread.start).min(MAX_LINE_BYTES)).read_until(b'\n', &mut line)?;
@@ -26,8 +26,7 @@ pub(super) fn read_line(
         && let Some((start, rest)) = number(line.strip_prefix(BYTE_ORDER_MARK).unwrap_or(&line))
         && let Some((size, name)) = number(rest)
     {
-        let name = name.trim_ascii();
-        functions.insert(start, size, &name[..name.len().min(MAX_NAME_BYTES)]);
+        reading.load(start, size, name.trim_ascii(), None, None);
     }
     Ok(is_whole.then_some(line.len() as u64))
 }

@@ -4,8 +4,8 @@ use crate::JitNames;
 use std::fs;
 use std::io::Write;
 use std::path::Path;
-use std::time::{Duration, SystemTime};
 use whycpu_linux::identity::user;
+use whycpu_linux::machine::monotonic_ns;
 
 const MAP: &str = "tmp/perf-7.map";
 
@@ -19,7 +19,7 @@ fn root_with(map: &[u8]) -> (Workshop, JitNames) {
 
 fn fresh<const N: usize>(names: &mut JitNames, addresses: [u64; N]) -> [String; N] {
     names.refresh();
-    addresses.map(|address| names.at(address).map_or("?", |found| found.1).to_owned())
+    addresses.map(|address| names.now_at(address).map_or("?", |found| found.1).to_owned())
 }
 
 fn append(path: &Path, bytes: &[u8]) {
@@ -63,7 +63,7 @@ fn a_map_that_is_written_anew_is_read_anew() {
 #[test]
 fn a_map_of_another_user_or_an_earlier_process_is_not_believed() {
     let (root, names) = root_with(b"10 10 a\n");
-    assert_eq!(fresh(&mut names.started_at(SystemTime::now() + Duration::from_secs(60)), [0x10]), ["?"]);
+    assert_eq!(fresh(&mut names.started_at(monotonic_ns() + 60_000_000_000), [0x10]), ["?"]);
     assert_eq!(fresh(&mut JitNames::new(&root.path(""), 7, user() + 1), [0x10]), ["?"]);
 }
 

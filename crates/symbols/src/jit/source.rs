@@ -1,0 +1,139 @@
+//! One perf map or jitdump, read as it grows.
+
+use super::functions::{Functions, Published, When};
+use super::{JitNames, MAX_NAME_BYTES, jitdump, perf_map};
+use std::fs::{File, Metadata};
+use std::io::{self, BufReader, Seek, SeekFrom};
+use std::ops::Range;
+use std::os::unix::fs::{FileExt, MetadataExt};
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+use whycpu_linux::confined;
+use whycpu_linux::machine::monotonic_ns;
+
+const MAX_FILE_BYTES: u64 = 4 << 30;
+/// File times come from a clock that may be this far behind.
+const FILE_CLOCK_TICK_NS: u64 = 10_000_000;
+/// The size of the C library's buffer for a file.
+const BUFFER_BYTES: u64 = 4096;
+
+#[derive(Debug, Default)]
+pub(super) struct Source {
+    pub path: PathBuf,
+    /// Kept open, because a runtime may delete it as it ends.
+    file: Option<File>,
+    /// The end of the last whole record.
+    consumed: u64,
+    /// The checksum of the bytes just before that, which tells a file that grew from one written anew.
+    tail: Option<u32>,
+    /// The size and modification time when it was last read.
+    seen: Option<(u64, SystemTime)>,
+    looked_ns: u64,
+    /// Whether it last ended where a full buffer would, so that what follows may be much older than its writing.
+    is_buffered: bool,
+}
+
+/// Whose files are believed.
+#[derive(Debug)]
+pub(super) struct Author {
+    pub user: u32,
+    /// When its program started, on the monotonic clock.
+    pub started_ns: u64,
+}
+
+/// Takes the records that one reading of a source finds.
+pub(super) struct Reading<'a> {
+    functions: &'a mut Functions,
+    source: usize,
+    /// When they were written.
+    written: When,
+    /// The times that a record may give for itself. Any other is on another clock.
+    lifetime: Range<u64>,
+}
+
+impl Reading<'_> {
+    fn when(&self, stamp: Option<u64>) -> When {
+        stamp.filter(|time_ns| self.lifetime.contains(time_ns)).map_or(self.written, When::exactly)
+    }
+
+    pub fn load(&mut self, start: u64, size: u64, name: &[u8], stamp: Option<u64>, code_offset: Option<u64>) {
+        let Some(end) = start.checked_add(size) else { return };
+        let name = String::from_utf8_lossy(&name[..name.len().min(MAX_NAME_BYTES)]).into();
+        let (loaded, source) = (self.when(stamp), self.source);
+        self.functions.insert(Published { bounds: start..end, name, loaded, source, code_offset });
+    }
+
+    pub fn unload(&mut self, start: u64, stamp: Option<u64>) -> Option<Box<str>> {
+        self.functions.retire(start, self.when(stamp).latest_ns)
+    }
+}
+
+impl Source {
+    pub fn new(path: PathBuf) -> Self {
+        Self { path, ..Self::default() }
+    }
+
+    /// Adds what was written since the last call to `functions`, where this source has the number `source`.
+    pub fn read(&mut self, root: &Path, author: &Author, source: usize, functions: &mut Functions) -> io::Result<()> {
+        let earliest_ns = std::mem::replace(&mut self.looked_ns, monotonic_ns());
+        let status = self.open(root, author.user)?;
+        let state = (status.len(), status.modified()?);
+        if self.seen.replace(state) == Some(state) {
+            return Ok(());
+        }
+        let now_ns = monotonic_ns();
+        let age_ns = u64::try_from(state.1.elapsed().unwrap_or_default().as_nanos()).unwrap_or(u64::MAX);
+        let latest_ns = (now_ns + FILE_CLOCK_TICK_NS).saturating_sub(age_ns).min(now_ns);
+        if latest_ns < author.started_ns {
+            return Ok(());
+        }
+        let earliest_ns = if self.is_buffered { 0 } else { earliest_ns.min(latest_ns.saturating_sub(1)) };
+        if self.consumed > 0 && self.read_tail() != self.tail {
+            functions.retire_source(source, latest_ns);
+            self.consumed = 0;
+        }
+        let written = When { earliest_ns, latest_ns };
+        let mut reading = Reading { functions, source, written, lifetime: author.started_ns.max(1)..now_ns };
+        let outcome = self.read_records(state.0.min(MAX_FILE_BYTES), &mut reading);
+        self.is_buffered = state.0 > 0 && state.0.is_multiple_of(BUFFER_BYTES);
+        self.tail = self.read_tail();
+        outcome
+    }
+
+    /// Opens the file, unless the one that is open still has its name.
+    fn open(&mut self, root: &Path, user: u32) -> io::Result<Metadata> {
+        let status = self.file.as_ref().and_then(|file| file.metadata().ok());
+        if let Some(status) = status.clone().filter(|status| status.nlink() > 0) {
+            return Ok(status);
+        }
+        match confined::open(root, &self.path).and_then(|file| Ok((file.metadata()?, file))) {
+            Ok((status, file)) if status.uid() == user => {
+                self.file = Some(file);
+                Ok(status)
+            }
+            _ => status.ok_or_else(|| io::ErrorKind::NotFound.into()),
+        }
+    }
+
+    fn read_records(&mut self, end: u64, reading: &mut Reading) -> io::Result<()> {
+        let Some(file) = &self.file else { return Ok(()) };
+        let mut reader = BufReader::with_capacity(64 << 10, file);
+        reader.seek(SeekFrom::Start(self.consumed))?;
+        let read = if JitNames::is_jitdump(&self.path) { jitdump::read_record } else { perf_map::read_line };
+        while let Some(length) = read(&mut reader, self.consumed..end, reading)? {
+            self.consumed += length;
+        }
+        Ok(())
+    }
+
+    fn read_tail(&self) -> Option<u32> {
+        let length = self.consumed.min(4096);
+        Some(crc32fast::hash(&self.bytes(self.consumed - length, length)?))
+    }
+
+    pub fn bytes(&self, offset: u64, length: u64) -> Option<Vec<u8>> {
+        let mut bytes = vec![0; length as usize];
+        self.file.as_ref()?.read_exact_at(&mut bytes, offset).ok()?;
+        Some(bytes)
+    }
+}

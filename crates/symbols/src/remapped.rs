@@ -1,0 +1,94 @@
+//! Code that a program has copied over its own mapping, as it does to get huge pages.
+
+use crate::Image;
+use std::sync::Arc;
+use whycpu_linux::process::{Mapping, Memory, Process};
+
+/// Segments are aligned to at most a huge page, so no wider gap lies within one image.
+const MAX_GAP_BYTES: u64 = 2 << 20;
+/// How many mappings to each side are considered. A copy may have been split by `madvise` or `mprotect`.
+const MAX_NEIGHBOURS: usize = 4;
+const PAGE_BYTES: u64 = 4096;
+/// A copy is compared with the file in this many places.
+const PROBES: u64 = 16;
+const PROBE_BYTES: u64 = 256;
+
+/// Whether `mapping` has no file that could still be opened by its name, as a copy has not.
+pub fn may_be_copy(mapping: &Mapping) -> bool {
+    if mapping.has_file() { mapping.deleted } else { !mapping.path.ends_with("[vdso]") }
+}
+
+/// The files among the sorted `maps` that lie next to `copy`, and whose code it may therefore be.
+pub fn neighbours(maps: &[Mapping], copy: &Mapping) -> Vec<Mapping> {
+    let (before, rest) = maps.split_at(maps.partition_point(|mapping| mapping.start < copy.start));
+    let nearest = |side: &mut dyn Iterator<Item = &Mapping>| {
+        let mut last = copy;
+        let is_near = |next: &Mapping, last: &Mapping| {
+            next.start.max(last.start).saturating_sub(next.end.min(last.end)) <= MAX_GAP_BYTES
+        };
+        side.take(MAX_NEIGHBOURS)
+            .take_while(|&next| is_near(next, std::mem::replace(&mut last, next)))
+            .find(|next| next.has_file() && next.inode != copy.inode)
+            .cloned()
+    };
+    if !may_be_copy(copy) {
+        return Vec::new();
+    }
+    [nearest(&mut before.iter().rev()), nearest(&mut rest.iter().skip(1))].into_iter().flatten().collect()
+}
+
+/// The image whose code lies in `copy` at its own addresses, and what to add to those.
+///
+/// `origins` are mappings of the files that it may come from, and `open` gives their images.
+pub fn original(
+    process: &Process,
+    copy: &Mapping,
+    origins: &[Mapping],
+    mut open: impl FnMut(&Mapping) -> Option<Arc<Image>>,
+) -> Option<(Arc<Image>, u64)> {
+    let matching = |image: Arc<Image>, biases: Vec<u64>| {
+        let holds = |&bias: &u64| image.lies_in(copy, bias, || process.memory().ok());
+        biases.into_iter().find(holds).map(|bias| (image, bias))
+    };
+    let beside = origins.iter().find_map(|origin| {
+        let image = open(origin)?;
+        let biases = image.possible_biases(origin);
+        matching(image, biases)
+    });
+    // libhugetlbfs moves every segment of a program into a file of its own, which leaves no neighbour.
+    beside.or_else(|| {
+        let program = (copy.has_file() && copy.deleted).then(|| process.executable_file().ok())??;
+        let image = open(&program).filter(|_| program.inode != copy.inode)?;
+        let bias = process.entry_point()?.wrapping_sub(image.entry_point());
+        matching(image, vec![bias])
+    })
+}
+
+impl Image {
+    /// The load bias for each segment that `mapping` may be a part of. Segments can share a page of the file.
+    fn possible_biases(&self, mapping: &Mapping) -> Vec<u64> {
+        let segments = self.elf().layout.segments.iter();
+        segments
+            .filter(|segment| (segment.file.start & !(16 * PAGE_BYTES - 1)..segment.file.end).contains(&mapping.offset))
+            .map(|segment| {
+                let linked = segment.address.wrapping_add(mapping.offset).wrapping_sub(segment.file.start);
+                mapping.start.wrapping_sub(linked)
+            })
+            .collect()
+    }
+
+    /// Whether `copy` holds this image's code where `bias` puts it. A debugger may have patched a few places.
+    fn lies_in(&self, copy: &Mapping, bias: u64, memory: impl Fn() -> Option<Memory>) -> bool {
+        self.code_segments().any(|(address, code)| {
+            let loaded = address.wrapping_add(bias);
+            let shared = loaded.max(copy.start)..loaded.saturating_add(code.len() as u64).min(copy.end);
+            let Some(memory) = (!shared.is_empty()).then(&memory).flatten() else { return false };
+            let is_same = |&probe: &u64| {
+                let start = shared.start + (shared.end - shared.start) / PROBES * probe;
+                let expected = &code[(start - loaded) as usize..][..PROBE_BYTES.min(shared.end - start) as usize];
+                memory.read_some(start, &mut vec![0; expected.len()]) == expected
+            };
+            (0..PROBES).filter(is_same).count() as u64 >= PROBES * 3 / 4
+        })
+    }
+}

@@ -8,9 +8,8 @@ use nix::sys::stat::Mode;
 use nix::sys::statfs::{self, FsType, fstatfs};
 use std::fs::{self, File};
 use std::io;
-use std::os::fd::OwnedFd;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
-use std::path::{Component, Path};
+use std::path::{Path, PathBuf};
 
 /// Gives a handle that can be examined without opening the file.
 pub(crate) const BARE: OFlag = OFlag::O_PATH.union(OFlag::O_CLOEXEC);
@@ -27,7 +26,7 @@ pub fn open(root: &Path, path: &Path) -> io::Result<File> {
 
 /// The same for a path that one of `users` chose. Root opens only what each of them could read as well.
 pub fn open_for(users: &[u32], root: &Path, path: &Path) -> io::Result<File> {
-    let root = File::from(fcntl::open(root, BARE | OFlag::O_DIRECTORY, Mode::empty())?);
+    let root = open_root(root)?;
     let bare = resolve(&root, path)?;
     for &user in users.iter().filter(|&&user| user != 0 && identity::user() == 0) {
         if !could_read(user, &root, &bare)? {
@@ -37,13 +36,26 @@ pub fn open_for(users: &[u32], root: &Path, path: &Path) -> io::Result<File> {
     open_regular(bare, |_| true)
 }
 
+/// The path of an open `file` without links, as a process whose root folder is `root` would see it.
+pub fn real_path(root: &Path, file: &File) -> Option<PathBuf> {
+    path_under(&open_root(root).ok()?, file)
+}
+
+fn path_under(root: &File, file: &File) -> Option<PathBuf> {
+    let (top, real) = (in_proc(root).read_link().ok()?, in_proc(file).read_link().ok()?);
+    Some(Path::new("/").join(real.strip_prefix(top).ok()?))
+}
+
+fn open_root(root: &Path) -> io::Result<File> {
+    Ok(fcntl::open(root, BARE | OFlag::O_DIRECTORY, Mode::empty())?.into())
+}
+
 /// Whether the file, and each folder from `root` down to it, is `user`'s own or open to everyone.
 fn could_read(user: u32, root: &File, bare: &File) -> io::Result<bool> {
     let allows =
         |file: &File, bit| file.metadata().map(|status| status.uid() == user || status.mode() & bit != 0);
-    let (top, real) = (in_proc(root).read_link()?, in_proc(bare).read_link()?);
-    let Ok(below) = real.strip_prefix(top) else { return Ok(false) };
-    for folder in Path::new("/").join(below).ancestors().skip(1) {
+    let Some(real) = path_under(root, bare) else { return Ok(false) };
+    for folder in real.ancestors().skip(1) {
         if !allows(&resolve(root, folder)?, libc::S_IXOTH)? {
             return Ok(false);
         }
@@ -55,13 +67,11 @@ fn could_read(user: u32, root: &File, bare: &File) -> io::Result<bool> {
 pub(crate) fn resolve(root: &File, path: &Path) -> io::Result<File> {
     let how =
         OpenHow::new().flags(BARE).resolve(ResolveFlag::RESOLVE_IN_ROOT | ResolveFlag::RESOLVE_NO_MAGICLINKS);
-    Ok(File::from(match fcntl::openat2(root, path, how) {
+    match fcntl::openat2(root, path, how) {
         // Kernels before 5.6 and some container profiles lack the call; a rename elsewhere can foil it.
-        Err(Errno::ENOSYS | Errno::EPERM | Errno::EAGAIN) => {
-            locate_without_links(root.try_clone()?.into(), path)?
-        }
-        other => other?,
-    }))
+        Err(Errno::ENOSYS | Errno::EPERM | Errno::EAGAIN) => resolve_stepwise(root, path),
+        other => Ok(other?.into()),
+    }
 }
 
 /// Opens a bare handle for reading, once it is known to be the `expected` regular file.
@@ -75,12 +85,36 @@ pub(crate) fn open_regular(bare: File, expected: impl Fn(&fs::Metadata) -> bool)
     File::options().read(true).custom_flags(libc::O_NONBLOCK).open(in_proc(&bare))
 }
 
-fn locate_without_links(root: OwnedFd, path: &Path) -> nix::Result<OwnedFd> {
-    path.components().try_fold(root, |folder, component| match component {
-        Component::Normal(name) => fcntl::openat(&folder, name, BARE | OFlag::O_NOFOLLOW, Mode::empty()),
-        Component::ParentDir => Err(Errno::EXDEV),
-        _ => Ok(folder),
-    })
+/// Does what `RESOLVE_IN_ROOT` does, one name at a time. A link is only ever read as text, so none is magic.
+fn resolve_stepwise(root: &File, path: &Path) -> io::Result<File> {
+    /// The kernel's own limit.
+    const MAX_LINKS: usize = 40;
+    let steps =
+        |path: &Path| path.components().rev().map(|step| step.as_os_str().to_owned()).collect::<Vec<_>>();
+    // `..` leads back along this chain, so a folder that is moved meanwhile cannot lead out of the root.
+    let mut chain = Vec::<File>::new();
+    let (mut remaining, mut links) = (steps(path), 0);
+    while let Some(step) = remaining.pop() {
+        match step.as_encoded_bytes() {
+            b"/" => chain.clear(),
+            b"." => {}
+            b".." => drop(chain.pop()),
+            _ => {
+                let folder = chain.last().unwrap_or(root);
+                let next =
+                    File::from(fcntl::openat(folder, &*step, BARE | OFlag::O_NOFOLLOW, Mode::empty())?);
+                if !next.metadata()?.is_symlink() {
+                    chain.push(next);
+                } else if links == MAX_LINKS {
+                    return Err(Errno::ELOOP.into());
+                } else {
+                    links += 1;
+                    remaining.extend(steps(Path::new(&fcntl::readlinkat(&next, "")?)));
+                }
+            }
+        }
+    }
+    chain.pop().map_or_else(|| root.try_clone(), Ok)
 }
 
 /// Makes the folder `path` if it is missing. Refuses one that another user could have filled or redirected.
@@ -121,5 +155,25 @@ mod tests {
             assert!(open(&root, Path::new(refused)).is_err(), "{refused}");
         }
         assert!(open(Path::new("/"), Path::new("/proc/version")).is_err());
+    }
+
+    #[test]
+    fn without_openat2_links_lead_where_they_do_with_it() {
+        let outer = tempfile::tempdir().unwrap();
+        let root = outer.path().join("root");
+        fs::create_dir_all(root.join("a/b")).unwrap();
+        fs::write(outer.path().join("outside"), "").unwrap();
+        fs::write(root.join("a/file"), "").unwrap();
+        let links = [("a/b/up", "../file"), ("absolute", "/a/b/up"), ("deep", "a/b"), ("loop", "loop")];
+        for (link, target) in links.into_iter().chain([("out", "../outside"), ("over", "../../a/file")]) {
+            symlink(target, root.join(link)).unwrap();
+        }
+        let root = open_root(&root).unwrap();
+        let found =
+            |path| resolve_stepwise(&root, Path::new(path)).ok().and_then(|file| path_under(&root, &file));
+        for path in ["/a/b/up", "/absolute", "/deep/../file", "/over", "/../a/./file"] {
+            assert_eq!(found(path), Some("/a/file".into()), "{path}");
+        }
+        assert_eq!(["/loop", "/out", "/a/file/x"].map(found), [None, None, None]);
     }
 }

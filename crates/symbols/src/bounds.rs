@@ -1,7 +1,6 @@
 //! Where the functions of an image begin and end.
 
 use crate::Image;
-use crate::names::SymbolTable;
 use gimli::{CfaRule, RegisterRule};
 use std::ops::Range;
 
@@ -10,16 +9,12 @@ impl Image {
     ///
     /// This reads no name, and looks for a debug file only if nothing in the image covers the address.
     pub fn function_at(&self, address: u64) -> Option<Range<u64>> {
-        let by_symbol = |table: Option<&SymbolTable>| {
-            table?.aliases_at(address).map(|aliases| aliases[0].start..aliases[0].end)
-        };
-        by_symbol(self.full_symbols())
+        (self.full_symbols().and_then(|table| table.bounds(address)))
             .or_else(|| self.plt_stub(address))
             .or_else(|| Some(self.go()?.function_at(address)?.addresses))
             .or_else(|| self.eh_frame()?.bounds(address))
-            .or_else(|| by_symbol(self.exported_symbols()))
-            .or_else(|| by_symbol(self.separate_symbols()))
-            .or_else(|| self.debug_frame()?.bounds(address))
+            .or_else(|| self.exported_symbols()?.bounds(address))
+            .or_else(|| self.separate_bounds(address))
     }
 
     /// Whether a function starts at `address`. A split-off part such as `foo.cold` is no function.
@@ -27,8 +22,8 @@ impl Image {
         if self.function_at(address).is_none_or(|function| function.start != address) {
             return false;
         }
-        match self.full_symbols().and_then(|table| table.is_cold_part(address)) {
-            Some(is_cold_part) => !is_cold_part,
+        match self.full_symbols().and_then(|table| self.is_fragment(table, address)) {
+            Some(is_fragment) => !is_fragment,
             None => self.is_plt(address) || !self.has_frame_at(address),
         }
     }

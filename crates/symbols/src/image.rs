@@ -3,6 +3,7 @@
 use crate::Error;
 use crate::call_frames::CallFrames;
 use crate::debug_file::{Origin, embedded_symbols};
+use crate::debuginfod::Download;
 use crate::elf::{Elf, hex};
 use crate::go::GoTable;
 use crate::lines::LineStore;
@@ -35,12 +36,17 @@ pub struct Image {
 #[derive(Default)]
 struct Tables {
     debug_file: OnceLock<Option<Arc<Elf>>>,
+    download: OnceLock<Option<Download>>,
     eh_frame: OnceLock<Option<CallFrames>>,
     debug_frame: OnceLock<Option<CallFrames>>,
+    separate_frame: OnceLock<Option<CallFrames>>,
     go: OnceLock<Option<GoTable>>,
     full: OnceLock<Option<SymbolTable>>,
     exported: OnceLock<Option<SymbolTable>>,
     separate: OnceLock<Option<SymbolTable>>,
+    embedded: OnceLock<Option<SymbolTable>>,
+    /// Whether there was a debug file when bounds were first sought there.
+    had_debug_file: OnceLock<bool>,
 }
 
 impl Image {
@@ -175,8 +181,22 @@ impl Image {
         self.origin.as_ref()
     }
 
+    /// The separate debug file. One that is being downloaded is missing until it has come.
     pub(crate) fn debug_file(&self) -> Option<&Arc<Elf>> {
-        self.tables.debug_file.get_or_init(|| self.origin()?.debug_file(&self.elf).map(Arc::new)).as_ref()
+        let local = self.tables.debug_file.get_or_init(|| self.origin()?.debug_file(&self.elf).map(Arc::new));
+        let start = || self.origin().and_then(|_| Download::start(self.build_id()?));
+        local.as_ref().or_else(|| self.tables.download.get_or_init(start).as_ref()?.file())
+    }
+
+    /// The download of the debug file, if one was started.
+    pub(crate) fn download(&self) -> Option<&Download> {
+        self.tables.download.get()?.as_ref()
+    }
+
+    /// Seeks the debug file, and waits for its download.
+    pub(crate) fn await_debug_file(&self) {
+        self.debug_file();
+        self.download().and_then(Download::wait);
     }
 
     pub(crate) fn eh_frame(&self) -> Option<&CallFrames> {
@@ -184,11 +204,11 @@ impl Image {
     }
 
     pub(crate) fn debug_frame(&self) -> Option<&CallFrames> {
-        let read = || {
-            CallFrames::from_debug_frame(&self.elf)
-                .or_else(|| CallFrames::from_debug_frame(self.debug_file()?))
-        };
-        self.tables.debug_frame.get_or_init(read).as_ref()
+        let own = self.tables.debug_frame.get_or_init(|| CallFrames::from_debug_frame(&self.elf));
+        own.as_ref().or_else(|| {
+            let file = self.debug_file()?;
+            self.tables.separate_frame.get_or_init(|| CallFrames::from_debug_frame(file)).as_ref()
+        })
     }
 
     pub(crate) fn go(&self) -> Option<&GoTable> {
@@ -210,12 +230,28 @@ impl Image {
         self.tables.exported.get_or_init(|| self.read_symbols(&self.elf, ".dynsym")).as_ref()
     }
 
-    pub(crate) fn separate_symbols(&self) -> Option<&SymbolTable> {
-        let read = || match self.debug_file() {
-            Some(file) => self.read_symbols(file, ".symtab"),
-            None => self.read_symbols(&Arc::new(embedded_symbols(&self.elf)?), ".symtab"),
-        };
-        self.tables.separate.get_or_init(read).as_ref()
+    fn separate_symbols(&self) -> Option<&SymbolTable> {
+        match self.debug_file() {
+            Some(file) => self.tables.separate.get_or_init(|| self.read_symbols(file, ".symtab")).as_ref(),
+            None => self.embedded_symbols(),
+        }
+    }
+
+    fn embedded_symbols(&self) -> Option<&SymbolTable> {
+        let read = || self.read_symbols(&Arc::new(embedded_symbols(&self.elf)?), ".symtab");
+        self.tables.embedded.get_or_init(read).as_ref()
+    }
+
+    /// The bounds that the debug file gives. They must not change, so one that comes too late gives none.
+    pub(crate) fn separate_bounds(&self, address: u64) -> Option<Range<u64>> {
+        if !self.tables.had_debug_file.get_or_init(|| self.debug_file().is_some()) {
+            let own_frames =
+                || self.elf.section(".debug_frame").and_then(|_| self.debug_frame()?.bounds(address));
+            return self.embedded_symbols().and_then(|table| table.bounds(address)).or_else(own_frames);
+        }
+        self.separate_symbols()
+            .and_then(|table| table.bounds(address))
+            .or_else(|| self.debug_frame()?.bounds(address))
     }
 
     fn read_symbols(&self, file: &Arc<Elf>, section: &str) -> Option<SymbolTable> {

@@ -13,6 +13,7 @@ mod debug_file;
 pub mod debuginfod;
 mod disassembly;
 mod elf;
+mod flow;
 mod go;
 mod image;
 mod jit;
@@ -30,7 +31,7 @@ pub use jit::{JitNames, Revision};
 pub use kernel::KernelNames;
 pub use lines::Preparer;
 pub use names::demangle;
-pub use unwind::{Code, Ending, Frame, Preserved, Registers, Unwinder, follows_call};
+pub use unwind::{Code, Ending, Frame, Preserved, ReadMemory, Registers, Unwinder, follows_call};
 
 /// Why a file cannot be used as an [`Image`].
 #[derive(Debug, thiserror::Error)]

@@ -69,7 +69,9 @@ impl Image {
     fn possible_biases(&self, mapping: &Mapping) -> Vec<u64> {
         let segments = self.elf().layout.segments.iter();
         segments
-            .filter(|segment| (segment.file.start & !(16 * PAGE_BYTES - 1)..segment.file.end).contains(&mapping.offset))
+            .filter(|segment| {
+                (segment.file.start & !(16 * PAGE_BYTES - 1)..segment.file.end).contains(&mapping.offset)
+            })
             .map(|segment| {
                 let linked = segment.address.wrapping_add(mapping.offset).wrapping_sub(segment.file.start);
                 mapping.start.wrapping_sub(linked)
@@ -85,7 +87,8 @@ impl Image {
             let Some(memory) = (!shared.is_empty()).then(&memory).flatten() else { return false };
             let is_same = |&probe: &u64| {
                 let start = shared.start + (shared.end - shared.start) / PROBES * probe;
-                let expected = &code[(start - loaded) as usize..][..PROBE_BYTES.min(shared.end - start) as usize];
+                let expected =
+                    &code[(start - loaded) as usize..][..PROBE_BYTES.min(shared.end - start) as usize];
                 memory.read_some(start, &mut vec![0; expected.len()]) == expected
             };
             (0..PROBES).filter(is_same).count() as u64 >= PROBES * 3 / 4

@@ -57,7 +57,11 @@ impl Area {
         let Contents { unit, bias, .. } =
             *self.contents.as_ref().filter(|contents| contents.image.is_some())?;
         let Mapping { start, end, writable, shared, .. } = self.mapping;
-        (!writable && !shared && !remapped::may_be_copy(&self.mapping)).then_some(Loaded { addresses: start..end, unit, bias })
+        (!writable && !shared && !remapped::may_be_copy(&self.mapping)).then_some(Loaded {
+            addresses: start..end,
+            unit,
+            bias,
+        })
     }
 }
 
@@ -293,8 +297,9 @@ impl Code {
         }
         let Area { mapping, origins, .. } = &self.mappings[index];
         let mut routines = self.run.routines();
-        let loaded =
-            routines.load_copy(&self.process, mapping, origins).or_else(|| routines.load(&self.process, mapping));
+        let loaded = routines
+            .load_copy(&self.process, mapping, origins)
+            .or_else(|| routines.load(&self.process, mapping));
         drop(routines);
         let is_elf_file = loaded.is_some() && mapping.has_file() && !mapping.deleted;
         self.run.options.notice(Happening::Mapped {

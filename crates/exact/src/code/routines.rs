@@ -278,7 +278,10 @@ impl Routines {
     /// The function that is taken to start at `address` in loose code, because control went there.
     pub fn entered_at(&mut self, unit: UnitId, address: u64) -> RoutineId {
         self.unpublished(unit, address).unwrap_or_else(|| {
-            self.add_start(Routine { entered_ns: monotonic_ns(), ..Routine::new(unit, address, Shape::Function) })
+            self.add_start(Routine {
+                entered_ns: monotonic_ns(),
+                ..Routine::new(unit, address, Shape::Function)
+            })
         })
     }
 

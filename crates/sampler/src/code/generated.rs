@@ -46,7 +46,13 @@ impl Generated {
             self.lists.insert(Rc::clone(&list));
             list
         });
-        self.samples.push_back(Provisional { time_ns, thread, frames, revision: self.names.revision(), lacks_name });
+        self.samples.push_back(Provisional {
+            time_ns,
+            thread,
+            frames,
+            revision: self.names.revision(),
+            lacks_name,
+        });
     }
 
     pub fn forget(&mut self, before_ns: u64) {
@@ -60,7 +66,13 @@ impl Generated {
 
 impl Member {
     /// Learns what there is to know of the generated code that ran at `address` at `time_ns`.
-    pub(super) fn look_at_generated(&mut self, images: &RefCell<Images>, batch: u64, address: u64, time_ns: u64) {
+    pub(super) fn look_at_generated(
+        &mut self,
+        images: &RefCell<Images>,
+        batch: u64,
+        address: u64,
+        time_ns: u64,
+    ) {
         if self.space.generated.is_none() {
             self.space.generated = self.open_generated(images);
         }

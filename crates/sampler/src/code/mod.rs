@@ -1,5 +1,6 @@
 //! From registers and stack bytes to named call paths.
 
+mod crossings;
 mod entry;
 mod executable;
 mod generated;

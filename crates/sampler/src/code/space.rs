@@ -1,5 +1,6 @@
 //! The code that one process has mapped.
 
+use super::crossings::Crossings;
 use super::generated::Generated;
 use super::images::{Backing, Images};
 use super::python::Interpreter;
@@ -44,6 +45,7 @@ pub struct Space {
     pub(super) began_ns: u64,
     pub generated: Option<Generated>,
     pub(super) seams: Seams,
+    pub(super) crossings: Crossings,
     pub(super) interpreter: Interpreter,
     /// Whether naming its samples reads its memory, which changes if they wait.
     pub wants_haste: bool,
@@ -86,7 +88,9 @@ impl Space {
         let remnant = |old: &Rc<Region>, start: u64, end: u64| {
             let offset = old.mapping.offset.wrapping_add(start.wrapping_sub(old.mapping.start));
             let mapping = Mapping { start, end, offset, ..old.mapping.clone() };
-            (start < end).then(|| Rc::new(Region { mapping, origins: old.origins.clone(), backing: old.backing.clone() }))
+            (start < end).then(|| {
+                Rc::new(Region { mapping, origins: old.origins.clone(), backing: old.backing.clone() })
+            })
         };
         let before = old.first().and_then(|old| remnant(old, old.mapping.start, mapping.start));
         let after = old.last().and_then(|old| remnant(old, mapping.end, old.mapping.end));
@@ -112,7 +116,9 @@ impl Space {
     /// Opens every mapped file, while the process is there to lend them.
     pub fn open_all(&self, process: &Process, images: &mut RefCell<Images>) {
         for region in &self.regions {
-            region.backing.get_or_init(|| images.get_mut().open(Some(process), &region.mapping, &region.origins));
+            region
+                .backing
+                .get_or_init(|| images.get_mut().open(Some(process), &region.mapping, &region.origins));
         }
     }
 

@@ -113,7 +113,8 @@ impl Stacks {
         }
         if let Some(generated) = &mut member.space.generated {
             let named = self.named.iter().rev().enumerate().filter(|(_, named)| named.is_generated);
-            let frames: Vec<_> = named.clone().filter_map(|(depth, named)| Some((depth, named.site?))).collect();
+            let frames: Vec<_> =
+                named.clone().filter_map(|(depth, named)| Some((depth, named.site?))).collect();
             if !frames.is_empty() {
                 let mut names = named.map(|(_, named)| &self.names.tables.functions[named.function].name);
                 generated.remember(time_ns, thread, &frames, names.any(|name| name == UNNAMED_CODE));

@@ -1,9 +1,11 @@
 //! Finds the native frames of a stack, by every means there is.
 
+use super::crossings::Crossing;
 use super::images::Backing;
 use super::stitch::Stump;
 use super::{Observed, Stacks};
 use crate::tasks::Member;
+use std::cell::{Cell, OnceCell};
 use whycpu_symbols::{Code, Ending, Frame, Registers};
 
 impl Stacks {
@@ -17,8 +19,14 @@ impl Stacks {
             Some(_) => Code::Generated,
             None => Code::Unmapped,
         };
+        let (memory, has_switched) = (OnceCell::new(), Cell::new(false));
+        let read = |address, buffer: &mut [u8]| {
+            has_switched.set(true);
+            let memory = memory.get_or_init(|| identity?.open()?.memory().ok());
+            memory.as_ref().map_or(0, |memory| memory.read_some(address, buffer).len())
+        };
         let mut unwind_from = |registers, stack: &[u8], frames: &mut Vec<Frame>| {
-            self.unwinder.unwind(code_at, registers, stack, frames)
+            self.unwinder.unwind_live(code_at, registers, stack, Some(&read), frames)
         };
         let stump =
             Stump { tid: observed.tid, stack_pointer: registers.stack_pointer(), bytes: observed.stack };
@@ -34,8 +42,30 @@ impl Stacks {
         let unwind = |stack: &[u8], frames: &mut Vec<Frame>| unwind_from(registers, stack, frames);
         let is_stitched =
             ending == Ending::StackEnded && seams.extend(identity, &stump, &mut self.frames, unwind);
+        let crossing = (has_switched.get() && !is_stitched).then(|| self.crossing(code_at)).flatten();
+        if let Some((crossing, copied)) = crossing {
+            if ending == Ending::Root {
+                member.space.crossings.learn(crossing, &self.frames[copied..]);
+            } else if let Some(callers) = member.space.crossings.callers(&crossing) {
+                self.frames.extend(callers);
+                ending = Ending::Root;
+            }
+        }
         member.space.seams = seams;
-        member.space.wants_haste |= is_stitched;
+        member.space.wants_haste |= is_stitched || has_switched.get();
         ending == Ending::Root || is_stitched
+    }
+
+    /// Where the last walk left its copy for another stack, and after how many frames.
+    fn crossing<'a>(&self, code_at: impl Fn(u64) -> Code<'a>) -> Option<(Crossing, usize)> {
+        let (copied, frame_pointer) = self.unwinder.copied_frames();
+        let mut outermost = self.frames.get(..copied)?.iter().rev();
+        let stack_pointer = outermost.clone().next()?.stack_pointer;
+        let functions = [outermost.next(), outermost.next()].map(|frame| {
+            let address = frame?.address;
+            let Code::Image(image, linked) = code_at(address) else { return Some(address) };
+            Some(address.wrapping_sub(linked).wrapping_add(image.function_at(linked)?.start))
+        });
+        Some((Crossing { functions, stack_pointer, frame_pointer }, copied))
     }
 }

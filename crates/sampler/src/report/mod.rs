@@ -71,7 +71,8 @@ impl Session {
         let limits = extract.limits(&profile, &sampling);
         extract.add_limits(&mut sampling, &limits);
         profile.sampling = Some(sampling);
-        profile.caveats = extract.caveats(&profile, &accounts);
+        let caveats = extract.caveats(&profile, &accounts);
+        profile.caveats.splice(..0, caveats);
         profile.findings = findings::of(&profile, &extract.behaviour(&accounts), &limits);
         profile
     }

@@ -4,6 +4,7 @@ use crate::code::{JIT_MODULE, UNNAMED_CODE};
 use crate::findings::{commonest, percent};
 use rustc_hash::FxHashSet;
 use whycpu_profile::{CUT_STACK, Context, Function, Id, Module, Profile, Sampling};
+use whycpu_symbols::debuginfod;
 
 /// Fewer samples say too little about where the time goes.
 const FEW_SAMPLES: u64 = 10;
@@ -98,8 +99,10 @@ pub fn stripped_file(profile: &Profile) -> Option<String> {
             .then_some((&caller.name, context.cost))
     };
     let caller = commonest(unnamed().filter_map(named_caller)).filter(|&(_, under)| 2 * under > samples);
+    let remedy =
+        if debuginfod::is_enabled() { ", which debuginfod did not give" } else { ", or add --debuginfod" };
     Some(format!(
-        "{} of samples are in functions of {} that have no name{}. Install its debug symbols, or add --debuginfod.",
+        "{} of samples are in functions of {} that have no name{}. Install its debug symbols{remedy}.",
         percent(samples, profile.total_cost()),
         profile.modules[module].name,
         caller.map_or(String::new(), |(name, _)| format!(", mostly under {name}")),

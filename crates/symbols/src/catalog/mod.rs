@@ -1,6 +1,7 @@
 //! Fills a profile's modules, functions, locations and code.
 
 mod code;
+mod downloads;
 mod locations;
 
 use crate::{Image, intern};
@@ -20,6 +21,8 @@ pub struct Catalog {
     /// By any address in a function that has been asked for, its start included.
     functions: FxHashMap<(Id<Module>, u64), Id<Function>>,
     named: FxHashMap<Id<Module>, FxHashMap<String, Id<Function>>>,
+    /// The functions that were named while their debug file was on its way.
+    provisional: Vec<Id<Function>>,
     locations: Locations,
 }
 
@@ -43,11 +46,16 @@ impl Catalog {
         if let Some(&function) = self.functions.get(&(module, address)) {
             return function;
         }
+        let had_file = image.download().is_some_and(|download| download.file().is_some());
         let bounds = image.named_bounds(address).map(|part| image.split_from(part.start).unwrap_or(part));
         let start = bounds.as_ref().map_or(address, |bounds| bounds.start);
         let function = *self.functions.entry((module, start)).or_insert_with(|| {
             let size = bounds.map(|bounds| bounds.end - bounds.start);
-            profile.functions.add(Function { size, ..Function::new(image.name(start), module, Some(start)) })
+            let function = profile
+                .functions
+                .add(Function { size, ..Function::new(image.name(start), module, Some(start)) });
+            self.provisional.extend((image.download().is_some() && !had_file).then_some(function));
+            function
         });
         self.functions.insert((module, address), function);
         function
@@ -95,8 +103,10 @@ impl Catalog {
         self.locations.plain(profile, path, line)
     }
 
-    /// Sorts and merges each function's sites, and adds their source positions and machine code.
+    /// Sorts and merges each function's sites, and adds their source positions and machine code. Adds a caveat
+    /// for debug information that was missing.
     pub fn finish(&mut self, profile: &mut Profile) {
+        self.await_downloads(profile);
         let sites = profile.functions.iter().flat_map(|function| &function.sites);
         let total_cost = sites.fold(0u64, |total, site| total.saturating_add(site.cost));
         let mut functions = std::mem::take(&mut profile.functions);
@@ -112,6 +122,9 @@ impl Catalog {
         }
         profile.functions = functions;
         self.images.values().for_each(|image| image.save_lines());
+        let mut missing: Vec<_> = self.images.values().filter_map(|image| image.missing_lines()).collect();
+        missing.sort_unstable();
+        profile.caveats.extend(missing);
     }
 }
 

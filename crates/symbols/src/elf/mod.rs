@@ -11,6 +11,7 @@ use std::borrow::Cow;
 use std::fs::File;
 use std::ops::Range;
 use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
 use whycpu_linux::mapped::MappedFile;
 
 /// Many names may point into one string without an end, and each would be read to the end of the file.
@@ -21,6 +22,8 @@ pub(crate) struct Elf {
     /// Device, inode, size and change time: differs whenever the contents may.
     pub stamp: Option<[u64; 5]>,
     pub layout: Layout,
+    /// Where a separate debug file was found, without links.
+    pub path: Option<PathBuf>,
 }
 
 enum Bytes {
@@ -34,12 +37,17 @@ impl Elf {
         let stamp =
             [status.dev(), status.ino(), status.size(), status.ctime() as u64, status.ctime_nsec() as u64];
         let mapped = MappedFile::new(file)?;
-        Ok(Self { layout: Layout::of(&mapped, 0)?, bytes: Bytes::Mapped(mapped), stamp: Some(stamp) })
+        Ok(Self {
+            layout: Layout::of(&mapped, 0)?,
+            bytes: Bytes::Mapped(mapped),
+            stamp: Some(stamp),
+            path: None,
+        })
     }
 
     /// `base` is where the bytes were loaded if they come from memory, and otherwise 0.
     pub fn parse(bytes: Vec<u8>, base: u64) -> Result<Self, Error> {
-        Ok(Self { layout: Layout::of(&bytes, base)?, bytes: Bytes::Copied(bytes), stamp: None })
+        Ok(Self { layout: Layout::of(&bytes, base)?, bytes: Bytes::Copied(bytes), stamp: None, path: None })
     }
 
     pub fn bytes(&self) -> &[u8] {
@@ -80,7 +88,10 @@ impl Elf {
 
     /// The contents of a section, inflated if need be. A missing or damaged one is empty.
     pub fn contents(&self, name: &str) -> Cow<'_, [u8]> {
-        let Some(section) = self.section(name) else { return Cow::default() };
+        self.section(name).map(|section| self.contents_of(section)).unwrap_or_default()
+    }
+
+    pub fn contents_of(&self, section: &Section) -> Cow<'_, [u8]> {
         let stored = self.read(&section.file);
         match section.compression {
             None => Cow::Borrowed(stored),

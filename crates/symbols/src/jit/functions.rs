@@ -130,7 +130,12 @@ impl Functions {
     /// The function that held `address` at `time_ns`, unless there are several that may have.
     ///
     /// One that was published later counts too, as far as `presence` says that its code was there already.
-    pub fn at(&self, address: u64, time_ns: u64, presence: impl Fn(&Published) -> Presence) -> Option<&Published> {
+    pub fn at(
+        &self,
+        address: u64,
+        time_ns: u64,
+        presence: impl Fn(&Published) -> Presence,
+    ) -> Option<&Published> {
         if time_ns < self.horizon_ns {
             return None;
         }
@@ -144,7 +149,8 @@ impl Functions {
         let presence = |function: &Published| {
             if function.loaded.latest_ns <= time_ns { Presence::Unchanged } else { presence(function) }
         };
-        let candidates = replaced.chain(self.current(address)).filter(|function| presence(function) != Presence::Absent);
+        let candidates =
+            replaced.chain(self.current(address)).filter(|function| presence(function) != Presence::Absent);
         let first = candidates.clone().min_by_key(|function| function.loaded.earliest_ns)?;
         let is_rival = |other: &Published| {
             // Of names that all come late, only times of their own tell which was first.

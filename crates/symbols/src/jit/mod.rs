@@ -59,7 +59,9 @@ impl JitNames {
     pub fn new(root: &Path, pid: u32, user: u32) -> Self {
         let folder = (root != Path::new("/")).then(|| File::open(root).ok()).flatten();
         Self {
-            root: folder.as_ref().map_or(root.into(), |open| format!("/proc/self/fd/{}", open.as_raw_fd()).into()),
+            root: folder
+                .as_ref()
+                .map_or(root.into(), |open| format!("/proc/self/fd/{}", open.as_raw_fd()).into()),
             _root_folder: folder,
             author: Author { user, started_ns: 0 },
             memory: None,
@@ -151,7 +153,8 @@ impl JitNames {
             return Some((bounds.start, time_ns));
         }
         let part = block_within(address, bounds);
-        let dumped = self.sources[*source].bytes(code_offset.take()? + (part.start - bounds.start), part.end - part.start)?;
+        let dumped = self.sources[*source]
+            .bytes(code_offset.take()? + (part.start - bounds.start), part.end - part.start)?;
         // Some runtimes write zeros in place of the code.
         (dumped.iter().any(|&byte| byte != 0) && self.changes.contradicts(&part, &dumped))
             .then(|| (bounds.start, replaced_ns.unwrap_or(0)))

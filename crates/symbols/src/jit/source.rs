@@ -74,7 +74,13 @@ impl Source {
     }
 
     /// Adds what was written since the last call to `functions`, where this source has the number `source`.
-    pub fn read(&mut self, root: &Path, author: &Author, source: usize, functions: &mut Functions) -> io::Result<()> {
+    pub fn read(
+        &mut self,
+        root: &Path,
+        author: &Author,
+        source: usize,
+        functions: &mut Functions,
+    ) -> io::Result<()> {
         let earliest_ns = std::mem::replace(&mut self.looked_ns, monotonic_ns());
         let status = self.open(root, author.user)?;
         let state = (status.len(), status.modified()?);

@@ -15,7 +15,7 @@ use whycpu_linux::confined::private_folder;
 use whycpu_linux::mapped::MappedFile;
 
 /// Changes with the format, and with anything else that changes the lines.
-const EXTENSION: &str = "lines2";
+const EXTENSION: &str = "lines3";
 const HEADER_BYTES: usize = 24;
 const MAX_FILE_BYTES: usize = 32 << 20;
 const MAX_FOLDER_BYTES: u64 = 128 << 20;
@@ -112,7 +112,11 @@ fn checksum(bounds: &Range<u64>, body: &[u8]) -> u32 {
 fn evict_oldest(folder: &Path, mut allowed_bytes: u64) -> io::Result<()> {
     let mut files = Vec::new();
     for entry in fs::read_dir(folder)?.flatten() {
-        if entry.path().extension().is_some_and(|extension| extension == EXTENSION) {
+        if entry
+            .path()
+            .extension()
+            .is_some_and(|extension| extension.as_encoded_bytes().starts_with(b"lines"))
+        {
             let status = entry.metadata()?;
             files.push((status.accessed()?.max(status.modified()?), status.len(), entry.path()));
         }

@@ -15,6 +15,7 @@ use cache::Cache;
 use dwarf::DebugInfo;
 use rustc_hash::FxHashMap;
 use std::ops::Range;
+use std::path::PathBuf;
 use std::sync::{Arc, MutexGuard, PoisonError};
 
 /// Debug information smaller than this is as quick to read as a cache. Tests of the reader must not see
@@ -27,6 +28,8 @@ pub(crate) struct LineStore {
     functions: FxHashMap<Range<u64>, Arc<FunctionLines>>,
     cache: Option<Option<Cache>>,
     debug_info: Option<DebugInfo>,
+    /// A file that the debug information refers to, and that was not found.
+    missing: Option<PathBuf>,
 }
 
 impl Image {
@@ -65,11 +68,21 @@ impl Image {
         }
     }
 
+    /// A sentence that tells what the lines read so far lack, and why.
+    pub(crate) fn missing_lines(&self) -> Option<String> {
+        Some(format!(
+            "Inlined functions of {} are not shown: part of its debug information is in {}, which is missing or of \
+             another build.",
+            self.module_name(),
+            self.line_store().missing.as_ref()?.display()
+        ))
+    }
+
     fn line_store(&self) -> MutexGuard<'_, LineStore> {
         self.lines.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn file_with_lines(&self) -> Option<&Arc<Elf>> {
+    pub(crate) fn file_with_lines(&self) -> Option<&Arc<Elf>> {
         let has_lines = |file: &&Arc<Elf>| file.section(".debug_line").is_some();
         Some(self.elf()).filter(has_lines).or_else(|| self.debug_file().filter(has_lines))
     }
@@ -84,10 +97,13 @@ impl LineStore {
         if let Some(lines) = cache.as_ref().and_then(|cache| cache.get(bounds)) {
             return lines;
         }
-        let open = || DebugInfo::open(file, image.origin().and_then(|origin| origin.supplement(file)));
-        let lines = self.debug_info.get_or_insert_with(open).lines(bounds);
-        if let Some(cache) = cache {
-            cache.add(bounds, &lines);
+        let debug_info = self.debug_info.get_or_insert_with(|| DebugInfo::open(file, image.origin()));
+        let (lines, missing) = debug_info.lines(bounds, image.origin());
+        match (missing, cache) {
+            // The file may be there next time.
+            (Some(path), _) => self.missing = self.missing.take().or(Some(path)),
+            (None, Some(cache)) => cache.add(bounds, &lines),
+            (None, None) => {}
         }
         lines
     }

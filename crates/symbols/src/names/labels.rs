@@ -3,8 +3,12 @@
 use super::table::{Kind, Symbol};
 use crate::call_frames::CallFrames;
 use crate::elf::{Elf, Layout};
+use crate::flow::{self, Flow};
 use rustc_hash::FxHashSet;
 use std::ops::Range;
+
+/// Hand-written functions are short.
+const MAX_TRACED_BYTES: u64 = 16 << 10;
 
 /// Keeps the labels that begin a function, and ends each where the next function begins.
 pub(super) fn size(
@@ -62,13 +66,55 @@ pub(super) fn frames_bounds(frames: Option<&CallFrames>, start: u64) -> Option<R
 /// The targets of whatever in `range` looks like a direct call.
 fn call_targets(code: &Elf, range: Range<u64>) -> impl Iterator<Item = u64> {
     let bytes = code.bytes_at(range.start).unwrap_or_default();
-    let bytes = &bytes[..bytes.len().min((range.end - range.start) as usize)];
-    (0..bytes.len()).filter_map(move |offset| {
-        let distance = match (code.layout.is_aarch64, &bytes[offset..]) {
-            (false, &[0xe8, a, b, c, d, ..]) => i64::from(i32::from_le_bytes([a, b, c, d])) + 5,
-            (true, &[a, b, c, d @ 0x94..=0x97, ..]) => i64::from(i32::from_le_bytes([a, b, c, d]) << 6 >> 4),
-            _ => return None,
-        };
-        Some((range.start + offset as u64).wrapping_add_signed(distance))
+    // Data may lie among x86 instructions, so any byte may begin one.
+    let starts = range
+        .zip(bytes)
+        .filter(|&(address, &byte)| if code.layout.is_aarch64 { address % 4 == 0 } else { byte == 0xe8 });
+    starts.filter_map(|(address, _)| match flow::at(code, address)?.1 {
+        Flow::Call(target) => target,
+        _ => None,
     })
+}
+
+/// Ends each function without a size or an unwinding table where its own instructions end. Among exported
+/// symbols alone, the next one says nothing of that.
+pub(super) fn trace(symbols: &mut Vec<Symbol>, layout: &Layout, code: &Elf, frames: Option<&CallFrames>) {
+    for index in 0..symbols.len() {
+        let Symbol { start, end, .. } = symbols[index];
+        let described = frames.filter(|_| end == start).and_then(|frames| frames.bounds(start));
+        if end == start && described.is_none() {
+            let next_described = frames.and_then(|frames| frames.next_start(start)).unwrap_or(u64::MAX);
+            let limit =
+                limit(layout, symbols, start).min(next_described).min(start.saturating_add(MAX_TRACED_BYTES));
+            symbols[index].end = end_of_flow(code, start..limit).unwrap_or(start);
+        }
+    }
+    symbols.retain(|symbol| symbol.end > symbol.start || frames_bounds(frames, symbol.start).is_some());
+}
+
+/// The end of the run of instructions that begins `room`, and that its own branches hold together.
+fn end_of_flow(code: &Elf, room: Range<u64>) -> Option<u64> {
+    let (mut furthest_target, mut end) = (room.start, None);
+    for (instruction, flow) in flow::within(code, room.clone()) {
+        end = Some(instruction.end.min(room.end));
+        let is_own = |target: u64| match flow {
+            // A jump ahead is a tail call, unless it enters a loop at its test.
+            Flow::Jump(_) => {
+                let mut ahead = flow::within(code, target..room.end).map(|(_, flow)| flow);
+                matches!(ahead.find(|flow| !matches!(flow, Flow::Next | Flow::Call(_))),
+                    Some(Flow::Branch(back)) if (instruction.end..target).contains(&back))
+            }
+            _ => true,
+        };
+        if let Flow::Branch(target) | Flow::Jump(Some(target)) = flow
+            && (furthest_target..room.end).contains(&target)
+            && is_own(target)
+        {
+            furthest_target = target;
+        }
+        if matches!(flow, Flow::Jump(_) | Flow::End) && furthest_target < instruction.end {
+            break;
+        }
+    }
+    end
 }

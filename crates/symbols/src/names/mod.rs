@@ -1,8 +1,8 @@
 //! The names of an image's functions.
 
-mod cold;
 mod demangle;
 mod labels;
+mod parts;
 mod plt;
 mod search;
 mod table;
@@ -11,7 +11,7 @@ pub use demangle::demangle;
 pub(crate) use table::SymbolTable;
 
 use crate::Image;
-use cold::cold_part_of;
+use parts::Split;
 use std::ops::Range;
 use table::Kind;
 
@@ -36,7 +36,12 @@ impl Image {
         }
         let (table, symbol) =
             self.symbol_tables().find_map(|table| Some((table, table.best_at(address)?)))?;
-        let name = demangle(&String::from_utf8_lossy(table.name(symbol)));
+        let raw = match parts::split(table.name(symbol)) {
+            // All that is left of a function whose first lines were inlined everywhere.
+            Some((whole, Split::Outlined)) if !self.is_go() && table.parent(symbol.start).is_none() => whole,
+            _ => table.name(symbol),
+        };
+        let name = demangle(&String::from_utf8_lossy(raw));
         Some(if symbol.kind == Kind::Resolver { format!("{name} [resolver]") } else { name })
     }
 
@@ -52,20 +57,36 @@ impl Image {
 
     /// The bounds of the function that holds `address`, by the best table there is.
     pub(crate) fn named_bounds(&self, address: u64) -> Option<Range<u64>> {
-        let symbol = self.symbol_tables().find_map(|table| table.aliases_at(address)?.first());
-        symbol.map(|symbol| symbol.start..symbol.end).or_else(|| self.function_at(address))
+        self.symbol_tables().find_map(|table| table.bounds(address)).or_else(|| self.function_at(address))
     }
 
     /// The bounds of the function that the part at `start`, such as `foo.cold`, was split from.
     pub(crate) fn split_from(&self, start: u64) -> Option<Range<u64>> {
-        let table = self.symbol_tables().find(|table| table.is_cold_part(start) == Some(true))?;
+        let table = self.symbol_tables().find(|table| self.split_at(table, start).is_some())?;
         self.named_bounds(table.parent(start)?)
     }
-}
 
-impl SymbolTable {
-    /// Whether the symbol that holds `address` is a split-off part. `None` if there is no such symbol.
-    pub fn is_cold_part(&self, address: u64) -> Option<bool> {
-        Some(self.aliases_at(address)?.iter().all(|alias| cold_part_of(self.name(alias)).is_some()))
+    /// Whether the code at `start` is the body of another function, which calls it or jumps to it.
+    pub fn is_outlined(&self, start: u64) -> bool {
+        self.split_from(start).is_some() && self.is_entry(start)
+    }
+
+    /// Whether the symbol of `table` that holds `address` is a piece of a function, which control passes to and
+    /// from without a call. `None` if there is no such symbol.
+    pub(crate) fn is_fragment(&self, table: &SymbolTable, address: u64) -> Option<bool> {
+        table.aliases_at(address)?;
+        Some(match self.split_at(table, address) {
+            Some(Split::Fragment) => true,
+            Some(Split::FragmentIfParent) => table.parent(address).is_some(),
+            Some(Split::Outlined) | None => false,
+        })
+    }
+
+    fn split_at(&self, table: &SymbolTable, address: u64) -> Option<Split> {
+        let mut splits =
+            table.aliases_at(address)?.iter().map(|alias| Some(parts::split(table.name(alias))?.1));
+        let split = splits.next()?.filter(|_| splits.all(|other| other.is_some()))?;
+        // In Go, `main.cold` is the function `cold` of the package `main`.
+        self.go().and_then(|go| go.function_at(address)).is_none().then_some(split)
     }
 }

@@ -1,7 +1,7 @@
 //! Finds functions by the name that a user typed.
 
-use super::cold::cold_part_of;
 use super::demangle::{demangle, without_version};
+use super::parts::is_fragment_name;
 use super::table::Kind;
 use crate::Image;
 use std::ops::Range;
@@ -14,6 +14,7 @@ impl Image {
         if let Some(address) = pattern.address_in(module) {
             return self.named_bounds(address).into_iter().collect();
         }
+        self.await_debug_file();
         let mut found = Vec::new();
         for table in self.symbol_tables() {
             let symbols = table.symbols().iter().filter(|symbol| symbol.kind != Kind::Resolver);
@@ -40,7 +41,7 @@ fn fit(pattern: &Pattern, raw: &[u8], module: &str) -> Option<Fit> {
     if without_version(text) == pattern.as_str() {
         return Some(Fit::Whole);
     }
-    cold_part_of(raw).is_none().then(|| pattern.fit(&demangle(text), module))?
+    (!is_fragment_name(raw)).then(|| pattern.fit(&demangle(text), module))?
 }
 
 #[cfg(test)]

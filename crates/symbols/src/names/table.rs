@@ -1,7 +1,6 @@
 //! One ELF symbol table, sorted by address.
 
-use super::labels::frames_bounds;
-use super::{cold, labels};
+use super::{labels, parts};
 use crate::call_frames::CallFrames;
 use crate::elf::{Elf, string_at};
 use object::LittleEndian as LE;
@@ -21,7 +20,7 @@ pub(crate) struct SymbolTable {
     strings: Range<u64>,
     /// Sorted by start. Aliases lie together, and share the longest of their ends.
     symbols: Vec<Symbol>,
-    /// From the start of each `foo.cold` to that of its `foo`.
+    /// From the start of each split-off part to that of its function.
     parents: OnceLock<FxHashMap<u64, u64>>,
 }
 
@@ -62,10 +61,8 @@ impl SymbolTable {
             let end = aliases.iter().map(|alias| alias.end).max().unwrap_or(0);
             aliases.iter_mut().for_each(|alias| alias.end = end);
         }
-        // Among exported symbols alone, the next one says nothing of where a label's code ends.
         if name == ".dynsym" {
-            symbols
-                .retain(|symbol| symbol.end > symbol.start || frames_bounds(frames, symbol.start).is_some());
+            labels::trace(&mut symbols, &elf.layout, code, frames);
         }
         table.symbols = labels::size(symbols, &elf.layout, code, frames);
         Some(table)
@@ -127,6 +124,10 @@ impl SymbolTable {
         before.chunk_by(|a, b| a.start == b.start).rev().take(NESTED).find(|aliases| address < aliases[0].end)
     }
 
+    pub fn bounds(&self, address: u64) -> Option<Range<u64>> {
+        self.aliases_at(address).map(|aliases| aliases[0].start..aliases[0].end)
+    }
+
     /// The alias that a programmer would write: `malloc`, not `__libc_malloc` or `__GI___libc_malloc`.
     pub fn best_at(&self, address: u64) -> Option<&Symbol> {
         self.aliases_at(address)?.iter().filter(|alias| !self.name(alias).is_empty()).min_by_key(|alias| {
@@ -141,7 +142,7 @@ impl SymbolTable {
 
     /// The start of the function that the part at `start` was split from.
     pub fn parent(&self, start: u64) -> Option<u64> {
-        self.parents.get_or_init(|| cold::parents(self)).get(&start).copied()
+        self.parents.get_or_init(|| parts::parents(self)).get(&start).copied()
     }
 
     /// The address of the function or variable whose raw name is `name`.

@@ -1,21 +1,29 @@
 //! Walks a copied stack, with or without frame pointers.
 
+mod calls;
 mod epilogue;
+mod go;
 mod prologue;
 mod registers;
 mod rule;
+mod stack;
 mod step;
 
 pub use registers::{Preserved, Registers};
 pub use rule::follows_call;
+pub use stack::ReadMemory;
 
 use crate::Image;
+use calls::Calls;
+use go::Seam;
 use registers::ABI;
 use rule::Rule;
 use rustc_hash::FxHashMap;
-use step::{Stack, Step};
+use stack::Stack;
+use step::Step;
 
 const MAX_FRAMES: usize = 1 << 16;
+const MAX_SWITCHES: usize = 256;
 /// The cache starts afresh at this size, so that memory stays flat in a long run.
 const MAX_RULES: usize = 100_000;
 /// How many words a frame that never returns may hold, and still be followed to the root.
@@ -55,18 +63,22 @@ pub enum Ending {
 /// Unwinds stacks of this machine's architecture, and remembers how for each address.
 pub struct Unwinder {
     rules: Rules,
+    calls: Calls,
     by_frame_pointer: Step,
     out_of_signal: Step,
     preserved: Vec<Preserved>,
+    copied: (usize, Option<u64>),
 }
 
 impl Default for Unwinder {
     fn default() -> Self {
         Self {
             rules: Rules::default(),
+            calls: Calls::default(),
             by_frame_pointer: Step::by_frame_pointer(),
             out_of_signal: Step::out_of_signal(),
             preserved: Vec::new(),
+            copied: (0, None),
         }
     }
 }
@@ -77,12 +89,32 @@ impl Unwinder {
         &self.preserved
     }
 
+    /// How many frames of the last walk were found without live memory, and the frame pointer of the last of them.
+    pub fn copied_frames(&self) -> (usize, Option<u64>) {
+        self.copied
+    }
+
     /// Replaces `frames` with the stack's, innermost first. `stack` was copied from the stack pointer up.
     pub fn unwind<'a>(
         &mut self,
         code_at: impl Fn(u64) -> Code<'a>,
-        mut registers: Registers,
+        registers: Registers,
         stack: &[u8],
+        frames: &mut Vec<Frame>,
+    ) -> Ending {
+        self.unwind_live(code_at, registers, stack, None, frames)
+    }
+
+    /// The same, and where the thread has changed stacks, goes on in the memory that `live` reads.
+    ///
+    /// The thread has run on since the copy was made. So the frames found there count only if each return address
+    /// follows a call that leads to the frame below it, all the way to the root.
+    pub fn unwind_live<'a>(
+        &mut self,
+        code_at: impl Fn(u64) -> Code<'a>,
+        registers: Registers,
+        stack: &[u8],
+        live: Option<ReadMemory>,
         frames: &mut Vec<Frame>,
     ) -> Ending {
         frames.clear();
@@ -90,9 +122,25 @@ impl Unwinder {
         if self.rules.0.len() > MAX_RULES {
             self.rules.0.clear();
         }
-        let stack = Stack { start: registers.stack_pointer(), bytes: stack };
-        let mut is_caller = false;
-        while frames.len() < MAX_FRAMES {
+        let stack = Stack::new(registers.stack_pointer(), stack, live);
+        self.copied = (0, None);
+        let ending = self.walk(code_at, registers, &stack, frames);
+        if ending != Ending::Root {
+            frames.truncate(self.copied.0);
+            self.preserved.truncate(self.copied.0);
+        }
+        ending
+    }
+
+    fn walk<'a>(
+        &mut self,
+        code_at: impl Fn(u64) -> Code<'a>,
+        mut registers: Registers,
+        stack: &Stack,
+        frames: &mut Vec<Frame>,
+    ) -> Ending {
+        let (mut is_caller, mut callee, mut switches) = (false, None, 0);
+        while frames.len() < MAX_FRAMES && switches < MAX_SWITCHES {
             let (next, stack_pointer) = (registers.instruction_pointer(), registers.stack_pointer());
             let address = next.wrapping_sub(is_caller.into());
             let code = code_at(address);
@@ -106,20 +154,42 @@ impl Unwinder {
             let is_signal = matches!(rule, Rule::Signal);
             let has_interrupted = is_signal || matches!(rule, Rule::Preempting(_));
             let is_planted = is_signal || matches!(rule, Rule::FiberRoot);
+            if !stack.may_be_stale() {
+                self.copied = (frames.len() + 1, registers.get(ABI.frame_pointer));
+            } else if let Some(callee) = callee.filter(|_| is_caller && !is_planted)
+                && !is_goroutine_root(rule, code)
+                && !self.calls.fits(code_at(next), callee)
+            {
+                return Ending::Lost;
+            }
             frames.push(Frame { address: if is_planted { next } else { address }, stack_pointer });
             self.preserved.push(registers.preserved());
 
-            let apply = |step: &Step| step.apply(&registers, &stack, ABI.return_address);
+            let apply = |step: &Step| step.apply(&registers, stack, ABI.return_address);
             let is_plausible = |caller: &Registers| match code_at(caller.instruction_pointer()) {
                 Code::Image(image, linked) => follows_call(image, linked),
                 Code::Generated => true,
                 Code::Unmapped => false,
             };
+            let mut may_switch = is_signal || matches!(rule, Rule::MovedStack | Rule::GoSwitch { .. });
             let caller = match rule {
                 Rule::Root | Rule::FiberRoot => Err(Ending::Root),
-                Rule::Signal => self.out_of_signal.apply(&registers, &stack, ABI.instruction_pointer),
+                Rule::Signal => (self.out_of_signal.apply(&registers, stack, ABI.instruction_pointer))
+                    .inspect(|interrupted| {
+                        if !stack.is_copied(interrupted.stack_pointer()) {
+                            stack.switch();
+                        }
+                    }),
                 Rule::Described(step) | Rule::Preempting(step) => match apply(step) {
-                    Ok(caller) if caller.instruction_pointer() == 0 => Err(Ending::Root),
+                    Ok(caller) if caller.instruction_pointer() == 0 && !stack.may_be_stale() => {
+                        Err(Ending::Root)
+                    }
+                    Ok(caller) if caller.stack_pointer() >= stack_pointer => Ok(caller),
+                    _ if step.leaves_stack(&registers, stack) => {
+                        may_switch = true;
+                        stack.switch();
+                        apply(step)
+                    }
                     caller => caller,
                 },
                 Rule::Inferred(step) => match apply(step) {
@@ -128,10 +198,19 @@ impl Unwinder {
                     _ => apply(&self.by_frame_pointer),
                 },
                 Rule::FramePointer => apply(&self.by_frame_pointer),
+                Rule::MovedStack => {
+                    stack.switch();
+                    apply(&self.by_frame_pointer)
+                }
+                &Rule::GoSwitch { switch, ref step, has_frame } => {
+                    let (registers, callee) = (&registers, callee.filter(|_| is_caller));
+                    Seam { switch, step, has_frame, registers, own: code, callee, stack, code_at: &code_at }
+                        .cross(&mut self.calls)
+                }
             };
             if matches!((rule, code), (Rule::Inferred(_) | Rule::FramePointer, Code::Image(..)))
                 && !caller.as_ref().is_ok_and(is_plausible)
-                && let Some(root) = self.rules.root_above(&code_at, &stack, stack_pointer)
+                && let Some(root) = self.rules.root_above(&code_at, stack, stack_pointer)
             {
                 frames.push(root);
                 self.preserved.push(Preserved::default());
@@ -140,7 +219,7 @@ impl Unwinder {
             registers = match caller {
                 // Only a function that keeps its return address in a register has no frame of its own.
                 Ok(caller)
-                    if is_signal
+                    if may_switch
                         || caller.stack_pointer() >= stack_pointer.saturating_add(is_caller.into()) =>
                 {
                     caller
@@ -148,10 +227,16 @@ impl Unwinder {
                 Ok(_) => return Ending::Lost,
                 Err(ending) => return ending,
             };
-            is_caller = !has_interrupted;
+            (is_caller, callee) = (!has_interrupted, Some(code));
+            switches += usize::from(may_switch);
         }
         Ending::Lost
     }
+}
+
+/// Go plants the last return address of a goroutine, so no call precedes it.
+fn is_goroutine_root(rule: &Rule, code: Code) -> bool {
+    matches!((rule, code), (Rule::Root, Code::Image(image, _)) if image.is_go())
 }
 
 /// By image, link-time address, and whether the frame is a caller.

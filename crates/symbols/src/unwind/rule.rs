@@ -1,26 +1,16 @@
 //! Decides how the frame at an address is to be unwound.
 
 use super::epilogue;
+use super::go::{self, Switch};
 use super::registers::{ABI, IS_AARCH64};
 use super::step::{Step, Value};
 use crate::Image;
 use crate::call_frames::CallFrames;
-use crate::go::GoFunction;
+use crate::flow;
 use gimli::{CfaRule, RegisterRule};
 
 /// How far a program's first instructions may reach when nothing gives their bounds.
 const ENTRY_CODE_BYTES: u64 = 128;
-
-/// These run their callee on the thread's own stack or on its signal stack, which starts with them.
-const GO_STACK_STARTERS: [&[u8]; 7] = [
-    b"runtime.mcall",
-    b"runtime.morestack",
-    b"runtime.systemstack",
-    b"runtime.asmcgocall",
-    b"runtime.clone",
-    b"runtime.sigtramp",
-    b"runtime.cgoSigtramp",
-];
 
 pub(super) enum Rule {
     /// The frame has no caller.
@@ -34,6 +24,14 @@ pub(super) enum Rule {
     /// The instructions suggest how. If that leads to no call, the frame pointer is tried.
     Inferred(Step),
     FramePointer,
+    /// Likewise, and the function may have moved to another stack.
+    MovedStack,
+    /// Go runs the callee on the thread's own stack. The step applies on the goroutine's.
+    GoSwitch {
+        switch: Switch,
+        step: Step,
+        has_frame: bool,
+    },
     /// The frame is the return from a signal handler.
     Signal,
 }
@@ -52,7 +50,7 @@ impl Rule {
             return Self::Signal;
         }
         if let Some(function) = image.go().and_then(|go| go.function_at(address))
-            && let Some(rule) = Self::in_go(&function, next, address)
+            && let Some(rule) = go::rule(&function, next, address)
         {
             return rule;
         }
@@ -107,40 +105,9 @@ impl Rule {
         }
         Some(Self::Described(Step { frame_address, restored }))
     }
-
-    fn in_go(function: &GoFunction<'_>, next: u64, address: u64) -> Option<Self> {
-        if function.is_top_frame() || function.name().is_some_and(|name| GO_STACK_STARTERS.contains(&name)) {
-            return Some(Self::Root);
-        }
-        let size = function.frame_size(next).or_else(|| function.frame_size(address))?;
-        if function.switches_stacks() && size > 0 {
-            return Some(Self::FramePointer);
-        }
-        let (frame, return_address, frame_pointer) =
-            if IS_AARCH64 { (size, -size, -size - 8) } else { (size + 8, -8, -16) };
-        let mut restored = Vec::new();
-        if size > 0 {
-            restored.push((ABI.frame_pointer, Value::AtFramePlus(frame_pointer)));
-        }
-        if size > 0 || !IS_AARCH64 {
-            restored.push((ABI.return_address, Value::AtFramePlus(return_address)));
-        }
-        let step = Step { frame_address: Value::RegisterPlus(ABI.stack_pointer, frame), restored };
-        let preempts = !IS_AARCH64 && function.name() == Some(b"runtime.asyncPreempt");
-        Some(if preempts { Self::Preempting(step) } else { Self::Described(step) })
-    }
 }
 
 /// Whether the instruction before `address` may be a call.
 pub fn follows_call(image: &Image, address: u64) -> bool {
-    if IS_AARCH64 {
-        let word = image.bytes_at(address.wrapping_sub(4)).and_then(|bytes| crate::elf::u32_at(bytes, 0));
-        // bl, or blr with or without authentication
-        return word.is_some_and(|word| word >> 26 == 0x25 || word & 0xfeff_f000 == 0xd63f_0000);
-    }
-    (2..=7).any(|length| {
-        let bytes = image.bytes_at(address.wrapping_sub(length)).unwrap_or_default();
-        let decoded = iced_x86::Decoder::new(64, bytes, iced_x86::DecoderOptions::NONE).decode();
-        decoded.mnemonic() == iced_x86::Mnemonic::Call && decoded.len() as u64 == length
-    })
+    flow::call_before(image.elf(), address).is_some()
 }

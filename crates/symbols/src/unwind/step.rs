@@ -2,25 +2,9 @@
 
 use super::Ending;
 use super::registers::{ABI, Registers};
+use super::stack::Stack;
 use crate::call_frames::Reader;
 use gimli::{EvaluationResult, LittleEndian};
-
-/// No stack is this large, so an address further from the stack pointer lies on another one.
-const MAX_STACK_BYTES: u64 = 8 << 20;
-
-/// A copy of the stack from the stack pointer up.
-pub(super) struct Stack<'a> {
-    pub start: u64,
-    pub bytes: &'a [u8],
-}
-
-impl Stack<'_> {
-    pub fn read(&self, address: u64) -> Result<u64, Ending> {
-        let offset = address.wrapping_sub(self.start);
-        let ending = if offset < MAX_STACK_BYTES { Ending::StackEnded } else { Ending::Lost };
-        crate::elf::u64_at(self.bytes, offset as usize).ok_or(ending)
-    }
-}
 
 pub(super) struct Step {
     /// The canonical frame address, which is the caller's stack pointer unless that is restored.
@@ -61,6 +45,13 @@ impl Step {
         }
     }
 
+    /// Whether the frame lies so far from the stack pointer that the function must have moved to another stack.
+    pub fn leaves_stack(&self, callee: &Registers, stack: &Stack<'_>) -> bool {
+        const MAX_FRAME_BYTES: u64 = 1 << 20;
+        let frame = self.frame_address.evaluate(callee, stack, None);
+        frame.is_ok_and(|frame| frame.wrapping_sub(callee.stack_pointer()) > MAX_FRAME_BYTES)
+    }
+
     /// The caller's registers. Its instruction pointer is taken from the column `resume`.
     pub fn apply(&self, callee: &Registers, stack: &Stack<'_>, resume: u8) -> Result<Registers, Ending> {
         let frame = self.frame_address.evaluate(callee, stack, None)?;
@@ -84,7 +75,10 @@ impl Value {
     /// Compilers do not say when an epilogue has popped a register; its slot then lies outside the frame.
     fn is_popped(&self, number: u8, registers: &Registers, frame: u64) -> bool {
         match self {
-            Self::AtFramePlus(offset) => frame.wrapping_add_signed(*offset) < registers.stack_pointer(),
+            Self::AtFramePlus(offset) => {
+                let stack_pointer = registers.stack_pointer();
+                frame.wrapping_add_signed(*offset) < stack_pointer && stack_pointer <= frame
+            }
             // A function that realigns its stack keeps the caller's frame pointer where its own points.
             Self::AtExpression(_) if number == ABI.frame_pointer => {
                 registers.get(number).is_some_and(|own| !(registers.stack_pointer()..frame).contains(&own))

@@ -76,7 +76,8 @@ impl Layout {
                 Some(((text(entry, kind?)?, text(entry, name?)?), place))
             })
             .collect();
-        let [kind, size] = ["TypeName", "Size"].map(|column| variable(&format!("gHotSpotVMTypeEntry{column}Offset")));
+        let [kind, size] =
+            ["TypeName", "Size"].map(|column| variable(&format!("gHotSpotVMTypeEntry{column}Offset")));
         let sizes: FxHashMap<_, _> = table("gHotSpotVMTypes", "gHotSpotVMTypeEntryArrayStride")?
             .iter()
             .map_while(|entry| Some((text(entry, kind?)?, u64_at(entry, size? as usize)?)))
@@ -100,8 +101,11 @@ impl Layout {
             space_high: field("VirtualSpace", "_high")?,
             block_header_size: *sizes.get("HeapBlock")?,
             blob_name: field("CodeBlob", "_name")?,
-            blob_code: (field("CodeBlob", "_code_begin").map(BlobCode::Pointer))
-                .or(field("CodeBlob", "_code_offset").map(BlobCode::Offset))?,
+            blob_code: (field("CodeBlob", "_code_begin").map(BlobCode::Pointer)).or(field(
+                "CodeBlob",
+                "_code_offset",
+            )
+            .map(BlobCode::Offset))?,
             blob_data_offset: field("CodeBlob", "_data_offset")?,
             nmethod_method: field("nmethod", "_method").or(field("CompiledMethod", "_method"))?,
             nmethod_compile_id: field("nmethod", "_compile_id")?,

@@ -51,7 +51,10 @@ impl CodeCache {
     /// `None` if `image` is not HotSpot.
     pub fn open(memory: Option<&Memory>, image: &Image, bias: u64) -> Option<Self> {
         image.exported_symbol(FIELD_TABLE)?;
-        Some(Self { layout: memory.and_then(|memory| Layout::read(memory, image, bias)), blobs: BTreeMap::new() })
+        Some(Self {
+            layout: memory.and_then(|memory| Layout::read(memory, image, bias)),
+            blobs: BTreeMap::new(),
+        })
     }
 
     pub fn at(&self, address: u64, time_ns: u64) -> Option<(Range<u64>, &str)> {
@@ -76,7 +79,8 @@ impl CodeCache {
         let header = find_blob(memory, layout, address).and_then(|blob| Header::read(memory, layout, blob));
         let header = header.filter(|header| header.code.contains(&address));
         if let Some(header) = &header
-            && let Some(known) = self.blobs.get_mut(&header.code.start).filter(|known| known.header == *header)
+            && let Some(known) =
+                self.blobs.get_mut(&header.code.start).filter(|known| known.header == *header)
         {
             known.seen_ns = now_ns;
             return;

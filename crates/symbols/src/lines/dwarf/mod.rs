@@ -5,18 +5,22 @@
 mod calls;
 mod rows;
 mod spans;
+mod split;
 mod units;
 
 use super::table::{FunctionLines, LinesBuilder, Place};
 use crate::call_frames::Reader;
+use crate::debug_file::Origin;
 use crate::elf::Elf;
 use calls::Calls;
 use gimli::{DwarfSections, LittleEndian, SectionId};
 use rows::{Position, Rows};
 use rustc_hash::FxHashMap;
+use split::{Search, SplitFiles, SplitUnits};
 use std::borrow::Cow;
 use std::convert::Infallible;
 use std::ops::Range;
+use std::path::PathBuf;
 use std::sync::Arc;
 use units::{Unit, Units};
 
@@ -33,40 +37,68 @@ self_cell::self_cell!(
     }
 );
 
+/// The bytes that one file's DWARF is read from.
+struct Files {
+    main: Inflated,
+    /// The error is the name of one that is missing.
+    supplement: Result<Option<Inflated>, PathBuf>,
+    split: SplitFiles,
+}
+
+struct Parser<'a> {
+    units: Units<'a>,
+    split: SplitUnits<'a>,
+}
+
 self_cell::self_cell!(
-    /// The parser of one file's DWARF, with the bytes of that file and of its supplement.
+    /// The parser of one file's DWARF, with the bytes that it reads.
     pub(super) struct DebugInfo {
-        owner: (Inflated, Option<Inflated>),
+        owner: Files,
         #[not_covariant]
-        dependent: Units,
+        dependent: Parser,
     }
 );
 
 impl DebugInfo {
-    pub fn open(file: &Arc<Elf>, supplement: Option<Elf>) -> Self {
+    pub fn open(file: &Arc<Elf>, origin: Option<&Origin>) -> Self {
         let code = file.layout.sections.iter().filter(|section| section.is_code);
         let lowest_code = code.map(|section| section.addresses.start).min().unwrap_or(0);
-        let files = (inflate(file.clone()), supplement.map(Arc::new).map(inflate));
-        Self::new(files, |(file, supplement)| {
-            let supplement = supplement.as_ref().map(Inflated::borrow_dependent);
-            let sections = file.borrow_dependent();
-            Units::new(
-                sections.borrow_with_sup(supplement, |bytes| Reader::new(bytes, LittleEndian)),
-                lowest_code,
-            )
+        let supplement = origin.map_or(Ok(None), |origin| Ok(origin.supplement(file)?.map(inflate)));
+        Self::new(Files { main: inflate(file.clone()), supplement, split: SplitFiles::default() }, |files| {
+            let supplement = files.supplement.iter().flatten().map(Inflated::borrow_dependent).next();
+            let sections = files.main.borrow_dependent();
+            let dwarf = sections.borrow_with_sup(supplement, |bytes| Reader::new(bytes, LittleEndian));
+            Parser { units: Units::new(dwarf, lowest_code), split: SplitUnits::default() }
         })
     }
 
-    pub fn lines(&mut self, bounds: &Range<u64>) -> FunctionLines {
-        self.with_dependent_mut(|(file, _), units| {
+    /// The lines within `bounds`, and the name of any file for want of which they lack inlined calls.
+    pub fn lines(
+        &mut self,
+        bounds: &Range<u64>,
+        origin: Option<&Origin>,
+    ) -> (FunctionLines, Option<PathBuf>) {
+        self.with_dependent_mut(|files, Parser { units, split }| {
+            let file = files.main.borrow_owner();
             if units.parsed_bytes > MAX_RESIDENT_BYTES {
                 units.parsed_bytes = 0;
-                file.borrow_owner().release();
+                file.release();
             }
+            let mut missing = files.supplement.as_ref().err().cloned();
             // A linker that folds identical functions leaves several units that claim the same code.
-            let holders = units.holding(bounds);
-            let mut found = holders.into_iter().map(|unit| read(units, &unit, bounds));
-            found.find(|lines| !lines.places.is_empty()).unwrap_or_default()
+            let mut found = units.holding(bounds).into_iter().map(|unit| {
+                let search = origin.map(|origin| Search { origin, debug: file, files: &files.split });
+                let calls = match search.and_then(|search| split.of(&search, units, &unit)) {
+                    None => Calls::within(units, &unit, bounds),
+                    Some(Ok((units, unit))) => Calls::within(units, unit, bounds),
+                    Some(Err(path)) => {
+                        missing = Some(path.clone());
+                        Calls::default()
+                    }
+                };
+                read(units, &unit, &calls, bounds)
+            });
+            (found.find(|lines| !lines.places.is_empty()).unwrap_or_default(), missing)
         })
     }
 }
@@ -86,9 +118,8 @@ fn inflate(file: Arc<Elf>) -> Inflated {
     })
 }
 
-fn read<'a>(units: &mut Units<'a>, unit: &Arc<Unit<'a>>, bounds: &Range<u64>) -> FunctionLines {
+fn read<'a>(units: &Units<'a>, unit: &Unit<'a>, calls: &Calls, bounds: &Range<u64>) -> FunctionLines {
     let positions = unit.rows(units).within(bounds);
-    let calls = Calls::within(units, unit, bounds);
     // Positions and inlined calls change at separate addresses; either starts a row.
     let innermost = calls.innermost();
     let mut edges: Vec<u64> =
@@ -99,7 +130,7 @@ fn read<'a>(units: &mut Units<'a>, unit: &Arc<Unit<'a>>, bounds: &Range<u64>) ->
     let mut places = Places {
         rows: unit.rows(units),
         dwarf: unit.reader(units),
-        calls: &calls,
+        calls,
         builder: LinesBuilder::default(),
         files: FxHashMap::default(),
         inlined: vec![None; calls.list.len()],

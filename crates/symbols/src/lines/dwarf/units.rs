@@ -61,6 +61,23 @@ impl<'a> Units<'a> {
         }
     }
 
+    /// The units of a split file, and among them the one that `skeleton`, a unit of these, stands for.
+    pub fn split(
+        &self,
+        dwarf: gimli::Dwarf<Reader<'a>>,
+        skeleton: &Unit<'a>,
+    ) -> Option<(Self, Arc<Unit<'a>>)> {
+        let mut units = Self::new(dwarf, self.lowest_code);
+        let mut unit = units.dwarf.units().map_while(Result::ok).find_map(|header| {
+            let key = Key { is_supplement: false, offset: header.offset().0 };
+            units.parse(key).filter(|unit| unit.header.dwo_id == skeleton.header.dwo_id)
+        })?;
+        unit.header.copy_relocated_attributes(&skeleton.header);
+        let unit = Arc::new(unit);
+        units.parsed.insert(unit.key, Some(unit.clone()));
+        Some((units, unit))
+    }
+
     /// The units that claim code within `bounds`.
     pub fn holding(&mut self, bounds: &Range<u64>) -> Vec<Arc<Unit<'a>>> {
         /// Of the units that claim one function.

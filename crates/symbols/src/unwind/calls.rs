@@ -1,0 +1,74 @@
+//! Whether a return address fits the frame below it. One that was read too late mostly does not.
+
+use super::Code;
+use crate::Image;
+use crate::flow::{self, Flow};
+use rustc_hash::FxHashMap;
+
+/// How many tail calls in a row are followed.
+const MAX_TAIL_CALLS: u8 = 3;
+/// A longer function is taken to have a tail call to anywhere.
+const MAX_SCANNED_BYTES: u64 = 64 << 10;
+const MAX_KNOWN: usize = 100_000;
+
+/// An image's serial number, and a link-time address in it.
+type Place = (u32, u64);
+
+/// Remembers, for the target of a call and the start of a function, whether one leads to the other.
+#[derive(Default)]
+pub(super) struct Calls(FxHashMap<(Place, Option<Place>), bool>);
+
+impl Calls {
+    /// Whether the call that returns to `caller` may have led to `callee`.
+    pub fn fits(&mut self, caller: Code, callee: Code) -> bool {
+        match caller {
+            Code::Image(image, next) => match flow::call_before(image.elf(), next) {
+                Some(Flow::Call(Some(target))) => self.leads_to(Code::Image(image, target), callee),
+                call => call.is_some(),
+            },
+            Code::Generated => true,
+            Code::Unmapped => false,
+        }
+    }
+
+    /// Whether a call to `target` may be running `callee` in its frame.
+    pub fn leads_to(&mut self, target: Code, callee: Code) -> bool {
+        let Code::Image(image, target) = target else { return matches!(target, Code::Generated) };
+        let callee = match callee {
+            Code::Image(other, address) => match other.function_at(address) {
+                Some(function) => Some((other.serial, function.start)),
+                None => return true,
+            },
+            _ => None,
+        };
+        if self.0.len() > MAX_KNOWN {
+            self.0.clear();
+        }
+        let known = self.0.entry(((image.serial, target), callee));
+        *known.or_insert_with(|| reaches(image, target, callee, MAX_TAIL_CALLS))
+    }
+}
+
+fn reaches(image: &Image, target: u64, callee: Option<Place>, tail_calls: u8) -> bool {
+    let Some(function) = image.function_at(target) else { return image.bytes_at(target).is_some() };
+    if callee == Some((image.serial, function.start)) || function.end - function.start > MAX_SCANNED_BYTES {
+        return true;
+    }
+    let mut exits = Vec::new();
+    for (_, flow) in flow::within(image.elf(), function.clone()) {
+        match flow {
+            // Go's compiler makes these only for the cases of a `switch`.
+            Flow::Jump(None) if image.go().is_none_or(|go| go.function_at(target).is_none()) => return true,
+            Flow::Jump(Some(exit)) | Flow::Branch(exit) if !function.contains(&exit) => exits.push(exit),
+            _ => {}
+        }
+    }
+    exits.sort_unstable();
+    exits.dedup_by_key(|exit| image.function_at(*exit));
+    // `systemstack` jumps to its argument when there is no stack to switch from.
+    let is_trampoline =
+        image.go().and_then(|go| go.function_at(target)).is_some_and(|go| go.switches_stacks());
+    is_trampoline
+        || tail_calls > 0
+            && exits.into_iter().take(16).any(|exit| reaches(image, exit, callee, tail_calls - 1))
+}

@@ -1,0 +1,67 @@
+//! The memory that a walk reads: a copy of one stack, and the live memory of others.
+
+use super::Ending;
+use crate::elf::u64_at;
+use rustc_hash::FxHashMap;
+use std::cell::{Cell, RefCell};
+
+/// No stack is this large, so an address further from the stack pointer lies on another one.
+const MAX_STACK_BYTES: u64 = 8 << 20;
+const PAGE_BYTES: u64 = 4096;
+/// How much live memory one walk reads.
+const MAX_PAGES: usize = 2048;
+
+/// Fills a buffer from an address in the live process, and tells how many bytes it could read.
+pub type ReadMemory<'a> = &'a dyn Fn(u64, &mut [u8]) -> usize;
+
+pub(super) struct Stack<'a> {
+    /// The stack pointer, from which `bytes` were copied.
+    start: u64,
+    bytes: &'a [u8],
+    live: Option<ReadMemory<'a>>,
+    /// Whether the walk has come to a frame whose caller may lie on another stack.
+    has_switched: Cell<bool>,
+    pages: RefCell<FxHashMap<u64, Vec<u8>>>,
+}
+
+impl<'a> Stack<'a> {
+    pub fn new(start: u64, bytes: &'a [u8], live: Option<ReadMemory<'a>>) -> Self {
+        Self { start, bytes, live, has_switched: Cell::new(false), pages: RefCell::default() }
+    }
+
+    pub fn read(&self, address: u64) -> Result<u64, Ending> {
+        let offset = address.wrapping_sub(self.start);
+        match u64_at(self.bytes, offset as usize) {
+            Some(word) => Ok(word),
+            None if self.has_switched.get() => self.read_live(address).ok_or(Ending::Lost),
+            None if offset < MAX_STACK_BYTES => Err(Ending::StackEnded),
+            None => Err(Ending::Lost),
+        }
+    }
+
+    fn read_live(&self, address: u64) -> Option<u64> {
+        let (read, mut pages) = (self.live?, self.pages.borrow_mut());
+        let is_allowed = pages.len() < MAX_PAGES;
+        let page = pages.entry(address / PAGE_BYTES).or_insert_with_key(|number| {
+            let mut page = vec![0; if is_allowed { PAGE_BYTES as usize } else { 0 }];
+            let length = read(number * PAGE_BYTES, &mut page);
+            page.truncate(length);
+            page
+        });
+        u64_at(page, (address % PAGE_BYTES) as usize)
+    }
+
+    pub fn is_copied(&self, address: u64) -> bool {
+        address.wrapping_sub(self.start) < self.bytes.len() as u64
+    }
+
+    /// From now on, what the copy lacks is read from live memory.
+    pub fn switch(&self) {
+        self.has_switched.set(true);
+    }
+
+    /// Whether live memory has been read, which the thread may have changed since the copy was made.
+    pub fn may_be_stale(&self) -> bool {
+        !self.pages.borrow().is_empty()
+    }
+}

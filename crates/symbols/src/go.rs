@@ -7,6 +7,11 @@ use std::sync::Arc;
 const MAGIC_1_18: u32 = 0xffff_fff0;
 const MAGIC_1_20: u32 = 0xffff_fff1;
 
+/// The flags of a function.
+const TOP_FRAME: u8 = 1;
+const WRITES_STACK_POINTER: u8 = 2;
+const ASSEMBLY: u8 = 4;
+
 /// Where the runtime's structures hold their fields, in bytes.
 struct Fields {
     /// In a function's record. After the flags come its tables.
@@ -116,12 +121,20 @@ impl<'a> GoFunction<'a> {
 
     /// Whether the runtime's own tracebacks end here.
     pub fn is_top_frame(&self) -> bool {
-        self.record.get(self.table.fields.flags).is_some_and(|flags| flags & 1 != 0)
+        self.has_flag(TOP_FRAME)
     }
 
     /// Whether it moves the stack pointer in ways that [`Self::frame_size`] does not describe.
     pub fn switches_stacks(&self) -> bool {
-        self.record.get(self.table.fields.flags).is_some_and(|flags| flags & 2 != 0)
+        self.has_flag(WRITES_STACK_POINTER)
+    }
+
+    pub fn is_assembly(&self) -> bool {
+        self.has_flag(ASSEMBLY)
+    }
+
+    fn has_flag(&self, flag: u8) -> bool {
+        self.record.get(self.table.fields.flags).is_some_and(|flags| flags & flag != 0)
     }
 
     /// How far the stack pointer at `address` lies below its value at the entry.

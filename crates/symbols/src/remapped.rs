@@ -1,4 +1,4 @@
-//! Code that a program has copied over its own mapping, as it does to get huge pages.
+//! Code that a program has copied from its file into other memory, as it does to get huge pages.
 
 use crate::Image;
 use std::sync::Arc;
@@ -8,6 +8,8 @@ use whycpu_linux::process::{Mapping, Memory, Process};
 const MAX_GAP_BYTES: u64 = 2 << 20;
 /// How many mappings to each side are considered. A copy may have been split by `madvise` or `mprotect`.
 const MAX_NEIGHBOURS: usize = 4;
+/// Only a copy this large is worth a search through the program's code.
+const MIN_ELSEWHERE_BYTES: u64 = 1 << 20;
 const PAGE_BYTES: u64 = 4096;
 /// A copy is compared with the file in this many places.
 const PROBES: u64 = 16;
@@ -37,7 +39,7 @@ pub fn neighbours(maps: &[Mapping], copy: &Mapping) -> Vec<Mapping> {
     [nearest(&mut before.iter().rev()), nearest(&mut rest.iter().skip(1))].into_iter().flatten().collect()
 }
 
-/// The image whose code lies in `copy` at its own addresses, and what to add to those.
+/// The image whose code lies in `copy`, and what to add to its addresses.
 ///
 /// `origins` are mappings of the files that it may come from, and `open` gives their images.
 pub fn original(
@@ -55,12 +57,18 @@ pub fn original(
         let biases = image.possible_biases(origin);
         matching(image, biases)
     });
-    // libhugetlbfs moves every segment of a program into a file of its own, which leaves no neighbour.
     beside.or_else(|| {
-        let program = (copy.has_file() && copy.deleted).then(|| process.executable_file().ok())??;
+        // libhugetlbfs moves every segment of a program into a file of its own, which leaves no neighbour. V8
+        // copies its built-in functions next to the code that it generates.
+        let is_elsewhere = !copy.has_file() && !copy.writable && copy.end - copy.start >= MIN_ELSEWHERE_BYTES;
+        let program = (copy.deleted || is_elsewhere).then(|| process.executable_file().ok())??;
         let image = open(&program).filter(|_| program.inode != copy.inode)?;
-        let bias = process.entry_point()?.wrapping_sub(image.entry_point());
-        matching(image, vec![bias])
+        let mut biases = vec![process.entry_point()?.wrapping_sub(image.entry_point())];
+        if is_elsewhere {
+            let first_bytes: [u8; PROBE_BYTES as usize] = process.memory().ok()?.array(copy.start).ok()?;
+            biases.extend(image.addresses_of(&first_bytes).map(|address| copy.start.wrapping_sub(address)));
+        }
+        matching(image, biases)
     })
 }
 
@@ -77,6 +85,14 @@ impl Image {
                 mapping.start.wrapping_sub(linked)
             })
             .collect()
+    }
+
+    /// The first few places in the code that hold `bytes`.
+    fn addresses_of(&self, bytes: &[u8]) -> impl Iterator<Item = u64> {
+        let places = self.code_segments().flat_map(move |(address, code)| {
+            memchr::memmem::find_iter(code, bytes).map(move |offset| address.wrapping_add(offset as u64))
+        });
+        places.take(4)
     }
 
     /// Whether `copy` holds this image's code where `bias` puts it. A debugger may have patched a few places.

@@ -197,7 +197,9 @@ impl Code {
             (Shape::Loose, Way::Jump) => {
                 (routines.entered_at(place.unit, place.linked(address)), Role::Unknown)
             }
-            (Shape::Part | Shape::Loose, _) => (place.routine, Role::Borrowed),
+            (Shape::Part | Shape::Loose, _) => routines
+                .whole(place.routine)
+                .map_or((place.routine, Role::Borrowed), |whole| (whole, Role::Middle)),
         };
         Arrival {
             routine,

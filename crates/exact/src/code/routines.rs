@@ -59,6 +59,8 @@ struct Routine {
     switches_goroutine: bool,
     /// The name and end of generated code, as published when it ran.
     published: Option<(String, u64)>,
+    /// The function whose body this part is. Other functions call it directly, after inlining the rest.
+    whole: Option<RoutineId>,
     /// When loose code was first entered here, on the monotonic clock.
     entered_ns: u64,
 }
@@ -300,7 +302,8 @@ impl Routines {
         }
         let mut routine = Routine::new(unit, start, Shape::Part);
         if let Some(image) = self.image(unit).cloned() {
-            if image.is_entry(start) && !image.is_plt(start) {
+            routine.whole = image.outlined_from(start).map(|whole| self.in_image(unit, whole));
+            if routine.whole.is_none() && image.is_entry(start) && !image.is_plt(start) {
                 routine.shape = Shape::Function;
             }
             routine.is_stub =
@@ -370,6 +373,11 @@ impl Routines {
         row.shape
     }
 
+    /// The function whose body `part` is, if it is one.
+    pub fn whole(&self, part: RoutineId) -> Option<RoutineId> {
+        self.rows[part.index()].whole
+    }
+
     pub fn is_loose(&self, routine: RoutineId) -> bool {
         self.rows[routine.index()].shape == Shape::Loose
     }
@@ -403,6 +411,12 @@ impl Routines {
         let (name, bounds) = match (self.units.get(row.unit).map(|unit| &unit.source), &row.published) {
             (None, _) => (JIT_MODULE.to_owned(), None),
             _ if row.shape == Shape::Loose => (profile.modules[module].name.clone(), None),
+            // Only the debug file tells, so its entries were counted as calls of its own.
+            (Some(Source::Image { image, .. }), _)
+                if row.shape == Shape::Function && image.is_part(row.start) =>
+            {
+                (image.name(row.start), image.function_at(row.start))
+            }
             (Some(Source::Image { image, .. }), _) => return catalog.function(profile, image, row.start),
             (_, Some((name, end))) => (name.clone(), Some(row.start..*end)),
             (Some(Source::Generated(names)), None) => match names.at(row.start, row.entered_ns) {
@@ -426,6 +440,7 @@ impl Routine {
             selected: false,
             switches_goroutine: false,
             published: None,
+            whole: None,
             entered_ns: 0,
         }
     }

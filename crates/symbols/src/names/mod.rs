@@ -66,9 +66,18 @@ impl Image {
         self.named_bounds(table.parent(start)?)
     }
 
-    /// Whether the code at `start` is the body of another function, which calls it or jumps to it.
-    pub fn is_outlined(&self, start: u64) -> bool {
-        self.split_from(start).is_some() && self.is_entry(start)
+    /// The start of the function whose body lies at `start`, as `foo.part.0` is the body of `foo`.
+    ///
+    /// This looks for no debug file.
+    pub fn outlined_from(&self, start: u64) -> Option<u64> {
+        let table =
+            self.full_symbols().filter(|table| self.split_at(table, start) == Some(Split::Outlined))?;
+        table.parent(start).filter(|&whole| table.parent(whole).is_none())
+    }
+
+    /// Whether any table says that the code at `start` was split from another function.
+    pub fn is_part(&self, start: u64) -> bool {
+        self.split_from(start).is_some()
     }
 
     /// Whether the symbol of `table` that holds `address` is a piece of a function, which control passes to and

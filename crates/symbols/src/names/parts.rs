@@ -16,6 +16,10 @@ pub(super) enum Split {
 
 /// The name of the function that `name` is a part of, and what kind of part that is.
 pub(super) fn split(name: &[u8]) -> Option<(&[u8], Split)> {
+    // Few names have a dot, and this is the quickest way to tell.
+    if !name.contains(&b'.') {
+        return None;
+    }
     let is_number = |word: &[u8]| !word.is_empty() && word.iter().all(u8::is_ascii_digit);
     let mut words = name.split(|&byte| byte == b'.').peekable();
     let mut end = words.next()?.len();

@@ -44,6 +44,22 @@ fn newer_code_replaces_all_that_it_overlaps() {
 }
 
 #[test]
+fn a_reused_address_has_the_name_of_its_time_or_none() {
+    let (root, mut names) = root_with(b"10 10 a\n");
+    let mut times = Vec::new();
+    for lines in ["10 10 b\n", "10 10 c\n10 10 d\n", ""] {
+        names.refresh();
+        let settled_ns = monotonic_ns();
+        names.refresh();
+        times.extend([settled_ns, monotonic_ns()]);
+        append(&root.path(MAP), lines.as_bytes());
+    }
+    let found: Vec<_> =
+        times.iter().map(|&time_ns| names.at(0x10, time_ns).map_or("?", |found| found.1)).collect();
+    assert_eq!(found, ["a", "?", "b", "?", "d", "d"]);
+}
+
+#[test]
 fn a_line_that_a_full_buffer_cut_waits_for_its_end() {
     let (root, mut names) = root_with(format!("{:\n>4096}", "10 10 par").as_bytes());
     assert_eq!(fresh(&mut names, [0x10]), ["?"]);

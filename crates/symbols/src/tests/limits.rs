@@ -37,10 +37,15 @@ fn a_name_without_an_end_is_cut() {
 }
 
 #[test]
-fn a_name_that_nests_deeply_or_doubles_at_each_step_stays_mangled() {
+fn a_name_that_doubles_at_each_step_is_shortened_and_a_bottomless_one_stays_mangled() {
     let doubling: String =
         ('0'..='9').chain('A'..='Z').map(|earlier| format!("S_IS{earlier}_S{earlier}_E")).collect();
-    for raw in [format!("_Z1f{}i", "P".repeat(4000)), format!("_Z1f1AIiiE{doubling}")] {
+    let shortened = demangle(&format!("_Z1f1AIiiE{doubling}"));
+    assert!(shortened.starts_with("f(A<int, int>, ") && shortened.ends_with("A<...> > >)"), "{shortened}");
+    for (start, repeated) in
+        [("_Z1f", "P"), ("_Z", "Z"), ("_Z1fIX", "ng"), ("_ZN", "1a"), ("_D1aF", "A"), ("_D", "__T")]
+    {
+        let raw = format!("{start}{}Ev", repeated.repeat(8000));
         assert_eq!(demangle(&raw), raw);
     }
 }

@@ -114,6 +114,60 @@ fn cpp_and_rust_match_llvm() {
     check(LLVM, "rustc -g -O $S/iterators.rs -o a", 7);
 }
 
+/// The lines and inlined calls of `program` at each address of `plain`, and the caveats of a profile of them.
+fn lines_and_caveats(shop: &Workshop, program: &str) -> (BTreeMap<u64, Chain>, Vec<String>) {
+    let addresses = addresses(shop, "plain", 1);
+    (ours(&shop.image(program), &addresses), profile_of(&shop.image(program), addresses).caveats)
+}
+
+#[test]
+#[ignore = "needs dwp"]
+fn split_dwarf_gives_what_plain_dwarf_gives() {
+    for (flags, place) in [
+        ("-gdwarf-4 -gz -fdebug-types-section", ":"),
+        ("-gdwarf-5 -fdebug-types-section", "mkdir moved; mv a *.dwo moved; ln -s moved/a a"),
+        ("-gdwarf-4", "dwp -e a; rm *.dwo; objcopy --only-keep-debug a a.debug; strip a; $link"),
+    ] {
+        let shop = Workshop::new();
+        shop.run(&format!(
+            "build='c++ -O2 {flags} $S/templates.cc -x c $S/shapes.c -Wl,-z,muldefs'
+             link='objcopy --add-gnu-debuglink=a.debug a'
+             eval $build -o plain; eval $build -gsplit-dwarf -o a; {place}"
+        ));
+        let program = shop.path("a").canonicalize().unwrap();
+        let (found, caveats) = lines_and_caveats(&shop, program.to_str().unwrap());
+        assert_same(&found, &lines_and_caveats(&shop, "plain").0, &format!("{flags}; {place}"));
+        assert_eq!(caveats, [""; 0]);
+    }
+}
+
+#[test]
+fn a_split_file_of_another_build_is_not_believed_and_is_named() {
+    let shop = Workshop::new();
+    shop.run("cc -O2 -g -gsplit-dwarf -c $S/shapes.c; cc shapes.o -o plain; cc -O0 -g -gsplit-dwarf -c $S/shapes.c");
+    let (found, caveats) = lines_and_caveats(&shop, "plain");
+    assert_eq!(found.values().map(Vec::len).max(), Some(1));
+    assert!(matches!(&caveats[..], [caveat] if caveat.contains("shapes.dwo")), "{caveats:?}");
+}
+
+#[test]
+#[ignore = "needs dwz"]
+fn a_dwz_link_starts_at_the_debug_file_and_a_broken_one_is_named() {
+    for form in ["", "--dwarf-5"] {
+        let shop = Workshop::new();
+        shop.run(&format!(
+            "c++ -g -O2 $S/templates.cc -o plain; strip -o a plain; mkdir -p store/bin
+             objcopy --only-keep-debug plain store/bin/a.debug; cp store/bin/a.debug store/bin/b.debug
+             dwz {form} -m store/shared -M ../shared store/bin/*.debug
+             ln -s store/bin/a.debug; objcopy --add-gnu-debuglink=a.debug a"
+        ));
+        assert_same(&lines_and_caveats(&shop, "a").0, &lines_and_caveats(&shop, "plain").0, form);
+        shop.run("rm store/shared");
+        let caveats = lines_and_caveats(&shop, "a").1;
+        assert!(matches!(&caveats[..], [caveat] if caveat.contains("../shared")), "{caveats:?}");
+    }
+}
+
 #[test]
 #[ignore = "needs llvm and libc6-dbg"]
 fn libc_matches_llvm() {

@@ -15,7 +15,10 @@ fn every_function_has_the_bounds_and_one_of_the_names_that_nm_gives() {
             let last = start + size - 1;
             // Hand-written functions may hold others.
             let holders = functions.iter().filter(|other| (other.0..other.0 + other.1).contains(&last));
-            let names: Vec<_> = holders.map(|alias| demangle(&alias.2)).collect();
+            let names: Vec<_> = holders
+                .flat_map(|alias| [&*alias.2, alias.2.split(".part.").next().unwrap()])
+                .map(demangle)
+                .collect();
             assert!(names.contains(&image.name(last)), "{build}: {name} is called {}", image.name(last));
             assert_eq!(image.function_at(*start).map(|bounds| bounds.start), Some(*start), "{name}");
         }
@@ -73,6 +76,57 @@ fn a_cold_part_counts_as_its_function_and_a_clone_is_found_by_its_origin() {
     let clone = shop.functions("a").into_iter().find(|found| found.2.starts_with("hidden")).unwrap();
     assert_eq!(image.find("hidden").first(), Some(&(clone.0..clone.0 + clone.1)));
     assert_eq!(image.find("square"), []);
+}
+
+#[test]
+#[cfg(target_arch = "x86_64")]
+fn an_exported_function_without_a_size_ends_with_its_own_instructions() {
+    let shop = Workshop::new();
+    shop.run("cc -shared -nostdlib $S/unsized.s -o plain; strip -o a plain");
+    let (image, listing) = (shop.image("a"), shop.text("nm plain"));
+    let address = |name: &str| {
+        hex(&listing.lines().find(|line| line.ends_with(&format!(" {name}"))).unwrap()[..16]).unwrap()
+    };
+    for name in ["two_exits", "looping", "tail_call"] {
+        let end = address(&format!("after_{name}"));
+        assert_eq!(image.function_at(end - 1), Some(address(name)..end), "{name}");
+        assert_eq!((image.known_name(end - 1).as_deref(), image.known_name(end)), (Some(name), None));
+    }
+}
+
+#[test]
+#[cfg(target_arch = "x86_64")]
+fn the_parts_that_any_tool_splits_off_count_as_their_function() {
+    let shop = Workshop::new();
+    let fragments = ["f.cold.0", "f.warm", "f.__part.2", "f.eh", "f.part.0.cold"];
+    let entries = ["f", "f.part.0", "g.part.0", "cache.warm"];
+    let define = |name: &&str| format!(".type {name}, @function; {name}: ret; .size {name}, 1\n");
+    std::fs::write(shop.path("a.s"), fragments.iter().chain(&entries).map(define).collect::<String>())
+        .unwrap();
+    shop.run("cc -shared -nostdlib a.s -o a");
+    let (image, address) = (shop.image("a"), |name: &str| shop.address_of("a", name));
+    let profile = profile_of(&image, fragments.into_iter().chain(entries).map(address));
+    assert_eq!(
+        profile.functions.iter().map(|function| &*function.name).collect::<Vec<_>>(),
+        ["f", "g", "cache.warm"]
+    );
+    assert_eq!(fragments.map(|name| image.is_entry(address(name))), [false; 5]);
+    assert_eq!(entries.map(|name| image.is_entry(address(name))), [true; 4]);
+}
+
+#[test]
+fn libstdcxx_s_names_are_those_of_cxxfilt() {
+    let shop = Workshop::new();
+    shop.run("nm -D --defined-only $(c++ -print-file-name=libstdc++.so) | sed -n 's/.* [TW] \\(_Z[^@]*\\).*/\\1/p' > raw");
+    // It gives the types of literals, and before a template's name its return type.
+    let untyped = "s/\\b([0-9]+)u?l\\b/\\1/g; s/\\([a-zA-Z_:]+\\)([0-9])/\\1/g; s/decltype\\(nullptr\\)/std::nullptr_t/g";
+    let (raw, expected) =
+        (shop.text("cat raw"), shop.text(&format!("c++filt --no-verbose < raw | sed -E '{untyped}'")));
+    assert!(raw.lines().count() > 3000);
+    for (raw, expected) in raw.lines().zip(expected.lines()) {
+        let name = demangle(raw);
+        assert!(!name.starts_with("_Z") && expected.ends_with(&name), "{raw} is {name}, and not {expected}");
+    }
 }
 
 #[test]

@@ -5,8 +5,9 @@ use crate::Image;
 use crate::flow::{self, Flow};
 use rustc_hash::FxHashMap;
 
-/// How many tail calls in a row are followed.
+/// How many tail calls are followed: in a row, and out of one function.
 const MAX_TAIL_CALLS: u8 = 3;
+const MAX_EXITS: usize = 16;
 /// A longer function is taken to have a tail call to anywhere.
 const MAX_SCANNED_BYTES: u64 = 64 << 10;
 const MAX_KNOWN: usize = 100_000;
@@ -54,21 +55,18 @@ fn reaches(image: &Image, target: u64, callee: Option<Place>, tail_calls: u8) ->
     if callee == Some((image.serial, function.start)) || function.end - function.start > MAX_SCANNED_BYTES {
         return true;
     }
+    // Go's compiler makes indirect jumps only for the cases of a `switch`.
+    let is_compiled_go = image.go().and_then(|go| go.function_at(target)).is_some_and(|go| !go.is_assembly());
     let mut exits = Vec::new();
     for (_, flow) in flow::within(image.elf(), function.clone()) {
         match flow {
-            // Go's compiler makes these only for the cases of a `switch`.
-            Flow::Jump(None) if image.go().is_none_or(|go| go.function_at(target).is_none()) => return true,
+            Flow::Jump(None) if !is_compiled_go => return true,
             Flow::Jump(Some(exit)) | Flow::Branch(exit) if !function.contains(&exit) => exits.push(exit),
             _ => {}
         }
     }
     exits.sort_unstable();
     exits.dedup_by_key(|exit| image.function_at(*exit));
-    // `systemstack` jumps to its argument when there is no stack to switch from.
-    let is_trampoline =
-        image.go().and_then(|go| go.function_at(target)).is_some_and(|go| go.switches_stacks());
-    is_trampoline
-        || tail_calls > 0
-            && exits.into_iter().take(16).any(|exit| reaches(image, exit, callee, tail_calls - 1))
+    tail_calls > 0
+        && exits.into_iter().take(MAX_EXITS).any(|exit| reaches(image, exit, callee, tail_calls - 1))
 }

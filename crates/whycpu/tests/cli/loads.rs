@@ -49,6 +49,13 @@ pub fn number(value: &Value) -> f64 {
     value.as_f64().unwrap_or_else(|| panic!("{value} is no number"))
 }
 
+/// The part of the samples or instructions that lies under the function `name`, which may not have run.
+pub fn share(summary: &Value, name: &str) -> f64 {
+    let function = summary["functions"].as_array().unwrap().iter().find(|function| function["name"] == name);
+    let total = summary.get("samples").unwrap_or(&summary["instructions"]);
+    function.map_or(0.0, |function| number(&function["inclusive"])) / number(total)
+}
+
 /// The text of the finding of this kind.
 pub fn finding<'a>(summary: &'a Value, kind: &str) -> Option<&'a str> {
     summary["findings"].as_array().unwrap().iter().find(|finding| finding["kind"] == kind)?["text"].as_str()

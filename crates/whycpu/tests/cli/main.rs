@@ -11,6 +11,8 @@ mod docs;
 mod endurance;
 mod exact;
 mod exports;
+#[cfg(target_arch = "x86_64")]
+mod generated_code;
 mod guest;
 mod history;
 mod html;
@@ -27,6 +29,8 @@ mod profiles;
 mod python;
 mod report;
 mod runtimes;
+#[cfg(target_arch = "x86_64")]
+mod stack_switches;
 mod sums;
 mod support;
 mod top;

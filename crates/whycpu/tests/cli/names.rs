@@ -1,15 +1,26 @@
-//! Names, lines and stacks that come from a debuginfod server, from the cache, or from Go's own table.
+//! Names and lines that come from a debuginfod server or from the cache, and those of code that was split or moved.
 
-use crate::loads::number;
-use crate::support::{Outcome, Sandbox, WHYCPU, named};
+use crate::loads;
+use crate::support::{Outcome, Sandbox, WHYCPU, assert_contains, named};
 use std::collections::BTreeSet;
 use std::io::{BufRead, BufReader, Write};
 use std::net::TcpListener;
 use std::sync::mpsc;
 use whycpu_profile::Profile;
 
+const PATIENT: &[&str] = &["--debuginfod", "--debuginfod-wait", "5m"];
+
 /// A server on loopback that gives `file` for any request. Returns its address, and each request's first line.
 fn serve(file: Vec<u8>) -> (String, mpsc::Receiver<String>) {
+    serve_with("200 OK", file, || {})
+}
+
+/// The same with any `status`, once `pause` has returned.
+fn serve_with(
+    status: &'static str,
+    file: Vec<u8>,
+    pause: impl Fn() + Send + 'static,
+) -> (String, mpsc::Receiver<String>) {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let (address, (log, requests)) = (format!("http://{}", listener.local_addr().unwrap()), mpsc::channel());
     std::thread::spawn(move || {
@@ -17,8 +28,9 @@ fn serve(file: Vec<u8>) -> (String, mpsc::Receiver<String>) {
             let lines = BufReader::new(&stream).lines().map_while(Result::ok);
             let head: Vec<_> = lines.take_while(|line| !line.is_empty()).collect();
             let _ = log.send(head.into_iter().next().unwrap_or_default());
+            pause();
             let header =
-                format!("HTTP/1.1 200 OK\r\nContent-Length: {}\r\nConnection: close\r\n\r\n", file.len());
+                format!("HTTP/1.1 {status}\r\nContent-Length: {}\r\nConnection: close\r\n\r\n", file.len());
             let _ = stream.write_all(&[header.as_bytes(), &file].concat());
         }
     });
@@ -57,7 +69,7 @@ fn debuginfod_is_asked_only_when_wanted_and_believed_only_when_right() {
     inspect(&sandbox, &server, &[]).expect_status(0);
     assert!(!has_own_lines(&sandbox.capture("a.whycpu")) && requests.try_recv().is_err());
 
-    inspect(&sandbox, &server, &["--debuginfod"]).expect_status(0);
+    inspect(&sandbox, &server, PATIENT).expect_status(0);
     let profile = sandbox.capture("a.whycpu");
     assert!(has_own_lines(&profile) && profile.functions.iter().any(|function| function.name == "main"));
     let id =
@@ -65,9 +77,39 @@ fn debuginfod_is_asked_only_when_wanted_and_believed_only_when_right() {
     assert!(requests.try_iter().any(|request| request.starts_with(&format!("GET /buildid/{id}/debuginfo"))));
 
     for wrong in [other_build, b"<html>sign in</html>".to_vec()] {
-        inspect(&sandbox, &serve(wrong).0, &["--debuginfod"]).expect_status(0);
+        inspect(&sandbox, &serve(wrong).0, PATIENT).expect_status(0);
         assert!(!has_own_lines(&sandbox.capture("a.whycpu")));
     }
+}
+
+#[test]
+#[ignore = "needs debuginfod-find"]
+fn a_server_that_fails_or_stalls_is_named_and_a_late_one_still_gives_names() {
+    let sandbox = Sandbox::new();
+    let program = sandbox.loads();
+    Outcome::of(sandbox.command("strip").args(["-o", "stripped", &program])).expect_status(0);
+    let caveats = |server: &str, flags| {
+        inspect(&sandbox, server, flags).expect_status(0);
+        sandbox.capture("a.whycpu").caveats.join("\n")
+    };
+    let failed = caveats(&serve_with("503 Service Unavailable", Vec::new(), || {}).0, PATIENT);
+    assert_contains(&failed, "HTTP status 503");
+    assert!(!failed.contains("add --debuginfod"), "{failed}");
+    assert!(
+        !caveats(&serve_with("404 Not Found", Vec::new(), || {}).0, PATIENT).contains("gave no debug file")
+    );
+
+    let silent = TcpListener::bind("127.0.0.1:0").unwrap();
+    let stalled = caveats(
+        &format!("http://{}", silent.local_addr().unwrap()),
+        &["--debuginfod", "--debuginfod-wait", "100ms"],
+    );
+    assert_contains(&stalled, "did not answer in time");
+
+    let pause = || std::thread::sleep(std::time::Duration::from_secs(1));
+    caveats(&serve_with("200 OK", std::fs::read(&program).unwrap(), pause).0, PATIENT);
+    let profile = sandbox.capture("a.whycpu");
+    assert!(has_own_lines(&profile) && profile.functions.iter().any(|function| function.name == "main"));
 }
 
 #[test]
@@ -114,15 +156,36 @@ fn lines_are_the_same_with_a_cold_warm_damaged_or_impossible_cache() {
 }
 
 #[test]
-#[ignore = "needs go"]
-fn c_that_go_calls_has_whole_stacks() {
+#[cfg(target_arch = "x86_64")]
+fn a_body_that_gcc_split_off_counts_as_its_function() {
     let sandbox = Sandbox::new();
-    let source = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/programs/calls_c.go");
-    let mut go = sandbox.command("go");
-    // The sandbox's empty cache would have it compile the runtime anew.
-    Outcome::of(go.env_remove("XDG_CACHE_HOME").args(["build", "-o", "calls_c", source])).expect_status(0);
-    let summary = sandbox.summary(&["inspect", "--", "./calls_c"]);
-    let (samples, whole) = (number(&summary["samples"]), number(&summary["complete_stacks"]));
-    assert!(number(&named(&summary["functions"], "count")["inclusive"]) > 0.5 * samples);
-    assert!(whole > 0.9 * samples, "{whole} of {samples}");
+    let program = sandbox.compile("names/outlined.c", &["-O2"]);
+    assert_contains(&Outcome::of(sandbox.command("nm").arg(&program)).stdout, "checked.part.0");
+    for command in [&["exact"][..], &["exact", "--engine", "step"], &["trace"]] {
+        let summary = sandbox.summary(&[command, &["--", &program]].concat());
+        assert_eq!(named(&summary["functions"], "checked")["calls"], 300, "{command:?}");
+        assert!(!summary.to_string().contains(".part"), "{command:?}");
+    }
+}
+
+#[test]
+#[cfg(target_arch = "x86_64")]
+fn code_that_was_copied_over_its_file_keeps_its_names_and_other_code_gets_none() {
+    let sandbox = Sandbox::new();
+    let program = sandbox.compile("names/remapped.c", &[]);
+    for place in ["anonymous", "memfd", "other"] {
+        let running = loads::start(sandbox.command(&program).args([place, "1000000"]));
+        let attached = sandbox.inspect_busy(&running);
+        drop(running);
+        let launched =
+            ["inspect", "exact"].map(|command| sandbox.summary(&[command, "--", &program, place, "200"]));
+        for summary in launched.iter().chain([&attached]) {
+            let hottest = &summary["functions"][0];
+            if place == "other" {
+                assert_eq!(hottest["module"], "[jit]");
+            } else {
+                assert_eq!(hottest["name"], "work", "{place}");
+            }
+        }
+    }
 }

@@ -74,19 +74,4 @@ mod tests {
             assert_eq!(demangle(raw), expected);
         }
     }
-
-    #[test]
-    fn a_huge_name_is_shortened_and_a_bottomless_one_stays() {
-        let doubling: String = (1..10).map(|index| format!("S0_IS{index}_S{index}_E")).collect();
-        let shortened = demangle(&format!("_Z1fIi99{}IiiE{doubling}Evv", "a".repeat(99)));
-        assert!(
-            shortened.starts_with("f<int, aaa") && shortened.contains("<...>") && shortened.ends_with(">()")
-        );
-        for (start, repeated) in
-            [("_Z1f", "P"), ("_Z", "Z"), ("_Z1fIX", "ng"), ("_ZN", "1a"), ("_D1aF", "A"), ("_D", "__T")]
-        {
-            let raw = format!("{start}{}Ev", repeated.repeat(8000));
-            assert_eq!(demangle(&raw), raw);
-        }
-    }
 }

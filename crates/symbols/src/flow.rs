@@ -70,6 +70,7 @@ pub(crate) fn call_before(elf: &Elf, address: u64) -> Option<Flow> {
     // A direct call comes first: its last bytes may look like an indirect one.
     let lengths: &[u64] = if elf.layout.is_aarch64 { &[4] } else { &[5, 2, 3, 4, 6, 7] };
     lengths.iter().find_map(|&length| match at(elf, address.wrapping_sub(length))? {
+        (_, Flow::Call(Some(target))) if elf.bytes_at(target).is_none() => None,
         (decoded, call @ Flow::Call(_)) if decoded == length => Some(call),
         _ => None,
     })

@@ -170,18 +170,18 @@ impl Code {
     }
 
     fn look_at_generated(&mut self, unit: UnitId, address: u64) {
-        let mut routines = self.run.routines();
-        let Some(names) = routines.jit_names(unit) else { return };
-        names.refresh();
-        let is_jvm = |area: &Area| JitNames::is_jvm(&area.mapping.path);
-        if !names.is_empty()
-            && !names.reads_jvm()
-            && let Some(Contents { image: Some(image), bias, .. }) =
-                self.mappings.iter().find(|area| is_jvm(area)).and_then(|area| area.contents.as_ref())
-        {
-            names.add_jvm(image, *bias);
+        let has_map = self.run.routines().jit_names(unit).is_some_and(|names| {
+            names.refresh();
+            !names.is_empty() && !names.reads_jvm()
+        });
+        let jvm = has_map.then(|| self.mappings.iter().position(|area| JitNames::is_jvm(&area.mapping.path)));
+        let jvm = jvm.flatten().map(|index| self.contents(index));
+        if let Some(names) = self.run.routines().jit_names(unit) {
+            if let Some(Contents { image: Some(image), bias, .. }) = jvm {
+                names.add_jvm(&image, bias);
+            }
+            names.look(address, u64::MAX);
         }
-        names.look(address, u64::MAX);
     }
 
     /// What it means for the stack of calls that control gets to `address`, which lies at `place`.
@@ -218,7 +218,7 @@ impl Code {
 
     /// The arrival of a thread that is found at `address`.
     pub fn found_at(&mut self, address: u64) -> Arrival {
-        let place = self.place(address);
+        let place = self.new_place(address);
         self.arrival(Way::Return, &place, address)
     }
 

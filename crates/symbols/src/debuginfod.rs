@@ -39,7 +39,9 @@ pub enum Unavailable {
 pub(crate) enum Failure {
     #[error("the server did not answer in time; try again, or raise --debuginfod-wait")]
     Stalled,
-    #[error("the server answered with HTTP status {0}; try again later")]
+    #[error(
+        "the server answered with HTTP status {0}, which its client remembers for ten minutes; try again then"
+    )]
     Status(u16),
     #[error("the server sent something else")]
     WrongFile,
@@ -68,7 +70,7 @@ pub fn is_enabled() -> bool {
 fn client(arguments: &[&str]) -> io::Result<Child> {
     Command::new(CLIENT)
         .args(arguments)
-        .env("LC_ALL", "C")
+        .envs([("LC_ALL", "C"), ("DEBUGINFOD_VERBOSE", "1")])
         .stdin(Stdio::null())
         .stdout(Stdio::piped())
         .stderr(Stdio::piped())
@@ -141,7 +143,7 @@ impl Drop for Download {
 
 impl Shared {
     fn run(self: Arc<Self>, build_id: Vec<u8>) -> io::Result<()> {
-        let mut child = client(&["--verbose", "debuginfo", &hex(&build_id)])?;
+        let mut child = client(&["debuginfo", &hex(&build_id)])?;
         let pipes = child.stdout.take().zip(child.stderr.take());
         *self.client() = Some(child);
         let listen = move || {

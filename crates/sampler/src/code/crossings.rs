@@ -22,30 +22,54 @@ pub struct Crossing {
 
 #[derive(Default)]
 pub struct Crossings {
-    /// The callers, and how many more sightings they need.
-    known: FxHashMap<Crossing, (Vec<Frame>, u8)>,
+    known: FxHashMap<Crossing, Callers>,
     frames: usize,
 }
 
+struct Callers {
+    frames: Vec<Frame>,
+    /// The start of the function of each.
+    functions: Vec<u64>,
+    sightings_needed: u8,
+}
+
 impl Crossings {
-    pub fn learn(&mut self, crossing: Crossing, callers: &[Frame]) {
+    /// Notes that `frames`, whose functions start at `functions`, were found beyond `crossing`.
+    pub fn learn(&mut self, crossing: Crossing, functions: Vec<u64>, frames: &[Frame]) {
         if self.frames > MAX_FRAMES {
             *self = Self::default();
         }
-        let is_same = |known: &[Frame]| {
-            known.iter().map(|frame| frame.address).eq(callers.iter().map(|frame| frame.address))
-        };
-        let needed = match self.known.get_mut(&crossing) {
-            Some((known, needed)) if is_same(known) => return *needed = needed.saturating_sub(1),
+        let needed = match self.known.get(&crossing) {
+            Some(known) if known.functions == functions => known.sightings_needed,
             Some(_) => SIGHTINGS.1,
             None => SIGHTINGS.0,
         };
-        self.frames += callers.len();
-        let replaced = self.known.insert(crossing, (callers.to_vec(), needed - 1));
-        self.frames -= replaced.map_or(0, |(old, _)| old.len());
+        let callers =
+            Callers { frames: frames.to_vec(), functions, sightings_needed: needed.saturating_sub(1) };
+        self.frames += frames.len();
+        self.frames -= self.known.insert(crossing, callers).map_or(0, |old| old.frames.len());
     }
 
     pub fn callers(&self, crossing: &Crossing) -> Option<&[Frame]> {
-        self.known.get(crossing).filter(|(_, needed)| *needed == 0).map(|(callers, _)| callers.as_slice())
+        self.known
+            .get(crossing)
+            .filter(|known| known.sightings_needed == 0)
+            .map(|known| known.frames.as_slice())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn callers_are_lent_only_while_they_keep_being_the_same() {
+        let crossing = || Crossing { functions: [Some(1), Some(2)], stack_pointer: 3, frame_pointer: None };
+        let mut crossings = Crossings::default();
+        let lent = [7, 7, 7, 8, 7, 7, 7].map(|address| {
+            crossings.learn(crossing(), vec![address], &[Frame { address, stack_pointer: 0 }]);
+            crossings.callers(&crossing()).map_or(0, |callers| callers[0].address)
+        });
+        assert_eq!(lent, [0, 0, 7, 0, 0, 0, 0]);
     }
 }

@@ -42,11 +42,16 @@ impl Stacks {
         let unwind = |stack: &[u8], frames: &mut Vec<Frame>| unwind_from(registers, stack, frames);
         let is_stitched =
             ending == Ending::StackEnded && seams.extend(identity, &stump, &mut self.frames, unwind);
-        let crossing = (has_switched.get() && !is_stitched).then(|| self.crossing(code_at)).flatten();
-        if let Some((crossing, copied)) = crossing {
+        if let Some((crossing, copied)) =
+            (has_switched.get() && !is_stitched).then(|| self.crossing(code_at)).flatten()
+        {
+            let beyond = &self.frames[copied..];
             if ending == Ending::Root {
-                member.space.crossings.learn(crossing, &self.frames[copied..]);
-            } else if let Some(callers) = member.space.crossings.callers(&crossing) {
+                let functions = beyond.iter().map(|frame| function_start(code_at, frame)).collect();
+                member.space.crossings.learn(crossing, functions, beyond);
+            } else if let Some(callers) =
+                member.space.crossings.callers(&crossing).filter(|_| beyond.is_empty())
+            {
                 self.frames.extend(callers);
                 ending = Ending::Root;
             }
@@ -61,11 +66,14 @@ impl Stacks {
         let (copied, frame_pointer) = self.unwinder.copied_frames();
         let mut outermost = self.frames.get(..copied)?.iter().rev();
         let stack_pointer = outermost.clone().next()?.stack_pointer;
-        let functions = [outermost.next(), outermost.next()].map(|frame| {
-            let address = frame?.address;
-            let Code::Image(image, linked) = code_at(address) else { return Some(address) };
-            Some(address.wrapping_sub(linked).wrapping_add(image.function_at(linked)?.start))
-        });
+        let functions =
+            [outermost.next(), outermost.next()].map(|frame| Some(function_start(&code_at, frame?)));
         Some((Crossing { functions, stack_pointer, frame_pointer }, copied))
     }
+}
+
+/// The run-time start of the function of `frame`, or where that is unknown, its own address.
+fn function_start<'a>(code_at: impl Fn(u64) -> Code<'a>, frame: &Frame) -> u64 {
+    let Code::Image(image, linked) = code_at(frame.address) else { return frame.address };
+    frame.address.wrapping_sub(image.function_at(linked).map_or(0, |function| linked - function.start))
 }

@@ -49,7 +49,8 @@ fn go_that_mostly_collects_garbage_is_told_so() {
     Outcome::of(sandbox.command("go").args(["build", "-ldflags=-s -w"]).arg(source)).expect_status(0);
     let summary = sandbox.summary(&["inspect", "--", "./garbage"]);
     expect_finding(&summary, "gc-heavy", &["runtime."]);
-    expect_whole_stacks(&summary);
+    // The collector's work runs on the thread's own stack, and this calls it from a goroutine's.
+    assert!(loads::share(&summary, "runtime.gcBgMarkWorker") > 0.05);
 }
 
 #[test]

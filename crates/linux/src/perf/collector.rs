@@ -13,7 +13,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread::{self, JoinHandle};
 
 /// The rings of all CPUs together stay below this, unless each would fall below [`SMALL_RING`].
-const ALL_RINGS: usize = 16 << 20;
+const ALL_RINGS: usize = 64 << 20;
 const LARGE_RING: usize = 4 << 20;
 /// What `kernel.perf_event_mlock_kb` gives any user for each CPU, by default.
 const SMALL_RING: usize = 512 << 10;
@@ -119,6 +119,11 @@ impl Collector {
 
     /// Samples the thread `tid` and those that it starts, or else everything, until the events are dropped.
     pub fn sample(&self, tid: Option<u32>) -> Result<Vec<Event>, OpenError> {
+        self.sample_on(tid, &self.cpus)
+    }
+
+    /// The same on some CPUs only, which are in order.
+    pub fn sample_on(&self, tid: Option<u32>, cpus: &[u32]) -> Result<Vec<Event>, OpenError> {
         let mut attributes = self.shared.timer.attributes();
         attributes.wakeup_events = self.is_hasty().into();
         let open = |(index, &cpu): (usize, &u32)| {
@@ -127,7 +132,7 @@ impl Collector {
             self.shared.inbox().rings[index].connect(&event).map_err(to_open_error)?;
             Ok(event)
         };
-        self.cpus.iter().enumerate().map(open).collect()
+        self.cpus.iter().enumerate().filter(|(_, cpu)| cpus.binary_search(cpu).is_ok()).map(open).collect()
     }
 
     /// How much of each stack is copied. With little locked memory, that is less than was asked for.

@@ -141,7 +141,7 @@ impl Source {
 
     /// Whether a thread that was born at `time_ns` is sampled as its parent is.
     fn is_inherited(&self, time_ns: u64) -> bool {
-        matches!(&self.kind, Kind::Perf(perf) if time_ns > perf.renewed_ns)
+        matches!(&self.kind, Kind::Perf(perf) if time_ns > perf.renewed_ns && perf.covers_heirs())
     }
 
     fn take(&self) -> Vec<Record> {

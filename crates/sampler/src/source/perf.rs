@@ -1,15 +1,15 @@
 //! Chooses the perf events that cover the target.
 //!
 //! An event on a thread is inherited by the threads and processes that it starts, and costs a descriptor for
-//! each CPU. Events on whole CPUs cost far fewer, and their timers keep running from one short thread to the
+//! each CPU that it covers. Events on whole CPUs cost far fewer, and their timers keep running from one short thread to the
 //! next; but they take more rights, and disturb the target's neighbours too.
 
 use super::{Refusal, refusal_of_all};
 use crate::tasks::{Key, Tasks};
 use std::os::fd::{AsFd, BorrowedFd};
-use whycpu_linux::machine::{monotonic_ns, raise_file_limit};
+use whycpu_linux::machine::{monotonic_ns, parse_cpu_list, raise_file_limit};
 use whycpu_linux::perf::{Collector, Event, MAX_STACK_BYTES, OpenError, RingError, Scope, StackTimer};
-use whycpu_linux::process::State;
+use whycpu_linux::process::{Process, State};
 use whycpu_linux::usage::own_open_files;
 use whycpu_symbols::Registers;
 
@@ -34,13 +34,22 @@ pub struct Perf {
     /// Threads born before this may have inherited events that have been closed since.
     pub renewed_ns: u64,
     pub was_denied_whole_cpus: bool,
-    on_threads: Vec<(Key, Vec<Event>)>,
+    on_threads: Vec<Covered>,
     on_cpus: Option<Vec<Event>>,
     may_widen: bool,
+    has_left_out_cpus: bool,
     standing: bool,
-    cpus: usize,
-    /// How many threads can have events.
+    cpus: Vec<u32>,
+    /// How many events the threads can have in all.
     room: usize,
+}
+
+/// The events of one thread.
+struct Covered {
+    thread: Key,
+    events: Vec<Event>,
+    /// The CPUs that it was allowed on, if the others were left out to save descriptors.
+    only_on: Option<Vec<u32>>,
 }
 
 impl Perf {
@@ -74,9 +83,10 @@ impl Perf {
             on_threads: Vec::new(),
             on_cpus: None,
             may_widen: true,
+            has_left_out_cpus: false,
             standing,
-            cpus: cpus.len(),
-            room: free_files / cpus.len().max(1),
+            cpus: cpus.to_vec(),
+            room: free_files,
         })
     }
 
@@ -99,15 +109,48 @@ impl Perf {
     }
 
     pub fn suits_whole_cpus(&self) -> bool {
-        !self.standing && self.cpus <= FEW_CPUS
+        !self.standing && self.cpus.len() <= FEW_CPUS
     }
 
     /// Whether `threads` more can have events, be they idle or not.
     fn has_ample_room(&self, threads: usize) -> bool {
-        self.on_threads.len() + threads <= self.room.min(MANY_EVENTS / self.cpus.max(1))
+        self.open_events() + threads * self.cpus.len() <= self.room.min(MANY_EVENTS)
+    }
+
+    fn open_events(&self) -> usize {
+        self.on_threads.iter().map(|covered| covered.events.len()).sum()
+    }
+
+    /// Whether a new thread is sampled wherever it runs by the events that it inherits.
+    pub fn covers_heirs(&self) -> bool {
+        !self.has_left_out_cpus
+    }
+
+    /// The CPUs that the thread `tid` may run on, unless that is all of them.
+    fn allowed_cpus(&self, tid: u32) -> Option<Vec<u32>> {
+        let mut allowed = parse_cpu_list(&Process::open(tid).ok()?.thread_status(tid).ok()?.allowed_cpus)?;
+        allowed.retain(|cpu| self.cpus.binary_search(cpu).is_ok());
+        (1..self.cpus.len()).contains(&allowed.len()).then_some(allowed)
+    }
+
+    /// Closes the events of the threads that may now run on CPUs where they have none.
+    fn uncover_moved(&mut self, tasks: &mut Tasks) {
+        let mut on_threads = std::mem::take(&mut self.on_threads);
+        on_threads.retain(|Covered { thread: key, only_on, .. }| {
+            let thread =
+                tasks.threads.get_mut(key).filter(|thread| thread.is_active && thread.ended_ns.is_none());
+            let Some((thread, only_on)) = thread.zip(only_on.as_ref()) else { return true };
+            let allowed = self.allowed_cpus(thread.tid);
+            thread.is_covered = allowed.is_some_and(|now| now.iter().all(|cpu| only_on.contains(cpu)));
+            thread.is_covered
+        });
+        self.on_threads = on_threads;
     }
 
     pub fn cover(&mut self, tasks: &mut Tasks) {
+        if self.has_left_out_cpus {
+            self.uncover_moved(tasks);
+        }
         let mut wanted: Vec<Key> = uncovered(tasks).collect();
         let all_fit = self.has_ample_room(wanted.len());
         if !all_fit || (wanted.len() > MANY_THREADS && !self.standing) {
@@ -121,14 +164,20 @@ impl Perf {
                 tasks.threads[key].is_active || tasks.threads[key].state == Some(State::Running)
             });
         }
+        let mut free = self.room.saturating_sub(self.open_events());
         for key in wanted {
             let thread = tasks.thread(key);
-            let has_room = self.on_threads.len() < self.room;
-            let opened =
-                if has_room { self.collector.sample(Some(thread.tid)) } else { Err(OpenError::TooManyFiles) };
+            let only_on = (!all_fit && free > 0).then(|| self.allowed_cpus(thread.tid)).flatten();
+            let cpus = only_on.as_ref().unwrap_or(&self.cpus);
+            let opened = match cpus.len() <= free {
+                true => self.collector.sample_on(Some(thread.tid), cpus),
+                false => Err(OpenError::TooManyFiles),
+            };
             match opened {
                 Ok(events) => {
-                    self.on_threads.push((key, events));
+                    free -= events.len();
+                    self.has_left_out_cpus |= only_on.is_some();
+                    self.on_threads.push(Covered { thread: key, events, only_on });
                     thread.is_covered = true;
                 }
                 Err(OpenError::Gone) => {}
@@ -175,7 +224,7 @@ impl Perf {
     pub fn release_spent(&mut self, tasks: &Tasks) {
         // Closing an event also stops its heirs, so an ended thread's is kept until they have ended too.
         self.on_threads
-            .retain(|(key, events)| tasks.threads.contains_key(key) || !events.iter().all(Event::is_spent));
+            .retain(|it| tasks.threads.contains_key(&it.thread) || !it.events.iter().all(Event::is_spent));
     }
 }
 

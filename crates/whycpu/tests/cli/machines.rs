@@ -80,19 +80,21 @@ fn with_many_cpus_whole_stack_copies_fit() {
 
 #[test]
 #[ignore = "needs root to become another user, and kernel.perf_event_paranoid of 1 or 2"]
-fn with_many_cpus_the_busy_one_of_many_threads_is_sampled() {
+fn with_many_cpus_every_busy_thread_is_sampled() {
     let sandbox = Sandbox::new();
     let script = format!(
-        "echo 0-63 > online; mount --bind online /sys/devices/system/cpu/online; chmod 777 .
+        "echo 0-255 > online; mount --bind online /sys/devices/system/cpu/online; chmod 777 .; ulimit -n 4096
         setpriv --reuid 65534 --regid 65534 --clear-groups sh -ec \"mkfifo ready
-            {} pool 600 > ready & read line < ready
-            $pretending ./whycpu inspect \\$! --for 1s -q -o out.json\"",
+            taskset -c {} {} throng 150 > ready & read line < ready
+            $pretending ./whycpu inspect \\$! --for 2s -q -o out.json\"",
+        online_cpus().unwrap()[0],
         sandbox.loads()
     );
     sandbox.on_other_machine(&script);
     let summary = sandbox.json("out.json");
-    assert_eq!((pool(&summary, "idler").len(), &summary["sampler"]), (600, &"perf".into()));
-    assert_eq!(summary["functions"][0]["name"], "wait_for_flag");
+    assert_eq!((pool(&summary, "dozer").len(), &summary["sampler"]), (150, &"perf".into()));
+    assert!(!summary["caveats"].to_string().contains("could not be sampled"), "{:#}", summary["caveats"]);
+    assert_eq!(summary["functions"][0]["name"], "crunch");
 }
 
 #[test]

@@ -52,6 +52,11 @@ KEPT void crunch(long us) {
     sink = a + b + c + d + e + f;
 }
 
+KEPT void *dozer(void *unused) {
+    for (;;) crunch(200), usleep(30000);
+    return unused;
+}
+
 KEPT void wait_for_flag(void) {
     while (!flag) {}
 }
@@ -148,6 +153,10 @@ int main(int count, char **words) {
     } else if (!strcmp(mode, "churn")) { // NUMBER threads of half a millisecond; prints their microseconds
         for (int index = 0; index < number; index++) pthread_join(start(worker, 500), NULL);
         printf("%ld\n", clock_us(CLOCK_PROCESS_CPUTIME_ID) - thread_us());
+    } else if (!strcmp(mode, "throng")) { // NUMBER threads that work a little and doze, for ever
+        for (int index = 0; index < number; index++) start(dozer, 0);
+        ready();
+        pause();
     } else if (!strcmp(mode, "kernel")) {
         static char block[1 << 20];
         int zero = open("/dev/zero", O_RDONLY);

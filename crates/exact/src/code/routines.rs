@@ -47,7 +47,7 @@ struct Unit {
 
 enum Source {
     Image { image: Arc<Image>, base: u64 },
-    Generated(JitNames),
+    Generated(Box<JitNames>),
 }
 
 struct Routine {
@@ -193,7 +193,7 @@ impl Routines {
         let names = JitNames::of(process).unwrap_or_else(|| JitNames::new(&root_of(process.pid()), 0, 0));
         let mut names = names.started_at(self.generated_until.get(&process.pid()).copied().unwrap_or(0));
         names.refresh();
-        self.add_unit(Source::Generated(names), Vec::new(), false)
+        self.add_unit(Source::Generated(Box::new(names)), Vec::new(), false)
     }
 
     fn add_unit(&mut self, source: Source, selected: Vec<u64>, in_range: bool) -> UnitId {

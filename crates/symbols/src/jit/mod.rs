@@ -120,7 +120,13 @@ impl JitNames {
 
     /// Reads what was written since the last call.
     pub fn refresh(&mut self) {
-        for (number, source) in self.sources.iter_mut().enumerate().filter(|_| self.code_cache.is_none()) {
+        if !self.reads_jvm() {
+            self.read_sources();
+        }
+    }
+
+    fn read_sources(&mut self) {
+        for (number, source) in self.sources.iter_mut().enumerate() {
             // A damaged file keeps the names that came before the damage.
             let _ = source.read(&self.root, &self.author, number, &mut self.functions);
         }
@@ -128,7 +134,7 @@ impl JitNames {
 
     /// Reads the files for the last time, and closes them.
     pub fn finish(&mut self) {
-        self.refresh();
+        self.read_sources();
         (self.sources, self.memory, self._root_folder) = (Vec::new(), None, None);
     }
 
@@ -162,7 +168,10 @@ impl JitNames {
 
     /// The bounds and name of the generated function that held `address` at `time_ns`.
     pub fn at(&self, address: u64, time_ns: u64) -> Option<(Range<u64>, &str)> {
-        if let Some(code_cache) = &self.code_cache {
+        // What ran before the code cache was first read can be named only by a map that came afterwards.
+        if let Some(code_cache) =
+            self.code_cache.as_ref().filter(|cache| cache.opened_ns <= time_ns || self.is_empty())
+        {
             return code_cache.at(address, time_ns);
         }
         let presence = |function: &Published| {

@@ -41,11 +41,13 @@ fn an_old_map_does_not_name_what_the_jvm_has_compiled_since() {
     Outcome::of(sandbox.command("jcmd").args([&java.pid(), "Compiler.perfmap"])).expect_status(0);
     writeln!(java.0.stdin.as_ref().unwrap()).unwrap();
     await_line(java.0.stdout.as_mut().unwrap(), "reused");
-    let summary = sandbox.inspect_busy(&java);
     let path = format!("/tmp/perf-{}.map", java.pid());
     let map = std::fs::read_to_string(&path).unwrap();
-    std::fs::remove_file(path).unwrap();
     assert!(map.contains("Reuse$Old") && !map.contains("Reuse$Fresh"));
+    // Whether the JVM has reused those very places depends on its version, so one line claims all of them.
+    std::fs::write(&path, map + "0 7fffffffffff long Reuse$Old.applyAsLong(long)\n").unwrap();
+    let summary = sandbox.inspect_busy(&java);
+    std::fs::remove_file(path).unwrap();
 
     let samples = |class: &str| -> f64 {
         let functions = summary["functions"].as_array().unwrap().iter();

@@ -22,6 +22,7 @@ const MAX_BLOBS: usize = 1 << 17;
 
 #[derive(Debug)]
 pub(super) struct CodeCache {
+    pub opened_ns: u64,
     /// `None` if the JVM cannot be read.
     layout: Option<Layout>,
     /// By the start of their code. No two overlap.
@@ -52,6 +53,7 @@ impl CodeCache {
     pub fn open(memory: Option<&Memory>, image: &Image, bias: u64) -> Option<Self> {
         image.exported_symbol(FIELD_TABLE)?;
         Some(Self {
+            opened_ns: monotonic_ns(),
             layout: memory.and_then(|memory| Layout::read(memory, image, bias)),
             blobs: BTreeMap::new(),
         })

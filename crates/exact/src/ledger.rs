@@ -123,6 +123,12 @@ impl Ledger {
         }
     }
 
+    /// The same for one that was never followed.
+    pub fn add_unattached(&mut self, pid: u32, name: String, obstacle: Obstacle) {
+        let process = self.profile.processes.add(Process { pid, name, ..Process::default() });
+        self.add_uncounted(process, obstacle);
+    }
+
     /// Why the first process was not counted to its end, if it was not.
     pub fn first_obstacle(&self) -> Option<&Obstacle> {
         self.uncounted

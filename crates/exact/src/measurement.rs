@@ -42,8 +42,7 @@ pub fn launch<'a>(
         return Err(Error::Program { program: held.program().display().to_string(), obstacle });
     }
     let pid = held.pid();
-    // Translated code cannot go on without us. If even the guardian is killed, an end is better than a hang.
-    Tracee(pid).seize(FOLLOW_ALL | libc::PTRACE_O_EXITKILL).map_err(|error| {
+    Tracee(pid).seize(FOLLOW_ALL).map_err(|error| {
         let error = if let ptrace::Error::Refused(error) = error {
             error
         } else {
@@ -84,7 +83,12 @@ pub fn attach<'a>(
         .skip(1)
         .map(|word| word.to_string_lossy().into_owned())
         .collect();
-    measurement.watch_switches(&process.threads().unwrap_or_default());
+    if measurement.run.recording.is_some() {
+        let family = process.descendants().into_iter().chain([process.pid()]).flat_map(Process::open);
+        measurement.watch_switches(
+            &family.flat_map(|member| member.threads().unwrap_or_default()).collect::<Vec<_>>(),
+        );
+    }
     measurement.tracer.attach(process)?;
     Ok(measurement)
 }
@@ -101,6 +105,9 @@ impl<'a> Measurement<'a> {
     fn new(guardian: &'a Guardian, options: Options, pid: u32, target: String, is_starting: bool) -> Self {
         guardian.take_cover();
         machine::raise_file_limit();
+        if options.engine == Engine::Translate {
+            guardian.try_injected_calls();
+        }
         let run = Arc::new(Run::new(options));
         let mut facts =
             machine::start_run(if run.recording.is_some() { Kind::Trace } else { Kind::Exact }, target);

@@ -1,5 +1,7 @@
 //! Why a process has to go on without whycpu.
 
+use whycpu_linux::process::Limit;
+
 /// Why a process has to go on without whycpu. It prints as a clause about "it".
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, thiserror::Error)]
 pub enum Obstacle {
@@ -36,9 +38,27 @@ pub enum Obstacle {
     /// If whycpu died of that, it could not let the process go.
     #[error("whycpu was running out of memory; raise `ulimit -v` or the cgroup's cap, or measure less")]
     NoMemory,
+    /// It may fit without whycpu's memory.
+    #[error("it needed the room that whycpu's memory took under `ulimit {0}`; raise that limit")]
+    NoRoom(&'static str),
+    /// A measurement ends with the first process.
+    #[error("it outlived the first process; have that wait for it")]
+    Outlived,
+    /// The kernel does not let whycpu trace it, for this reason.
+    #[error("{0}")]
+    Unattachable(String),
     /// The kernel refused a step of the set-up.
     #[error("whycpu could not set up its counters there: {0}")]
     Refused(String),
+}
+
+impl Obstacle {
+    pub(crate) fn no_room(limit: Limit) -> Self {
+        Self::NoRoom(match limit {
+            Limit::AddressSpace => "-v",
+            Limit::LockedMemory => "-l",
+        })
+    }
 }
 
 impl From<std::io::Error> for Obstacle {

@@ -10,6 +10,7 @@ use crate::repeatable::Randomness;
 use crate::seccomp::Filter;
 use crate::step::{self, Special};
 use crate::tally::Tally;
+use crate::tracer::TrapGuard;
 use rustc_hash::FxHashMap;
 use std::time::Instant;
 use whycpu_linux::ptrace::{Registers, SystemCall};
@@ -31,6 +32,7 @@ pub struct Program {
     pub forbids_clock: bool,
     pub randomness: Randomness,
     pub fibers: Fibers,
+    pub trap_guard: TrapGuard,
     /// When [`Self::watch_selection`] last looked.
     pub selection_watched: Instant,
 }

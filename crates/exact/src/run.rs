@@ -1,6 +1,6 @@
 //! The state that the tracer and every service thread share.
 
-use crate::code::Routines;
+use crate::code::{Routines, Writers};
 use crate::ledger::Ledger;
 use crate::options::Options;
 use crate::record::Recording;
@@ -8,6 +8,7 @@ use crate::translate::Spares;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use whycpu_linux::guardian;
+use whycpu_linux::machine::{monotonic_ns, ticks};
 
 /// One measurement.
 pub struct Run {
@@ -18,6 +19,9 @@ pub struct Run {
     spaces: AtomicU32,
     routines: Mutex<Routines>,
     ledger: Mutex<Ledger>,
+    writers: Mutex<Writers>,
+    /// The time-stamp counter and the monotonic clock at its start.
+    began: (u64, u64),
     /// Threads that the tracer should stop and look at.
     summoned: Mutex<Vec<u32>>,
 }
@@ -33,6 +37,8 @@ impl Run {
             spaces: AtomicU32::new(1),
             routines,
             ledger: Mutex::default(),
+            writers: Mutex::default(),
+            began: (ticks(), monotonic_ns()),
             summoned: Mutex::default(),
         }
     }
@@ -48,6 +54,17 @@ impl Run {
 
     pub fn ledger(&self) -> MutexGuard<'_, Ledger> {
         lock(&self.ledger)
+    }
+
+    pub fn writers(&self) -> MutexGuard<'_, Writers> {
+        lock(&self.writers)
+    }
+
+    /// The monotonic clock at the moment of this run when the time-stamp counter showed `then`.
+    pub fn time_at(&self, then: u64) -> u64 {
+        let (now, now_ns) = (ticks(), monotonic_ns());
+        let share = now.saturating_sub(then) as f64 / now.saturating_sub(self.began.0).max(1) as f64;
+        now_ns - ((now_ns - self.began.1) as f64 * share.min(1.0)) as u64
     }
 
     /// Asks the tracer to stop these threads. Only its own thread may use ptrace.

@@ -3,16 +3,16 @@
 use std::sync::Arc;
 use whycpu_linux::ptrace::SystemCall;
 
-const AUDIT_ARCH_X86_64: u32 = 0xc000_003e;
+const AUDIT_ARCH: u32 = if cfg!(target_arch = "x86_64") { 0xc000_003e } else { 0xc000_00b7 };
 const LOAD_FROM_CALL: u16 = (libc::BPF_LD | libc::BPF_W | libc::BPF_ABS) as u16;
 /// Where `seccomp_data` has the instruction pointer.
 const ADDRESS_OFFSETS: std::ops::Range<u32> = 8..16;
 
 /// One classic BPF program.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Filter(Arc<[Instruction]>);
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 struct Instruction {
     code: u16,
     if_true: u8,
@@ -46,8 +46,7 @@ impl Filter {
     fn verdict(&self, call: &SystemCall) -> Option<u32> {
         let arguments =
             call.arguments.iter().flat_map(|&argument| [argument as u32, (argument >> 32) as u32]);
-        let data: Vec<u32> =
-            [call.number as u32, AUDIT_ARCH_X86_64, 0, 0].into_iter().chain(arguments).collect();
+        let data: Vec<u32> = [call.number as u32, AUDIT_ARCH, 0, 0].into_iter().chain(arguments).collect();
         let (mut accumulator, mut index, mut scratch) = (0u32, 0u32, [0u32; 16]);
         // Jumps only go forwards.
         let mut next = 0;

@@ -1,5 +1,7 @@
 //! One address space, as the tracer and its service thread share it.
 
+use crate::code::Exposed;
+use crate::hooks::Change;
 use crate::program::Program;
 use crate::run::lock;
 use crate::translate::Translator;
@@ -12,6 +14,26 @@ pub struct Space {
     pub translator: Option<Translator>,
     /// Whether threads that were let go still have the translator's memory.
     pub is_littered: bool,
+    /// Whether the program needs the room that that memory takes, so that no thread may go on before it is gone.
+    pub is_cramped: bool,
+}
+
+impl Space {
+    /// Has the code that is `exposed` check itself from now on.
+    pub fn distrust(&mut self, exposed: &Exposed) {
+        for range in self.program.code.distrust(exposed) {
+            self.program.is_pristine = false;
+            let change = Change {
+                ranges: [range, 0..0],
+                lets_code_be_patched: true,
+                may_bring_code: true,
+                ..Change::default()
+            };
+            if let Some(translator) = &mut self.translator {
+                translator.follow_change(&mut self.program, change);
+            }
+        }
+    }
 }
 
 impl Space {
@@ -40,7 +62,7 @@ pub struct SharedSpace {
 impl SharedSpace {
     pub fn new(program: Program) -> Self {
         Self {
-            space: Mutex::new(Space { program, translator: None, is_littered: false }),
+            space: Mutex::new(Space { program, translator: None, is_littered: false, is_cramped: false }),
             tracer_waits: false.into(),
         }
     }

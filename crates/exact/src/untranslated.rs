@@ -6,6 +6,7 @@ use crate::obstacle::{Hindrance, Obstacle};
 use crate::program::Program;
 use crate::space::SharedSpace;
 use crate::tally::Tally;
+use crate::tracer::Surfaced;
 use std::sync::Arc;
 use whycpu_linux::ptrace::{Registers, Tracee};
 
@@ -23,15 +24,37 @@ impl Translator {
         Err(Obstacle::Refused(crate::Error::NoTranslator.to_string()).into())
     }
 
-    pub fn dive(&mut self, _: Tracee, _: &mut Program, _: &Registers) -> Result<Registers, Hindrance> {
+    pub fn dive(
+        &mut self,
+        _: Tracee,
+        _: &mut Program,
+        _: &Registers,
+        _: u64,
+    ) -> Result<Registers, Hindrance> {
         match *self {}
     }
 
-    pub fn surface(&mut self, _: u32, _: &mut Program, _: &mut Registers, _: bool) -> Option<bool> {
+    pub fn surface(&mut self, _: Tracee, _: &mut Program, _: &mut Registers) -> Option<Surfaced> {
         match *self {}
     }
 
     pub fn follows_copy(&self, _: u64) -> bool {
+        match *self {}
+    }
+
+    pub fn is_leaving_handler(&self, _: u32, _: u64) -> bool {
+        match *self {}
+    }
+
+    pub fn reads_clock(&self, _: u64) -> bool {
+        match *self {}
+    }
+
+    pub fn mapped_bytes(&self) -> u64 {
+        match *self {}
+    }
+
+    pub fn lock_memory(&self, _: Tracee, _: &Program, _: u64) -> Result<i64, Hindrance> {
         match *self {}
     }
 
@@ -65,7 +88,7 @@ impl Translator {
         match *self {}
     }
 
-    pub fn remove(&self, _: Tracee, _: &Program) -> Result<(), Hindrance> {
+    pub fn remove(&mut self, _: Tracee, _: &Program) -> Result<(), Hindrance> {
         match *self {}
     }
 }

@@ -1,7 +1,7 @@
 //! A second process that does the tracing, and outlives the one that the user started.
 //!
-//! A target that runs translated code cannot go on without its tracer. So the process in front only passes
-//! on signals and the exit status; if it is killed, the guardian learns of it and lets the target go.
+//! Only its tracer can take whycpu's memory out of a target. So the process in front only passes on signals and the
+//! exit status; if it is killed, the guardian learns of it and lets the target go.
 #![allow(unsafe_code)]
 
 use crate::launch::Status;
@@ -108,6 +108,15 @@ impl Guardian {
     /// Puts a child that has yet to start its program into whycpu's process group, which has the terminal.
     pub fn lend_group(&self, child: u32) {
         let _ = setpgid(Pid::from_raw(child.cast_signed()), self.front_group);
+    }
+
+    /// Makes, to no effect, the system calls that whycpu has a target make but does not need itself. If a seccomp filter that a target has in common
+    /// with whycpu punishes one, it is the guardian that ends.
+    pub fn try_injected_calls(&self) {
+        for number in [libc::SYS_memfd_create, libc::SYS_mremap, libc::SYS_madvise, libc::SYS_munlock] {
+            // SAFETY: each of these fails, or does nothing, with a null pointer and a length of 0.
+            unsafe { libc::syscall(number, 0, 0, 0, 0, 0, 0) };
+        }
     }
 
     /// Sleeps until there is something to do.

@@ -1,6 +1,6 @@
 //! Who and where whycpu itself is.
 
-use crate::process::Process;
+use crate::process::{Process, Status};
 use nix::unistd::{AccessFlags, access, geteuid};
 use std::path::Path;
 use std::sync::LazyLock;
@@ -22,12 +22,17 @@ pub fn host_name() -> String {
         .unwrap_or_default()
 }
 
+static OWN_STATUS: LazyLock<Option<Status>> =
+    LazyLock::new(|| Process::open(std::process::id()).and_then(|own| own.status()).ok());
+
 /// Whether whycpu has `CAP_SYS_PTRACE`, with which setuid and undumpable programs can be traced too.
 pub fn may_trace_anyone() -> bool {
     const CAP_SYS_PTRACE: u64 = 1 << 19;
-    static ANSWER: LazyLock<bool> = LazyLock::new(|| {
-        let status = Process::open(std::process::id()).and_then(|own| own.status());
-        status.is_ok_and(|status| status.capabilities & CAP_SYS_PTRACE != 0)
-    });
-    *ANSWER
+    OWN_STATUS.as_ref().is_some_and(|status| status.capabilities & CAP_SYS_PTRACE != 0)
+}
+
+/// Whether the kernel shows whycpu the seccomp filters of others.
+pub fn may_read_filters() -> bool {
+    const CAP_SYS_ADMIN: u64 = 1 << 21;
+    OWN_STATUS.as_ref().is_some_and(|status| status.capabilities & CAP_SYS_ADMIN != 0 && !status.seccomp)
 }

@@ -14,6 +14,7 @@ use nix::sys::statfs::{TMPFS_MAGIC, fstatfs};
 use nix::sys::time::TimeSpec;
 use std::fs::File;
 use std::io;
+use std::marker::PhantomData;
 use std::ops::Range;
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
@@ -42,6 +43,11 @@ impl SharedFile {
             File::options().read(true).write(true).custom_flags(libc::O_NONBLOCK).open(in_proc(&bare))?;
         fcntl(&file, FcntlArg::F_ADD_SEALS(SealFlag::F_SEAL_SHRINK | SealFlag::F_SEAL_SEAL))?;
         Ok(Self(file))
+    }
+
+    /// A file that no target has, to stand in for one in tests.
+    pub fn private() -> io::Result<Self> {
+        tempfile::tempfile().map(Self)
     }
 
     /// Maps a page-aligned range, growing the file to hold it. Pages take memory once they are touched.
@@ -127,6 +133,38 @@ impl Shared {
         // SAFETY: the contents are seen only as atomics, which may change at any time.
         unsafe { self.0.unchecked_advise_range(UncheckedAdvice::Remove, range.start, range.len()) }
     }
+}
+
+/// A futex that the calling thread holds. If the thread ends while this lives, as it does when whycpu is killed, the
+/// kernel sets the word to `FUTEX_OWNER_DIED`. The thread can hold no other robust futex.
+pub struct RobustFutex<'a> {
+    /// The kernel's `robust_list_head`, with an empty list. The futex is that of the operation in progress.
+    _head: Box<[usize; 3]>,
+    /// It must end on the thread that it began on.
+    _word: PhantomData<(&'a AtomicU32, *const ())>,
+}
+
+impl<'a> RobustFutex<'a> {
+    /// Takes `word`.
+    pub fn hold(word: &'a AtomicU32) -> Self {
+        let mut head = Box::new([0; 3]);
+        let address = head.as_ptr().expose_provenance();
+        *head = [address, word.as_ptr().expose_provenance().wrapping_sub(address), address];
+        word.store(nix::unistd::gettid().as_raw().cast_unsigned(), Ordering::SeqCst);
+        set_robust_list(address);
+        Self { _head: head, _word: PhantomData }
+    }
+}
+
+impl Drop for RobustFutex<'_> {
+    fn drop(&mut self) {
+        set_robust_list(0);
+    }
+}
+
+fn set_robust_list(head: usize) {
+    // SAFETY: the kernel reads the head only as the thread ends, and a `RobustFutex` withdraws it before it is freed.
+    unsafe { libc::syscall(libc::SYS_set_robust_list, head, 3 * size_of::<usize>()) };
 }
 
 /// Sleeps until another process calls [`wake`] on `word`, or for `limit`, unless it no longer holds `expected`.

@@ -8,6 +8,8 @@ use whycpu_linux::guardian::{self, Guardian, Side};
 use whycpu_linux::launch::Status;
 use whycpu_profile::Profile;
 
+const SIGSYS: u8 = 31;
+
 /// Runs `work` in the guardian process, and gives its status in both. whycpu must still have one thread.
 pub fn guarded(work: impl FnOnce(&Guardian) -> Result<u8>) -> Result<u8> {
     match guardian::split().context("cannot start the process that does the tracing")? {
@@ -15,10 +17,13 @@ pub fn guarded(work: impl FnOnce(&Guardian) -> Result<u8>) -> Result<u8> {
         Side::Front(Status::Exited(code)) => Ok(code),
         // The user has asked twice, and does not wait for the command.
         Side::Front(status @ Status::Signalled(1 | 15)) => Ok(status.exit_code()),
+        Side::Front(Status::Signalled(SIGSYS)) => bail!(
+            "the seccomp filter that whycpu runs under forbids a system call that counting needs, such as \
+             `memfd_create`. Run whycpu outside that sandbox, or use `whycpu inspect`"
+        ),
         Side::Front(Status::Signalled(signal)) => {
             bail!(
-                "the process that does the tracing was ended by signal {signal}. A command that it had launched has \
-                 ended with it; a process that it had attached to may hang, and then needs a restart"
+                "the process that does the tracing was ended by signal {signal}. The target goes on without it"
             )
         }
     }

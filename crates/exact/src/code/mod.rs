@@ -2,8 +2,11 @@
 
 mod routines;
 mod unwind;
+mod writers;
 
 pub use routines::{NOBODY, RoutineId, Routines, Shape};
+
+pub use writers::{Exposed, Writers};
 
 use crate::calls::{Arrival, Role, Way};
 use crate::observer::Happening;
@@ -14,6 +17,7 @@ use std::ops::Range;
 use std::sync::Arc;
 use whycpu_linux::process::{Mapping, Memory, Process};
 use whycpu_symbols::{Image, JitNames, Unwinder, remapped};
+use writers::FileKey;
 
 /// The executable memory of one address space.
 pub struct Code {
@@ -26,6 +30,8 @@ pub struct Code {
     mappings: Vec<Area>,
     generated: Option<UnitId>,
     unwinder: Option<Unwinder>,
+    /// Whether a followed process has opened its /proc/PID/mem for writing.
+    is_exposed: bool,
     is_finished: bool,
 }
 
@@ -35,6 +41,8 @@ struct Area {
     origins: Vec<Mapping>,
     /// Found when its code first runs.
     contents: Option<Contents>,
+    /// Whether it maps a file that may be written to. That is found with its contents.
+    is_exposed: bool,
 }
 
 #[derive(Clone)]
@@ -57,11 +65,8 @@ impl Area {
         let Contents { unit, bias, .. } =
             *self.contents.as_ref().filter(|contents| contents.image.is_some())?;
         let Mapping { start, end, writable, shared, .. } = self.mapping;
-        (!writable && !shared && !remapped::may_be_copy(&self.mapping)).then_some(Loaded {
-            addresses: start..end,
-            unit,
-            bias,
-        })
+        (!writable && !shared && !self.is_exposed && !remapped::may_be_copy(&self.mapping))
+            .then_some(Loaded { addresses: start..end, unit, bias })
     }
 }
 
@@ -122,6 +127,7 @@ impl Code {
             mappings: Vec::new(),
             generated: None,
             unwinder: None,
+            is_exposed: false,
             is_finished: false,
         })
     }
@@ -132,7 +138,8 @@ impl Code {
             Some(index) => {
                 let contents = self.contents(index);
                 let Mapping { start, end, readable, writable, shared, .. } = self.mappings[index].mapping;
-                (contents, start..end, readable && (writable || shared))
+                let is_exposed = self.is_exposed || self.mappings[index].is_exposed;
+                (contents, start..end, readable && (writable || shared || is_exposed))
             }
             None => (self.generated(), address..address, false),
         };
@@ -227,6 +234,26 @@ impl Code {
         self.mappings.retain(|area| area.mapping.end <= range.start || range.end <= area.mapping.start);
     }
 
+    /// Notes that code is `exposed`, and gives the addresses here that this is news for.
+    pub fn distrust(&mut self, exposed: &Exposed) -> Vec<Range<u64>> {
+        match exposed {
+            Exposed::Memory(pid) => {
+                let inner_id = || self.process.status().ok().map(|status| status.inner_id);
+                let is_news = !self.is_exposed && (self.process.pid() == *pid || inner_id() == Some(*pid));
+                self.is_exposed |= is_news;
+                is_news.then_some(0..u64::MAX).into_iter().collect()
+            }
+            Exposed::File(file) => {
+                let is_news = |area: &&mut Area| !area.is_exposed && FileKey::of(&area.mapping) == *file;
+                let mark = |area: &mut Area| {
+                    area.is_exposed = true;
+                    area.mapping.start..area.mapping.end
+                };
+                self.mappings.iter_mut().filter(is_news).map(mark).collect()
+            }
+        }
+    }
+
     /// The files whose code has run.
     pub fn loaded(&self) -> impl Iterator<Item = Loaded> {
         self.mappings.iter().filter_map(Area::loaded)
@@ -284,8 +311,13 @@ impl Code {
         let code = maps.iter().filter(|mapping| mapping.executable && mapping.start.cast_signed() >= 0);
         let with_contents = |mapping: Mapping| {
             let old = self.known_area(mapping.start).map(|index| &self.mappings[index]);
-            let contents = old.filter(|old| old.mapping == mapping).and_then(|old| old.contents.clone());
-            Area { origins: remapped::neighbours(&maps, &mapping), mapping, contents }
+            let old = old.filter(|old| old.mapping == mapping);
+            Area {
+                contents: old.and_then(|old| old.contents.clone()),
+                is_exposed: old.is_some_and(|old| old.is_exposed),
+                origins: remapped::neighbours(&maps, &mapping),
+                mapping,
+            }
         };
         self.mappings = code.cloned().map(with_contents).collect();
         if let Some(unit) = self.generated {
@@ -310,6 +342,9 @@ impl Code {
             mapping,
             is_elf_file,
         });
+        // Any process may write to a file of bare code, as a way to run more.
+        let is_exposed = mapping.has_file() && !(loaded.is_some() && self.run.writers().trust(mapping));
+        self.mappings[index].is_exposed = is_exposed;
         let contents = match loaded {
             Some((unit, image, bias)) => Contents { unit, image: Some(image), bias },
             None => self.generated(),

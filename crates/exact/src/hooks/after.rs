@@ -1,7 +1,6 @@
 //! The system calls that change code or give random bytes, once they are made.
 #![allow(non_upper_case_globals, reason = "libc spells the numbers so")]
 
-use crate::options::Options;
 use crate::program::Program;
 use libc::*;
 use std::ops::Range;
@@ -9,15 +8,6 @@ use std::path::Path;
 use whycpu_linux::ptrace::SystemCall;
 
 const PAGE: u64 = 4096;
-
-/// Calls that [`finish`] acts on.
-#[cfg(target_arch = "x86_64")]
-pub fn after(options: &Options) -> impl Iterator<Item = i64> {
-    let random = [SYS_getrandom, SYS_read].into_iter().filter(|_| options.repeatable);
-    [SYS_mmap, SYS_munmap, SYS_mprotect, SYS_pkey_mprotect, SYS_mremap, SYS_shmat, SYS_shmdt]
-        .into_iter()
-        .chain(random)
-}
 
 /// What a system call did to the target's code.
 #[derive(Debug, Default)]
@@ -53,6 +43,12 @@ pub fn finish(program: &mut Program, tid: u32, call: &SystemCall, result: i64) -
         }
         (SYS_mmap, Ok(start)) => {
             Change { may_bring_code, is_fresh_mapping: true, ..one(pages(start, second)) }
+        }
+        // Pages that are dropped show their file again, or zeros.
+        (SYS_madvise, _)
+            if [MADV_DONTNEED, MADV_DONTNEED_LOCKED].contains(&(third as i32)) && !program.is_pristine =>
+        {
+            one(pages(first, second))
         }
         (SYS_munmap, Ok(_)) => one(pages(first, second)),
         (SYS_mremap, Ok(start)) => Change {

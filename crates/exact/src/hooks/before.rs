@@ -16,21 +16,6 @@ use whycpu_linux::{identity, launch};
 const ARCH_SHSTK_ENABLE: i32 = 0x5001;
 const PR_SET_SYSCALL_USER_DISPATCH: i32 = 59;
 
-/// Calls that are made from their original place, after [`inspect`]. So a child is always born native.
-#[cfg(target_arch = "x86_64")]
-pub const BEFORE: [i64; 10] = [
-    SYS_clone,
-    SYS_clone3,
-    SYS_fork,
-    SYS_vfork,
-    SYS_execve,
-    SYS_execveat,
-    SYS_ptrace,
-    SYS_seccomp,
-    SYS_prctl,
-    SYS_arch_prctl,
-];
-
 /// Why a system call cannot be made under whycpu.
 pub struct Refusal {
     pub obstacle: Obstacle,
@@ -86,7 +71,8 @@ fn check_program(memory: &Memory, tid: u32, folder: i32, path: u64) -> Result<()
     if loses_rights { Err(Obstacle::ChangesIdentity.into()) } else { Ok(()) }
 }
 
-fn forbid_clock(program: &mut Program) -> Result<(), Refusal> {
+/// Notes that `rdtsc` may be a fault.
+pub fn forbid_clock(program: &mut Program) -> Result<(), Refusal> {
     program.forbids_clock = true;
     program.code.run.recording.as_ref().map_or(Ok(()), |_| Err(Obstacle::NoClock.into()))
 }

@@ -27,6 +27,8 @@ pub const SPARE_FILES: usize = 6;
 #[derive(Default)]
 pub struct Heritage {
     pub filters: Vec<Filter>,
+    /// For a process that is attached to, how many filters of a thread are among those or whycpu's own.
+    pub known_filters: u64,
     pub forbids_clock: bool,
     pub is_pristine: bool,
     pub randomness: Randomness,
@@ -36,6 +38,7 @@ impl Heritage {
     fn of(program: &mut Program) -> Self {
         Self {
             filters: program.filters.clone(),
+            known_filters: 0,
             forbids_clock: program.forbids_clock,
             is_pristine: program.is_pristine,
             randomness: program.randomness.split(),
@@ -54,7 +57,7 @@ impl Tracer {
         code.process.check_spare_files(SPARE_FILES)?;
         let executable = code.note_executable();
         executable.inspect(|&(unit, _)| self.run.ledger().set_executable(process, unit));
-        let Heritage { filters, forbids_clock, is_pristine, randomness } = heritage;
+        let Heritage { filters, forbids_clock, is_pristine, randomness, .. } = heritage;
         // One that has gained rights at `exec` must not run what an earlier process could write to.
         let is_pristine = is_pristine
             && code.process.auxiliary_value(libc::AT_SECURE).is_ok_and(|secure| secure == Some(0));
@@ -69,6 +72,7 @@ impl Tracer {
             forbids_clock,
             randomness,
             fibers: Default::default(),
+            trap_guard: Default::default(),
             selection_watched: std::time::Instant::now(),
         })))
     }
@@ -130,7 +134,7 @@ impl Tracer {
             (false, false) => drop(self.newcomers.insert(child.0, false)),
         }
         match self.threads.get(&parent.0).map(|thread| &thread.motion) {
-            Some(Motion::Calling { .. }) => Ok(parent.run_to_system_call(0)?),
+            Some(Motion::Calling(_)) => Ok(parent.run_to_system_call(0)?),
             Some(Motion::Stepping(_)) => Ok(parent.step()?),
             _ => Ok(parent.interrupt().and_then(|()| parent.resume(0))?),
         }
@@ -176,9 +180,9 @@ impl Tracer {
         let (process, tally, heritage, is_leaving) = match self.threads.remove(&former) {
             Some(thread) => {
                 let mut space = thread.space.lock();
-                if let Motion::Calling { address, call, .. } = thread.motion {
+                if let Motion::Calling(calling) = &thread.motion {
                     space.program.tallies.get_mut(&former).into_iter().for_each(|tally| tally.hold(true));
-                    space.program.count_system_call(former, address, call.number);
+                    space.program.count_system_call(former, calling.address, calling.call.number);
                 }
                 let heritage = Heritage::of(&mut space.program);
                 let tally = take_tally(&mut space, former);
@@ -228,7 +232,7 @@ impl Tracer {
             (self.status, self.is_starting) = (Some(status), false);
         }
         // A parent that is killed in `fork` never tells of its child.
-        let may_spawn = |thread: &Thread| !matches!(thread.motion, Motion::Translated | Motion::Resting);
+        let may_spawn = |thread: &Thread| !matches!(thread.motion, Motion::Translated(_) | Motion::Resting);
         if !self.newcomers.is_empty()
             && matches!(status, Status::Signalled(_))
             && !self.threads.values().any(may_spawn)
@@ -276,6 +280,7 @@ impl Tracer {
 fn take_tally(space: &mut Space, tid: u32) -> Option<Tally> {
     space.take_notices(tid);
     space.watch_selection();
+    space.program.trap_guard.release(tid);
     let mut tally = space.program.tallies.remove(&tid)?;
     if let Some(translator) = &mut space.translator {
         translator.dismiss(tid, &mut tally);

@@ -1,12 +1,21 @@
 //! The ptrace loop: it follows every thread of the target, and in the end lets each go.
 
 mod attach;
+mod calling;
 mod family;
+mod mask;
 mod native;
 mod release;
 mod stepping;
+mod storm;
 mod thread;
+mod trap_guard;
 
+pub use calling::EndedCall;
+pub use native::Surfaced;
+pub use trap_guard::TrapGuard;
+
+use crate::code::Exposed;
 use crate::obstacle::{Hindrance, Obstacle};
 use crate::record::OffCpu;
 use crate::run::Run;
@@ -17,15 +26,18 @@ use rustc_hash::FxHashMap;
 use std::cell::LazyCell;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
-use thread::{Motion, Thread};
+use thread::Thread;
 use whycpu_linux::guardian::{Guardian, Wake};
 use whycpu_linux::headroom::Headroom;
 use whycpu_linux::launch::Status;
-use whycpu_linux::ptrace::{self, Stop, Tracee, next_stop};
+use whycpu_linux::ptrace::{self, SignalInfo, Stop, Tracee, next_stop};
 use whycpu_profile::Ending;
 
 /// So that a busy target cannot keep us from seeing the clock or Ctrl-C.
 const STOPS_BETWEEN_CHECKS: usize = 256;
+
+/// How long the tracer waits, in all, for the sleeping threads that it interrupts one after another.
+const PATIENCE: Duration = Duration::from_millis(10);
 
 const POLL_INTERVAL: Duration = Duration::from_millis(20);
 
@@ -40,6 +52,8 @@ pub struct Tracer {
     /// New threads that are not in `threads`: whether each has stopped, or else is to be let go when it does.
     newcomers: FxHashMap<u32, bool>,
     waiting: Vec<Waiting>,
+    /// When to stop each thread that has a signal deferred.
+    alarms: Vec<(Instant, u32)>,
     headroom: LazyCell<Headroom>,
     /// Present in a trace.
     pub off_cpu: Option<OffCpu>,
@@ -55,7 +69,7 @@ pub enum End {
 
 impl Tracer {
     pub fn new(run: Arc<Run>, root: u32, is_starting: bool) -> Self {
-        let (threads, newcomers, waiting) = Default::default();
+        let (threads, newcomers, waiting, alarms) = Default::default();
         Self {
             run,
             threads,
@@ -64,6 +78,7 @@ impl Tracer {
             status: None,
             newcomers,
             waiting,
+            alarms,
             headroom: LazyCell::new(Headroom::find),
             off_cpu: None,
         }
@@ -80,6 +95,8 @@ impl Tracer {
                 self.poll();
                 next_poll = Instant::now() + POLL_INTERVAL;
             }
+            let due: Vec<_> = self.alarms.extract_if(.., |alarm| alarm.0 <= Instant::now()).collect();
+            due.into_iter().for_each(|(_, tid)| self.summon(tid));
             let is_idle = self.threads.is_empty()
                 && !self.is_starting
                 && self.newcomers.values().all(|&stopped| stopped);
@@ -92,11 +109,16 @@ impl Tracer {
                     self.run.spares.clear();
                     return end;
                 }
-                Some(_) => self.let_go(|_| true),
+                Some(_) => {
+                    self.status.inspect(|_| self.note_survivors());
+                    self.let_go(|_| true);
+                }
                 None => {}
             }
             let wake_at = [is_busy.then(Instant::now), Some(next_poll), deadline.filter(|_| end.is_none())];
-            match guardian.wait(wake_at.into_iter().flatten().min()) {
+            match guardian
+                .wait(wake_at.into_iter().flatten().chain(self.alarms.iter().map(|alarm| alarm.0)).min())
+            {
                 Wake::Orphaned => end = Some(End::Orphaned),
                 Wake::Interrupted => end = end.or(Some(End::Measured(Ending::Interrupted))),
                 Wake::Activity | Wake::Deadline => {}
@@ -168,9 +190,7 @@ impl Tracer {
     }
 
     fn summon(&self, tid: u32) {
-        if let Some(thread) =
-            self.threads.get(&tid).filter(|thread| matches!(thread.motion, Motion::Translated))
-        {
+        if let Some(thread) = self.threads.get(&tid).filter(|thread| thread.is_translated()) {
             let _ = thread.tracee.interrupt();
         }
     }
@@ -210,9 +230,14 @@ impl Tracer {
             return Ok(resumed?);
         }
         let Some(native) = surfaced? else { return Ok(()) };
-        match &native.signal {
-            Some(signal) => thread.deliver(&native.registers, signal),
+        if let Some(exposed) = thread.exposed.take() {
+            self.distrust(&exposed);
+        }
+        let Some(thread) = self.threads.get_mut(&tracee.0) else { return Ok(()) };
+        match native.signal {
+            Some(signal) => self.deliver(tracee, native, &signal),
             None if stop == Stop::Suspended && !thread.is_leaving => {
+                thread.mask.restore(tracee)?;
                 tracee.set_registers(&native.registers)?;
                 Ok(tracee.listen()?)
             }
@@ -220,15 +245,47 @@ impl Tracer {
         }
     }
 
+    /// Hands a thread the signal that it has stopped for, or leaves that pending for now.
+    fn deliver(&mut self, tracee: Tracee, native: Native, signal: &SignalInfo) -> Result<(), Hindrance> {
+        let Some(thread) = self.threads.get_mut(&tracee.0) else { return Ok(()) };
+        thread.mask.restore(tracee)?;
+        let space = thread.space.clone();
+        let mut space = space.lock();
+        if signal.signal() == libc::SIGTRAP {
+            tracee.set_registers(&native.registers)?;
+            if thread.restore_trap_action(&mut space.program, libc::SIGTRAP)? {
+                drop(space);
+                return self.go_on(tracee, Native { signal: None, ..native });
+            }
+        }
+        if let Some(until) = thread.storm.note(signal, &space.program.code.process) {
+            // The kernel puts back a signal that it finds blocked.
+            thread.mask.defer(tracee, signal.signal(), until)?;
+            self.alarms.push((until, tracee.0));
+        }
+        thread.deliver(&native.registers, signal)
+    }
+
+    /// Tells every address space of code that is `exposed`.
+    fn distrust(&self, exposed: &Exposed) {
+        self.threads.values().for_each(|thread| thread.space.lock().distrust(exposed));
+        self.summon_wanted();
+    }
+
     /// Lets a thread go on from its native state: counted if it can be, and otherwise without us.
     fn go_on(&mut self, tracee: Tracee, mut native: Native) -> Result<(), Hindrance> {
-        let Some(thread) = self.threads.get_mut(&tracee.0) else { return Ok(()) };
+        let Some(thread) = self.threads.get(&tracee.0) else { return Ok(()) };
+        let (is_cramped, needs_renewal) = {
+            let space = thread.space.lock();
+            (space.is_cramped, space.translator.as_ref().is_some_and(|translator| translator.needs_renewal()))
+        };
+        if if thread.is_leaving { is_cramped && !self.is_vacated(&thread.space) } else { needs_renewal } {
+            return self.wait_until_vacated(tracee, native);
+        }
         if thread.is_leaving {
             return self.release(tracee, &native.registers);
         }
-        if thread.space.lock().translator.as_ref().is_some_and(|translator| translator.needs_renewal()) {
-            return self.wait_for_renewal(tracee, native);
-        }
+        let Some(thread) = self.threads.get_mut(&tracee.0) else { return Ok(()) };
         let refusal = match thread.proceed(&mut native) {
             Ok(Ok(())) => return Ok(()),
             Ok(Err(refusal)) => refusal,

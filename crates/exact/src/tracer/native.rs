@@ -1,14 +1,25 @@
 //! Takes a thread from any stop to its native state, and counts what it ran on the way.
 
+use super::attach::first_interruption;
+use super::calling::{Call, EndedCall};
 use super::thread::{Motion, Origin, Thread};
 use crate::calls::Way;
 use crate::obstacle::{Hindrance, Obstacle};
 use crate::program::Program;
-use crate::repeatable;
+use crate::seccomp::Filter;
 use crate::space::Space;
 use crate::step::SYSTEM_CALL_BYTES;
-use crate::translate::Translator;
-use whycpu_linux::ptrace::{Registers, SignalInfo, Stop, Tracee};
+use crate::{hooks, repeatable};
+use whycpu_linux::process::Limit;
+use whycpu_linux::ptrace::{Cause, Registers, SignalInfo, Stop, Tracee};
+
+/// Where a thread stands that was taken out of translated code.
+pub enum Surfaced {
+    Between,
+    /// Before an instruction that the tracer has to step over.
+    BeforeStep,
+    AfterCall(EndedCall),
+}
 
 /// A stopped thread whose counts are up to date.
 pub struct Native {
@@ -28,110 +39,180 @@ impl Thread {
             (Motion::Stepping(_), Stop::Paused | Stop::Suspended) => {
                 return Ok(tracee.step().map(|()| None)?);
             }
-            (Motion::Calling { has_entered: has_entered @ false, .. }, Stop::SystemCall) => {
-                *has_entered = true;
+            (Motion::Calling(calling), Stop::SystemCall) if !calling.has_entered => {
+                (calling.has_entered, self.interrupted, self.storm.is_stalled) = (true, None, false);
+                self.mask.restore(tracee)?;
+                if self.is_leaving {
+                    // This stop has taken the place of the one that was asked for.
+                    tracee.interrupt()?;
+                }
                 return Ok(tracee.run_to_system_call(0).map(|()| None)?);
             }
             _ => {}
         }
         let signal = matches!(stop, Stop::Signal(_)).then(|| tracee.signal_info()).transpose()?;
         let mut native = Native { registers: tracee.registers()?, signal, must_step: false };
-        if stop != Stop::SystemCall {
-            native.registers.hide_interruption();
-        }
-        let registers = &mut native.registers;
         let (tid, is_ending) = (tracee.0, stop == Stop::Exiting);
+        if !is_ending
+            && (self.is_translated() || matches!(self.motion, Motion::Arriving(Origin::Attached { .. })))
+        {
+            tracee.hide_failure(&mut native.registers);
+        }
         let space = self.space.clone();
-        let mut space = space.lock();
-        if !matches!(self.motion, Motion::Translated) {
+        let space = &mut *space.lock();
+        if !self.is_translated() {
             space.take_notices(tid);
-        }
-        if matches!(self.motion, Motion::Calling { .. }) {
-            space.watch_selection();
-        }
-        let Space { program, translator, .. } = &mut *space;
-        if !matches!(self.motion, Motion::Translated) {
-            program.tallies.get_mut(&tid).into_iter().for_each(|tally| tally.hold(true));
+            if matches!(self.motion, Motion::Calling(_)) {
+                space.watch_selection();
+            }
+            space.program.tallies.get_mut(&tid).into_iter().for_each(|tally| tally.hold(true));
         }
         match std::mem::replace(&mut self.motion, Motion::Resting) {
-            Motion::Resting | Motion::Calling { has_entered: false, .. } => {}
-            Motion::Arriving(origin) => arrive(tid, origin, program, registers),
-            Motion::Receiving(before) => receive(tid, &before, program, registers),
-            Motion::Translated => {
-                let left = translator.as_mut().and_then(|ours| native.leave(ours, tid, program, is_ending));
-                left.ok_or_else(|| crash(tracee))?;
+            Motion::Resting => {}
+            Motion::Arriving(origin) => self.arrive(origin, &mut space.program, &mut native.registers),
+            Motion::Receiving(before) => self.receive(&before, &mut space.program, &native.registers),
+            Motion::Translated(start) => self.leave_translation(start, space, &mut native, is_ending)?,
+            Motion::Stepping(step) => {
+                step.finish(tracee, &mut space.program, &mut native)?;
+                if native.signal.is_none() {
+                    self.storm.is_stalled = false;
+                    space.program.trap_guard.release(tid);
+                    self.mask.after_step(tracee)?;
+                }
             }
-            Motion::Stepping(step) => step.finish(tracee, program, &mut native)?,
-            Motion::Calling { address, call, stack_pointer, .. } => {
-                if call.number == libc::SYS_rt_sigreturn {
-                    program.return_from_signal(tid, address, stack_pointer, registers);
-                } else if registers.was_cut_short() {
-                    // Only the kernel's signal path can repeat the call.
-                    if !is_ending {
-                        return self.pause().map(|()| None);
-                    }
-                } else if is_ending {
-                    program.count_system_call(tid, address, call.number);
-                } else {
-                    let change = program.finish_system_call(tid, address, &call, registers);
-                    if let Some(translator) = translator {
-                        translator.follow_change(program, change);
-                    }
+            Motion::Calling(calling) if !calling.has_entered => {
+                native.registers = calling.restarted_from.unwrap_or(native.registers);
+            }
+            Motion::Calling(calling) => {
+                if !self.leave_call(&calling, space, &mut native.registers, is_ending) && !is_ending {
+                    // Only the kernel's signal path can repeat a call.
+                    tracee.set_registers(&native.registers)?;
+                    return self.pause().map(|()| None);
                 }
             }
         }
-        if let Some(path) = program.tallies.get_mut(&tid).and_then(|tally| tally.path.as_mut()) {
+        if let Some(path) = space.program.tallies.get_mut(&tid).and_then(|tally| tally.path.as_mut()) {
             path.stop(native.registers.instruction_pointer());
         }
         Ok(Some(native))
     }
-}
 
-/// The thread is met for the first time, or has a new program.
-fn arrive(tid: u32, origin: Origin, program: &mut Program, registers: &mut Registers) {
-    if origin == Origin::Attached {
-        return program.rejoin(tid, registers, false);
-    }
-    if origin == Origin::Executed
-        && program.code.run.options.repeatable
-        && let Some(aligned) = repeatable::fix_start(program, registers.stack_pointer())
-    {
-        registers.set_stack_pointer(aligned);
-    }
-    program.begin(tid, registers);
-}
-
-/// The thread was given a signal in the state `before`. If its stack has moved, a handler is about to run.
-fn receive(tid: u32, before: &Registers, program: &mut Program, registers: &Registers) {
-    if before.stack_pointer() == registers.stack_pointer() {
-        return;
-    }
-    if let Some(call) = before.current_system_call().filter(|_| before.restarts_system_call()) {
-        program.count_system_call(tid, before.instruction_pointer() - SYSTEM_CALL_BYTES, call.number);
-    }
-    program.go(tid, Way::Call, registers);
-}
-
-impl Native {
-    /// Turns a state in translated code into the native one. `None` if the thread is lost.
-    fn leave(
-        &mut self,
-        translator: &mut Translator,
-        tid: u32,
-        program: &mut Program,
-        is_ending: bool,
-    ) -> Option<()> {
-        let from = self.registers.instruction_pointer();
-        // A program that single-steps itself is stepped from here on, and has no use for our steps.
-        self.signal.take_if(|signal| signal.is_step() && !translator.follows_copy(from));
-        // With alignment checks on, as the JVM has them to tell CPUs apart, the fault may be our own.
-        let is_misaligned = self.signal.take_if(|signal| signal.is_misalignment()).is_some();
-        self.must_step = translator.surface(tid, program, &mut self.registers, is_ending)? || is_misaligned;
-        if let Some(signal) = &mut self.signal {
-            signal.relocate(from, self.registers.instruction_pointer());
+    /// The thread is met for the first time, or has a new program.
+    fn arrive(&mut self, origin: Origin, program: &mut Program, registers: &mut Registers) {
+        let tracee = self.tracee;
+        match origin {
+            Origin::Attached { sleep, known_filters } => {
+                let filters =
+                    program.code.process.thread_status(tracee.0).map_or(0, |status| status.seccomp_filters);
+                if filters > known_filters || tracee.dispatches_system_calls() {
+                    program.filters.push(Filter::parse(&[]));
+                    self.obstacle = Some(Obstacle::Sandbox);
+                } else if is_in_sequence(tracee, program) {
+                    self.obstacle = Some(Obstacle::RestartableSequences);
+                }
+                self.interrupted = first_interruption(tracee, registers, sleep);
+                return program.rejoin(tracee.0, registers, false);
+            }
+            Origin::Executed if program.code.run.options.repeatable => {
+                repeatable::fix_start(program, registers.stack_pointer())
+                    .inspect(|&aligned| registers.set_stack_pointer(aligned));
+            }
+            Origin::Executed | Origin::Spawned => {}
         }
-        Some(())
+        program.begin(tracee.0, registers);
     }
+
+    /// The thread was given a signal in the state `before`. If its stack has moved, a handler is about to run.
+    fn receive(&mut self, before: &Registers, program: &mut Program, registers: &Registers) {
+        let tid = self.tracee.0;
+        self.storm.is_stalled = true;
+        program.trap_guard.release(tid);
+        if before.stack_pointer() == registers.stack_pointer() {
+            return;
+        }
+        if let Some(interrupted) = self.interrupted.take() {
+            program.count_system_call(
+                tid,
+                before.instruction_pointer() - SYSTEM_CALL_BYTES,
+                interrupted.call().number,
+            );
+        }
+        program.go(tid, Way::Call, registers);
+    }
+
+    /// The thread has left the call that it was set to make. Tells whether that is over.
+    fn leave_call(
+        &mut self,
+        calling: &Call,
+        space: &mut Space,
+        registers: &mut Registers,
+        is_ending: bool,
+    ) -> bool {
+        let Call { address, call, timing, .. } = *calling;
+        space.program.trap_guard.release(self.tracee.0);
+        if call.number == libc::SYS_rt_sigreturn {
+            self.storm.is_stalled = true;
+            space.program.return_from_signal(self.tracee.0, address, calling.stack_pointer, registers);
+            return true;
+        }
+        let cause =
+            if self.is_leaving || self.tracee.has_signal_due() { Cause::Seen } else { Cause::Unknown };
+        self.end_call(space, EndedCall { address, call, cause, timing }, registers, is_ending)
+    }
+
+    /// Turns a state in translated code, which the thread entered at `start`, into the native one.
+    fn leave_translation(
+        &mut self,
+        start: u64,
+        space: &mut Space,
+        native: &mut Native,
+        is_ending: bool,
+    ) -> Result<(), Hindrance> {
+        let (tracee, from) = (self.tracee, native.registers.instruction_pointer());
+        let Space { program, translator: Some(translator), .. } = space else {
+            return Err(crash(tracee).into());
+        };
+        self.storm.is_stalled =
+            self.storm.is_stalled && from == start || translator.is_leaving_handler(tracee.0, from);
+        // A program that single-steps itself is stepped from here on, and has no use for our steps.
+        native.signal.take_if(|signal| signal.is_step() && !translator.follows_copy(from));
+        // With alignment checks on, as the JVM has them to tell CPUs apart, the fault may be our own.
+        native.must_step = native.signal.take_if(|signal| signal.is_misalignment()).is_some();
+        // So may that of a thread which had forbidden itself the clock before we came.
+        if native
+            .signal
+            .take_if(|signal| signal.fault_address().is_some() && translator.reads_clock(from))
+            .is_some()
+        {
+            self.obstacle = hooks::forbid_clock(program).err().map(|refusal| refusal.obstacle);
+            translator.respect_sandbox(program);
+        }
+        let surfaced =
+            translator.surface(tracee, program, &mut native.registers).ok_or_else(|| crash(tracee))?;
+        native
+            .signal
+            .iter_mut()
+            .for_each(|signal| signal.relocate(from, native.registers.instruction_pointer()));
+        // The fault comes again if it was not for want of room.
+        let lacked_room =
+            |address| hooks::stack_lacked_room(program, address, native.registers.stack_pointer());
+        if native.signal.take_if(|signal| signal.fault_address().is_some_and(lacked_room)).is_some() {
+            (self.obstacle, space.is_cramped) = (Some(Obstacle::no_room(Limit::AddressSpace)), true);
+        }
+        match surfaced {
+            Surfaced::Between => {}
+            Surfaced::BeforeStep => native.must_step = true,
+            Surfaced::AfterCall(ended) => _ = self.end_call(space, ended, &mut native.registers, is_ending),
+        }
+        Ok(self.mask.restore(tracee)?)
+    }
+}
+
+/// Whether the thread's `struct rseq` names a sequence, which it may have begun unseen.
+fn is_in_sequence(tracee: Tracee, program: &Program) -> bool {
+    tracee
+        .rseq_area()
+        .is_some_and(|area| program.code.memory.word(area + 8).is_ok_and(|sequence| sequence != 0))
 }
 
 /// Natively, a write to where our memory lies would have been a fault. This makes it one, late: a thread that

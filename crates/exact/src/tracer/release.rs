@@ -1,13 +1,15 @@
 //! Letting threads go on natively, and holding one back until others have stopped.
 
-use super::Tracer;
+use super::attach::own_threads;
 use super::native::Native;
-use super::thread::{Motion, Thread};
+use super::thread::{Motion, Origin, Thread};
+use super::{PATIENCE, Tracer};
 use crate::hooks::Refusal;
 use crate::obstacle::{Hindrance, Obstacle};
-use crate::space::Space;
+use crate::space::{SharedSpace, Space};
 use std::sync::Arc;
-use whycpu_linux::ptrace::{Error::Refused, FOLLOW_ALL, Registers, Tracee};
+use std::time::Instant;
+use whycpu_linux::ptrace::{Error::Refused, FOLLOW_ALL, Registers, Sleep, Tracee};
 
 /// A thread that stays stopped, in its native state, for the sake of others.
 pub struct Waiting {
@@ -19,16 +21,19 @@ pub struct Waiting {
 enum Until {
     /// Every other thread of these processes is let go: its next system call counts on that.
     Released([u32; 2]),
-    /// No thread of its space is in translated code.
-    Renewed,
+    /// No thread of its space is in translated code, so that the cache can be renewed or removed.
+    Vacated,
 }
 
 impl Tracer {
     /// Has each `chosen` thread stop, to be let go.
     pub(super) fn let_go(&mut self, chosen: impl Fn(&Thread) -> bool) {
+        let deadline = Instant::now() + PATIENCE;
         for thread in self.threads.values_mut().filter(|thread| !thread.is_leaving && chosen(thread)) {
             thread.is_leaving = true;
+            let sleep = Sleep::of(&thread.space.lock().program.code.process, thread.tracee.0);
             let _ = thread.tracee.interrupt();
+            sleep.and_then(|_| thread.tracee.secure_call(deadline));
         }
     }
 
@@ -59,27 +64,46 @@ impl Tracer {
 
     /// The last resort for a thread whose native state is not known.
     pub(super) fn abandon(&mut self, tracee: Tracee, obstacle: Obstacle) {
-        if let Some(&Thread { pid, process, .. }) = self.threads.get(&tracee.0) {
-            self.run.ledger().add_uncounted(process, obstacle);
-            self.retire(tracee.0);
-            self.let_go(|thread| thread.pid == pid);
+        let Some(thread) = self.threads.get_mut(&tracee.0) else { return drop(tracee.detach(0)) };
+        let (pid, process) = (thread.pid, thread.process);
+        let _ = thread.mask.restore(tracee).and_then(|()| tracee.detach(0));
+        {
+            let space = &mut *thread.space.lock();
+            // One that was seized only to clean up has no tally, and gets no successor.
+            space.is_littered = space.translator.is_some() && space.program.tallies.contains_key(&tracee.0);
         }
-        let _ = tracee.detach(0);
+        self.run.ledger().add_uncounted(process, obstacle);
+        self.retire(tracee.0);
+        self.let_go(|thread| thread.pid == pid);
     }
 
-    pub(super) fn wait_for_renewal(&mut self, tracee: Tracee, native: Native) -> Result<(), Hindrance> {
+    /// Notes the processes that are left when the first has ended.
+    pub(super) fn note_survivors(&self) {
+        for thread in self.threads.values().filter(|thread| !thread.is_leaving) {
+            self.run.ledger().add_uncounted(thread.process, Obstacle::Outlived);
+        }
+    }
+
+    pub(super) fn is_vacated(&self, space: &Arc<SharedSpace>) -> bool {
+        self.threads.values().all(|thread| !Arc::ptr_eq(&thread.space, space) || !thread.is_translated())
+    }
+
+    pub(super) fn wait_until_vacated(&mut self, tracee: Tracee, native: Native) -> Result<(), Hindrance> {
         if let Some(thread) = self.threads.get(&tracee.0) {
             thread.space.lock().program.summon_all();
         }
-        self.waiting.push(Waiting { tracee, native, until: Until::Renewed });
+        self.waiting.push(Waiting { tracee, native, until: Until::Vacated });
         Ok(())
     }
 
     pub(super) fn resume_waiting(&mut self) {
         while let Some(index) = self.waiting.iter().position(|waiting| self.may_resume(waiting)) {
             let Waiting { tracee, native, until } = self.waiting.swap_remove(index);
-            let renewed =
-                self.threads.get(&tracee.0).filter(|_| matches!(until, Until::Renewed)).map(|thread| {
+            let renewed = self
+                .threads
+                .get(&tracee.0)
+                .filter(|thread| matches!(until, Until::Vacated) && !thread.is_leaving)
+                .map(|thread| {
                     let Space { program, translator, .. } = &mut *thread.space.lock();
                     translator
                         .as_mut()
@@ -99,23 +123,30 @@ impl Tracer {
         let is_waiting = |thread: &Thread| self.waiting.iter().any(|waiting| waiting.tracee == thread.tracee);
         // A parent in `vfork` cannot stop before its child has got on.
         let awaits_own = |thread: &Thread| thread.pid != own.pid && Arc::ptr_eq(&thread.space, &own.space);
-        self.threads.values().all(|thread| match waiting.until {
-            Until::Released(pids) => !pids.contains(&thread.pid) || is_waiting(thread) || awaits_own(thread),
-            Until::Renewed => {
-                !Arc::ptr_eq(&thread.space, &own.space) || !matches!(thread.motion, Motion::Translated)
-            }
-        })
+        match waiting.until {
+            Until::Released(pids) => self
+                .threads
+                .values()
+                .all(|thread| !pids.contains(&thread.pid) || is_waiting(thread) || awaits_own(thread)),
+            Until::Vacated => self.is_vacated(&own.space),
+        }
     }
 
-    /// Detaches from a thread in its native state. The last one of a space takes our memory out of it.
+    /// Detaches from a thread in its native state. The last one of a space takes our memory out of it, or the
+    /// first if the program needs the room.
     pub(super) fn release(&mut self, tracee: Tracee, registers: &Registers) -> Result<(), Hindrance> {
         tracee.set_registers(registers)?;
-        if let Some(thread) = self.threads.get(&tracee.0) {
-            let Space { program, translator, is_littered } = &mut *thread.space.lock();
+        if let Some(thread) = self.threads.get_mut(&tracee.0) {
+            thread.mask.restore(tracee)?;
+            let Space { program, translator, is_littered, is_cramped } = &mut *thread.space.lock();
             let is_last = program.tallies.keys().all(|&tid| tid == tracee.0);
             *is_littered = translator.is_some();
-            match translator.as_ref().filter(|_| is_last).map(|translator| translator.remove(tracee, program))
-            {
+            let removed = match translator {
+                Some(translator) if is_last || *is_cramped => Some(translator.remove(tracee, program)),
+                None if is_last => Some(thread.restore_trap_action(program, 0).map(drop)),
+                _ => None,
+            };
+            match removed {
                 None => {}
                 // Where a sandbox forbids it, the memory has to stay.
                 Some(Ok(()) | Err(Hindrance::Obstacle(_) | Hindrance::Ptrace(Refused(_)))) => {
@@ -123,6 +154,10 @@ impl Tracer {
                 }
                 Some(Err(hindrance)) => return Err(hindrance),
             }
+            let allows = |call: &_| program.allows(call);
+            let restarting =
+                thread.interrupted.take().and_then(|call| call.restart_alone(tracee, registers, 0, allows));
+            restarting.map(|restarting| tracee.set_registers(&restarting)).transpose()?;
         }
         self.retire(tracee.0);
         Ok(tracee.detach(0)?)
@@ -139,13 +174,20 @@ impl Tracer {
         {
             return;
         }
-        let mut others = code.process.threads().unwrap_or_default().into_iter().map(Tracee);
-        if let Some(tracee) =
-            others.find(|other| other.seize(FOLLOW_ALL).and_then(|()| other.interrupt()).is_ok())
-        {
-            let (pid, space) = (code.process.pid(), last.space.clone());
-            let thread = Thread::new(tracee, pid, last.process, space, Motion::Resting).leaving(true);
-            self.threads.insert(tracee.0, thread);
+        let seize = |other: Tracee| {
+            let sleep = other.seize(FOLLOW_ALL).map(|()| Sleep::of(&code.process, other.0)).ok()?;
+            other.interrupt().ok().map(|()| (other, sleep))
+        };
+        if let Some((tracee, sleep)) = own_threads(&code.process).find_map(seize) {
+            let origin = Origin::Attached { sleep, known_filters: u64::MAX };
+            let thread = Thread::new(
+                tracee,
+                code.process.pid(),
+                last.process,
+                last.space.clone(),
+                Motion::Arriving(origin),
+            );
+            self.threads.insert(tracee.0, thread.leaving(true));
         }
     }
 }

@@ -5,13 +5,11 @@ use crate::calls::Way;
 use crate::obstacle::Hindrance;
 use crate::program::Program;
 use crate::step::{self, Kind};
-use whycpu_linux::ptrace::{Registers, Tracee, signal_bit};
+use whycpu_linux::ptrace::{Registers, Tracee};
 
 pub struct Step {
     before: Registers,
     kind: Kind,
-    /// Its signal mask, if that had to be changed: a blocked `SIGTRAP` would lose its handler.
-    mask: Option<u64>,
 }
 
 impl Step {
@@ -24,15 +22,12 @@ impl Step {
                 error => Hindrance::from(error),
             })?;
         }
-        let trap = signal_bit(libc::SIGTRAP);
-        let mask = Some(tracee.signal_mask()?).filter(|mask| mask & trap != 0);
-        mask.map(|mask| tracee.set_signal_mask(mask & !trap)).transpose()?;
         match kind {
             #[cfg(target_arch = "aarch64")]
             Kind::Exclusive(_) => tracee.resume(0)?,
             _ => tracee.step()?,
         }
-        Ok(Self { before: *before, kind, mask })
+        Ok(Self { before: *before, kind })
     }
 
     /// Undoes what [`Self::begin`] did to `tracee`, which has stopped in the state `native`, and counts.
@@ -42,7 +37,6 @@ impl Step {
         program: &mut Program,
         native: &mut Native,
     ) -> Result<(), Hindrance> {
-        self.mask.map(|mask| tracee.set_signal_mask(mask)).transpose()?;
         let was_trapped = native.signal.is_some_and(|signal| signal.is_step());
         if was_trapped && !step::traps_itself(&self.before) {
             native.signal = None;

@@ -1,15 +1,19 @@
 //! One traced thread, and setting it going from its native state.
 
+use super::calling::Call;
+use super::mask::Mask;
 use super::native::Native;
 use super::stepping::Step;
-use crate::hooks::{self, Refusal};
+use super::storm::Storm;
+use crate::code::Exposed;
+use crate::hooks::Refusal;
 use crate::obstacle::{Hindrance, Obstacle};
+use crate::program::Program;
 use crate::space::{SharedSpace, Space};
-use crate::step::{self, Kind, SYSTEM_CALL_BYTES};
+use crate::step::{self, Kind};
 use crate::translate::Translator;
 use std::sync::Arc;
-use whycpu_linux::process::Memory;
-use whycpu_linux::ptrace::{Registers, SignalInfo, SystemCall, Tracee};
+use whycpu_linux::ptrace::{Interrupted, Registers, SignalInfo, Sleep, Tracee};
 use whycpu_profile::{Engine, Id, Process};
 
 pub struct Thread {
@@ -20,8 +24,14 @@ pub struct Thread {
     pub motion: Motion,
     /// Whether it is to be let go at its next stop.
     pub is_leaving: bool,
-    /// Whether it was attached to, and so may have begun a restartable sequence unseen.
-    may_be_in_sequence: bool,
+    /// The system call that it is to carry on, unless a handler runs first.
+    pub interrupted: Option<Interrupted>,
+    /// Why it cannot be counted any further, if that was found at a stop.
+    pub obstacle: Option<Obstacle>,
+    /// Code that its last system call has exposed, which every address space has to hear of before it goes on.
+    pub exposed: Option<Exposed>,
+    pub mask: Mask,
+    pub storm: Storm,
 }
 
 /// What a thread was last set to do.
@@ -32,24 +42,23 @@ pub enum Motion {
     Resting,
     /// It was given a signal in this state, and will pause.
     Receiving(Box<Registers>),
-    Translated,
+    /// It runs translated code, from this address on.
+    Translated(u64),
     Stepping(Box<Step>),
-    /// It makes a system call from its original place.
-    Calling {
-        address: u64,
-        call: SystemCall,
-        stack_pointer: u64,
-        has_entered: bool,
-    },
+    Calling(Box<Call>),
 }
 
 /// How a thread came to be traced.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy)]
 pub enum Origin {
     Executed,
     /// It starts on a stack of its own.
     Spawned,
-    Attached,
+    Attached {
+        sleep: Option<Sleep>,
+        /// How many seccomp filters it can have without one that is unknown.
+        known_filters: u64,
+    },
 }
 
 impl Thread {
@@ -60,8 +69,24 @@ impl Thread {
         space: Arc<SharedSpace>,
         motion: Motion,
     ) -> Self {
-        let may_be_in_sequence = matches!(motion, Motion::Arriving(Origin::Attached));
-        Self { tracee, pid, process, space, motion, is_leaving: false, may_be_in_sequence }
+        let (interrupted, obstacle, exposed, mask, storm) = Default::default();
+        Self {
+            tracee,
+            pid,
+            process,
+            space,
+            motion,
+            is_leaving: false,
+            interrupted,
+            obstacle,
+            exposed,
+            mask,
+            storm,
+        }
+    }
+
+    pub fn is_translated(&self) -> bool {
+        matches!(self.motion, Motion::Translated(_))
     }
 
     /// The same thread, to be let go if `is_leaving`.
@@ -88,37 +113,35 @@ impl Thread {
     pub fn proceed(&mut self, native: &mut Native) -> Result<Result<(), Refusal>, Hindrance> {
         let (tracee, registers) = (self.tracee, &mut native.registers);
         let shared = self.space.clone();
-        let mut space = shared.lock();
+        let space = &mut *shared.lock();
         space.take_notices(tracee.0);
-        let Space { program, translator, .. } = &mut *space;
-        if step::is_32_bit(registers) {
-            return Err(Obstacle::ThirtyTwoBit.into());
+        let cramped = space.is_cramped.then_some(Obstacle::NoRoom("-v"));
+        let narrowed = step::is_32_bit(registers).then_some(Obstacle::ThirtyTwoBit);
+        if let Some(obstacle) = self.obstacle.take().or(cramped).or(narrowed) {
+            return Err(obstacle.into());
         }
-        if std::mem::take(&mut self.may_be_in_sequence) && is_in_sequence(tracee, &program.code.memory) {
-            return Err(Obstacle::RestartableSequences.into());
+        if self.restart_call(space, registers)? {
+            return Ok(Ok(()));
         }
-        let translates = program.code.run.options.engine == Engine::Translate;
-        if translates
-            && !native.must_step
-            && !registers.restarts_system_call()
-            && !step::traps_itself(registers)
-        {
-            let translator = match translator {
-                Some(translator) => translator,
-                None => translator.insert(Translator::create(tracee, program, &shared)?),
-            };
-            tracee.set_registers(&translator.dive(tracee, program, registers)?)?;
-            self.motion = Motion::Translated;
-            return Ok(Ok(tracee.resume(0)?));
+        let translates = space.program.code.run.options.engine == Engine::Translate;
+        // A hook on the call would let the deferred signal in again, and so for ever.
+        let must_step =
+            native.must_step || self.mask.has_just_deferred() && is_at_call(&mut space.program, registers);
+        if translates && !must_step && !registers.restarts_system_call() && !step::traps_itself(registers) {
+            return self.dive(space, registers).map(Ok);
         }
         loop {
-            let restarts = registers.restarts_system_call();
-            let address = registers.instruction_pointer() - if restarts { SYSTEM_CALL_BYTES } else { 0 };
-            let place = program.code.place(address);
-            let (kind, length) = step::read_instruction(&program.code, &place, address);
+            let address = registers.instruction_pointer();
+            let place = space.program.code.place(address);
+            let (kind, length) = step::read_instruction(&space.program.code, &place, address);
             tracee.set_registers(registers)?;
             match kind {
+                // Only `int 0x80` is left to the kernel to repeat.
+                _ if registers.restarts_system_call() => {
+                    registers.undo_system_call(&registers.current_system_call().unwrap_or_default())
+                }
                 Kind::Special(special) => {
+                    let Space { program, translator, .. } = space;
                     program.perform(tracee.0, special, length, registers, |tally, marker| {
                         translator
                             .iter_mut()
@@ -129,34 +152,41 @@ impl Thread {
                 Kind::Restartable => return Err(Obstacle::RestartableSequences.into()),
                 #[cfg(target_arch = "aarch64")]
                 Kind::Unsteppable => return Err(Obstacle::ExclusiveLoads.into()),
-                Kind::SystemCall => {
-                    let call = registers
-                        .current_system_call()
-                        .filter(|_| restarts)
-                        .unwrap_or(registers.coming_system_call());
-                    if let Err(refusal) = hooks::inspect(program, tracee.0, &call) {
-                        return Ok(Err(refusal));
-                    }
-                    translator.iter().for_each(|translator| translator.respect_sandbox(program));
-                    program.tallies.get_mut(&tracee.0).into_iter().for_each(|tally| tally.hold(false));
-                    self.motion = Motion::Calling {
-                        address,
-                        call,
-                        stack_pointer: registers.stack_pointer(),
-                        has_entered: false,
-                    };
-                    return Ok(Ok(tracee.run_to_system_call(0)?));
-                }
+                Kind::SystemCall => match self.begin_call(space, registers)? {
+                    Some(outcome) => return Ok(outcome),
+                    None => continue,
+                },
                 kind => {
+                    if !translates {
+                        self.guard_against_trap(&mut space.program)?;
+                    }
+                    self.mask.before_step(tracee)?;
                     self.motion = Motion::Stepping(Box::new(Step::begin(tracee, registers, kind)?));
                     return Ok(Ok(()));
                 }
             }
         }
     }
+
+    /// Lets it go on in translated code.
+    fn dive(&mut self, space: &mut Space, registers: &Registers) -> Result<(), Hindrance> {
+        let (tracee, Space { program, translator, .. }) = (self.tracee, space);
+        let translator = match translator {
+            Some(translator) => translator,
+            None => {
+                tracee.set_registers(registers)?;
+                translator.insert(Translator::create(tracee, program, &self.space)?)
+            }
+        };
+        let translated = translator.dive(tracee, program, registers, self.mask.deferred())?;
+        self.mask.before_run(tracee)?;
+        tracee.set_registers(&translated)?;
+        self.motion = Motion::Translated(translated.instruction_pointer());
+        Ok(tracee.resume(0)?)
+    }
 }
 
-/// Whether the thread's `struct rseq` names a sequence.
-fn is_in_sequence(tracee: Tracee, memory: &Memory) -> bool {
-    tracee.rseq_area().is_some_and(|area| memory.word(area + 8).is_ok_and(|sequence| sequence != 0))
+fn is_at_call(program: &mut Program, registers: &Registers) -> bool {
+    let place = program.code.place(registers.instruction_pointer());
+    step::read_instruction(&program.code, &place, registers.instruction_pointer()).0 == Kind::SystemCall
 }

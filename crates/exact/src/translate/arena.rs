@@ -5,7 +5,7 @@ use crate::obstacle::{Hindrance, Obstacle};
 use crate::program::Program;
 use libc::{MAP_FIXED_NOREPLACE, MAP_SHARED, PROT_EXEC, PROT_READ, PROT_WRITE};
 use std::path::Path;
-use whycpu_linux::ptrace::{self, Injection, SystemCall, Tracee};
+use whycpu_linux::ptrace::{self, CallSite, Injection, SystemCall, Tracee, Trampolines};
 use whycpu_linux::shared::SharedFile;
 
 /// Far from all that the kernel hands out, so that the target's own addresses do not move, and where the
@@ -23,13 +23,13 @@ pub struct Arena {
     pub data: u64,
     /// How many slots the data part holds.
     pub slots: usize,
-    /// A `syscall` instruction of the target's own.
-    instruction: u64,
+    site: CallSite,
+    is_removed: bool,
 }
 
 /// A thread that makes system calls for us, as far as its sandbox allows.
 struct Borrowed<'a> {
-    injection: Injection,
+    injection: Injection<'a>,
     program: &'a Program,
 }
 
@@ -66,6 +66,10 @@ impl Borrowed<'_> {
         let advised = [libc::MADV_DONTFORK, libc::MADV_DONTDUMP].into_iter().try_for_each(|advice| {
             self.call(libc::SYS_madvise, &[address, bytes as u64, advice as u64]).map(drop)
         });
+        if !self.program.is_pristine {
+            // After `mlockall(MCL_FUTURE)`, it would count against the limit on locked memory.
+            let _ = self.call(libc::SYS_munlock, &[address, bytes as u64]);
+        }
         advised.map(|()| address).inspect_err(|_| self.unmap(address, bytes))
     }
 
@@ -77,11 +81,11 @@ impl Borrowed<'_> {
 /// Lends `tracee` to `work`, and gives it back as it was.
 fn borrow<T>(
     tracee: Tracee,
-    instruction: u64,
+    site: CallSite,
     program: &Program,
     work: impl FnOnce(&Borrowed) -> Result<T, Hindrance>,
 ) -> Result<T, Hindrance> {
-    let borrowed = Borrowed { injection: Injection::begin(tracee, instruction)?, program };
+    let borrowed = Borrowed { injection: Injection::begin(tracee, &program.code.memory, site)?, program };
     match work(&borrowed) {
         ended @ Err(Hindrance::Ptrace(ptrace::Error::Gone | ptrace::Error::Overtaken(_))) => ended,
         outcome => borrowed.injection.finish().map_err(Hindrance::from).and(outcome),
@@ -90,8 +94,14 @@ fn borrow<T>(
 
 impl Arena {
     pub fn create(tracee: Tracee, program: &mut Program) -> Result<Self, Hindrance> {
-        let (instruction, empty_name) =
-            find_instruction(program).ok_or(Obstacle::Refused("no system-call instruction".to_owned()))?;
+        let trampolines = Trampolines::place(&program.code.process, &program.code.memory);
+        let (site, empty_name) = trampolines
+            .filter(|trampolines| trampolines.can_be_installed(&program.code.memory))
+            .map(|trampolines| (CallSite::Trampoline(trampolines), trampolines.empty_string()))
+            .or_else(|| {
+                find_instruction(program).map(|(address, zero)| (CallSite::Instruction(address), zero))
+            })
+            .ok_or(Obstacle::Refused("no system-call instruction".to_owned()))?;
         let entry = program.entry;
         let places = (0..8).map(move |step| FAVOURITE_ADDRESS + step * ROOM_TO_GROW);
         let places = places.filter(move |place| !(*place..place + ROOM_TO_GROW).contains(&entry));
@@ -104,7 +114,7 @@ impl Arena {
                 return Err(Obstacle::Sandbox.into());
             }
         }
-        borrow(tracee, instruction, program, |thread| {
+        borrow(tracee, site, program, |thread| {
             let fd = thread.call(
                 libc::SYS_memfd_create,
                 &[empty_name, (libc::MFD_CLOEXEC | libc::MFD_ALLOW_SEALING).into()],
@@ -116,7 +126,7 @@ impl Arena {
                 let data_places = places.map(|place| place + CODE_BYTES as u64);
                 let data = thread.map(data_places, data_bytes(1), PROT_READ | PROT_WRITE, fd, CODE_BYTES);
                 let data = data.inspect_err(|_| thread.unmap(code, CODE_BYTES))?;
-                Ok(Self { file, code, data, slots: 1, instruction })
+                Ok(Self { file, code, data, slots: 1, site, is_removed: false })
             };
             let arena = map();
             thread.call(libc::SYS_close, &[fd]).and(arena)
@@ -129,17 +139,54 @@ impl Arena {
             return Err(Obstacle::Refused(format!("more than {MAX_SLOTS} threads at once")).into());
         }
         let sizes = [self.data, data_bytes(self.slots) as u64, data_bytes(2 * self.slots) as u64];
-        borrow(tracee, self.instruction, program, |thread| thread.call(libc::SYS_mremap, &sizes))?;
+        borrow(tracee, self.site, program, |thread| thread.call(libc::SYS_mremap, &sizes))?;
         self.slots *= 2;
         Ok(())
     }
 
     /// Leaves nothing of ours in the target. None of its threads may be in translated code.
-    pub fn remove(&self, tracee: Tracee, program: &Program) -> Result<(), Hindrance> {
-        borrow(tracee, self.instruction, program, |thread| {
-            thread.call(libc::SYS_munmap, &[self.code, CODE_BYTES as u64])?;
-            thread.call(libc::SYS_munmap, &[self.data, data_bytes(self.slots) as u64]).map(drop)
-        })
+    pub fn remove(&mut self, tracee: Tracee, program: &Program) -> Result<(), Hindrance> {
+        if !self.is_removed {
+            borrow(tracee, self.site, program, |thread| {
+                self.parts().iter().try_for_each(|part| thread.call(libc::SYS_munmap, part).map(drop))
+            })?;
+        }
+        self.is_removed = true;
+        Ok(())
+    }
+
+    /// The address and length of each mapping.
+    fn parts(&self) -> [[u64; 2]; 2] {
+        [[self.code, CODE_BYTES as u64], [self.data, data_bytes(self.slots) as u64]]
+    }
+
+    pub fn bytes(&self) -> u64 {
+        self.parts().iter().filter(|_| !self.is_removed).map(|part| part[1]).sum()
+    }
+
+    /// Does what `mlockall` with `MCL_CURRENT` among its `flags` would without our memory, and gives its result.
+    /// The call itself would give all of that its pages.
+    pub fn lock_all_else(&self, tracee: Tracee, program: &Program, flags: u64) -> Result<i64, Hindrance> {
+        let [future, on_fault] = [libc::MCL_FUTURE, libc::MCL_ONFAULT].map(|flag| flag as u64);
+        let maps = program.code.process.maps().map_err(Obstacle::from)?;
+        let outcome = borrow(tracee, self.site, program, |thread| {
+            thread.call(libc::SYS_mlockall, &[flags | on_fault])?;
+            self.parts().iter().try_for_each(|part| thread.call(libc::SYS_munlock, part).map(drop))?;
+            if flags & on_fault == 0 {
+                for own in maps.iter().filter(|own| ![self.code, self.data].contains(&own.start)) {
+                    // `mlockall` too passes over what cannot be given pages.
+                    let _ = thread.call(libc::SYS_mlock, &[own.start, own.end - own.start]);
+                }
+                (flags & future != 0).then(|| thread.call(libc::SYS_mlockall, &[future])).transpose()?;
+            }
+            Ok(0)
+        });
+        match outcome {
+            Err(Hindrance::Ptrace(ptrace::Error::Refused(error))) => {
+                Ok((-error.raw_os_error().unwrap_or(libc::ENOMEM)).into())
+            }
+            outcome => outcome,
+        }
     }
 }
 

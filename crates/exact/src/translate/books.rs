@@ -1,6 +1,8 @@
 //! The numbers that translated code carries, and what each stands for.
 
+use super::assembler::Offset;
 use super::doors::Approach;
+use super::escape::{self, Escape};
 use super::layout::{MAX_METERS, MAX_TAGS, TAG_CALL, TAG_RETURN};
 use crate::calls::{Arrival, Hint};
 use crate::code::RoutineId;
@@ -67,6 +69,8 @@ pub struct Books {
     pub sites: Vec<Site>,
     pub counters: u32,
     pub errands: Vec<Errand>,
+    /// Entries for the tables of escapes that are yet to be published, with their places.
+    pub escapes: Vec<(Offset, Escape)>,
     tags: FxHashMap<Approach, u32>,
     tagged: Vec<Approach>,
 }
@@ -74,7 +78,8 @@ pub struct Books {
 impl Books {
     pub fn new() -> Self {
         let sites = vec![Site { event: Event::Stamp, potential: 0, hint: Hint::default(), usual_cost: 0 }];
-        Self { sites, counters: 0, errands: Vec::new(), tags: FxHashMap::default(), tagged: Vec::new() }
+        let (errands, escapes, tags, tagged) = Default::default();
+        Self { sites, counters: 0, errands, escapes, tags, tagged }
     }
 
     pub fn site(&mut self, event: Event, potential: i32) -> u32 {
@@ -87,7 +92,14 @@ impl Books {
         self.counters - 1
     }
 
-    pub fn errand(&mut self, errand: Errand) -> u32 {
+    /// A site at which a thread may ask for room for a call.
+    pub fn call_site(&mut self, event: Event, potential: i32, escape: Escape) -> u32 {
+        self.escapes.push((escape::of_site(self.sites.len() as u32), escape));
+        self.site(event, potential)
+    }
+
+    pub fn errand(&mut self, errand: Errand, escape: Escape) -> u32 {
+        self.escapes.push((escape::of_errand(self.errands.len() as u32), escape));
         self.errands.push(errand);
         self.errands.len() as u32 - 1
     }

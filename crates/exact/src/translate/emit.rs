@@ -5,6 +5,7 @@ use super::books::{Books, Errand, Event};
 use super::discover::{Decoded, Draft, End, Target, Treatment};
 use super::doors::Approach;
 use super::entrance::{Builder, Built, Entrance};
+use super::escape::Escape;
 use super::flow::Edge;
 use super::layout::TAG_CALL;
 use super::plan::{Probes, block_scratch, edge_scratch};
@@ -172,13 +173,14 @@ impl Emitter<'_> {
                     }
                     _ => Errand::Detour(here),
                 };
-                self.code.ask(self.books.errand(errand), self.runtime.errand);
+                self.code.ask(self.books.errand(errand, Escape::to(here)), self.runtime.errand);
             }
         }
     }
 
     fn system_call(&mut self, address: u64, next: Target) {
-        let (errand, charges) = (self.books.errand(Errand::Detour(address)), self.runtime.logs_calls);
+        let (errand, charges) =
+            (self.books.errand(Errand::Detour(address), Escape::to(address)), self.runtime.logs_calls);
         let own = i32::from(self.region.counted);
         let site = self.inflow(
             Event::SystemCall { region: self.region_id, block: self.progress.point.block },
@@ -200,7 +202,9 @@ impl Emitter<'_> {
     fn check(&mut self, block: usize, end: u64) {
         let address = self.draft.blocks[block].addresses.start;
         if end > address {
-            let errand = self.books.errand(Errand::Stale { region: self.region_id, block: block as u16 });
+            let errand = self
+                .books
+                .errand(Errand::Stale { region: self.region_id, block: block as u16 }, Escape::to(address));
             let start = self.code.here();
             let core = self.code.spill_pair().here();
             let bytes = self.draft.window.decoded(address, (end - address) as usize);

@@ -2,6 +2,8 @@
 
 use super::assembler::{Assembler, Far, Near, Offset, x86};
 use super::books::{Books, Errand, Event};
+use super::escape::Escape;
+use super::layout::{SPILLED_RAX, SPILLED_RCX};
 use super::region::Meter;
 use super::runtime::Runtime;
 use super::sequences::{Payload, Scratch};
@@ -114,7 +116,8 @@ impl Builder<'_> {
 
     /// Leaves `arrival` to the service.
     fn leap(&mut self, arrival: Arrival) {
-        let errand = self.books.errand(Errand::Leap { address: self.entrance.address, arrival });
+        let address = self.entrance.address;
+        let errand = self.books.errand(Errand::Leap { address, arrival }, Escape::to(address));
         self.code.ask(errand, self.runtime.errand_after_spill);
     }
 
@@ -142,6 +145,14 @@ impl Builder<'_> {
         };
     }
 
+    /// The way out for a thread that asks for room in here.
+    fn escape(&self, has_rcx: bool) -> Escape {
+        Escape {
+            address: self.entrance.address,
+            repairs: SPILLED_RAX | if has_rcx { SPILLED_RCX } else { 0 },
+        }
+    }
+
     fn count(&mut self, has_rax: bool) -> Meter {
         let counter = self.books.counter();
         self.code.count(counter, -self.potential, Scratch::of(self.flags_dead, has_rax));
@@ -158,10 +169,11 @@ impl Builder<'_> {
     }
 
     fn counted_call(&mut self, admitted: Option<Near>, arrival: Arrival) -> (Offset, Meter) {
-        let (site, flags_dead) = (self.books.site(Event::Arrival(arrival), self.potential), self.flags_dead);
+        let flags_dead = self.flags_dead;
+        let needs_rcx = self.has_pair() || !flags_dead || arrival.way != Way::Call;
+        let site = self.books.call_site(Event::Arrival(arrival), self.potential, self.escape(needs_rcx));
         let finder = self.code.finder(self.runtime, site);
         let start = self.begin(admitted);
-        let needs_rcx = self.has_pair() || !flags_dead || arrival.way != Way::Call;
         match arrival.way {
             Way::Call => {
                 if needs_rcx {
@@ -194,7 +206,9 @@ impl Builder<'_> {
 
     /// A call whose cost stays with the caller.
     fn stub_call(&mut self, admitted: Option<Near>) -> (Offset, Meter) {
-        let finder = self.code.finder(self.runtime, 0);
+        // The site is never counted: it only tells where to escape to.
+        let site = self.books.call_site(Event::Stamp, 0, self.escape(true));
+        let finder = self.code.finder(self.runtime, site);
         let start = self.begin(admitted);
         self.take_pair(Way::Call);
         self.code.begin_frame().retry(&finder).need_frame(&finder, false);

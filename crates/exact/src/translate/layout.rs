@@ -3,7 +3,7 @@
 //! One file is mapped in two parts. The target can run the first and write the second:
 //!
 //! ```text
-//! code:  system-call hooks | table of gates | runtime and stubs | translated regions
+//! code:  system-call hooks | table of gates | owner | runtime and stubs | escapes | translated regions | escapes
 //! data:  control | slot | slot | ...
 //! ```
 //!
@@ -21,6 +21,9 @@ pub const GATES: u32 = 64 * KIB as u32;
 pub const MAX_TAGS: u32 = (1 << 20) - (96 << 10);
 /// Gates are found by their distance from here, so that an empty entry leads to the first routine.
 pub const RUNTIME: u32 = 4 * MIB as u32;
+/// A page for the robust futex that tells whether whycpu lives.
+pub const OWNER: u32 = RUNTIME - 4 * KIB as u32;
+pub const SITE_ESCAPES: u32 = 16 * MIB as u32;
 pub const REGIONS: u32 = 32 * MIB as u32;
 pub const CODE_BYTES: usize = 256 * MIB;
 
@@ -31,6 +34,8 @@ pub const ASLEEP: usize = 0;
 pub const SPINS: usize = 64;
 /// Zero where a sandbox forbids `futex`.
 pub const MAY_SLEEP: usize = 68;
+/// Zero where `rdtsc` may be a fault.
+pub const HAS_CLOCK: usize = 72;
 /// The CPU of the thread that rang last.
 pub const RINGING_CPU: usize = 128;
 /// A byte for each slot, set when its thread has something for the service.
@@ -105,6 +110,12 @@ pub const SIGNAL_R11: i32 = 280;
 /// In a trace, the time-stamp counter as the last request was made, and as the thread got on after it.
 pub const PAUSED: i32 = 288;
 pub const RESUMED: i32 = 296;
+/// The time-stamp counter as the last system call began.
+pub const BEGAN: i32 = 304;
+/// Where to go after a hooked system call that turns out to need no request.
+pub const UNREPORTED: i32 = 312;
+/// The signals that whycpu has blocked for a moment.
+pub const DEFERRED: i32 = 320;
 /// The request that the thread waits on, or 0.
 pub const HOLD: i32 = 384;
 /// Set while it sleeps for that. The service must not clear it: by then it may be that of the next request.
@@ -156,10 +167,11 @@ pub const ASK_TREE_ROOM: u32 = 7;
 pub const ASK_RETURN: u32 = 8;
 pub const ASK_SWITCH: u32 = 9;
 
-// Entries of the table of hooks.
-pub const HOOK_AFTER: u8 = 1;
-pub const HOOK_SIGRETURN: u8 = 2;
-pub const HOOK_BEFORE: u8 = 3;
+// What a thread has to restore as it escapes.
+pub const SPILLED_RAX: u8 = 1;
+pub const SPILLED_RCX: u8 = 2;
+/// The stack holds a continuation in place of the return address, which is in `rax`.
+pub const MID_CALL: u8 = 4;
 
 // Tags below those of functions.
 pub const TAG_CALL: u32 = 0;

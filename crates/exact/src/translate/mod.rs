@@ -6,7 +6,7 @@
 //! (`tree`), or logs its calls where their order matters (`log`). Busy functions are translated again from
 //! their counts (`tuning`, `arrange`, `leaf`).
 //! A thread can be put back into its native state at any moment (`surface`), so that is all that signal
-//! handlers, children and the program itself ever see.
+//! handlers, children and the program itself ever see. If whycpu is killed, it finds the way by itself (`escape`).
 
 mod arena;
 mod arrange;
@@ -19,6 +19,7 @@ mod doors;
 mod emit;
 mod emulate;
 mod entrance;
+mod escape;
 mod fields;
 mod flow;
 mod heat;
@@ -36,20 +37,23 @@ mod service;
 mod slot;
 mod spares;
 mod surface;
+mod system_call;
 mod tree;
 mod tree_code;
 mod tuning;
 mod visits;
 mod window;
 
-use crate::hooks::Change;
+use crate::hooks::{self, Change, Hook};
 use crate::obstacle::{Hindrance, Obstacle};
 use crate::program::Program;
 use crate::space::SharedSpace;
 use crate::tally::Tally;
 use arena::Arena;
 use cache::{Cache, Mode};
-use layout::{ASK_ERRAND, ASKED, CODE_BYTES, CONTROL_BYTES, R10, R11, RESUME, SLOT_BYTES, TOP};
+use layout::{
+    ASK_ERRAND, ASKED, CODE_BYTES, CONTROL_BYTES, DEFERRED, OWNER, R10, R11, RESUME, SLOT_BYTES, TOP,
+};
 use rustc_hash::FxHashMap;
 use service::Doorbell;
 use slot::Slot;
@@ -60,6 +64,8 @@ use tuning::Tuning;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use whycpu_linux::ptrace::{Registers, SystemCall, Tracee};
+
+const OWNER_PAGE: std::ops::Range<usize> = OWNER as usize..OWNER as usize + 4096;
 
 /// The translation of one address space.
 pub struct Translator {
@@ -86,7 +92,7 @@ impl Translator {
         program: &mut Program,
         space: &Arc<SharedSpace>,
     ) -> Result<Self, Hindrance> {
-        let arena = Arena::create(tracee, program)?;
+        let mut arena = Arena::create(tracee, program)?;
         let options = &program.code.run.options;
         let mode = match options.tracing {
             _ if options.wants_paths() => Mode::Blocks,
@@ -97,7 +103,8 @@ impl Translator {
         let kinship = kinship(program, arena.code).filter(|_| mode == Mode::Tree);
         let (spare, dormant) = kinship.and_then(|kinship| program.code.run.spares.take(kinship)).unzip();
         let set_up = || {
-            let doorbell = Arc::new(Doorbell::new(arena.file.map(CODE_BYTES..CODE_BYTES + CONTROL_BYTES)?));
+            let control = arena.file.map(CODE_BYTES..CODE_BYTES + CONTROL_BYTES)?;
+            let doorbell = Arc::new(Doorbell::new(control, arena.file.map(OWNER_PAGE)?));
             let memory = arena.file.map(0..CODE_BYTES)?;
             let cache = match spare {
                 Some(spare) => spare.move_to(&arena.file, memory)?,
@@ -128,17 +135,23 @@ impl Translator {
         Ok(translator)
     }
 
-    /// The registers with which `tracee` goes on in translated code.
+    /// The registers with which `tracee` goes on in translated code, while whycpu blocks the signals `deferred`.
     pub fn dive(
         &mut self,
         tracee: Tracee,
         program: &mut Program,
         native: &Registers,
+        deferred: u64,
     ) -> Result<Registers, Hindrance> {
         let index = self.slot_for(tracee, program)?;
         let offset = self.land(index, program, native.rip).ok_or(Obstacle::Lost)?;
+        self.doorbell.wait_for_service();
+        if deferred != 0 {
+            self.cache.hook(hooks::OBSERVE_SIGNALS.map(|number| (number, Hook::Before)));
+        }
         let mut registers = *native;
         let slot = &self.slots[index];
+        slot.set(DEFERRED, deferred);
         slot.set(R10, native.r10);
         slot.set(R11, native.r11);
         (registers.rip, registers.r10, registers.r11) =
@@ -223,7 +236,8 @@ impl Translator {
             self.slots[index].forget_code();
         }
         let memory = self.arena.file.map(0..CODE_BYTES)?;
-        memory.discard(0..CODE_BYTES)?;
+        memory.discard(0..OWNER_PAGE.start)?;
+        memory.discard(OWNER_PAGE.end..CODE_BYTES)?;
         (self.dormant, self.tuning) = Default::default();
         self.cache = Cache::new(memory, self.arena.code, &program.code, self.mode);
         Ok(())
@@ -233,12 +247,12 @@ impl Translator {
     pub fn respect_sandbox(&self, program: &Program) {
         let futex = |operation: i32| SystemCall {
             number: libc::SYS_futex,
-            arguments: [self.arena.data, operation as u64, 1, 0, 0, 0],
+            arguments: [self.arena.data, operation as u64, 1, self.arena.code, 0, 0],
         };
-        if program.forbids_clock
-            || !program.allows(&futex(libc::FUTEX_WAIT))
-            || !program.allows(&futex(libc::FUTEX_WAKE))
-        {
+        if program.forbids_clock {
+            self.doorbell.do_without_clock();
+        }
+        if !program.allows(&futex(libc::FUTEX_WAIT)) || !program.allows(&futex(libc::FUTEX_WAKE)) {
             self.doorbell.do_without_futex();
         }
     }
@@ -261,9 +275,19 @@ impl Translator {
         }
     }
 
-    /// Takes our memory out of the target, by way of `tracee`, its last thread to be let go.
-    pub fn remove(&self, tracee: Tracee, program: &Program) -> Result<(), Hindrance> {
+    /// Takes our memory out of the target, by way of `tracee`. No thread may be in translated code, or go there again.
+    pub fn remove(&mut self, tracee: Tracee, program: &Program) -> Result<(), Hindrance> {
         self.arena.remove(tracee, program)
+    }
+
+    /// How much address space it takes in the target.
+    pub fn mapped_bytes(&self) -> u64 {
+        self.arena.bytes()
+    }
+
+    /// Makes `mlockall` for `tracee` in such a way that our memory stays out of it, and gives its result.
+    pub fn lock_memory(&self, tracee: Tracee, program: &Program, flags: u64) -> Result<i64, Hindrance> {
+        self.arena.lock_all_else(tracee, program, flags)
     }
 }
 

@@ -6,12 +6,12 @@ use super::books::Errand;
 use super::layout::*;
 use super::region::Point;
 
+use crate::hooks;
 use crate::program::Program;
 use crate::record::Pause;
 use crate::step::Special;
-use std::sync::atomic::Ordering::{Acquire, SeqCst};
-use whycpu_linux::ptrace::{Registers, SystemCall};
-use whycpu_linux::shared;
+use std::sync::atomic::Ordering::Acquire;
+use whycpu_linux::ptrace::{Interrupted, Registers, SystemCall, Tracee};
 
 /// What became of a request.
 pub enum Answer {
@@ -19,6 +19,8 @@ pub enum Answer {
     Go,
     /// The tracer has to step over the instruction at this address.
     Halt(u64),
+    /// The tracer has to see to the system call that the thread has made.
+    Review,
 }
 
 impl Translator {
@@ -37,11 +39,7 @@ impl Translator {
             if program.code.run.options.promotes_at_once {
                 self.promote_at_once(index, program);
             }
-            let slot = &self.slots[index];
-            slot.half(HOLD).store(0, SeqCst);
-            if slot.half(SLEEPING).load(SeqCst) != 0 {
-                shared::wake(slot.half(HOLD));
-            }
+            self.slots[index].release_waiter();
         }
         self.watch_selection(program);
         let tally = program.tallies.get_mut(&tid);
@@ -50,7 +48,7 @@ impl Translator {
 
     /// Answers the request in slot `index`. `None` if it makes no sense: the target has overwritten the slot.
     pub(super) fn answer(&mut self, index: usize, program: &mut Program) -> Option<Answer> {
-        let slot = &mut self.slots[index];
+        let slot = &self.slots[index];
         let (tid, tag) = (slot.tid?, slot.get(TAG) as u32);
         let errand = self.cache.books.errands.get(tag as usize).copied();
         let request = slot.half(HOLD).load(Acquire);
@@ -60,6 +58,8 @@ impl Translator {
             (ASK_GATE, _) | (ASK_ERRAND, Some(Errand::Open(_) | Errand::Stale { .. })) => Pause::Translating,
             _ => Pause::Other,
         };
+        let needs_review = request == ASK_AFTER_CALL && self.needs_review(index, program);
+        let slot = &mut self.slots[index];
         if self.cache.runtime.stamps {
             slot.pause(&mut self.cache, program.tallies.get_mut(&tid)?, slot.get(PAUSED), why);
         }
@@ -84,6 +84,7 @@ impl Translator {
             {
                 return Some(Answer::Halt(address));
             }
+            (ASK_AFTER_CALL, _) if needs_review => return Some(Answer::Review),
             (ASK_ERRAND, Some(Errand::Stale { region, block })) => {
                 slot.leave(
                     &mut self.cache,
@@ -99,12 +100,29 @@ impl Translator {
                 slot.catch_up(&mut self.cache, program.tallies.get_mut(&tid)?);
                 let mut registers = self.set_aside(index);
                 self.stand_in(index, program, request, errand, &mut registers)?;
+                let resume = self.land(index, program, registers.rip)?;
+                // Only now: a thread that escapes meanwhile starts from the registers that it has put there.
                 self.put_aside(index, &mut registers);
-                self.land(index, program, registers.rip)?
+                resume
             }
         };
         self.slots[index].set(RESUME, self.cache.address_of(resume));
         Some(Answer::Go)
+    }
+
+    /// Whether the system call that the thread in slot `index` has reported is more than the service can finish.
+    fn needs_review(&self, index: usize, program: &Program) -> bool {
+        let registers = self.set_aside(index);
+        let call = self.call_of(index, &registers);
+        self.slots[index].tid.is_some_and(|tid| {
+            hooks::review(program, tid, &call, registers.result(), self.mapped_bytes()).is_some()
+                || Interrupted::is_possible(Tracee(tid), call, registers.result())
+        })
+    }
+
+    /// The system call that the thread in slot `index` has made, and that has left `registers`.
+    pub(super) fn call_of(&self, index: usize, registers: &Registers) -> SystemCall {
+        SystemCall { number: (self.slots[index].get(NUMBER) as i32).into(), ..registers.coming_system_call() }
     }
 
     /// The program's general registers during a request.
@@ -152,8 +170,7 @@ impl Translator {
                 self.pass_notices_on(program);
             }
             (ASK_AFTER_CALL, Some(Errand::Detour(address))) => {
-                let call =
-                    SystemCall { number: (slot.get(NUMBER) as i32).into(), ..registers.coming_system_call() };
+                let call = self.call_of(index, registers);
                 (registers.rip, registers.rcx) = (address + 2, address + 2);
                 let change = program.finish_system_call(tid, address, &call, registers);
                 self.follow_change(program, change);

@@ -1,10 +1,14 @@
 //! The routines that all translated code shares. None of them changes the flags or uses the program's stack.
 
 use super::assembler::{Assembler, Offset, x86};
-use super::layout::{ASIDE, HOOKS, RUNTIME, TAG_RETURN};
+use super::layout::{ASIDE, RUNTIME, TAG_RETURN};
 use super::sequences::Payload;
+use crate::hooks::Hook;
 use std::ops::Range;
 use std::sync::LazyLock;
+
+/// How long a waiting thread sleeps before it looks whether whycpu still lives.
+const NAP_NS: u64 = 20_000_000;
 
 /// Where the routines lie.
 #[derive(Clone, Debug, Default)]
@@ -33,6 +37,10 @@ pub struct Runtime {
     pub kernel_entry: Offset,
     /// The one for `rt_sigreturn`, at which the signal frame is patched.
     pub sigreturn_entry: Offset,
+    /// Where the routines end. The last is that which leads on from `rt_sigreturn`.
+    pub end: Offset,
+    /// For each kind of hook, its entry in the table.
+    pub(super) hooks: [u8; Hook::KINDS],
 }
 
 impl Runtime {
@@ -54,6 +62,7 @@ impl Runtime {
             runtime.return_from_frame(code, ask);
         }
         runtime.system_call(code, ask);
+        runtime.end = code.here();
         runtime
     }
 
@@ -71,48 +80,50 @@ impl Runtime {
         self.waiting.start = code.here();
         code.put(x86!("mov rbx, r11", "mov rbp, [rbx + {CONTROL}]"));
         if *HAS_RDTSCP {
-            // A program that forbids this is treated as if it forbade `futex` too.
             code.put(x86!(
-                "mov ecx, [rbp + {MAY_SLEEP}]",
+                "mov ecx, [rbp + {HAS_CLOCK}]",
                 "jrcxz 9f",
                 "rdtscp",
                 "mov [rbp + {RINGING_CPU}], ecx"
             ));
         }
         code.put(x86!(
-            "mov r10d, 0",
             "mov rax, [rbx + {BELL}]",
             "mov byte ptr [rax], 1",
             "mov ecx, 0",
             "xchg ecx, [rbp + {ASLEEP}]",
-            "jrcxz 2f",
+            "jrcxz 9f",
             // futex(ASLEEP, FUTEX_WAKE, 1)
             "lea rdi, [rbp + {ASLEEP}]",
             "mov esi, 1",
             "mov edx, 1",
             "mov eax, 202",
             "syscall",
-            "2: mov r8d, [rbp + {SPINS}]",
-            "3: mov ecx, [rbx + {HOLD}]",
-            "jrcxz 5f",
-            "mov edx, ecx",
-            "pause",
-            "lea r8d, [r8 - 1]",
-            "mov ecx, r8d",
-            "jrcxz 4f",
-            "jmp 3b",
-            "4: mov ecx, [rbp + {MAY_SLEEP}]",
-            "jrcxz 2b",
-            "xchg ecx, [rbx + {SLEEPING}]",
-            // futex(HOLD, FUTEX_WAIT, the request, no timeout)
+        ));
+        let look = code.here();
+        let spin = code.put(x86!("mov r8d, [rbp + {SPINS}]")).here();
+        let answered = code.put(x86!("mov ecx, [rbx + {HOLD}]")).jump_if_rcx_is_zero();
+        code.put(x86!("mov edx, ecx", "pause", "lea r8d, [r8 - 1]", "mov ecx, r8d"));
+        let (is_tired, again) = (code.jump_if_rcx_is_zero(), code.jump_near());
+        code.aim_near(again, spin);
+        code.bind(is_tired);
+        let lives = code.load_death_mark().jump_if_rcx_is_zero();
+        let is_dead = code.jump().far();
+        code.bind(lives);
+        let must_spin = code.put(x86!("mov ecx, [rbp + {MAY_SLEEP}]")).jump_if_rcx_is_zero();
+        code.aim_near(must_spin, look);
+        // futex(HOLD, FUTEX_WAIT, the request, the nap)
+        let nap = code.put(x86!("xchg ecx, [rbx + {SLEEPING}]", "lea r10, [rip + 0x1000]")).far();
+        code.put(x86!(
             "lea rdi, [rbx + {HOLD}]",
             "mov esi, 0",
             "mov eax, 202",
             "syscall",
             "mov dword ptr [rbx + {SLEEPING}], 0",
-            "jmp 2b",
-            "5: mov r11, rbx",
         ));
+        code.jump().towards(look);
+        code.bind(answered);
+        code.put(x86!("mov r11, rbx"));
         self.waiting.end = code.here();
         if self.stamps {
             code.put(x86!(
@@ -127,6 +138,10 @@ impl Runtime {
             code.load(register, ASIDE + 8 * i32::from(register));
         }
         code.put(x86!("jmp qword ptr [r11 + {RESUME}]"));
+        code.aim(nap, code.here());
+        code.put([0, NAP_NS].map(u64::to_le_bytes).as_flattened());
+        code.aim(is_dead, code.here());
+        self.escape(code);
         start
     }
 
@@ -167,80 +182,6 @@ impl Runtime {
 
         code.aim(unexpected, code.here());
         code.find_gate(TAG_RETURN).put(x86!("jmp rax"));
-    }
-
-    /// `syscall` overwrites `r11`, so `rbx` holds the slot across it.
-    fn system_call(&mut self, code: &mut Assembler, ask: Offset) {
-        let after_hook = code.here();
-        code.put(x86!("mov dword ptr [r11 + {ASKED}], {ASK_AFTER_CALL}")).jump().towards(ask);
-
-        self.system_call = code.here();
-        code.put(x86!("mov [r11 + {NUMBER}], rax"));
-        if self.stamps {
-            code.stamp_kernel_entry(self);
-        }
-        code.put(x86!("mov rax, [r11 + {NUMBER}]", "movzx eax, ax", "lea rcx, [rip + 0x1000]"))
-            .towards(HOOKS);
-        code.put(x86!("movzx ecx, byte ptr [rcx + rax]", "mov rax, [r11 + {NUMBER}]"));
-        let plain = code.jump_if_rcx_is_zero();
-        let hooked_after = code.put(x86!("lea ecx, [rcx - 1]")).jump_if_rcx_is_zero();
-        let sigreturn = code.put(x86!("lea ecx, [rcx - 1]")).jump_if_rcx_is_zero();
-        code.put(x86!("mov rcx, [r11 + {RCX}]", "mov dword ptr [r11 + {ASKED}], {ASK_BEFORE_CALL}"));
-        code.jump().towards(ask);
-
-        code.bind(hooked_after);
-        code.put(x86!("lea rcx, [rip + 0x1000]")).towards(after_hook).put(x86!("mov [r11 + {NEXT}], rcx"));
-        code.bind(plain);
-        code.put(x86!(
-            "mov [r11 + {RBX}], rbx",
-            "mov rbx, r11",
-            "mov [r11 + {TOP}], r10",
-            "mov r10, [r11 + {R10}]"
-        ));
-        self.kernel_entry = code.here();
-        code.put(x86!(
-            "syscall",
-            "mov [rbx + {R11}], r11",
-            "mov r11, rbx",
-            "mov rbx, [r11 + {RBX}]",
-            "mov r10, [r11 + {TOP}]",
-            "jmp qword ptr [r11 + {NEXT}]",
-        ));
-        code.bind(sigreturn);
-        self.sigreturn(code, ask);
-    }
-
-    /// Has the kernel come back here with the slot, then puts the frame back as the handler left it.
-    fn sigreturn(&mut self, code: &mut Assembler, ask: Offset) {
-        code.put(x86!(
-            "mov rcx, [rsp + {CONTEXT_RIP}]",
-            "mov [r11 + {KEY}], rcx",
-            "mov rcx, [rsp + {CONTEXT_R11}]",
-            "mov [r11 + {SIGNAL_R11}], rcx",
-            "mov [r11 + {SIGNAL_FRAME}], rsp",
-            "mov [r11 + {TOP}], r10",
-            "mov [rsp + {CONTEXT_R11}], r11",
-            "lea rcx, [rip + 0x1000]",
-        ));
-        let landing = code.far();
-        code.put(x86!("mov [rsp + {CONTEXT_RIP}], rcx"));
-        self.sigreturn_entry = code.here();
-        code.put(x86!("syscall", "ud2"));
-        code.aim(landing, code.here());
-        code.spill_pair().put(x86!(
-            "mov rax, [r11 + {SIGNAL_FRAME}]",
-            "mov rcx, [r11 + {KEY}]",
-            "mov [rax + {CONTEXT_RIP}], rcx",
-            "mov rcx, [r11 + {SIGNAL_R11}]",
-            "mov [rax + {CONTEXT_R11}], rcx",
-            "mov [r11 + {R11}], rcx",
-            "mov [r11 + {R10}], r10",
-            "mov r10, [r11 + {TOP}]",
-        ));
-        code.restore_pair()
-            .put(x86!("mov dword ptr [r11 + {ASKED}], {ASK_AFTER_SIGNAL}"))
-            .jump()
-            .towards(ask);
     }
 }
 

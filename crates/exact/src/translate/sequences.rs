@@ -276,7 +276,8 @@ impl Assembler {
             2.. => (2, x86!("crc32 ecx, word ptr [rax + 1]")),
             _ => (1, x86!("crc32 ecx, byte ptr [rax + 1]")),
         };
-        self.set(0, address).set(1, 0);
+        // Generated code counts on its faults being at its own addresses, so it must not stay here without whycpu.
+        self.set(0, address).load_death_mark();
         let mut sum = 0;
         // The last piece overlaps the one before, so that nothing past the block is read.
         for start in (0..bytes.len()).step_by(width).map(|start| start.min(bytes.len() - width)) {

@@ -1,7 +1,7 @@
 //! The thread that serves one address space: it translates, and reads the logs, while the target runs.
 
 use super::Translator;
-use super::layout::{ASLEEP, BELLS, MAY_SLEEP, RINGING_CPU, SPINS};
+use super::layout::{ASLEEP, BELLS, HAS_CLOCK, MAY_SLEEP, RINGING_CPU, SPINS};
 use crate::space::SharedSpace;
 use std::io;
 use std::sync::Arc;
@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::thread;
 use std::time::{Duration, Instant};
 use whycpu_linux::machine::current_cpu;
-use whycpu_linux::shared::{self, Shared};
+use whycpu_linux::shared::{self, RobustFutex, Shared};
 
 /// Waking a thread takes longer than most requests do, so each side looks for the other a while first:
 /// unless they share a CPU, where that would only keep the other from running.
@@ -27,16 +27,27 @@ const IDLE_FOR_EACH_LOOK: u32 = 20;
 /// The page on which threads ring for the service.
 pub struct Doorbell {
     control: Shared,
+    /// Starts with the futex that the service holds for as long as it lives.
+    owner: Shared,
     pub slots: AtomicUsize,
     can_be_woken: AtomicBool,
+    is_served: AtomicBool,
     is_closed: AtomicBool,
 }
 
 impl Doorbell {
-    pub fn new(control: Shared) -> Self {
+    pub fn new(control: Shared, owner: Shared) -> Self {
         control.half_word(SPINS).store(1, Relaxed);
         control.half_word(MAY_SLEEP).store(1, Relaxed);
-        Self { control, slots: AtomicUsize::new(0), can_be_woken: true.into(), is_closed: false.into() }
+        control.half_word(HAS_CLOCK).store(1, Relaxed);
+        Self {
+            control,
+            owner,
+            slots: AtomicUsize::new(0),
+            can_be_woken: true.into(),
+            is_served: false.into(),
+            is_closed: false.into(),
+        }
     }
 
     /// From now on the target makes no system call to wait or to wake.
@@ -44,6 +55,22 @@ impl Doorbell {
         self.control.half_word(MAY_SLEEP).store(0, SeqCst);
         self.can_be_woken.store(false, SeqCst);
         self.wake();
+    }
+
+    /// From now on the target does not read the time-stamp counter.
+    pub fn do_without_clock(&self) {
+        self.control.half_word(HAS_CLOCK).store(0, SeqCst);
+    }
+
+    pub fn has_clock(&self) -> bool {
+        self.control.half_word(HAS_CLOCK).load(Relaxed) != 0
+    }
+
+    /// Returns once a thread of the target would learn of whycpu's death.
+    pub fn wait_for_service(&self) {
+        while !self.is_served.load(SeqCst) {
+            shared::sleep_while(self.owner.half_word(0), 0, NAP);
+        }
     }
 
     /// Ends the service.
@@ -106,7 +133,7 @@ impl Doorbell {
     }
 }
 
-/// Without its service the target would wait for ever, and whycpu for the target.
+/// The target leaves for its own code when its service ends, so the counts would be wrong from then on.
 struct AbortOnPanic;
 
 impl Drop for AbortOnPanic {
@@ -120,7 +147,10 @@ impl Drop for AbortOnPanic {
 /// Starts the service of `space`, which runs until `doorbell` is closed.
 pub fn start(space: Arc<SharedSpace>, doorbell: Arc<Doorbell>) -> io::Result<()> {
     let serve = move || {
+        let _owned = RobustFutex::hold(doorbell.owner.half_word(0));
         let _guard = AbortOnPanic;
+        doorbell.is_served.store(true, SeqCst);
+        shared::wake(doorbell.owner.half_word(0));
         let (mut rung, mut is_promoting) = (Vec::new(), false);
         let (mut interval, mut until_look) = (FIRST_LOOK, FIRST_LOOK);
         while !doorbell.is_closed.load(SeqCst) {

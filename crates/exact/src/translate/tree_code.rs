@@ -28,7 +28,7 @@ pub fn site_of(key: u32) -> u32 {
 }
 
 impl Assembler {
-    /// Goes where nothing falls through, shortly before the sequence that it serves. Site 0 only makes room.
+    /// Goes where nothing falls through, shortly before the sequence that it serves.
     pub fn finder(&mut self, runtime: &Runtime, site: u32) -> Finder {
         let start = self.here();
         self.put(x86!("mov dword ptr [r11 + {WANTED}], 0x1000")).with(key_of(site));

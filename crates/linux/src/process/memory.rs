@@ -1,13 +1,13 @@
-//! Reading a running process's memory.
+//! Reading and writing a running process's memory.
 
 use super::Process;
 use crate::ptrace::Tracee;
 use nix::errno::Errno;
 use nix::fcntl::OFlag;
-use nix::sys::uio::{RemoteIoVec, process_vm_readv};
+use nix::sys::uio::{RemoteIoVec, process_vm_readv, process_vm_writev};
 use nix::unistd::Pid;
 use std::fs::File;
-use std::io::{self, IoSliceMut};
+use std::io::{self, IoSlice, IoSliceMut};
 use std::os::unix::fs::FileExt;
 
 /// One address space, to be read without stopping its threads. After an `exec`, reads fail: open it again.
@@ -76,6 +76,12 @@ pub fn read_stack(tid: u32, address: u64, buffer: &mut [u8]) -> &[u8] {
         return memory.read_some(address, buffer);
     }
     &buffer[..length.unwrap_or(0)]
+}
+
+/// Writes `bytes` to that memory, and tells whether the thread could have written all of them itself.
+pub fn write_stack(tid: u32, address: u64, bytes: &[u8]) -> bool {
+    let remote = [RemoteIoVec { base: address as usize, len: bytes.len() }];
+    process_vm_writev(Pid::from_raw(tid.cast_signed()), &[IoSlice::new(bytes)], &remote) == Ok(bytes.len())
 }
 
 impl Process {

@@ -4,16 +4,19 @@
 //! number, so once the process is gone every read fails, even if another process gets the same PID.
 
 mod files;
+mod limits;
 mod maps;
 mod memory;
+mod sandbox;
 mod stat;
 mod status;
 mod tree;
 
+pub use limits::Limit;
 pub use maps::Mapping;
-pub use memory::{Memory, read_stack};
+pub use memory::{Memory, read_stack, write_stack};
 pub use stat::{SchedStat, Stat, State, tick_ns};
-pub use status::Status;
+pub use status::{Signals, Status};
 pub use tree::{Identity, all_pids};
 
 use nix::fcntl::{OFlag, openat, readlinkat};

@@ -9,6 +9,8 @@ use std::sync::LazyLock;
 use std::time::Duration;
 
 const PF_KTHREAD: u64 = 0x0020_0000;
+const PF_IO_WORKER: u64 = 0x10;
+const PF_USER_WORKER: u64 = 0x4000;
 
 /// The unit of the times in [`Stat`], usually 10 ms.
 pub fn tick_ns() -> u64 {
@@ -45,6 +47,10 @@ pub struct Stat {
     pub parent: u32,
     /// Whether it belongs to the kernel.
     pub kernel_thread: bool,
+    /// Whether the kernel has started it in a process, as for io_uring or vhost. It runs none of that one's code.
+    pub kernel_worker: bool,
+    /// The CPU that it last ran on.
+    pub cpu: u32,
     /// Time in user mode. A process's includes its threads that have ended.
     pub user_ns: u64,
     /// Time in the kernel, likewise.
@@ -91,6 +97,8 @@ impl Stat {
             },
             parent: fields[4].parse().ok()?,
             kernel_thread: number(9)? & PF_KTHREAD != 0,
+            kernel_worker: number(9)? & (PF_IO_WORKER | PF_USER_WORKER) != 0,
+            cpu: fields[39].parse().unwrap_or(0),
             user_ns: time(14)?,
             kernel_ns: time(15)?,
             children_user_ns: time(16)?,

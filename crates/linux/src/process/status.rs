@@ -28,6 +28,19 @@ pub struct Status {
     pub voluntary_switches: u64,
     /// How often the CPU was taken from the thread.
     pub involuntary_switches: u64,
+    /// The state of its signals.
+    pub signals: Signals,
+}
+
+/// Sets of signals, with a bit for each from the lowest up.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Signals {
+    /// Those that wait for the thread or for its process.
+    pub pending: u64,
+    /// Those that the thread blocks.
+    pub blocked: u64,
+    /// Those that have a handler.
+    pub handled: u64,
 }
 
 impl Status {
@@ -38,7 +51,14 @@ impl Status {
             rest.unwrap_or_default().split_ascii_whitespace()
         };
         let count = |key: &str| values(key).next().and_then(|value| value.parse().ok());
+        let set =
+            |key: &str| values(key).next().and_then(|value| u64::from_str_radix(value, 16).ok()).unwrap_or(0);
         Some(Self {
+            signals: Signals {
+                pending: set("SigPnd") | set("ShdPnd"),
+                blocked: set("SigBlk"),
+                handled: set("SigCgt"),
+            },
             pid: values("Tgid").next()?.parse().ok()?,
             inner_id: values("Pid").chain(values("NSpid")).last()?.parse().ok()?,
             uid: values("Uid").nth(1)?.parse().ok()?,

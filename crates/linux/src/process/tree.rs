@@ -56,6 +56,14 @@ impl Process {
         children
     }
 
+    /// Whether it has one address space with the process `other`, as a parent has with its child in `vfork`.
+    #[allow(unsafe_code)]
+    pub fn shares_memory_with(&self, other: u32) -> bool {
+        const KCMP_VM: i32 = 1;
+        // SAFETY: the call takes no pointers.
+        unsafe { libc::syscall(libc::SYS_kcmp, self.pid, other, KCMP_VM, 0, 0) == 0 }
+    }
+
     /// The ids of its children, their children and so on, parents first. whycpu itself is left out.
     pub fn descendants(&self) -> Vec<u32> {
         let mut found = self.children();

@@ -13,14 +13,22 @@ mod inject;
 mod pause;
 mod refusal;
 mod registers;
+mod restart;
 mod stop;
+mod trampoline;
+#[cfg(target_arch = "x86_64")]
+mod trap_handler;
 
 #[cfg(target_arch = "x86_64")]
-pub use inject::Injection;
+pub use inject::{CallSite, Injection};
 pub use pause::{Paused, Pauser};
 pub use refusal::{explain_refusal, yama_scope};
 pub use registers::{Registers, SystemCall};
+pub use restart::{Cause, Interrupted, Sleep, Timing};
 pub use stop::{SignalInfo, Stop, any_left, next_stop};
+pub use trampoline::Trampolines;
+#[cfg(target_arch = "x86_64")]
+pub use trap_handler::TrapHandler;
 
 use nix::errno::Errno;
 use std::io;
@@ -56,10 +64,12 @@ pub const FOLLOW_ALL: i32 = libc::PTRACE_O_TRACESYSGOOD
     | libc::PTRACE_O_TRACEEXEC
     | libc::PTRACE_O_TRACEEXIT;
 
+const PTRACE_PEEKSIGINFO: u32 = 0x4209;
 const PTRACE_GETSIGMASK: u32 = 0x420a;
 const PTRACE_SETSIGMASK: u32 = 0x420b;
 const PTRACE_SECCOMP_GET_FILTER: u32 = 0x420c;
 const PTRACE_GET_RSEQ_CONFIGURATION: u32 = 0x420f;
+const PTRACE_GET_SYSCALL_USER_DISPATCH_CONFIG: u32 = 0x4211;
 
 /// The bit of `signal` in a signal mask.
 pub const fn signal_bit(signal: i32) -> u64 {
@@ -125,6 +135,39 @@ impl Tracee {
         // SAFETY: the kernel reads the 8 bytes of `mask`.
         unsafe { self.request(PTRACE_SETSIGMASK, 8, (&raw const mask).expose_provenance()) }?;
         Ok(())
+    }
+
+    /// Whether a signal that it does not block waits for it, or for its process.
+    pub fn has_signal_due(self) -> bool {
+        const LOOKED_AT: usize = 8;
+        [0u64, 1].into_iter().any(|shared| {
+            let (mut asked, mut found) = ([0, shared | (LOOKED_AT as u64) << 32], [[0i32; 32]; LOOKED_AT]);
+            // SAFETY: the kernel reads `asked`, and writes at most as many `siginfo_t` as that says.
+            let count = unsafe {
+                self.request(
+                    PTRACE_PEEKSIGINFO,
+                    asked.as_mut_ptr().expose_provenance(),
+                    found.as_mut_ptr().expose_provenance(),
+                )
+            };
+            let is_due =
+                |info: &[i32; 32]| self.signal_mask().is_ok_and(|mask| mask & signal_bit(info[0]) == 0);
+            found.iter().take(count.unwrap_or(0)).any(is_due)
+        })
+    }
+
+    /// Whether its system calls are turned into signals by their address, if the kernel tells (Linux 6.4).
+    pub fn dispatches_system_calls(self) -> bool {
+        let mut configuration = [0u64; 4];
+        // SAFETY: the kernel writes at most the 32 bytes of `configuration`.
+        let outcome = unsafe {
+            self.request(
+                PTRACE_GET_SYSCALL_USER_DISPATCH_CONFIG,
+                32,
+                configuration.as_mut_ptr().expose_provenance(),
+            )
+        };
+        outcome.is_ok() && configuration[0] != 0
     }
 
     /// Its seccomp filter with this index as 8-byte BPF instructions, or `None` past the last one.

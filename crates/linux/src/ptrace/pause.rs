@@ -1,7 +1,7 @@
 //! Stopping running threads for a moment each. No thread stays traced in between, so its signals arrive
 //! as usual, a debugger can attach, and whycpu's death leaves nothing behind.
 
-use super::{Error, Registers, Result, Stop, Tracee};
+use super::{Cause, Error, Interrupted, Registers, Result, Stop, Timing, Tracee};
 use crate::machine::monotonic_ns;
 use crate::process::Process;
 use crate::signals::wait_for_signal;
@@ -29,7 +29,7 @@ pub struct Paused<'a> {
     pub since_ns: u64,
     /// Its registers, unless it runs 32-bit code.
     pub registers: Option<Registers>,
-    /// Whether the stop made one of its system calls fail with `EINTR` for good.
+    /// Whether the stop has ended one of its system calls early, for good.
     pub disturbed: bool,
     signal: i32,
     pauser: &'a mut Pauser,
@@ -74,11 +74,13 @@ impl Pauser {
         while !self.is_idle() {
             if let Some((tid, stop)) = stopped_tracee() {
                 let since_ns = self.awaited.remove(&tid).unwrap_or_else(monotonic_ns);
-                let registers = Tracee(tid).registers().ok();
+                let mut registers = Tracee(tid).registers().ok();
+                let signal = if let Stop::Signal(signal) = stop { signal } else { 0 };
                 // Job control would have interrupted the call without us.
                 let disturbed = stop != Stop::Suspended
-                    && registers.is_some_and(|found| !undo_interruption(Tracee(tid), found));
-                let signal = if let Stop::Signal(signal) = stop { signal } else { 0 };
+                    && registers
+                        .as_mut()
+                        .is_some_and(|found| !restart_call(Tracee(tid), found, signal, since_ns));
                 return Some(Paused { tid, since_ns, registers, disturbed, signal, pauser: self });
             }
             let now = monotonic_ns();
@@ -135,15 +137,16 @@ fn release_if_ended(tid: u32) -> bool {
     true
 }
 
-#[cfg(target_arch = "x86_64")]
-fn undo_interruption(tracee: Tracee, mut registers: Registers) -> bool {
-    !registers.hide_interruption() || tracee.set_registers(&registers).is_ok()
-}
-
-/// The result has overwritten the call's first argument, and the kernel shows no copy of that.
-#[cfg(target_arch = "aarch64")]
-fn undo_interruption(_: Tracee, registers: Registers) -> bool {
-    registers.regs[0].cast_signed() != -i64::from(libc::EINTR)
+/// Has the thread carry on a call that the stop has interrupted, and tells whether all is well. It was running
+/// at `since_ns`, so the call is no older. Changes `registers` to the program's own.
+fn restart_call(tracee: Tracee, registers: &mut Registers, signal: i32, since_ns: u64) -> bool {
+    let Some(call) = tracee.call_at_stop(registers, false) else { return true };
+    let found = *registers;
+    let allows = |_: &_| Process::open(tracee.0).is_ok_and(|process| !process.has_own_filters(tracee.0));
+    let restarted = Interrupted::find(tracee, registers, call, Cause::Seen, || Timing::since(since_ns))
+        .map_or(Some(*registers), |interrupted| interrupted.restart_alone(tracee, registers, signal, allows));
+    let next = restarted.unwrap_or(*registers);
+    (next.words() == found.words() || tracee.set_registers(&next).is_ok()) && restarted.is_some()
 }
 
 impl Drop for Paused<'_> {

@@ -34,8 +34,18 @@ const WORDS: usize = size_of::<Registers>() / 8;
 // The kernel's private results for a system call that a signal interrupted.
 const RESTART_UNLESS_FORBIDDEN: i64 = -512;
 const RESTART_ALWAYS: i64 = -513;
-const RESTART_UNLESS_HANDLED: i64 = -514;
+pub(super) const RESTART_UNLESS_HANDLED: i64 = -514;
 const RESTART_WITH_TIME_LEFT: i64 = -516;
+
+pub(super) const SYSTEM_CALL_BYTES: u64 = if cfg!(target_arch = "x86_64") { 2 } else { 4 };
+
+/// Whether `result` says that a signal cut a system call short, to be repeated.
+pub(super) fn is_restart(result: i64) -> bool {
+    matches!(
+        result,
+        RESTART_UNLESS_FORBIDDEN | RESTART_ALWAYS | RESTART_UNLESS_HANDLED | RESTART_WITH_TIME_LEFT
+    )
+}
 
 /// A system call that a thread is about to make, or has made.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -48,16 +58,14 @@ pub struct SystemCall {
 
 impl Registers {
     /// Whether the result register says that a signal cut a system call short, to be repeated.
-    fn result_is_restart(&self) -> bool {
-        matches!(
-            self.result(),
-            RESTART_UNLESS_FORBIDDEN | RESTART_ALWAYS | RESTART_UNLESS_HANDLED | RESTART_WITH_TIME_LEFT
-        )
+    pub fn result_is_restart(&self) -> bool {
+        is_restart(self.result())
     }
 
-    /// Whether a system call has ended only because of the stop, and is yet to be repeated.
-    pub fn was_cut_short(mut self) -> bool {
-        self.result_is_restart() || self.hide_interruption()
+    /// Puts the thread at the end of `call`, with `result`.
+    pub fn set_system_call(&mut self, call: &SystemCall, result: i64) {
+        self.set_arguments(call);
+        self.set_result(result);
     }
 
     /// The registers in the order of `NT_PRSTATUS`.
@@ -136,16 +144,61 @@ impl Registers {
         self.current_system_call().is_some() && self.result_is_restart()
     }
 
-    /// `epoll_wait` and its kin fail with `EINTR` at any stop. This makes the kernel repeat the call
-    /// instead, unless a handler runs, and tells whether anything changed.
-    pub fn hide_interruption(&mut self) -> bool {
-        // An interrupted `close` has closed the descriptor all the same.
-        let interrupted = self.result() == -i64::from(libc::EINTR)
-            && self.current_system_call().is_some_and(|call| call.number != libc::SYS_close);
-        if interrupted {
-            self.rax = RESTART_UNLESS_HANDLED.cast_unsigned();
+    /// Sets the result of the system call just made.
+    pub fn set_result(&mut self, result: i64) {
+        self.rax = result.cast_unsigned();
+    }
+
+    /// The same, so that the call is not taken for unfinished at a later stop.
+    pub fn end_system_call(&mut self, result: i64) {
+        (self.rax, self.orig_rax) = (result.cast_unsigned(), u64::MAX);
+    }
+
+    /// Takes the thread from the end of `call` back to its instruction.
+    pub fn undo_system_call(&mut self, call: &SystemCall) {
+        self.end_system_call(call.number);
+        self.rip = self.rip.wrapping_sub(SYSTEM_CALL_BYTES);
+    }
+
+    fn set_arguments(&mut self, call: &SystemCall) {
+        let own = &mut self.0;
+        [own.rdi, own.rsi, own.rdx, own.r10, own.r8, own.r9] = call.arguments;
+        (own.orig_rax, own.rcx, own.r11) = (call.number.cast_unsigned(), own.rip, own.eflags);
+    }
+
+    /// Marks the call as having brought nothing. The kernel's `code` says what a handler makes of that.
+    pub(super) fn set_interrupted(&mut self, code: i64) {
+        self.set_result(code);
+    }
+
+    /// Has a paused thread that is just past a system-call instruction make `call` there.
+    pub(super) fn repeat_system_call(&mut self, call: &SystemCall, code: i64) {
+        self.set_system_call(call, code);
+    }
+
+    /// What the thread would go on with, were it paused with these and no handler ran.
+    pub(super) fn as_restarted(mut self) -> Self {
+        if self.restarts_system_call() {
+            let keeps_deadline = self.result() == RESTART_WITH_TIME_LEFT;
+            let number = if keeps_deadline { libc::SYS_restart_syscall } else { self.orig_rax.cast_signed() };
+            self.undo_system_call(&SystemCall { number, ..SystemCall::default() });
         }
-        interrupted
+        self
+    }
+
+    /// The same past the `syscall` instruction that it is at.
+    pub(super) fn after_system_call(mut self) -> Self {
+        self.rip = self.rip.wrapping_add(SYSTEM_CALL_BYTES);
+        self
+    }
+
+    /// What the restart trampoline changes beside a call's arguments: a register, the flags, the address, the stack.
+    pub(super) fn trampoline_state(&self) -> [u64; 4] {
+        [self.rbx, self.eflags, self.rip, self.rsp]
+    }
+
+    pub(super) fn set_trampoline_state(&mut self, state: [u64; 4]) {
+        [self.rbx, self.eflags, self.rip, self.rsp] = state;
     }
 
     /// The register with this number in the instruction encoding.
@@ -216,8 +269,43 @@ impl Registers {
         false
     }
 
-    /// Always false: the call's first argument is gone, so it cannot be repeated.
-    pub fn hide_interruption(&mut self) -> bool {
-        false
+    /// Sets the result of the system call just made.
+    pub fn set_result(&mut self, result: i64) {
+        self.regs[0] = result.cast_unsigned();
+    }
+
+    /// The same.
+    pub fn end_system_call(&mut self, result: i64) {
+        self.set_result(result);
+    }
+
+    /// Takes the thread from the end of `call` back to its instruction.
+    pub fn undo_system_call(&mut self, call: &SystemCall) {
+        self.set_arguments(call);
+        self.pc = self.pc.wrapping_sub(SYSTEM_CALL_BYTES);
+    }
+
+    fn set_arguments(&mut self, call: &SystemCall) {
+        self.regs[..6].copy_from_slice(&call.arguments);
+        self.regs[8] = call.number.cast_unsigned();
+    }
+
+    /// Marks the call as having brought nothing.
+    pub(super) fn set_interrupted(&mut self, _code: i64) {
+        self.set_result(-i64::from(libc::EINTR));
+    }
+
+    /// Has a paused thread that is just past a system-call instruction make `call` there.
+    pub(super) fn repeat_system_call(&mut self, call: &SystemCall, _code: i64) {
+        self.undo_system_call(call);
+    }
+
+    /// What the restart trampoline changes beside a call's arguments: a register, the flags, the address, the stack.
+    pub(super) fn trampoline_state(&self) -> [u64; 4] {
+        [self.regs[9], self.pstate, self.pc, self.sp]
+    }
+
+    pub(super) fn set_trampoline_state(&mut self, state: [u64; 4]) {
+        [self.regs[9], self.pstate, self.pc, self.sp] = state;
     }
 }

@@ -83,6 +83,16 @@ impl SignalInfo {
         self.0[1] as i32
     }
 
+    /// The process that has sent it, as the receiver knows that one.
+    pub fn sender(&self) -> u32 {
+        self.0[2] as u32
+    }
+
+    /// If it is a segmentation fault, the address that it names.
+    pub fn fault_address(&self) -> Option<u64> {
+        (self.signal() == libc::SIGSEGV && self.code() > 0).then_some(self.0[2])
+    }
+
     /// Whether an instruction failed an alignment check.
     pub fn is_misalignment(&self) -> bool {
         (self.signal(), self.code()) == (libc::SIGBUS, libc::BUS_ADRALN)

@@ -9,16 +9,18 @@ mod spots;
 use super::assembler::{Assembler, Offset};
 use super::books::{Books, Errand};
 use super::discover::Draft;
-use super::doors::Doors;
+use super::doors::{Approach, Door, Doors};
 use super::entrance::Entrance;
+use super::escape::{self, Escape};
 use super::layout::*;
 use super::region::{Located, Meter, Point, Region};
 use super::runtime::Runtime;
 use crate::code::Code;
-use crate::hooks;
+use crate::hooks::{self, Hook};
 use spots::{Spot, Spots};
 use std::collections::BTreeMap;
 use std::ops::Range;
+use std::sync::atomic::Ordering;
 use whycpu_linux::shared::{Shared, SharedFile};
 
 /// Room for the last translations before the cache is renewed.
@@ -71,11 +73,6 @@ impl Cache {
         let options = &code.run.options;
         let mut stubs = Assembler::default();
         let runtime = Runtime::assemble(&mut stubs, mode != Mode::Tree, options.tracing.is_some());
-        let hooked = hooks::BEFORE.iter().map(|&number| (number, HOOK_BEFORE));
-        let hooked = hooked.chain(hooks::after(options).map(|number| (number, HOOK_AFTER)));
-        for (number, hook) in hooked.chain([(libc::SYS_rt_sigreturn, HOOK_SIGRETURN)]) {
-            memory.write(HOOKS as usize + number as usize, &[hook]);
-        }
         let mut cache = Self {
             memory,
             base,
@@ -94,13 +91,25 @@ impl Cache {
         };
         cache.code.restart(REGIONS);
         cache.publish();
+        cache.hook(hooks::table(options));
         cache
+    }
+
+    /// Enters system calls, by their numbers, into the table of hooks.
+    pub fn hook(&self, hooks: impl IntoIterator<Item = (i64, Hook)>) {
+        for (number, hook) in hooks {
+            self.memory.write(HOOKS as usize + number as usize, &[self.runtime.hook_entry(hook)]);
+        }
     }
 
     /// The same cache in another process's `file`, whose code part `memory` maps.
     pub fn move_to(mut self, file: &SharedFile, memory: Shared) -> std::io::Result<Self> {
         let hooks = HOOKS..HOOKS + 4096;
-        for used in [hooks, RUNTIME..self.stubs.here(), REGIONS..self.code.here()] {
+        let site_escapes = SITE_ESCAPES..escape::of_site(self.books.sites.len() as u32);
+        let errand_escapes = self.end_of_room()..CODE_BYTES as Offset;
+        for used in
+            [hooks, RUNTIME..self.stubs.here(), site_escapes, REGIONS..self.code.here(), errand_escapes]
+        {
             file.copy(&self.memory, used.start as usize..used.end as usize)?;
         }
         self.memory = memory;
@@ -112,9 +121,14 @@ impl Cache {
         (self.code.here() - REGIONS) as usize
     }
 
+    /// Where the room for regions ends.
+    fn end_of_room(&self) -> Offset {
+        escape::of_errand(self.books.errands.len() as u32)
+    }
+
     pub fn is_nearly_full(&self) -> bool {
-        self.code.here() > CODE_BYTES as u32 - RESERVE_BYTES
-            || self.stubs.here() > REGIONS - RESERVE_BYTES / 4
+        self.code.here() > self.end_of_room() - RESERVE_BYTES
+            || self.stubs.here() > SITE_ESCAPES - RESERVE_BYTES / 4
             || self.books.are_nearly_full()
     }
 
@@ -165,9 +179,12 @@ impl Cache {
     }
 
     fn stub(&mut self, door: u32) -> Offset {
-        *self.doors.doors[door as usize].stub.get_or_insert_with(|| {
+        let Door { address, approach, ref mut stub, .. } = self.doors.doors[door as usize];
+        *stub.get_or_insert_with(|| {
             let start = self.stubs.here();
-            self.stubs.ask(self.books.errand(Errand::Open(door)), self.runtime.errand);
+            let repairs = if approach == Approach::Call { SPILLED_RAX | MID_CALL } else { 0 };
+            self.stubs
+                .ask(self.books.errand(Errand::Open(door), Escape { address, repairs }), self.runtime.errand);
             start
         })
     }
@@ -182,6 +199,9 @@ impl Cache {
             );
             self.memory.populate(start as usize..end as usize);
             self.populated = end;
+        }
+        for (place, escape) in self.books.escapes.drain(..) {
+            self.memory.word(place as usize).store(escape.word(), Ordering::Relaxed);
         }
         for assembler in [&mut self.stubs, &mut self.code] {
             self.memory.write(assembler.origin() as usize, assembler.bytes());

@@ -147,7 +147,8 @@ impl Worker {
         }
         let stat = process.thread_stat(tid).ok()?;
         known.account.look(stat.user_ns, stat.kernel_ns);
-        (stat.state == State::Running).then_some(stat)
+        // A stop would interrupt what such a worker does for the program.
+        (stat.state == State::Running && !stat.kernel_worker).then_some(stat)
     }
 
     fn announce_exec(&mut self, pid: u32, tid: u32, stat: Stat) {

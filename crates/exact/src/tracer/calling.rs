@@ -1,0 +1,129 @@
+//! A system call that a thread makes from its original place, and the end of any call at a stop.
+
+use super::thread::{Motion, Thread};
+use crate::hooks::{self, Concern, Refusal};
+use crate::obstacle::{Hindrance, Obstacle};
+use crate::space::Space;
+use crate::step::SYSTEM_CALL_BYTES;
+use whycpu_linux::ptrace::{Cause, Interrupted, Registers, SystemCall, Timing};
+
+/// A call that a thread has been set to make, up to which it runs.
+pub struct Call {
+    pub address: u64,
+    pub call: SystemCall,
+    pub stack_pointer: u64,
+    pub timing: Timing,
+    pub has_entered: bool,
+    /// If it carries on an interrupted call, the program's own registers.
+    pub restarted_from: Option<Registers>,
+}
+
+/// A call at whose end a thread has stopped. It is not counted yet, and may be unfinished.
+pub struct EndedCall {
+    pub address: u64,
+    pub call: SystemCall,
+    pub cause: Cause,
+    pub timing: Timing,
+}
+
+impl Thread {
+    /// Has it make the call that `registers` are at. `None` if whycpu has made that itself.
+    pub(super) fn begin_call(
+        &mut self,
+        space: &mut Space,
+        registers: &mut Registers,
+    ) -> Result<Option<Result<(), Refusal>>, Hindrance> {
+        let (address, call) = (registers.instruction_pointer(), registers.coming_system_call());
+        if let Some(result) = self.call_in_its_stead(space, &call)? {
+            registers.set_instruction_pointer(address + SYSTEM_CALL_BYTES);
+            registers.set_system_call(&call, result);
+            self.finish_call(space, address, &call, registers);
+            return Ok(self.obstacle.take().map(|obstacle| Err(obstacle.into())));
+        }
+        self.show_own_trap_action(&mut space.program, &call)?;
+        if let Err(refusal) = hooks::inspect(&mut space.program, self.tracee.0, &call) {
+            return Ok(Some(Err(refusal)));
+        }
+        space.translator.iter().for_each(|translator| translator.respect_sandbox(&space.program));
+        let (stack_pointer, timing) = (registers.stack_pointer(), Timing::now());
+        let call = Call { address, call, stack_pointer, timing, has_entered: false, restarted_from: None };
+        self.run_to_call(space, call).map(|()| Some(Ok(())))
+    }
+
+    /// The result of a `call` that would go wrong beside whycpu's memory, and was made in another way.
+    fn call_in_its_stead(&self, space: &Space, call: &SystemCall) -> Result<Option<i64>, Hindrance> {
+        let flags = call.arguments[0];
+        let locks_all = call.number == libc::SYS_mlockall && flags & libc::MCL_CURRENT as u64 != 0;
+        let translator = space.translator.as_ref().filter(|_| locks_all);
+        translator.map(|translator| translator.lock_memory(self.tracee, &space.program, flags)).transpose()
+    }
+
+    /// Has it carry on its interrupted call, if it has one. Tells whether it now does.
+    pub(super) fn restart_call(
+        &mut self,
+        space: &mut Space,
+        registers: &mut Registers,
+    ) -> Result<bool, Hindrance> {
+        let Some(interrupted) = &self.interrupted else { return Ok(false) };
+        let (call, timing) = (interrupted.call(), interrupted.timing());
+        let address = registers.instruction_pointer().wrapping_sub(SYSTEM_CALL_BYTES);
+        let Some(restarting) = interrupted.restart(self.tracee, registers, |call| space.program.allows(call))
+        else {
+            self.interrupted = None;
+            self.finish_call(space, address, &call, registers);
+            return Ok(false);
+        };
+        self.tracee.set_registers(&restarting)?;
+        let (stack_pointer, restarted_from) = (registers.stack_pointer(), Some(*registers));
+        self.run_to_call(
+            space,
+            Call { address, call, stack_pointer, timing, has_entered: false, restarted_from },
+        )?;
+        Ok(true)
+    }
+
+    fn run_to_call(&mut self, space: &mut Space, call: Call) -> Result<(), Hindrance> {
+        self.mask.before_call(self.tracee, call.call.number)?;
+        space.program.tallies.get_mut(&self.tracee.0).into_iter().for_each(|tally| tally.hold(false));
+        self.motion = Motion::Calling(Box::new(call));
+        Ok(self.tracee.run_to_system_call(0)?)
+    }
+
+    /// Counts the call at whose end the thread has stopped, unless that is only because of us. Tells whether it is over.
+    pub(super) fn end_call(
+        &mut self,
+        space: &mut Space,
+        ended: EndedCall,
+        registers: &mut Registers,
+        is_ending: bool,
+    ) -> bool {
+        let EndedCall { address, call, cause, timing } = ended;
+        if !is_ending {
+            self.interrupted = Interrupted::find(self.tracee, registers, call, cause, || timing);
+        }
+        let is_over = self.interrupted.is_none() && !registers.result_is_restart();
+        if is_over && !is_ending {
+            self.finish_call(space, address, &call, registers);
+        } else if is_over && registers.result() != -i64::from(libc::EINTR) {
+            space.program.count_system_call(self.tracee.0, address, call.number);
+        }
+        is_over
+    }
+
+    fn finish_call(&mut self, space: &mut Space, address: u64, call: &SystemCall, registers: &mut Registers) {
+        let Space { program, translator, is_cramped, .. } = space;
+        let our_bytes = translator.as_ref().map_or(0, |translator| translator.mapped_bytes());
+        match hooks::review(program, self.tracee.0, call, registers.result(), our_bytes) {
+            Some(Concern::NoRoom(limit)) => {
+                (self.obstacle, *is_cramped) = (Some(Obstacle::no_room(limit)), true);
+                return registers.undo_system_call(call);
+            }
+            Some(Concern::Exposed(exposed)) => self.exposed = Some(exposed),
+            None => {}
+        }
+        let change = program.finish_system_call(self.tracee.0, address, call, registers);
+        if let Some(translator) = translator {
+            translator.follow_change(program, change);
+        }
+    }
+}

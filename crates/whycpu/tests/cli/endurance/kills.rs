@@ -2,7 +2,7 @@
 
 use super::{expect_result_or_reason, finish, kill, random, start};
 use crate::exact::Server;
-use crate::support::{Running, Sandbox, assert_contains};
+use crate::support::{Running, Sandbox};
 use std::fs::{self, File};
 use std::os::unix::fs::OpenOptionsExt;
 use std::thread::sleep;
@@ -184,16 +184,4 @@ fn the_guardian_is_not_found_by_whycpus_name_and_ignores_stray_signals() {
     server.check();
     drop(server);
     assert_eq!(finish(whycpu), (Some(0), String::new()));
-}
-
-#[test]
-fn a_killed_guardian_takes_a_launched_command_along_and_is_reported() {
-    let sandbox = with_files();
-    let mut whycpu = start(&sandbox, "exact -q -o run.whycpu -- ./server");
-    let _server = Server::behind(&mut whycpu).unwrap();
-    kill("KILL", &guardian_of(&whycpu).pid().to_string());
-    let (status, errors) = finish(whycpu);
-    assert_eq!(status, Some(125));
-    assert_contains(&errors, "ended by signal 9");
-    expect_whole_files(&sandbox);
 }

@@ -2,8 +2,10 @@
 
 mod kills;
 mod lures;
+mod orphans;
 mod scribbles;
 mod shortages;
+mod soak;
 
 use crate::support::{Running, Sandbox, WHYCPU, eventually};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};

@@ -1,6 +1,9 @@
 //! Attaching to a live process, and ending a measurement early.
 
 use super::*;
+use crate::support::{Running, WHYCPU, assert_contains};
+use std::io::{BufRead, BufReader};
+use std::process::Stdio;
 
 #[test]
 fn a_live_process_is_counted_under_its_true_callers() {
@@ -58,4 +61,28 @@ fn a_child_that_outlives_the_command_is_let_go() {
         sandbox.run(&["exact", "-o", "run.json", "--", "sh", "-c", script]).expect_status(0).stdout,
         "0\n"
     );
+    assert_eq!(sandbox.json("run.json")["complete"], false);
+    assert_contains(&sandbox.json("run.json")["caveats"].to_string(), "outlived the first process");
+}
+
+#[test]
+#[ignore = "needs the right to attach"]
+fn the_children_that_a_live_process_has_are_counted_or_named() {
+    let sandbox = Sandbox::new();
+    Server::build(&sandbox);
+    // A grandchild that works, and a child that has a tracer already.
+    let script = "exec 3<&0; (./server <&3; :) & $0 exact --for 1h -q -o other.json -- ./server <&3 & wait";
+    let mut shell = sandbox.command("sh");
+    let mut family =
+        Running::start(shell.args(["-c", script, WHYCPU]).stdin(Stdio::piped()).stdout(Stdio::piped()));
+    let pids: Vec<_> =
+        BufReader::new(family.0.stdout.take().unwrap()).lines().take(2).map(Result::unwrap).collect();
+    let summary = sandbox.summary(&["exact", "-q", "--for", "1s", &family.pid()]);
+    assert!(cost_and_calls(&summary, "fibonacci").1 > 0);
+    assert!(
+        pids.iter().any(|pid| summary["caveats"].to_string().contains(&format!("{pid} (server)"))),
+        "{summary}"
+    );
+    drop(family.0.stdin.take());
+    assert!(family.0.wait().unwrap().success());
 }

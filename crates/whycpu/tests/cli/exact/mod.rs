@@ -3,9 +3,11 @@
 mod aarch64;
 mod agreement;
 mod attach;
+mod blocking;
 mod fibers;
 mod generated;
 mod hard_cases;
+mod harm;
 mod real_programs;
 mod selection;
 mod server;

@@ -33,13 +33,10 @@ static struct {
     volatile int stops;
 } *shared;
 static long calls;
-static volatile int has_rung;
 
 static void *work(void *unused) {
     long call = 0, rounds = 0, pair_rounds = 0;
     for (; call < calls && !shared->stops; call++) {
-        /* One alarm at a time, so that a thread that is being stepped still gets on. */
-        if (has_rung) has_rung = 0, ualarm(3000, 0);
         rounds += add(&shared->sum);
         pair_rounds += add_pair(shared->pair);
         refuse(&shared->zero);
@@ -53,7 +50,7 @@ static void *work(void *unused) {
     return NULL;
 }
 
-static void on_signal(int signal) { if (signal == SIGTERM) shared->stops = 1; else has_rung = 1; }
+static void on_signal(int signal) { shared->stops |= signal == SIGTERM; }
 
 int main(int count, char **arguments) {
     calls = atol(arguments[1]);
@@ -61,7 +58,8 @@ int main(int count, char **arguments) {
     pid_t child = fork();
     if (child == 0) work(NULL), _exit(0);
     signal(SIGALRM, on_signal), signal(SIGTERM, on_signal);
-    has_rung = 1;
+    /* Faster than a handler can be stepped. */
+    ualarm(500, 500);
     pthread_t thread;
     pthread_create(&thread, NULL, work, NULL);
     work(NULL);

@@ -5,6 +5,8 @@
 #include <sys/time.h>
 
 static volatile long rounds, naps, alarms;
+/* For each argument, `epoll_wait` may fail once: a tracer can be killed just as it has interrupted that. */
+static int failures_left;
 
 APART long fibonacci(long n) { return n < 2 ? n : fibonacci(n - 1) + fibonacci(n - 2); }
 
@@ -16,12 +18,12 @@ static void on_alarm(int signal, siginfo_t *info, void *context) {
 APART void *compute(void *unused) {
     sigset_t none;
     sigemptyset(&none), pthread_sigmask(SIG_SETMASK, &none, NULL);
-    for (;; rounds++) CHECK(fibonacci(20) == 6765);
+    for (;; rounds++) CHECK(fibonacci(20) == 6765 && (rounds % 1000 || getppid()));
 }
 
 static void *wait_for_events(void *unused) {
     struct epoll_event event;
-    for (int fd = epoll_create1(0);; naps++) CHECK(epoll_wait(fd, &event, 1, 3) == 0 && usleep(2000) == 0);
+    for (int fd = epoll_create1(0);; naps++) CHECK((epoll_wait(fd, &event, 1, 3) == 0 || failures_left-- > 0) && usleep(2000) == 0);
 }
 
 static void *briefly(void *unused) { return (void *)fibonacci(12); }
@@ -33,7 +35,8 @@ static void *churn(void *unused) {
     }
 }
 
-int main(void) {
+int main(int count, char **arguments) {
+    failures_left = count - 1;
     prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY);
     sigset_t alarm;
     sigemptyset(&alarm), sigaddset(&alarm, SIGALRM), sigprocmask(SIG_BLOCK, &alarm, NULL);

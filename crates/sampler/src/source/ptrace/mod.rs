@@ -23,7 +23,7 @@ const FEW_THREADS: usize = 64;
 pub struct Pauses {
     pub total_ns: u64,
     pub longest_ns: u64,
-    /// System calls that failed with `EINTR`, where that cannot be undone.
+    /// System calls that a stop has ended half done, and that could not be finished.
     pub disturbed_calls: u64,
 }
 

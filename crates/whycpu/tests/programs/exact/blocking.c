@@ -16,7 +16,9 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/epoll.h>
+#include <sys/file.h>
 #include <sys/mman.h>
+#include <sys/msg.h>
 #include <sys/sem.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
@@ -277,6 +279,59 @@ static void io_uring_enter_(void) {
     munmap(rings, 4096), munmap(entry, sizeof *entry);
 }
 
+#ifdef __x86_64__
+static void io_pgetevents_(void) {
+    static aio_context_t context;
+    if (!context && syscall(SYS_io_setup, 1, &context) != 0) return;
+    expect_timeout(CALL(SYS_io_pgetevents, context, 1, 1, &(struct io_event){0}, WAIT), 0);
+}
+#endif
+
+static struct timespec deadline(clockid_t clock) {
+    struct timespec now;
+    clock_gettime(clock, &now);
+    long ns = now.tv_nsec + wait_ms * 1000000;
+    return (struct timespec){now.tv_sec + ns / 1000000000, ns % 1000000000};
+}
+
+static void sleep_until(void) {
+    struct timespec end = deadline(CLOCK_MONOTONIC), now;
+    CHECK(CALL(SYS_clock_nanosleep, CLOCK_MONOTONIC, TIMER_ABSTIME, &end) == 0 && took_ms < wait_ms + LATE_MS);
+    CHECK(clock_gettime(CLOCK_MONOTONIC, &now) == 0 && now.tv_sec * 1000000000 + now.tv_nsec >= end.tv_sec * 1000000000 + end.tv_nsec);
+}
+
+/* These wait without a timeout, until a peer acts. */
+static int object;
+static void *raise_semaphore(void *unused) { return pause_ms(wait_ms), semop(object, &(struct sembuf){0, 1, 0}, 1), NULL; }
+static void *send_message(void *unused) { return pause_ms(wait_ms), msgsnd(object, (long[]){1, 2}, 8, 0), NULL; }
+static void *unlock(void *unused) { return pause_ms(wait_ms), close(object), NULL; }
+
+static void semop_(void) {
+    object = semget(IPC_PRIVATE, 1, 0600), start(raise_semaphore);
+    CALL(SYS_semop, object, (&(struct sembuf){0, -1, 0}), 1);
+    join(), semctl(object, 0, IPC_RMID), CHECK(last == 0);
+}
+
+static void msgrcv_(void) {
+    object = msgget(IPC_PRIVATE, 0600), start(send_message);
+    CALL(SYS_msgrcv, object, copy, 8);
+    join(), msgctl(object, IPC_RMID, NULL), CHECK(last == 8);
+}
+
+static void flock_(void) {
+    char path[32];
+    sprintf(path, "/proc/self/fd/%d", object = memfd_create("lock", 0));
+    int other = open(path, O_RDONLY);
+    CHECK(flock(object, LOCK_EX) == 0), start(unlock);
+    CHECK(CALL(SYS_flock, other, LOCK_EX) == 0), join();
+}
+
+static void wait4_(void) {
+    pid_t child = fork();
+    if (child == 0) pause_ms(wait_ms), _exit(0);
+    CHECK(CALL(SYS_wait4, child) == child);
+}
+
 static void nothing(int signal) {}
 static pthread_t waiter;
 static void *ring(void *unused) {
@@ -305,8 +360,10 @@ static const struct { const char *name; void (*run)(void); int needs_seen_cause;
     CASE(epoll_pwait_), CASE(epoll_pwait2_), CASE(ppoll_), CASE(pselect_), CASE(nanosleep_), CASE(futex_),
     CASE(sigtimedwait_), CASE(semtimedop_), CASE(read_timed), CASE(recvmsg_timed), CASE(write_timed), CASE(accept_timed),
     CASE(connect_timed), CASE(io_getevents_), CASE(io_uring_enter_), CASE(write_handled), CASE(epoll_handled),
+    CASE(sleep_until), CASE(semop_), CASE(msgrcv_), CASE(flock_), CASE(wait4_),
 #ifdef __x86_64__
     CASE(epoll_wait_), CASE(select_), CASE(poll_), CASE(write_terminal), SEEN(read_least_bytes), SEEN(read_terminal_timed),
+    SEEN(io_pgetevents_),
 #endif
 };
 enum { CASES = sizeof cases / sizeof *cases };

@@ -120,6 +120,7 @@ impl Tracer {
 
     fn may_resume(&self, waiting: &Waiting) -> bool {
         let Some(own) = self.threads.get(&waiting.tracee.0) else { return true };
+        let is_due = || own.space.lock().translator.as_ref().is_some_and(|it| it.needs_renewal());
         let is_waiting = |thread: &Thread| self.waiting.iter().any(|waiting| waiting.tracee == thread.tracee);
         // A parent in `vfork` cannot stop before its child has got on.
         let awaits_own = |thread: &Thread| thread.pid != own.pid && Arc::ptr_eq(&thread.space, &own.space);
@@ -128,7 +129,8 @@ impl Tracer {
                 .threads
                 .values()
                 .all(|thread| !pids.contains(&thread.pid) || is_waiting(thread) || awaits_own(thread)),
-            Until::Vacated => self.is_vacated(&own.space),
+            // Another waiting thread may have renewed the cache, and be back in it.
+            Until::Vacated => !own.is_leaving && !is_due() || self.is_vacated(&own.space),
         }
     }
 

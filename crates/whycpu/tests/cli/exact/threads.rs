@@ -79,6 +79,13 @@ fn a_pool_that_a_region_started_does_not_count_in_it_during_another() {
 }
 
 #[test]
+fn every_thread_goes_on_after_many_markers_have_renewed_the_cache() {
+    for (summary, _) in runs(&[], "busy pool") {
+        assert_eq!(cost_and_calls(&summary, "in_pool"), (250 * 3, 250));
+    }
+}
+
+#[test]
 fn the_gate_does_not_pass_growth_in_a_pool() {
     let sandbox = Sandbox::new();
     let program = build(&sandbox, "workers.c", &["-static"]);

@@ -53,6 +53,10 @@ int main(int count, char **given) {
         whycpu_begin("second"), use_pool(40000), whycpu_end();
         whycpu_begin("first"), use_pool(20000), whycpu_end();
         return 0;
+    } else if (IS("busy pool")) {
+        for (int i = 0; i < 4; i++) start_pool();
+        for (int i = 0; i < 250; i++) whycpu_begin("job"), use_pool(1), whycpu_end();
+        return 0;
     } else if (IS("forked pool")) {
         pid_t child = fork();
         if (child == 0) close(jobs[1]), pool(NULL), _exit(0);

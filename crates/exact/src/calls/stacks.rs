@@ -211,6 +211,8 @@ impl Calls {
             return self.nest(arrival, slot, hint);
         }
         if self.leaves_stack(arrival, stack_pointer) {
+            // A fiber that a selected function starts goes on with its work.
+            let arrival = Arrival { selected: arrival.selected || self.is_selected(), ..arrival };
             self.park();
             self.now = NOWHERE;
             self.record_other_stack();

@@ -32,11 +32,12 @@ fn depth(profile: &Profile) -> usize {
 fn contexts_follow_the_real_stack_however_it_is_left() {
     let sandbox = Sandbox::new();
     let program = build(&sandbox, "fibers.c", &["-static"]);
-    let (_, profile) = agree(&sandbox, &[], &[&program], 0);
+    let (whole, profile) = agree(&sandbox, &[], &[&program], 0);
     assert!(depth(&profile) < 30);
     let generated = paths(&profile).into_keys().find(|path| path.ends_with(";after_generated")).unwrap();
     assert_eq!(generated.matches("[jit]").count(), 1, "{generated}");
-    agree(&sandbox, &["--only", "main"], &[&program], 0);
+    let (selected, _) = agree(&sandbox, &["--only", "main"], &[&program], 0);
+    assert_eq!(cost_and_calls(&selected, "spin"), cost_and_calls(&whole, "spin"));
     let expected = [
         ("main;outlives_fiber;on_top", 1),
         ("ending_fiber", 1),

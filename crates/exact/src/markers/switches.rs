@@ -66,8 +66,9 @@ impl Switches {
     pub fn set_process(&mut self, marker: &Marker) {
         match *marker {
             Marker::Instrument(on) => {
+                let was_on = self.instrumented.replace(on).unwrap_or(!self.start_off || self.has_toggled);
                 // callgrind resets every thread when its instrumentation changes.
-                if self.instrumented.replace(on).unwrap_or(!self.start_off || self.has_toggled) != on {
+                if was_on != on {
                     self.forget_toggle();
                 }
             }

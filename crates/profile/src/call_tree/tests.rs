@@ -72,5 +72,14 @@ fn folding_keeps_the_totals_of_every_function_and_every_edge() {
         |profile: &Profile| profile.inclusive_by_group(24, |id| Some(id.index()).filter(|index| *index < 24));
     assert_eq!(each(&folded), each(&whole));
     assert_eq!(folded.contexts.iter().filter(|context| context.parent.is_none()).count(), 1);
+    for function in (0..24).map(Id::new) {
+        let mut selected = folded.clone();
+        selected.select(&crate::Selection { functions: Some(vec![function]), ..Default::default() }).unwrap();
+        let inclusive = whole.function_totals()[function.index()].inclusive;
+        assert_eq!(
+            (selected.function_totals()[function.index()].inclusive, selected.total_cost()),
+            (inclusive, inclusive)
+        );
+    }
     assert!(whole.caveats.is_empty() && folded.caveats.len() == 1);
 }

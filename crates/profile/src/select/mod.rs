@@ -1,8 +1,9 @@
 //! Narrows a profile to some of its threads, code or time.
 
+mod folded;
 mod time;
 
-use crate::{CUT_STACK, Context, FOLDED, FoldedCall, Function, Id, Kind, Module, Profile, Table, Thread};
+use crate::{CUT_STACK, Context, FoldedCall, Function, Id, Kind, Module, Profile, Table, Thread};
 use std::ops::Range;
 
 /// The part of a profile to keep. What is `None` is not narrowed.
@@ -113,6 +114,7 @@ impl Profile {
         let modules = marks(&self.modules, selection.modules.as_ref());
         let in_module: Vec<bool> =
             self.functions.iter().map(|function| modules[function.module.index()]).collect();
+        let costs = self.inclusive_costs();
         let mut inside: Vec<bool> = Vec::with_capacity(self.contexts.len());
         let mut kept = Vec::with_capacity(self.contexts.len());
         for context in self.contexts.iter_mut() {
@@ -124,34 +126,16 @@ impl Profile {
                 (context.cost, context.calls) = (0, 0);
             }
         }
-        self.folded_calls.retain(|call| kept[call.to.index()]);
-        self.narrow_folded_calls(&inside, !in_module.contains(&false));
-        self.folded_calls.iter().for_each(|call| kept[call.from.index()] = true);
+        if in_module.contains(&false) {
+            self.select_folded_calls_by_module(&mut kept);
+        } else {
+            self.select_folded_calls(&inside, &mut kept, &costs);
+        }
         if let Some(sampling) = &mut self.sampling {
             sampling.samples.retain(|sample| self.contexts[sample.context].cost > 0);
         }
         self.retain_with_callers(kept);
         self.select_calls(&chosen, &in_module);
-    }
-
-    /// The inclusive cost of a folded call cannot be split. Unless all that its folded context holds is `inside` the
-    /// selection, with `all_modules`, only the callee's own cost is left of it.
-    fn narrow_folded_calls(&mut self, inside: &[bool], all_modules: bool) {
-        let is_whole = |fold: Id<Context>| all_modules && inside[fold.index()];
-        let mut narrowed = rustc_hash::FxHashSet::default();
-        for call in self.folded_calls.iter_mut().filter(|call| call.inclusive > 0) {
-            let callee = &self.contexts[call.to];
-            if !callee.parent.is_some_and(is_whole) {
-                call.inclusive = if narrowed.insert(call.to) { callee.cost } else { 0 };
-                call.outermost = call.inclusive;
-            }
-        }
-        if !narrowed.is_empty() {
-            self.caveats.push(format!(
-                "Under {FOLDED}, the selected functions are shown without their callees, so inclusive costs are too \
-                 low here. The report without a filter has them."
-            ));
-        }
     }
 
     /// Narrows the timeline. Both lists have an entry for each function.

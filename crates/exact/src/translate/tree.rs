@@ -65,6 +65,8 @@ pub struct Tree {
 impl Tree {
     pub fn new(fields: &Fields) -> Self {
         fields.set_top(FIRST_FRAME);
+        // What an earlier tree left there has been charged.
+        fields.set(FIRST_FRAME + TOTAL, 0);
         fields.set(FREE, (NODES + NODE_BYTES).into());
         Self {
             meanings: Vec::new(),

@@ -92,8 +92,8 @@ fn a_trigger_without_a_limit_fires_as_its_function_begins() {
     let program = build(&sandbox, "requests.c", &[]);
     let (summary, _) = trace(&sandbox, &["--trigger", "nap", "--", &program]);
     assert_eq!(named(&summary["functions"], "spin")["calls"], 300);
-    let (_, profile) = trace(&sandbox, &["--trigger", "napp", "--", &program]);
-    assert_contains(&profile.caveats.concat(), "no function or region is called `napp`");
+    let outcome = sandbox.run(&["trace", "-q", "--trigger", "napp", "--", &program]).expect_status(125);
+    assert_contains(&outcome.stderr, "no function or region is called `napp`");
 }
 
 #[test]

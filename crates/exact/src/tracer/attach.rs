@@ -15,6 +15,7 @@ use whycpu_linux::process::{Process, Stat};
 use whycpu_linux::ptrace::{
     self, Cause, FOLLOW_ALL, Interrupted, Registers, Sleep, Stop, SystemCall, Timing, Tracee,
 };
+use whycpu_profile::Engine;
 
 impl Tracer {
     /// Seizes the threads of `target` and of its descendants, and has each pause.
@@ -54,6 +55,13 @@ impl Tracer {
 
     fn attach_to(&mut self, target: &Process, space: Option<Arc<SharedSpace>>) -> Result<(), Obstacle> {
         let heritage = examine(target)?;
+        let flags = (libc::MFD_CLOEXEC | libc::MFD_ALLOW_SEALING).into();
+        let first_call = SystemCall { number: libc::SYS_memfd_create, arguments: [0, flags, 0, 0, 0, 0] };
+        if self.run.options.engine == Engine::Translate
+            && !heritage.filters.iter().all(|filter| filter.allows(&first_call))
+        {
+            return Err(Obstacle::Sandbox);
+        }
         self.seize_threads(target, heritage, space).map_err(|error| {
             let is_alive = target.is_alive() && error.raw_os_error() != Some(libc::ESRCH);
             let why = if is_alive {

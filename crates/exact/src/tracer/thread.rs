@@ -157,7 +157,9 @@ impl Thread {
                     None => continue,
                 },
                 kind => {
-                    if !translates {
+                    if step::traps_itself(registers) {
+                        self.restore_trap_action(&mut space.program, 0)?;
+                    } else if !translates {
                         self.guard_against_trap(&mut space.program)?;
                     }
                     self.mask.before_step(tracee)?;

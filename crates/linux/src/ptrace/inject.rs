@@ -6,6 +6,7 @@ use crate::process::{Memory, read_stack, write_stack};
 use std::cell::Cell;
 use std::io;
 
+const TRAP_FLAG: u64 = 1 << 8;
 const RED_ZONE: u64 = 128;
 /// What the trampoline takes from the stack: the signal mask, ten registers, and the address to go on at.
 const SAVED_WORDS: usize = 12;
@@ -43,7 +44,7 @@ impl<'a> Injection<'a> {
         let (registers, mask) = (tracee.registers()?, tracee.signal_mask()?);
         let mut calling = registers;
         let (mut replaced_code, mut replaced_stack) = (None, None);
-        calling.orig_rax = u64::MAX;
+        (calling.orig_rax, calling.eflags) = (u64::MAX, registers.eflags & !TRAP_FLAG);
         match site {
             CallSite::Instruction(address) => calling.rip = address,
             CallSite::Trampoline(trampolines) => {

@@ -54,7 +54,7 @@ fn locking_all_memory_leaves_ours_out() {
     };
     let run = "\"$0\" exact -q -o run.json -- \"$1\" mlockall";
     assert_eq!(under_limit(sandbox.command("sh"), run), true);
-    let capless = format!("ulimit -l 65536; setpriv --bounding-set -ipc_lock {run}");
+    let capless = format!("ulimit -l 8192; setpriv --bounding-set -ipc_lock {run}");
     assert_eq!(under_limit(sandbox.command("sh"), &capless), false);
 }
 

@@ -26,11 +26,14 @@ APART long descend(long depth) {
 int main(int count, char **arguments) {
     const char *how = arguments[1];
     pthread_t thread;
-    CHECK(pthread_create(&thread, NULL, linger, NULL) == 0);
+    pthread_attr_t small_stack;
+    pthread_attr_init(&small_stack), pthread_attr_setstacksize(&small_stack, 1 << 16);
+    CHECK(pthread_create(&thread, &small_stack, linger, NULL) == 0);
     spin(1000), usleep(20000);
     if (!strcmp(how, "mlockall")) {
+        CHECK(mmap(NULL, 4 * MIB, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) != MAP_FAILED);
         CHECK(mlockall(MCL_CURRENT | MCL_FUTURE) == 0 && kib_in_status("VmLck:") < 64 * 1024);
-        CHECK(kib_in_status("VmRSS:") < 64 * 1024 && kib_in_status("VmRSS:") > 8 * 1024);
+        CHECK(kib_in_status("VmRSS:") < 64 * 1024 && kib_in_status("VmRSS:") > 4 * 1024);
         return spin(1000), 0;
     }
     CHECK(setrlimit(RLIMIT_AS, &(struct rlimit){500 * MIB, 500 * MIB}) == 0);

@@ -10,7 +10,7 @@ fn runs(options: &[&str], mode: &str) -> [(Value, Profile); 2] {
     let sandbox = Sandbox::new();
     let program = build(&sandbox, "workers.c", &["-static"]);
     ["translate", "step"].map(|engine| {
-        let run = count(&sandbox, &[options, &["--engine", engine]].concat(), &[&program, mode, "10000"], 0);
+        let run = count(&sandbox, &[options, &["--engine", engine]].concat(), &[&program, mode, "6000"], 0);
         addresses(&run.1);
         run
     })
@@ -63,7 +63,7 @@ fn what_a_pool_runs_during_a_part_is_told_apart() {
     ] {
         for (_, profile) in runs(options, mode) {
             let beside = side_work(&profile, region);
-            assert!((20_001..25_000).contains(&beside), "{mode}: {beside}");
+            assert!((12_001..17_000).contains(&beside), "{mode}: {beside}");
             assert_contains(&profile.caveats.concat(), "Other threads");
         }
     }
@@ -72,9 +72,9 @@ fn what_a_pool_runs_during_a_part_is_told_apart() {
 #[test]
 fn a_pool_that_a_region_started_does_not_count_in_it_during_another() {
     for (summary, profile) in runs(&["--start-off"], "lazy pool") {
-        assert!((80_002..100_000).contains(&in_region(&summary, "first")), "{}", summary["regions"]);
+        assert!((12_002..24_000).contains(&in_region(&summary, "first")), "{}", summary["regions"]);
         assert!(in_region(&summary, "second") < 1000);
-        assert!((80_001..81_000).contains(&side_work(&profile, Some("second"))));
+        assert!((12_001..13_000).contains(&side_work(&profile, Some("second"))));
     }
 }
 

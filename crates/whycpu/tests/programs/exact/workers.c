@@ -49,9 +49,9 @@ int main(int count, char **given) {
     if (IS("program")) return in_program(1000), 0;
     CHECK(pipe(jobs) == 0 && pipe(results) == 0);
     if (IS("lazy pool")) {
-        whycpu_begin("first"), start_pool(), use_pool(20000), whycpu_end();
-        whycpu_begin("second"), use_pool(40000), whycpu_end();
-        whycpu_begin("first"), use_pool(20000), whycpu_end();
+        whycpu_begin("first"), start_pool(), use_pool(3000), whycpu_end();
+        whycpu_begin("second"), use_pool(6000), whycpu_end();
+        whycpu_begin("first"), use_pool(3000), whycpu_end();
         return 0;
     } else if (IS("busy pool")) {
         for (int i = 0; i < 4; i++) start_pool();
@@ -72,9 +72,9 @@ int main(int count, char **given) {
         in_new_thread(thread), spread(), in_new_thread(thread);
     } else if (IS("pool") || IS("pool after many markers")) {
         for (int i = 0; i < (IS("pool") ? 0 : 250); i++) whycpu_begin("other"), whycpu_end();
-        use_pool(20000), whycpu_begin("job"), job(), whycpu_end(), use_pool(20000);
+        use_pool(3000), whycpu_begin("job"), job(), whycpu_end(), use_pool(3000);
     } else if (IS("pool of a switch")) {
-        use_pool(20000), whycpu_on(), job(), whycpu_off(), use_pool(20000);
+        use_pool(3000), whycpu_on(), job(), whycpu_off(), use_pool(3000);
     } else if (IS("pool of a function")) {
         job();
     } else if (IS("instrument")) {

@@ -17,7 +17,6 @@ use std::ops::Range;
 use std::sync::Arc;
 use whycpu_linux::process::{Mapping, Memory, Process};
 use whycpu_symbols::{Image, JitNames, Unwinder, remapped};
-use writers::FileKey;
 
 /// The executable memory of one address space.
 pub struct Code {
@@ -243,8 +242,8 @@ impl Code {
                 self.is_exposed |= is_news;
                 is_news.then_some(0..u64::MAX).into_iter().collect()
             }
-            Exposed::File(file) => {
-                let is_news = |area: &&mut Area| !area.is_exposed && FileKey::of(&area.mapping) == *file;
+            Exposed::File(inode) => {
+                let is_news = |area: &&mut Area| !area.is_exposed && area.mapping.inode == *inode;
                 let mark = |area: &mut Area| {
                     area.is_exposed = true;
                     area.mapping.start..area.mapping.end
@@ -343,7 +342,8 @@ impl Code {
             is_elf_file,
         });
         // Any process may write to a file of bare code, as a way to run more.
-        let is_exposed = mapping.has_file() && !(loaded.is_some() && self.run.writers().trust(mapping));
+        let is_exposed =
+            mapping.has_file() && !(loaded.is_some() && self.run.writers().trust(&self.process, mapping));
         self.mappings[index].is_exposed = is_exposed;
         let contents = match loaded {
             Some((unit, image, bias)) => Contents { unit, image: Some(image), bias },

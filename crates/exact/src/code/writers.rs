@@ -4,101 +4,89 @@
 //! that is exposed in one of these ways checks itself as it runs, which is slower.
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use std::ffi::OsString;
 use std::os::unix::fs::MetadataExt;
-use std::path::PathBuf;
 use whycpu_linux::process::{Mapping, Process};
 
-/// Fewer files than this are not worth looking for the closed ones among.
-const FEW_FILES: usize = 1024;
-
-/// A file, by its inode and name. Devices do not tell: btrfs and overlayfs give one file two.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct FileKey(u64, Option<OsString>);
+/// How many files are remembered as opened, and how many openers of each.
+const MAX_FILES: usize = 1 << 16;
+const MAX_OPENERS: usize = 8;
 
 /// Code that may change from now on.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Exposed {
-    File(FileKey),
+    /// That of the file with this inode. Devices do not tell, since btrfs and overlayfs give one file two, and taking
+    /// another file for it costs only time.
+    File(u64),
     /// All that of the process with this id, as the opener knows it.
     Memory(u32),
 }
 
 #[derive(Default)]
 pub struct Writers {
-    /// The thread and descriptor by which each file was last opened for writing.
-    opened: FxHashMap<FileKey, (u32, u32)>,
-    /// How many of those were left when the closed ones were last dropped.
-    kept: usize,
-    /// The files whose code has run without checks.
-    trusted: FxHashSet<FileKey>,
-}
-
-impl FileKey {
-    pub fn of(mapping: &Mapping) -> Self {
-        Self(mapping.inode, mapping.path.file_name().map(Into::into))
-    }
-
-    /// That of a regular file that is open, and its path.
-    fn behind(tid: u32, fd: u32) -> Option<(Self, PathBuf)> {
-        let link = format!("/proc/{tid}/fd/{fd}");
-        let mut file = Mapping {
-            inode: std::fs::metadata(&link).ok().filter(|file| file.is_file())?.ino(),
-            ..Mapping::default()
-        };
-        file.set_path(std::fs::read_link(link).ok()?.as_os_str().as_encoded_bytes());
-        Some((Self::of(&file), file.path))
-    }
-
-    /// Whether thread `tid` still has it as `fd`, or mapped so that stores reach it.
-    fn is_held(&self, (tid, fd): (u32, u32)) -> bool {
-        let is_mapped =
-            |maps: Vec<Mapping>| maps.iter().any(|mapping| mapping.shared && Self::of(mapping) == *self);
-        Self::behind(tid, fd).is_some_and(|(key, _)| key == *self)
-            || Process::open(tid).and_then(|process| process.maps()).is_ok_and(is_mapped)
-    }
+    /// By inode, the threads that have opened a file for writing.
+    openers: FxHashMap<u64, Vec<u32>>,
+    /// The inodes whose code has run without checks.
+    trusted: FxHashSet<u64>,
 }
 
 impl Writers {
     /// Notes that thread `tid` can write to `fd`, and tells what code that has run this exposes.
     pub fn note(&mut self, tid: u32, fd: u32) -> Option<Exposed> {
-        let (key, path) = FileKey::behind(tid, fd)?;
+        let inode = inode_behind(tid, fd)?;
+        let path = std::fs::read_link(format!("/proc/{tid}/fd/{fd}")).ok()?;
         if let Some(rest) = path.strip_prefix("/proc").ok().filter(|rest| rest.ends_with("mem")) {
             return rest.iter().next()?.to_str()?.parse().ok().map(Exposed::Memory);
         }
-        if self.opened.len() > FEW_FILES + 2 * self.kept {
-            self.opened
-                .retain(|key, &mut (tid, fd)| FileKey::behind(tid, fd).is_some_and(|(now, _)| now == *key));
-            self.kept = self.opened.len();
+        if self.openers.len() == MAX_FILES {
+            self.openers = self.openers.drain().take(MAX_FILES / 2).collect();
         }
-        self.opened.insert(key.clone(), (tid, fd));
-        self.trusted.contains(&key).then_some(Exposed::File(key))
+        let openers = self.openers.entry(inode).or_default();
+        if !openers.contains(&tid) && openers.len() < MAX_OPENERS {
+            openers.push(tid);
+        }
+        self.trusted.contains(&inode).then_some(Exposed::File(inode))
     }
 
     /// The same for all that `process` has open.
     pub fn note_all(&mut self, process: &Process) -> Vec<Exposed> {
-        // The link's own mode tells how the file was opened.
-        let can_write = |fd: &u32| {
-            let link = std::fs::symlink_metadata(format!("/proc/{}/fd/{fd}", process.pid()));
-            link.is_ok_and(|link| link.mode() & libc::S_IWUSR != 0)
-        };
-        process
-            .descriptors()
-            .into_iter()
-            .filter(can_write)
-            .filter_map(|fd| self.note(process.pid(), fd))
-            .collect()
+        writable(process).filter_map(|fd| self.note(process.pid(), fd)).collect()
     }
 
-    /// Whether the file behind `mapping` is closed to writers. If so, [`Self::note`] tells when that ends.
-    pub fn trust(&mut self, mapping: &Mapping) -> bool {
-        let key = FileKey::of(mapping);
+    /// Whether the file behind a `mapping` of `process` is closed to writers. If so, [`Self::note`] tells when that ends.
+    pub fn trust(&mut self, process: &Process, mapping: &Mapping) -> bool {
+        let is_held = |openers: &Vec<u32>| {
+            let mut holders = openers.iter().copied().chain([process.pid()]).flat_map(Process::open);
+            holders.any(|holder| can_write(&holder, mapping.inode))
+        };
         // A memfd is born open.
         let is_open = mapping.path.as_os_str().as_encoded_bytes().starts_with(b"/memfd:")
-            || self.opened.get(&key).is_some_and(|&holder| key.is_held(holder));
+            || self.openers.get(&mapping.inode).is_some_and(is_held);
         if !is_open {
-            self.trusted.insert(key);
+            self.trusted.insert(mapping.inode);
         }
         !is_open
     }
+}
+
+fn inode_behind(tid: u32, fd: u32) -> Option<u64> {
+    std::fs::metadata(format!("/proc/{tid}/fd/{fd}"))
+        .ok()
+        .filter(|file| file.is_file())
+        .map(|file| file.ino())
+}
+
+/// The descriptors that `process` has opened for writing, which the mode of each one's link tells.
+fn writable(process: &Process) -> impl Iterator<Item = u32> {
+    process.descriptors().into_iter().filter(|fd| {
+        let link = std::fs::symlink_metadata(format!("/proc/{}/fd/{fd}", process.pid()));
+        link.is_ok_and(|link| link.mode() & libc::S_IWUSR != 0)
+    })
+}
+
+/// Whether `process` has the file with `inode` open for writing, or mapped so that stores can reach it.
+fn can_write(process: &Process, inode: u64) -> bool {
+    writable(process).any(|fd| inode_behind(process.pid(), fd) == Some(inode))
+        || process
+            .maps()
+            .is_ok_and(|maps| maps.iter().any(|mapping| mapping.shared && mapping.inode == inode))
 }

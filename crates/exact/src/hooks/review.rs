@@ -7,10 +7,17 @@ use libc::*;
 use whycpu_linux::process::Limit;
 use whycpu_linux::ptrace::SystemCall;
 
+/// What a stack may usually grow to.
+const STACK_BYTES: i64 = 8 << 20;
+#[cfg(target_arch = "aarch64")]
+const SYS_setrlimit: i64 = 164;
+
 /// What the tracer has to do about a call that has been made.
 pub enum Concern {
     /// It has failed only because of whycpu's memory, and must be made again without that.
     NoRoom(Limit),
+    /// It has left less room than whycpu's memory takes.
+    Overdrawn,
     /// It has given a way to change code that may have been translated.
     Exposed(Exposed),
 }
@@ -28,6 +35,10 @@ pub fn review(
         let room = i128::from(program.code.process.room_under(limit)?);
         (room + i128::from(our_bytes) >= bytes.into() && our_bytes > 0).then_some(Concern::NoRoom(limit))
     };
+    let overdrawn = || {
+        let room = program.code.process.room_under(Limit::AddressSpace)?;
+        (room < STACK_BYTES && our_bytes > 0).then_some(Concern::Overdrawn)
+    };
     let opened = |flags: u64| {
         let fd = u32::try_from(result).ok().filter(|_| flags as i32 & O_ACCMODE != O_RDONLY)?;
         program.code.run.writers().note(tid, fd).map(Concern::Exposed)
@@ -43,6 +54,9 @@ pub fn review(
         SYS_creat => opened(O_WRONLY as u64),
         SYS_openat => opened(third),
         SYS_openat2 => opened(program.code.memory.word(third).ok()?),
+        // The kernel cannot grow a stack for a call's buffer either, and that is no fault that could be seen.
+        SYS_setrlimit if first == RLIMIT_AS as u64 => overdrawn(),
+        SYS_prlimit64 if second == RLIMIT_AS as u64 && third != 0 => overdrawn(),
         _ if result != -i64::from(ENOMEM) => None,
         SYS_mmap => lacked_room(Limit::AddressSpace, second),
         SYS_mremap => lacked_room(Limit::AddressSpace, third.saturating_sub(second)),

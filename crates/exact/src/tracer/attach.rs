@@ -91,7 +91,7 @@ impl Tracer {
         // A thread that is not yet seized may start another.
         loop {
             for tracee in seized {
-                let sleep = Sleep::of(target, tracee.0);
+                let sleep = Sleep::of(target, tracee.0, known_filters > 0);
                 let _ = tracee.interrupt();
                 // Its turn may come late, and whycpu may be killed before.
                 if let Some(registers) = sleep.and_then(|_| tracee.secure_call(deadline)) {
@@ -135,7 +135,7 @@ pub(super) fn first_interruption(
     registers: &mut Registers,
     sleep: Option<Sleep>,
 ) -> Option<Interrupted> {
-    let call = tracee.call_at_stop(registers, sleep.is_some())?;
+    let call = tracee.call_at_stop(registers, sleep)?;
     let timing = || sleep.and_then(|sleep| sleep.began_ns(tracee.0)).map_or_else(Timing::now, Timing::since);
     Interrupted::find(tracee, registers, call, Cause::Seen, timing)
 }
@@ -182,7 +182,7 @@ fn read_filters(target: &Process, tracee: Tracee) -> Result<Vec<Filter>, Obstacl
     if tracee.seize(0).is_err() {
         return Ok(Vec::new());
     }
-    let sleep = Sleep::of(target, tracee.0);
+    let sleep = Sleep::of(target, tracee.0, true);
     let signal = match tracee.interrupt().and_then(|()| tracee.wait()) {
         Ok(Stop::Ended(_)) | Err(_) => return Ok(Vec::new()),
         Ok(Stop::Signal(signal)) => signal,

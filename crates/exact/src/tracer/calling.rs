@@ -5,6 +5,7 @@ use crate::hooks::{self, Concern, Refusal};
 use crate::obstacle::{Hindrance, Obstacle};
 use crate::space::Space;
 use crate::step::SYSTEM_CALL_BYTES;
+use whycpu_linux::process::Limit;
 use whycpu_linux::ptrace::{Cause, Interrupted, Registers, SystemCall, Timing};
 
 /// A call that a thread has been set to make, up to which it runs.
@@ -117,6 +118,9 @@ impl Thread {
             Some(Concern::NoRoom(limit)) => {
                 (self.obstacle, *is_cramped) = (Some(Obstacle::no_room(limit)), true);
                 return registers.undo_system_call(call);
+            }
+            Some(Concern::Overdrawn) => {
+                (self.obstacle, *is_cramped) = (Some(Obstacle::no_room(Limit::AddressSpace)), true)
             }
             Some(Concern::Exposed(exposed)) => self.exposed = Some(exposed),
             None => {}

@@ -12,9 +12,9 @@ pub struct Mask {
     deferral: Option<Deferral>,
 }
 
-/// A signal that is kept pending so that the thread gets on.
+/// Signals that are kept pending so that the thread gets on.
 struct Deferral {
-    bit: u64,
+    signals: u64,
     until: Instant,
     has_got_on: bool,
 }
@@ -22,7 +22,7 @@ struct Deferral {
 impl Mask {
     /// The signals that are deferred.
     pub fn deferred(&self) -> u64 {
-        self.deferral.as_ref().map_or(0, |deferral| deferral.bit)
+        self.deferral.as_ref().map_or(0, |deferral| deferral.signals)
     }
 
     /// Whether one is, and the thread has run nothing since.
@@ -30,9 +30,10 @@ impl Mask {
         self.deferral.as_ref().is_some_and(|deferral| !deferral.has_got_on)
     }
 
-    /// Blocks `signal`, at the latest `until` then.
+    /// Blocks `signal` too, at the latest `until` then.
     pub fn defer(&mut self, tracee: Tracee, signal: i32, until: Instant) -> Result<()> {
-        self.deferral = Some(Deferral { bit: signal_bit(signal), until, has_got_on: false });
+        self.deferral =
+            Some(Deferral { signals: self.deferred() | signal_bit(signal), until, has_got_on: false });
         change(tracee, signal_bit(signal), 0)
     }
 

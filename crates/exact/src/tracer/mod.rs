@@ -248,20 +248,24 @@ impl Tracer {
     /// Hands a thread the signal that it has stopped for, or leaves that pending for now.
     fn deliver(&mut self, tracee: Tracee, native: Native, signal: &SignalInfo) -> Result<(), Hindrance> {
         let Some(thread) = self.threads.get_mut(&tracee.0) else { return Ok(()) };
-        thread.mask.restore(tracee)?;
         let space = thread.space.clone();
         let mut space = space.lock();
         if signal.signal() == libc::SIGTRAP {
+            thread.mask.restore(tracee)?;
             tracee.set_registers(&native.registers)?;
             if thread.restore_trap_action(&mut space.program, libc::SIGTRAP)? {
                 drop(space);
                 return self.go_on(tracee, Native { signal: None, ..native });
             }
         }
-        if let Some(until) = thread.storm.note(signal, &space.program.code.process) {
+        if let Some(until) =
+            thread.storm.note(signal, thread.mask.deferred() != 0, &space.program.code.process)
+        {
             // The kernel puts back a signal that it finds blocked.
             thread.mask.defer(tracee, signal.signal(), until)?;
             self.alarms.push((until, tracee.0));
+        } else {
+            thread.mask.restore(tracee)?;
         }
         thread.deliver(&native.registers, signal)
     }

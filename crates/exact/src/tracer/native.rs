@@ -204,7 +204,8 @@ impl Thread {
             Surfaced::BeforeStep => native.must_step = true,
             Surfaced::AfterCall(ended) => _ = self.end_call(space, ended, &mut native.registers, is_ending),
         }
-        Ok(self.mask.restore(tracee)?)
+        // A signal may join those that are deferred.
+        if native.signal.is_none() { Ok(self.mask.restore(tracee)?) } else { Ok(()) }
     }
 }
 

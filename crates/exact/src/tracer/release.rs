@@ -31,7 +31,7 @@ impl Tracer {
         let deadline = Instant::now() + PATIENCE;
         for thread in self.threads.values_mut().filter(|thread| !thread.is_leaving && chosen(thread)) {
             thread.is_leaving = true;
-            let sleep = Sleep::of(&thread.space.lock().program.code.process, thread.tracee.0);
+            let sleep = Sleep::of(&thread.space.lock().program.code.process, thread.tracee.0, false);
             let _ = thread.tracee.interrupt();
             sleep.and_then(|_| thread.tracee.secure_call(deadline));
         }
@@ -177,7 +177,7 @@ impl Tracer {
             return;
         }
         let seize = |other: Tracee| {
-            let sleep = other.seize(FOLLOW_ALL).map(|()| Sleep::of(&code.process, other.0)).ok()?;
+            let sleep = other.seize(FOLLOW_ALL).map(|()| Sleep::of(&code.process, other.0, true)).ok()?;
             other.interrupt().ok().map(|()| (other, sleep))
         };
         if let Some((tracee, sleep)) = own_threads(&code.process).find_map(seize) {

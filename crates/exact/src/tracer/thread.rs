@@ -13,6 +13,7 @@ use crate::space::{SharedSpace, Space};
 use crate::step::{self, Kind};
 use crate::translate::Translator;
 use std::sync::Arc;
+use whycpu_linux::process::Limit;
 use whycpu_linux::ptrace::{Interrupted, Registers, SignalInfo, Sleep, Tracee};
 use whycpu_profile::{Engine, Id, Process};
 
@@ -115,7 +116,7 @@ impl Thread {
         let shared = self.space.clone();
         let space = &mut *shared.lock();
         space.take_notices(tracee.0);
-        let cramped = space.is_cramped.then_some(Obstacle::NoRoom("-v"));
+        let cramped = space.is_cramped.then_some(Obstacle::no_room(Limit::AddressSpace));
         let narrowed = step::is_32_bit(registers).then_some(Obstacle::ThirtyTwoBit);
         if let Some(obstacle) = self.obstacle.take().or(cramped).or(narrowed) {
             return Err(obstacle.into());

@@ -140,7 +140,9 @@ fn release_if_ended(tid: u32) -> bool {
 /// Has the thread carry on a call that the stop has interrupted, and tells whether all is well. It was running
 /// at `since_ns`, so the call is no older. Changes `registers` to the program's own.
 fn restart_call(tracee: Tracee, registers: &mut Registers, signal: i32, since_ns: u64) -> bool {
-    let Some(call) = tracee.call_at_stop(registers, false) else { return true };
+    let Some(call) = tracee.call_at_stop(registers, None) else {
+        return cfg!(target_arch = "x86_64") || registers.result() != -i64::from(libc::EINTR);
+    };
     let found = *registers;
     let allows = |_: &_| Process::open(tracee.0).is_ok_and(|process| !process.has_own_filters(tracee.0));
     let restarted = Interrupted::find(tracee, registers, call, Cause::Seen, || Timing::since(since_ns))

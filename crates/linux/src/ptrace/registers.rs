@@ -35,7 +35,7 @@ const WORDS: usize = size_of::<Registers>() / 8;
 const RESTART_UNLESS_FORBIDDEN: i64 = -512;
 const RESTART_ALWAYS: i64 = -513;
 pub(super) const RESTART_UNLESS_HANDLED: i64 = -514;
-const RESTART_WITH_TIME_LEFT: i64 = -516;
+pub(super) const RESTART_WITH_TIME_LEFT: i64 = -516;
 
 pub(super) const SYSTEM_CALL_BYTES: u64 = if cfg!(target_arch = "x86_64") { 2 } else { 4 };
 

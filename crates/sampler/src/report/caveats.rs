@@ -37,7 +37,7 @@ impl Extract<'_> {
     fn disturbed(&self) -> Option<String> {
         let calls = Some(self.session.source.pauses().disturbed_calls).filter(|&calls| calls > 0)?;
         Some(format!(
-            "{calls} of the stops ended a system call half done, as a signal would, for want of room to finish it."
+            "{calls} of the stops ended a system call early, as a signal would, and it could not be finished."
         ))
     }
 

@@ -15,6 +15,8 @@ pub enum Kind {
     Pipe,
     Socket,
     Terminal,
+    /// The side of a pseudo-terminal that follows none of its settings.
+    TerminalMaster,
     /// It never waits, but a signal ends a long call.
     MemoryDevice,
     File,
@@ -36,6 +38,7 @@ impl Descriptor {
             () if file.is_fifo() => Kind::Pipe,
             () if file.is_socket() => Kind::Socket,
             () if file.is_file() => Kind::File,
+            () if file.is_char_device() && status.rdev() == libc::makedev(5, 2) => Kind::TerminalMaster,
             () if file.is_char_device() && major == MEMORY_DEVICES => Kind::MemoryDevice,
             () if file.is_char_device() && TERMINALS.iter().any(|majors| majors.contains(&major)) => {
                 Kind::Terminal
@@ -66,6 +69,13 @@ impl Descriptor {
         let process = call(libc::SYS_pidfd_open, pid.cast_signed(), 0)?;
         call(libc::SYS_pidfd_getfd, process.as_raw_fd(), self.fd).map(Borrowed)
     }
+}
+
+/// Whether the file behind `fd` ends at `offset`, or else at the descriptor's own position.
+pub fn is_at_end(tid: u32, fd: u32, offset: Option<u64>) -> bool {
+    let offset = offset.or_else(|| crate::keyed::keyed(&details(tid, fd), "pos:"));
+    let file = std::fs::metadata(format!("/proc/{tid}/fd/{fd}"));
+    file.is_ok_and(|file| file.is_file() && offset.is_some_and(|offset| offset >= file.len()))
 }
 
 /// The descriptor's `fdinfo` file.

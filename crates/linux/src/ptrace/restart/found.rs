@@ -1,59 +1,54 @@
-//! The system call that a thread was in when it was first stopped.
+//! The system call that a thread is found in when whycpu interrupts it.
 
+use super::Sleep;
+use crate::ptrace::registers::RESTART_UNLESS_HANDLED;
 use crate::ptrace::{Registers, SystemCall, Tracee};
+use std::time::Instant;
 
-#[cfg(target_arch = "x86_64")]
 impl Tracee {
     /// The call that a thread with `registers` is at the end of.
-    pub fn call_at_stop(self, registers: &Registers, _was_asleep: bool) -> Option<SystemCall> {
+    #[cfg(target_arch = "x86_64")]
+    pub fn call_at_stop(self, registers: &Registers, _: Option<Sleep>) -> Option<SystemCall> {
         // `int 0x80` has other numbers and arguments, and leaves `rcx` alone.
         registers.current_system_call().filter(|_| registers.rcx == registers.rip)
     }
-}
 
-#[cfg(target_arch = "aarch64")]
-impl Tracee {
-    /// The call that a thread with `registers` is at the end of. Its result has overwritten its first argument, of
-    /// which the kernel shows a copy only while it takes the thread to be in a call.
-    pub fn call_at_stop(self, registers: &Registers, was_asleep: bool) -> Option<SystemCall> {
-        use crate::process::read_stack;
-        const SVC: [u8; 4] = 0xd400_0001u32.to_le_bytes();
-        const NT_ARM_SYSTEM_CALL: usize = 0x404;
-        let mut call = registers.coming_system_call();
+    /// The call that a thread with `registers` is at the end of. Its result has overwritten its first argument, so
+    /// that is known only from its `sleep`, or from a trampoline's frame.
+    #[cfg(target_arch = "aarch64")]
+    pub fn call_at_stop(self, registers: &Registers, sleep: Option<Sleep>) -> Option<SystemCall> {
+        let shown = registers.coming_system_call();
         if super::in_trampoline(self, &mut { *registers }).is_some() {
-            return Some(call);
+            return Some(shown);
         }
-        let follows_call = read_stack(self.0, registers.pc.wrapping_sub(4), &mut [0; 4]) == SVC;
-        if !follows_call || !was_asleep && self.may_have_left_handler(registers) {
-            return None;
-        }
-        let set_number = |mut number: i32| {
-            let mut vector = libc::iovec { iov_base: (&raw mut number).cast(), iov_len: 4 };
-            // SAFETY: the kernel reads the 4 bytes that `vector` describes.
-            unsafe {
-                self.request(
-                    libc::PTRACE_SETREGSET as u32,
-                    NT_ARM_SYSTEM_CALL,
-                    (&raw mut vector).expose_provenance(),
-                )
-            }
-        };
-        set_number(call.number as i32).ok()?;
-        let shown = std::fs::read_to_string(format!("/proc/{}/syscall", self.0));
-        set_number(-1).ok()?;
-        call.arguments[0] =
-            u64::from_str_radix(shown.ok()?.split(' ').nth(1)?.strip_prefix("0x")?, 16).ok()?;
-        Some(call)
+        let (call, end) = sleep?.call?;
+        let is_same =
+            (call.number, &call.arguments[1..], end) == (shown.number, &shown.arguments[1..], registers.pc);
+        is_same.then_some(call)
     }
 
-    /// Whether a signal's frame below its stack leads here. The kernel's copy may then be of `rt_sigreturn`.
-    fn may_have_left_handler(self, registers: &Registers) -> bool {
-        let place = [registers.sp, registers.pc].map(u64::to_ne_bytes);
-        (1..=4).any(|pages| {
-            let mut bytes = [0; 4096 + 8];
-            let below =
-                crate::process::read_stack(self.0, registers.sp.wrapping_sub(4096 * pages), &mut bytes);
-            below.as_chunks::<8>().0.windows(2).any(|pair| pair == place)
-        })
+    /// Waits until `deadline` for a thread that was just interrupted to stop, and gives its registers. The stop is
+    /// still to be reported. A call that has failed with `EINTR` is set to be repeated, in case whycpu is killed
+    /// before it gets to that.
+    pub fn secure_call(self, deadline: Instant) -> Option<Registers> {
+        let mut registers = loop {
+            match self.registers() {
+                Ok(registers) => break registers,
+                Err(_) if Instant::now() < deadline => std::thread::yield_now(),
+                Err(_) => return None,
+            }
+        };
+        self.hide_failure(&mut registers);
+        Some(registers)
+    }
+
+    /// Sets a call that a stop has made fail with `EINTR` to be repeated, on x86-64.
+    pub fn hide_failure(self, registers: &mut Registers) {
+        let has_failed = cfg!(target_arch = "x86_64") && registers.result() == -i64::from(libc::EINTR);
+        if has_failed && self.call_at_stop(registers, None).is_some_and(|call| call.number != libc::SYS_close)
+        {
+            registers.set_interrupted(RESTART_UNLESS_HANDLED);
+            let _ = self.set_registers(registers);
+        }
     }
 }

@@ -15,14 +15,13 @@ mod transfer;
 
 pub use sleep::Sleep;
 
-use super::registers::{RESTART_UNLESS_HANDLED, SYSTEM_CALL_BYTES, is_restart};
+use super::registers::{RESTART_UNLESS_HANDLED, RESTART_WITH_TIME_LEFT, SYSTEM_CALL_BYTES, is_restart};
 use super::trampoline::{RESTART_CALL, RESTART_WAIT, Trampolines};
 use super::{Registers, SystemCall, Tracee};
 use crate::machine::monotonic_ns;
 use crate::process::{Process, read_stack, write_stack};
 use frame::Frame;
 use plan::{Form, Plan, Situation};
-use std::time::Instant;
 
 /// Repeating a call that began less long ago than this makes it no later than a busy machine would.
 const NEGLIGIBLE_NS: u64 = 500_000;
@@ -127,6 +126,7 @@ impl Interrupted {
                 return None;
             }
             plan.wait = wait;
+            plan.fallback.iter_mut().for_each(|fallback| fallback.wait = wait);
         }
         if situation.has_failed {
             registers.set_interrupted(code);
@@ -165,9 +165,18 @@ impl Interrupted {
         registers: &Registers,
         allows: impl Fn(&SystemCall) -> bool,
     ) -> Option<Registers> {
+        // The kernel keeps such a call's deadline, but goes on by way of a call that the program never makes itself.
+        let resumption = SystemCall { number: libc::SYS_restart_syscall, ..self.call };
+        let has_kept_deadline = self.code == RESTART_WITH_TIME_LEFT;
+        let may_resume = has_kept_deadline && (self.call == resumption || allows(&resumption));
         let mut repeating = *registers;
-        repeating.repeat_system_call(&self.call, self.code);
-        let Some(plan) = &self.plan else { return Some(repeating) };
+        repeating.repeat_system_call(
+            &self.call,
+            if has_kept_deadline && !may_resume { RESTART_UNLESS_HANDLED } else { self.code },
+        );
+        let Some(plan) = self.plan.as_ref().filter(|_| !may_resume) else { return Some(repeating) };
+        let is_allowed = || plan.calls(0).all(|(call, _)| call.number == self.call.number || allows(&call));
+        let plan = plan.fallback.as_deref().filter(|_| !is_allowed()).unwrap_or(plan);
         let now_ns = monotonic_ns();
         let left_ns = self.timing.deadline_ns.map_or(0, |deadline| deadline.saturating_sub(now_ns));
         // A second `connect` fails in another way than the first.
@@ -247,33 +256,6 @@ impl Interrupted {
     }
 }
 
-impl Tracee {
-    /// Waits until `deadline` for a thread that was just interrupted to stop, and gives its registers. The stop is
-    /// still to be reported. A call that has failed with `EINTR` is set to be repeated, in case whycpu is killed
-    /// before it gets to that.
-    pub fn secure_call(self, deadline: Instant) -> Option<Registers> {
-        let mut registers = loop {
-            match self.registers() {
-                Ok(registers) => break registers,
-                Err(_) if Instant::now() < deadline => std::thread::yield_now(),
-                Err(_) => return None,
-            }
-        };
-        self.hide_failure(&mut registers);
-        Some(registers)
-    }
-
-    /// The last part of that, for a thread that has stopped with `registers` for another reason than a call.
-    pub fn hide_failure(self, registers: &mut Registers) {
-        let has_failed = cfg!(target_arch = "x86_64") && registers.result() == -i64::from(libc::EINTR);
-        if has_failed && self.call_at_stop(registers, true).is_some_and(|call| call.number != libc::SYS_close)
-        {
-            registers.set_interrupted(RESTART_UNLESS_HANDLED);
-            let _ = self.set_registers(registers);
-        }
-    }
-}
-
 impl Progress {
     /// `None` if `result` is final, or the kernel alone can repeat the call.
     fn of(call: SystemCall, result: i64, cause: Cause) -> Option<Self> {
@@ -315,7 +297,7 @@ fn with_deadline(timing: Timing, timeout: &plan::Timeout, got_on: bool) -> Timin
         (Form::Renewed, _) if got_on => monotonic_ns(),
         (_, Some(_)) => return timing,
         (Form::InPlace { .. } | Form::Renewed, None) => monotonic_ns(),
-        (Form::Timespec | Form::Milliseconds, None) => timing.began_ns,
+        (Form::Timespec | Form::Milliseconds(_), None) => timing.began_ns,
     };
     Timing { deadline_ns: Some(start_ns.saturating_add(timeout.ns)), ..timing }
 }

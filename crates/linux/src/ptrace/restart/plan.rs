@@ -44,10 +44,13 @@ pub struct Plan {
     pub last: SystemCall,
     pub data: Vec<u64>,
     pub timeout: Option<Timeout>,
+    /// The plan for a sandbox that may forbid these calls, if they are not of the program's kind.
+    pub fallback: Option<Box<Plan>>,
 }
 
 /// A `ppoll` before the calls. It has the deadline, which a socket's own timeout would start anew. It also leaves
 /// a socket's error for the program's next call, and ends for a handler as a call that is half done does.
+#[derive(Clone, Copy)]
 pub struct Wait {
     pub fd: u32,
     pub events: i16,
@@ -57,6 +60,7 @@ pub struct Wait {
     pub expiry: i64,
 }
 
+#[derive(Clone, Copy)]
 pub struct Timeout {
     pub ns: u64,
     pub form: Form,
@@ -69,8 +73,8 @@ pub enum Form {
     Timespec,
     /// The same, for a timeout that has just started again because the call got on.
     Renewed,
-    /// In the fourth argument.
-    Milliseconds,
+    /// In the argument with this index.
+    Milliseconds(usize),
     /// In the program's own pair of words, which the kernel has updated. The second counts this many nanoseconds.
     InPlace { address: u64, unit_ns: u64 },
 }
@@ -79,8 +83,8 @@ impl Plan {
     /// The calls, each with the result on which to go on to the next.
     pub fn calls(&self, left_ns: u64) -> impl Iterator<Item = (SystemCall, Option<u64>)> {
         let mut last = self.last;
-        if self.timeout.as_ref().is_some_and(|timeout| timeout.form == Form::Milliseconds) {
-            last.arguments[3] = left_ns.div_ceil(1_000_000);
+        if let Some(Timeout { form: Form::Milliseconds(index), .. }) = self.timeout {
+            last.arguments[index] = left_ns.div_ceil(1_000_000);
         }
         self.first.map(|(call, whole)| (call, Some(whole))).into_iter().chain([(last, None)])
     }
@@ -100,14 +104,24 @@ impl Situation {
             SYS_io_uring_enter => self.more_completions(),
             _ if !self.has_failed => transfer::plan(self),
             #[cfg(target_arch = "x86_64")]
-            SYS_epoll_wait => self.with_milliseconds(),
-            SYS_epoll_pwait => self.with_milliseconds(),
+            SYS_epoll_wait => self.with_milliseconds(3),
+            SYS_epoll_pwait => self.with_milliseconds(3),
             SYS_epoll_pwait2 | SYS_semtimedop => self.with_timespec(self.call, 3),
             SYS_rt_sigtimedwait => self.with_timespec(self.call, 2),
             #[cfg(target_arch = "x86_64")]
             SYS_select => in_place(4, 1000),
             SYS_pselect6 => in_place(4, 1),
             SYS_ppoll => in_place(2, 1),
+            // These need a plan only where a sandbox forbids `restart_syscall`.
+            #[cfg(target_arch = "x86_64")]
+            SYS_poll => self.with_milliseconds(2),
+            SYS_nanosleep => self.with_timespec(self.call, 0),
+            SYS_clock_nanosleep if arguments[1] as i32 & TIMER_ABSTIME == 0 => {
+                self.with_timespec(self.call, 2)
+            }
+            SYS_futex if arguments[1] as i32 & !FUTEX_PRIVATE_FLAG == FUTEX_WAIT => {
+                self.with_timespec(self.call, 3)
+            }
             _ => transfer::plan(self),
         }
     }
@@ -124,11 +138,11 @@ impl Situation {
         seconds.checked_mul(1_000_000_000)?.checked_add(rest.checked_mul(unit_ns)?)
     }
 
-    fn with_milliseconds(&self) -> Option<Plan> {
-        let ns = u64::try_from(self.call.arguments[3] as i32).ok()? * 1_000_000;
+    fn with_milliseconds(&self, index: usize) -> Option<Plan> {
+        let ns = u64::try_from(self.call.arguments[index] as i32).ok()? * 1_000_000;
         Some(Plan {
             last: self.call,
-            timeout: Some(Timeout { ns, form: Form::Milliseconds }),
+            timeout: Some(Timeout { ns, form: Form::Milliseconds(index) }),
             ..Plan::default()
         })
     }
@@ -170,7 +184,8 @@ impl Situation {
                 true => None,
                 false => wait_is_over(&descriptor::details(self.tracee.0, ring as u32), least),
             };
-            if !has_waited || is_over().unwrap_or(self.cause == Cause::Unknown) {
+            // A wait also ends short for a timeout, and another thread may have taken its completions.
+            if !has_waited || self.cause == Cause::Unknown || is_over() == Some(true) {
                 return None;
             }
         }

@@ -2,7 +2,7 @@
 #![allow(non_upper_case_globals, reason = "libc spells the numbers so")]
 
 use super::Cause;
-use super::descriptor::{Borrowed, Descriptor, Kind};
+use super::descriptor::{Borrowed, Descriptor, Kind, is_at_end};
 use super::plan::{Form, Plan, Situation, Timeout, Wait};
 use crate::process::read_stack;
 use crate::ptrace::SystemCall;
@@ -91,6 +91,13 @@ impl Transfer<'_> {
         if !has_failed && (done >= total || is_often_short && cause == Cause::Unknown) {
             return None;
         }
+        let offset = || self.situation.words(call.arguments[2]).map(|[offset]| offset);
+        if call.number == SYS_sendfile
+            && !has_failed
+            && is_at_end(tracee.0, call.arguments[1] as u32, offset())
+        {
+            return None;
+        }
         if call.number == SYS_getrandom {
             return self.rest(total).filter(|_| !has_failed);
         }
@@ -117,7 +124,7 @@ impl Transfer<'_> {
             (Kind::Socket, Direction::Out) => {
                 (total, settings.as_ref().and_then(|socket| self.send_timeout(socket)))
             }
-            (Kind::Terminal, Direction::In) => self.typing(&settings?),
+            (Kind::Terminal, Direction::In) => self.typing(settings.as_ref()?),
             (_, Direction::In) => (1, None),
             (_, Direction::Out) => (total, None),
         };
@@ -136,11 +143,41 @@ impl Transfer<'_> {
             _ => 0,
         };
         let failures = if is_socket && !has_failed { failures } else { 0 };
-        // `poll` would wait for a terminal's least number of bytes anew.
-        let can_wait = target.kind != Kind::Terminal || self.direction == Direction::Out || timeout.is_some();
-        let wait = can_wait.then_some(Wait { fd: target.fd, events, failures, expiry: expiry.into() });
+        let is_local =
+            settings.as_ref().is_some_and(|socket| is_socket && socket.number(SO_DOMAIN) == Some(AF_UNIX));
+        // `poll` would wait for a terminal's least number of bytes anew, for room that a drained pipe does not need,
+        // and past the shutdown of a Unix socket.
+        let may_wait_too_long = match self.direction {
+            Direction::In => target.kind == Kind::Terminal,
+            Direction::Out => call.number == SYS_splice || is_local || is_socket && settings.is_none(),
+        };
+        let wait = Wait { fd: target.fd, events, failures, expiry: expiry.into() };
+        let wait = (timeout.is_some() || !may_wait_too_long).then_some(wait);
         let rest = if has_failed { Plan { last: call, ..Plan::default() } } else { self.rest(wanted)? };
-        Some(Plan { wait, timeout, ..rest })
+        let plan = Plan { wait, timeout, ..rest };
+        match (is_socket && !has_failed).then(|| self.rest_without_signal()).flatten() {
+            Some(quiet) => Some(Plan { wait, timeout, fallback: Some(Box::new(plan)), ..quiet }),
+            None => Some(plan),
+        }
+    }
+
+    /// The rest of a write to a socket, by calls that raise no `SIGPIPE`. One that has sent something raises none.
+    fn rest_without_signal(&self) -> Option<Plan> {
+        let [fd, ..] = self.situation.call.arguments;
+        let flags = (self.flags & !(MSG_FASTOPEN | MSG_ZEROCOPY) | MSG_NOSIGNAL).cast_unsigned().into();
+        match (self.direction, self.shape) {
+            (Direction::Out, Shape::Buffer(_)) => {
+                let [_, address, length, ..] = self.rest(self.total()?)?.last.arguments;
+                Some(Plan {
+                    last: SystemCall { number: SYS_sendto, arguments: [fd, address, length, flags, 0, 0] },
+                    ..Plan::default()
+                })
+            }
+            (Direction::Out, Shape::Vector | Shape::Message) => {
+                self.rest_of_buffers(SystemCall { number: SYS_sendmsg, arguments: [fd, 0, flags, 0, 0, 0] })
+            }
+            _ => None,
+        }
     }
 
     /// How much a call waits for on `socket`, and for how long.
@@ -155,8 +192,13 @@ impl Transfer<'_> {
                 total
             }
             Shape::Messages | Shape::Nothing => 1,
-            // Descriptors may come with the rest, and the kernel has overwritten the size of the room for them.
-            Shape::Message if socket.number(SO_DOMAIN) == Some(AF_UNIX) && self.has_control_buffer() => 1,
+            // A read ends where descriptors come. The kernel has also overwritten the size of the room for them.
+            _ if socket.number(SO_DOMAIN) == Some(AF_UNIX)
+                && (self.situation.cause == Cause::Unknown
+                    || self.shape == Shape::Message && self.has_control_buffer()) =>
+            {
+                1
+            }
             _ if !is_stream() => 1,
             _ if self.flags & MSG_WAITALL != 0 => total,
             Shape::Buffer(_) => socket.number(SO_RCVLOWAT).map_or(1, |bytes| bytes.cast_unsigned().into()),
@@ -285,7 +327,7 @@ impl Transfer<'_> {
         let mut data = vec![start.wrapping_add(skipped), length - skipped];
         let mut with_array = |address: u64, count: u64| {
             let mut call = call;
-            if self.shape == Shape::Message {
+            if [SYS_sendmsg, SYS_recvmsg].contains(&call.number) {
                 call.arguments[1] = self.situation.data_address + 8 * data.len() as u64;
                 data.extend([0, 0, address, count, 0, 0, 0]);
             } else {

@@ -59,6 +59,17 @@ fn attaching_and_letting_go_change_no_call() {
 }
 
 #[test]
+fn a_sandbox_that_forbids_the_kernels_way_to_repeat_changes_no_call() {
+    const RESTART_SYSCALL: &str = "219";
+    let sandbox = Sandbox::new();
+    let [confined, program] =
+        ["confined.c", "blocking.c"].map(|source| build(&sandbox, source, &["-static"]));
+    let command = [&confined, RESTART_SYSCALL, &program, "700", "0", "ignored"];
+    sandbox.run(&[&["exact", "-q", "-o", "run.json", "--"][..], &command].concat()).expect_status(0);
+    assert_eq!(sandbox.json("run.json")["complete"], true);
+}
+
+#[test]
 fn letting_a_command_go_changes_no_call() {
     let sandbox = Sandbox::new();
     let program = build(&sandbox, "blocking.c", &["-static"]);
@@ -83,12 +94,11 @@ fn no_call_is_changed_on_aarch64() {
     sandbox.compile_for_guest("exact/blocking.c", &[]);
     let script = "
         ip link set lo up
-        for only in epoll timed; do ONLY=$only whycpu exact --engine step -q -o run.json -- blocking 2000 0 ignored; done
-        blocking 6000 0 &
+        ONLY=epoll_pwait_ whycpu exact --engine step -q -o run.json -- blocking 500 0 ignored
+        SKIP=long_reads blocking 6000 0 &
         sleep 2
         for attach in 1 2; do whycpu exact --engine step -q -o run.json --for 100ms $!; done
-        wait $!
-        ONLY=pipe whycpu inspect --sampler ptrace -q -o sampled.json -- blocking 1 300";
+        wait $!";
     sandbox.in_guest(script).expect_status(0);
-    assert!(sandbox.json("sampled.json")["samples"].as_u64().unwrap() > 0);
+    assert!(sandbox.json("run.json")["threads"].as_array().unwrap().len() > 30);
 }

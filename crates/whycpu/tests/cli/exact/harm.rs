@@ -10,7 +10,7 @@ const REBOOT: &str = "169";
 fn a_program_gets_on_under_a_flood_of_signals() {
     let sandbox = Sandbox::new();
     let program = build(&sandbox, "flood.c", &["-static"]);
-    for how in ["timer", "posix", "nested", "ignored", "sent"] {
+    for how in ["timer", "posix", "nested", "ignored", "sent", "two", "chain"] {
         for (engine, rounds) in [("translate", 10_000_000u64), ("step", 200)] {
             let (summary, _) =
                 count(&sandbox, &["--engine", engine], &[&program, how, &rounds.to_string()], 0);

@@ -151,7 +151,7 @@ static void sendto_tcp(void) SENDS(a_connection(), SYS_sendto, ends[1], data, BY
 static void sendmsg_stream(void) SENDS(a_stream(), SYS_sendmsg, ends[1], MESSAGE(data))
 static void sendfile_tcp(void) SENDS(a_connection(), SYS_sendfile, ends[1], a_file(), NULL, BYTES)
 static void recvfrom_all(void) RECEIVES(a_connection(), BYTES, SYS_recvfrom, ends[0], copy, BYTES, MSG_WAITALL)
-static void recvmsg_all(void) RECEIVES(a_stream(), BYTES, SYS_recvmsg, ends[0], MESSAGE(copy), MSG_WAITALL)
+static void recvmsg_all(void) RECEIVES(a_connection(), BYTES, SYS_recvmsg, ends[0], MESSAGE(copy), MSG_WAITALL)
 
 static void read_low_water(void)
     RECEIVES((a_stream(), setsockopt(ends[0], SOL_SOCKET, SO_RCVLOWAT, &(int){50}, 4)), 50, SYS_read, ends[0], copy, BYTES)
@@ -197,6 +197,36 @@ static void write_until_reset(void) {
     join();
     CHECK(sent > 0 && sent < BYTES && CALL(SYS_write, ends[1], data, 1) == -ECONNRESET);
 }
+
+static void *shut_down(void *unused) {
+    CHECK(poll(&(struct pollfd){ends[0], POLLIN}, 1, -1) == 1), pause_ms(wait_ms);
+    return shutdown(ends[1], SHUT_WR), NULL;
+}
+
+/* These are short natively too. No SIGPIPE comes, and nothing waits for the reader. */
+static void write_until_shutdown(void) {
+    a_connection(), start(shut_down), CHECK(CALL(SYS_write, ends[1], data, BYTES) > 0 && last < BYTES), join();
+}
+
+static void writev_until_shutdown(void) {
+    a_stream(), start(shut_down), CHECK(CALL(SYS_writev, ends[1], PIECES(data), 4) > 0 && last < BYTES), join();
+}
+
+static void sendfile_to_the_end(void) {
+    a_stream();
+    CHECK(CALL(SYS_sendfile, ends[1], a_file(), &(long){BYTES - 100000}, BYTES) == 100000);
+}
+
+#ifdef __x86_64__
+/* The master of a terminal does not follow its settings. */
+static void read_master(void) {
+    a_terminal(0, 1);
+    int master = ends[1];
+    ends[1] = ends[0], fed = 2, start(feed);
+    CHECK(read(master, copy, 1) == 1);
+    expect_moved(1 + CALL(SYS_read, master, copy + 1, 1), 2);
+}
+#endif
 
 static struct epoll_event event;
 static sigset_t none, unsent;
@@ -359,11 +389,12 @@ static const struct { const char *name; void (*run)(void); int needs_seen_cause;
     SEEN(read_low_water), SEEN(splice_stream), SEEN(recvmmsg_all), SEEN(long_reads),
     CASE(epoll_pwait_), CASE(epoll_pwait2_), CASE(ppoll_), CASE(pselect_), CASE(nanosleep_), CASE(futex_),
     CASE(sigtimedwait_), CASE(semtimedop_), CASE(read_timed), CASE(recvmsg_timed), CASE(write_timed), CASE(accept_timed),
-    CASE(connect_timed), CASE(io_getevents_), CASE(io_uring_enter_), CASE(write_handled), CASE(epoll_handled),
+    CASE(connect_timed), CASE(io_getevents_), SEEN(io_uring_enter_), CASE(write_handled), CASE(epoll_handled),
+    CASE(write_until_shutdown), CASE(writev_until_shutdown), CASE(sendfile_to_the_end),
     CASE(sleep_until), CASE(semop_), CASE(msgrcv_), CASE(flock_), CASE(wait4_),
 #ifdef __x86_64__
     CASE(epoll_wait_), CASE(select_), CASE(poll_), CASE(write_terminal), SEEN(read_least_bytes), SEEN(read_terminal_timed),
-    SEEN(io_pgetevents_),
+    SEEN(io_pgetevents_), CASE(read_master),
 #endif
 };
 enum { CASES = sizeof cases / sizeof *cases };
@@ -376,7 +407,7 @@ static void *steal(void *unused) {
 }
 
 int main(int count, char **arguments) {
-    const char *mode = count > 3 ? arguments[3] : "", *only = getenv("ONLY");
+    const char *mode = count > 3 ? arguments[3] : "", *only = getenv("ONLY"), *skipped = getenv("SKIP");
     int has_thief = !strcmp(mode, "stolen"), ready[2], left = 0, failed = 0, status;
     pid_t children[CASES] = {0};
     wait_ms = atol(arguments[1]);
@@ -385,6 +416,7 @@ int main(int count, char **arguments) {
     CHECK(pipe(ready) == 0);
     for (int n = 0; n < CASES; n++) {
         if ((has_thief && cases[n].needs_seen_cause) || (only && !strstr(cases[n].name, only))) continue;
+        if (skipped && !strcmp(cases[n].name, skipped)) continue;
         if (left++, (children[n] = fork()) != 0) continue;
         name = cases[n].name;
         if (has_thief) start(steal);

@@ -34,7 +34,7 @@ int main(int count, char **arguments) {
     CHECK(code() == 1 && dladdr(code, &library));
     long offset = (char *)code - (char *)library.dli_fbase;
     pid_t child = fork();
-    if (child == 0) put(open(arguments[1], O_WRONLY), offset, 4), _exit(0);
+    if (child == 0) CHECK(link(arguments[1], "alias") == 0), put(open("alias", O_WRONLY), offset, 4), _exit(unlink("alias"));
     CHECK(status_of(child) == 0 && code() == 4);
     put(open(arguments[1], O_WRONLY), offset, 1);
     CHECK(code() == 1);

@@ -6,6 +6,9 @@
 static volatile long ticks;
 static void tick(int signal, siginfo_t *info, void *context) { ticks++; }
 
+static void raise_again(int signal, siginfo_t *info, void *context) { CHECK(++ticks == 100 || raise(signal) == 0); }
+static void *idle(void *unused) { return pause(), NULL; }
+
 static void *send_signals(void *target) {
     for (;;) pthread_kill((pthread_t)target, SIGALRM), spin(20000);
     return NULL;
@@ -19,7 +22,12 @@ int main(int count, char **arguments) {
     sigset_t mask;
     if (!strcmp(how, "ignored")) signal(SIGALRM, SIG_IGN);
     else handle(SIGALRM, tick, !strcmp(how, "nested") ? SA_NODEFER : 0), handle(SIGRTMIN, tick, 0);
-    if (!strcmp(how, "posix")) {
+    if (!strcmp(how, "chain")) {
+        /* Each comes before `raise` returns, though another thread might have sent it. */
+        handle(SIGUSR1, raise_again, 0);
+        CHECK(pthread_create(&sender, NULL, idle, NULL) == 0 && raise(SIGUSR1) == 0 && ticks == 100);
+    } else if (!strcmp(how, "posix") || !strcmp(how, "two")) {
+        if (!strcmp(how, "two")) setitimer(ITIMER_REAL, &(struct itimerval){{0, 30}, {0, 30}}, NULL);
         CHECK(timer_create(CLOCK_MONOTONIC, &(struct sigevent){.sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGRTMIN}, &timer) == 0);
         CHECK(timer_settime(timer, 0, &(struct itimerspec){{0, 30000}, {0, 30000}}, NULL) == 0);
     } else if (!strcmp(how, "sent")) {

@@ -62,7 +62,8 @@ static long call(long number, long a, long b, long c, long d, long e, long f) {
     register long result asm("x0") = a, r1 asm("x1") = b, r2 asm("x2") = c, r3 asm("x3") = d, r4 asm("x4") = e,
                          r5 asm("x5") = f, r8 asm("x8") = number, other asm("x9") = ~number;
     asm volatile("svc 0" : "+r"(result), "+r"(r1), "+r"(r2), "+r"(r3), "+r"(r4), "+r"(r5), "+r"(r8), "+r"(other) : : "memory");
-    int is_kept = r8 == number;
+    /* The kernel leaves the number by which it has resumed a sleep. */
+    int is_kept = r8 == number || r8 == SYS_restart_syscall;
 #endif
     last = result;
     CHECK(is_kept && r1 == b && r2 == c && r3 == d && r4 == e && r5 == f && other == ~number);

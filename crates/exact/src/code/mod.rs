@@ -228,6 +228,12 @@ impl Code {
         self.arrival(Way::Return, &place, address)
     }
 
+    /// The same where no new name can have been published.
+    pub fn found_again_at(&mut self, address: u64) -> Arrival {
+        let place = self.place(address);
+        self.arrival(Way::Return, &place, address)
+    }
+
     /// Forgets what was mapped in `range`.
     pub fn forget(&mut self, range: &Range<u64>) {
         self.mappings.retain(|area| area.mapping.end <= range.start || range.end <= area.mapping.start);

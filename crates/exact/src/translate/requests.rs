@@ -155,7 +155,11 @@ impl Translator {
                 let is_expected = request == ASK_RETURN && slot.tree.expects_return_to(calls, registers.rip);
                 let from =
                     if is_expected { calls.now().slot() } else { registers.rsp.wrapping_sub(8) as u32 };
-                let arrival = program.code.found_at(registers.rip);
+                // The name of generated code was looked up when it was translated, and that reads files.
+                let arrival = match self.cache.is_entered_at(registers.rip) {
+                    true => program.code.found_again_at(registers.rip),
+                    false => program.code.found_at(registers.rip),
+                };
                 program.arrive_from(tid, arrival, from, registers);
             }
             (ASK_ERRAND, Some(Errand::Leap { address, arrival })) => {

@@ -163,6 +163,11 @@ impl Cache {
         Some((id, region.point_before(offset)?))
     }
 
+    /// Whether a thread can go on at `address` with nothing more translated.
+    pub fn is_entered_at(&self, address: u64) -> bool {
+        self.spots.get(address).is_some()
+    }
+
     /// Lets a thread that left here come back here, and not to a new region.
     pub fn keep_spot(&mut self, region: u32, located: &Located) {
         let own = &self.regions[region as usize];

@@ -10,6 +10,8 @@
 )]
 
 mod bystanders;
+#[cfg_attr(not(target_arch = "x86_64"), path = "cache/unsupported.rs")]
+mod cache;
 mod calls;
 mod code;
 mod counts;
@@ -27,12 +29,9 @@ mod record;
 mod repeatable;
 mod run;
 mod seccomp;
-mod space;
 mod step;
 mod tally;
 mod tracer;
-#[cfg_attr(not(target_arch = "x86_64"), path = "untranslated.rs")]
-mod translate;
 
 pub use measurement::{Measurement, attach, launch};
 pub use observer::{Happening, Observer, Path, Stretch, Transfer};

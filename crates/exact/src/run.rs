@@ -4,7 +4,6 @@ use crate::code::{Routines, Writers};
 use crate::ledger::Ledger;
 use crate::options::Options;
 use crate::record::Recording;
-use crate::translate::Spares;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use whycpu_linux::guardian;
@@ -15,7 +14,6 @@ pub struct Run {
     pub options: Options,
     /// Present in a trace.
     pub recording: Option<Arc<Recording>>,
-    pub spares: Spares,
     spaces: AtomicU32,
     routines: Mutex<Routines>,
     ledger: Mutex<Ledger>,
@@ -33,7 +31,6 @@ impl Run {
         Self {
             options,
             recording,
-            spares: Spares::default(),
             spaces: AtomicU32::new(1),
             routines,
             ledger: Mutex::default(),

@@ -4,12 +4,8 @@ mod after;
 mod before;
 mod clone;
 mod review;
-#[cfg(target_arch = "x86_64")]
-mod table;
 
 pub use after::*;
 pub use before::*;
 pub use clone::*;
 pub use review::*;
-#[cfg(target_arch = "x86_64")]
-pub use table::*;

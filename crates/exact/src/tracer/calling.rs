@@ -1,12 +1,12 @@
 //! A system call that a thread makes from its original place, and the end of any call at a stop.
 
 use super::thread::{Motion, Thread};
+use crate::cache::{EndedCall, Space};
 use crate::hooks::{self, Concern, Refusal};
 use crate::obstacle::{Hindrance, Obstacle};
-use crate::space::Space;
 use crate::step::SYSTEM_CALL_BYTES;
 use whycpu_linux::process::Limit;
-use whycpu_linux::ptrace::{Cause, Interrupted, Registers, SystemCall, Timing};
+use whycpu_linux::ptrace::{Interrupted, Registers, SystemCall, Timing};
 
 /// A call that a thread has been set to make, up to which it runs.
 pub struct Call {
@@ -17,14 +17,6 @@ pub struct Call {
     pub has_entered: bool,
     /// If it carries on an interrupted call, the program's own registers.
     pub restarted_from: Option<Registers>,
-}
-
-/// A call at whose end a thread has stopped. It is not counted yet, and may be unfinished.
-pub struct EndedCall {
-    pub address: u64,
-    pub call: SystemCall,
-    pub cause: Cause,
-    pub timing: Timing,
 }
 
 impl Thread {
@@ -45,7 +37,7 @@ impl Thread {
         if let Err(refusal) = hooks::inspect(&mut space.program, self.tracee.0, &call) {
             return Ok(Some(Err(refusal)));
         }
-        space.translator.iter().for_each(|translator| translator.respect_sandbox(&space.program));
+        space.code_cache.iter().for_each(|code_cache| code_cache.respect_sandbox(&space.program));
         let (stack_pointer, timing) = (registers.stack_pointer(), Timing::now());
         let call = Call { address, call, stack_pointer, timing, has_entered: false, restarted_from: None };
         self.run_to_call(space, call).map(|()| Some(Ok(())))
@@ -55,8 +47,8 @@ impl Thread {
     fn call_in_its_stead(&self, space: &Space, call: &SystemCall) -> Result<Option<i64>, Hindrance> {
         let flags = call.arguments[0];
         let locks_all = call.number == libc::SYS_mlockall && flags & libc::MCL_CURRENT as u64 != 0;
-        let translator = space.translator.as_ref().filter(|_| locks_all);
-        translator.map(|translator| translator.lock_memory(self.tracee, &space.program, flags)).transpose()
+        let code_cache = space.code_cache.as_ref().filter(|_| locks_all);
+        code_cache.map(|code_cache| code_cache.lock_memory(self.tracee, &space.program, flags)).transpose()
     }
 
     /// Has it carry on its interrupted call, if it has one. Tells whether it now does.
@@ -112,8 +104,8 @@ impl Thread {
     }
 
     fn finish_call(&mut self, space: &mut Space, address: u64, call: &SystemCall, registers: &mut Registers) {
-        let Space { program, translator, is_cramped, .. } = space;
-        let our_bytes = translator.as_ref().map_or(0, |translator| translator.mapped_bytes());
+        let Space { program, code_cache, is_cramped, .. } = space;
+        let our_bytes = code_cache.as_ref().map_or(0, |code_cache| code_cache.mapped_bytes());
         match hooks::review(program, self.tracee.0, call, registers.result(), our_bytes) {
             Some(Concern::NoRoom(limit)) => {
                 (self.obstacle, *is_cramped) = (Some(Obstacle::no_room(limit)), true);
@@ -126,8 +118,8 @@ impl Thread {
             None => {}
         }
         let change = program.finish_system_call(self.tracee.0, address, call, registers);
-        if let Some(translator) = translator {
-            translator.follow_change(program, change);
+        if let Some(code_cache) = code_cache {
+            code_cache.follow_change(program, change);
         }
     }
 }

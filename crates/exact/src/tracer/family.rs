@@ -2,6 +2,7 @@
 
 use super::Tracer;
 use super::thread::{Motion, Origin, Thread};
+use crate::cache::{SharedSpace, Space};
 use crate::code::Code;
 use crate::hooks;
 use crate::markers::Switches;
@@ -11,7 +12,6 @@ use crate::program::Program;
 use crate::record::Recorder;
 use crate::repeatable::Randomness;
 use crate::seccomp::Filter;
-use crate::space::{SharedSpace, Space};
 use crate::tally::Tally;
 use std::io;
 use std::sync::Arc;
@@ -62,19 +62,22 @@ impl Tracer {
         let is_pristine = is_pristine
             && code.process.auxiliary_value(libc::AT_SECURE).is_ok_and(|secure| secure == Some(0));
         let entry = executable.map_or(0, |(_, entry)| entry);
-        Ok(Arc::new(SharedSpace::new(Program {
-            code,
-            entry,
-            executable: executable.map(|(unit, _)| unit),
-            is_pristine,
-            tallies: Default::default(),
-            filters,
-            forbids_clock,
-            randomness,
-            fibers: Default::default(),
-            trap_guard: Default::default(),
-            selection_watched: std::time::Instant::now(),
-        })))
+        Ok(Arc::new(SharedSpace::new(
+            self.cache_pool.clone(),
+            Program {
+                code,
+                entry,
+                executable: executable.map(|(unit, _)| unit),
+                is_pristine,
+                tallies: Default::default(),
+                filters,
+                forbids_clock,
+                randomness,
+                fibers: Default::default(),
+                trap_guard: Default::default(),
+                selection_watched: std::time::Instant::now(),
+            },
+        )))
     }
 
     pub(super) fn new_tally(&self, process: Id<Process>, pid: u32, tid: u32) -> Tally {
@@ -282,17 +285,17 @@ fn take_tally(space: &mut Space, tid: u32) -> Option<Tally> {
     space.watch_selection();
     space.program.trap_guard.release(tid);
     let mut tally = space.program.tallies.remove(&tid)?;
-    if let Some(translator) = &mut space.translator {
-        translator.dismiss(tid, &mut tally);
+    if let Some(code_cache) = &mut space.code_cache {
+        code_cache.remove_thread(tid, &mut tally);
     }
     if space.program.tallies.is_empty() {
         space.program.code.finish();
-        space.translator.iter().for_each(|translator| translator.close());
-        if let Some(translator) = space
-            .translator
-            .take_if(|translator| !space.is_littered && translator.is_reusable(&space.program))
+        space.code_cache.iter().for_each(|code_cache| code_cache.close());
+        if let Some(code_cache) = space
+            .code_cache
+            .take_if(|code_cache| !space.is_littered && code_cache.is_reusable(&space.program))
         {
-            translator.pass_on(&space.program);
+            code_cache.return_to_pool(&space.program);
         }
     }
     Some(tally)

@@ -11,15 +11,13 @@ mod storm;
 mod thread;
 mod trap_guard;
 
-pub use calling::EndedCall;
-pub use native::Surfaced;
 pub use trap_guard::TrapGuard;
 
+use crate::cache::{CachePool, Space};
 use crate::code::Exposed;
 use crate::obstacle::{Hindrance, Obstacle};
 use crate::record::OffCpu;
 use crate::run::Run;
-use crate::space::Space;
 use native::Native;
 use release::Waiting;
 use rustc_hash::FxHashMap;
@@ -43,6 +41,7 @@ const POLL_INTERVAL: Duration = Duration::from_millis(20);
 
 pub struct Tracer {
     run: Arc<Run>,
+    cache_pool: Arc<CachePool>,
     threads: FxHashMap<u32, Thread>,
     /// The first process.
     root: u32,
@@ -72,6 +71,7 @@ impl Tracer {
         let (threads, newcomers, waiting, alarms) = Default::default();
         Self {
             run,
+            cache_pool: Arc::default(),
             threads,
             root,
             is_starting,
@@ -106,7 +106,7 @@ impl Tracer {
             match end {
                 Some(end) if is_idle => {
                     self.detach_newcomers();
-                    self.run.spares.clear();
+                    self.cache_pool.clear();
                     return end;
                 }
                 Some(_) => {
@@ -166,8 +166,8 @@ impl Tracer {
         // A trace's trigger may lie in a log that is far from full.
         if self.run.options.tracing.as_ref().is_some_and(|tracing| tracing.trigger.is_some()) {
             for thread in self.threads.values() {
-                let Space { program, translator, .. } = &mut *thread.space.lock();
-                translator.iter_mut().for_each(|translator| translator.read_ahead(thread.tracee.0, program));
+                let Space { program, code_cache, .. } = &mut *thread.space.lock();
+                code_cache.iter_mut().for_each(|code_cache| code_cache.read_ahead(thread.tracee.0, program));
             }
         }
     }
@@ -221,7 +221,7 @@ impl Tracer {
 
     fn stopped(&mut self, tracee: Tracee, stop: Stop) -> Result<(), Hindrance> {
         let Some(thread) = self.threads.get_mut(&tracee.0) else { return Ok(()) };
-        let surfaced = thread.surface(stop);
+        let recovered = thread.recover_state(stop);
         if stop == Stop::Exiting {
             self.take_last_look(tracee.0);
             // Its memory is freed while its counts are gathered.
@@ -229,7 +229,7 @@ impl Tracer {
             self.retire(tracee.0);
             return Ok(resumed?);
         }
-        let Some(native) = surfaced? else { return Ok(()) };
+        let Some(native) = recovered? else { return Ok(()) };
         if let Some(exposed) = thread.exposed.take() {
             self.distrust(&exposed);
         }
@@ -279,11 +279,11 @@ impl Tracer {
     /// Lets a thread go on from its native state: counted if it can be, and otherwise without us.
     fn go_on(&mut self, tracee: Tracee, mut native: Native) -> Result<(), Hindrance> {
         let Some(thread) = self.threads.get(&tracee.0) else { return Ok(()) };
-        let (is_cramped, needs_renewal) = {
+        let (is_cramped, needs_flush) = {
             let space = thread.space.lock();
-            (space.is_cramped, space.translator.as_ref().is_some_and(|translator| translator.needs_renewal()))
+            (space.is_cramped, space.code_cache.as_ref().is_some_and(|code_cache| code_cache.needs_flush()))
         };
-        if if thread.is_leaving { is_cramped && !self.is_vacated(&thread.space) } else { needs_renewal } {
+        if if thread.is_leaving { is_cramped && !self.is_vacated(&thread.space) } else { needs_flush } {
             return self.wait_until_vacated(tracee, native);
         }
         if thread.is_leaving {

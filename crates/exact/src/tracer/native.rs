@@ -1,25 +1,17 @@
 //! Takes a thread from any stop to its native state, and counts what it ran on the way.
 
 use super::attach::first_interruption;
-use super::calling::{Call, EndedCall};
+use super::calling::Call;
 use super::thread::{Motion, Origin, Thread};
+use crate::cache::{EndedCall, Recovered, Space};
 use crate::calls::Way;
 use crate::obstacle::{Hindrance, Obstacle};
 use crate::program::Program;
 use crate::seccomp::Filter;
-use crate::space::Space;
 use crate::step::SYSTEM_CALL_BYTES;
 use crate::{hooks, repeatable};
 use whycpu_linux::process::Limit;
 use whycpu_linux::ptrace::{Cause, Registers, SignalInfo, Stop, Tracee};
-
-/// Where a thread stands that was taken out of translated code.
-pub enum Surfaced {
-    Between,
-    /// Before an instruction that the tracer has to step over.
-    BeforeStep,
-    AfterCall(EndedCall),
-}
 
 /// A stopped thread whose counts are up to date.
 pub struct Native {
@@ -32,7 +24,7 @@ pub struct Native {
 
 impl Thread {
     /// Handles `stop`. Gives `None` if the thread was not done with what it was set to do, and runs again.
-    pub fn surface(&mut self, stop: Stop) -> Result<Option<Native>, Hindrance> {
+    pub fn recover_state(&mut self, stop: Stop) -> Result<Option<Native>, Hindrance> {
         let tracee = self.tracee;
         match (&mut self.motion, stop) {
             // The trap of the step may be pending, and must not outlive us.
@@ -169,26 +161,26 @@ impl Thread {
         is_ending: bool,
     ) -> Result<(), Hindrance> {
         let (tracee, from) = (self.tracee, native.registers.instruction_pointer());
-        let Space { program, translator: Some(translator), .. } = space else {
+        let Space { program, code_cache: Some(code_cache), .. } = space else {
             return Err(crash(tracee).into());
         };
         self.storm.is_stalled =
-            self.storm.is_stalled && from == start || translator.is_leaving_handler(tracee.0, from);
+            self.storm.is_stalled && from == start || code_cache.is_leaving_handler(tracee.0, from);
         // A program that single-steps itself is stepped from here on, and has no use for our steps.
-        native.signal.take_if(|signal| signal.is_step() && !translator.follows_copy(from));
+        native.signal.take_if(|signal| signal.is_step() && !code_cache.follows_copy(from));
         // With alignment checks on, as the JVM has them to tell CPUs apart, the fault may be our own.
         native.must_step = native.signal.take_if(|signal| signal.is_misalignment()).is_some();
         // So may that of a thread which had forbidden itself the clock before we came.
         if native
             .signal
-            .take_if(|signal| signal.fault_address().is_some() && translator.reads_clock(from))
+            .take_if(|signal| signal.fault_address().is_some() && code_cache.reads_clock(from))
             .is_some()
         {
             self.obstacle = hooks::forbid_clock(program).err().map(|refusal| refusal.obstacle);
-            translator.respect_sandbox(program);
+            code_cache.respect_sandbox(program);
         }
-        let surfaced =
-            translator.surface(tracee, program, &mut native.registers).ok_or_else(|| crash(tracee))?;
+        let recovered =
+            code_cache.recover_state(tracee, program, &mut native.registers).ok_or_else(|| crash(tracee))?;
         native
             .signal
             .iter_mut()
@@ -199,10 +191,10 @@ impl Thread {
         if native.signal.take_if(|signal| signal.fault_address().is_some_and(lacked_room)).is_some() {
             (self.obstacle, space.is_cramped) = (Some(Obstacle::no_room(Limit::AddressSpace)), true);
         }
-        match surfaced {
-            Surfaced::Between => {}
-            Surfaced::BeforeStep => native.must_step = true,
-            Surfaced::AfterCall(ended) => _ = self.end_call(space, ended, &mut native.registers, is_ending),
+        match recovered {
+            Recovered::Between => {}
+            Recovered::BeforeStep => native.must_step = true,
+            Recovered::AfterCall(ended) => _ = self.end_call(space, ended, &mut native.registers, is_ending),
         }
         // A signal may join those that are deferred.
         if native.signal.is_none() { Ok(self.mask.restore(tracee)?) } else { Ok(()) }

@@ -4,9 +4,9 @@ use super::attach::own_threads;
 use super::native::Native;
 use super::thread::{Motion, Origin, Thread};
 use super::{PATIENCE, Tracer};
+use crate::cache::{SharedSpace, Space};
 use crate::hooks::Refusal;
 use crate::obstacle::{Hindrance, Obstacle};
-use crate::space::{SharedSpace, Space};
 use std::sync::Arc;
 use std::time::Instant;
 use whycpu_linux::ptrace::{Error::Refused, FOLLOW_ALL, Registers, Sleep, Tracee};
@@ -70,7 +70,7 @@ impl Tracer {
         {
             let space = &mut *thread.space.lock();
             // One that was seized only to clean up has no tally, and gets no successor.
-            space.is_littered = space.translator.is_some() && space.program.tallies.contains_key(&tracee.0);
+            space.is_littered = space.code_cache.is_some() && space.program.tallies.contains_key(&tracee.0);
         }
         self.run.ledger().add_uncounted(process, obstacle);
         self.retire(tracee.0);
@@ -104,11 +104,11 @@ impl Tracer {
                 .get(&tracee.0)
                 .filter(|thread| matches!(until, Until::Vacated) && !thread.is_leaving)
                 .map(|thread| {
-                    let Space { program, translator, .. } = &mut *thread.space.lock();
-                    translator
+                    let Space { program, code_cache, .. } = &mut *thread.space.lock();
+                    code_cache
                         .as_mut()
-                        .filter(|translator| translator.needs_renewal())
-                        .map_or(Ok(()), |translator| translator.renew(program))
+                        .filter(|code_cache| code_cache.needs_flush())
+                        .map_or(Ok(()), |code_cache| code_cache.flush(program))
                 });
             let outcome = match renewed {
                 Some(Err(obstacle)) => self.give_up(tracee, native, obstacle.into()),
@@ -120,7 +120,7 @@ impl Tracer {
 
     fn may_resume(&self, waiting: &Waiting) -> bool {
         let Some(own) = self.threads.get(&waiting.tracee.0) else { return true };
-        let is_due = || own.space.lock().translator.as_ref().is_some_and(|it| it.needs_renewal());
+        let is_due = || own.space.lock().code_cache.as_ref().is_some_and(|it| it.needs_flush());
         let is_waiting = |thread: &Thread| self.waiting.iter().any(|waiting| waiting.tracee == thread.tracee);
         // A parent in `vfork` cannot stop before its child has got on.
         let awaits_own = |thread: &Thread| thread.pid != own.pid && Arc::ptr_eq(&thread.space, &own.space);
@@ -140,11 +140,11 @@ impl Tracer {
         tracee.set_registers(registers)?;
         if let Some(thread) = self.threads.get_mut(&tracee.0) {
             thread.mask.restore(tracee)?;
-            let Space { program, translator, is_littered, is_cramped } = &mut *thread.space.lock();
+            let Space { program, code_cache, is_littered, is_cramped } = &mut *thread.space.lock();
             let is_last = program.tallies.keys().all(|&tid| tid == tracee.0);
-            *is_littered = translator.is_some();
-            let removed = match translator {
-                Some(translator) if is_last || *is_cramped => Some(translator.remove(tracee, program)),
+            *is_littered = code_cache.is_some();
+            let removed = match code_cache {
+                Some(code_cache) if is_last || *is_cramped => Some(code_cache.remove(tracee, program)),
                 None if is_last => Some(thread.restore_trap_action(program, 0).map(drop)),
                 _ => None,
             };

@@ -5,13 +5,12 @@ use super::mask::Mask;
 use super::native::Native;
 use super::stepping::Step;
 use super::storm::Storm;
+use crate::cache::{CodeCache, SharedSpace, Space};
 use crate::code::Exposed;
 use crate::hooks::Refusal;
 use crate::obstacle::{Hindrance, Obstacle};
 use crate::program::Program;
-use crate::space::{SharedSpace, Space};
 use crate::step::{self, Kind};
-use crate::translate::Translator;
 use std::sync::Arc;
 use whycpu_linux::process::Limit;
 use whycpu_linux::ptrace::{Interrupted, Registers, SignalInfo, Sleep, Tracee};
@@ -129,7 +128,7 @@ impl Thread {
         let must_step =
             native.must_step || self.mask.has_just_deferred() && is_at_call(&mut space.program, registers);
         if translates && !must_step && !registers.restarts_system_call() && !step::traps_itself(registers) {
-            return self.dive(space, registers).map(Ok);
+            return self.enter(space, registers).map(Ok);
         }
         loop {
             let address = registers.instruction_pointer();
@@ -142,11 +141,11 @@ impl Thread {
                     registers.undo_system_call(&registers.current_system_call().unwrap_or_default())
                 }
                 Kind::Special(special) => {
-                    let Space { program, translator, .. } = space;
+                    let Space { program, code_cache, .. } = space;
                     program.perform(tracee.0, special, length, registers, |tally, marker| {
-                        translator
+                        code_cache
                             .iter_mut()
-                            .for_each(|translator| translator.prepare_for(tracee.0, tally, marker));
+                            .for_each(|code_cache| code_cache.prepare_for(tracee.0, tally, marker));
                     });
                     program.summon_notified();
                 }
@@ -172,16 +171,16 @@ impl Thread {
     }
 
     /// Lets it go on in translated code.
-    fn dive(&mut self, space: &mut Space, registers: &Registers) -> Result<(), Hindrance> {
-        let (tracee, Space { program, translator, .. }) = (self.tracee, space);
-        let translator = match translator {
-            Some(translator) => translator,
+    fn enter(&mut self, space: &mut Space, registers: &Registers) -> Result<(), Hindrance> {
+        let (tracee, Space { program, code_cache, .. }) = (self.tracee, space);
+        let code_cache = match code_cache {
+            Some(code_cache) => code_cache,
             None => {
                 tracee.set_registers(registers)?;
-                translator.insert(Translator::create(tracee, program, &self.space)?)
+                code_cache.insert(CodeCache::create(tracee, program, &self.space)?)
             }
         };
-        let translated = translator.dive(tracee, program, registers, self.mask.deferred())?;
+        let translated = code_cache.enter(tracee, program, registers, self.mask.deferred())?;
         self.mask.before_run(tracee)?;
         tracee.set_registers(&translated)?;
         self.motion = Motion::Translated(translated.instruction_pointer());

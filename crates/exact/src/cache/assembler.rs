@@ -23,7 +23,7 @@ macro_rules! x86 {
                 ".pushsection .rodata", "8:", $($line),+, "9:", ".popsection",
                 "lea {start}, [rip + 8b]", "lea {end}, [rip + 9b]",
                 start = out(reg) start, end = out(reg) end,
-                $($name = const $crate::translate::layout::$name,)+
+                $($name = const $crate::cache::layout::$name,)+
                 options(pure, nomem, nostack, preserves_flags),
             );
             std::slice::from_raw_parts(start, end.addr() - start.addr())

@@ -1,9 +1,9 @@
 //! The routine by which translated code makes a system call, and the hooks that may bring it to whycpu's notice.
 
 use super::assembler::{Assembler, Offset, x86};
+use super::hooks::Hook;
 use super::layout::{HOOKS, KEPT, R10};
 use super::runtime::Runtime;
-use crate::hooks::Hook;
 
 /// An entry of the table of hooks is the distance to its code from that of a plain call, in steps of this.
 const HOOK_ALIGNMENT: u32 = 4;

@@ -2,17 +2,17 @@
 
 use super::spots::Spot;
 use super::{Cache, Mode, granules_of};
+use crate::cache::discover::{Draft, Scope};
+use crate::cache::emit::{Emitter, Exit, Progress};
+use crate::cache::entrance::{Built, Entrance};
+use crate::cache::heat::{self, Heat};
+use crate::cache::layout::CODE_BYTES;
+use crate::cache::plan::plan;
+use crate::cache::region::{self, Origin, Region};
 use crate::calls::Way;
 use crate::code::{Code, Place, Shape};
 use crate::observer::Transfer;
 use crate::step::transfer_of;
-use crate::translate::discover::{Draft, Scope};
-use crate::translate::emit::{Emitter, Exit, Progress};
-use crate::translate::entrance::{Built, Entrance};
-use crate::translate::heat::{self, Heat};
-use crate::translate::layout::CODE_BYTES;
-use crate::translate::plan::plan;
-use crate::translate::region::{self, Origin, Region};
 use std::ops::Range;
 
 const MAX_INSTRUCTIONS: usize = 4000;

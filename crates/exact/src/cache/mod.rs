@@ -12,7 +12,6 @@ mod arena;
 mod arrange;
 mod assembler;
 mod books;
-mod cache;
 mod census;
 mod discover;
 mod doors;
@@ -22,7 +21,9 @@ mod entrance;
 mod escape;
 mod fields;
 mod flow;
+mod fragments;
 mod heat;
+mod hooks;
 mod layout;
 mod leaf;
 mod log;
@@ -35,7 +36,9 @@ mod runtime;
 mod sequences;
 mod service;
 mod slot;
+mod space;
 mod spares;
+mod stop;
 mod surface;
 mod system_call;
 mod tree;
@@ -44,21 +47,23 @@ mod tuning;
 mod visits;
 mod window;
 
-use crate::hooks::{self, Change, Hook};
+use crate::hooks::Change;
 use crate::obstacle::{Hindrance, Obstacle};
 use crate::program::Program;
-use crate::space::SharedSpace;
 use crate::tally::Tally;
 use arena::Arena;
-use cache::{Cache, Mode};
+use fragments::{Cache, Mode};
+use hooks::Hook;
 use layout::{
     ASK_ERRAND, ASKED, CODE_BYTES, CONTROL_BYTES, DEFERRED, OWNER, R10, R11, RESUME, SLOT_BYTES, TOP,
 };
 use rustc_hash::FxHashMap;
 use service::Doorbell;
 use slot::Slot;
-pub use spares::Spares;
+pub use space::{SharedSpace, Space};
+pub use spares::CachePool;
 use spares::{Dormant, Kinship};
+pub use stop::{EndedCall, Recovered};
 use tuning::Tuning;
 
 use std::sync::Arc;
@@ -68,8 +73,9 @@ use whycpu_linux::ptrace::{Registers, SystemCall, Tracee};
 const OWNER_PAGE: std::ops::Range<usize> = OWNER as usize..OWNER as usize + 4096;
 
 /// The translation of one address space.
-pub struct Translator {
+pub struct CodeCache {
     arena: Arena,
+    pool: Arc<CachePool>,
     cache: Cache,
     dormant: Dormant,
     /// Set if its cache may come from another process, and go to the next.
@@ -85,7 +91,7 @@ pub struct Translator {
     tuning: Tuning,
 }
 
-impl Translator {
+impl CodeCache {
     /// Sets up in the address space of `tracee`, which is stopped in its native state.
     pub fn create(
         tracee: Tracee,
@@ -101,7 +107,7 @@ impl Translator {
             None => Mode::Blocks,
         };
         let kinship = kinship(program, arena.code).filter(|_| mode == Mode::Tree);
-        let (spare, dormant) = kinship.and_then(|kinship| program.code.run.spares.take(kinship)).unzip();
+        let (spare, dormant) = kinship.and_then(|kinship| space.pool.take(kinship)).unzip();
         let set_up = || {
             let control = arena.file.map(CODE_BYTES..CODE_BYTES + CONTROL_BYTES)?;
             let doorbell = Arc::new(Doorbell::new(control, arena.file.map(OWNER_PAGE)?));
@@ -115,8 +121,9 @@ impl Translator {
         let (doorbell, cache) =
             set_up().map_err(Obstacle::from).inspect_err(|_| drop(arena.remove(tracee, program)))?;
         let (slots, free_slots, slot_of) = Default::default();
-        let mut translator = Self {
+        let mut code_cache = Self {
             arena,
+            pool: space.pool.clone(),
             cache,
             dormant: dormant.unwrap_or_default(),
             kinship,
@@ -128,15 +135,15 @@ impl Translator {
             markers: 0,
             tuning: Tuning::default(),
         };
-        translator.respect_sandbox(program);
+        code_cache.respect_sandbox(program);
         for mapped in program.code.mappings().map(|mapping| mapping.start..mapping.end).collect::<Vec<_>>() {
-            translator.dormant.settle(&mapped, true, &mut translator.cache, &mut program.code);
+            code_cache.dormant.settle(&mapped, true, &mut code_cache.cache, &mut program.code);
         }
-        Ok(translator)
+        Ok(code_cache)
     }
 
     /// The registers with which `tracee` goes on in translated code, while whycpu blocks the signals `deferred`.
-    pub fn dive(
+    pub fn enter(
         &mut self,
         tracee: Tracee,
         program: &mut Program,
@@ -192,7 +199,7 @@ impl Translator {
     }
 
     /// Completes the counts of a thread that will not come back.
-    pub fn dismiss(&mut self, tid: u32, tally: &mut Tally) {
+    pub fn remove_thread(&mut self, tid: u32, tally: &mut Tally) {
         if let Some(index) = self.slot_of.remove(&tid) {
             self.slots[index].catch_up_if_lost(&mut self.cache, tally);
             self.harvest(index, tally);
@@ -223,12 +230,12 @@ impl Translator {
     }
 
     /// Whether [`Self::renew`] is due.
-    pub fn needs_renewal(&self) -> bool {
+    pub fn needs_flush(&self) -> bool {
         self.cache.is_nearly_full() || self.mode != self.cache.mode
     }
 
     /// Starts again with an empty cache. No thread may be in the old one.
-    pub fn renew(&mut self, program: &mut Program) -> Result<(), Obstacle> {
+    pub fn flush(&mut self, program: &mut Program) -> Result<(), Obstacle> {
         for index in 0..self.slots.len() {
             if let Some(tally) = self.slots[index].tid.and_then(|tid| program.tallies.get_mut(&tid)) {
                 self.harvest(index, tally);
@@ -268,10 +275,10 @@ impl Translator {
     }
 
     /// Leaves the cache to the next such process. No thread is left in it.
-    pub fn pass_on(self, program: &Program) {
+    pub fn return_to_pool(self, program: &Program) {
         self.slots.iter().for_each(|slot| drop(slot.memory.discard(0..SLOT_BYTES)));
         if let Some(kinship) = self.kinship {
-            program.code.run.spares.keep(kinship, self.cache, self.dormant, &program.code);
+            self.pool.keep(kinship, self.cache, self.dormant, &program.code);
         }
     }
 

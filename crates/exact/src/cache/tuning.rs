@@ -1,9 +1,9 @@
 //! Finds the functions that are worth translating again, while the target runs.
 
-use super::Translator;
-use super::cache::Mode;
+use super::CodeCache;
 use super::census::Census;
 use super::fields::Fields;
+use super::fragments::Mode;
 
 use super::region::{Meter, Origin, Region};
 use crate::code::RoutineId;
@@ -26,7 +26,7 @@ pub struct Tuning {
     thresholds: FxHashMap<(RoutineId, u64), u64>,
 }
 
-impl Translator {
+impl CodeCache {
     /// Looks at the next thread that has run since the last look, and tells whether any function is due.
     pub fn look_for_busy_code(&mut self) -> bool {
         let count = self.slots.len();

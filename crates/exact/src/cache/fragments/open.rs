@@ -2,12 +2,12 @@
 
 use super::spots::Spot;
 use super::{Cache, Mode, Opening};
+use crate::cache::assembler::Offset;
+use crate::cache::doors::{Approach, Door};
+use crate::cache::entrance::{Builder, Built, Bypass, Entrance, Lead};
+use crate::cache::region::Point;
 use crate::calls::{Arrival, Way};
 use crate::code::{Code, Place, Shape};
-use crate::translate::assembler::Offset;
-use crate::translate::doors::{Approach, Door};
-use crate::translate::entrance::{Builder, Built, Bypass, Entrance, Lead};
-use crate::translate::region::Point;
 
 impl Cache {
     /// The entrance of `door`, which is opened if need be.

@@ -1,15 +1,15 @@
 //! Finds the native state of a thread that was stopped anywhere in translated code.
 
-use super::Translator;
+use super::CodeCache;
 use super::assembler::Assembler;
 use super::books::Errand;
 use super::emulate;
 use super::layout::*;
 use super::region::MarkKind;
 use super::requests::Answer;
+use super::stop::{EndedCall, Recovered};
 use super::tree::Tree;
 use crate::program::Program;
-use crate::tracer::{EndedCall, Surfaced};
 use std::sync::atomic::Ordering::SeqCst;
 use whycpu_linux::ptrace::{Cause, Registers, Timing, Tracee};
 
@@ -19,17 +19,17 @@ const CALL_BYTES: u64 = 5;
 const RCX_BIT: u16 = 1 << 1;
 const RBX_BIT: u16 = 1 << 3;
 
-impl Translator {
+impl CodeCache {
     /// Changes `registers`, and those of `tracee`, to what they would be natively, and brings the thread's counts up
     /// to date. `None` if the thread is lost.
     ///
     /// whycpu may be killed at any moment. So the thread always has registers that fit the state of its slot.
-    pub fn surface(
+    pub fn recover_state(
         &mut self,
         tracee: Tracee,
         program: &mut Program,
         registers: &mut Registers,
-    ) -> Option<Surfaced> {
+    ) -> Option<Recovered> {
         let (tid, index) = (tracee.0, *self.slot_of.get(&tracee.0)?);
         let runtime = self.cache.runtime.clone();
         if self.cache.offset_of(registers.rip) == Some(runtime.kernel_entry + 2) {
@@ -58,7 +58,7 @@ impl Translator {
                         registers.rcx.wrapping_neg(),
                     );
                 }
-                return Some(Surfaced::Between);
+                return Some(Recovered::Between);
             }
             if runtime.waiting.contains(&offset) {
                 let answer = self.answer(index, program)?;
@@ -66,11 +66,11 @@ impl Translator {
                     let mut aside = self.set_aside(index);
                     (0..16).for_each(|register| *registers.numbered(register) = *aside.numbered(register));
                 }
-                let surfaced = match answer {
+                let recovered = match answer {
                     Answer::Go => None,
                     Answer::Halt(address) => Some(
                         self.stop_outside(index, program, registers, 0, address)
-                            .map(|()| Surfaced::BeforeStep)?,
+                            .map(|()| Recovered::BeforeStep)?,
                     ),
                     Answer::Review => {
                         Some(self.leave_kernel(index, program, registers, 0, Cause::Unknown)?)
@@ -79,8 +79,8 @@ impl Translator {
                 [HOLD, SLEEPING].into_iter().for_each(|field| self.slots[index].half(field).store(0, SeqCst));
                 // The thread may have taken it on itself to wake the service, and others rely on that.
                 self.doorbell.wake();
-                if surfaced.is_some() {
-                    return surfaced;
+                if recovered.is_some() {
+                    return recovered;
                 }
                 (registers.rip, registers.r11) =
                     (self.cache.address_of(runtime.waiting.end), self.slots[index].anchor());
@@ -88,7 +88,7 @@ impl Translator {
                 let address = self.system_call_address(index)?;
                 return self
                     .stop_outside(index, program, registers, RCX_BIT | RBX_BIT, address)
-                    .map(|()| Surfaced::Between);
+                    .map(|()| Recovered::Between);
             } else if offset == runtime.sigreturn_entry {
                 for (place, field) in [(CONTEXT_RIP, KEY), (CONTEXT_R11, SIGNAL_R11)] {
                     let address = registers.rsp.wrapping_add_signed(place.into());
@@ -97,7 +97,7 @@ impl Translator {
                 let address = self.system_call_address(index)?;
                 return self
                     .stop_outside(index, program, registers, RCX_BIT, address)
-                    .map(|()| Surfaced::Between);
+                    .map(|()| Recovered::Between);
             } else if Assembler::loads_pointer(&self.cache.instruction_at(offset)) {
                 // It may have faulted, which emulating it would hide. So the call is taken back.
                 registers.rip = program.code.memory.word(registers.rsp).ok()?.wrapping_sub(CALL_BYTES);
@@ -149,13 +149,13 @@ impl Translator {
         registers: &mut Registers,
         spilled: u16,
         cause: Cause,
-    ) -> Option<Surfaced> {
+    ) -> Option<Recovered> {
         let address = self.system_call_address(index)?;
         registers.rcx = address + 2;
         self.stop_outside(index, program, registers, spilled, address + 2)?;
         let began = self.doorbell.has_clock().then(|| self.slots[index].get(BEGAN));
         let timing = began.map_or_else(Timing::now, |ticks| Timing::since(program.code.run.time_at(ticks)));
-        Some(Surfaced::AfterCall(EndedCall { address, call: self.call_of(index, registers), cause, timing }))
+        Some(Recovered::AfterCall(EndedCall { address, call: self.call_of(index, registers), cause, timing }))
     }
 
     fn system_call_address(&self, index: usize) -> Option<u64> {

@@ -3,7 +3,7 @@
 //! With addresses not randomised, it will have the same libraries in the same places. Their translations lie
 //! dormant until that has been seen to be so.
 
-use super::cache::Cache;
+use super::fragments::Cache;
 use crate::code::{Code, Loaded};
 use crate::hooks::Change;
 use crate::run::lock;
@@ -23,13 +23,13 @@ pub struct Kinship {
 }
 
 #[derive(Default)]
-pub struct Spares(Mutex<Vec<(Kinship, Cache, Dormant)>>);
+pub struct CachePool(Mutex<Vec<(Kinship, Cache, Dormant)>>);
 
 /// Code that has translations from an earlier process, and is not mapped yet.
 #[derive(Default)]
 pub struct Dormant(Vec<Loaded>);
 
-impl Spares {
+impl CachePool {
     /// Keeps what `cache` has made of the files in `code`.
     pub fn keep(&self, kinship: Kinship, mut cache: Cache, mut dormant: Dormant, code: &Code) {
         dormant.0.extend(code.loaded());

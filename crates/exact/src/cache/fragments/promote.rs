@@ -6,13 +6,13 @@
 
 use super::spots::Spot;
 use super::{Cache, Opening};
+use crate::cache::arrange::arrange;
+use crate::cache::discover::{Draft, Scope};
+use crate::cache::entrance::{Bypass, Entrance, Lead};
+use crate::cache::heat::{self, Heat};
+use crate::cache::leaf::{self, Leaf};
+use crate::cache::region::{Meter, Origin};
 use crate::code::{Code, Place, RoutineId};
-use crate::translate::arrange::arrange;
-use crate::translate::discover::{Draft, Scope};
-use crate::translate::entrance::{Bypass, Entrance, Lead};
-use crate::translate::heat::{self, Heat};
-use crate::translate::leaf::{self, Leaf};
-use crate::translate::region::{Meter, Origin};
 use rustc_hash::FxHashMap;
 use std::cmp::Reverse;
 

@@ -1,7 +1,7 @@
 //! Taking translations out of use when their original changes.
 
 use super::{Cache, Opening, granules_of};
-use crate::translate::entrance::{Bypass, Lead};
+use crate::cache::entrance::{Bypass, Lead};
 use std::ops::Range;
 
 impl Cache {

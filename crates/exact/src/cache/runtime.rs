@@ -1,9 +1,9 @@
 //! The routines that all translated code shares. None of them changes the flags or uses the program's stack.
 
 use super::assembler::{Assembler, Offset, x86};
+use super::hooks::Hook;
 use super::layout::{ASIDE, RUNTIME, TAG_RETURN};
 use super::sequences::Payload;
-use crate::hooks::Hook;
 use std::ops::Range;
 use std::sync::LazyLock;
 

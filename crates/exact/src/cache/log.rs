@@ -1,8 +1,8 @@
 //! Reads a thread's log: its system calls and `rep` instructions, and where order matters, its calls too.
 
 use super::books::Event;
-use super::cache::Cache;
 use super::fields::Fields;
+use super::fragments::Cache;
 use super::layout::*;
 use super::region::Region;
 use crate::observer::{Stretch, Transfer};

@@ -3,8 +3,8 @@
 //! A thread that keeps a tree must be stopped for that, which only the tracer can do. One that logs its blocks
 //! need not be, unless the marker changes what it counts.
 
-use super::Translator;
-use super::cache::Mode;
+use super::CodeCache;
+use super::fragments::Mode;
 use crate::markers::{Marker, Notice};
 use crate::program::Program;
 use crate::tally::Tally;
@@ -32,7 +32,7 @@ fn has_request(tally: &Tally) -> bool {
     tally.notices.iter().any(|notice| matches!(notice, Notice::Request(_)))
 }
 
-impl Translator {
+impl CodeCache {
     /// Separates what thread `tid` ran before `marker` from what it runs after, where that matters.
     pub fn prepare_for(&mut self, tid: u32, tally: &mut Tally, marker: &Marker) {
         let Some(&index) = self.slot_of.get(&tid) else { return };

@@ -1,30 +1,33 @@
 //! The translator's place on other architectures, where there never is one.
 
+mod space;
+mod stop;
+
 use crate::hooks::Change;
 use crate::markers::Marker;
 use crate::obstacle::{Hindrance, Obstacle};
 use crate::program::Program;
-use crate::space::SharedSpace;
 use crate::tally::Tally;
-use crate::tracer::Surfaced;
+pub use space::{SharedSpace, Space};
 use std::sync::Arc;
+pub use stop::{EndedCall, Recovered};
 use whycpu_linux::ptrace::{Registers, Tracee};
 
-pub enum Translator {}
+pub enum CodeCache {}
 
 #[derive(Default)]
-pub struct Spares(());
+pub struct CachePool(());
 
-impl Spares {
+impl CachePool {
     pub fn clear(&self) {}
 }
 
-impl Translator {
+impl CodeCache {
     pub fn create(_: Tracee, _: &mut Program, _: &Arc<SharedSpace>) -> Result<Self, Hindrance> {
         Err(Obstacle::Refused(crate::Error::NoTranslator.to_string()).into())
     }
 
-    pub fn dive(
+    pub fn enter(
         &mut self,
         _: Tracee,
         _: &mut Program,
@@ -34,7 +37,7 @@ impl Translator {
         match *self {}
     }
 
-    pub fn surface(&mut self, _: Tracee, _: &mut Program, _: &mut Registers) -> Option<Surfaced> {
+    pub fn recover_state(&mut self, _: Tracee, _: &mut Program, _: &mut Registers) -> Option<Recovered> {
         match *self {}
     }
 
@@ -64,11 +67,11 @@ impl Translator {
         match *self {}
     }
 
-    pub fn pass_on(self, _: &Program) {}
+    pub fn return_to_pool(self, _: &Program) {}
 
     pub fn close(&self) {}
 
-    pub fn dismiss(&mut self, _: u32, _: &mut Tally) {}
+    pub fn remove_thread(&mut self, _: u32, _: &mut Tally) {}
 
     pub fn follow_change(&mut self, _: &mut Program, _: Change) {}
 
@@ -80,11 +83,11 @@ impl Translator {
 
     pub fn respect_sandbox(&self, _: &Program) {}
 
-    pub fn needs_renewal(&self) -> bool {
+    pub fn needs_flush(&self) -> bool {
         match *self {}
     }
 
-    pub fn renew(&mut self, _: &mut Program) -> Result<(), Obstacle> {
+    pub fn flush(&mut self, _: &mut Program) -> Result<(), Obstacle> {
         match *self {}
     }
 

@@ -7,8 +7,8 @@
 //! innermost ones back.
 
 use super::books::{Event, Site};
-use super::cache::Cache;
 use super::fields::Fields;
+use super::fragments::Cache;
 use super::layout::*;
 use super::region::Point;
 use super::tree_code::{bucket_of, site_of};

@@ -1,7 +1,7 @@
 //! One thread's part of the shared memory, and getting its counts out of there.
 
-use super::cache::{Cache, Mode};
 use super::fields::Fields;
+use super::fragments::{Cache, Mode};
 use super::layout::*;
 use super::log::Log;
 use super::region::{Meter, Point};

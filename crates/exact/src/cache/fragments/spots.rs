@@ -1,8 +1,8 @@
 //! Finds the translation of an address.
 
+use crate::cache::assembler::Offset;
+use crate::cache::region::{Point, Region};
 use crate::code::RoutineId;
-use crate::translate::assembler::Offset;
-use crate::translate::region::{Point, Region};
 use rustc_hash::FxHashMap;
 
 /// A place where translated code can be entered with every register native, `r10` and `r11` aside.

@@ -1,17 +1,17 @@
 //! One address space, as the tracer and its service thread share it.
 
+use super::{CachePool, CodeCache};
 use crate::code::Exposed;
 use crate::hooks::Change;
 use crate::program::Program;
 use crate::run::lock;
-use crate::translate::Translator;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Mutex, MutexGuard};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 pub struct Space {
     pub program: Program,
     /// Made when a thread first needs it.
-    pub translator: Option<Translator>,
+    pub code_cache: Option<CodeCache>,
     /// Whether threads that were let go still have the translator's memory.
     pub is_littered: bool,
     /// Whether the program needs the room that that memory takes, so that no thread may go on before it is gone.
@@ -29,8 +29,8 @@ impl Space {
                 may_bring_code: true,
                 ..Change::default()
             };
-            if let Some(translator) = &mut self.translator {
-                translator.follow_change(&mut self.program, change);
+            if let Some(code_cache) = &mut self.code_cache {
+                code_cache.follow_change(&mut self.program, change);
             }
         }
     }
@@ -40,29 +40,31 @@ impl Space {
     /// Has thread `tid`, which is outside translated code, take note of the other threads' markers.
     pub fn take_notices(&mut self, tid: u32) {
         self.program.take_notices(tid, |tally| {
-            self.translator.iter_mut().for_each(|translator| translator.prepare_for_notices(tid, tally))
+            self.code_cache.iter_mut().for_each(|code_cache| code_cache.prepare_for_notices(tid, tally))
         });
     }
 
     /// Notes what other threads have run while one was in a selected function.
     pub fn watch_selection(&mut self) {
         if self.program.selects_functions() {
-            self.translator.iter_mut().for_each(|translator| translator.read_all_ahead(&mut self.program));
+            self.code_cache.iter_mut().for_each(|code_cache| code_cache.read_all_ahead(&mut self.program));
             self.program.watch_selection();
         }
     }
 }
 
 pub struct SharedSpace {
+    pub(super) pool: Arc<CachePool>,
     space: Mutex<Space>,
     /// A busy service would otherwise take the lock again before the tracer has woken up.
     tracer_waits: AtomicBool,
 }
 
 impl SharedSpace {
-    pub fn new(program: Program) -> Self {
+    pub fn new(pool: Arc<CachePool>, program: Program) -> Self {
         Self {
-            space: Mutex::new(Space { program, translator: None, is_littered: false, is_cramped: false }),
+            pool,
+            space: Mutex::new(Space { program, code_cache: None, is_littered: false, is_cramped: false }),
             tracer_waits: false.into(),
         }
     }
@@ -77,11 +79,11 @@ impl SharedSpace {
 
     /// For the service: lets it do some `work`, which tells whether there is more.
     #[cfg(target_arch = "x86_64")]
-    pub fn serve(&self, work: impl FnOnce(&mut Translator, &mut Program) -> bool) -> bool {
+    pub fn serve(&self, work: impl FnOnce(&mut CodeCache, &mut Program) -> bool) -> bool {
         while self.tracer_waits.load(Ordering::Relaxed) {
             std::thread::yield_now();
         }
-        let Space { program, translator, .. } = &mut *lock(&self.space);
-        translator.as_mut().is_some_and(|translator| work(translator, program))
+        let Space { program, code_cache, .. } = &mut *lock(&self.space);
+        code_cache.as_mut().is_some_and(|code_cache| work(code_cache, program))
     }
 }

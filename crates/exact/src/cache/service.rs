@@ -1,8 +1,8 @@
 //! The thread that serves one address space: it translates, and reads the logs, while the target runs.
 
-use super::Translator;
+use super::CodeCache;
 use super::layout::{ASLEEP, BELLS, HAS_CLOCK, MAY_SLEEP, RINGING_CPU, SPINS};
-use crate::space::SharedSpace;
+use crate::cache::SharedSpace;
 use std::io;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
@@ -155,17 +155,17 @@ pub fn start(space: Arc<SharedSpace>, doorbell: Arc<Doorbell>) -> io::Result<()>
         let (mut interval, mut until_look) = (FIRST_LOOK, FIRST_LOOK);
         while !doorbell.is_closed.load(SeqCst) {
             if rung.is_empty() && is_promoting {
-                is_promoting = space.serve(Translator::promote_busy_code);
+                is_promoting = space.serve(CodeCache::promote_busy_code);
             } else if rung.is_empty() && until_look.is_zero() {
                 let began = Instant::now();
-                is_promoting = space.serve(|translator, _| translator.look_for_busy_code());
+                is_promoting = space.serve(|code_cache, _| code_cache.look_for_busy_code());
                 interval = if is_promoting { FIRST_LOOK } else { LONGEST_INTERVAL.min(2 * interval) };
                 until_look = interval.max(IDLE_FOR_EACH_LOOK * began.elapsed());
             } else if rung.is_empty() {
                 until_look = until_look.saturating_sub(doorbell.wait(until_look));
             }
             doorbell.collect(&mut rung);
-            rung.retain(|&slot| space.serve(|translator, program| translator.attend(slot, program)));
+            rung.retain(|&slot| space.serve(|code_cache, program| code_cache.attend(slot, program)));
         }
     };
     thread::Builder::new().name("service".into()).spawn(serve).map(drop)

@@ -8,7 +8,7 @@ const SYS_IO_PGETEVENTS: i64 = 333;
 /// When a system call comes to whycpu's notice.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Hook {
-    /// It is made from its original place, after [`inspect`](super::inspect). So a child is always born native.
+    /// It is made from its original place, after [`inspect`](crate::hooks::inspect). So a child is always born native.
     Before,
     /// Once it is made.
     After,

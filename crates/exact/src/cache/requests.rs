@@ -1,6 +1,6 @@
 //! Answers what a thread asks from inside translated code.
 
-use super::Translator;
+use super::CodeCache;
 use super::assembler::Offset;
 use super::books::Errand;
 use super::layout::*;
@@ -23,12 +23,12 @@ pub enum Answer {
     Review,
 }
 
-impl Translator {
+impl CodeCache {
     /// Does what the thread in slot `index` has rung for. Tells whether there is more to do.
     pub fn attend(&mut self, index: usize, program: &mut Program) -> bool {
         let Some(tid) = self.slots.get(index).and_then(|slot| slot.tid) else { return false };
         if self.slots[index].half(HOLD).load(Acquire) != 0 {
-            if self.needs_renewal() {
+            if self.needs_flush() {
                 program.summon_all();
                 return false;
             }

@@ -9,7 +9,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::thread;
 use std::time::Duration;
-use whycpu_linux::mapped::MappedFile;
+use whycpu_os::mapped::MappedFile;
 
 /// The pages of a file larger than this are given back as the work goes on.
 const MAX_RESIDENT_BYTES: usize = 64 << 20;

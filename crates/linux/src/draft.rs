@@ -4,10 +4,10 @@ use nix::fcntl::{AT_FDCWD, AtFlags};
 use nix::unistd::linkat;
 use std::fs::{File, Permissions};
 use std::io;
-use std::os::fd::AsRawFd;
 use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use tempfile::TempPath;
+use whycpu_os::confined::linux::in_proc;
 
 /// A file that is being written. If it is dropped, or whycpu is killed, nothing of it stays.
 pub struct Draft {
@@ -59,11 +59,6 @@ fn hidden_name() -> tempfile::Builder<'static, 'static> {
 
 fn folder_of(path: &Path) -> &Path {
     path.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."))
-}
-
-/// The link by which an open file can be reached again.
-pub(crate) fn in_proc(file: &File) -> PathBuf {
-    format!("/proc/self/fd/{}", file.as_raw_fd()).into()
 }
 
 #[cfg(test)]

@@ -1,7 +1,6 @@
 //! Safe types over /proc, perf events, ptrace and cgroups.
 
 pub mod cgroup;
-pub mod confined;
 pub mod draft;
 pub mod guardian;
 pub mod headroom;
@@ -9,7 +8,6 @@ pub mod identity;
 mod keyed;
 pub mod launch;
 pub mod machine;
-pub mod mapped;
 pub mod perf;
 pub mod process;
 pub mod ptrace;

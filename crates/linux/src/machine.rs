@@ -1,11 +1,12 @@
 //! Facts about this machine, its clocks, and whycpu's own allowances on it.
 #![allow(unsafe_code)]
 
+pub use whycpu_os::clock::monotonic_ns;
+
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
-use nix::time::{ClockId, clock_gettime};
 use nix::unistd::{SysconfVar, sysconf};
 use std::num::NonZeroU64;
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 use std::{fs, io};
 use whycpu_profile::{Kind, Run};
 
@@ -43,11 +44,6 @@ pub fn cpu_features() -> String {
     // SAFETY: getauxval only reads the vector that the kernel gave us.
     let [first, second] = [libc::AT_HWCAP, libc::AT_HWCAP2].map(|key| unsafe { libc::getauxval(key) });
     format!("{first:#x} {second:#x}")
-}
-
-/// `CLOCK_MONOTONIC`, which perf events can be told to stamp their records with.
-pub fn monotonic_ns() -> u64 {
-    clock_gettime(ClockId::CLOCK_MONOTONIC).map_or(0, |time| Duration::from(time).as_nanos() as u64)
 }
 
 /// The processor's constant-rate time stamp, which needs no PMU.

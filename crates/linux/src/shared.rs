@@ -4,8 +4,6 @@
 //! to be trusted.
 #![allow(unsafe_code)]
 
-use crate::confined::BARE;
-use crate::draft::in_proc;
 use memmap2::{Advice, MmapOptions, MmapRaw, UncheckedAdvice};
 use nix::errno::Errno;
 use nix::fcntl::{FcntlArg, SealFlag, fcntl, open};
@@ -20,6 +18,7 @@ use std::os::fd::AsRawFd;
 use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
 use std::sync::atomic::{AtomicU8, AtomicU32, AtomicU64, Ordering};
 use std::time::Duration;
+use whycpu_os::confined::linux::{BARE, in_proc};
 
 /// A memfd that a target made, sealed so that it cannot shrink under our mappings.
 #[derive(Debug)]

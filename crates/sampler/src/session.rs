@@ -11,9 +11,9 @@ use std::collections::VecDeque;
 use std::os::fd::BorrowedFd;
 use std::time::{Duration, Instant};
 use whycpu_linux::machine::{monotonic_ns, online_cpus};
-use whycpu_linux::mapped;
 use whycpu_linux::signals::{Interrupts, Wake};
 use whycpu_linux::usage::{self, MachineTimes};
+use whycpu_os::mapped;
 use whycpu_profile::Sampler;
 
 /// Samples wait no longer than this, so that a brief process is still there to lend its files.

@@ -2,12 +2,11 @@
 
 use crate::debuginfod::Download;
 use crate::elf::{Elf, hex, string_at, u32_at};
-use std::ffi::OsStr;
 use std::io::Read;
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use whycpu_linux::confined;
+use whycpu_os::confined;
+use whycpu_os::file::path_from_bytes;
 
 const DEBUG_FOLDER: &str = "/usr/lib/debug";
 /// The most that `.gnu_debugdata` may inflate to.
@@ -22,7 +21,7 @@ pub(crate) struct Origin {
     /// The target's root folder as we see it.
     pub root: PathBuf,
     /// The user who could choose its links to debug files.
-    pub owner: u32,
+    pub owner: Option<u32>,
 }
 
 impl Origin {
@@ -39,7 +38,7 @@ impl Origin {
     /// The file into which `dwz` moved what `debug` shares with others. The error is the name of a missing one.
     pub fn supplement(&self, debug: &Elf) -> Result<Option<Arc<Elf>>, PathBuf> {
         let Some((name, id)) = supplement_link(debug) else { return Ok(None) };
-        let name = Path::new(OsStr::from_bytes(name));
+        let name = &path_from_bytes(name);
         let belongs =
             |file: &Elf| file.has_build_id(id) || standard_link(file).is_some_and(|own| own.1 == id);
         (self.folders(debug).find_map(|folder| self.open(&folder.join(name), belongs)))
@@ -91,7 +90,7 @@ impl Origin {
         let checksum = u32_at(link, (name.len() + 1).next_multiple_of(4))?;
         let belongs = |file: &Elf| match &image.layout.build_id {
             // The link may bear the image's own name.
-            _ if file.stamp == image.stamp => false,
+            _ if file.is_same_file(image) => false,
             Some(_) => file.layout.build_id == image.layout.build_id,
             None => file.bytes().len() <= MAX_SUMMED_BYTES && crc32fast::hash(file.bytes()) == checksum,
         };
@@ -99,16 +98,16 @@ impl Origin {
         let mirrored = Path::new(DEBUG_FOLDER).join(folder.strip_prefix("/").unwrap_or(folder));
         [folder.to_owned(), folder.join(".debug"), mirrored]
             .iter()
-            .find_map(|folder| self.open(&folder.join(OsStr::from_bytes(name)), belongs))
+            .find_map(|folder| self.open(&folder.join(path_from_bytes(name)), belongs))
     }
 
     /// Looks in the target's root and then in ours, which also outlives the target.
     fn open(&self, path: &Path, belongs: impl Fn(&Elf) -> bool) -> Option<Elf> {
         let path = std::path::absolute(path).ok()?;
         [&self.root, Path::new("/")].into_iter().find_map(|root| {
-            let file = confined::open_for(&[self.owner], root, &path).ok()?;
+            let file = confined::open_for(self.owner.as_slice(), root, &path).ok()?;
             let mut elf = Elf::open(&file).ok().filter(&belongs)?;
-            elf.path = confined::real_path(root, &file);
+            elf.path = confined::real_path(root, &path, &file);
             Some(elf)
         })
     }

@@ -10,11 +10,11 @@ use crate::lines::LineStore;
 use crate::names::SymbolTable;
 use std::fs::File;
 use std::ops::Range;
-use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
-use whycpu_linux::process::{Mapping, Process};
+use whycpu_address::RunAddress;
+use whycpu_os::process::{LiveProcess, Mapping, VDSO, own_vdso};
 use whycpu_profile::Module;
 
 /// How much of a file is rebuilt from memory.
@@ -52,7 +52,8 @@ struct Tables {
 impl Image {
     /// Maps `file`, which the target knows as `path`. Debug files are sought under `root`, then under `/`.
     pub fn open(file: File, path: &Path, root: &Path) -> Result<Self, Error> {
-        Ok(Self::at(path, root, file.metadata()?.uid(), Elf::open(&file)?))
+        let elf = Elf::open(&file)?;
+        Ok(Self::at(path, root, elf.status.owner, elf))
     }
 
     /// An image that has no file, such as the vDSO.
@@ -60,29 +61,34 @@ impl Image {
         Ok(Self::new(name, None, Elf::parse(bytes, 0)?))
     }
 
+    /// The vDSO of the running kernel, which is the same in every 64-bit process.
+    pub fn own_vdso() -> Option<Self> {
+        Self::from_bytes(VDSO, own_vdso()?).ok()
+    }
+
     /// Rebuilds the file behind `mapping` from the memory of `process`, for a library that was deleted or
     /// replaced and that only root could still open. It unwinds, and has the exported names.
-    pub fn from_memory(process: &Process, mapping: &Mapping) -> Result<Self, Error> {
-        let mut parts = process.maps()?;
+    pub fn from_memory(process: &dyn LiveProcess, mapping: &Mapping) -> Result<Self, Error> {
+        let mut parts = process.mappings()?;
         parts.retain(|part| (part.device, part.inode) == (mapping.device, mapping.inode) && part.readable);
         let end = |part: &Mapping| part.offset.saturating_add(part.end - part.start);
         parts.retain(|part| end(part) <= MAX_REBUILT_BYTES);
         let base = parts.iter().find(|part| part.offset == 0).ok_or(Error::NotElf)?.start;
-        let memory = process.memory()?;
-        if memory.array(base)? != *b"\x7fELF" {
+        let memory = process.open_memory()?;
+        if memory.array(RunAddress(base)) != Some(*b"\x7fELF") {
             return Err(Error::NotElf);
         }
         let mut bytes = vec![0; parts.iter().map(end).max().unwrap_or(0) as usize];
         // Where segments share a page of the file, the copy that cannot have changed comes last.
         parts.sort_by_key(|part| !part.writable);
         for part in &parts {
-            memory.read_some(part.start, &mut bytes[part.offset as usize..end(part) as usize]);
+            memory.read_some(RunAddress(part.start), &mut bytes[part.offset as usize..end(part) as usize]);
         }
-        let root = format!("/proc/{}/root", process.pid());
-        Ok(Self::at(&mapping.path, Path::new(&root), process.status()?.uid, Elf::parse(bytes, base)?))
+        let credentials = process.credentials()?;
+        Ok(Self::at(&mapping.path, &credentials.root, Some(credentials.user), Elf::parse(bytes, base)?))
     }
 
-    fn at(path: &Path, root: &Path, owner: u32, elf: Elf) -> Self {
+    fn at(path: &Path, root: &Path, owner: Option<u32>, elf: Elf) -> Self {
         let name = path.file_name().unwrap_or(path.as_os_str()).to_string_lossy();
         Self::new(&name, Some(Origin { path: path.to_owned(), root: root.to_owned(), owner }), elf)
     }

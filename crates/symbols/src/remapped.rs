@@ -2,7 +2,8 @@
 
 use crate::Image;
 use std::sync::Arc;
-use whycpu_linux::process::{Mapping, Memory, Process};
+use whycpu_address::RunAddress;
+use whycpu_os::process::{LiveProcess, Mapping};
 
 /// Segments are aligned to at most a huge page, so no wider gap lies within one image.
 const MAX_GAP_BYTES: u64 = 2 << 20;
@@ -17,7 +18,7 @@ const PROBE_BYTES: u64 = 256;
 
 /// Whether `mapping` has no file that could still be opened by its name, as a copy has not.
 pub fn may_be_copy(mapping: &Mapping) -> bool {
-    if mapping.has_file() { mapping.deleted } else { !mapping.path.ends_with("[vdso]") }
+    if mapping.has_file() { mapping.deleted } else { !mapping.is_vdso() }
 }
 
 /// The files among the sorted `maps` that lie next to `copy`, and whose code it may therefore be.
@@ -43,13 +44,13 @@ pub fn neighbours(maps: &[Mapping], copy: &Mapping) -> Vec<Mapping> {
 ///
 /// `origins` are mappings of the files that it may come from, and `open` gives their images.
 pub fn original(
-    process: &Process,
+    process: &dyn LiveProcess,
     copy: &Mapping,
     origins: &[Mapping],
     mut open: impl FnMut(&Mapping) -> Option<Arc<Image>>,
 ) -> Option<(Arc<Image>, u64)> {
     let matching = |image: Arc<Image>, biases: Vec<u64>| {
-        let holds = |&bias: &u64| image.lies_in(copy, bias, || process.memory().ok());
+        let holds = |&bias: &u64| image.lies_in(copy, bias, process);
         biases.into_iter().find(holds).map(|bias| (image, bias))
     };
     let beside = origins.iter().find_map(|origin| {
@@ -61,11 +62,12 @@ pub fn original(
         // libhugetlbfs moves every segment of a program into a file of its own, which leaves no neighbour. V8
         // copies its built-in functions next to the code that it generates.
         let is_elsewhere = !copy.has_file() && !copy.writable && copy.end - copy.start >= MIN_ELSEWHERE_BYTES;
-        let program = (copy.deleted || is_elsewhere).then(|| process.executable_file().ok())??;
+        let (program, entry_point) = (copy.deleted || is_elsewhere).then(|| process.executable())??;
         let image = open(&program).filter(|_| program.inode != copy.inode)?;
-        let mut biases = vec![process.entry_point()?.wrapping_sub(image.entry_point())];
+        let mut biases = vec![entry_point.0.wrapping_sub(image.entry_point())];
         if is_elsewhere {
-            let first_bytes: [u8; PROBE_BYTES as usize] = process.memory().ok()?.array(copy.start).ok()?;
+            let first_bytes: [u8; PROBE_BYTES as usize] =
+                process.open_memory().ok()?.array(RunAddress(copy.start))?;
             biases.extend(image.addresses_of(&first_bytes).map(|address| copy.start.wrapping_sub(address)));
         }
         matching(image, biases)
@@ -96,16 +98,18 @@ impl Image {
     }
 
     /// Whether `copy` holds this image's code where `bias` puts it. A debugger may have patched a few places.
-    fn lies_in(&self, copy: &Mapping, bias: u64, memory: impl Fn() -> Option<Memory>) -> bool {
+    fn lies_in(&self, copy: &Mapping, bias: u64, process: &dyn LiveProcess) -> bool {
         self.code_segments().any(|(address, code)| {
             let loaded = address.wrapping_add(bias);
             let shared = loaded.max(copy.start)..loaded.saturating_add(code.len() as u64).min(copy.end);
-            let Some(memory) = (!shared.is_empty()).then(&memory).flatten() else { return false };
+            let Some(memory) = (!shared.is_empty()).then(|| process.open_memory().ok()).flatten() else {
+                return false;
+            };
             let is_same = |&probe: &u64| {
                 let start = shared.start + (shared.end - shared.start) / PROBES * probe;
                 let expected =
                     &code[(start - loaded) as usize..][..PROBE_BYTES.min(shared.end - start) as usize];
-                memory.read_some(start, &mut vec![0; expected.len()]) == expected
+                memory.read_some(RunAddress(start), &mut vec![0; expected.len()]) == expected
             };
             (0..PROBES).filter(is_same).count() as u64 >= PROBES * 3 / 4
         })

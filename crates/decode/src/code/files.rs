@@ -6,8 +6,7 @@ use std::io::BufReader;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
-use whycpu_linux::mapped::MappedFile;
-use whycpu_linux::process::Process;
+use whycpu_os::mapped::MappedFile;
 use whycpu_profile::KERNEL_MODULE;
 use whycpu_symbols::{Image, KernelNames};
 
@@ -80,11 +79,7 @@ impl Opened {
     }
 
     fn own_vdso() -> Option<Self> {
-        let us = Process::open(std::process::id()).ok()?;
-        let mapping = us.maps().ok()?.into_iter().find(|mapping| mapping.path.as_os_str() == VDSO)?;
-        let mut bytes = vec![0; (mapping.end - mapping.start) as usize];
-        us.memory().ok()?.read(mapping.start, &mut bytes).ok()?;
-        Some(Self { bytes: None, image: Some(Arc::new(Image::from_bytes(VDSO, bytes).ok()?)) })
+        Some(Self { bytes: None, image: Some(Arc::new(Image::own_vdso()?)) })
     }
 }
 

@@ -6,7 +6,7 @@ use std::collections::VecDeque;
 use std::fs::File;
 use std::io::{self, Write};
 use std::os::unix::fs::FileExt;
-use whycpu_linux::mapped::MappedFile;
+use whycpu_os::mapped::MappedFile;
 
 /// Events that lie together, with what is needed to start reading at them.
 pub struct Stretch {

@@ -4,14 +4,13 @@
 //! place is never really opened.
 
 use super::{Mapping, Process};
-use crate::confined::{self, BARE, open_regular};
-use crate::draft::in_proc;
 use crate::identity;
 use nix::sys::stat::{Mode, makedev};
 use std::fs::{File, Metadata};
 use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
+use whycpu_os::confined::linux::{BARE, in_proc, open_regular, resolve};
 
 impl Process {
     /// Its executable, even if deleted.
@@ -39,28 +38,26 @@ impl Process {
         let same_inode = |file: &Metadata| file.ino() == mapping.inode;
         let by_address = format!("map_files/{:x}-{:x}", mapping.start, mapping.end);
         (self.open_entry(&by_address, BARE).and_then(|path| open_regular(path, same_inode)))
-            .or_else(|_| open_regular(self.resolve(&mapping.path)?, |file| mapping.may_be_of(file)))
+            .or_else(|_| open_regular(self.resolve(&mapping.path)?, |file| may_be_of(mapping, file)))
             .or_else(|_| open_regular(self.open_entry(&self.live_entry("exe"), BARE)?, same_inode))
-            .or_else(|_| mapping.open_by_path())
+            .or_else(|_| open_by_path(mapping))
     }
 
     fn resolve(&self, path: &Path) -> io::Result<File> {
-        confined::resolve(&self.open_entry(&self.live_entry("root"), BARE)?, path)
+        resolve(&self.open_entry(&self.live_entry("root"), BARE)?, path)
     }
 }
 
-impl Mapping {
-    /// The file behind it, by its path as whycpu sees it. This outlasts the process.
-    pub fn open_by_path(&self) -> io::Result<File> {
-        let path = nix::fcntl::open(&self.path, BARE, Mode::empty())?;
-        open_regular(path.into(), |file| self.may_be_of(file))
-    }
+/// The file behind `mapping`, by its path as whycpu sees it. This outlasts the process.
+pub fn open_by_path(mapping: &Mapping) -> io::Result<File> {
+    let path = nix::fcntl::open(&mapping.path, BARE, Mode::empty())?;
+    open_regular(path.into(), |file| may_be_of(mapping, file))
+}
 
-    /// A target can pick an inode's number, and so lead root to a private file. But btrfs and overlayfs give
-    /// one file two device numbers, so the device has to match only for such a file.
-    fn may_be_of(&self, file: &Metadata) -> bool {
-        let is_private = identity::user() == 0 && file.mode() & libc::S_IROTH == 0;
-        let device = makedev(self.device.0.into(), self.device.1.into());
-        file.ino() == self.inode && (file.dev() == device || !is_private)
-    }
+/// A target can pick an inode's number, and so lead root to a private file. But btrfs and overlayfs give
+/// one file two device numbers, so the device has to match only for such a file.
+fn may_be_of(mapping: &Mapping, file: &Metadata) -> bool {
+    let is_private = identity::user() == 0 && file.mode() & libc::S_IROTH == 0;
+    let device = makedev(mapping.device.0.into(), mapping.device.1.into());
+    file.ino() == mapping.inode && (file.dev() == device || !is_private)
 }

@@ -5,6 +5,7 @@
 
 mod files;
 mod limits;
+mod live;
 mod maps;
 mod memory;
 mod sandbox;
@@ -12,12 +13,13 @@ mod stat;
 mod status;
 mod tree;
 
+pub use files::open_by_path;
 pub use limits::Limit;
-pub use maps::Mapping;
 pub use memory::{Memory, read_stack, write_stack};
 pub use stat::{SchedStat, Stat, State, tick_ns};
 pub use status::{Signals, Status};
 pub use tree::{Identity, all_pids};
+pub use whycpu_os::process::Mapping;
 
 use nix::fcntl::{OFlag, openat, readlinkat};
 use nix::sys::stat::Mode;

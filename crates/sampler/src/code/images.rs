@@ -5,8 +5,8 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
-use whycpu_linux::mapped;
-use whycpu_linux::process::{Mapping, Process, root_of};
+use whycpu_linux::process::{Mapping, Process, open_by_path, root_of};
+use whycpu_os::mapped;
 use whycpu_symbols::{Image, remapped};
 
 const VDSO: &str = "[vdso]";
@@ -67,7 +67,7 @@ impl Images {
     fn file(&mut self, process: Option<&Process>, mapping: &Mapping) -> Option<Arc<Image>> {
         let key = (mapping.device, mapping.inode, mapping.path.clone());
         let known = self.files.get(&key);
-        let Ok(file) = process.map_or_else(|| mapping.open_by_path(), |process| process.open_mapped(mapping))
+        let Ok(file) = process.map_or_else(|| open_by_path(mapping), |process| process.open_mapped(mapping))
         else {
             if let Some((_, image)) = known {
                 return Some(Arc::clone(image));
@@ -90,11 +90,7 @@ impl Images {
     /// Every 64-bit process has the same one, and whycpu may always read its own.
     fn vdso(&mut self) -> Option<Arc<Image>> {
         if self.vdso.is_none() {
-            let own = Process::open(std::process::id()).ok()?;
-            let mapping = own.maps().ok()?.into_iter().find(|mapping| mapping.path == Path::new(VDSO))?;
-            let mut bytes = vec![0; (mapping.end - mapping.start) as usize];
-            own.memory().ok()?.read(mapping.start, &mut bytes).ok()?;
-            self.vdso = Some(Arc::new(Image::from_bytes(VDSO, bytes).ok()?));
+            self.vdso = Image::own_vdso().map(Arc::new);
         }
         self.vdso.clone()
     }

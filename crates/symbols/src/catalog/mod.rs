@@ -133,6 +133,6 @@ impl Image {
         let (ours, theirs) = (self.elf(), other.elf());
         self.module_name() == other.module_name()
             && ours.bytes().len() == theirs.bytes().len()
-            && ((ours.stamp.is_some() && ours.stamp == theirs.stamp) || ours.bytes() == theirs.bytes())
+            && (ours.is_same_file(theirs) || ours.bytes() == theirs.bytes())
     }
 }

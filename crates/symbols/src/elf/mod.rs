@@ -10,17 +10,16 @@ use crate::Error;
 use std::borrow::Cow;
 use std::fs::File;
 use std::ops::Range;
-use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
-use whycpu_linux::mapped::MappedFile;
+use whycpu_os::file::FileStatus;
+use whycpu_os::mapped::MappedFile;
 
 /// Many names may point into one string without an end, and each would be read to the end of the file.
 const MAX_STRING_BYTES: usize = 16 << 10;
 
 pub(crate) struct Elf {
     bytes: Bytes,
-    /// Device, inode, size and change time: differs whenever the contents may.
-    pub stamp: Option<[u64; 5]>,
+    pub status: FileStatus,
     pub layout: Layout,
     /// Where a separate debug file was found, without links.
     pub path: Option<PathBuf>,
@@ -33,21 +32,19 @@ enum Bytes {
 
 impl Elf {
     pub fn open(file: &File) -> Result<Self, Error> {
-        let status = file.metadata()?;
-        let stamp =
-            [status.dev(), status.ino(), status.size(), status.ctime() as u64, status.ctime_nsec() as u64];
+        let status = FileStatus::from(&file.metadata()?);
         let mapped = MappedFile::new(file)?;
-        Ok(Self {
-            layout: Layout::of(&mapped, 0)?,
-            bytes: Bytes::Mapped(mapped),
-            stamp: Some(stamp),
-            path: None,
-        })
+        Ok(Self { layout: Layout::of(&mapped, 0)?, bytes: Bytes::Mapped(mapped), status, path: None })
     }
 
     /// `base` is where the bytes were loaded if they come from memory, and otherwise 0.
     pub fn parse(bytes: Vec<u8>, base: u64) -> Result<Self, Error> {
-        Ok(Self { layout: Layout::of(&bytes, base)?, bytes: Bytes::Copied(bytes), stamp: None, path: None })
+        Ok(Self {
+            layout: Layout::of(&bytes, base)?,
+            bytes: Bytes::Copied(bytes),
+            status: FileStatus::default(),
+            path: None,
+        })
     }
 
     pub fn bytes(&self) -> &[u8] {
@@ -62,6 +59,11 @@ impl Elf {
         if let Bytes::Mapped(file) = &self.bytes {
             file.release();
         }
+    }
+
+    /// Whether both are known to be one file, which did not change in between.
+    pub fn is_same_file(&self, other: &Self) -> bool {
+        self.status.version.is_some() && self.status.version == other.status.version
     }
 
     pub fn has_build_id(&self, id: &[u8]) -> bool {

@@ -3,8 +3,9 @@
 use super::functions::When;
 use rustc_hash::FxHashMap;
 use std::ops::Range;
-use whycpu_linux::machine::monotonic_ns;
-use whycpu_linux::process::Memory;
+use whycpu_address::RunAddress;
+use whycpu_os::clock::monotonic_ns;
+use whycpu_os::process::ReadMemory;
 
 /// Code is compared in aligned blocks of this size.
 const BLOCK_BYTES: u64 = 64;
@@ -65,12 +66,12 @@ pub(super) fn block_within(address: u64, bounds: &Range<u64>) -> Range<u64> {
 
 impl Changes {
     /// Reads the block of `address`, unless it has been read since `since_ns`. Tells whether it did.
-    pub fn look(&mut self, memory: &Memory, address: u64, since_ns: u64) -> bool {
+    pub fn look(&mut self, memory: &dyn ReadMemory, address: u64, since_ns: u64) -> bool {
         let key = address / BLOCK_BYTES;
         if self.blocks.get(&key).is_some_and(|block| block.seen_ns >= since_ns) {
             return false;
         }
-        let Ok(bytes) = memory.array(key * BLOCK_BYTES) else { return false };
+        let Some(bytes) = memory.array(RunAddress(key * BLOCK_BYTES)) else { return false };
         if self.blocks.len() >= MAX_BLOCKS {
             self.blocks.clear();
         }

@@ -12,20 +12,15 @@ use changes::{Changes, block_within};
 use functions::{Functions, Presence, Published};
 use hotspot::CodeCache;
 use source::{Author, Source};
-use std::fs::File;
 use std::ops::Range;
-use std::os::fd::AsRawFd;
-use std::path::{Path, PathBuf};
-use whycpu_linux::machine::monotonic_ns;
-use whycpu_linux::process::{Memory, Process, root_of};
-use whycpu_linux::usage::since_boot_ns;
+use std::path::Path;
+use whycpu_os::confined::HeldRoot;
+use whycpu_os::process::{LiveProcess, ReadMemory};
 
 /// Longer names are cut.
 const MAX_NAME_BYTES: usize = 4096;
 /// The perf map, and the jitdump files. Each keeps a descriptor open.
 const MAX_SOURCES: usize = 16;
-/// A process's start is known to a tick of this length.
-const START_TICK_NS: u64 = 10_000_000;
 
 /// What one process's generated functions were called, and when. Times are on the monotonic clock.
 ///
@@ -33,11 +28,10 @@ const START_TICK_NS: u64 = 10_000_000;
 /// it is known to hold, and is withdrawn when the code is seen to change.
 #[derive(Debug)]
 pub struct JitNames {
-    root: PathBuf,
-    /// Keeps `root` in reach after a process in a container has ended.
-    _root_folder: Option<File>,
+    /// `None` once the files have been read for the last time.
+    root: Option<HeldRoot>,
     author: Author,
-    memory: Option<Memory>,
+    memory: Option<Box<dyn ReadMemory>>,
     sources: Vec<Source>,
     functions: Functions,
     changes: Changes,
@@ -57,12 +51,8 @@ impl JitNames {
     /// Reads nothing yet. `pid` is the one in the process's own namespace, and `root` its root folder.
     /// Only files of `user` are believed.
     pub fn new(root: &Path, pid: u32, user: u32) -> Self {
-        let folder = (root != Path::new("/")).then(|| File::open(root).ok()).flatten();
         Self {
-            root: folder
-                .as_ref()
-                .map_or(root.into(), |open| format!("/proc/self/fd/{}", open.as_raw_fd()).into()),
-            _root_folder: folder,
+            root: Some(HeldRoot::new(root)),
             author: Author { user, started_ns: 0 },
             memory: None,
             sources: vec![Source::new(format!("/tmp/perf-{pid}.map").into())],
@@ -73,12 +63,10 @@ impl JitNames {
     }
 
     /// The names of a live process, or `None` if it is gone.
-    pub fn of(process: &Process) -> Option<Self> {
-        let status = process.status().ok()?;
-        let age_ns = since_boot_ns().saturating_sub(process.stat().ok()?.started_ns);
-        let names = Self::new(&root_of(process.pid()), status.inner_id, status.uid);
-        let names = Self { memory: process.memory().ok(), ..names };
-        Some(names.started_at(monotonic_ns().saturating_sub(age_ns + START_TICK_NS)))
+    pub fn of(process: &dyn LiveProcess) -> Option<Self> {
+        let credentials = process.credentials().ok()?;
+        let names = Self::new(&credentials.root, credentials.own_pid, credentials.user);
+        Some(Self { memory: process.open_memory().ok(), ..names }.started_at(process.start_time_ns().ok()?))
     }
 
     /// Ignores files last written before `time_ns`: an earlier program with the same PID left them.
@@ -109,7 +97,7 @@ impl JitNames {
     /// files. The JVM's perf map is a snapshot, which says nothing of when it stops being true.
     pub fn add_jvm(&mut self, image: &Image, bias: u64) {
         if self.code_cache.is_none() {
-            self.code_cache = CodeCache::open(self.memory.as_ref(), image, bias);
+            self.code_cache = CodeCache::open(self.memory.as_deref(), image, bias);
         }
     }
 
@@ -126,21 +114,22 @@ impl JitNames {
     }
 
     fn read_sources(&mut self) {
+        let Some(root) = &self.root else { return };
         for (number, source) in self.sources.iter_mut().enumerate() {
             // A damaged file keeps the names that came before the damage.
-            let _ = source.read(&self.root, &self.author, number, &mut self.functions);
+            let _ = source.read(root.path(), &self.author, number, &mut self.functions);
         }
     }
 
     /// Reads the files for the last time, and closes them.
     pub fn finish(&mut self) {
         self.read_sources();
-        (self.sources, self.memory, self._root_folder) = (Vec::new(), None, None);
+        (self.sources, self.memory, self.root) = (Vec::new(), None, None);
     }
 
     /// Looks at the code that has just run at `address`, unless that was done after `since_ns`.
     pub fn look(&mut self, address: u64, since_ns: u64) {
-        let Some(memory) = &self.memory else { return };
+        let Some(memory) = self.memory.as_deref() else { return };
         if let Some(code_cache) = &mut self.code_cache {
             return code_cache.look(memory, address, since_ns);
         }

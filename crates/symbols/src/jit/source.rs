@@ -3,13 +3,13 @@
 use super::functions::{Functions, Published, When};
 use super::{JitNames, MAX_NAME_BYTES, jitdump, perf_map};
 use std::fs::{File, Metadata};
-use std::io::{self, BufReader, Seek, SeekFrom};
+use std::io::{self, BufReader, Read, Seek, SeekFrom};
 use std::ops::Range;
-use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
-use whycpu_linux::confined;
-use whycpu_linux::machine::monotonic_ns;
+use whycpu_os::clock::monotonic_ns;
+use whycpu_os::confined;
+use whycpu_os::file::FileStatus;
 
 const MAX_FILE_BYTES: u64 = 4 << 30;
 /// File times come from a clock that may be this far behind.
@@ -109,11 +109,11 @@ impl Source {
     /// Opens the file, unless the one that is open still has its name.
     fn open(&mut self, root: &Path, user: u32) -> io::Result<Metadata> {
         let status = self.file.as_ref().and_then(|file| file.metadata().ok());
-        if let Some(status) = status.clone().filter(|status| status.nlink() > 0) {
+        if let Some(status) = status.clone().filter(|status| !FileStatus::from(status).is_deleted) {
             return Ok(status);
         }
         match confined::open(root, &self.path).and_then(|file| Ok((file.metadata()?, file))) {
-            Ok((status, file)) if status.uid() == user => {
+            Ok((status, file)) if FileStatus::from(&status).owner == Some(user) => {
                 self.file = Some(file);
                 Ok(status)
             }
@@ -138,8 +138,8 @@ impl Source {
     }
 
     pub fn bytes(&self, offset: u64, length: u64) -> Option<Vec<u8>> {
-        let mut bytes = vec![0; length as usize];
-        self.file.as_ref()?.read_exact_at(&mut bytes, offset).ok()?;
+        let (mut file, mut bytes) = (self.file.as_ref()?, vec![0; length as usize]);
+        file.seek(SeekFrom::Start(offset)).and_then(|_| file.read_exact(&mut bytes)).ok()?;
         Some(bytes)
     }
 }

@@ -11,8 +11,8 @@ use std::fs::{self, File};
 use std::io::{self, Write};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
-use whycpu_linux::confined::private_folder;
-use whycpu_linux::mapped::MappedFile;
+use whycpu_os::confined::private_folder;
+use whycpu_os::mapped::MappedFile;
 
 /// Changes with the format, and with anything else that changes the lines.
 const EXTENSION: &str = "lines3";
@@ -37,7 +37,7 @@ impl Cache {
         let folder =
             variable("XDG_CACHE_HOME").or_else(|| Some(variable("HOME")?.join(".cache")))?.join("whycpu");
         private_folder(&folder).ok()?;
-        let name = debug_file.stamp?.map(|part| format!("{part:x}")).join("-");
+        let name = debug_file.status.version?.map(|part| format!("{part:x}")).join("-");
         Some(Self::at(folder.join(name).with_extension(EXTENSION)))
     }
 

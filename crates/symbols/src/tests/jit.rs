@@ -4,10 +4,15 @@ use crate::JitNames;
 use std::fs;
 use std::io::Write;
 use std::path::Path;
-use whycpu_linux::identity::user;
-use whycpu_linux::machine::monotonic_ns;
+use whycpu_os::clock::monotonic_ns;
+use whycpu_os::file::FileStatus;
 
 const MAP: &str = "tmp/perf-7.map";
+
+/// The owner of the files that the tests write.
+fn user() -> u32 {
+    FileStatus::from(&tempfile::tempfile().unwrap().metadata().unwrap()).owner.unwrap()
+}
 
 fn root_with(map: &[u8]) -> (Workshop, JitNames) {
     let root = Workshop::new();

@@ -6,6 +6,7 @@ mod jit;
 #[cfg(target_arch = "x86_64")]
 mod limits;
 mod lines;
+mod memory;
 mod names;
 #[cfg(target_arch = "x86_64")]
 mod unwind;

@@ -1,8 +1,5 @@
 use super::{Workshop, hex, profile_of};
-use crate::{Image, demangle};
-use std::io::{Read, Write};
-use std::process::{Command, Stdio};
-use whycpu_linux::process::Process;
+use crate::demangle;
 
 #[test]
 fn every_function_has_the_bounds_and_one_of_the_names_that_nm_gives() {
@@ -170,27 +167,4 @@ fn go_has_the_same_names_stripped_or_not() {
             assert_eq!(stripped.find(name).first().map(|bounds| bounds.start), Some(start));
         }
     }
-}
-
-#[test]
-fn a_deleted_library_is_rebuilt_from_memory() {
-    let shop = Workshop::new();
-    shop.run("cc -O2 -shared -fPIC $S/shapes.c -o plain; cp plain libgone.so");
-    let mut echo = Command::new("cat");
-    echo.env("LD_PRELOAD", shop.path("libgone.so")).stdin(Stdio::piped()).stdout(Stdio::piped());
-    let mut echo = echo.spawn().unwrap();
-    echo.stdin.as_ref().unwrap().write_all(b"?").unwrap();
-    echo.stdout.as_mut().unwrap().read_exact(&mut [0]).unwrap();
-    shop.run("rm libgone.so");
-
-    let process = Process::open(echo.id()).unwrap();
-    let mapping = process.maps().unwrap().into_iter().find(|mapping| mapping.deleted).unwrap();
-    let (image, plain) = (Image::from_memory(&process, &mapping).unwrap(), shop.image("plain"));
-    echo.wait().unwrap();
-    assert_eq!((image.module_name(), image.build_id()), ("libgone.so", plain.build_id()));
-    let checked = shop.address_of("plain", "checked");
-    assert_eq!(
-        (image.name(checked), image.function_at(checked)),
-        ("checked".into(), plain.function_at(checked))
-    );
 }

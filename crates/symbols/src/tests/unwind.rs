@@ -4,19 +4,10 @@ use super::Workshop;
 use crate::elf::u64_at;
 use crate::{Code, Ending, Image, Registers, Unwinder, disassemble};
 use std::sync::Arc;
-use whycpu_linux::process::{Mapping, Process};
+use whycpu_os::process::Mapping;
 
 /// For each register of a perf sample, its place in `gregset_t`.
 const PERF_ORDER: [usize; 17] = [13, 11, 14, 12, 9, 8, 10, 15, 16, 0, 1, 2, 3, 4, 5, 6, 7];
-
-fn vdso() -> Arc<Image> {
-    let us = Process::open(std::process::id()).unwrap();
-    let mapping =
-        us.maps().unwrap().into_iter().find(|mapping| mapping.path.as_os_str() == "[vdso]").unwrap();
-    let mut bytes = vec![0; (mapping.end - mapping.start) as usize];
-    us.memory().unwrap().read(mapping.start, &mut bytes).unwrap();
-    Arc::new(Image::from_bytes("[vdso]", bytes).unwrap())
-}
 
 /// The share of instructions at which the walk gives the true callers and reaches the root, and at which it
 /// gives others and still claims to.
@@ -25,7 +16,7 @@ fn right_and_wrong(compiler: &str, place: &str) -> (f64, f64) {
     let output = shop.run(&format!("{compiler} $S/stepped.c -lm -pthread -o a; ./a {place}"));
     let (maps, rest) = output.split_at(output.iter().position(|&byte| byte == 0).unwrap());
     let open = |mapping: Mapping| match mapping.path.to_str()? {
-        "[vdso]" => Some((vdso(), mapping)),
+        "[vdso]" => Some((Arc::new(Image::own_vdso()?), mapping)),
         path => {
             (mapping.executable && mapping.has_file()).then(|| shop.image(path)).map(|image| (image, mapping))
         }

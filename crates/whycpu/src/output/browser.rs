@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use std::env;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
-use whycpu_linux::confined;
+use whycpu_os::confined;
 use whycpu_render::Format;
 
 /// The HTML file among `files`. If there is none, one beside the history is added, which the next replaces.

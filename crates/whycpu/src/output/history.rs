@@ -7,7 +7,7 @@ use std::env;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
-use whycpu_linux::confined;
+use whycpu_os::confined;
 use whycpu_profile::{Profile, capture};
 use whycpu_render::Format;
 

@@ -12,7 +12,8 @@ use std::io::Read;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use whycpu_linux::{confined, identity};
+use whycpu_linux::identity;
+use whycpu_os::confined;
 use whycpu_profile::Profile;
 use whycpu_render::Format;
 

@@ -3,7 +3,8 @@
 use crate::Image;
 use crate::elf::{string_at, u64_at};
 use rustc_hash::FxHashMap;
-use whycpu_linux::process::Memory;
+use whycpu_address::RunAddress;
+use whycpu_os::process::ReadMemory;
 
 /// The table of fields. A JVM that lacks it is not HotSpot.
 pub(super) const FIELD_TABLE: &str = "gHotSpotVMStructs";
@@ -53,8 +54,8 @@ pub(super) enum BlobCode {
 }
 
 impl Layout {
-    pub fn read(memory: &Memory, image: &Image, bias: u64) -> Option<Self> {
-        let variable = |name: &str| memory.word(image.exported_symbol(name)?.wrapping_add(bias)).ok();
+    pub fn read(memory: &dyn ReadMemory, image: &Image, bias: u64) -> Option<Self> {
+        let variable = |name: &str| memory.word(RunAddress(image.exported_symbol(name)?.wrapping_add(bias)));
         let text = |entry: &[u8], column: u64| {
             let bytes = image.bytes_at(u64_at(entry, column as usize)?.wrapping_sub(bias))?;
             str::from_utf8(string_at(bytes, 0)?).ok()
@@ -62,7 +63,7 @@ impl Layout {
         let table = |name: &str, stride: &str| {
             let mut bytes = vec![0; MAX_TABLE_BYTES];
             let stride = variable(stride).filter(|&stride| stride > 0)? as usize;
-            let entries = memory.read_some(variable(name)?, &mut bytes).chunks_exact(stride);
+            let entries = memory.read_some(RunAddress(variable(name)?), &mut bytes).chunks_exact(stride);
             Some(entries.map(<[u8]>::to_vec).collect::<Vec<_>>())
         };
 

@@ -3,15 +3,17 @@
 use super::layout::Layout;
 use super::{bytes, word};
 use crate::jit::MAX_NAME_BYTES;
-use whycpu_linux::process::Memory;
+use whycpu_address::RunAddress;
+use whycpu_os::process::ReadMemory;
 
 /// The name of the `Method` at `method`.
-pub(super) fn name(memory: &Memory, layout: &Layout, method: u64) -> Option<String> {
+pub(super) fn name(memory: &dyn ReadMemory, layout: &Layout, method: u64) -> Option<String> {
     let symbol = |symbol: u64| {
         let length = u16::from_ne_bytes(bytes(memory, symbol, layout.symbol_length)?);
         let mut text = vec![0; usize::from(length).min(MAX_NAME_BYTES)];
-        memory.read(symbol.checked_add(layout.symbol_body)?, &mut text).ok()?;
-        Some(String::from_utf8_lossy(&text).into_owned()).filter(|text| !text.is_empty())
+        let is_whole =
+            memory.read_some(RunAddress(symbol) + layout.symbol_body, &mut text).len() == text.len();
+        Some(String::from_utf8_lossy(&text).into_owned()).filter(|text| is_whole && !text.is_empty())
     };
     let constants = word(memory, method, layout.method_constants)?;
     let pool = word(memory, constants, layout.constants_pool)?;

@@ -8,8 +8,9 @@ use crate::elf::string_at;
 use layout::{BlobCode, FIELD_TABLE, Heaps, Layout};
 use std::collections::BTreeMap;
 use std::ops::Range;
-use whycpu_linux::machine::monotonic_ns;
-use whycpu_linux::process::Memory;
+use whycpu_address::RunAddress;
+use whycpu_os::clock::monotonic_ns;
+use whycpu_os::process::ReadMemory;
 
 /// The JVM has at most three.
 const MAX_HEAPS: u32 = 8;
@@ -50,7 +51,7 @@ struct Header {
 
 impl CodeCache {
     /// `None` if `image` is not HotSpot.
-    pub fn open(memory: Option<&Memory>, image: &Image, bias: u64) -> Option<Self> {
+    pub fn open(memory: Option<&dyn ReadMemory>, image: &Image, bias: u64) -> Option<Self> {
         image.exported_symbol(FIELD_TABLE)?;
         Some(Self {
             opened_ns: monotonic_ns(),
@@ -70,7 +71,7 @@ impl CodeCache {
     }
 
     /// Reads the blob at `address`, unless it has been read since `since_ns`.
-    pub fn look(&mut self, memory: &Memory, address: u64, since_ns: u64) {
+    pub fn look(&mut self, memory: &dyn ReadMemory, address: u64, since_ns: u64) {
         /// Code that is looked at has run within this time.
         const LAG_NS: u64 = 100_000_000;
         let Some(layout) = &self.layout else { return };
@@ -88,7 +89,7 @@ impl CodeCache {
             return;
         }
         // The last samples of a process are named after it has gone.
-        if header.is_none() && memory.array::<1>(address).is_err() {
+        if header.is_none() && memory.array::<1>(RunAddress(address)).is_none() {
             return;
         }
         let code = header.as_ref().map_or(address..address.saturating_add(1), |header| header.code.clone());
@@ -114,10 +115,11 @@ impl CodeCache {
 }
 
 impl Header {
-    fn read(memory: &Memory, layout: &Layout, blob: u64) -> Option<Self> {
+    fn read(memory: &dyn ReadMemory, layout: &Layout, blob: u64) -> Option<Self> {
         let number = |field| bytes(memory, blob, field).map(u32::from_ne_bytes);
         let mut buffer = [0; 128];
-        let kind = string_at(memory.read_some(word(memory, blob, layout.blob_name)?, &mut buffer), 0)?;
+        let kind =
+            string_at(memory.read_some(RunAddress(word(memory, blob, layout.blob_name)?), &mut buffer), 0)?;
         let kind = str::from_utf8(kind).ok().filter(|kind| !kind.is_empty())?.to_owned();
         let start = match layout.blob_code {
             BlobCode::Pointer(field) => word(memory, blob, field)?,
@@ -134,7 +136,7 @@ impl Header {
 }
 
 /// The address of the blob that holds `address`, as `CodeHeap::find_start` finds it.
-fn find_blob(memory: &Memory, layout: &Layout, address: u64) -> Option<u64> {
+fn find_blob(memory: &dyn ReadMemory, layout: &Layout, address: u64) -> Option<u64> {
     let (pointers, count) = match layout.heaps {
         Heaps::One(variable) => (variable, 1),
         Heaps::Array { variable, length, data } => {
@@ -161,10 +163,10 @@ fn find_blob(memory: &Memory, layout: &Layout, address: u64) -> Option<u64> {
     None
 }
 
-fn bytes<const N: usize>(memory: &Memory, object: u64, field: u64) -> Option<[u8; N]> {
-    memory.array(object.checked_add(field)?).ok()
+fn bytes<const N: usize>(memory: &dyn ReadMemory, object: u64, field: u64) -> Option<[u8; N]> {
+    memory.array(RunAddress(object.checked_add(field)?))
 }
 
-fn word(memory: &Memory, object: u64, field: u64) -> Option<u64> {
+fn word(memory: &dyn ReadMemory, object: u64, field: u64) -> Option<u64> {
     bytes(memory, object, field).map(u64::from_ne_bytes)
 }

@@ -7,11 +7,10 @@ use crate::elf::Elf;
 use gimli::{Dwarf, DwarfPackage, LittleEndian, SectionId};
 use rustc_hash::FxHashMap;
 use std::borrow::Cow;
-use std::ffi::OsStr;
-use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 use typed_arena::Arena;
+use whycpu_os::file::path_from_bytes;
 
 /// The split files that have been opened, and their inflated sections.
 #[derive(Default)]
@@ -62,11 +61,10 @@ impl<'a> SplitUnits<'a> {
             if let Some(found) = packed.find_map(|dwarf| units.split(dwarf, skeleton)) {
                 return Ok(found);
             }
-            let path =
-                |text: Option<Reader<'a>>| Path::new(OsStr::from_bytes(text.unwrap_or_default().slice()));
+            let path = |text: Option<Reader<'a>>| path_from_bytes(text.unwrap_or_default().slice());
             let name = path(reader.dwo_name().ok().flatten().and_then(|name| reader.attr_string(name).ok()));
             let folder = path(reader.comp_dir);
-            let found = search.origin.split_files(search.debug, folder, name).find_map(|file| {
+            let found = search.origin.split_files(search.debug, &folder, &name).find_map(|file| {
                 let file = &*search.files.files.alloc(file);
                 let mut dwarf = Dwarf::load::<_, ()>(|id| Ok(search.files.section(file, id))).ok()?;
                 dwarf.make_dwo(reader.dwarf);

@@ -1,34 +1,29 @@
-//! Files and folders that another user may have laid out to mislead us.
+//! Confined opening on Linux, where a file can be examined through an `O_PATH` handle before it is opened.
 
-use crate::draft::in_proc;
-use crate::identity;
 use nix::errno::Errno;
 use nix::fcntl::{self, OFlag, OpenHow, ResolveFlag};
 use nix::sys::stat::Mode;
 use nix::sys::statfs::{self, FsType, fstatfs};
+use nix::unistd::geteuid;
 use std::fs::{self, File};
 use std::io;
-use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 /// Gives a handle that can be examined without opening the file.
-pub(crate) const BARE: OFlag = OFlag::O_PATH.union(OFlag::O_CLOEXEC);
+pub const BARE: OFlag = OFlag::O_PATH.union(OFlag::O_CLOEXEC);
 /// Their files look regular, but opening or mapping one can wait, or reach a device.
 const KERNEL_FILE_SYSTEMS: [FsType; 4] =
     [statfs::PROC_SUPER_MAGIC, statfs::SYSFS_MAGIC, statfs::DEBUGFS_MAGIC, statfs::TRACEFS_MAGIC];
 
 /// Opens the regular file at `path` for reading, as a process whose root folder is `root` would see it.
 ///
-/// No link leads out of `root`. A FIFO, a device or a file of the kernel's is refused without being opened.
-pub fn open(root: &Path, path: &Path) -> io::Result<File> {
-    open_for(&[], root, path)
-}
-
-/// The same for a path that one of `users` chose. Root opens only what each of them could read as well.
+/// One of `users` chose the path, so root opens only what each of them could read as well.
 pub fn open_for(users: &[u32], root: &Path, path: &Path) -> io::Result<File> {
     let root = open_root(root)?;
     let bare = resolve(&root, path)?;
-    for &user in users.iter().filter(|&&user| user != 0 && identity::user() == 0) {
+    for &user in users.iter().filter(|&&user| user != 0 && geteuid().is_root()) {
         if !could_read(user, &root, &bare)? {
             return Err(io::ErrorKind::PermissionDenied.into());
         }
@@ -36,9 +31,14 @@ pub fn open_for(users: &[u32], root: &Path, path: &Path) -> io::Result<File> {
     open_regular(bare, |_| true)
 }
 
-/// The path of an open `file` without links, as a process whose root folder is `root` would see it.
-pub fn real_path(root: &Path, file: &File) -> Option<PathBuf> {
+/// The path without links of the `file` that was opened as `_path`, as seen from within `root`.
+pub fn real_path(root: &Path, _path: &Path, file: &File) -> Option<PathBuf> {
     path_under(&open_root(root).ok()?, file)
+}
+
+/// A path that leads to the open `file`, even if that has no name or is only a bare handle.
+pub fn in_proc(file: &File) -> PathBuf {
+    format!("/proc/self/fd/{}", file.as_raw_fd()).into()
 }
 
 fn path_under(root: &File, file: &File) -> Option<PathBuf> {
@@ -64,7 +64,7 @@ fn could_read(user: u32, root: &File, bare: &File) -> io::Result<bool> {
 }
 
 /// A bare handle on what `path` names under the folder `root`.
-pub(crate) fn resolve(root: &File, path: &Path) -> io::Result<File> {
+pub fn resolve(root: &File, path: &Path) -> io::Result<File> {
     let how =
         OpenHow::new().flags(BARE).resolve(ResolveFlag::RESOLVE_IN_ROOT | ResolveFlag::RESOLVE_NO_MAGICLINKS);
     match fcntl::openat2(root, path, how) {
@@ -75,7 +75,7 @@ pub(crate) fn resolve(root: &File, path: &Path) -> io::Result<File> {
 }
 
 /// Opens a bare handle for reading, once it is known to be the `expected` regular file.
-pub(crate) fn open_regular(bare: File, expected: impl Fn(&fs::Metadata) -> bool) -> io::Result<File> {
+pub fn open_regular(bare: File, expected: impl Fn(&fs::Metadata) -> bool) -> io::Result<File> {
     let metadata = bare.metadata()?;
     let is_kernels = KERNEL_FILE_SYSTEMS.contains(&fstatfs(&bare)?.filesystem_type());
     if !metadata.is_file() || is_kernels || !expected(&metadata) {
@@ -117,45 +117,10 @@ fn resolve_stepwise(root: &File, path: &Path) -> io::Result<File> {
     chain.pop().map_or_else(|| root.try_clone(), Ok)
 }
 
-/// Makes the folder `path` if it is missing. Refuses one that another user could have filled or redirected.
-pub fn private_folder(path: &Path) -> io::Result<()> {
-    let us = identity::user();
-    let is_foreign = |status: fs::Metadata| status.uid() != us && status.uid() != 0;
-    let is_misled = || {
-        path.ancestors().any(|part| {
-            fs::symlink_metadata(part).is_ok_and(is_foreign) || fs::metadata(part).is_ok_and(is_foreign)
-        })
-    };
-    if !is_misled() {
-        fs::DirBuilder::new().recursive(true).mode(0o700).create(path)?;
-        if !is_misled() && fs::metadata(path)?.mode() & 0o022 == 0 {
-            return Ok(());
-        }
-    }
-    Err(io::Error::new(io::ErrorKind::PermissionDenied, "another user can write there"))
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
     use std::os::unix::fs::symlink;
-
-    #[test]
-    fn only_regular_files_inside_the_root_open() {
-        let outer = tempfile::tempdir().unwrap();
-        let root = outer.path().join("root");
-        fs::create_dir(&root).unwrap();
-        fs::write(outer.path().join("outside"), "outside").unwrap();
-        fs::write(root.join("inside"), "inside").unwrap();
-        symlink(outer.path().join("outside"), root.join("link")).unwrap();
-        nix::unistd::mkfifo(&root.join("fifo"), Mode::S_IRWXU).unwrap();
-
-        assert_eq!(io::read_to_string(open(&root, Path::new("/inside")).unwrap()).unwrap(), "inside");
-        for refused in ["/link", "/../outside", "/fifo", "/"] {
-            assert!(open(&root, Path::new(refused)).is_err(), "{refused}");
-        }
-        assert!(open(Path::new("/"), Path::new("/proc/version")).is_err());
-    }
 
     #[test]
     fn without_openat2_links_lead_where_they_do_with_it() {

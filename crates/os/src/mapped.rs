@@ -1,19 +1,15 @@
 //! Read-only file mappings that survive the file's truncation.
 //!
-//! Reading a page that was cut off raises SIGBUS. The handler here puts a page of zeros in its place, so
-//! parsers meet damaged data, which they refuse, and the measurement is not lost.
+//! On Unix, reading a page that was cut off raises SIGBUS. The handler here puts a page of zeros in its place, so
+//! parsers meet damaged data, which they refuse, and the measurement is not lost. Windows refuses to cut a
+//! mapped file.
 #![allow(unsafe_code)]
 
 use memmap2::Mmap;
-use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, Signal, sigaction};
-use std::ffi::{c_int, c_void};
 use std::fs::File;
 use std::io;
 use std::ops::Deref;
-use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
-
-static PAGE_SIZE: AtomicUsize = AtomicUsize::new(0);
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 /// The address and length of each [`MappedFile`].
 fn live() -> MutexGuard<'static, Vec<(usize, usize)>> {
@@ -23,6 +19,7 @@ fn live() -> MutexGuard<'static, Vec<(usize, usize)>> {
 
 /// Does [`MappedFile::release`] for every mapped file.
 pub fn release_all() {
+    #[cfg(unix)]
     for &(address, length) in live().iter() {
         // SAFETY: the lock keeps the mapping alive, and it is shared and read-only.
         unsafe { libc::madvise(std::ptr::with_exposed_provenance_mut(address), length, libc::MADV_DONTNEED) };
@@ -36,8 +33,8 @@ pub struct MappedFile(Mmap);
 impl MappedFile {
     /// Maps all of `file`, which may be closed afterwards.
     pub fn new(file: &File) -> io::Result<Self> {
-        static HANDLER: OnceLock<nix::Result<()>> = OnceLock::new();
-        (*HANDLER.get_or_init(install_handler))?;
+        #[cfg(unix)]
+        (*truncation::HANDLER)?;
         // SAFETY: another process may rewrite the file under the mapping. Its users treat the bytes as
         // untrusted and check every access against the length, which never changes.
         let mapped = unsafe { Mmap::map(file) }?;
@@ -47,6 +44,7 @@ impl MappedFile {
 
     /// Gives back the memory of the pages that were touched. They are read again when needed.
     pub fn release(&self) {
+        #[cfg(unix)]
         // SAFETY: the mapping is shared and read-only, so dropping its pages changes no byte.
         let _ = unsafe { self.0.unchecked_advise(memmap2::UncheckedAdvice::DontNeed) };
     }
@@ -65,30 +63,44 @@ impl Deref for MappedFile {
     }
 }
 
-fn install_handler() -> nix::Result<()> {
-    PAGE_SIZE.store(crate::machine::page_bytes(), Ordering::Relaxed);
-    let action = SigAction::new(SigHandler::SigAction(fill_lost_page), SaFlags::SA_ONSTACK, SigSet::empty());
-    // SAFETY: the handler makes only system calls, and takes no lock.
-    unsafe { sigaction(Signal::SIGBUS, &action) }.map(drop)
-}
+#[cfg(unix)]
+mod truncation {
+    use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, Signal, sigaction};
+    use nix::unistd::{SysconfVar, sysconf};
+    use std::ffi::{c_int, c_void};
+    use std::sync::LazyLock;
+    use std::sync::atomic::{AtomicUsize, Ordering};
 
-extern "C" fn fill_lost_page(signal: c_int, info: *mut libc::siginfo_t, _context: *mut c_void) {
-    let page_size = PAGE_SIZE.load(Ordering::Relaxed);
-    let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_FIXED;
-    // SAFETY: the kernel passes a valid `info`. BUS_ADRERR means that the page lies past the end of its
-    // file, so replacing it discards nothing.
-    unsafe {
-        let page = ((*info).si_addr() as usize & !(page_size - 1)) as *mut c_void;
-        if (*info).si_code != libc::BUS_ADRERR
-            || libc::mmap(page, page_size, libc::PROT_READ, flags, -1, 0) == libc::MAP_FAILED
-        {
-            libc::signal(signal, libc::SIG_DFL);
-            libc::raise(signal);
+    /// Installs the handler of SIGBUS when it is first read.
+    pub static HANDLER: LazyLock<nix::Result<()>> = LazyLock::new(install_handler);
+    static PAGE_SIZE: AtomicUsize = AtomicUsize::new(0);
+
+    fn install_handler() -> nix::Result<()> {
+        PAGE_SIZE.store(sysconf(SysconfVar::PAGE_SIZE)?.unwrap_or(4096) as usize, Ordering::Relaxed);
+        let action =
+            SigAction::new(SigHandler::SigAction(fill_lost_page), SaFlags::SA_ONSTACK, SigSet::empty());
+        // SAFETY: the handler makes only system calls, and takes no lock.
+        unsafe { sigaction(Signal::SIGBUS, &action) }.map(drop)
+    }
+
+    extern "C" fn fill_lost_page(signal: c_int, info: *mut libc::siginfo_t, _context: *mut c_void) {
+        let page_size = PAGE_SIZE.load(Ordering::Relaxed);
+        let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_FIXED;
+        // SAFETY: the kernel passes a valid `info`. BUS_ADRERR means that the page lies past the end of its
+        // file, so replacing it discards nothing.
+        unsafe {
+            let page = ((*info).si_addr() as usize & !(page_size - 1)) as *mut c_void;
+            if (*info).si_code != libc::BUS_ADRERR
+                || libc::mmap(page, page_size, libc::PROT_READ, flags, -1, 0) == libc::MAP_FAILED
+            {
+                libc::signal(signal, libc::SIG_DFL);
+                libc::raise(signal);
+            }
         }
     }
 }
 
-#[cfg(test)]
+#[cfg(all(test, unix))]
 mod tests {
     use super::*;
     use std::io::Write;

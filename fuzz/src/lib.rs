@@ -2,7 +2,7 @@
 
 use std::io::{Seek, Write};
 use tempfile::NamedTempFile;
-use whycpu_decode::{Details, Request, View, decode};
+use whycpu_decode::{ListingDetails, Request, View, decode};
 use whycpu_profile::{Profile, Selection, capture};
 use whycpu_render::listing::{Choices, write_timeline};
 use whycpu_render::{Format, Options};
@@ -17,8 +17,8 @@ pub fn file(bytes: &[u8]) -> NamedTempFile {
 /// Decodes with a listing, and checks the profile if there is one.
 pub fn decode_and_check(request: Request, instructions: bool) {
     let request = Request { jobs: 1, timeline: true, sites: true, ..request };
-    let (choices, details) = (Choices::default(), Details { instructions, ..Details::default() });
-    if let Ok(profile) = decode(&request, View::Calls(&choices, details), Some(&mut std::io::sink())) {
+    let (choices, details) = (Choices::default(), ListingDetails { instructions, ..ListingDetails::default() });
+    if let Ok(profile) = decode(&request, View::Calls(&choices, details), Some(&mut std::io::sink()), &|_, _| {}) {
         check(&profile);
     }
 }

@@ -4,7 +4,7 @@ use crate::code::CodeMap;
 use rustc_hash::FxHashMap;
 use std::io::{self, Write};
 use whycpu_pt::flow::{Event, Run};
-use whycpu_render::listing::push_hex;
+use whycpu_text::listing::push_hex;
 
 /// The cache starts afresh at this size.
 const MAX_RUNS: usize = 200_000;

@@ -5,14 +5,13 @@
 
 mod calls;
 mod code;
-mod contents;
 mod input;
 mod ips;
 mod packets;
 pub mod perf;
 mod run;
-mod timebase;
 
+pub use calls::ListingDetails;
 pub use code::{ElfSpec, RawSpec, Search, parse_range};
-pub use contents::Contents;
-pub use run::{Details, Request, View, decode};
+pub use input::{Contents, Request};
+pub use run::{View, decode};

@@ -6,7 +6,7 @@ use std::io::{self, Write};
 use whycpu_profile::Decoding;
 use whycpu_pt::Clock;
 use whycpu_pt::packet::{Packet, Packets};
-use whycpu_render::term::neutralise;
+use whycpu_text::neutralise;
 
 pub(crate) fn read(
     inputs: &[Input],

@@ -1,95 +1,38 @@
 //! One run of `whycpu decode`.
 
-use crate::calls::Profiler;
-use crate::code::{CodeMap, ElfSpec, RawSpec, Search};
-use crate::contents::Contents;
-use crate::input::Input;
+use crate::calls::{ListingDetails, Profiler};
+use crate::code::CodeMap;
+use crate::input::{Contents, Input, Request};
 use crate::{ips, packets};
 use anyhow::{Context, Result, ensure};
 use std::io::{self, Write};
-use std::ops::Range;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use whycpu_profile::{Kind, Profile, Run};
-use whycpu_pt::Cpu;
 use whycpu_pt::flow::{Decoder, Wants};
-use whycpu_render::listing::Choices;
-use whycpu_render::term::Progress;
-
-/// What to decode. Settings that are given overrule those in the files.
-#[derive(Clone, Debug, Default)]
-pub struct Request {
-    /// Raw traces and perf.data files; `-` is stdin.
-    pub inputs: Vec<PathBuf>,
-    /// ELF files that every process has.
-    pub elf: Vec<ElfSpec>,
-    /// Other code that every process has.
-    pub raw: Vec<RawSpec>,
-    /// simple-pt's sideband files, in place of those beside the traces.
-    pub sidebands: Vec<PathBuf>,
-    /// Its description of the processor, likewise.
-    pub cpuid: Option<PathBuf>,
-    /// Where to look for the files that the recordings name.
-    pub search: Search,
-    /// The processor's model.
-    pub cpu: Option<Cpu>,
-    /// See [`whycpu_pt::Timing`].
-    pub nominal_ratio: Option<u8>,
-    /// See [`whycpu_pt::Timing`].
-    pub mtc_period: Option<u8>,
-    /// See [`whycpu_pt::Timing`].
-    pub crystal_ratio: Option<(u32, u32)>,
-    /// The addresses that tracing was confined to.
-    pub address_filters: Vec<Range<u64>>,
-    /// How many threads decode.
-    pub jobs: usize,
-    /// Whether the profile gets a timeline.
-    pub timeline: bool,
-    /// Whether it gets the cost of each address, with source lines and code.
-    pub sites: bool,
-    /// Whether a terminal may show how far the work is.
-    pub progress: bool,
-}
-
-impl Request {
-    /// Adds a file that was named as a trace. The others that `ptout.*` names are found beside the traces,
-    /// and the folder that `perf record --kcore` writes has the kernel too.
-    pub fn add_input(&mut self, path: &Path) {
-        let (data, kernel) = (path.join("data"), path.join("kcore_dir"));
-        if data.is_file() && kernel.is_dir() {
-            self.inputs.push(data);
-            self.search.kernel.get_or_insert(kernel.join("kcore"));
-            self.search.kallsyms.get_or_insert(kernel.join("kallsyms"));
-        } else if !path.extension().is_some_and(|it| it == "sideband" || it == "cpuid" || it == "maps") {
-            self.inputs.push(path.into());
-        }
-    }
-}
+use whycpu_text::listing::Choices;
 
 /// What is written while decoding.
 #[derive(Clone, Copy, Debug)]
 pub enum View<'a> {
     /// The call listing.
-    Calls(&'a Choices, Details),
+    Calls(&'a Choices, ListingDetails),
     /// The address of every instruction.
     Addresses,
     /// Every packet. No instruction is counted.
     Packets,
 }
 
-/// What the listing of a trace can add.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Details {
-    /// How many timing packets could not be used.
-    pub lost_packets: bool,
-    /// A line for every instruction.
-    pub instructions: bool,
-}
-
-/// Decodes the traces into a profile, and writes `view` to `out` if there is one.
+/// Decodes the traces into a profile, and writes `view` to `out` if there is one. `progress` is told, again
+/// and again, how many more bytes are done and how many there are in all.
 ///
 /// # Errors
 /// A file that was named cannot be used, or `out` fails. What is wrong inside a trace is in the profile.
-pub fn decode(request: &Request, view: View, out: Option<&mut dyn Write>) -> Result<Profile> {
+pub fn decode(
+    request: &Request,
+    view: View,
+    out: Option<&mut dyn Write>,
+    progress: &dyn Fn(u64, u64),
+) -> Result<Profile> {
     let mut code = CodeMap::new(request.search.clone());
     request.elf.iter().try_for_each(|spec| code.add_elf(spec))?;
     request.raw.iter().try_for_each(|spec| code.add_raw(spec))?;
@@ -118,8 +61,8 @@ pub fn decode(request: &Request, view: View, out: Option<&mut dyn Write>) -> Res
         "cannot decode {target}: no PSB packet was found, so this is no Intel PT trace, or too short a one"
     );
     let trace_bytes = inputs.iter().map(Input::bytes).sum();
-    let progress = request.progress.then(|| Progress::start("Decoding", Some(trace_bytes)));
-    let advance = |bytes: usize| progress.iter().for_each(|progress| progress.advance(bytes as u64));
+    let advance = |bytes: usize| progress(bytes as u64, trace_bytes);
+    advance(0);
     let mut profile = match view {
         View::Packets => {
             Profile { decoding: Some(packets::read(&inputs, out, &advance)?), ..Profile::default() }

@@ -18,9 +18,9 @@ enum Crystal {
     Unknown,
     /// A TSC came, and its TMA has not.
     Unaligned,
-    /// The low bits from a TMA, too few to compare with the next MTC as they are.
+    /// The crystal clock's low bits from a TMA packet. The next MTC may have more bits than these.
     Partly(u32),
-    /// Its value at `base`, in the bits up to those of an MTC.
+    /// The crystal clock at the last tick, up to the highest bit that an MTC packet has.
     At(u32),
 }
 
@@ -185,7 +185,7 @@ impl Clock {
             self.lost.1 = self.lost.1.saturating_add(1);
             return;
         };
-        // Cycles that span several MTC packets: those have accounted for all but the last part.
+        // If these cycles span several MTC packets, only those since the last MTC are still to be added.
         if let (0, Crystal::At(crystal)) = (self.since_base, self.crystal) {
             let counted = self.ticks_in(self.crystal_between(self.crystal_at_cycles, crystal)).unwrap_or(0);
             cycles = cycles.saturating_sub(counted.saturating_mul(1 << RATE_FRACTION) / rate);

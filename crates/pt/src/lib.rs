@@ -18,9 +18,9 @@ pub mod sideband;
 mod trace;
 
 pub use clock::Clock;
-pub use config::{Config, Cpu, Errata, Timing};
+pub use config::{Config, Cpu, Errata, Timing, number};
 pub use encoder::Encoder;
-pub use trace::{Chunk, Trace};
+pub use trace::{Chunk, Task, Trace};
 
 /// How many return addresses the processor remembers for compressing returns.
 const RETURN_STACK_DEPTH: usize = 64;

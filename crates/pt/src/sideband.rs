@@ -1,6 +1,6 @@
 //! simple-pt's text files: the `.sideband`, which tells what code was where, and the `.cpuid`.
 
-use crate::Config;
+use crate::config::{Config, number};
 use std::fmt::{self, Display, Formatter};
 
 /// Enough for 30,000 processes.
@@ -40,14 +40,6 @@ pub struct BadLine {
     pub line: usize,
     /// What it should have been.
     pub expected: &'static str,
-}
-
-/// A decimal number, or a hexadecimal one after `0x`.
-pub fn number(text: &str) -> Option<u64> {
-    match text.strip_prefix("0x").or_else(|| text.strip_prefix("0X")) {
-        Some(digits) => u64::from_str_radix(digits, 16).ok(),
-        None => text.parse().ok(),
-    }
 }
 
 fn hexadecimal(text: &str) -> Option<u64> {

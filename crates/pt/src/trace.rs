@@ -1,7 +1,7 @@
 //! The bytes of one processor's or thread's trace, and their division into chunks that decode apart.
 
 use crate::packet::{PSB, Packet, Packets, find_sync, find_sync_before};
-use crate::{Config, THREAD_MARK, flow::Task};
+use crate::{Config, THREAD_MARK};
 use memchr::memmem;
 use std::borrow::Cow;
 use std::collections::BTreeMap;
@@ -12,7 +12,7 @@ const CHUNK_BYTES: usize = 15 << 10;
 /// A PSB header is far shorter than this, padding included.
 const MAX_HEADER_BYTES: usize = 1 << 10;
 
-/// Each thread that is decoded apart holds the events of a chunk.
+/// A trace is split into at most this many threads, because each holds a chunk's events in memory.
 const MAX_THREADS_APART: usize = 1000;
 
 /// One stream of packets, which may lie in pieces in a file.
@@ -28,12 +28,23 @@ pub struct Trace<'a> {
     gaps: Vec<usize>,
 }
 
+/// A thread, with the address space that it runs in. An id of 0 is the idle task, or unknown.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Task {
+    /// The process.
+    pub pid: u32,
+    /// The thread.
+    pub tid: u32,
+    /// The address space to ask [`crate::flow::Code`] about.
+    pub space: u32,
+}
+
 /// A stretch of a trace that starts with a PSB packet.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Chunk {
     /// Its offsets.
     pub bytes: Range<usize>,
-    /// The end of the header of the chunk that follows it without a gap; else its own end.
+    /// Where decoding stops: after the next chunk's PSB header, or at `bytes.end` if a gap follows.
     pub(crate) reach: usize,
     /// Whether it follows a chunk without a gap.
     pub(crate) continues: bool,
@@ -74,7 +85,7 @@ impl<'a> Trace<'a> {
         self.append(bytes);
     }
 
-    /// Adds a later snapshot of a ring, less what the previous one had already.
+    /// Adds a snapshot of the ring buffer, without the part that it shares with the previous snapshot.
     pub fn append_snapshot(&mut self, bytes: &'a [u8]) {
         let repeated = self.pieces.last_mut().and_then(|(_, previous)| {
             let unpadded = previous.iter().rposition(|&byte| byte != 0)? + 1;

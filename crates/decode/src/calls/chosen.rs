@@ -5,13 +5,13 @@ use std::ops::Range;
 use whycpu_profile::{Function, Id, Module, Pattern};
 use whycpu_symbols::Image;
 
-pub(super) struct Chosen {
+pub(super) struct FunctionFilter {
     patterns: Vec<Pattern>,
     /// What the patterns find in each file.
     found: FxHashMap<Id<Module>, Vec<Range<u64>>>,
 }
 
-impl Chosen {
+impl FunctionFilter {
     pub fn new(names: &[String]) -> Self {
         Self { patterns: names.iter().map(|name| Pattern::new(name)).collect(), found: FxHashMap::default() }
     }

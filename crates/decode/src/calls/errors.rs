@@ -1,10 +1,10 @@
-//! Tallies the places where a trace could not be followed.
+//! Tallies the symbolizer where a trace could not be followed.
 
 use crate::code::CodeMap;
 use rustc_hash::FxHashMap;
 use whycpu_profile::{Decoding, KERNEL_MODULE, TraceErrors};
 use whycpu_pt::flow::Cause;
-use whycpu_render::term::counted;
+use whycpu_text::counted;
 
 /// Caveats name this many missing files; the table of errors has all.
 const FILES_NAMED: usize = 12;
@@ -39,7 +39,7 @@ impl Errors {
     ) -> String {
         let (trace, offset, address) = place;
         let file = mapping
-            .map(|mapping| (code.source(mapping).file.wanted.path.as_str(), code.why_missing(mapping)));
+            .map(|mapping| (code.source(mapping).file.identity.path.as_str(), code.why_missing(mapping)));
         let (words, caveat) = match (cause, file) {
             (Cause::NoCode, Some((path, Some(why)))) => {
                 let remedy = match path {

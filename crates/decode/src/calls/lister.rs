@@ -1,22 +1,30 @@
 //! Words the events of a trace as lines of the call listing.
 
-use super::places::Places;
+use super::symbolizer::Symbolizer;
 use crate::code::CodeMap;
-use crate::run::Details;
 use rustc_hash::FxHashMap;
 use std::io::Write;
 use std::rc::Rc;
 use whycpu_pt::flow::{Branch, BranchKind, Instruction, Note, Point, Run};
-use whycpu_render::listing::{Choices, Class, Level, Listing, Row};
-use whycpu_render::term::neutralise;
 use whycpu_symbols::disassemble;
+use whycpu_text::listing::{Choices, Class, Level, Listing, Row};
+use whycpu_text::neutralise;
 
 /// A cache starts afresh at this size.
 pub(super) const MAX_CACHED: usize = 100_000;
 
+/// What the listing of a trace can add.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct ListingDetails {
+    /// How many timing packets could not be used.
+    pub lost_packets: bool,
+    /// A line for every instruction.
+    pub instructions: bool,
+}
+
 /// Where a trace has got to.
 #[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Now {
+pub(super) struct TracePosition {
     pub instructions: u64,
     pub time: Option<u64>,
     pub lost: (u32, u32),
@@ -38,9 +46,9 @@ struct Held {
 
 pub(super) struct Lister<'a> {
     pub listing: Listing<'a>,
-    places: Places<'a>,
-    details: Details,
-    /// Instructions that were listed, of which [`Now`] may not have heard yet.
+    symbolizer: Symbolizer<'a>,
+    details: ListingDetails,
+    /// Instructions that were listed, of which [`TracePosition`] may not have heard yet.
     listed: u64,
     runs: FxHashMap<Run, Rc<[(Instruction, String)]>>,
     held: Option<Held>,
@@ -50,10 +58,15 @@ pub(super) struct Lister<'a> {
 }
 
 impl<'a> Lister<'a> {
-    pub fn new(code: &'a CodeMap, choices: &'a Choices, details: Details, out: &'a mut dyn Write) -> Self {
+    pub fn new(
+        code: &'a CodeMap,
+        choices: &'a Choices,
+        details: ListingDetails,
+        out: &'a mut dyn Write,
+    ) -> Self {
         Self {
             listing: Listing::new(choices, out),
-            places: Places::new(code, choices),
+            symbolizer: Symbolizer::new(code, choices),
             details,
             listed: 0,
             runs: FxHashMap::default(),
@@ -63,7 +76,7 @@ impl<'a> Lister<'a> {
         }
     }
 
-    pub fn branch(&mut self, now: Now, branch: &Branch, before: Level, after: Level) {
+    pub fn branch(&mut self, now: TracePosition, branch: &Branch, before: Level, after: Level) {
         let (class, lead) = match branch.kind {
             BranchKind::Call => (const { Class::of("call") }, ""),
             BranchKind::Return => (const { Class::of("return") }, ""),
@@ -76,31 +89,31 @@ impl<'a> Lister<'a> {
         let (from, to) = (branch.from(), branch.to());
         let row =
             row(now, Some(from.address), class, Some(before.of_line(after, branch.kind == BranchKind::Jump)));
-        self.line(&row, now, |places, text| {
+        self.line(&row, now, |symbolizer, text| {
             if !lead.is_empty() {
                 text.extend_from_slice(lead.as_bytes());
             }
-            places.push(text, from, now.cr3);
+            symbolizer.push(text, from, now.cr3);
             text.extend_from_slice(b" -> ");
-            places.push(text, to, now.cr3);
+            symbolizer.push(text, to, now.cr3);
         });
     }
 
     /// A line that says `words` of the place `at`.
-    pub fn remark(&mut self, now: Now, level: Option<Level>, words: &str, at: Point, flags: Flags) {
+    pub fn remark(&mut self, now: TracePosition, level: Option<Level>, words: &str, at: Point, flags: Flags) {
         self.release(flags.before);
         self.next_flag = flags.after;
         self.line(
             &row(now, Some(at.address).filter(|&it| it != 0), Class::REMARK, level),
             now,
-            |places, text| {
+            |symbolizer, text| {
                 let _ = write!(text, "{} at ", neutralise(words));
-                places.push(text, at, now.cr3);
+                symbolizer.push(text, at, now.cr3);
             },
         );
     }
 
-    pub fn note(&mut self, now: Now, level: Level, note: Note) {
+    pub fn note(&mut self, now: TracePosition, level: Level, note: Note) {
         self.release("");
         let (level, words) = match note {
             Note::Transaction => (Some(level), "transaction".into()),
@@ -118,7 +131,7 @@ impl<'a> Lister<'a> {
     }
 
     /// A TSC packet stated the time. It gets a line of its own if no other comes before the next one.
-    pub fn time(&mut self, now: Now, level: Level) {
+    pub fn time(&mut self, now: TracePosition, level: Level) {
         if let Some(earlier) = self.unshown.take() {
             self.release("");
             self.listing.line(&earlier, |text| text.extend_from_slice(b"time"));
@@ -128,21 +141,21 @@ impl<'a> Lister<'a> {
     }
 
     /// A line for each instruction.
-    pub fn run(&mut self, now: Now, level: Level, run: Run) {
+    pub fn run(&mut self, now: TracePosition, level: Level, run: Run) {
         self.listed = self.listed.max(now.instructions);
         for (instruction, text) in self.disassembly(run).iter() {
             self.release("");
             self.listed += 1;
             let (address, flag) = (instruction.address, std::mem::take(&mut self.next_flag));
             let row = row(
-                Now { instructions: self.listed, ..now },
+                TracePosition { instructions: self.listed, ..now },
                 Some(address),
                 Class::of(instruction.class.name()),
                 Some(level),
             );
             if self.listing.indent(&row).is_some() {
                 let mut line = Vec::with_capacity(128);
-                self.places.push(&mut line, Point { address, ..run.start }, now.cr3);
+                self.symbolizer.push(&mut line, Point { address, ..run.start }, now.cr3);
                 let _ = write!(line, ": {text}{}{flag}", if run.speculative { " TSX" } else { "" });
                 self.held = Some(Held { row, text: line });
             }
@@ -162,7 +175,7 @@ impl<'a> Lister<'a> {
         if self.runs.len() > MAX_CACHED {
             self.runs.clear();
         }
-        let code = self.places.code;
+        let code = self.symbolizer.code;
         let architecture = match run.bitness {
             64 => "x86_64",
             32 => "i386",
@@ -186,10 +199,10 @@ impl<'a> Lister<'a> {
     }
 
     #[inline]
-    fn line(&mut self, row: &Row, now: Now, location: impl FnOnce(&mut Places, &mut Vec<u8>)) {
+    fn line(&mut self, row: &Row, now: TracePosition, location: impl FnOnce(&mut Symbolizer, &mut Vec<u8>)) {
         self.unshown = None;
         self.listing.line(row, |text| {
-            location(&mut self.places, text);
+            location(&mut self.symbolizer, text);
             if self.details.lost_packets && now.lost != (0, 0) {
                 let _ = write!(text, " [lost {} MTC, {} CYC]", now.lost.0, now.lost.1);
             }
@@ -197,6 +210,6 @@ impl<'a> Lister<'a> {
     }
 }
 
-fn row(now: Now, address: Option<u64>, class: Class, level: Option<Level>) -> Row {
+fn row(now: TracePosition, address: Option<u64>, class: Class, level: Option<Level>) -> Row {
     Row { instructions: Some(now.instructions), time: now.time, address, class, level }
 }

@@ -4,31 +4,33 @@
 mod chosen;
 mod errors;
 mod lister;
-mod places;
 mod recovery;
 mod routines;
 mod stack;
+mod symbolizer;
 mod threads;
 
 pub(crate) use errors::Errors;
+pub use lister::ListingDetails;
 
 use crate::code::CodeMap;
-use crate::input::{Input, Label};
-use crate::run::Details;
-use lister::{Flags, Lister, Now};
+use crate::input::Input;
+use crate::perf::TraceScope;
+use lister::{Flags, Lister, TracePosition};
 use recovery::Failure;
 use routines::Routines;
-use stack::Shared;
+use stack::Collector;
 use std::io::{self, Write};
 use threads::Threads;
 use whycpu_profile::{CallTree, Decoding, Profile};
-use whycpu_pt::flow::{Event, Note, Task, Totals};
-use whycpu_render::listing::{Choices, Scale};
-use whycpu_render::term::bytes;
+use whycpu_pt::Task;
+use whycpu_pt::flow::{Event, Note, Totals};
+use whycpu_text::bytes;
+use whycpu_text::listing::{Choices, Scale};
 
 /// What is known of one trace of the current input.
 #[derive(Clone, Debug, Default)]
-struct Lane {
+struct TraceState {
     name: String,
     task: Task,
     /// The stack of that task, once it has done something.
@@ -41,13 +43,13 @@ struct Lane {
 pub(crate) struct Profiler<'a> {
     code: &'a CodeMap,
     choices: &'a Choices,
-    shared: Shared<'a>,
+    collector: Collector<'a>,
     threads: Threads,
     lister: Option<Lister<'a>>,
-    lanes: Vec<Lane>,
+    traces: Vec<TraceState>,
     /// The trace that the listing shows now.
     listed: Option<usize>,
-    now: Now,
+    now: TracePosition,
     /// The first time of all inputs, and the latest since then.
     origin: Option<u64>,
     latest: u64,
@@ -62,7 +64,7 @@ impl<'a> Profiler<'a> {
         code: &'a CodeMap,
         inputs: &[Input],
         choices: &'a Choices,
-        listing: Option<(Details, &'a mut dyn Write)>,
+        listing: Option<(ListingDetails, &'a mut dyn Write)>,
         keeps_timeline: bool,
     ) -> Self {
         let traces = || inputs.iter().flat_map(|input| input.traces.iter().map(move |trace| (input, trace)));
@@ -71,12 +73,12 @@ impl<'a> Profiler<'a> {
         Self {
             code,
             choices,
-            shared: Shared { routines, tree, root: choices.root(), now: 0, lost_deep_stack: false },
+            collector: Collector { routines, tree, root: choices.root(), now: 0, lost_deep_stack: false },
             threads: Threads::new(keeps_timeline),
             lister: listing.map(|(details, out)| Lister::new(code, choices, details, out)),
-            lanes: Vec::new(),
+            traces: Vec::new(),
             listed: None,
-            now: Now::default(),
+            now: TracePosition::default(),
             origin,
             latest: 0,
             is_timed: origin.is_some() && inputs.iter().all(|input| input.timebase.is_some()),
@@ -87,10 +89,10 @@ impl<'a> Profiler<'a> {
 
     /// The next events are of `input`.
     pub fn begin(&mut self, input: &Input) {
-        self.lanes = (0..input.traces.len())
-            .map(|index| Lane { name: input.trace_name(index), ..Lane::default() })
+        self.traces = (0..input.traces.len())
+            .map(|index| TraceState { name: input.trace_name(index), ..TraceState::default() })
             .collect();
-        (self.now, self.listed) = (Now::default(), None);
+        (self.now, self.listed) = (TracePosition::default(), None);
         self.threads.begin();
         if let Some(lister) = &mut self.lister {
             let (scale, unit): (fn(u64) -> Scale, _) = match input.timebase {
@@ -105,7 +107,7 @@ impl<'a> Profiler<'a> {
 
     /// Takes the next events of the input's trace number `trace`.
     pub fn take(&mut self, input: &Input, trace: usize, mut events: &[Event]) -> io::Result<()> {
-        (self.now.cr3, self.now.lost) = (self.lanes[trace].cr3, self.lanes[trace].lost_packets);
+        (self.now.cr3, self.now.lost) = (self.traces[trace].cr3, self.traces[trace].lost_packets);
         while let Some(&event) = events.first() {
             let taken = match event {
                 Event::Time { .. } | Event::Task(_) | Event::Paging(_) => {
@@ -114,11 +116,11 @@ impl<'a> Profiler<'a> {
                 }
                 Event::Note(note @ Note::Frequency(_)) => {
                     if let Some(lister) = &mut self.lister {
-                        lister.note(self.now, self.shared.root, note);
+                        lister.note(self.now, self.collector.root, note);
                     }
                     1
                 }
-                Event::Branch(_) if self.lanes[trace].failure.is_none() => {
+                Event::Branch(_) if self.traces[trace].failure.is_none() => {
                     self.take_branches(input, trace, events)
                 }
                 _ => {
@@ -128,49 +130,49 @@ impl<'a> Profiler<'a> {
             };
             events = &events[taken..];
         }
-        self.threads.bound_contexts(&mut self.shared);
-        self.threads.bound_timeline(self.lanes[trace].stack, &self.shared);
+        self.threads.bound_contexts(&mut self.collector);
+        self.threads.bound_timeline(self.traces[trace].stack, &self.collector);
         self.lister.as_mut().map_or(Ok(()), |lister| lister.listing.check())
     }
 
     fn take_state(&mut self, input: &Input, trace: usize, event: Event) {
-        let lane = &mut self.lanes[trace];
+        let state = &mut self.traces[trace];
         match event {
-            Event::Time { ticks: 0, lost, .. } => (self.now.lost, lane.lost_packets) = (lost, lost),
+            Event::Time { ticks: 0, lost, .. } => (self.now.lost, state.lost_packets) = (lost, lost),
             Event::Time { ticks, is_exact, lost } => {
                 let time = input.time(ticks);
                 let time =
                     time.saturating_sub(*self.origin.get_or_insert(time)).max(self.now.time.unwrap_or(0));
-                (self.now.time, self.now.lost, lane.lost_packets) = (Some(time), lost, lost);
+                (self.now.time, self.now.lost, state.lost_packets) = (Some(time), lost, lost);
                 self.latest = self.latest.max(time);
                 if self.is_timed {
-                    self.shared.now = time;
+                    self.collector.now = time;
                 }
                 if is_exact
                     && self.listed == Some(trace)
-                    && let (Some(lister), Some(stack)) = (&mut self.lister, lane.stack)
+                    && let (Some(lister), Some(stack)) = (&mut self.lister, state.stack)
                 {
-                    lister.time(self.now, self.threads.stack(stack).level(&self.shared));
+                    lister.time(self.now, self.threads.stack(stack).level(&self.collector));
                 }
             }
-            Event::Task(task) if (task.pid, task.tid) != (lane.task.pid, lane.task.tid) => {
-                (lane.task, lane.stack, self.listed) = (task, None, None);
+            Event::Task(task) if (task.pid, task.tid) != (state.task.pid, state.task.tid) => {
+                (state.task, state.stack, self.listed) = (task, None, None);
             }
-            Event::Paging(cr3) => (lane.cr3, self.now.cr3) = (cr3, cr3),
+            Event::Paging(cr3) => (state.cr3, self.now.cr3) = (cr3, cr3),
             _ => {}
         }
     }
 
     /// The stack of the thread that runs in `trace`, which the listing turns to.
-    fn enter_lane(&mut self, input: &Input, trace: usize) -> usize {
-        let lane = &mut self.lanes[trace];
-        let profile = &mut self.shared.routines.profile;
-        let stack = *lane.stack.get_or_insert_with(|| self.threads.find(profile, input, trace, lane.task));
+    fn running_stack(&mut self, input: &Input, trace: usize) -> usize {
+        let state = &mut self.traces[trace];
+        let profile = &mut self.collector.routines.profile;
+        let stack = *state.stack.get_or_insert_with(|| self.threads.find(profile, input, trace, state.task));
         if let Some(lister) = self.lister.as_mut().filter(|_| self.listed.replace(trace) != Some(trace)) {
             let thread = &profile.threads[self.threads.stack(stack).thread];
-            let heading = match (thread.tid, input.labels[trace]) {
+            let heading = match (thread.tid, input.scopes[trace]) {
                 (0, label) => label.to_string(),
-                (tid, Label::Cpu(cpu)) => format!("thread {tid} {} on CPU {cpu}", thread.name),
+                (tid, TraceScope::Cpu(cpu)) => format!("thread {tid} {} on CPU {cpu}", thread.name),
                 (tid, _) => format!("thread {tid} {}", thread.name),
             };
             lister.pause(false);
@@ -181,8 +183,8 @@ impl<'a> Profiler<'a> {
 
     /// Takes the branches that `events` starts with, and gives their number.
     fn take_branches(&mut self, input: &Input, trace: usize, events: &[Event]) -> usize {
-        let stack = self.enter_lane(input, trace);
-        let (stack, shared) = (self.threads.stack(stack), &mut self.shared);
+        let stack = self.running_stack(input, trace);
+        let (stack, collector) = (self.threads.stack(stack), &mut self.collector);
         let branches = events
             .iter()
             .map_while(|event| if let Event::Branch(branch) = event { Some(branch) } else { None });
@@ -191,13 +193,13 @@ impl<'a> Profiler<'a> {
             let instructions = u64::from(branch.instructions);
             taken += 1;
             self.now.instructions += instructions;
-            shared.now += if self.is_timed { 0 } else { instructions };
-            stack.charge(shared, instructions);
-            let before = stack.level(shared);
-            if stack.branch(shared, branch)
+            collector.now += if self.is_timed { 0 } else { instructions };
+            stack.charge(collector, instructions);
+            let before = stack.level(collector);
+            if stack.branch(collector, branch)
                 && let Some(lister) = &mut self.lister
             {
-                let after = stack.level(shared);
+                let after = stack.level(collector);
                 lister.branch(self.now, branch, before, after);
             }
         }
@@ -205,38 +207,38 @@ impl<'a> Profiler<'a> {
     }
 
     fn take_other(&mut self, input: &Input, trace: usize, event: Event) {
-        let index = self.enter_lane(input, trace);
+        let index = self.running_stack(input, trace);
         let arrival = match event {
             Event::Branch(branch) => Some(branch.to()),
             Event::Continued(at) | Event::Enabled(at) | Event::Resynced(at) => Some(at),
             _ => None,
         };
-        let has_failed = self.lanes[trace].failure.is_some();
+        let has_failed = self.traces[trace].failure.is_some();
         match arrival {
-            Some(at) if has_failed && self.shared.routines.get(at.routine).is_missing => return,
+            Some(at) if has_failed && self.collector.routines.get(at.routine).is_missing => return,
             Some(at) if has_failed => return self.recover(trace, index, at),
             _ => {}
         }
-        let (stack, shared) = (self.threads.stack(index), &mut self.shared);
+        let (stack, collector) = (self.threads.stack(index), &mut self.collector);
         let (words, at, flags) = match event {
             Event::Ran(instructions) => {
                 self.now.instructions += instructions;
-                shared.now += if self.is_timed { 0 } else { instructions };
-                return stack.charge(shared, instructions);
+                collector.now += if self.is_timed { 0 } else { instructions };
+                return stack.charge(collector, instructions);
             }
             Event::Run(run) => {
                 if let Some(lister) = &mut self.lister {
-                    lister.run(self.now, stack.level(shared), run);
+                    lister.run(self.now, stack.level(collector), run);
                 }
                 return;
             }
-            Event::Continued(at) => return stack.settle_in(shared, at),
+            Event::Continued(at) => return stack.settle_in(collector, at),
             Event::Note(note) => return self.note(index, note),
             Event::Error { offset, at, cause } => return self.fail(trace, offset, at, cause),
             Event::Resynced(at) => return self.recover(trace, index, at),
             Event::Enabled(at) => {
                 let flag = if stack.resumes_at(at.address) { " RES" } else { " ENA" };
-                stack.resume(shared, at);
+                stack.resume(collector, at);
                 ("enabled", at, Flags { before: "", after: flag })
             }
             Event::Disabled { .. } if has_failed => return,
@@ -249,7 +251,7 @@ impl<'a> Profiler<'a> {
             _ => return,
         };
         if let Some(lister) = &mut self.lister {
-            lister.remark(self.now, Some(stack.level(shared)), words, at, flags);
+            lister.remark(self.now, Some(stack.level(collector)), words, at, flags);
         }
     }
 
@@ -258,10 +260,10 @@ impl<'a> Profiler<'a> {
         stack.has_aborted |= note == Note::Aborted;
         if matches!(note, Note::Overflow | Note::Gap) {
             self.overflows += 1;
-            stack.cut(&self.shared);
+            stack.cut(&self.collector);
         }
         if let Some(lister) = &mut self.lister {
-            lister.note(self.now, stack.level(&self.shared), note);
+            lister.note(self.now, stack.level(&self.collector), note);
         }
     }
 
@@ -271,7 +273,7 @@ impl<'a> Profiler<'a> {
             lister.pause(true);
             lister.listing.finish()?;
         }
-        let Shared { routines, tree, lost_deep_stack, .. } = self.shared;
+        let Collector { routines, tree, lost_deep_stack, .. } = self.collector;
         let mut profile = routines.finish(&executions);
         let (errors, caveats) = self.errors.finish();
         profile.caveats = caveats;

@@ -1,13 +1,13 @@
 //! What each routine of the decoder means for a profile.
 
-use super::chosen::Chosen;
+use super::chosen::FunctionFilter;
 use crate::code::{CodeMap, Routine, Source};
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
 use whycpu_profile::{Function, Id, Profile, Site};
 use whycpu_pt::flow::Point;
-use whycpu_render::listing::Choices;
 use whycpu_symbols::Catalog;
+use whycpu_text::listing::Choices;
 
 /// Past this many, unnamed call targets share the row of their neighbour.
 const MAX_UNNAMED_FUNCTIONS: usize = 100_000;
@@ -22,7 +22,7 @@ pub(super) enum Owner {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Known {
+pub(super) struct RoutineInfo {
     pub owner: Owner,
     pub mapping: Option<u32>,
     /// Its first run-time address, and whether a function begins there.
@@ -41,9 +41,9 @@ pub(super) struct Known {
 pub(super) struct Routines<'a> {
     pub profile: Profile,
     code: &'a CodeMap,
-    chosen: Chosen,
+    chosen: FunctionFilter,
     catalog: Catalog,
-    known: Vec<Option<Known>>,
+    known: Vec<Option<RoutineInfo>>,
     /// The functions of unnamed code, by routine and the address at which each was entered.
     unnamed: BTreeMap<(u32, u64), Id<Function>>,
     landing_pads: FxHashMap<(u32, u64), Option<u64>>,
@@ -54,7 +54,7 @@ impl<'a> Routines<'a> {
         Self {
             profile: Profile::default(),
             code,
-            chosen: Chosen::new(&choices.functions),
+            chosen: FunctionFilter::new(&choices.functions),
             catalog: Catalog::default(),
             known: Vec::new(),
             unnamed: BTreeMap::new(),
@@ -63,7 +63,7 @@ impl<'a> Routines<'a> {
     }
 
     #[inline]
-    pub fn get(&mut self, routine: u32) -> Known {
+    pub fn get(&mut self, routine: u32) -> RoutineInfo {
         match self.known.get(routine as usize) {
             Some(&Some(known)) => known,
             _ => self.learn(routine),
@@ -72,7 +72,7 @@ impl<'a> Routines<'a> {
 
     /// The function that is entered at `point`.
     #[inline]
-    pub fn function(&mut self, point: Point, known: Known) -> Id<Function> {
+    pub fn function(&mut self, point: Point, known: RoutineInfo) -> Id<Function> {
         match known.owner {
             Owner::Function(function) => function,
             _ => self.unnamed_function(point, known),
@@ -89,7 +89,7 @@ impl<'a> Routines<'a> {
     }
 
     #[cold]
-    fn learn(&mut self, routine: u32) -> Known {
+    fn learn(&mut self, routine: u32) -> RoutineInfo {
         let Routine { mapping, bounds } = self.code.routine(routine);
         let start = bounds.as_ref().map_or(0, |bounds| bounds.start);
         let source = mapping.map(|mapping| self.code.source(mapping));
@@ -104,7 +104,7 @@ impl<'a> Routines<'a> {
         };
         let is_entry = bounds.is_some() && image.is_none_or(|(image, linked)| image.is_entry(linked));
         let function = if let Owner::Function(id) = owner { Some(&self.profile.functions[id]) } else { None };
-        let known = Known {
+        let known = RoutineInfo {
             owner,
             mapping,
             start,
@@ -124,7 +124,7 @@ impl<'a> Routines<'a> {
         *self.known[routine as usize].insert(known)
     }
 
-    fn unnamed_function(&mut self, point: Point, known: Known) -> Id<Function> {
+    fn unnamed_function(&mut self, point: Point, known: RoutineInfo) -> Id<Function> {
         match self.unnamed.range(..=(point.routine, point.address)).next_back() {
             Some((&key, &function))
                 if key == (point.routine, point.address) || self.unnamed.len() >= MAX_UNNAMED_FUNCTIONS =>

@@ -1,19 +1,19 @@
 //! The threads that the traces name, with their stacks and their tracks in the timeline.
 
-use super::stack::{Shared, Stack};
+use super::stack::{CallStack, Collector};
 use crate::input::Input;
 use rustc_hash::FxHashMap;
 use std::ops::Range;
 use whycpu_profile::{Clock, Id, Process, Profile, Span, SpanKind, Thread, Timeline, TrackBuilder};
-use whycpu_pt::flow::Task;
-use whycpu_render::term::bytes;
+use whycpu_pt::Task;
+use whycpu_text::bytes;
 
 /// The timeline ends where it has grown to this size. The counts and the listing go on.
 const MAX_TIMELINE_BYTES: usize = 96 << 20;
 
 #[derive(Default)]
 pub(super) struct Threads {
-    stacks: Vec<Stack>,
+    stacks: Vec<CallStack>,
     /// The current input's stacks by process and thread, and by trace where the thread is unknown.
     by_task: FxHashMap<(u32, u32, usize), usize>,
     processes: FxHashMap<u32, Id<Process>>,
@@ -34,18 +34,19 @@ impl Threads {
     }
 
     #[inline]
-    pub fn stack(&mut self, index: usize) -> &mut Stack {
+    pub fn stack(&mut self, index: usize) -> &mut CallStack {
         &mut self.stacks[index]
     }
 
     /// Folds the calling contexts, if there are too many.
-    pub fn bound_contexts(&mut self, shared: &mut Shared) {
-        if shared.tree.is_crowded() {
-            let moved =
-                shared.tree.fold(self.stacks.iter_mut().flat_map(Stack::contexts).map(|context| *context));
+    pub fn bound_contexts(&mut self, collector: &mut Collector) {
+        if collector.tree.is_crowded() {
+            let moved = collector
+                .tree
+                .fold(self.stacks.iter_mut().flat_map(CallStack::contexts).map(|context| *context));
             self.stacks
                 .iter_mut()
-                .flat_map(Stack::contexts)
+                .flat_map(CallStack::contexts)
                 .for_each(|context| *context = moved[context.index()]);
         }
     }
@@ -67,7 +68,7 @@ impl Threads {
             let new = || profile.processes.add(Process { pid, name: name(pid), ..Process::default() });
             let process = *self.processes.entry(pid).or_insert_with(new);
             let thread = profile.threads.add(Thread { process, tid, name: name(tid) });
-            self.stacks.push(Stack::new(thread, has_track.then(|| TrackBuilder::new(thread, true))));
+            self.stacks.push(CallStack::new(thread, has_track.then(|| TrackBuilder::new(thread, true))));
             self.extents.push((0, 0));
             self.stacks.len() - 1
         })
@@ -81,12 +82,12 @@ impl Threads {
     }
 
     /// Notes that `stack` ran until now, and ends the timeline if that has made it too large.
-    pub fn bound_timeline(&mut self, stack: Option<usize>, shared: &Shared) {
+    pub fn bound_timeline(&mut self, stack: Option<usize>, collector: &Collector) {
         let Some((index, track)) = stack.and_then(|index| Some((index, self.stacks[index].track.as_ref()?)))
         else {
             return;
         };
-        let (before, _) = std::mem::replace(&mut self.extents[index], (track.packed_len(), shared.now));
+        let (before, _) = std::mem::replace(&mut self.extents[index], (track.packed_len(), collector.now));
         self.timeline_bytes += track.packed_len() - before;
         if self.timeline_bytes > MAX_TIMELINE_BYTES {
             self.close_tracks();

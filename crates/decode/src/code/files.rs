@@ -40,9 +40,14 @@ impl Search {
     }
 }
 
+/// The folder of the recording at `path`, in which its files are looked for too.
+pub(crate) fn folder_of(path: &Path) -> &Path {
+    path.parent().unwrap_or(Path::new(""))
+}
+
 /// What a recording says of a file.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub(crate) struct Wanted {
+pub(crate) struct FileIdentity {
     /// Its path, or a name in brackets.
     pub path: String,
     /// In hexadecimal.
@@ -57,7 +62,7 @@ pub(crate) struct Wanted {
 
 /// A file of code, opened when it is first needed.
 pub(crate) struct CodeFile {
-    pub wanted: Wanted,
+    pub identity: FileIdentity,
     opened: OnceLock<Result<Opened, String>>,
     kernel_names: OnceLock<Option<KernelNames>>,
 }
@@ -84,37 +89,37 @@ impl Opened {
 }
 
 impl CodeFile {
-    pub fn new(wanted: Wanted, opened: Option<Opened>) -> Self {
+    pub fn new(identity: FileIdentity, opened: Option<Opened>) -> Self {
         let opened = opened.map_or_else(OnceLock::new, |opened| Ok(opened).into());
-        Self { wanted, opened, kernel_names: OnceLock::new() }
+        Self { identity, opened, kernel_names: OnceLock::new() }
     }
 
     /// The file name without its folder.
     pub fn name(&self) -> &str {
-        self.wanted.path.rsplit('/').next().unwrap_or_default()
+        self.identity.path.rsplit('/').next().unwrap_or_default()
     }
 
     /// The file, or why it is missing.
     pub fn open(&self, search: &Search) -> &Result<Opened, String> {
-        self.opened.get_or_init(|| self.wanted.find(search).map_err(|error| format!("{error:#}")))
+        self.opened.get_or_init(|| self.identity.find(search).map_err(|error| format!("{error:#}")))
     }
 
     /// The kernel's names, if this is the kernel and a list of them can be had.
     pub fn kernel_names(&self, search: &Search) -> Option<&KernelNames> {
         let read = || {
             let cached =
-                self.wanted.build_id.as_ref().and_then(|id| Some(search.cached(id)?.join("kallsyms")));
-            let own = self.wanted.ran_this_kernel().then(|| "/proc/kallsyms".into());
+                self.identity.build_id.as_ref().and_then(|id| Some(search.cached(id)?.join("kallsyms")));
+            let own = self.identity.ran_this_kernel().then(|| "/proc/kallsyms".into());
             let lists = [search.kallsyms.clone(), cached, own].into_iter().flatten();
             lists
                 .filter(|path| path.is_file())
                 .find_map(|path| KernelNames::parse(BufReader::new(File::open(path).ok()?)))
         };
-        (self.wanted.path == KERNEL_MODULE).then(|| self.kernel_names.get_or_init(read).as_ref())?
+        (self.identity.path == KERNEL_MODULE).then(|| self.kernel_names.get_or_init(read).as_ref())?
     }
 }
 
-impl Wanted {
+impl FileIdentity {
     fn ran_this_kernel(&self) -> bool {
         let own = std::fs::read_to_string("/proc/sys/kernel/osrelease").unwrap_or_default();
         self.release.as_deref() == Some(own.trim())

@@ -1,10 +1,10 @@
 //! The code that the command line or a sideband file puts at its addresses.
 
 use super::files::Opened;
-use super::{CodeFile, CodeMap, ElfSpec, KERNEL_ADDRESSES, Mapping, Placement, RawSpec, Wanted};
+use super::{CodeFile, CodeMap, ElfSpec, FileIdentity, KERNEL_ADDRESSES, Mapping, Placement, RawSpec};
 use anyhow::{Context, Result, ensure};
 use std::path::Path;
-use whycpu_pt::flow::Task;
+use whycpu_pt::Task;
 use whycpu_pt::sideband::Sideband;
 
 impl CodeMap {
@@ -47,8 +47,8 @@ impl CodeMap {
     }
 
     fn add_given(&mut self, path: &Path, opened: Opened) -> u32 {
-        let wanted = Wanted { path: path.to_string_lossy().into_owned(), ..Wanted::default() };
-        self.files.push(CodeFile::new(wanted, Some(opened)));
+        let identity = FileIdentity { path: path.to_string_lossy().into_owned(), ..FileIdentity::default() };
+        self.files.push(CodeFile::new(identity, Some(opened)));
         self.files.len() as u32 - 1
     }
 
@@ -58,7 +58,8 @@ impl CodeMap {
         let shared = self.spaces.empty(None);
         let all = self.spaces.empty(Some(shared));
         if self.search.kernel.is_some() || self.search.kallsyms.is_some() {
-            let file = self.file(Wanted { path: whycpu_profile::KERNEL_MODULE.into(), ..Wanted::default() });
+            let file = self
+                .file(FileIdentity { path: whycpu_profile::KERNEL_MODULE.into(), ..FileIdentity::default() });
             self.spaces
                 .map(shared, Mapping { addresses: KERNEL_ADDRESSES, file, placement: Placement::Shifted(0) });
         }
@@ -68,11 +69,11 @@ impl CodeMap {
             let mapped = Some(line.offset..line.offset.saturating_add(line.length));
             let mapped = mapped
                 .filter(|it| is_system && sideband.config.cpu.is_some() && it.start > 0 && !it.is_empty());
-            let file = self.file(Wanted {
+            let file = self.file(FileIdentity {
                 path: line.path.clone(),
                 beside: beside.into(),
                 mapped,
-                ..Wanted::default()
+                ..FileIdentity::default()
             });
             let rest = || {
                 let bytes = self.files[file as usize].open(&self.search).as_ref().ok()?.bytes.as_ref()?;

@@ -7,7 +7,7 @@ mod spec;
 mod zones;
 
 pub use files::Search;
-pub(crate) use files::{CodeFile, Wanted};
+pub(crate) use files::{CodeFile, FileIdentity, folder_of};
 pub(crate) use spaces::{Mapping, Placement, Spaces};
 pub use spec::{ElfSpec, RawSpec, parse_range};
 
@@ -16,7 +16,8 @@ use std::ops::Range;
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use whycpu_profile::{Function, Id, Module, Profile};
-use whycpu_pt::flow::{Code, Region, Task};
+use whycpu_pt::Task;
+use whycpu_pt::flow::{Code, CodeRange};
 
 use whycpu_symbols::{Catalog, Image};
 
@@ -30,10 +31,10 @@ pub(crate) struct CodeMap {
     pub spaces: Spaces,
     search: Search,
     files: Vec<CodeFile>,
-    file_ids: FxHashMap<Wanted, u32>,
+    file_ids: FxHashMap<FileIdentity, u32>,
     /// By the shared space of a sideband file, and CR3. Its entry for 0 stands for every other process.
     processes: FxHashMap<(u32, u64), Task>,
-    routines: Mutex<Routines>,
+    routines: Mutex<RoutineIds>,
 }
 
 /// A function as one mapping has it, or all of a mapping's code that lies in no function.
@@ -45,7 +46,7 @@ pub(crate) struct Routine {
 }
 
 #[derive(Default)]
-struct Routines {
+struct RoutineIds {
     all: Vec<Routine>,
     ids: FxHashMap<Routine, u32>,
 }
@@ -63,9 +64,9 @@ impl CodeMap {
         Self { search, ..Self::default() }
     }
 
-    pub fn file(&mut self, wanted: Wanted) -> u32 {
-        *self.file_ids.entry(wanted).or_insert_with_key(|wanted| {
-            self.files.push(CodeFile::new(wanted.clone(), None));
+    pub fn file(&mut self, identity: FileIdentity) -> u32 {
+        *self.file_ids.entry(identity).or_insert_with_key(|identity| {
+            self.files.push(CodeFile::new(identity.clone(), None));
             self.files.len() as u32 - 1
         })
     }
@@ -141,12 +142,12 @@ impl CodeMap {
         module
     }
 
-    fn routines(&self) -> MutexGuard<'_, Routines> {
+    fn routines(&self) -> MutexGuard<'_, RoutineIds> {
         self.routines.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn routine_id(&self, routine: Routine) -> u32 {
-        let Routines { all, ids } = &mut *self.routines();
+        let RoutineIds { all, ids } = &mut *self.routines();
         *ids.entry(routine).or_insert_with_key(|routine| {
             all.push(routine.clone());
             all.len() as u32 - 1
@@ -165,9 +166,9 @@ impl CodeMap {
 }
 
 impl Code for CodeMap {
-    fn region(&self, space: u32, address: u64) -> Region<'_> {
+    fn range_at(&self, space: u32, address: u64) -> CodeRange<'_> {
         let Some((id, visible)) = self.spaces.find(space, address) else {
-            return Region { routine: self.routine_id(Routine::default()), ..Region::default() };
+            return CodeRange { routine: self.routine_id(Routine::default()), ..CodeRange::default() };
         };
         let source = self.source(id);
         let shifted = |address: u64| address.wrapping_add(source.shift);
@@ -184,7 +185,7 @@ impl Code for CodeMap {
         };
         let bytes = self.bytes_at(self.spaces.mapping(id), &source, start).unwrap_or_default();
         let bytes = bytes.get(..(visible.end - start) as usize).unwrap_or(bytes);
-        Region { routine: self.routine_id(Routine { mapping: Some(id), bounds }), start, bytes, end }
+        CodeRange { routine: self.routine_id(Routine { mapping: Some(id), bounds }), start, bytes, end }
     }
 
     fn process(&self, space: u32, cr3: u64) -> Option<Task> {

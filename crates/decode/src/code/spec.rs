@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
-use whycpu_pt::sideband::number;
+use whycpu_pt::number;
 
 /// `FILE[:BASE]`: an ELF file whose lowest segment lies at BASE.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -6,10 +6,13 @@ mod happenings;
 mod processes;
 mod records;
 mod samples;
+mod timebase;
 mod traces;
 
 pub(crate) use processes::Processes;
 pub use samples::sampled_profile;
+pub(crate) use timebase::Timebase;
+pub(crate) use traces::TraceScope;
 
 use anyhow::{Context, Result, bail, ensure};
 use events::{Events, Stamp};
@@ -199,7 +202,7 @@ impl<'a> Recording<'a> {
         let cut = format!("{name} is cut short or damaged; what comes before that is shown.");
         let full = format!(
             "perf's trace buffer ran full {}, and data was lost; record with a larger `-m,SIZE`.",
-            whycpu_render::term::counted(self.full_buffers, "time")
+            whycpu_text::counted(self.full_buffers, "time")
         );
         let mixed = self.mixes_threads().then(|| {
             format!(

@@ -1,7 +1,7 @@
 //! The recorded processes: their names, and their address spaces over time.
 
 use super::{Happening, Mapped, Recording};
-use crate::code::{CodeMap, KERNEL_ADDRESSES, Mapping, Placement, Wanted};
+use crate::code::{CodeMap, FileIdentity, KERNEL_ADDRESSES, Mapping, Placement};
 use anyhow::Result;
 use rustc_hash::FxHashMap;
 use std::path::Path;
@@ -88,7 +88,7 @@ fn mapping(recording: &Recording, mapped: &Mapped, beside: &Path, code: &mut Cod
     };
     let build_id = mapped.build_id.as_ref().or(recording.build_ids.get(listed_as)).cloned();
     let release = recording.release.clone();
-    let wanted = Wanted { path: path.into(), build_id, beside: beside.into(), release, mapped: None };
+    let wanted = FileIdentity { path: path.into(), build_id, beside: beside.into(), release, mapped: None };
     // Modules count as part of the kernel: its list has their names, and only its core their linked code.
     let addresses = if listed_as == KERNEL {
         KERNEL_ADDRESSES

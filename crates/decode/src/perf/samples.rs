@@ -2,8 +2,7 @@
 
 use super::events::{Event, SECOND, Sample as Recorded};
 use super::{Processes, Recording, SAMPLE, records};
-use crate::code::{CodeMap, Search};
-use crate::input::folder_of;
+use crate::code::{CodeMap, Search, folder_of};
 use anyhow::{Context as _, Result};
 use rustc_hash::FxHashMap;
 use std::path::Path;
@@ -11,8 +10,8 @@ use whycpu_profile::{
     CUT_STACK, ContextIndex, Function, Id, Kind, Process, Profile, Run, Sample, Sampling, Site, Thread,
     ThreadActivity,
 };
-use whycpu_render::term::{counted, share};
 use whycpu_symbols::{Catalog, Code, Ending, Registers, Unwinder};
+use whycpu_text::{counted, share};
 
 /// Entries of a call chain from here up are no addresses, but say whose addresses follow.
 const FIRST_MARKER: u64 = -4095i64 as u64;
@@ -170,7 +169,7 @@ impl Builder<'_> {
             }
             let why = mapping.and_then(|mapping| self.code.why_missing(mapping));
             missing.extend(
-                source.zip(why).map(|(source, why)| (source.file.wanted.path.clone(), why.to_owned())),
+                source.zip(why).map(|(source, why)| (source.file.identity.path.clone(), why.to_owned())),
             );
             let module = self.code.module(catalog, profile, mapping);
             let name = profile.modules[module].name.clone();

@@ -1,12 +1,11 @@
 //! The Intel PT traces in a perf.data file.
 
-use super::{Buffer, Happening, Processes, Recording};
-use crate::input::Label;
-use crate::timebase::Timebase;
+use super::{Buffer, Happening, Processes, Recording, Timebase};
 use anyhow::{Result, bail};
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
-use whycpu_pt::flow::Task;
+use std::fmt;
+use whycpu_pt::Task;
 use whycpu_pt::{Config, Timing, Trace};
 
 /// The places of the words in perf's description of an Intel PT recording.
@@ -25,9 +24,27 @@ const NOMINAL_RATIO: usize = 15;
 const TOP_BYTE: u64 = 0xff << 56;
 const ANY_CPU: u32 = u32::MAX;
 
+/// Whose trace it is, among those of one file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum TraceScope {
+    None,
+    Cpu(u32),
+    Thread(u32),
+}
+
+impl fmt::Display for TraceScope {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::None => Ok(()),
+            Self::Cpu(cpu) => write!(f, "CPU {cpu}"),
+            Self::Thread(tid) => write!(f, "thread {tid}"),
+        }
+    }
+}
+
 /// A thread's turn on a processor, from a time on perf's clock.
 type Turn = (u64, u32, u32);
-type Named<'a> = (Label, Trace<'a>);
+type Named<'a> = (TraceScope, Trace<'a>);
 
 impl<'a> Recording<'a> {
     /// Each trace with its name, and their clock.
@@ -73,7 +90,7 @@ impl<'a> Recording<'a> {
                 turns.remove(&processor).unwrap_or_else(|| vec![(0, processes.pid(known_tid), known_tid)]);
             trace.schedule = schedule(&turns, processes, timebase.filter(|_| settings & word(TSC_BIT) != 0));
             trace.config = Config { cpu, timing, ..Config::default() };
-            (if processor == ANY_CPU { Label::None } else { Label::Cpu(processor) }, trace)
+            (if processor == ANY_CPU { TraceScope::None } else { TraceScope::Cpu(processor) }, trace)
         });
         Ok((traces.collect(), timebase))
     }

@@ -1,9 +1,9 @@
 //! Decodes chunks in parallel, and merges their events in order of time.
 
-use super::cursor::{Cursor, Work};
-use super::graph::Graph;
-use super::returns::Returns;
-use super::{Code, Event, Note, Point, parallel};
+use super::cursor::{ChunkJob, Cursor};
+use super::graph::BlockGraph;
+use super::returns::ReturnStack;
+use super::{Code, Event, Note, Totals, parallel};
 use crate::Trace;
 use std::borrow::Cow;
 use std::cmp::Reverse;
@@ -13,28 +13,7 @@ use std::sync::Mutex;
 /// The threads' graphs together hold about this many blocks. A full one starts afresh.
 const MAX_BLOCKS: usize = 2 << 20;
 
-/// What all the traces ran.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Totals {
-    /// Near call instructions.
-    pub calls: u64,
-    /// Near return instructions.
-    pub returns: u64,
-    /// How often each instruction ran, by routine and then address.
-    pub executions: Vec<(Point, u64)>,
-}
-
-impl Totals {
-    pub(super) fn merge_executions(&mut self) {
-        self.executions.sort_by_key(|(at, _)| (at.routine, at.address));
-        self.executions.dedup_by(|(at, count), (kept_at, kept)| {
-            *kept += if at == kept_at { *count } else { 0 };
-            at == kept_at
-        });
-    }
-}
-
-/// What costs time, and so is given only on request.
+/// The optional outputs of a decoder. Each makes decoding slower.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Wants {
     /// An [`Event::Run`] for every block.
@@ -45,13 +24,13 @@ pub struct Wants {
 
 /// Follows traces through one body of code. The events do not depend on the number of threads.
 pub struct Decoder<'code> {
-    graphs: Vec<Graph<'code>>,
+    graphs: Vec<BlockGraph<'code>>,
     wants_runs: bool,
 }
 
-/// A chunk with its events so far.
+/// A chunk that is being decoded, with the events that wait to be delivered.
 struct Batch<'a> {
-    work: Work<'a>,
+    work: ChunkJob<'a>,
     trace: usize,
     bytes: Cow<'a, [u8]>,
     cursor: Cursor,
@@ -63,7 +42,7 @@ impl<'code> Decoder<'code> {
     /// A decoder with `threads` threads.
     pub fn new(code: &'code dyn Code, threads: usize, wants: Wants) -> Self {
         Self {
-            graphs: (0..threads.max(1)).map(|_| Graph::new(code, wants.executions)).collect(),
+            graphs: (0..threads.max(1)).map(|_| BlockGraph::new(code, wants.executions)).collect(),
             wants_runs: wants.runs,
         }
     }
@@ -87,18 +66,18 @@ impl<'code> Decoder<'code> {
 
         let (wants_runs, max_blocks) = (self.wants_runs, MAX_BLOCKS / self.graphs.len());
         let spare = Mutex::new(Vec::new());
-        let start = |graph: &mut Graph, job: usize| {
+        let start = |graph: &mut BlockGraph, job: usize| {
             let (index, chunk) = &chunks[job];
             let trace = &traces[*index];
-            let work = Work { trace, chunk, wants_runs, max_blocks };
+            let work = ChunkJob { trace, chunk, wants_runs, max_blocks };
             let (bytes, mut cursor) =
                 (trace.bytes(chunk.bytes.start..chunk.reach), Cursor::new(trace, chunk));
             let mut events = spare.lock().ok().and_then(|mut spare| spare.pop()).unwrap_or_default();
             work.decode(&bytes, &mut cursor, graph, &mut events);
             Batch { work, trace: *index, bytes, cursor, events, delivered: 0 }
         };
-        let lanes = traces.iter().map(|_| Lane::default()).collect();
-        let mut merger = Merger { lanes, due: BinaryHeap::new(), spare: &spare, sink };
+        let inputs = traces.iter().map(|_| MergeInput::default()).collect();
+        let mut merger = Merger { inputs, due: BinaryHeap::new(), spare: &spare, sink };
         let mut later = chunks.iter().skip(1).map(|(_, chunk)| chunk.ticks);
         parallel::in_order(&mut self.graphs, chunks.len(), start, |graph, batch| {
             merger.add(batch, graph)?;
@@ -106,7 +85,7 @@ impl<'code> Decoder<'code> {
         })
     }
 
-    /// What all the traces ran.
+    /// Adds up the counts of all threads.
     pub fn finish(self) -> Totals {
         let mut graphs = self.graphs;
         let (mut sum, parts) = (Totals::default(), graphs.len());
@@ -123,41 +102,41 @@ impl<'code> Decoder<'code> {
     }
 }
 
-/// One trace's part in the merge.
+/// One trace's state in the merge by time.
 #[derive(Default)]
-struct Lane<'a> {
+struct MergeInput<'a> {
     batch: Option<Batch<'a>>,
-    /// What its last finished chunk left.
-    returns: Option<Returns>,
+    /// The return stack at the end of the trace's last finished chunk.
+    returns: Option<ReturnStack>,
 }
 
 struct Merger<'a, Sink> {
-    lanes: Vec<Lane<'a>>,
-    /// The lanes that have a batch, by the time of its next event.
+    inputs: Vec<MergeInput<'a>>,
+    /// The inputs that have a batch, by the time of its next event.
     due: BinaryHeap<Reverse<(u64, usize)>>,
     spare: &'a Mutex<Vec<Vec<Event>>>,
     sink: Sink,
 }
 
 impl<'a, E, Sink: FnMut(usize, &[Event], usize) -> Result<(), E>> Merger<'a, Sink> {
-    fn add(&mut self, mut batch: Batch<'a>, graph: &mut Graph) -> Result<(), E> {
+    fn add(&mut self, mut batch: Batch<'a>, graph: &mut BlockGraph) -> Result<(), E> {
         let (index, chunk) = (batch.trace, batch.work.chunk);
         // An estimated time can lie past the next chunk's exact one.
-        if self.lanes[index].batch.is_some() {
-            self.due.retain(|&Reverse((_, lane))| lane != index);
+        if self.inputs[index].batch.is_some() {
+            self.due.retain(|&Reverse((_, input))| input != index);
             self.deliver(index, u64::MAX, graph)?;
         }
-        match self.lanes[index].returns.take() {
+        match self.inputs[index].returns.take() {
             Some(earlier) if chunk.continues => batch.cursor.returns.rest_on(earlier),
             Some(_) => (self.sink)(index, &[Event::Note(Note::Gap)], 0)?,
             None => {}
         }
         self.due.push(Reverse((chunk.ticks, index)));
-        self.lanes[index].batch = Some(batch);
+        self.inputs[index].batch = Some(batch);
         Ok(())
     }
 
-    fn deliver_until(&mut self, limit: u64, graph: &mut Graph) -> Result<(), E> {
+    fn deliver_until(&mut self, limit: u64, graph: &mut BlockGraph) -> Result<(), E> {
         while let Some(&Reverse((ticks, index))) = self.due.peek()
             && ticks <= limit
         {
@@ -168,10 +147,10 @@ impl<'a, E, Sink: FnMut(usize, &[Event], usize) -> Result<(), E>> Merger<'a, Sin
         Ok(())
     }
 
-    /// Delivers a lane's events up to the time `limit`, decoding the rest of its chunk if that was paused.
-    fn deliver(&mut self, index: usize, limit: u64, graph: &mut Graph) -> Result<(), E> {
-        let lane = &mut self.lanes[index];
-        while let Some(batch) = &mut lane.batch {
+    /// Delivers a trace's events up to the time `limit`, decoding the rest of its chunk if that was paused.
+    fn deliver(&mut self, index: usize, limit: u64, graph: &mut BlockGraph) -> Result<(), E> {
+        let input = &mut self.inputs[index];
+        while let Some(batch) = &mut input.batch {
             let events = &batch.events[batch.delivered..];
             let too_late = |(position, event): (usize, &Event)| match *event {
                 Event::Time { ticks, .. } if ticks > limit => Some((position, ticks)),
@@ -188,8 +167,8 @@ impl<'a, E, Sink: FnMut(usize, &[Event], usize) -> Result<(), E>> Merger<'a, Sin
             if !is_done {
                 batch.work.decode(&batch.bytes, &mut batch.cursor, graph, &mut batch.events);
                 batch.delivered = 0;
-            } else if let (Some(batch), Ok(mut spare)) = (lane.batch.take(), self.spare.lock()) {
-                lane.returns = Some(batch.cursor.returns);
+            } else if let (Some(batch), Ok(mut spare)) = (input.batch.take(), self.spare.lock()) {
+                input.returns = Some(batch.cursor.returns);
                 spare.push(batch.events);
             }
         }

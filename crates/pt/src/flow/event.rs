@@ -34,7 +34,7 @@ pub enum Event {
     Task(Task),
     /// The address space has this value in CR3.
     Paging(u64),
-    /// A chunk begins here, where the one before should have ended.
+    /// The next chunk begins at this instruction. In a sound trace the previous chunk ended there.
     Continued(Point),
     /// Tracing starts here.
     Enabled(Point),

@@ -1,7 +1,7 @@
 //! The basic blocks that one thread has met, with their execution counts.
 
 use super::instruction::{Class, Reader};
-use super::{Cause, Code, Point, Region, Run, Totals};
+use super::{Cause, Code, CodeRange, Point, Run, Totals};
 use rustc_hash::FxHashMap;
 
 /// A block takes no more instructions once it is this long, so that its length fits a byte.
@@ -17,7 +17,7 @@ const UNFOLLOWED: u32 = u32::MAX;
 pub(super) struct Block {
     pub address: u64,
     pub executions: u64,
-    /// The block after it, and the one that its direct branch leads to.
+    /// The ids of the fall-through block and of the direct branch's target.
     pub next: [u32; 2],
     pub routine: u32,
     /// 0 where there is no instruction to decode.
@@ -40,7 +40,7 @@ impl Block {
     }
 }
 
-/// How addresses are to be read.
+/// The address space and the execution mode in which a block was decoded.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Mode {
     pub space: u32,
@@ -49,20 +49,20 @@ pub(super) struct Mode {
 
 /// The facts of a block that the decoder's inner loop does not need.
 #[derive(Clone, Copy, Debug)]
-struct Details {
+struct BlockDetails {
     target: u64,
-    region: u32,
+    range: u32,
     mode: Mode,
     fault: Cause,
 }
 
-pub(super) struct Graph<'a> {
+pub(super) struct BlockGraph<'a> {
     pub blocks: Vec<Block>,
     code: &'a dyn Code,
-    details: Vec<Details>,
-    regions: Vec<Region<'a>>,
+    details: Vec<BlockDetails>,
+    ranges: Vec<CodeRange<'a>>,
     by_address: FxHashMap<(u64, Mode), u32>,
-    /// The parts of blocks before an address at which something happened.
+    /// By block and address: a block for the instructions before that address, where an interrupt cut it short.
     heads: FxHashMap<(u32, u64), Option<u32>>,
     /// The offsets of every block's instructions, block after block.
     offsets: Vec<u8>,
@@ -70,13 +70,13 @@ pub(super) struct Graph<'a> {
     lists_executions: bool,
 }
 
-impl<'a> Graph<'a> {
+impl<'a> BlockGraph<'a> {
     pub fn new(code: &'a dyn Code, lists_executions: bool) -> Self {
         Self {
             blocks: Vec::new(),
             code,
             details: Vec::new(),
-            regions: Vec::new(),
+            ranges: Vec::new(),
             by_address: FxHashMap::default(),
             heads: FxHashMap::default(),
             offsets: Vec::new(),
@@ -135,7 +135,7 @@ impl<'a> Graph<'a> {
         if let Some(&head) = self.heads.get(&(id, address)) {
             return head;
         }
-        let head = self.build(block.address, details.mode, details.region, length);
+        let head = self.build(block.address, details.mode, details.range, length);
         let head = (self.block(head).length == length).then_some(head);
         self.heads.insert((id, address), head);
         head
@@ -169,32 +169,32 @@ impl<'a> Graph<'a> {
 
     #[cold]
     fn link(&mut self, id: u32, taken: bool) -> u32 {
-        let (block, Details { target, region, mode, .. }) = (*self.block(id), self.details[id as usize]);
+        let (block, BlockDetails { target, range, mode, .. }) = (*self.block(id), self.details[id as usize]);
         let address = if taken { target } else { block.end() };
         let known = self.by_address.get(&(address, mode)).copied();
-        let next = known.unwrap_or_else(|| self.add(address, mode, Some(region)));
+        let next = known.unwrap_or_else(|| self.add(address, mode, Some(range)));
         let edge = if self.block(next).routine == block.routine { next } else { next | CROSSES };
         self.blocks[id as usize].next[usize::from(taken)] = edge;
         edge
     }
 
     #[cold]
-    fn add(&mut self, address: u64, mode: Mode, likely_region: Option<u32>) -> u32 {
-        let region = likely_region.filter(|&it| self.regions[it as usize].addresses().contains(&address));
-        let region = region.unwrap_or_else(|| {
-            self.regions.push(self.code.region(mode.space, address));
-            self.regions.len() as u32 - 1
+    fn add(&mut self, address: u64, mode: Mode, likely_range: Option<u32>) -> u32 {
+        let range = likely_range.filter(|&it| self.ranges[it as usize].addresses().contains(&address));
+        let range = range.unwrap_or_else(|| {
+            self.ranges.push(self.code.range_at(mode.space, address));
+            self.ranges.len() as u32 - 1
         });
-        let rest = self.regions[region as usize].end.map_or(u64::MAX, |end| end.wrapping_sub(address));
-        let id = self.build(address, mode, region, rest.clamp(1, MAX_BLOCK_BYTES.into()) as u8);
+        let rest = self.ranges[range as usize].end.map_or(u64::MAX, |end| end.wrapping_sub(address));
+        let id = self.build(address, mode, range, rest.clamp(1, MAX_BLOCK_BYTES.into()) as u8);
         self.by_address.insert((address, mode), id);
         id
     }
 
     /// Decodes instructions up to a branch, or until they fill `limit` bytes.
-    fn build(&mut self, address: u64, mode: Mode, region: u32, limit: u8) -> u32 {
-        let holder = &self.regions[region as usize];
-        let mut details = Details { target: 0, region, mode, fault: Cause::NoCode };
+    fn build(&mut self, address: u64, mode: Mode, range: u32, limit: u8) -> u32 {
+        let holder = &self.ranges[range as usize];
+        let mut details = BlockDetails { target: 0, range, mode, fault: Cause::NoCode };
         let mut block = Block {
             address,
             executions: 0,

@@ -1,6 +1,6 @@
 //! The length of an instruction, and what it does to the flow.
 
-use super::{Cause, Code, Region, Run};
+use super::{Cause, Code, CodeRange, Run};
 use iced_x86::{Decoder, DecoderError, DecoderOptions, FlowControl, Mnemonic, OpKind};
 
 const MAX_LENGTH: usize = 15;
@@ -84,8 +84,8 @@ impl Instruction {
 impl Run {
     /// Decodes its instructions again.
     pub fn decode<'a>(&self, code: &'a dyn Code) -> impl Iterator<Item = Instruction> + use<'a> {
-        let region = code.region(self.space, self.start.address);
-        let reader = Reader::new(code, &region, self.space, self.bitness, self.start.address);
+        let range = code.range_at(self.space, self.start.address);
+        let reader = Reader::new(code, &range, self.space, self.bitness, self.start.address);
         reader.map_while(Result::ok).take(self.instructions.into())
     }
 }
@@ -101,8 +101,8 @@ pub(super) struct Reader<'a> {
 }
 
 impl<'a> Reader<'a> {
-    pub fn new(code: &'a dyn Code, region: &Region<'a>, space: u32, bitness: u8, address: u64) -> Self {
-        let bytes = region.bytes_at(address);
+    pub fn new(code: &'a dyn Code, range: &CodeRange<'a>, space: u32, bitness: u8, address: u64) -> Self {
+        let bytes = range.bytes_at(address);
         let decoder = Decoder::new(bitness.into(), bytes, DecoderOptions::NO_INVALID_CHECK);
         Self { code, space, decoder, bytes, address, offset: 0 }
     }
@@ -153,7 +153,7 @@ fn gather(code: &dyn Code, space: u32, address: u64, length: usize) -> Vec<u8> {
     let mut bytes = Vec::with_capacity(length);
     while bytes.len() < length {
         let next = address.wrapping_add(bytes.len() as u64);
-        let more = code.region(space, next).bytes_at(next);
+        let more = code.range_at(space, next).bytes_at(next);
         if more.is_empty() {
             break;
         }

@@ -6,6 +6,7 @@
 //!
 //! Decoding is led by the packets: an instruction counts once a later packet shows that it ran.
 
+mod control_packets;
 mod cursor;
 mod decoder;
 mod event;
@@ -13,20 +14,24 @@ mod graph;
 mod instruction;
 mod parallel;
 mod returns;
+mod status_packets;
 #[cfg(test)]
 mod tests;
+mod totals;
 mod walk;
 
-pub use decoder::{Decoder, Totals, Wants};
+pub use decoder::{Decoder, Wants};
 pub use event::{Branch, BranchKind, Cause, Event, Note, Point, Run};
 pub use instruction::{Class, Instruction};
+pub use totals::Totals;
 
+use crate::Task;
 use std::ops::Range;
 
 /// The code that a trace ran.
 pub trait Code: Sync {
     /// What lies at `address` in the address space `space`.
-    fn region(&self, space: u32, address: u64) -> Region<'_>;
+    fn range_at(&self, space: u32, address: u64) -> CodeRange<'_>;
 
     /// The process that a PIP packet with `cr3` switches to from `space`, where that is known.
     fn process(&self, _space: u32, _cr3: u64) -> Option<Task> {
@@ -41,7 +46,7 @@ pub trait Code: Sync {
 
 /// A function, or a stretch of code in which none is known.
 #[derive(Clone, Debug, Default)]
-pub struct Region<'a> {
+pub struct CodeRange<'a> {
     /// The caller's number for it. A jump from one routine into another is reported.
     pub routine: u32,
     /// The address of the first of `bytes`.
@@ -52,7 +57,7 @@ pub struct Region<'a> {
     pub end: Option<u64>,
 }
 
-impl<'a> Region<'a> {
+impl<'a> CodeRange<'a> {
     /// The code from `address` on.
     pub fn bytes_at(&self, address: u64) -> &'a [u8] {
         self.bytes.get(address.wrapping_sub(self.start) as usize..).unwrap_or_default()
@@ -61,17 +66,6 @@ impl<'a> Region<'a> {
     fn addresses(&self) -> Range<u64> {
         self.start..self.end.unwrap_or(self.start)
     }
-}
-
-/// Who is running. An id of 0 is the idle task, or unknown.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Task {
-    /// The process.
-    pub pid: u32,
-    /// The thread.
-    pub tid: u32,
-    /// The address space to ask [`Code`] about.
-    pub space: u32,
 }
 
 /// The width of addresses and operands that the L and D bits of a code segment select.

@@ -8,8 +8,9 @@ use std::thread;
 const AHEAD: usize = 3;
 
 struct Queue<T> {
-    /// The first job that no thread has begun, and the first that none may begin yet.
+    /// The first job that no thread has begun.
     next: usize,
+    /// The first job that must wait until an earlier result has been taken.
     limit: usize,
     end: usize,
     done: BTreeMap<usize, T>,
@@ -23,12 +24,12 @@ impl<T> Queue<T> {
     }
 }
 
-struct Shared<T> {
+struct SharedQueue<T> {
     queue: Mutex<Queue<T>>,
     changed: Condvar,
 }
 
-impl<T> Shared<T> {
+impl<T> SharedQueue<T> {
     fn lock(&self) -> MutexGuard<'_, Queue<T>> {
         self.queue.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -51,7 +52,7 @@ impl<T> Shared<T> {
 }
 
 /// Ends the work for every thread when it is dropped, by an error or a panic too.
-struct Halt<'a, T>(&'a Shared<T>);
+struct Halt<'a, T>(&'a SharedQueue<T>);
 
 impl<T> Drop for Halt<'_, T> {
     fn drop(&mut self) {
@@ -70,7 +71,7 @@ pub(super) fn in_order<S: Send, T: Send, E>(
 ) -> Result<(), E> {
     let window = if states.len() == 1 { 1 } else { AHEAD * states.len() };
     let queue = Mutex::new(Queue { next: 0, limit: window, end: jobs, done: BTreeMap::new() });
-    let (shared, work) = (&Shared { queue, changed: Condvar::new() }, &work);
+    let (shared, work) = (&SharedQueue { queue, changed: Condvar::new() }, &work);
     let Some((own, others)) = states.split_first_mut() else { return Ok(()) };
     thread::scope(|scope| {
         let _halt = Halt(shared);

@@ -6,16 +6,16 @@ use crate::RETURN_STACK_DEPTH as DEPTH;
 pub(super) const UNKNOWN_BLOCK: u32 = u32::MAX;
 
 #[derive(Clone, Debug)]
-pub(super) struct Returns {
+pub(super) struct ReturnStack {
     /// A ring of addresses, each with the block whose call left it.
     entries: [(u64, u32); DEPTH],
     top: usize,
     len: usize,
-    /// While the entries of earlier chunks lie below these: how many of those were popped.
+    /// `Some` until the previous chunk's stack is known: how many of its entries this chunk has popped.
     popped_below: Option<usize>,
 }
 
-impl Returns {
+impl ReturnStack {
     pub fn new(has_earlier_chunk: bool) -> Self {
         Self {
             entries: [(0, UNKNOWN_BLOCK); DEPTH],
@@ -60,12 +60,12 @@ impl Returns {
         (self.len, self.popped_below) = (0, None);
     }
 
-    /// Block numbers hold only in one graph and one address space.
+    /// Drops the cached block ids, which hold only in one graph and one address space.
     pub fn forget_blocks(&mut self) {
         self.entries.iter_mut().for_each(|entry| entry.1 = UNKNOWN_BLOCK);
     }
 
-    /// Puts what the chunk before left below these entries.
+    /// Puts the stack that the previous chunk ended with below this chunk's entries.
     pub fn rest_on(&mut self, mut earlier: Self) {
         let Some(popped) = self.popped_below else { return };
         (0..popped.min(DEPTH)).for_each(|_| _ = earlier.pop());

@@ -8,8 +8,8 @@ const BASE: u64 = 0x1000;
 struct Flat<'a>(&'a [u8]);
 
 impl Code for Flat<'_> {
-    fn region(&self, _: u32, _: u64) -> Region<'_> {
-        Region { routine: 0, start: BASE, bytes: self.0, end: None }
+    fn range_at(&self, _: u32, _: u64) -> CodeRange<'_> {
+        CodeRange { routine: 0, start: BASE, bytes: self.0, end: None }
     }
 }
 

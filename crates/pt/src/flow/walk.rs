@@ -89,7 +89,8 @@ impl Walker<'_, '_> {
         self.unreported += instructions;
     }
 
-    /// The processor may hold back a TIP packet until the TNT packet before it is full.
+    /// Reads ahead to an indirect branch's TIP packet, which the processor may hold back until the TNT packet
+    /// before it is full.
     fn deferred_target(&mut self) -> Result<u64, Cause> {
         loop {
             let before = self.packets.clone();
@@ -136,7 +137,7 @@ impl Walker<'_, '_> {
         Ok(())
     }
 
-    /// Whether [`Self::follow_to`] would succeed soon.
+    /// Whether `address` lies within a few hundred blocks that need no packet.
     pub(super) fn can_reach(&mut self, address: u64) -> bool {
         let mut at = self.at;
         for _ in 0..FIRST_LOOP_CHECK * FIRST_LOOP_CHECK {

@@ -1,7 +1,7 @@
 //! Bytes to packets.
 
 use super::{Ip, Outcomes, PSB, Packet};
-use crate::Errata;
+use crate::config::Errata;
 use memchr::memmem;
 
 /// Why bytes are no packet.

@@ -1,5 +1,5 @@
 use super::*;
-use crate::{Cpu, Errata};
+use crate::config::{Cpu, Errata};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 

@@ -102,7 +102,7 @@ impl Page {
     pub fn line(&mut self, tone: Tone, text: &str) {
         let width = self.style.width.unwrap_or(usize::MAX);
         match self.markup {
-            Markup::Terminal => self.push_line(tone, &super::names::cut(&neutralise(text), width)),
+            Markup::Terminal => self.push_line(tone, &super::cut(&neutralise(text), width)),
             Markup::Markdown => self.paragraph(tone, "", text),
             Markup::Html => self.element("p", &format!("line {}", tone.class()), text),
         }

@@ -1,6 +1,6 @@
 //! A line on the terminal for work that lasts over a second.
 
-use super::names::cut;
+use super::cut;
 use super::{Style, neutralise, percent};
 use std::io::{self, IsTerminal, Write};
 use std::sync::Arc;

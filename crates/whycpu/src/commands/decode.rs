@@ -6,12 +6,14 @@ use crate::output::{Destination, OutputArgs, Outputs, Source};
 use crate::{console, exit};
 use anyhow::{Result, ensure};
 use clap::value_parser;
-use std::io::{self, IsTerminal};
+use std::cell::OnceCell;
+use std::io::{self, IsTerminal, Write};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
-use whycpu_decode::{Details, ElfSpec, RawSpec, Request, Search, View, decode, parse_range};
+use whycpu_decode::{ElfSpec, ListingDetails, RawSpec, Request, Search, View, decode, parse_range};
 use whycpu_profile::{Kind, Profile};
 use whycpu_pt::Cpu;
+use whycpu_render::term::Progress;
 use whycpu_render::{Format, text};
 
 /// One thread keeps the call stacks, and more than this many cannot be kept busy.
@@ -129,6 +131,16 @@ fn parse_cpu(text: &str) -> Result<Cpu, &'static str> {
     if text.eq_ignore_ascii_case("none") { Ok(Cpu::default()) } else { text.parse() }
 }
 
+/// Decodes, and shows how far the work is unless a listing goes to the terminal.
+fn decode_with_progress(request: &Request, view: View, out: Option<&mut dyn Write>) -> Result<Profile> {
+    let (is_shown, progress) = (out.is_none() || !io::stdout().is_terminal(), OnceCell::new());
+    decode(request, view, out, &|done, total| {
+        if is_shown {
+            progress.get_or_init(|| Progress::start("Decoding", Some(total))).advance(done);
+        }
+    })
+}
+
 impl Args {
     pub fn run(self) -> Result<u8> {
         let mut outputs = self.output.prepare(Kind::Decode, Source::Observed)?;
@@ -136,19 +148,19 @@ impl Args {
         ensure!(!(self.ips && to_stdout), "--ips and `-o -` both need stdout; give -o a file");
         let lists = self.ips || (outputs.console.is_some() && !self.summary);
         outputs.history &= !self.ips && !self.packets;
-        let request = self.request(&outputs, lists)?;
+        let request = self.request(&outputs)?;
         let choices = self.form.choices(&Destination::Stdout, self.filters.choices()?);
         let DetailArgs { lost: lost_packets, instructions } = self.details;
         let view = match (self.packets, self.ips) {
             (true, _) => View::Packets,
             (_, true) => View::Addresses,
-            _ => View::Calls(&choices, Details { lost_packets, instructions }),
+            _ => View::Calls(&choices, ListingDetails { lost_packets, instructions }),
         };
         let mut profile = Profile::default();
         if lists {
             let mut decoded = Ok(());
             Destination::Stdout.write(Format::Text, |out| {
-                decoded = decode(&request, view, Some(out)).map(|result| profile = result);
+                decoded = decode_with_progress(&request, view, Some(out)).map(|result| profile = result);
                 Ok(())
             })?;
             decoded?;
@@ -157,14 +169,14 @@ impl Args {
                 profile.caveats.iter().for_each(|caveat| console::warn(caveat));
             }
         } else {
-            profile = decode(&request, view, None)?;
+            profile = decode_with_progress(&request, view, None)?;
         }
         outputs.deliver(&mut profile)?;
         find_functions(&profile, &choices.functions)?;
         Ok(exit::SUCCESS)
     }
 
-    fn request(&self, outputs: &Outputs, lists: bool) -> Result<Request> {
+    fn request(&self, outputs: &Outputs) -> Result<Request> {
         let (code, processor) = (&self.code, &self.processor);
 
         let is_summary = |format: &Format| matches!(format, Format::Text | Format::Json | Format::Folded);
@@ -190,7 +202,6 @@ impl Args {
             timeline: (outputs.history && !self.summary)
                 || outputs.files.iter().any(|(format, _)| format.holds_events()),
             sites: outputs.history || !outputs.files.iter().all(|(format, _)| is_summary(format)),
-            progress: !(lists && io::stdout().is_terminal()),
         };
         self.inputs.iter().for_each(|path| request.add_input(path));
         ensure!(

@@ -5,10 +5,10 @@
 
 mod jumps;
 
-use super::routines::{Known, Owner, Routines};
+use super::routines::{Owner, RoutineInfo, Routines};
 use whycpu_profile::{CallTree, Context, Event, Id, Moment, Thread, TrackBuilder};
 use whycpu_pt::flow::{Branch, BranchKind, Point};
-use whycpu_render::listing::Level;
+use whycpu_text::listing::Level;
 
 /// A stack that grows past this is given up, as after a gap.
 const MAX_FRAMES: usize = 1 << 20;
@@ -39,7 +39,7 @@ enum Role {
 }
 
 #[derive(Clone, Copy, Debug)]
-struct Frame {
+struct TracedFrame {
     /// 0 where none is known.
     returns_to: u64,
     /// `None` for a stub with no known caller.
@@ -54,7 +54,7 @@ struct Frame {
 }
 
 /// What all stacks fill.
-pub(super) struct Shared<'a> {
+pub(super) struct Collector<'a> {
     pub routines: Routines<'a>,
     pub tree: CallTree,
     pub root: Level,
@@ -64,13 +64,13 @@ pub(super) struct Shared<'a> {
     pub lost_deep_stack: bool,
 }
 
-pub(super) struct Stack {
+pub(super) struct CallStack {
     pub thread: Id<Thread>,
     pub track: Option<TrackBuilder>,
     pub instructions: u64,
     /// Set between the abort of a transaction and the branch to its fallback.
     pub has_aborted: bool,
-    frames: Vec<Frame>,
+    frames: Vec<TracedFrame>,
     /// Where tracing stopped.
     left_at: Option<u64>,
     /// Instructions that no context was open for.
@@ -78,7 +78,7 @@ pub(super) struct Stack {
     savings: usize,
 }
 
-impl Stack {
+impl CallStack {
     pub fn new(thread: Id<Thread>, track: Option<TrackBuilder>) -> Self {
         Self {
             thread,
@@ -93,8 +93,8 @@ impl Stack {
     }
 
     #[inline]
-    pub fn level(&self, shared: &Shared) -> Level {
-        self.frames.last().map_or(shared.root, |top| top.level)
+    pub fn level(&self, collector: &Collector) -> Level {
+        self.frames.last().map_or(collector.root, |top| top.level)
     }
 
     #[inline]
@@ -103,45 +103,46 @@ impl Stack {
     }
 
     #[inline]
-    pub fn charge(&mut self, shared: &mut Shared, instructions: u64) {
+    pub fn charge(&mut self, collector: &mut Collector, instructions: u64) {
         self.instructions += instructions;
         match self.context() {
-            Some(context) => shared.tree.charge(context, instructions),
+            Some(context) => collector.tree.charge(context, instructions),
             None => self.uncharged += instructions,
         }
     }
 
     /// Follows a branch, and tells whether it entered or left a function.
     #[inline]
-    pub fn branch(&mut self, shared: &mut Shared, branch: &Branch) -> bool {
+    pub fn branch(&mut self, collector: &mut Collector, branch: &Branch) -> bool {
         let (to, returns_to) = (branch.to(), branch.return_address());
         match branch.kind {
             BranchKind::Call => {
-                let site = self.site(shared, branch);
-                self.enter(shared, to, Entry::Call, returns_to, site);
+                let site = self.site(collector, branch);
+                self.enter(collector, to, Entry::Call, returns_to, site);
             }
             BranchKind::Return => match self.find_return(to.address) {
-                Some(index) => self.truncate(shared, index),
-                None => self.return_astray(shared, to),
+                Some(index) => self.truncate(collector, index),
+                None => self.unmatched_return(collector, to),
             },
             BranchKind::Jump => {
-                let site = self.site(shared, branch);
-                return self.jump(shared, to, site);
+                let site = self.site(collector, branch);
+                return self.jump(collector, to, site);
             }
-            BranchKind::Interrupt if std::mem::take(&mut self.has_aborted) && self.is_open(shared, to) => {
-                self.settle_in(shared, to);
+            BranchKind::Interrupt if std::mem::take(&mut self.has_aborted) && self.is_open(collector, to) => {
+                self.settle_in(collector, to);
             }
             BranchKind::FarCall | BranchKind::Interrupt => {
-                self.enter(shared, to, Entry::Interrupt, returns_to, None)
+                self.enter(collector, to, Entry::Interrupt, returns_to, None)
             }
             BranchKind::FarReturn => {
-                let is_astray = self.find_return(to.address).is_none();
-                if let Some(index) = self.find(|frame| frame.entry == Entry::Interrupt).filter(|_| is_astray)
+                let is_unmatched = self.find_return(to.address).is_none();
+                if let Some(index) =
+                    self.find(|frame| frame.entry == Entry::Interrupt).filter(|_| is_unmatched)
                 {
                     self.left_at = Some(self.frames[index].returns_to);
-                    self.truncate(shared, index);
+                    self.truncate(collector, index);
                 }
-                self.resume(shared, to);
+                self.resume(collector, to);
             }
         }
         true
@@ -157,44 +158,44 @@ impl Stack {
     }
 
     /// The thread comes back from the kernel at `to`: where it left, in a signal handler, or after one.
-    pub fn resume(&mut self, shared: &mut Shared, to: Point) {
-        let (known, left_at) = (shared.routines.get(to.routine), self.left_at.take());
+    pub fn resume(&mut self, collector: &mut Collector, to: Point) {
+        let (known, left_at) = (collector.routines.get(to.routine), self.left_at.take());
         match left_at {
             Some(left_at) if left_at == to.address && !self.frames.is_empty() => {}
             // An `exec` leaves no call open.
             _ if known.is_first && known.start == to.address => {
-                self.truncate(shared, 0);
-                self.settle_in(shared, to);
+                self.truncate(collector, 0);
+                self.settle_in(collector, to);
             }
             Some(left_at) if known.starts_at(to) && self.find_return(to.address).is_none() => {
-                self.enter(shared, to, Entry::Interrupt, left_at, None);
+                self.enter(collector, to, Entry::Interrupt, left_at, None);
             }
-            _ => self.resync(shared, to),
+            _ => self.resync(collector, to),
         }
     }
 
     /// The thread is found at `at`, after a stretch that could not be followed.
-    pub fn resync(&mut self, shared: &mut Shared, at: Point) {
+    pub fn resync(&mut self, collector: &mut Collector, at: Point) {
         match self.find_return(at.address) {
-            Some(index) if index > 0 => self.truncate(shared, index),
-            _ => self.settle_in(shared, at),
+            Some(index) if index > 0 => self.truncate(collector, index),
+            _ => self.settle_in(collector, at),
         }
     }
 
     /// Makes the function at `at` the innermost, by leaving others if it is open.
-    pub fn settle_in(&mut self, shared: &mut Shared, at: Point) {
-        let known = shared.routines.get(at.routine);
+    pub fn settle_in(&mut self, collector: &mut Collector, at: Point) {
+        let known = collector.routines.get(at.routine);
         if let Some(index) = self.find(|frame| frame.owner == known.owner) {
-            return self.truncate(shared, index + 1);
+            return self.truncate(collector, index + 1);
         } else if known.is_missing || known.is_part && !self.frames.is_empty() {
             return;
         }
         if let [.., below, top] = &self.frames[..]
             && [below.entry, top.entry] == [Entry::Found; 2]
         {
-            self.truncate(shared, self.frames.len() - 1);
+            self.truncate(collector, self.frames.len() - 1);
         }
-        self.enter(shared, at, Entry::Found, 0, None);
+        self.enter(collector, at, Entry::Found, 0, None);
     }
 
     /// The contexts of the open calls.
@@ -203,45 +204,61 @@ impl Stack {
     }
 
     /// Forgets every open call.
-    pub fn cut(&mut self, shared: &Shared) {
+    pub fn cut(&mut self, collector: &Collector) {
         self.frames.clear();
         self.left_at = None;
-        self.record(shared, Event::Gap);
+        self.record(collector, Event::Gap);
     }
 
     #[inline]
-    fn site(&self, shared: &mut Shared, branch: &Branch) -> Option<u32> {
+    fn site(&self, collector: &mut Collector, branch: &Branch) -> Option<u32> {
         self.track.as_ref()?;
-        let from = shared.routines.get(branch.from().routine);
+        let from = collector.routines.get(branch.from().routine);
         u32::try_from(branch.from().address.wrapping_sub(from.start)).ok().filter(|_| from.is_entry)
     }
 
     #[inline]
-    fn enter(&mut self, shared: &mut Shared, to: Point, entry: Entry, returns_to: u64, site: Option<u32>) {
-        let known = shared.routines.get(to.routine);
-        if entry == Entry::Tail && known.owner != Owner::Stub && self.reenter(shared, known.owner) {
+    fn enter(
+        &mut self,
+        collector: &mut Collector,
+        to: Point,
+        entry: Entry,
+        returns_to: u64,
+        site: Option<u32>,
+    ) {
+        let known = collector.routines.get(to.routine);
+        if entry == Entry::Tail && known.owner != Owner::Stub && self.reenter(collector, known.owner) {
             return;
         } else if self.frames.len() >= MAX_FRAMES {
-            shared.lost_deep_stack = true;
-            self.cut(shared);
+            collector.lost_deep_stack = true;
+            self.cut(collector);
         }
         if let Some(caller) = self.frames.last_mut().filter(|_| known.is_setjmp && entry == Entry::Call) {
             caller.has_set_jump = true;
         }
-        let level = self.level(shared).inside(returns_to != 0, known.is_chosen);
+        let level = self.level(collector).inside(returns_to != 0, known.is_chosen);
         let (owner, context) = (known.owner, self.context());
-        let mut frame =
-            Frame { returns_to, context, owner, level, site, entry, role: Role::Stub, has_set_jump: false };
+        let mut frame = TracedFrame {
+            returns_to,
+            context,
+            owner,
+            level,
+            site,
+            entry,
+            role: Role::Stub,
+            has_set_jump: false,
+        };
         if owner != Owner::Stub {
-            let function = shared.routines.function(to, known);
-            let context = shared.tree.enter(self.thread, context, function, (entry != Entry::Found).into());
+            let function = collector.routines.function(to, known);
+            let context =
+                collector.tree.enter(self.thread, context, function, (entry != Entry::Found).into());
             if self.uncharged > 0 {
-                shared.tree.charge(context, std::mem::take(&mut self.uncharged));
+                collector.tree.charge(context, std::mem::take(&mut self.uncharged));
             }
             (frame.context, frame.role) = (Some(context), Role::Function);
             let tail = entry == Entry::Tail;
             self.record(
-                shared,
+                collector,
                 if entry == Entry::Found {
                     Event::Inside(function)
                 } else {
@@ -253,8 +270,8 @@ impl Stack {
         self.savings += SAVED_BY_CALL;
     }
 
-    fn is_open(&mut self, shared: &mut Shared, at: Point) -> bool {
-        let owner = shared.routines.get(at.routine).owner;
+    fn is_open(&mut self, collector: &mut Collector, at: Point) -> bool {
+        let owner = collector.routines.get(at.routine).owner;
         self.find(|frame| frame.owner == owner).is_some()
     }
 
@@ -265,7 +282,7 @@ impl Stack {
 
     /// The innermost frame that is `wanted`.
     #[inline]
-    fn find(&mut self, wanted: impl FnMut(&Frame) -> bool) -> Option<usize> {
+    fn find(&mut self, wanted: impl FnMut(&TracedFrame) -> bool) -> Option<usize> {
         let reach = self.frames.len().min(FREE_SEARCH + self.savings);
         let above = self.frames.iter().rev().take(reach).position(wanted);
         self.savings -= above.unwrap_or(reach).saturating_sub(FREE_SEARCH);
@@ -273,25 +290,25 @@ impl Stack {
     }
 
     #[inline]
-    fn truncate(&mut self, shared: &Shared, length: usize) {
+    fn truncate(&mut self, collector: &Collector, length: usize) {
         if let Some(track) = &mut self.track {
             let left = self.frames[length..].iter().filter(|frame| frame.owner != Owner::Stub);
             left.for_each(|_| {
-                track.push(Moment { time: shared.now, instructions: self.instructions }, Event::Leave)
+                track.push(Moment { time: collector.now, instructions: self.instructions }, Event::Leave)
             });
         }
         self.frames.truncate(length);
     }
 
     #[inline]
-    fn record(&mut self, shared: &Shared, event: Event) {
+    fn record(&mut self, collector: &Collector, event: Event) {
         if let Some(track) = &mut self.track {
-            track.push(Moment { time: shared.now, instructions: self.instructions }, event);
+            track.push(Moment { time: collector.now, instructions: self.instructions }, event);
         }
     }
 }
 
-impl Known {
+impl RoutineInfo {
     fn starts_at(&self, point: Point) -> bool {
         self.is_entry && self.start == point.address
     }

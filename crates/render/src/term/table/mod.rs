@@ -2,7 +2,7 @@
 
 mod marked_up;
 
-use super::names::cut;
+use super::cut;
 use super::{Style, Tone, counted, neutralise, shorten};
 use std::borrow::Cow;
 use unicode_width::UnicodeWidthStr;

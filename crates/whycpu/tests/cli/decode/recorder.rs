@@ -2,7 +2,7 @@
 
 use crate::support::{Outcome, Sandbox};
 use whycpu_pt::Encoder;
-use whycpu_pt::flow::{Class, Code, Instruction, Point, Region, Run};
+use whycpu_pt::flow::{Class, Code, CodeRange, Instruction, Point, Run};
 use whycpu_pt::sideband::{Mapping, Sideband};
 
 pub const PID: u32 = 77;
@@ -15,8 +15,8 @@ pub struct Recorded {
 struct Bytes(u64, [u8; 16]);
 
 impl Code for Bytes {
-    fn region(&self, _: u32, _: u64) -> Region<'_> {
-        Region { start: self.0, bytes: &self.1, ..Region::default() }
+    fn range_at(&self, _: u32, _: u64) -> CodeRange<'_> {
+        CodeRange { start: self.0, bytes: &self.1, ..CodeRange::default() }
     }
 }
 

@@ -5,24 +5,24 @@ use crate::code::{CodeMap, Routine};
 use rustc_hash::FxHashMap;
 use std::io::Write;
 use whycpu_pt::flow::Point;
-use whycpu_render::listing::{Choices, push_hex};
-use whycpu_render::term::neutralise;
+use whycpu_text::listing::{Choices, push_hex};
+use whycpu_text::neutralise;
 
-pub(super) struct Places<'a> {
+pub(super) struct Symbolizer<'a> {
     pub code: &'a CodeMap,
     choices: &'a Choices,
     /// By routine.
-    labels: Vec<Option<Label>>,
+    labels: Vec<Option<RoutineLabel>>,
     lines: FxHashMap<Point, String>,
 }
 
 #[derive(Clone)]
-struct Label {
+struct RoutineLabel {
     name: Option<Box<str>>,
     start: u64,
 }
 
-impl<'a> Places<'a> {
+impl<'a> Symbolizer<'a> {
     pub fn new(code: &'a CodeMap, choices: &'a Choices) -> Self {
         Self { code, choices, labels: Vec::new(), lines: FxHashMap::default() }
     }
@@ -31,7 +31,7 @@ impl<'a> Places<'a> {
     #[inline]
     pub fn push(&mut self, text: &mut Vec<u8>, point: Point, cr3: u64) {
         let shows_addresses = self.choices.addresses;
-        let Label { name, start } = match self.labels.get(point.routine as usize) {
+        let RoutineLabel { name, start } = match self.labels.get(point.routine as usize) {
             Some(Some(label)) => label,
             _ => self.label(point.routine),
         };
@@ -59,12 +59,14 @@ impl<'a> Places<'a> {
     }
 
     #[cold]
-    fn label(&mut self, routine: u32) -> &Label {
+    fn label(&mut self, routine: u32) -> &RoutineLabel {
         let Routine { mapping, bounds } = self.code.routine(routine);
         let start = bounds.map(|bounds| bounds.start);
         let name = mapping.zip(start).and_then(|(mapping, start)| self.code.known_name(mapping, start));
-        let label =
-            Label { name: name.map(|name| self.choices.label(&name).into()), start: start.unwrap_or(0) };
+        let label = RoutineLabel {
+            name: name.map(|name| self.choices.label(&name).into()),
+            start: start.unwrap_or(0),
+        };
         self.labels.resize(self.labels.len().max(routine as usize + 1), None);
         self.labels[routine as usize].insert(label)
     }

@@ -1,17 +1,15 @@
 //! The call listing: a line for each call and return, indented by depth.
 //!
-//! `decode` feeds a [`Listing`] as it goes, so the length of a trace does not matter. [`write_timeline`]
-//! lists the calls that a profile holds.
+//! `decode` feeds a [`Listing`] as it goes, so the length of a trace does not matter. `render` feeds it the
+//! calls that a profile holds.
 
 mod choices;
 mod digits;
-mod timeline;
 
 pub use choices::{Choices, Level};
 pub use digits::push_hex;
-pub use timeline::write_timeline;
 
-use crate::term::neutralise;
+use crate::neutralise;
 use std::io::{self, Write};
 
 const COLUMNS: &str = "        REF#                 TIME        DELTA    INSNs @ ICLASS  LOCATION\n";

@@ -1,6 +1,6 @@
 //! Which lines a listing has, and how far each is indented.
 
-use crate::term::{neutralise, shorten};
+use crate::{neutralise, shorten};
 use whycpu_profile::{Profile, matches_wildcards};
 
 /// What to list, and how.

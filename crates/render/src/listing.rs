@@ -1,6 +1,7 @@
 //! The listing of the calls that a profile holds, thread after thread.
 
-use super::{Choices, Class, Level, Listing, Row, Scale, push_hex};
+pub use whycpu_text::listing::Choices;
+
 use crate::annotate::short_position;
 use crate::term::{duration, neutralise};
 use rustc_hash::FxHashSet;
@@ -8,6 +9,7 @@ use std::io::{self, Write};
 use whycpu_profile::{
     Clock, Event, Function, Id, Moment, Profile, Selection, Span, SpanKind, Timeline, Track,
 };
+use whycpu_text::listing::{Class, Level, Listing, Row, Scale, push_hex};
 
 /// Lists the timeline of `profile`, if it has one. Of `selection`, the threads and the modules narrow it.
 ///

@@ -61,7 +61,7 @@ fn without_scopes(word: &str) -> String {
 }
 
 /// The start of `text`, in at most `width` columns.
-pub(super) fn cut(text: &str, width: usize) -> Cow<'_, str> {
+pub fn cut(text: &str, width: usize) -> Cow<'_, str> {
     if text.width() <= width {
         return text.into();
     }

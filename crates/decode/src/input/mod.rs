@@ -1,11 +1,14 @@
 //! The traces in a recording, with the files that describe them.
 
-use crate::code::CodeMap;
-use crate::perf::{self, Processes, Recording};
-use crate::run::Request;
-use crate::timebase::Timebase;
+mod contents;
+mod request;
+
+pub use contents::Contents;
+pub use request::Request;
+
+use crate::code::{CodeMap, folder_of};
+use crate::perf::{self, Processes, Recording, Timebase, TraceScope};
 use anyhow::{Context, Result, ensure};
-use std::fmt;
 use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
@@ -15,31 +18,13 @@ use whycpu_pt::{Config, Trace};
 
 const MAX_SIDEBAND_BYTES: u64 = 64 << 20;
 
-/// Whose trace it is, among those of one file.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Label {
-    None,
-    Cpu(u32),
-    Thread(u32),
-}
-
-impl fmt::Display for Label {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::None => Ok(()),
-            Self::Cpu(cpu) => write!(f, "CPU {cpu}"),
-            Self::Thread(tid) => write!(f, "thread {tid}"),
-        }
-    }
-}
-
 /// The traces of one file.
 #[derive(Default)]
 pub(crate) struct Input<'a> {
     pub name: String,
     pub traces: Vec<Trace<'a>>,
     /// One for each trace.
-    pub labels: Vec<Label>,
+    pub scopes: Vec<TraceScope>,
     pub timebase: Option<Timebase>,
     pub processes: Processes,
     pub host: Option<String>,
@@ -58,12 +43,12 @@ impl<'a> Input<'a> {
             let recording = Recording::read(bytes)?;
             let processes = Processes::replay(&recording, folder_of(path), code)?;
             let (traces, timebase) = recording.traces(&processes)?;
-            let (labels, traces) = traces.into_iter().unzip();
+            let (scopes, traces) = traces.into_iter().unzip();
             Self {
                 caveats: recording.caveats(&name),
                 name,
                 traces,
-                labels,
+                scopes,
                 timebase,
                 processes,
                 host: recording.host,
@@ -72,7 +57,7 @@ impl<'a> Input<'a> {
             let (sideband, folder) = read_sideband(path, request)?;
             let mut trace = Trace::new(bytes, sideband.config.clone());
             trace.schedule = vec![(0, code.add_sideband(&sideband, &folder))];
-            Self { name, traces: vec![trace], labels: vec![Label::None], ..Self::default() }
+            Self { name, traces: vec![trace], scopes: vec![TraceScope::None], ..Self::default() }
         };
         input.traces.iter_mut().for_each(|trace| overrule(&mut trace.config, request));
         let ratio = input.traces.first().map_or(0, |trace| trace.config.timing.nominal_ratio);
@@ -85,13 +70,13 @@ impl<'a> Input<'a> {
         if let [trace] = &self.traces[..]
             && let Some(threads) = trace.split_by_thread()
         {
-            (self.labels, self.traces) =
-                threads.into_iter().map(|(tid, trace)| (Label::Thread(tid), trace)).unzip();
+            (self.scopes, self.traces) =
+                threads.into_iter().map(|(tid, trace)| (TraceScope::Thread(tid), trace)).unzip();
         }
     }
 
     pub fn trace_name(&self, index: usize) -> String {
-        format!("{} {}", self.name, self.labels[index]).trim_end().into()
+        format!("{} {}", self.name, self.scopes[index]).trim_end().into()
     }
 
     pub fn bytes(&self) -> u64 {
@@ -102,10 +87,6 @@ impl<'a> Input<'a> {
     pub fn time(&self, ticks: u64) -> u64 {
         self.timebase.map_or(ticks, |timebase| timebase.nanoseconds(ticks))
     }
-}
-
-pub(crate) fn folder_of(path: &Path) -> &Path {
-    path.parent().unwrap_or(Path::new(""))
 }
 
 fn overrule(config: &mut Config, request: &Request) {

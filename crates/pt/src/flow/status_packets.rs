@@ -1,12 +1,12 @@
 //! The packets that change time, mode or task, and move no instruction.
 
-use super::{Flow, Walker};
+use super::cursor::{Flow, Walker};
+use super::{Event, Note, Task, bitness};
 use crate::THREAD_MARK;
-use crate::flow::{Event, Note, Task, bitness};
 use crate::packet::Packet;
 
 impl Walker<'_, '_> {
-    /// Takes in `packet` if it is of these kinds.
+    /// Takes `packet` if it changes only the time, the mode or the task. Returns whether it did.
     #[inline]
     pub fn take_state(&mut self, packet: Packet) -> bool {
         match packet {

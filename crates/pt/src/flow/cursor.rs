@@ -1,10 +1,7 @@
 //! The decoder's place in one chunk, and its loop over the packets.
 
-mod packets;
-mod state;
-
-use super::graph::{Graph, Mode};
-use super::returns::Returns;
+use super::graph::{BlockGraph, Mode};
+use super::returns::ReturnStack;
 use super::{Cause, Event, Note, Point, Task};
 use crate::packet::{Outcomes, Packets};
 use crate::{Chunk, Clock, Errata, Trace};
@@ -12,7 +9,7 @@ use crate::{Chunk, Clock, Errata, Trace};
 /// Decoding pauses once this many events wait, so that memory stays bounded whatever the trace holds.
 pub(super) const MAX_EVENTS: usize = 1 << 17;
 
-/// What is known of the flow.
+/// Whether the decoder knows which instruction runs next.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Flow {
     /// Tracing is off.
@@ -30,7 +27,7 @@ pub(super) enum Flow {
     Overflowed,
 }
 
-/// All that is needed to go on decoding a chunk, with any graph.
+/// The state of decoding one chunk. It holds no block ids, so another thread can resume it with its own graph.
 #[derive(Clone, Debug)]
 pub(super) struct Cursor {
     offset: usize,
@@ -39,28 +36,28 @@ pub(super) struct Cursor {
     pub flow: Flow,
     pub last_ip: u64,
     pub mode: Mode,
-    pub returns: Returns,
-    /// Outcomes that wait for the returns of an earlier chunk.
+    pub returns: ReturnStack,
+    /// Branch outcomes that cannot be followed yet, because a compressed return's call lies in an earlier chunk.
     pub pending: Outcomes,
     pub speculative: bool,
     /// Where the last interrupt or system call will come back to.
     pub left_at: Option<u64>,
     /// A mode or address space that holds from the next far branch on.
-    next_bitness: Option<u8>,
-    next_cr3: Option<u64>,
-    cr3: Option<u64>,
-    task: Task,
-    /// How much of the trace's schedule has passed.
-    scheduled: usize,
-    clock: Clock,
-    /// Whether the clock reads otherwise than the last event said.
-    has_new_time: bool,
-    /// Inside a PSB header: the address that it gave so far.
-    header: Option<Option<u64>>,
-    /// Set through the first header of a chunk whose predecessor has reported it.
-    is_repeating: bool,
-    /// Set when the next FUP packet only tells where something happened, with what to report there.
-    located: Option<Option<Note>>,
+    pub next_bitness: Option<u8>,
+    pub next_cr3: Option<u64>,
+    pub cr3: Option<u64>,
+    pub task: Task,
+    /// The index of the next entry in the trace's schedule.
+    pub scheduled: usize,
+    pub clock: Clock,
+    /// Whether the clock has moved since the last [`Event::Time`].
+    pub has_new_time: bool,
+    /// `Some` between PSB and PSBEND, with the address of the FUP packet there once it has been read.
+    pub header: Option<Option<u64>>,
+    /// Whether this is the chunk's first PSB header, and the chunk before has already reported what it says.
+    pub is_repeating: bool,
+    /// `Some` if the next FUP packet is no interrupt, but only locates an earlier packet. Holds the note to report.
+    pub located: Option<Option<Note>>,
 }
 
 impl Cursor {
@@ -74,7 +71,7 @@ impl Cursor {
             flow: Flow::Off,
             last_ip: 0,
             mode: Mode { space: task.space, bitness: 64 },
-            returns: Returns::new(chunk.continues),
+            returns: ReturnStack::new(chunk.continues),
             pending: Outcomes::default(),
             speculative: false,
             left_at: None,
@@ -96,10 +93,10 @@ impl Cursor {
     }
 }
 
-/// A cursor at work.
+/// Moves a cursor through the packets of its chunk and the blocks of one graph, and collects the events.
 pub(super) struct Walker<'a, 'code> {
     pub cursor: Cursor,
-    pub graph: &'a mut Graph<'code>,
+    pub graph: &'a mut BlockGraph<'code>,
     pub trace: &'a Trace<'a>,
     pub errata: Errata,
     pub packets: Packets<'a>,
@@ -113,18 +110,18 @@ pub(super) struct Walker<'a, 'code> {
     chunk_start: usize,
 }
 
-/// What to decode, and how.
+/// One chunk to decode, with the options for it.
 #[derive(Clone, Copy)]
-pub(super) struct Work<'a> {
+pub(super) struct ChunkJob<'a> {
     pub trace: &'a Trace<'a>,
     pub chunk: &'a Chunk,
     pub wants_runs: bool,
     pub max_blocks: usize,
 }
 
-impl Work<'_> {
+impl ChunkJob<'_> {
     /// Decodes `bytes`, the chunk's, to their end or to a pause. `events` is replaced by what was found.
-    pub fn decode(self, bytes: &[u8], cursor: &mut Cursor, graph: &mut Graph, events: &mut Vec<Event>) {
+    pub fn decode(self, bytes: &[u8], cursor: &mut Cursor, graph: &mut BlockGraph, events: &mut Vec<Event>) {
         if graph.blocks.len() > self.max_blocks {
             graph.clear();
         }
@@ -161,7 +158,7 @@ impl Work<'_> {
 }
 
 impl Walker<'_, '_> {
-    /// Whether the chunk is at its end.
+    /// Decodes until the chunk ends or decoding must pause. Returns whether the chunk has ended.
     fn run(&mut self, max_blocks: usize) -> bool {
         let pending = std::mem::take(&mut self.cursor.pending);
         if pending.count > 0 {
@@ -189,7 +186,7 @@ impl Walker<'_, '_> {
 
     /// Reports an error, and gives up the flow.
     #[cold]
-    fn fail(&mut self, cause: Cause) {
+    pub fn fail(&mut self, cause: Cause) {
         let offset = (self.chunk_start + self.packet_offset) as u64;
         let mut at = self.here();
         if matches!(cause, Cause::Mismatch | Cause::BadReturn) {
@@ -204,7 +201,7 @@ impl Walker<'_, '_> {
         (self.cursor.flow, self.cursor.located) = (Flow::Lost, None);
     }
 
-    fn emit(&mut self, event: Event) {
+    pub fn emit(&mut self, event: Event) {
         self.report_time();
         self.report_instructions();
         self.events.push(event);
@@ -223,7 +220,7 @@ impl Walker<'_, '_> {
         }
     }
 
-    fn push_time(&mut self, is_exact: bool) {
+    pub fn push_time(&mut self, is_exact: bool) {
         let clock = &self.cursor.clock;
         self.events.push(Event::Time { ticks: clock.now(), is_exact, lost: clock.lost() });
         self.cursor.has_new_time = false;

@@ -1,7 +1,7 @@
-//! What each packet means for the flow.
+//! The packets that move the flow: TNT, TIP, FUP, PSB headers and overflows.
 
-use super::{Flow, Walker};
-use crate::flow::{Cause, Class, Event, Note};
+use super::cursor::{Flow, Walker};
+use super::{Cause, Class, Event, Note};
 use crate::packet::{Outcomes, Packet};
 
 impl Walker<'_, '_> {
@@ -88,7 +88,7 @@ impl Walker<'_, '_> {
         }
     }
 
-    /// A FUP packet outside a header.
+    /// Takes a FUP packet outside a PSB header.
     fn take_address(&mut self, address: u64) {
         let (located, follows_overflow) = (self.cursor.located.take(), self.cursor.flow == Flow::Overflowed);
         let aborts = located == Some(Some(Note::Aborted));
@@ -181,7 +181,7 @@ impl Walker<'_, '_> {
         (self.cursor.flow, self.cursor.located) = (Flow::Off, None);
     }
 
-    /// The instruction at `address` is the next.
+    /// Follows the flow up to `address`, which a packet has named as the next instruction.
     fn arrive(&mut self, address: u64) {
         if matches!(self.cursor.flow, Flow::Lost | Flow::Overflowed) {
             self.resync(address);
@@ -206,7 +206,8 @@ impl Walker<'_, '_> {
         }
     }
 
-    /// After unseen code, the return addresses hold only if it came back to where it was entered from.
+    /// Drops the return addresses that undecoded code may have popped, unless that code was an interrupt that
+    /// returns to `address`.
     fn settle_returns(&mut self, address: u64) {
         if self.cursor.left_at.take() != Some(address) {
             self.cursor.returns.unwind_to(address);

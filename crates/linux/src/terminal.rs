@@ -1,4 +1,10 @@
 //! The controlling terminal as a full screen with single keys, which is put back however whycpu leaves it.
+//!
+//! This compares whole lines, where ratatui fills and compares a grid of cells. For the benchmark's 30 screens
+//! of 120 by 50, ratatui 0.30 with crossterm took 57 million more instructions, 8 ms and 0.8 MB just to draw
+//! the finished lines, and 132 million, 20 ms and 1 MB with its table widget. All of `whycpu top` took 44
+//! million instructions, 32 ms and 5.9 MB for the same screens. Crossterm's raw mode would also take Ctrl-C and
+//! the translation of newlines from a launched command, which shares the terminal.
 
 use nix::fcntl::OFlag;
 use nix::sys::signal::{SigSet, Signal, raise};

@@ -1,4 +1,8 @@
 //! The screens of `whycpu top`, each as lines that fit a window.
+//!
+//! They are made of the text report's own tables and paragraphs, and also print where there is no terminal.
+//! ratatui's widgets would more than double the instructions that `top` runs; `whycpu_linux::terminal` has the
+//! figures.
 
 mod machine;
 mod process;

@@ -1,6 +1,5 @@
 //! What a suite is given: the binary, a scratch folder, and the method of comparison.
 
-use crate::Options;
 use crate::job::Job;
 use crate::usage::Usage;
 use anyhow::{Context, Result};
@@ -15,10 +14,24 @@ const PATIENCE: Duration = Duration::from_secs(2);
 /// A run as long as this is not repeated, though watching its memory has slowed it a little.
 const TOO_LONG_TO_REPEAT: Duration = Duration::from_secs(8);
 
+/// The flags that choose rows and how they are timed.
+#[derive(Debug, clap::Args)]
+pub struct Method {
+    /// Only the rows whose name contains one of these words
+    #[arg(long, value_name = "WORD,...", value_delimiter = ',')]
+    only: Vec<String>,
+    /// Leave the peers out, which are the slow part
+    #[arg(long)]
+    no_peer: bool,
+    /// How often each command is timed at most; the median is reported
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    runs: Option<u32>,
+}
+
 /// The surroundings of one suite.
 pub struct Bench<'a> {
     whycpu: &'a Path,
-    options: &'a Options,
+    method: &'a Method,
     folder: TempDir,
 }
 
@@ -28,8 +41,8 @@ pub fn repository(path: &str) -> PathBuf {
 }
 
 impl<'a> Bench<'a> {
-    pub fn new(whycpu: &'a Path, options: &'a Options) -> Result<Self> {
-        Ok(Bench { whycpu, options, folder: tempfile::tempdir()? })
+    pub fn new(whycpu: &'a Path, method: &'a Method) -> Result<Self> {
+        Ok(Bench { whycpu, method, folder: tempfile::tempdir()? })
     }
 
     /// A path in the scratch folder, where every job runs.
@@ -39,7 +52,7 @@ impl<'a> Bench<'a> {
 
     /// Whether the row with this name was asked for.
     pub fn wants(&self, row: &str) -> bool {
-        self.options.only.is_empty() || self.options.only.iter().any(|word| row.contains(word))
+        self.method.only.is_empty() || self.method.only.iter().any(|word| row.contains(word))
     }
 
     /// Any program. `line` is split at spaces; [`Job::args`] adds words as they are.
@@ -54,7 +67,7 @@ impl<'a> Bench<'a> {
 
     /// A peer, unless peers are left out.
     pub fn peer(&self, line: &str) -> Option<Job> {
-        (!self.options.no_peer).then(|| self.job(line))
+        (!self.method.no_peer).then(|| self.job(line))
     }
 
     /// Runs the jobs in turn, round after round, so that a change in the machine's load hits all alike.
@@ -70,7 +83,7 @@ impl<'a> Bench<'a> {
             .iter()
             .map(|run| run.iter().filter(|run| run.wall > TOO_LONG_TO_REPEAT).cloned().collect())
             .collect();
-        for _ in 0..self.options.runs.unwrap_or(RUNS) {
+        for _ in 0..self.method.runs.unwrap_or(RUNS) {
             for (job, runs) in jobs.iter().zip(&mut timed) {
                 if runs.iter().map(|run| run.wall).sum::<Duration>() < PATIENCE {
                     runs.extend(job.map(Job::run).transpose()?);

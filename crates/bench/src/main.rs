@@ -9,7 +9,7 @@ mod usage;
 mod workloads;
 
 use anyhow::{Context, Result, ensure};
-use bench::Bench;
+use bench::{Bench, Method};
 use clap::Parser;
 use clap::builder::PossibleValuesParser;
 use std::path::PathBuf;
@@ -21,15 +21,8 @@ struct Options {
     /// The suites to run; all of them when left out
     #[arg(value_parser = PossibleValuesParser::new(suites::ALL.iter().map(|(name, _)| *name)))]
     suites: Vec<String>,
-    /// Only the rows whose name contains one of these words
-    #[arg(long, value_name = "WORD,...", value_delimiter = ',')]
-    only: Vec<String>,
-    /// Leave the peers out, which are the slow part
-    #[arg(long)]
-    no_peer: bool,
-    /// How often each command is timed at most; the median is reported
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
-    runs: Option<u32>,
+    #[command(flatten)]
+    method: Method,
     /// Measure this binary instead of building one
     #[arg(long, value_name = "FILE")]
     whycpu: Option<PathBuf>,
@@ -45,7 +38,7 @@ fn main() -> Result<ExitCode> {
         None => build_whycpu()?,
     };
     if let Some((name, suite)) = suites::ALL.iter().find(|(name, _)| options.here.as_deref() == Some(name)) {
-        suite(&Bench::new(&whycpu, &options)?).with_context(|| format!("the {name} suite failed"))?;
+        suite(&Bench::new(&whycpu, &options.method)?).with_context(|| format!("the {name} suite failed"))?;
         return Ok(ExitCode::SUCCESS);
     }
     let chosen = |name: &str| options.suites.is_empty() || options.suites.iter().any(|suite| suite == name);

@@ -4,7 +4,7 @@ use crate::metrics::{RECIPES, Recipe};
 use crate::{Definition, Error, EventSpec, Prober, Reach, Source};
 
 /// More than a kernel has tracepoints of one subsystem, or a core has events.
-pub(crate) const MAX_EVENTS: usize = 2000;
+const MAX_EVENTS: usize = 2000;
 
 const USUAL: [&str; 5] = ["context-switches", "cpu-migrations", "page-faults", "cycles", "instructions"];
 const USUAL_IF_THERE: [&str; 2] = ["branches", "branch-misses"];
@@ -60,7 +60,7 @@ impl Choice<'_> {
             }
         }
         if events.len() > MAX_EVENTS {
-            Err(Error::TooManyEvents(events.len()))
+            Err(Error::TooManyEvents { count: events.len(), limit: MAX_EVENTS })
         } else {
             Ok((events, missing))
         }

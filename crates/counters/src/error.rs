@@ -19,8 +19,8 @@ pub enum Error {
         "{0:?} can only be a tracepoint, and tracefs is closed to this user or missing; run whycpu with sudo"
     )]
     NoTracefs(String),
-    #[error("{0} events are more than the limit of {max}; name fewer", max = crate::choice::MAX_EVENTS)]
-    TooManyEvents(usize),
+    #[error("{count} events are more than the limit of {limit}; name fewer")]
+    TooManyEvents { count: usize, limit: usize },
     #[error(
         "unknown metric {0:?}; use a name that `whycpu events metric` lists, or one of all, {groups}",
         groups = crate::metrics::GROUPS.join(", ")

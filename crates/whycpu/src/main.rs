@@ -16,22 +16,9 @@ mod watch;
 
 use clap::Parser;
 use clap::error::{ContextKind, ContextValue, ErrorKind};
+use commands::Cli;
 use std::ffi::OsString;
 use std::process::ExitCode;
-
-/// Tells what a program is doing with the CPU
-#[derive(Debug, Parser)]
-#[command(name = "whycpu", version, arg_required_else_help = true, max_term_width = 110, after_help = EXAMPLES)]
-struct Cli {
-    #[command(subcommand)]
-    command: commands::Command,
-}
-
-const EXAMPLES: &str = "\
-Examples:
-  whycpu 4242                     what is process 4242 doing?
-  whycpu exact -- gzip -k data    exactly how many instructions, and where?
-  whycpu report --open            the last result, in a browser";
 
 fn main() -> ExitCode {
     whycpu_linux::signals::survive_file_size_limit();

@@ -1,7 +1,8 @@
 //! `whycpu generate`: man pages and shell completions, made from the definitions of the flags.
 
+use super::Cli;
+use crate::exit;
 use crate::output::Destination;
-use crate::{Cli, exit};
 use anyhow::{Context, Result};
 use clap::{CommandFactory, Subcommand};
 use clap_complete::Shell;

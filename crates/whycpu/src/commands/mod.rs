@@ -18,6 +18,20 @@ mod watch;
 
 use std::ffi::OsString;
 
+/// Tells what a program is doing with the CPU
+#[derive(Debug, clap::Parser)]
+#[command(name = "whycpu", version, arg_required_else_help = true, max_term_width = 110, after_help = EXAMPLES)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+const EXAMPLES: &str = "\
+Examples:
+  whycpu 4242                     what is process 4242 doing?
+  whycpu exact -- gzip -k data    exactly how many instructions, and where?
+  whycpu report --open            the last result, in a browser";
+
 // Only the flags of the command that runs are built, which spares every start half a millisecond. They are
 // built last, so a doc comment on a struct of flags would replace the command's summary.
 #[derive(Debug, clap::Subcommand)]

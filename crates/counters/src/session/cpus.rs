@@ -1,6 +1,6 @@
-//! The sites of whole CPUs, and of a cgroup on them.
+//! The sets of whole CPUs, and of a cgroup on them.
 
-use super::site::{Following, Site};
+use super::event_set::{EventSet, Following};
 use super::{Session, refused};
 use crate::Error;
 use std::fs::File;
@@ -21,7 +21,7 @@ impl Session {
         }
     }
 
-    /// Opens the CPUs that have no site, and names them.
+    /// Opens the CPUs that have no set, and names them.
     pub(super) fn open_cpus(&mut self) -> Result<Vec<u32>, Error> {
         let mut opened = Vec::new();
         for cpu in machine::online_cpus()? {
@@ -32,12 +32,12 @@ impl Session {
                 .cgroup
                 .as_ref()
                 .map_or(Scope::Cpu(cpu), |file| Scope::Cgroup { folder: file.as_fd(), cpu });
-            let site = match Site::open(&self.plan, scope, Following::default()) {
+            let set = match EventSet::open(&self.plan, scope, Following::default()) {
                 Err(cause) if cause == OpenError::Gone || self.now.elapsed_ns > 0 => continue,
-                site => site.map_err(|cause| refused(&format!("on CPU {cpu}"), cause))?,
+                set => set.map_err(|cause| refused(&format!("on CPU {cpu}"), cause))?,
             };
             let row = self.row_of_cpu(Some(cpu));
-            self.cpus.insert(cpu, (row, site));
+            self.cpus.insert(cpu, (row, set));
             opened.push(cpu);
         }
         Ok(opened)

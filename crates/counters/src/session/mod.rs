@@ -2,7 +2,7 @@
 
 mod coverage;
 mod cpus;
-mod site;
+mod event_set;
 mod snapshot;
 mod threads;
 
@@ -11,7 +11,7 @@ pub use snapshot::Snapshot;
 
 use crate::tally::Tally;
 use crate::{Error, Plan, Reach};
-use site::{Following, Site};
+use event_set::{EventSet, Following};
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::sync::Arc;
@@ -32,8 +32,8 @@ pub enum Split {
     Threads,
 }
 
-/// Sites, with the row that each one's counts go to beside the total.
-type Sites = Vec<(Option<usize>, Site)>;
+/// EventSets, with the row that each one's counts go to beside the total.
+type EventSets = Vec<(Option<usize>, EventSet)>;
 
 /// Open events and their running totals. Dropping it stops them.
 #[derive(Debug)]
@@ -45,12 +45,12 @@ pub struct Session {
     now: Snapshot,
     /// The CPUs that threads are followed on, one by one; or just `None`.
     thread_cpus: Vec<Option<u32>>,
-    /// The sites of threads with their descendants.
-    families: Sites,
-    /// The site of each CPU that is online.
-    cpus: BTreeMap<u32, (Option<usize>, Site)>,
-    /// Inherited events cannot tell threads apart, so for their rows each thread has sites of its own.
-    threads: BTreeMap<(u32, u32), (usize, Sites)>,
+    /// The sets of threads with their descendants.
+    families: EventSets,
+    /// The set of each CPU that is online.
+    cpus: BTreeMap<u32, (Option<usize>, EventSet)>,
+    /// Inherited events cannot tell threads apart, so for their rows each thread has sets of its own.
+    threads: BTreeMap<(u32, u32), (usize, EventSets)>,
     cgroup: Option<File>,
     /// How many CPUs the machine has, online or not.
     present_cpus: usize,
@@ -98,13 +98,13 @@ impl Session {
         }
         session.open_threads(matches!(session.coverage, Coverage::Command(_)));
         session.started = (Instant::now(), machine::ticks());
-        let threads = session.threads.values().flat_map(|(_, sites)| sites);
+        let threads = session.threads.values().flat_map(|(_, sets)| sets);
         session
             .families
             .iter()
             .chain(session.cpus.values())
             .chain(threads)
-            .try_for_each(|(_, site)| site.start())?;
+            .try_for_each(|(_, set)| set.start())?;
         Ok(session)
     }
 
@@ -114,18 +114,18 @@ impl Session {
         self.now.ticks = machine::ticks().wrapping_sub(self.started.1);
         let mut step = vec![Tally::default(); self.plan.slots.len()];
         let rows = &mut self.now.rows;
-        let mut collect = |(row, site): &mut (Option<usize>, Site)| {
+        let mut collect = |(row, set): &mut (Option<usize>, EventSet)| {
             step.fill(Tally::default());
-            let intact = site.collect(&mut step);
+            let intact = set.collect(&mut step);
             for row in row.iter().copied().chain([0]) {
                 rows[row].1.iter_mut().zip(&step).for_each(|(tally, step)| *tally = tally.plus(*step));
             }
             intact
         };
-        self.families.iter_mut().for_each(|site| _ = collect(site));
-        self.interrupted_cpus.extend(self.cpus.extract_if(.., |_, site| !collect(site)).map(|(cpu, _)| cpu));
-        for (row, sites) in self.threads.values_mut() {
-            sites.iter_mut().for_each(|(_, site)| _ = site.collect(&mut rows[*row].1));
+        self.families.iter_mut().for_each(|set| _ = collect(set));
+        self.interrupted_cpus.extend(self.cpus.extract_if(.., |_, set| !collect(set)).map(|(cpu, _)| cpu));
+        for (row, sets) in self.threads.values_mut() {
+            sets.iter_mut().for_each(|(_, set)| _ = set.collect(&mut rows[*row].1));
         }
         self.follow_cpus();
         &self.now

@@ -1,7 +1,7 @@
-//! The sites of threads.
+//! The sets of threads.
 
-use super::site::{Following, Site};
-use super::{Session, Sites, Split, refused};
+use super::event_set::{EventSet, Following};
+use super::{EventSets, Session, Split, refused};
 use crate::Error;
 use whycpu_linux::perf::{OpenError, Scope};
 use whycpu_linux::process::Process;
@@ -14,14 +14,15 @@ impl Session {
     /// Gives rows to threads that have started, and lets go of those that have ended.
     pub(crate) fn follow_threads(&mut self) {
         for thread in self.open_threads(false) {
-            self.threads[&thread].1.iter().for_each(|(_, site)| _ = site.start());
+            self.threads[&thread].1.iter().for_each(|(_, set)| _ = set.start());
         }
     }
 
-    pub(super) fn open_thread(&mut self, tid: u32, following: Following) -> Result<Sites, OpenError> {
+    pub(super) fn open_thread(&mut self, tid: u32, following: Following) -> Result<EventSets, OpenError> {
         let cpus = self.thread_cpus.clone();
-        let open =
-            |cpu| Ok((self.row_of_cpu(cpu), Site::open(&self.plan, Scope::Thread { tid, cpu }, following)?));
+        let open = |cpu| {
+            Ok((self.row_of_cpu(cpu), EventSet::open(&self.plan, Scope::Thread { tid, cpu }, following)?))
+        };
         cpus.into_iter().map(open).collect()
     }
 
@@ -35,8 +36,8 @@ impl Session {
             let (mut refusal, mut reached) = (None, false);
             for &(pid, tid) in &threads {
                 match self.open_thread(tid, Following { children: true, from_exec: false }) {
-                    Ok(sites) => {
-                        self.families.extend(sites);
+                    Ok(sets) => {
+                        self.families.extend(sets);
                         reached |= self.coverage.names(pid);
                     }
                     Err(OpenError::Gone) => {}
@@ -59,14 +60,14 @@ impl Session {
         Ok(())
     }
 
-    /// Brings the threads' own sites up to date, and names the new threads.
+    /// Brings the threads' own sets up to date, and names the new threads.
     pub(super) fn open_threads(&mut self, from_exec: bool) -> Vec<(u32, u32)> {
         if self.split != Split::Threads {
             return Vec::new();
         }
         let alive = self.coverage.threads();
-        for (_, (row, sites)) in self.threads.extract_if(.., |thread, _| !alive.contains(thread)) {
-            sites.into_iter().for_each(|(_, mut site)| _ = site.collect(&mut self.now.rows[row].1));
+        for (_, (row, sets)) in self.threads.extract_if(.., |thread, _| !alive.contains(thread)) {
+            sets.into_iter().for_each(|(_, mut set)| _ = set.collect(&mut self.now.rows[row].1));
         }
         let mut opened = Vec::new();
         for &(pid, tid) in &alive {
@@ -77,9 +78,9 @@ impl Session {
                 continue;
             }
             match self.open_thread(tid, Following { children: false, from_exec }) {
-                Ok(sites) => {
+                Ok(sets) => {
                     let row = self.add_row(place);
-                    self.threads.insert((pid, tid), (row, sites));
+                    self.threads.insert((pid, tid), (row, sets));
                     opened.push((pid, tid));
                 }
                 Err(OpenError::Gone) => {}

@@ -39,9 +39,10 @@ pub fn address(registers: &Registers, word: usize) -> u64 {
     registers.stack_pointer().wrapping_sub(DEPTH).wrapping_add(8 * word as u64)
 }
 
-pub struct Frame([u64; WORDS]);
+/// A copy of those words.
+pub struct RestartBlock([u64; WORDS]);
 
-impl Frame {
+impl RestartBlock {
     pub fn new(interrupted: &Interrupted, plan: &Plan, registers: &Registers, left_ns: u64) -> Self {
         let mut words = [0; WORDS];
         let mut put = |start: usize, values: &[u64]| words[start..][..values.len()].copy_from_slice(values);

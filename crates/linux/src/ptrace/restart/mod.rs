@@ -20,7 +20,7 @@ use super::trampoline::{RESTART_CALL, RESTART_WAIT, Trampolines};
 use super::{Registers, SystemCall, Tracee};
 use crate::machine::monotonic_ns;
 use crate::process::{Process, read_stack, write_stack};
-use frame::Frame;
+use frame::RestartBlock;
 use plan::{Form, Plan, Situation};
 
 /// Repeating a call that began less long ago than this makes it no later than a busy machine would.
@@ -213,7 +213,7 @@ impl Interrupted {
         let trampolines = Trampolines::place(&process, &memory)?;
         // This read makes the main thread's stack grow, which the write below cannot.
         let _ = memory.word(at(0));
-        Frame::new(self, plan, registers, left_ns).write(tracee, at(0)).then_some(())?;
+        RestartBlock::new(self, plan, registers, left_ns).write(tracee, at(0)).then_some(())?;
         trampolines.install(&memory).ok()?;
 
         let time = if plan.timeout.is_some() { at(frame::TIME) } else { 0 };
@@ -303,7 +303,7 @@ fn with_deadline(timing: Timing, timeout: &plan::Timeout, got_on: bool) -> Timin
 }
 
 /// The offset of the trampoline's call that the thread has made, and its frame.
-fn in_trampoline(tracee: Tracee, registers: &mut Registers) -> Option<(u64, Frame)> {
+fn in_trampoline(tracee: Tracee, registers: &mut Registers) -> Option<(u64, RestartBlock)> {
     let read = |address, buffer: &mut [u8]| _ = read_stack(tracee.0, address, buffer);
     let site_before = |end: u64| {
         [RESTART_WAIT, RESTART_CALL]
@@ -315,7 +315,7 @@ fn in_trampoline(tracee: Tracee, registers: &mut Registers) -> Option<(u64, Fram
     let repeated =
         cfg!(target_arch = "aarch64").then(|| site_before(address.wrapping_add(SYSTEM_CALL_BYTES))).flatten();
     let site = repeated.or_else(|| site_before(address))?;
-    let frame = Frame::read(tracee, registers)?;
+    let frame = RestartBlock::read(tracee, registers)?;
     if repeated.is_some() {
         registers.set_interrupted(RESTART_UNLESS_HANDLED);
     }
@@ -323,7 +323,12 @@ fn in_trampoline(tracee: Tracee, registers: &mut Registers) -> Option<(u64, Fram
 }
 
 /// Does what the trampoline would after its call at `site`, but for another call. `None` if none is to come.
-fn leave_trampoline(site: u64, frame: &Frame, registers: &mut Registers, cause: Cause) -> Option<Progress> {
+fn leave_trampoline(
+    site: u64,
+    frame: &RestartBlock,
+    registers: &mut Registers,
+    cause: Cause,
+) -> Option<Progress> {
     let (call, result) = (frame.call(), registers.result());
     let step = if site == RESTART_WAIT { frame.after_wait(result) } else { Some(result) };
     let done = frame.done().saturating_add_signed(step.unwrap_or(0).max(0));

@@ -16,7 +16,7 @@ pub(super) struct Following {
 }
 
 #[derive(Debug)]
-struct Member {
+struct OpenEvent {
     event: Event,
     /// `None` for padding.
     slot: Option<usize>,
@@ -25,8 +25,8 @@ struct Member {
 
 /// Open events. The first group is the plan's first.
 #[derive(Debug)]
-pub(super) struct Site {
-    groups: Vec<Vec<Member>>,
+pub(super) struct EventSet {
+    groups: Vec<Vec<OpenEvent>>,
     /// The kernel cannot reliably read a whole group while children that inherited it come and go.
     whole_groups: bool,
     /// On a thread that is followed on one CPU, the time on other CPUs counts as enabled. The time for which
@@ -35,7 +35,7 @@ pub(super) struct Site {
     from_exec: bool,
 }
 
-impl Site {
+impl EventSet {
     /// Opens the events, stopped. One that cannot be opened here stays uncounted.
     pub fn open(plan: &Plan, scope: Scope, following: Following) -> Result<Self, OpenError> {
         // A CPU that goes offline breaks up its groups, so a group of two shows when that has happened.
@@ -43,7 +43,7 @@ impl Site {
             Scope::Thread { cpu, .. } => (cpu, usize::from(cpu.is_some())),
             Scope::Cpu(cpu) | Scope::Cgroup { cpu, .. } => (Some(cpu), 2),
         };
-        let mut site = Self {
+        let mut set = Self {
             groups: Vec::new(),
             whole_groups: !following.children,
             first_group_is_clock: least_members == 1,
@@ -64,10 +64,10 @@ impl Site {
                 if members.is_empty() {
                     break;
                 }
-                site.add(members, scope, following)?;
+                set.add(members, scope, following)?;
             }
         }
-        Ok(site)
+        Ok(set)
     }
 
     fn add(
@@ -82,7 +82,7 @@ impl Site {
             if self.whole_groups {
                 attributes.read_format |= u64::from(sys::PERF_FORMAT_GROUP);
             }
-            let member = |event| Member { event, slot, meter: Meter::default() };
+            let member = |event| OpenEvent { event, slot, meter: Meter::default() };
             if let Some(group) = self.groups.get_mut(first) {
                 let mut follower = attributes;
                 follower.set_disabled(0);

@@ -17,7 +17,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         let registers = Registers::from_pointers(address, 1 << 40);
         unwinder.unwind(|address| Code::Image(&image, address), registers, &stack, &mut Vec::new());
         let function = catalog.function(&mut profile, &image, address);
-        profile.functions[function].sites.push(Site { address, cost: 1, thread: None, location: None });
+        profile.functions[function].sites.push(Site::at(whycpu_profile::LinkAddress(address), 1));
     }
     catalog.finish(&mut profile);
     capture::decode(&capture::encode(&profile).unwrap()).unwrap();

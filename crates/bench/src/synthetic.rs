@@ -46,7 +46,7 @@ fn program(kind: Kind, size: Size) -> Profile {
     }
     for index in 0..size.functions {
         let name = format!("synthetic::part_{}::Handler<std::string>::step_{index}(int)", index % 97);
-        profile.functions.add(Function::new(name, module, Some(index as u64 * 0x100)));
+        profile.functions.add(Function::new(name, module, Some(LinkAddress(index as u64 * 0x100))));
     }
     profile
 }
@@ -54,13 +54,13 @@ fn program(kind: Kind, size: Size) -> Profile {
 /// Calling contexts that grow depth first, as a program's do.
 fn grow_contexts(profile: &mut Profile, size: Size, count: usize, random: &mut Random) {
     for thread in (0..size.threads).map(Id::new) {
-        let root = Context { parent: None, thread, function: Id::new(0), cost: 0, calls: 0 };
+        let root = Context::new(None, thread, Id::new(0));
         let mut stack = vec![profile.contexts.add(root)];
         for _ in 1..count / size.threads {
             stack.truncate(stack.len().saturating_sub(random.below(2 + stack.len() / 12)).max(1));
             let parent = stack[stack.len() - 1];
             let function = random.callee(profile.contexts[parent].function, size);
-            stack.push(profile.contexts.add(Context { parent: Some(parent), function, ..root }));
+            stack.push(profile.contexts.add(Context::new(Some(parent), thread, function)));
         }
     }
 }
@@ -69,7 +69,7 @@ pub fn counted(size: Size) -> Profile {
     let (mut profile, mut random) = (program(Kind::Exact, size), Random(1));
     grow_contexts(&mut profile, size, size.events, &mut random);
     for context in profile.contexts.iter_mut() {
-        (context.cost, context.calls) = (random.cost(), random.cost() / 32 + 1);
+        (context.costs, context.calls) = (random.cost().into(), random.cost() / 32 + 1);
     }
     profile.exact = Some(Exact { complete: true, ..Exact::default() });
     profile
@@ -77,11 +77,12 @@ pub fn counted(size: Size) -> Profile {
 
 pub fn sampled(size: Size) -> Profile {
     let (mut profile, mut random) = (program(Kind::Inspect, size), Random(2));
+    profile.costs = CostTable::new(Cost::samples());
     grow_contexts(&mut profile, size, size.events / 10, &mut random);
     let samples = (0..size.events as u64).map(|index| {
         let context = Id::new(random.below(profile.contexts.len()));
-        profile.contexts[context].cost += 1;
-        Sample { time_us: index * 1000 / size.threads as u64, context }
+        profile.contexts[context].costs += &1.into();
+        Sample::in_context(index * 1000 / size.threads as u64, context)
     });
     let samples: Vec<Sample> = samples.collect();
     let duration_ns = (size.events / size.threads) as u64 * 1_000_000;

@@ -160,7 +160,7 @@ impl Ledger {
             return (rows.profile, rows.namer.catalog);
         }
         for tree in self.forest.trees {
-            let wanted = |context: &Context| context.cost > 0 || context.calls > 0;
+            let wanted = |context: &Context| context.costs.default_cost() > 0 || context.calls > 0;
             tree.append(&mut rows.profile, wanted, |routine, profile| rows.namer.function(routine, profile));
         }
         self.undumped.into_values().for_each(|undumped| self.counts.absorb(undumped.counts));
@@ -178,7 +178,7 @@ impl Ledger {
         let region = |(name, RegionTotals { entries, instructions }): (Arc<str>, _)| Region {
             name: name.to_string(),
             entries,
-            instructions,
+            costs: instructions.into(),
         };
         let side_work = self.bystanders.side_work();
         rows.profile.caveats.extend(bystanders::caveats(&side_work));
@@ -220,7 +220,9 @@ impl Rows<'_> {
     fn add_sites(&mut self, routine: RoutineId, mut sites: Vec<Site>) {
         if self.namer.routines.is_loose(routine) {
             for site in sites {
-                let function = self.function(self.namer.routines.owner(routine, site.address));
+                let function = self.function(
+                    self.namer.routines.owner(routine, site.position.address().unwrap_or_default().0),
+                );
                 self.profile.functions[function].sites.push(site);
             }
         } else {

@@ -164,7 +164,11 @@ impl<'a> Measurement<'a> {
             recording.complete(&mut profile, self.tracer.off_cpu.take(), !options.only.is_empty());
         }
         catalog.finish(&mut profile);
-        if profile.contexts.iter().try_fold(0u64, |total, context| total.checked_add(context.cost)).is_none()
+        if profile
+            .contexts
+            .iter()
+            .try_fold(0u64, |total, context| total.checked_add(context.costs.default_cost()))
+            .is_none()
         {
             return Err(Error::Obstacle { pid: self.pid, obstacle: crate::Obstacle::Lost });
         }

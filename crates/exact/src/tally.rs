@@ -137,7 +137,7 @@ impl Tally {
     /// This thread's executions of the instruction at a link-time `address`.
     #[inline]
     pub fn site(&self, address: u64, cost: u64) -> Site {
-        Site { address, cost, thread: Some(self.calls.thread), location: None }
+        Site { thread: Some(self.calls.thread), ..Site::at(whycpu_profile::LinkAddress(address), cost) }
     }
 
     pub fn count_system_call(&mut self, number: i64) {

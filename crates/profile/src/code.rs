@@ -1,8 +1,8 @@
-//! The program's code: modules, functions, and the cost at each address.
+//! The program's code: modules, functions and source positions.
 //!
 //! Addresses are link-time ones, as `objdump` shows them. Generated code has its run-time addresses.
 
-use crate::{Id, KERNEL_MODULE, Profile, Thread};
+use crate::{CallSite, Cost, Id, KERNEL_MODULE, LinkAddress, Position, Profile, RunAddress, Site};
 use serde::{Deserialize, Serialize};
 
 /// The module of the code that a runtime generated.
@@ -18,7 +18,7 @@ pub struct Module {
     /// The GNU build id in hexadecimal.
     pub build_id: Option<String>,
     /// Where the first process that loaded it had its lowest address.
-    pub base: Option<u64>,
+    pub base: Option<RunAddress>,
 }
 
 /// A function, native or interpreted.
@@ -29,37 +29,61 @@ pub struct Function {
     /// The module that holds it.
     pub module: Id<Module>,
     /// Its entry point. Interpreted functions have none.
-    pub address: Option<u64>,
+    pub address: Option<LinkAddress>,
     /// Its length in bytes, where known.
     pub size: Option<u64>,
-    /// The cost at each address that has one, sorted by address. In a trace they cost nothing, and give the
-    /// source lines of its entry and its calls.
-    #[serde(with = "crate::capture::sites")]
+    /// Its own costs at each position that has some, sorted by position. In a trace they cost nothing, and give the
+    /// source line of its entry.
+    #[serde(skip)]
     pub sites: Vec<Site>,
+    /// The calls that it makes, sorted by position.
+    #[serde(skip)]
+    pub call_sites: Vec<CallSite>,
     /// Machine code around the sites, sorted by address, so that a report can disassemble it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub code: Vec<CodeRun>,
+    /// Whether it stands for the inlined copies of a function; see [`Profile::split_inlined`].
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_inlined: bool,
 }
 
 impl Function {
     /// A function with no sites or code yet.
-    pub fn new(name: String, module: Id<Module>, address: Option<u64>) -> Self {
-        Self { name, module, address, size: None, sites: Vec::new(), code: Vec::new() }
+    pub fn new(name: String, module: Id<Module>, address: Option<LinkAddress>) -> Self {
+        let (sites, call_sites, code) = Default::default();
+        Self { name, module, address, size: None, sites, call_sites, code, is_inlined: false }
     }
 
-    /// The cost that is known by address.
-    pub fn cost_of_sites(&self) -> u64 {
-        self.sites.iter().map(|site| site.cost).sum()
+    /// Whether it has a site or a call site.
+    pub fn has_sites(&self) -> bool {
+        !self.sites.is_empty() || !self.call_sites.is_empty()
+    }
+
+    /// How much of its own `cost` is known by position.
+    pub fn cost_of_sites(&self, cost: Id<Cost>) -> u64 {
+        self.sites.iter().fold(0, |sum, site| sum.saturating_add(site.costs[cost]))
     }
 
     /// The source position of the instruction at `offset` from the entry point, where it is known.
     pub fn location_at(&self, offset: u64) -> Option<Id<Location>> {
-        let address = self.address?.checked_add(offset)?;
-        self.sites[self.sites.binary_search_by_key(&address, |site| site.address).ok()?].location
+        self.location_of(Position::at(self.address? + offset))
     }
 
-    /// Sorts the sites, and adds up those of one address and thread.
+    /// The source position of a site or call site at `position`.
+    pub fn location_of(&self, position: Position) -> Option<Id<Location>> {
+        match self.sites.binary_search_by_key(&position, |site| site.position) {
+            Ok(at) => self.sites[at].location,
+            Err(_) => {
+                let at = self.call_sites.binary_search_by_key(&Some(position), |site| site.position).ok()?;
+                self.call_sites[at].location
+            }
+        }
+    }
+
+    /// Sorts the sites and call sites, and adds up those that are alike.
     pub fn merge_sites(&mut self) {
         Site::merge(&mut self.sites);
+        CallSite::merge(&mut self.call_sites);
     }
 }
 
@@ -75,41 +99,27 @@ impl Profile {
     }
 }
 
-/// The cost of one instruction, or of one line of an interpreted function.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Site {
-    /// The instruction's address; the line number in an interpreted function.
-    pub address: u64,
-    /// Executions or samples.
-    pub cost: u64,
-    /// The thread that the cost belongs to, or `None` for all threads together.
-    pub thread: Option<Id<Thread>>,
-    /// The source position, innermost inlined function first.
-    pub location: Option<Id<Location>>,
+/// Whole instructions that lie next to each other.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct CodeRun {
+    /// The address of the first byte.
+    pub address: LinkAddress,
+    /// The machine code.
+    pub bytes: Vec<u8>,
 }
 
-impl Site {
-    /// Sorts `sites`, and adds up those of one address and thread.
-    pub fn merge(sites: &mut Vec<Self>) {
-        sites.sort_by_key(|site| (site.address, site.thread));
-        sites.dedup_by(|site, kept| {
-            let is_same = (site.address, site.thread) == (kept.address, kept.thread);
-            if is_same {
-                kept.cost = kept.cost.saturating_add(site.cost);
-            }
-            is_same
-        });
+/// A capture has a great many, so it stores each as a pair with no names.
+impl Serialize for CodeRun {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        (self.address, serde_bytes::Bytes::new(&self.bytes)).serialize(serializer)
     }
 }
 
-/// Whole instructions that lie next to each other.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct CodeRun {
-    /// The address of the first byte.
-    pub address: u64,
-    /// The machine code.
-    #[serde(with = "serde_bytes")]
-    pub bytes: Vec<u8>,
+impl<'de> Deserialize<'de> for CodeRun {
+    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let (address, bytes): (_, serde_bytes::ByteBuf) = Deserialize::deserialize(deserializer)?;
+        Ok(Self { address, bytes: bytes.into_vec() })
+    }
 }
 
 /// A source file.
@@ -122,7 +132,7 @@ pub struct SourceFile {
 }
 
 /// A line of source.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Deserialize)]
 pub struct Location {
     /// The file.
     pub file: Id<SourceFile>,
@@ -132,8 +142,15 @@ pub struct Location {
     pub inlined: Option<Inlined>,
 }
 
+/// A capture has a great many, so it stores their fields with no names.
+impl Serialize for Location {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        (self.file, self.line, self.inlined.as_ref().map(|it| (&it.name, it.call))).serialize(serializer)
+    }
+}
+
 /// The inlined function that a [`Location`] lies in.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Deserialize)]
 pub struct Inlined {
     /// Its demangled name.
     pub name: String,

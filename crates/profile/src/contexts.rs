@@ -1,11 +1,9 @@
 //! Calling contexts: who spent the cost, under which callers.
 
-use crate::{Function, Id, Profile, Thread};
-use rustc_hash::FxHashMap;
-use serde::{Deserialize, Serialize};
+use crate::{CallPath, Costs, Function, Id, Profile, Table, Thread};
 
 /// One function under one chain of callers in one thread.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Context {
     /// The caller's context, or `None` at a root. A thread may have several roots.
     pub parent: Option<Id<Context>>,
@@ -13,10 +11,26 @@ pub struct Context {
     pub thread: Id<Thread>,
     /// The function.
     pub function: Id<Function>,
-    /// The cost of the function itself, in the unit of [`crate::Kind`].
-    pub cost: u64,
+    /// What the function itself spent.
+    pub costs: Costs,
     /// Entries from the parent, by a call or a tail jump. Sampling does not count them.
     pub calls: u64,
+}
+
+impl Context {
+    /// A context that has cost nothing yet.
+    #[inline]
+    pub fn new(parent: Option<Id<Self>>, thread: Id<Thread>, function: Id<Function>) -> Self {
+        Self { parent, thread, function, costs: Costs::default(), calls: 0 }
+    }
+
+    /// Such a context for each of `paths`, with the same id.
+    pub(crate) fn of_paths(paths: &[CallPath<(Id<Thread>, Id<Function>)>]) -> Table<Self> {
+        let context = |&CallPath { parent, step: (thread, function) }: &CallPath<_>| {
+            Self::new(parent.map(|parent| Id::new(parent.index())), thread, function)
+        };
+        paths.iter().map(context).collect()
+    }
 }
 
 /// The name of a context that stands for its caller's cheapest call paths, when there are too many to keep. Its
@@ -25,7 +39,7 @@ pub const FOLDED: &str = "[folded]";
 
 /// Calls whose cost went to a context that is not a child of the caller's: recursion, a loop of tail calls, or calls
 /// into a child of a [`FOLDED`] context.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct FoldedCall {
     /// The caller.
     pub from: Id<Context>,
@@ -34,40 +48,20 @@ pub struct FoldedCall {
     /// How many calls.
     pub calls: u64,
     /// For calls into a child of a [`FOLDED`] context, their share of [`crate::Edge::inclusive`].
-    #[serde(default)]
-    pub inclusive: u64,
-    /// And of [`crate::Edge::outermost`].
-    #[serde(default)]
-    pub outermost: u64,
+    pub inclusive: Costs,
+    /// For such calls, their share of [`crate::Edge::outermost`].
+    pub outermost: Costs,
 }
 
 impl FoldedCall {
     /// Calls whose cost lies in the tree.
     pub fn new(from: Id<Context>, to: Id<Context>, calls: u64) -> Self {
-        Self { from, to, calls, inclusive: 0, outermost: 0 }
+        Self { from, to, calls, inclusive: Costs::default(), outermost: Costs::default() }
     }
-}
 
-/// The thread, the parent and the function that identify a context.
-type ContextKey = (Id<Thread>, Option<Id<Context>>, Id<Function>);
-
-/// Finds contexts by their place in the tree while a profile is being filled.
-#[derive(Debug, Default)]
-pub struct ContextIndex(FxHashMap<ContextKey, Id<Context>>);
-
-impl ContextIndex {
-    /// The context of `function` under `parent`, added with no cost if it is new.
-    pub fn child(
-        &mut self,
-        profile: &mut Profile,
-        thread: Id<Thread>,
-        parent: Option<Id<Context>>,
-        function: Id<Function>,
-    ) -> Id<Context> {
-        *self
-            .0
-            .entry((thread, parent, function))
-            .or_insert_with(|| profile.contexts.add(Context { parent, thread, function, cost: 0, calls: 0 }))
+    /// The same calls, after the contexts have been given new ids.
+    pub fn moved(&self, new: impl Fn(Id<Context>) -> Id<Context>) -> Self {
+        Self { from: new(self.from), to: new(self.to), ..self.clone() }
     }
 }
 
@@ -75,7 +69,7 @@ impl Profile {
     /// The calls between contexts: those that made a child context, then the folded ones.
     pub fn calls(&self) -> impl Iterator<Item = FoldedCall> {
         let nested = |(to, child): (_, &Context)| Some(FoldedCall::new(child.parent?, to, child.calls));
-        self.contexts.rows().filter_map(nested).chain(self.folded_calls.iter().copied())
+        self.contexts.rows().filter_map(nested).chain(self.folded_calls.iter().cloned())
     }
 
     /// The function of the [`FOLDED`] contexts, if there are any.

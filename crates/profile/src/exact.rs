@@ -1,6 +1,6 @@
 //! What `exact` learns beside the calling contexts.
 
-use crate::{Function, Id};
+use crate::{Costs, Function, Id};
 use serde::{Deserialize, Serialize};
 
 /// How instructions were counted.
@@ -30,7 +30,6 @@ pub struct Exact {
     /// The total of every run, this one first, when the command was repeated.
     pub repeats: Vec<u64>,
     /// What other threads ran beside the parts that were marked or selected.
-    #[serde(default)]
     pub side_work: Vec<SideWork>,
 }
 
@@ -63,6 +62,6 @@ pub struct Region {
     pub name: String,
     /// How often it was entered.
     pub entries: u64,
-    /// Instructions inside it, over all entries and threads.
-    pub instructions: u64,
+    /// What was spent inside it, over all entries and threads.
+    pub costs: Costs,
 }

@@ -19,7 +19,7 @@ impl Profile {
         let fits = self.functions.rows().filter_map(|(id, function)| {
             let module = &self.modules[function.module].name;
             let offset =
-                pattern.address_in(module).and_then(|address| address.checked_sub(function.address?));
+                pattern.address_in(module).and_then(|address| address.checked_sub(function.address?.0));
             let is_there = offset.is_some_and(|offset| offset < function.size.unwrap_or(1));
             Some((id, if is_there { Fit::Whole } else { pattern.fit(&function.name, module)? }))
         });

@@ -39,4 +39,7 @@ pub enum FindingKind {
     Contended,
     /// The hypervisor takes CPU time away.
     Steal,
+    /// A sort that only a later release knows.
+    #[serde(other)]
+    Other,
 }

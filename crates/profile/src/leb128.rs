@@ -35,3 +35,15 @@ pub fn put(bytes: &mut Vec<u8>, mut number: u64) {
     }
     bytes.push(number as u8);
 }
+
+/// Makes a wrapped difference a small number if it is near 0, on either side.
+#[inline]
+pub fn zigzag(step: u64) -> u64 {
+    step << 1 ^ (step.cast_signed() >> 63).cast_unsigned()
+}
+
+/// The wrapped difference that [`zigzag`] gave `number` for.
+#[inline]
+pub fn unzigzag(number: u64) -> u64 {
+    number >> 1 ^ (number & 1).wrapping_neg()
+}

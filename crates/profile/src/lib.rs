@@ -1,13 +1,14 @@
 //! The one model that every measuring command fills and every view reads, and its capture file.
 //!
-//! This crate never touches the operating system. A capture stores struct fields by position, so a new
-//! field goes last and carries `#[serde(default)]`; see `docs/capture-format.md`.
+//! This crate never touches the operating system. `docs/capture-format.md` says how a capture may grow.
 
 mod addresses;
+mod call_sites;
 mod call_tree;
 pub mod capture;
 mod code;
 mod contexts;
+mod costs;
 mod counters;
 mod decoding;
 mod exact;
@@ -18,20 +19,25 @@ mod listing;
 mod load;
 mod merge;
 mod names;
-mod outermost;
+mod paths;
 mod pools;
 mod run;
 mod sampling;
 mod select;
+mod sites;
+mod stacks;
 mod table;
 mod tasks;
 mod timeline;
 mod totals;
 mod validate;
+mod walk;
 
+pub use call_sites::*;
 pub use call_tree::*;
 pub use code::*;
 pub use contexts::*;
+pub use costs::*;
 pub use counters::*;
 pub use decoding::*;
 pub use exact::*;
@@ -40,22 +46,26 @@ pub use listing::*;
 pub use load::*;
 pub use merge::{MergeError, Merger};
 pub use names::*;
+pub use paths::*;
 pub use pools::*;
 pub use run::*;
 pub use sampling::*;
 pub use select::{SelectError, Selection};
+pub use sites::*;
+pub use stacks::*;
 pub use table::*;
 pub use tasks::*;
 pub use timeline::*;
 pub use totals::*;
-
-use serde::{Deserialize, Serialize};
+pub use whycpu_address::{LinkAddress, RunAddress};
 
 /// Everything that one command measured, with names resolved.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Profile {
     /// What was measured, where, and how it ended.
     pub run: Run,
+    /// What the values in contexts, sites, call sites, regions and samples count.
+    pub costs: CostTable,
     /// The measured processes, the first one first.
     pub processes: Table<Process>,
     /// Their threads.

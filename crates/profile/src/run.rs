@@ -2,36 +2,26 @@
 
 use serde::{Deserialize, Serialize};
 
-/// The command that measured, which also fixes the unit of every cost.
+/// The command that measured.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Kind {
-    /// Costs are instructions.
+    /// Every instruction was counted as the program ran.
     #[default]
     Exact,
-    /// Costs are samples taken on the CPU.
+    /// Stacks were sampled, by whycpu or by perf.
     Inspect,
-    /// Costs are samples taken on the CPU.
+    /// Stacks were sampled around a spike.
     Watch,
-    /// Costs are nanoseconds.
+    /// Every call was timed.
     Trace,
-    /// Costs are instructions.
+    /// A processor's trace was decoded.
     Decode,
     /// Counters only; there are no costs.
     Stat,
 }
 
 impl Kind {
-    /// The unit of a cost, in the singular.
-    pub fn unit(self) -> &'static str {
-        match self {
-            Self::Exact | Self::Decode => "instruction",
-            Self::Inspect | Self::Watch => "sample",
-            Self::Trace => "nanosecond",
-            Self::Stat => "event",
-        }
-    }
-
     /// Whether results of the two commands can be added up and compared.
     pub fn is_like(self, other: Self) -> bool {
         self == other || (self.is_sampled() && other.is_sampled())

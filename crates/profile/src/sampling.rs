@@ -1,6 +1,6 @@
 //! What sampling learns beside the calling contexts.
 
-use crate::{Context, Id, Thread};
+use crate::{Context, Costs, Id, Stack, Table, Thread};
 use serde::{Deserialize, Serialize};
 
 /// The name of the function at the root of each stack that could not be followed to its real root.
@@ -14,7 +14,11 @@ pub struct Sampling {
     /// Samples for each second that a thread spends on a CPU.
     pub rate_hz: u32,
     /// Every sample, in order of time.
+    #[serde(skip)]
     pub samples: Vec<Sample>,
+    /// Their stacks.
+    #[serde(skip)]
+    pub stacks: Table<Stack>,
     /// Samples that were taken but never reached whycpu.
     pub lost_samples: Option<u64>,
     /// Samples that were unwound to their thread's root.
@@ -55,12 +59,23 @@ pub enum Sampler {
 }
 
 /// One look at a running thread.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Sample {
     /// When it was taken.
     pub time_us: u64,
-    /// The thread and its stack.
+    /// The thread and the functions on its stack.
     pub context: Id<Context>,
+    /// The same functions with their positions. Version 1 of the capture did not keep those.
+    pub stack: Option<Id<Stack>>,
+    /// What it stands for.
+    pub weight: Costs,
+}
+
+impl Sample {
+    /// A sample that weighs 1, and of whose stack only the functions are known.
+    pub fn in_context(time_us: u64, context: Id<Context>) -> Self {
+        Self { time_us, context, stack: None, weight: 1.into() }
+    }
 }
 
 /// One thread's use of the CPU.
@@ -140,6 +155,7 @@ pub enum ThreadState {
 
 /// A thread's CPU time within one step of [`Sampling::step_ns`].
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(into = "[u32; 3]")]
 pub struct StepUsage {
     /// The step, from 0.
     pub step: u32,
@@ -147,6 +163,13 @@ pub struct StepUsage {
     pub user_us: u32,
     /// Time in the kernel.
     pub kernel_us: u32,
+}
+
+/// A capture has a great many, so it stores their fields with no names.
+impl From<StepUsage> for [u32; 3] {
+    fn from(usage: StepUsage) -> Self {
+        [usage.step, usage.user_us, usage.kernel_us]
+    }
 }
 
 /// A named value that a program published, such as the depth of a queue.

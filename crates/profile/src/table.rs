@@ -5,24 +5,37 @@ use std::cmp::Ordering;
 use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::marker::PhantomData;
+use std::num::NonZeroU32;
 use std::ops::{Deref, DerefMut, Index, IndexMut};
 
-/// The position of a `T` in its [`Table`].
+/// The position of a `T` in its [`Table`]. It is kept counting from 1, so that an `Option` of it takes no more room.
 #[derive(Serialize, Deserialize)]
-#[serde(transparent, bound = "")]
-pub struct Id<T>(u32, #[serde(skip)] PhantomData<fn() -> T>);
+#[serde(from = "u32", into = "u32", bound = "")]
+pub struct Id<T>(NonZeroU32, PhantomData<fn() -> T>);
 
 impl<T> Id<T> {
     /// The id of the row at `index`.
     #[inline]
     pub const fn new(index: usize) -> Self {
-        Self(index as u32, PhantomData)
+        Self(NonZeroU32::MIN.saturating_add(index as u32), PhantomData)
     }
 
     /// The row's position.
     #[inline]
     pub const fn index(self) -> usize {
-        self.0 as usize
+        self.0.get() as usize - 1
+    }
+}
+
+impl<T> From<u32> for Id<T> {
+    fn from(index: u32) -> Self {
+        Self::new(index as usize)
+    }
+}
+
+impl<T> From<Id<T>> for u32 {
+    fn from(id: Id<T>) -> Self {
+        id.index() as u32
     }
 }
 
@@ -61,7 +74,7 @@ impl<T> Hash for Id<T> {
 }
 impl<T> fmt::Debug for Id<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "#{}", self.0)
+        write!(f, "#{}", self.index())
     }
 }
 
@@ -98,6 +111,12 @@ impl<T> Default for Table<T> {
 impl<T> From<Vec<T>> for Table<T> {
     fn from(rows: Vec<T>) -> Self {
         Self(rows)
+    }
+}
+
+impl<T> FromIterator<T> for Table<T> {
+    fn from_iter<I: IntoIterator<Item = T>>(rows: I) -> Self {
+        Self(rows.into_iter().collect())
     }
 }
 

@@ -1,7 +1,7 @@
 //! Sums over the calling contexts.
 
-use crate::outermost::Walk;
-use crate::{Context, FoldedCall, Function, Id, Profile, Table};
+use crate::walk::Walk;
+use crate::{Context, Cost, Costs, Function, Id, Profile, Table};
 use rustc_hash::FxHashMap;
 use std::cmp::Reverse;
 
@@ -63,10 +63,27 @@ impl CallGraph {
 /// By caller and callee.
 type Edges = FxHashMap<(Id<Function>, Id<Function>), Edge>;
 
+/// The sums of one cost of a profile.
+#[derive(Clone, Copy, Debug)]
+pub struct Sums<'a> {
+    profile: &'a Profile,
+    cost: Id<Cost>,
+}
+
 impl Profile {
-    /// The cost of the whole run. Opening a capture checks that it fits, so no partial sum overflows.
+    /// The sums of the cost that is shown.
+    pub fn sums(&self) -> Sums<'_> {
+        self.sums_of(self.shown())
+    }
+
+    /// The sums of `cost`.
+    pub fn sums_of(&self, cost: Id<Cost>) -> Sums<'_> {
+        Sums { profile: self, cost }
+    }
+
+    /// The whole run's amount of the cost that is shown.
     pub fn total_cost(&self) -> u64 {
-        self.contexts.iter().map(|context| context.cost).sum()
+        self.sums().total()
     }
 
     /// The calls of the whole run.
@@ -74,10 +91,18 @@ impl Profile {
         let folded = self.folded_calls.iter().map(|folded| folded.calls);
         self.contexts.iter().map(|context| context.calls).chain(folded).sum()
     }
+}
+
+impl<'a> Sums<'a> {
+    /// The cost of the whole run. Opening a capture checks that it fits, so no partial sum overflows.
+    pub fn total(&self) -> u64 {
+        self.profile.contexts.iter().map(|context| context.costs[self.cost]).sum()
+    }
 
     /// The function whose own code cost most, with that cost, unless nothing cost anything.
-    pub fn hottest_function(&self) -> Option<(&Function, u64)> {
-        self.functions
+    pub fn hottest_function(&self) -> Option<(&'a Function, u64)> {
+        self.profile
+            .functions
             .iter()
             .zip(self.own_costs())
             .rev()
@@ -87,49 +112,86 @@ impl Profile {
 
     /// The cost of each thread, in table order.
     pub fn thread_costs(&self) -> Vec<u64> {
-        self.costs_by(self.threads.len(), |context| context.thread.index())
+        self.costs_by(self.profile.threads.len(), |context| context.thread.index())
     }
 
     /// The cost of each module's own code, in table order.
     pub fn module_costs(&self) -> Vec<u64> {
-        self.costs_by(self.modules.len(), |context| self.functions[context.function].module.index())
+        self.costs_by(self.profile.modules.len(), |context| {
+            self.profile.functions[context.function].module.index()
+        })
     }
 
     /// The cost of each function's own code, in table order.
     pub fn own_costs(&self) -> Vec<u64> {
-        self.costs_by(self.functions.len(), |context| context.function.index())
+        self.costs_by(self.profile.functions.len(), |context| context.function.index())
     }
 
     fn costs_by(&self, groups: usize, group: impl Fn(&Context) -> usize) -> Vec<u64> {
         let mut costs = vec![0; groups];
-        for context in self.contexts.iter() {
-            costs[group(context)] += context.cost;
+        for context in self.profile.contexts.iter() {
+            costs[group(context)] += context.costs[self.cost];
         }
         costs
     }
 
     /// The cost of each context with everything below it, in table order.
     pub fn inclusive_costs(&self) -> Vec<u64> {
-        inclusive_costs(&self.contexts)
+        let mut costs: Vec<u64> =
+            self.profile.contexts.iter().map(|context| context.costs[self.cost]).collect();
+        for (id, context) in self.profile.contexts.rows().rev() {
+            if let Some(parent) = context.parent {
+                costs[parent.index()] = costs[parent.index()].wrapping_add(costs[id.index()]);
+            }
+        }
+        costs
+    }
+
+    /// The cost in and below each of `groups` sets of functions, or `None` for one that never ran.
+    pub fn inclusive_by_group(
+        &self,
+        groups: usize,
+        group: impl Fn(Id<Function>) -> Option<usize>,
+    ) -> Vec<Option<u64>> {
+        let mut costs = self.unfolded_costs();
+        let group = |id: Id<Context>| group(self.profile.contexts[id].function);
+        let mut is_nested = vec![false; costs.len()];
+        Walk::of(&self.profile.contexts).nested(groups, group, |id| is_nested[id.index()] = true);
+        for call in self.profile.folded_calls.iter().filter(|call| group(call.from) != group(call.to)) {
+            costs[call.to.index()] = costs[call.to.index()].saturating_add(call.outermost[self.cost]);
+        }
+        let (mut sums, all) = (vec![None; groups], self.total());
+        for ((id, _), cost) in self.profile.contexts.rows().zip(costs) {
+            if let Some(group) = group(id) {
+                let sum: &mut u64 = sums[group].get_or_insert(0);
+                *sum = all.min(sum.saturating_add(if is_nested[id.index()] { 0 } else { cost }));
+            }
+        }
+        sums
+    }
+
+    /// Each context's inclusive cost, but 0 for a folded one, whose costs the folded calls carry.
+    fn unfolded_costs(&self) -> Vec<u64> {
+        let (mut costs, is_folded) = (self.inclusive_costs(), self.profile.is_folded());
+        costs
+            .iter_mut()
+            .zip(self.profile.contexts.iter())
+            .filter(|(_, it)| is_folded(it))
+            .for_each(|(cost, _)| *cost = 0);
+        costs
     }
 
     /// Each function's totals, in table order.
     pub fn function_totals(&self) -> Vec<FunctionTotals> {
-        self.sum_functions(&self.outermost_costs(&Walk::of(&self.contexts)).0)
+        self.sum_functions(&self.outermost_costs(&Walk::of(&self.profile.contexts)).0)
     }
 
     /// Each context's inclusive cost if no caller runs the same function, and otherwise 0. Then those other
     /// contexts, with their inclusive costs. Folded contexts are left to the folded calls.
-    fn outermost_costs(&self, walk: &Walk) -> (Vec<u64>, Vec<(Id<Context>, u64)>) {
-        let (mut costs, mut recursive) = (self.inclusive_costs(), Vec::new());
-        let is_folded = self.is_folded();
-        costs
-            .iter_mut()
-            .zip(self.contexts.iter())
-            .filter(|(_, it)| is_folded(it))
-            .for_each(|(cost, _)| *cost = 0);
-        let function = |id| Some(self.contexts[id].function.index());
-        walk.nested(self.functions.len(), function, |id| {
+    fn outermost_costs(&self, walk: &Walk<Context>) -> (Vec<u64>, Vec<(Id<Context>, u64)>) {
+        let (mut costs, mut recursive) = (self.unfolded_costs(), Vec::new());
+        let function = |id| Some(self.profile.contexts[id].function.index());
+        walk.nested(self.profile.functions.len(), function, |id| {
             recursive.push((id, std::mem::take(&mut costs[id.index()])))
         });
         (costs, recursive)
@@ -142,7 +204,7 @@ impl Profile {
 
     /// Each function's totals, and the calls between them.
     pub fn call_graph(&self) -> CallGraph {
-        let walk = Walk::of(&self.contexts);
+        let walk = Walk::of(&self.profile.contexts);
         let (outermost, recursive) = self.outermost_costs(&walk);
         let mut edges = self.sum_edges(&outermost);
         self.add_mutual_recursion(&walk, recursive, &mut edges);
@@ -152,43 +214,38 @@ impl Profile {
     }
 
     fn sum_functions(&self, outermost: &[u64]) -> Vec<FunctionTotals> {
-        let mut totals = vec![FunctionTotals::default(); self.functions.len()];
-        for (context, inclusive) in self.contexts.iter().zip(outermost) {
+        let mut totals = vec![FunctionTotals::default(); self.profile.functions.len()];
+        for (context, inclusive) in self.profile.contexts.iter().zip(outermost) {
             let total = &mut totals[context.function.index()];
-            total.own += context.cost;
+            total.own += context.costs[self.cost];
             total.inclusive += inclusive;
             total.calls += context.calls;
         }
-        for call in &self.folded_calls {
-            let [caller, callee] = [call.from, call.to].map(|end| self.contexts[end].function);
+        for call in &self.profile.folded_calls {
+            let [caller, callee] = [call.from, call.to].map(|end| self.profile.contexts[end].function);
             let total = &mut totals[callee.index()];
             total.calls += call.calls;
             // Two functions that called each other may have become one since, as clones do in a comparison.
             total.inclusive =
-                total.inclusive.saturating_add(if caller == callee { 0 } else { call.outermost });
+                total.inclusive.saturating_add(if caller == callee { 0 } else { call.outermost[self.cost] });
         }
-        let all = self.total_cost();
+        let all = self.total();
         totals.iter_mut().for_each(|total| total.inclusive = total.inclusive.clamp(total.own, all));
         totals
     }
 
     fn sum_edges(&self, outermost: &[u64]) -> Edges {
-        let is_folded = self.is_folded();
-        let nested = self.contexts.rows().zip(outermost).filter(|((_, context), _)| !is_folded(context));
-        let nested = nested.filter_map(|((to, context), &cost)| {
-            Some(FoldedCall {
-                from: context.parent?,
-                to,
-                calls: context.calls,
-                inclusive: cost,
-                outermost: cost,
-            })
-        });
+        let is_folded = self.profile.is_folded();
+        let nested =
+            self.profile.contexts.rows().zip(outermost).filter(|((_, context), _)| !is_folded(context));
+        let nested = nested
+            .filter_map(|((to, context), &cost)| Some((context.parent?, to, context.calls, cost, cost)));
+        let folded = self.profile.folded_calls.iter();
+        let folded =
+            folded.map(|it| (it.from, it.to, it.calls, it.inclusive[self.cost], it.outermost[self.cost]));
         let mut edges = FxHashMap::default();
-        for FoldedCall { from, to, calls, inclusive, outermost } in
-            nested.chain(self.folded_calls.iter().copied())
-        {
-            let (caller, callee) = (self.contexts[from].function, self.contexts[to].function);
+        for (from, to, calls, inclusive, outermost) in nested.chain(folded) {
+            let (caller, callee) = (self.profile.contexts[from].function, self.profile.contexts[to].function);
             let edge = edges.entry((caller, callee)).or_insert(Edge {
                 caller,
                 callee,
@@ -204,23 +261,28 @@ impl Profile {
     }
 
     /// Gives the calls that lead back into a caller their cost, unless they lie below a call like them.
-    fn add_mutual_recursion(&self, walk: &Walk, mut recursive: Vec<(Id<Context>, u64)>, edges: &mut Edges) {
+    fn add_mutual_recursion(
+        &self,
+        walk: &Walk<Context>,
+        mut recursive: Vec<(Id<Context>, u64)>,
+        edges: &mut Edges,
+    ) {
         let ends = |id: Id<Context>| {
-            let callee = &self.contexts[id];
-            Some((self.contexts[callee.parent?].function, callee.function))
+            let callee = &self.profile.contexts[id];
+            Some((self.profile.contexts[callee.parent?].function, callee.function))
         };
         recursive.retain(|&(id, _)| ends(id).is_some_and(|(caller, callee)| caller != callee));
         if recursive.is_empty() {
             return;
         }
-        let (mut numbers, mut is_callee) = (FxHashMap::default(), vec![false; self.functions.len()]);
+        let (mut numbers, mut is_callee) = (FxHashMap::default(), vec![false; self.profile.functions.len()]);
         for ends in recursive.iter().filter_map(|&(id, _)| ends(id)) {
             let next = numbers.len();
             numbers.entry(ends).or_insert(next);
             is_callee[ends.1.index()] = true;
         }
         let number = |id| numbers.get(&ends(id).filter(|(_, callee)| is_callee[callee.index()])?).copied();
-        let mut is_nested = vec![false; self.contexts.len()];
+        let mut is_nested = vec![false; self.profile.contexts.len()];
         walk.nested(numbers.len(), number, |id| is_nested[id.index()] = true);
         for (id, cost) in recursive.into_iter().filter(|(id, _)| !is_nested[id.index()]) {
             ends(id)
@@ -231,12 +293,12 @@ impl Profile {
     }
 }
 
-/// The cost of each context with everything below it.
-pub(crate) fn inclusive_costs(contexts: &Table<Context>) -> Vec<u64> {
-    let mut costs: Vec<u64> = contexts.iter().map(|context| context.cost).collect();
+/// The costs of each context with everything below it.
+pub(crate) fn inclusive_costs(contexts: &Table<Context>) -> Vec<Costs> {
+    let mut costs: Vec<Costs> = contexts.iter().map(|context| context.costs.clone()).collect();
     for (id, context) in contexts.rows().rev() {
-        if let Some(parent) = context.parent {
-            costs[parent.index()] = costs[parent.index()].wrapping_add(costs[id.index()]);
+        if let (Some(parent), (earlier, [own, ..])) = (context.parent, costs.split_at_mut(id.index())) {
+            earlier[parent.index()] += &*own;
         }
     }
     costs

@@ -1,6 +1,6 @@
 //! The invariants that views rely on, checked once when a capture is opened.
 
-use crate::Profile;
+use crate::{Costs, Function, Id, Location, Profile, Thread};
 
 impl Profile {
     /// Checks that every id names a row and that sums cannot overflow.
@@ -27,13 +27,35 @@ impl Profile {
     }
 
     fn functions_are_sound(&self) -> bool {
-        let sites = || self.functions.iter().flat_map(|function| &function.sites);
-        self.functions.iter().all(|function| self.modules.holds(function.module))
-            && sites().all(|site| {
-                site.thread.is_none_or(|id| self.threads.holds(id))
-                    && site.location.is_none_or(|id| self.locations.holds(id))
-            })
-            && sum_fits(sites().map(|site| site.cost))
+        let is_placed = |thread: Option<Id<Thread>>, location: Option<Id<Location>>| {
+            thread.is_none_or(|id| self.threads.holds(id))
+                && location.is_none_or(|id| self.locations.holds(id))
+        };
+        let is_sound = |function: &Function| {
+            let calls = || function.call_sites.iter();
+            self.modules.holds(function.module)
+                && function.sites.iter().all(|site| is_placed(site.thread, site.location))
+                && calls()
+                    .all(|site| self.functions.holds(site.callee) && is_placed(site.thread, site.location))
+                && sum_fits(calls().map(|site| site.calls))
+                && self.costs_fit(calls().map(|site| &site.inclusive))
+        };
+        self.functions.iter().all(is_sound)
+            && self
+                .costs_fit(self.functions.iter().flat_map(|function| &function.sites).map(|site| &site.costs))
+    }
+
+    /// Whether all `values` are of known costs, and each cost's sum fits.
+    fn costs_fit<'a>(&self, mut values: impl Iterator<Item = &'a Costs>) -> bool {
+        let mut sums = Costs::default();
+        values.all(|costs| {
+            let fits = |(cost, amount)| self.costs.holds(cost) && sums[cost].checked_add(amount).is_some();
+            let all_fit = costs.iter().all(fits);
+            if all_fit {
+                sums += costs;
+            }
+            all_fit
+        })
     }
 
     fn locations_are_sound(&self) -> bool {
@@ -50,13 +72,19 @@ impl Profile {
                 && self.threads.holds(context.thread)
                 && self.functions.holds(context.function)
         }) && self.folded_calls.iter().all(|call| self.contexts.holds(call.from.max(call.to)))
-            && sum_fits(self.contexts.iter().map(|context| context.cost))
+            && self.costs_fit(self.contexts.iter().map(|context| &context.costs))
+            && self
+                .folded_calls
+                .iter()
+                .flat_map(|call| [&call.inclusive, &call.outermost])
+                .all(|it| self.costs_fit([it].into_iter()))
             && sum_fits(self.contexts.iter().map(|context| context.calls).chain(folded_calls))
     }
 
     fn exact_is_sound(&self) -> bool {
         self.exact.iter().all(|exact| {
             exact.rep_iterations.iter().all(|(function, _)| self.functions.holds(*function))
+                && exact.regions.iter().all(|region| self.costs_fit([&region.costs].into_iter()))
                 && sum_fits(exact.rep_iterations.iter().map(|(_, count)| *count))
                 && sum_fits(exact.system_calls.iter().map(|(_, count)| *count))
         })
@@ -64,7 +92,15 @@ impl Profile {
 
     fn sampling_is_sound(&self) -> bool {
         self.sampling.iter().all(|sampling| {
-            sampling.samples.iter().all(|sample| self.contexts.holds(sample.context))
+            sampling.samples.iter().all(|sample| {
+                self.contexts.holds(sample.context)
+                    && sample.stack.is_none_or(|stack| sampling.stacks.holds(stack))
+            }) && self.costs_fit(sampling.samples.iter().map(|sample| &sample.weight))
+                && sampling.stacks.rows().all(|(id, stack)| {
+                    stack.parent.is_none_or(|parent| parent < id)
+                        && self.functions.holds(stack.step.function)
+                        && stack.step.location.is_none_or(|id| self.locations.holds(id))
+                })
                 && sampling.threads.iter().all(|activity| self.threads.holds(activity.thread))
                 && sum_fits(
                     (sampling.threads.iter())

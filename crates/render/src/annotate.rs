@@ -3,14 +3,14 @@
 use rustc_hash::FxHashMap;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
-use whycpu_profile::{Function, Id, Location, Profile, Site, SourceFile};
+use whycpu_profile::{Function, Id, LinkAddress, Location, Profile, Site, SourceFile};
 
 /// Compilers inline far less deeply. The limit bounds the work on a damaged capture.
 const DEEPEST_INLINING: usize = 256;
 
 /// The cost of a line or of an inlined function.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize)]
-pub(crate) struct Cost {
+pub(crate) struct LineCost {
     /// Spent in its own instructions.
     #[serde(rename = "self")]
     pub own: u64,
@@ -47,8 +47,8 @@ pub(crate) fn home<'a>(profile: &'a Profile, function: &Function) -> Option<&'a 
 }
 
 /// The lines that `sites` lie on, by file, the function's own first and then the dearest.
-pub(crate) fn lines(profile: &Profile, sites: &[Site]) -> Vec<(Id<SourceFile>, BTreeMap<u32, Cost>)> {
-    let mut files: BTreeMap<_, BTreeMap<u32, Cost>> = BTreeMap::new();
+pub(crate) fn lines(profile: &Profile, sites: &[Site]) -> Vec<(Id<SourceFile>, BTreeMap<u32, LineCost>)> {
+    let mut files: BTreeMap<_, BTreeMap<u32, LineCost>> = BTreeMap::new();
     for ((file, line), cost) in roll_up(profile, sites, |location| Some((location.file, location.line))) {
         files.entry(file).or_default().insert(line, cost);
     }
@@ -70,12 +70,12 @@ pub(crate) fn owners(
     let row_of: Vec<_> = profile.locations.iter().map(|at| rows.get(&(at.file, at.line)).copied()).collect();
     let mut owners = vec![FxHashMap::default(); rows.len()];
     for function in profile.functions.iter() {
-        for site in function.sites.iter().filter(|site| site.cost > 0) {
+        for site in function.sites.iter().filter(|site| site.costs[profile.shown()] > 0) {
             let Some((id, row)) = site.location.and_then(|id| Some((id, row_of[id.index()]?))) else {
                 continue;
             };
             let name = profile.locations[id].inlined.as_ref().map_or(&function.name, |inlined| &inlined.name);
-            *owners[row].entry(name.as_str()).or_default() += site.cost;
+            *owners[row].entry(name.as_str()).or_default() += site.costs[profile.shown()];
         }
     }
     owners
@@ -85,7 +85,7 @@ pub(crate) fn owners(
 pub(crate) fn inlined<'a>(
     profile: &'a Profile,
     sites: impl IntoIterator<Item = &'a Site>,
-) -> Vec<(&'a str, Cost)> {
+) -> Vec<(&'a str, LineCost)> {
     let costs = roll_up(profile, sites, |location| Some(location.inlined.as_ref()?.name.as_str()));
     let mut costs: Vec<_> = costs.into_iter().collect();
     costs.sort_unstable_by_key(|&(name, cost)| (Reverse(cost.with_inlined), name));
@@ -96,17 +96,17 @@ fn roll_up<'a, Key: std::hash::Hash + Eq + Copy>(
     profile: &'a Profile,
     sites: impl IntoIterator<Item = &'a Site>,
     key: impl Fn(&'a Location) -> Option<Key>,
-) -> FxHashMap<Key, Cost> {
-    let mut costs: FxHashMap<Key, Cost> = FxHashMap::default();
+) -> FxHashMap<Key, LineCost> {
+    let mut costs: FxHashMap<Key, LineCost> = FxHashMap::default();
     let mut charged = Vec::new();
-    for site in sites.into_iter().filter(|site| site.cost > 0) {
+    for site in sites.into_iter().filter(|site| site.costs[profile.shown()] > 0) {
         charged.clear();
         for (depth, key) in inline_chain(profile, site.location).map(&key).enumerate() {
             let Some(key) = key.filter(|key| !charged.contains(key)) else { continue };
             charged.push(key);
             let cost = costs.entry(key).or_default();
-            cost.own += if depth == 0 { site.cost } else { 0 };
-            cost.with_inlined += site.cost;
+            cost.own += if depth == 0 { site.costs[profile.shown()] } else { 0 };
+            cost.with_inlined += site.costs[profile.shown()];
         }
     }
     costs
@@ -119,7 +119,7 @@ pub(crate) fn instructions(profile: &Profile, function: &Function) -> Vec<Instru
     let mut rows = BTreeMap::new();
     let mut end = None;
     for run in &function.code {
-        for decoded in whycpu_symbols::disassemble(&profile.run.architecture, run.address, &run.bytes) {
+        for decoded in whycpu_symbols::disassemble(&profile.run.architecture, run.address.0, &run.bytes) {
             let follows =
                 end.replace(decoded.address.wrapping_add(decoded.length as u64)) == Some(decoded.address);
             let row = Instruction {
@@ -131,9 +131,11 @@ pub(crate) fn instructions(profile: &Profile, function: &Function) -> Vec<Instru
             rows.insert(row.address, row);
         }
     }
-    for site in function.sites.iter().filter(|_| function.address.is_some()) {
-        let row = rows.entry(site.address).or_insert_with(|| blank(site.address));
-        row.cost += site.cost;
+    for (site, LinkAddress(address)) in
+        function.sites.iter().filter_map(|it| Some((it, it.position.address()?)))
+    {
+        let row = rows.entry(address).or_insert_with(|| blank(address));
+        row.cost += site.costs[profile.shown()];
         row.location = row.location.or(site.location);
     }
     rows.into_values().collect()
@@ -147,7 +149,7 @@ impl<'a> EntryPoints<'a> {
         let mut names: FxHashMap<_, _> =
             instructions.iter().filter_map(|row| Some((row.target?, None))).collect();
         for other in profile.functions.iter().filter(|other| other.module == function.module) {
-            if let Some(name) = other.address.and_then(|address| names.get_mut(&address)) {
+            if let Some(name) = other.address.and_then(|address| names.get_mut(&address.0)) {
                 *name = Some(other.name.as_str());
             }
         }

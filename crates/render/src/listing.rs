@@ -88,7 +88,7 @@ impl Names<'_> {
             push_hex(text, offset.into(), 1);
         }
         if let Some(address) = function.address.filter(|_| self.choices.addresses) {
-            let _ = write!(text, " [{:x}]", address.wrapping_add(offset.unwrap_or(0).into()));
+            let _ = write!(text, " [{:x}]", address + offset.unwrap_or(0).into());
         }
         if self.choices.lines
             && let Some(location) = line_of.and_then(|offset| function.location_at(offset.into()))
@@ -224,7 +224,7 @@ impl Lister<'_, '_> {
         Row {
             instructions: self.track.counts_instructions.then_some(at.instructions),
             time: (self.timeline.clock == Clock::Nanoseconds).then_some(at.time),
-            address: Some(entry.unwrap_or(0)),
+            address: Some(entry.unwrap_or_default().0),
             class: Class::of(class),
             level: Some(level),
         }

@@ -47,7 +47,7 @@ impl Paths {
     pub fn costs(&self, profile: &Profile, path_of: &[Id<Path>]) -> Vec<u64> {
         let mut costs = vec![0; self.table.len()];
         for (context, path) in profile.contexts.iter().zip(path_of) {
-            costs[path.index()] += context.cost;
+            costs[path.index()] += context.costs[profile.shown()];
         }
         costs
     }

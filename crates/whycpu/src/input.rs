@@ -5,16 +5,10 @@ use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 use whycpu_decode::{Contents, Search, perf};
+use whycpu_profile::capture::Events;
 use whycpu_profile::{Merger, Profile, capture};
 use whycpu_pt::packet::PSB;
 use whycpu_render::term::Progress;
-
-/// Whether the calls of a timeline are needed one by one. They are most of a trace.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Events {
-    Needed,
-    Unneeded,
-}
 
 /// The profile in the file at `path`; `-` is stdin.
 pub fn open(path: &Path, events: Events) -> Result<Profile> {
@@ -57,9 +51,5 @@ fn read(path: &Path, events: Events) -> Result<Profile> {
         bytes.try_reserve_exact(length as usize)?;
         file.by_ref().take(capture::MAX_EXPANDED_BYTES).read_to_end(&mut bytes)?;
     }
-    Ok(if events == Events::Needed {
-        capture::decode(&bytes)
-    } else {
-        capture::decode_without_events(&bytes)
-    }?)
+    Ok(capture::read(&bytes, events)?)
 }

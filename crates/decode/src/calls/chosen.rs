@@ -23,6 +23,6 @@ impl FunctionFilter {
         };
         let find = || self.patterns.iter().flat_map(|pattern| image.find(pattern.as_str())).collect();
         let found = self.found.entry(function.module).or_insert_with(find);
-        found.iter().any(|bounds| Some(bounds.start) == function.address)
+        found.iter().any(|bounds| Some(whycpu_profile::LinkAddress(bounds.start)) == function.address)
     }
 }

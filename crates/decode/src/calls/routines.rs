@@ -110,7 +110,9 @@ impl<'a> Routines<'a> {
             start,
             is_entry,
             is_part: !is_entry
-                && image.zip(function).is_some_and(|((_, linked), it)| it.address == Some(linked)),
+                && image
+                    .zip(function)
+                    .is_some_and(|((_, linked), it)| it.address == Some(whycpu_profile::LinkAddress(linked))),
             is_setjmp: function
                 .is_some_and(|it| matches!(it.name.trim_start_matches('_'), "setjmp" | "sigsetjmp")),
             is_first: image.is_some_and(|(image, linked)| image.entry_point() == linked),
@@ -157,7 +159,7 @@ impl<'a> Routines<'a> {
                         self.unnamed.range((routine, 0)..=(routine, address)).next_back().map(|it| *it.1)
                     }
                 };
-                let site = Site { address: address.wrapping_sub(shift), cost, thread: None, location: None };
+                let site = Site::at(whycpu_profile::LinkAddress(address.wrapping_sub(shift)), cost);
                 if let Some(function) = function {
                     self.profile.functions[function].sites.push(site);
                 }

@@ -138,7 +138,9 @@ impl CodeMap {
         };
         let Some(image) = image else { return catalog.region(profile, file.name()) };
         let module = catalog.module(profile, image);
-        profile.modules[module].base.get_or_insert(image.lowest_address().wrapping_add(shift));
+        profile.modules[module]
+            .base
+            .get_or_insert(whycpu_profile::RunAddress(image.lowest_address().wrapping_add(shift)));
         module
     }
 

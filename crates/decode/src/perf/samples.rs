@@ -7,8 +7,8 @@ use anyhow::{Context as _, Result};
 use rustc_hash::FxHashMap;
 use std::path::Path;
 use whycpu_profile::{
-    CUT_STACK, ContextIndex, Function, Id, Kind, Process, Profile, Run, Sample, Sampling, Site, Thread,
-    ThreadActivity,
+    CUT_STACK, CallPath, Cost, CostTable, Function, Id, Kind, LinkAddress, Position, Process, Profile,
+    RawSample, Run, Sampling, StackFrame, Stacks, Thread, ThreadActivity,
 };
 use whycpu_symbols::{Catalog, Code, Ending, Registers, Unwinder};
 use whycpu_text::{counted, share};
@@ -82,7 +82,8 @@ struct Rows {
     profile: Profile,
     sampling: Sampling,
     catalog: Catalog,
-    contexts: ContextIndex,
+    stacks: Stacks,
+    samples: Vec<RawSample>,
     unwinder: Unwinder,
     processes: FxHashMap<u32, Id<Process>>,
     threads: FxHashMap<(u32, u32), Id<Thread>>,
@@ -102,15 +103,16 @@ impl Builder<'_> {
             self.rows.catalog.named(&mut self.rows.profile, module, CUT_STACK, None)
         });
         let places: Vec<_> = addresses.iter().rev().map(|&address| self.place(space, address)).collect();
-        let Rows { profile, sampling, contexts, .. } = &mut self.rows;
-        let functions = cut.into_iter().chain(places.iter().map(|place| place.0));
-        let context =
-            functions.fold(None, |parent, function| Some(contexts.child(profile, thread, parent, function)));
-        let Some((context, &(function, linked))) = context.zip(places.last()) else { return };
-        profile.contexts[context].cost += 1;
-        let site = linked.map(|address| Site { address, cost: 1, thread: Some(thread), location: None });
-        profile.functions[function].sites.extend(site);
-        sampling.samples.push(Sample { time_us: sample.stamp.time / 1000, context });
+        let Rows { sampling, stacks, samples, .. } = &mut self.rows;
+        let frame = |(function, linked): (_, Option<u64>)| StackFrame {
+            function,
+            position: linked.map(LinkAddress).map(Position::at),
+            location: None,
+        };
+        let mut frames = cut.map(|cut| (cut, None)).into_iter().chain(places).map(frame);
+        let Some(step) = frames.next_back() else { return };
+        let stack = CallPath { parent: stacks.extend(None, frames), step };
+        samples.push(RawSample { time_us: sample.stamp.time / 1000, thread, stack, weight: 1.into() });
         sampling.complete_stacks += u64::from(is_complete == Some(true));
     }
 
@@ -204,14 +206,13 @@ impl Builder<'_> {
     }
 
     fn finish(self) -> Profile {
-        let Rows { mut profile, mut sampling, mut catalog, missing, .. } = self.rows;
+        let Rows { mut profile, mut sampling, mut catalog, missing, stacks, mut samples, .. } = self.rows;
         let start = sampling.threads.iter().map(|thread| thread.first_seen_ns).min().unwrap_or(0);
         for thread in &mut sampling.threads {
             (thread.first_seen_ns, thread.last_seen_ns) =
                 (thread.first_seen_ns - start, thread.last_seen_ns - start);
         }
-        sampling.samples.iter_mut().for_each(|sample| sample.time_us -= start / 1000);
-        sampling.samples.sort_by_key(|sample| sample.time_us);
+        samples.iter_mut().for_each(|sample| sample.time_us -= start / 1000);
         profile.run.duration_ns = sampling.threads.iter().map(|thread| thread.last_seen_ns).max();
         sampling.rate_hz = self.event.rate_hz().unwrap_or(0);
         profile.caveats.extend(caveats(self.event));
@@ -221,8 +222,10 @@ impl Builder<'_> {
             let count = counted(missing.len() as u64, "module");
             profile.caveats.push(format!("The functions of {count} have no names: {}.", files.join(", ")));
         }
+        (profile.costs, profile.sampling) = (CostTable::new(Cost::samples()), Some(sampling));
+        profile.derive_from_samples(&stacks.rows, samples);
         catalog.finish(&mut profile);
-        Profile { sampling: Some(sampling), ..profile }
+        profile
     }
 }
 

@@ -400,7 +400,7 @@ impl Routines {
             return catalog.region(profile, JIT_MODULE);
         };
         let module = catalog.module(profile, image);
-        profile.modules[module].base.get_or_insert(*base);
+        profile.modules[module].base.get_or_insert(whycpu_profile::RunAddress(*base));
         module
     }
 

@@ -4,14 +4,14 @@
 //! functions, each once. The calls between those become [`FoldedCall`]s that carry their inclusive costs. So what
 //! is left of the tree keeps its costs too, and only the paths within the folded part are lost.
 
-use crate::outermost::Walk;
 use crate::totals::inclusive_costs;
-use crate::{Context, FoldedCall, Function, Id, Table};
+use crate::walk::Walk;
+use crate::{Context, Costs, FoldedCall, Function, Id, Table};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::hash::Hash;
 
 /// The function of a folded context, until the tree is part of a profile.
-pub(super) const FOLD: Id<Function> = Id::new(u32::MAX as usize);
+pub(super) const FOLD: Id<Function> = Id::new(u32::MAX as usize - 1);
 /// A context is never folded if it has more than this part of its root's cost.
 const SMALLEST_PART_KEPT: u64 = 200;
 
@@ -34,7 +34,7 @@ impl Rows {
 
     /// The plan that leaves about `room` contexts or as few as it can, the `pinned` ones among them.
     pub fn plan(&self, room: usize, pinned: impl IntoIterator<Item = Id<Context>>) -> Plan {
-        let costs = inclusive_costs(&self.contexts);
+        let costs: Vec<u64> = inclusive_costs(&self.contexts).iter().map(Costs::default_cost).collect();
         let mut needed = vec![false; costs.len()];
         pinned.into_iter().for_each(|context| needed[context.index()] = true);
         let mut root_costs = costs.clone();
@@ -100,45 +100,48 @@ impl Rows {
         for ((id, context), anchor) in self.contexts.rows().zip(&plan.0) {
             let parent = context.parent.map(|parent| moved[parent.index()]);
             let Some(anchor) = anchor else {
-                moved.push(rows.contexts.add(Context { parent, ..*context }));
+                moved.push(rows.contexts.add(Context { parent, ..context.clone() }));
                 continue;
             };
             let mut child = |parent, function| {
-                let new = Context { parent: Some(parent), function, cost: 0, calls: 0, ..*context };
+                let new = Context::new(Some(parent), context.thread, function);
                 *children.entry((parent, function)).or_insert_with(|| rows.contexts.add(new))
             };
             let fold = child(moved[anchor.index()], FOLD);
             let to = if context.function == FOLD { fold } else { child(fold, context.function) };
-            rows.contexts[to].cost = rows.contexts[to].cost.wrapping_add(context.cost);
+            rows.contexts[to].costs += &context.costs;
             if let Some(from) = parent.filter(|_| !self.is_folded(context)) {
-                let (inclusive, outermost) = (inclusive[id.index()], outermost[id.index()]);
+                let (inclusive, outermost) = (inclusive[id.index()].clone(), outermost[id.index()].clone());
                 calls.push(FoldedCall { from, to, calls: context.calls, inclusive, outermost });
             }
             moved.push(to);
         }
-        let earlier = |call: &FoldedCall| FoldedCall {
-            from: moved[call.from.index()],
-            to: moved[call.to.index()],
-            ..*call
-        };
-        calls.extend(self.folded.iter().map(earlier));
+        calls.extend(self.folded.iter().map(|call| call.moved(|id| moved[id.index()])));
         rows.folded = merged(calls);
         (rows, moved)
     }
 
     /// The inclusive cost of each context that has a `key` which none of its callers has, and 0 for the others.
-    fn first_costs<Key: Eq + Hash>(&self, walk: &Walk, key: impl Fn(Id<Context>) -> Option<Key>) -> Vec<u64> {
+    fn first_costs<Key: Eq + Hash>(
+        &self,
+        walk: &Walk<Context>,
+        key: impl Fn(Id<Context>) -> Option<Key>,
+    ) -> Vec<Costs> {
         let (mut costs, mut numbers) = (inclusive_costs(&self.contexts), FxHashMap::default());
         let mut number = |key| {
             let next = numbers.len() as u32;
             *numbers.entry(key).or_insert(next)
         };
         let groups: Vec<_> = self.contexts.rows().map(|(id, _)| key(id).map(&mut number)).collect();
-        costs.iter_mut().zip(&groups).filter(|(_, group)| group.is_none()).for_each(|(cost, _)| *cost = 0);
+        costs
+            .iter_mut()
+            .zip(&groups)
+            .filter(|(_, group)| group.is_none())
+            .for_each(|(cost, _)| *cost = Costs::default());
         walk.nested(
             numbers.len(),
             |id| groups[id.index()].map(|group| group as usize),
-            |id| costs[id.index()] = 0,
+            |id| costs[id.index()] = Costs::default(),
         );
         costs
     }
@@ -146,11 +149,11 @@ impl Rows {
     /// Takes the counts of `earlier`, a copy from before the later rows were added.
     pub fn take_counts(&mut self, earlier: &Self) {
         for (index, context) in self.contexts.iter_mut().enumerate() {
-            (context.cost, context.calls) =
-                earlier.contexts.get(index).map_or((0, 0), |old| (old.cost, old.calls));
+            (context.costs, context.calls) =
+                earlier.contexts.get(index).map(|old| (old.costs.clone(), old.calls)).unwrap_or_default();
         }
         for (index, call) in self.folded.iter_mut().enumerate() {
-            *call = earlier.folded.get(index).copied().unwrap_or(FoldedCall::new(call.from, call.to, 0));
+            *call = earlier.folded.get(index).cloned().unwrap_or(FoldedCall::new(call.from, call.to, 0));
         }
     }
 }
@@ -162,8 +165,8 @@ pub(super) fn merged(mut calls: Vec<FoldedCall>) -> Vec<FoldedCall> {
         let is_same = (call.from, call.to) == (first.from, first.to);
         if is_same {
             first.calls = first.calls.wrapping_add(call.calls);
-            first.inclusive = first.inclusive.wrapping_add(call.inclusive);
-            first.outermost = first.outermost.wrapping_add(call.outermost);
+            first.inclusive += &call.inclusive;
+            first.outermost += &call.outermost;
         }
         is_same
     });

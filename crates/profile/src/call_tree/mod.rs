@@ -4,7 +4,7 @@ mod folding;
 #[cfg(test)]
 mod tests;
 
-use crate::{Context, FOLDED, FoldedCall, Function, Id, Module, Profile, Table, Thread};
+use crate::{Context, Cost, Costs, FOLDED, FoldedCall, Function, Id, Module, Profile, Table, Thread};
 use folding::{FOLD, Rows};
 use rustc_hash::FxHashMap;
 use std::sync::Arc;
@@ -28,7 +28,7 @@ pub struct CallTree {
     saved: Rows,
     /// For each context, how many different functions lie on its path.
     variety: Vec<u32>,
-    path: Path,
+    path: Ancestors,
     roots: FxHashMap<(Id<Thread>, Id<Function>), Id<Context>>,
     links: FxHashMap<(Id<Context>, Id<Function>), Link>,
     /// By caller and callee, the calls that lead to a context which is not the caller's child.
@@ -109,11 +109,16 @@ impl CallTree {
         link.callee
     }
 
-    /// Adds to a context's own cost.
+    /// Adds to a context's own default cost.
     #[inline]
-    pub fn charge(&mut self, context: Id<Context>, cost: u64) {
-        let own = &mut self.rows.contexts[context].cost;
-        *own = own.wrapping_add(cost);
+    pub fn charge(&mut self, context: Id<Context>, amount: u64) {
+        self.costs_mut(context).add(Cost::DEFAULT, amount);
+    }
+
+    /// A context's own costs, to add to.
+    #[inline]
+    pub fn costs_mut(&mut self, context: Id<Context>) -> &mut Costs {
+        &mut self.rows.contexts[context].costs
     }
 
     /// The contexts so far.
@@ -191,7 +196,7 @@ impl CallTree {
     ) {
         self.close();
         let Rows { contexts, mut folded } = self.rows;
-        folded.retain(|call| call.calls > 0 || call.inclusive > 0 || call.outermost > 0);
+        folded.retain(|call| call.calls > 0 || !call.inclusive.is_zero() || !call.outermost.is_zero());
         let mut kept: Vec<bool> = contexts.iter().map(wanted).collect();
         for call in &folded {
             (kept[call.from.index()], kept[call.to.index()]) = (true, true);
@@ -202,26 +207,24 @@ impl CallTree {
             }
         }
         let (mut moved, mut fold) = (vec![Id::new(0); kept.len()], None);
-        for (id, context) in contexts.rows().filter(|(id, _)| kept[id.index()]) {
+        for (index, context) in contexts.into_iter().enumerate().filter(|(index, _)| kept[*index]) {
             let parent = context.parent.map(|parent| moved[parent.index()]);
             let function = match context.function {
                 function if function == FOLD => *fold.get_or_insert_with(|| add_fold(profile)),
                 function => renamed(function, profile),
             };
-            moved[id.index()] = profile.contexts.add(Context { parent, function, ..*context });
+            moved[index] = profile.contexts.add(Context { parent, function, ..context });
         }
-        profile.folded_calls.extend(folding::merged(folded).iter().map(|call| FoldedCall {
-            from: moved[call.from.index()],
-            to: moved[call.to.index()],
-            ..*call
-        }));
+        profile
+            .folded_calls
+            .extend(folding::merged(folded).iter().map(|call| call.moved(|id| moved[id.index()])));
     }
 
     fn root(&mut self, thread: Id<Thread>, function: Id<Function>) -> Id<Context> {
         *self.roots.entry((thread, function)).or_insert_with(|| {
             self.variety.push(1);
             self.used.fetch_add(1, Ordering::Relaxed);
-            self.rows.contexts.add(Context { parent: None, thread, function, cost: 0, calls: 0 })
+            self.rows.contexts.add(Context::new(None, thread, function))
         })
     }
 
@@ -235,7 +238,7 @@ impl CallTree {
             None => {
                 self.used.fetch_add(1, Ordering::Relaxed);
                 self.variety.push(variety + u32::from(earlier.is_none()));
-                let child = Context { parent: Some(caller), thread, function, cost: 0, calls: 0 };
+                let child = Context::new(Some(caller), thread, function);
                 Link::nested(self.rows.contexts.add(child))
             }
         };
@@ -300,13 +303,13 @@ impl Forest {
 
 /// The callers of one context. The next new context is mostly near the last, so little of it changes.
 #[derive(Clone, Debug, Default)]
-struct Path {
+struct Ancestors {
     /// Each context from the root on, and the one before it of the same function.
     steps: Vec<(Id<Context>, Option<Id<Context>>)>,
     innermost: FxHashMap<Id<Function>, Option<Id<Context>>>,
 }
 
-impl Path {
+impl Ancestors {
     fn lead_to(&mut self, end: Id<Context>, contexts: &Table<Context>) {
         let (mut missing, mut wanted) = (Vec::new(), Some(end));
         // A context is younger than its callers, so the younger of the two cannot be on the other's path.

@@ -17,8 +17,12 @@ fn profile_of(path: impl Iterator<Item = usize>) -> Profile {
 fn mutual_recursion_takes_few_contexts_and_keeps_totals() {
     let profile = profile_of([0].into_iter().chain([1, 2].into_iter().cycle().take(1000)));
     assert_eq!(profile.contexts.len(), 4);
-    let totals: Vec<_> =
-        profile.function_totals().iter().map(|total| (total.own, total.inclusive, total.calls)).collect();
+    let totals: Vec<_> = profile
+        .sums()
+        .function_totals()
+        .iter()
+        .map(|total| (total.own, total.inclusive, total.calls))
+        .collect();
     assert_eq!(totals, [(1, 1001, 1), (500, 1000, 500), (500, 999, 500)]);
 }
 
@@ -67,17 +71,18 @@ fn folding_keeps_the_totals_of_every_function_and_every_edge() {
         graph.functions.retain(|totals| *totals != Default::default());
         (graph.functions, graph.edges)
     };
-    assert_eq!(counted(folded.call_graph()), counted(whole.call_graph()));
-    let each =
-        |profile: &Profile| profile.inclusive_by_group(24, |id| Some(id.index()).filter(|index| *index < 24));
+    assert_eq!(counted(folded.sums().call_graph()), counted(whole.sums().call_graph()));
+    let each = |profile: &Profile| {
+        profile.sums().inclusive_by_group(24, |id| Some(id.index()).filter(|index| *index < 24))
+    };
     assert_eq!(each(&folded), each(&whole));
     assert_eq!(folded.contexts.iter().filter(|context| context.parent.is_none()).count(), 1);
     for function in (0..24).map(Id::new) {
         let mut selected = folded.clone();
         selected.select(&crate::Selection { functions: Some(vec![function]), ..Default::default() }).unwrap();
-        let inclusive = whole.function_totals()[function.index()].inclusive;
+        let inclusive = whole.sums().function_totals()[function.index()].inclusive;
         assert_eq!(
-            (selected.function_totals()[function.index()].inclusive, selected.total_cost()),
+            (selected.sums().function_totals()[function.index()].inclusive, selected.total_cost()),
             (inclusive, inclusive)
         );
     }

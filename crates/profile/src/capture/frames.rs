@@ -10,23 +10,19 @@ const COMPRESSION_LEVEL: i32 = 1;
 const WORTH_COMPRESSING: usize = 4000;
 /// RFC 8878: the magic number, and the mark of a single segment with a four-byte size.
 const FRAME_START: [u8; 5] = [0x28, 0xb5, 0x2f, 0xfd, 0xa0];
-const SKIPPABLE_FRAME_START: [u8; 4] = [0x50, 0x2a, 0x4d, 0x18];
 
-/// Appends a frame that holds what `fill` writes, and gives the length of that.
-pub fn append(
-    payload: &mut Vec<u8>,
-    fill: impl FnOnce(&mut BufWriter<Packer>) -> io::Result<()>,
-) -> io::Result<u64> {
+/// A frame that holds what `fill` writes, and the length of that.
+pub fn pack(fill: impl FnOnce(&mut BufWriter<Packer>) -> io::Result<()>) -> io::Result<(Vec<u8>, u64)> {
     let mut buffered = BufWriter::with_capacity(PIECE_BYTES, Packer::default());
     fill(&mut buffered)?;
     let (packer, rest) = buffered.into_parts();
     let rest = rest.unwrap_or_default();
-    payload.extend(match packer.compressor {
+    let frame = match packer.compressor {
         Some(mut compressor) => compressor.write_all(&rest).and_then(|()| compressor.finish())?,
         None if rest.len() > WORTH_COMPRESSING => zstd::bulk::compress(&rest, COMPRESSION_LEVEL)?,
         None => uncompressed(&rest),
-    });
-    Ok(packer.expanded + rest.len() as u64)
+    };
+    Ok((frame, packer.expanded + rest.len() as u64))
 }
 
 /// A frame of one raw block.
@@ -34,14 +30,6 @@ fn uncompressed(bytes: &[u8]) -> Vec<u8> {
     let length = bytes.len() as u32;
     let last_block = (length << 3 | 1).to_le_bytes();
     [&FRAME_START, &length.to_le_bytes()[..], &last_block[..3], bytes].concat()
-}
-
-/// Brings `payload` to at least `length`, with a frame that expands to nothing.
-pub fn pad(payload: &mut Vec<u8>, length: usize) {
-    if let Some(missing @ 1..) = length.checked_sub(payload.len()) {
-        payload.extend(SKIPPABLE_FRAME_START.into_iter().chain((missing as u32).to_le_bytes()));
-        payload.resize(payload.len() + missing, 0);
-    }
 }
 
 /// The first frame, and the others.

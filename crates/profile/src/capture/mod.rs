@@ -1,18 +1,19 @@
-//! The `.whycpu` file: a fixed header, the profile as MessagePack, and the events of its timeline.
-//!
-//! The last two are compressed apart, because most views of a long trace need no event.
+//! The `.whycpu` file: a fixed header, a payload of named sections, and a checksum. `docs/capture-format.md` has the
+//! layout.
 
+mod columns;
 mod frames;
-pub(crate) mod sites;
+mod sections;
+mod tables;
+mod v1;
 
 use crate::{Profile, Track};
 use bytes::Bytes;
-use std::io::{self, Write};
 
 /// The first bytes of every capture. The line ends reveal a transfer in text mode.
 pub const MAGIC: [u8; 8] = *b"WHYCPU\r\n";
 /// The format version that this release writes.
-pub const VERSION: u32 = 1;
+pub const VERSION: u32 = 2;
 /// The most that a capture may expand to.
 pub const MAX_EXPANDED_BYTES: u64 = 4 << 30;
 
@@ -54,7 +55,8 @@ fn corrupt(cause: impl ToString) -> Error {
 /// # Errors
 /// The profile is too large for a capture.
 pub fn encode(profile: &Profile) -> Result<Vec<u8>, Error> {
-    let (expanded, payload) = payload(profile).map_err(corrupt)?;
+    let least = |expanded: u64| expanded.min(MAX_EXPANDED_BYTES).div_ceil(MAX_EXPANSION) as usize;
+    let (expanded, payload) = sections::write(profile, least).map_err(corrupt)?;
     if expanded > MAX_EXPANDED_BYTES {
         return Err(Error::TooLarge(expanded));
     }
@@ -64,21 +66,13 @@ pub fn encode(profile: &Profile) -> Result<Vec<u8>, Error> {
     Ok(file)
 }
 
-/// The length that the payload expands to, and the payload.
-fn payload(profile: &Profile) -> io::Result<(u64, Vec<u8>)> {
-    let mut payload = Vec::new();
-    let mut expanded =
-        frames::append(&mut payload, |out| rmp_serde::encode::write(out, profile).map_err(io::Error::other))?;
-    if let Some(timeline) = &profile.timeline {
-        expanded += frames::append(&mut payload, |out| {
-            timeline.tracks.iter().try_for_each(|track| {
-                out.write_all(&(track.packed.len() as u64).to_le_bytes())?;
-                out.write_all(&track.packed)
-            })
-        })?;
-    }
-    frames::pad(&mut payload, expanded.min(MAX_EXPANDED_BYTES).div_ceil(MAX_EXPANSION) as usize);
-    Ok((expanded, payload))
+/// Whether the calls of a timeline are needed one by one. They are most of a trace, and most views need none.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Events {
+    /// They are read.
+    Needed,
+    /// The tracks lack them. Spans and durations are there.
+    Unneeded,
 }
 
 /// The profile in the capture `file`.
@@ -86,40 +80,22 @@ fn payload(profile: &Profile) -> io::Result<(u64, Vec<u8>)> {
 /// # Errors
 /// The file is no capture, or is truncated, corrupt, too large or too new.
 pub fn decode(file: &[u8]) -> Result<Profile, Error> {
-    read(file, true)
+    read(file, Events::Needed)
 }
 
-/// The same, but the tracks of its timeline may lack their events. Spans and durations are there.
+/// The profile in the capture `file`, with or without its `events`.
 ///
 /// # Errors
 /// As for [`decode`].
-pub fn decode_without_events(file: &[u8]) -> Result<Profile, Error> {
-    read(file, false)
-}
-
-fn read(file: &[u8], wants_events: bool) -> Result<Profile, Error> {
-    let (expanded, payload) = unseal(file)?;
-    let (first, others) = frames::split_first(payload)?;
-    let packed = frames::expand(first, expanded)?;
-    let mut profile: Profile = rmp_serde::from_slice(&packed).map_err(corrupt)?;
-    let event_bytes = expanded - packed.len() as u64;
-    drop(packed);
-    let unfitting = || corrupt("its events do not fit its tracks");
-    match &mut profile.timeline {
-        Some(timeline) if wants_events => {
-            hand_out(frames::expand(others, event_bytes)?.into(), &mut timeline.tracks)
-                .ok_or_else(unfitting)?;
-        }
-        None if event_bytes > 0 => return Err(unfitting()),
-        _ => {}
-    }
+pub fn read(file: &[u8], events: Events) -> Result<Profile, Error> {
+    let (version, expanded, payload) = unseal(file)?;
+    let profile = if version < 2 { v1::read } else { sections::read }(payload, expanded, events)?;
     profile.validate().map_err(|table| corrupt(format_args!("its {table} are inconsistent")))?;
-
     Ok(profile)
 }
 
-/// Checks the header and the checksum, and gives the length that the payload expands to, and the payload.
-fn unseal(file: &[u8]) -> Result<(u64, &[u8]), Error> {
+/// Checks the header and the checksum, and gives the version, the length that the payload expands to, and the payload.
+fn unseal(file: &[u8]) -> Result<(u32, u64, &[u8]), Error> {
     let Some(mut rest) = file.strip_prefix(&MAGIC) else {
         return Err(match file {
             [] => Error::Empty,
@@ -148,18 +124,19 @@ fn unseal(file: &[u8]) -> Result<(u64, &[u8]), Error> {
     } else if expanded > stored * MAX_EXPANSION {
         Err(corrupt(format_args!("it expands to more than {MAX_EXPANSION} times its size")))
     } else {
-        Ok((expanded, payload))
+        Ok((version, expanded, payload))
     }
 }
 
 /// Gives each track its part of `events`, which follows its length.
-fn hand_out(events: Bytes, tracks: &mut [Track]) -> Option<()> {
+fn hand_out(events: Bytes, tracks: &mut [Track]) -> Result<(), Error> {
     let mut rest = &events[..];
-    for track in tracks {
+    let all_served = tracks.iter_mut().try_for_each(|track| {
         let length = u64::from_le_bytes(take(&mut rest)?);
         track.packed = events.slice_ref(rest.split_off(..length as usize)?);
-    }
-    rest.is_empty().then_some(())
+        Some(())
+    });
+    all_served.filter(|()| rest.is_empty()).ok_or_else(|| corrupt("its events do not fit its tracks"))
 }
 
 fn take<const N: usize>(bytes: &mut &[u8]) -> Option<[u8; N]> {

@@ -1,7 +1,7 @@
 //! Gives the code that several profiles share one row.
 
 use super::shifted;
-use crate::{Function, Id, Inlined, Location, Module, Profile, Site, SourceFile};
+use crate::{CallSite, Function, Id, Inlined, Location, Module, Profile, Site, SourceFile};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 /// The rows of the sum. Modules are matched by name. So are functions, and within one build by address too.
@@ -15,23 +15,34 @@ pub(super) struct CodeIndex {
     mixed: FxHashSet<Id<Module>>,
 }
 
+/// The new id of each row of one profile's code.
+pub(super) struct CodeMoves {
+    pub modules: Vec<Id<Module>>,
+    pub functions: Vec<Id<Function>>,
+    pub locations: Vec<Id<Location>>,
+}
+
 impl CodeIndex {
     /// Adds the code of `part`, whose threads move up by `threads`, and gives the new ids.
-    pub(super) fn add(
-        &mut self,
-        sum: &mut Profile,
-        part: &Profile,
-        threads: usize,
-    ) -> (Vec<Id<Module>>, Vec<Id<Function>>) {
+    pub(super) fn add(&mut self, sum: &mut Profile, part: &Profile, threads: usize) -> CodeMoves {
         let modules: Vec<_> = part.modules.iter().map(|module| self.module(sum, module)).collect();
         let locations = self.locations(sum, part);
-        let functions = part.functions.iter().map(|function| {
-            let id = self.function(sum, function, modules[function.module.index()]);
+        let functions: Vec<_> =
+            part.functions.iter().map(|it| self.function(sum, it, modules[it.module.index()])).collect();
+        let thread = |thread: Option<_>| thread.map(|thread| shifted(thread, threads));
+        let location = |location: Option<Id<_>>| location.map(|location| locations[location.index()]);
+        for (function, &id) in part.functions.iter().zip(&functions) {
             let row = &mut sum.functions[id];
             row.sites.extend(function.sites.iter().map(|site| Site {
-                thread: site.thread.map(|thread| shifted(thread, threads)),
-                location: site.location.map(|location| locations[location.index()]),
-                ..*site
+                thread: thread(site.thread),
+                location: location(site.location),
+                ..site.clone()
+            }));
+            row.call_sites.extend(function.call_sites.iter().map(|site| CallSite {
+                callee: functions[site.callee.index()],
+                thread: thread(site.thread),
+                location: location(site.location),
+                ..site.clone()
             }));
             for run in &function.code {
                 match row.code.binary_search_by_key(&run.address, |known| known.address) {
@@ -40,17 +51,20 @@ impl CodeIndex {
                     Err(at) => row.code.insert(at, run.clone()),
                 }
             }
-            id
-        });
-        let functions = functions.collect();
-        (modules, functions)
+        }
+        CodeMoves { modules, functions, locations }
     }
 
     /// Puts the sites in order, and drops those that belong to different builds.
     pub(super) fn finish(self, sum: &mut Profile) {
+        for stack in sum.sampling.iter_mut().flat_map(|sampling| sampling.stacks.iter_mut()) {
+            if self.mixed.contains(&sum.functions[stack.step.function].module) {
+                (stack.step.position, stack.step.location) = (None, None);
+            }
+        }
         for function in sum.functions.iter_mut() {
             if self.mixed.contains(&function.module) {
-                (function.sites, function.code) = Default::default();
+                (function.sites, function.call_sites, function.code) = Default::default();
             }
             function.merge_sites();
         }
@@ -79,7 +93,8 @@ impl CodeIndex {
             namesakes.iter().copied().find(|&id| by_name || sum.functions[id].address == function.address);
         known.unwrap_or_else(|| {
             let row = Function::new(function.name.clone(), module, function.address);
-            let id = sum.functions.add(Function { size: function.size, ..row });
+            let id =
+                sum.functions.add(Function { size: function.size, is_inlined: function.is_inlined, ..row });
             namesakes.push(id);
             id
         })

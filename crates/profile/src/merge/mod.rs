@@ -1,13 +1,13 @@
 //! Puts several profiles of one kind together. Their threads stay apart, and each starts at time zero.
 
 mod code;
+mod costs;
 mod sampling;
 
 use crate::{
-    Context, Exact, Finding, FoldedCall, Function, Id, Kind, Process, Profile, Run, SideWork, Thread,
-    Timeline,
+    Context, Exact, Finding, Function, Id, Kind, Location, Process, Profile, Run, SideWork, Thread, Timeline,
 };
-use code::CodeIndex;
+use code::{CodeIndex, CodeMoves};
 use rustc_hash::FxHashMap;
 use std::cmp::Reverse;
 use std::hash::Hash;
@@ -27,6 +27,9 @@ pub enum MergeError {
     /// They count different events.
     #[error("they count different events; give each `stat` the same -e")]
     Events,
+    /// No cost was measured in all of them.
+    #[error("one has {0} and another {1}, and no cost is in both; open them apart")]
+    Costs(String, String),
     /// A sum is past 64 bits.
     #[error("their {0} add up to more than can be counted; merge fewer captures")]
     Overflow(&'static str),
@@ -49,6 +52,7 @@ struct Moves {
     threads: usize,
     contexts: usize,
     functions: Vec<Id<Function>>,
+    locations: Vec<Id<Location>>,
 }
 
 fn shifted<T>(id: Id<T>, by: usize) -> Id<T> {
@@ -60,14 +64,18 @@ impl Merger {
     ///
     /// # Errors
     /// It is of another kind than the first.
-    pub fn add(&mut self, part: Profile) -> Result<(), MergeError> {
+    pub fn add(&mut self, mut part: Profile) -> Result<(), MergeError> {
         if let Some((first, _)) = self.runs.first().filter(|(first, _)| !first.kind.is_like(part.run.kind)) {
             return Err(MergeError::Kinds(first.kind, part.run.kind));
         }
         let sum = &mut self.sum;
+        if self.runs.is_empty() {
+            sum.costs = part.costs.clone();
+        }
+        costs::keep_common(sum, &mut part)?;
         let (processes, threads, contexts) = (sum.processes.len(), sum.threads.len(), sum.contexts.len());
-        let (modules, functions) = self.code.add(sum, &part, threads);
-        let moves = Moves { threads, contexts, functions };
+        let CodeMoves { modules, functions, locations } = self.code.add(sum, &part, threads);
+        let moves = Moves { threads, contexts, functions, locations };
         for process in part.processes.iter() {
             let executable = process.executable.map(|module| modules[module.index()]);
             sum.processes.add(Process { executable, ..process.clone() });
@@ -80,14 +88,10 @@ impl Merger {
                 parent: context.parent.map(|parent| shifted(parent, contexts)),
                 thread: shifted(context.thread, threads),
                 function: moves.functions[context.function.index()],
-                ..*context
+                ..context.clone()
             });
         }
-        sum.folded_calls.extend(part.folded_calls.iter().map(|call| FoldedCall {
-            from: shifted(call.from, contexts),
-            to: shifted(call.to, contexts),
-            ..*call
-        }));
+        sum.folded_calls.extend(part.folded_calls.iter().map(|call| call.moved(|id| shifted(id, contexts))));
         let source = format!("{} on {}", part.run.target, part.run.host);
         self.findings.extend(part.findings.into_iter().map(|finding| (source.clone(), finding)));
         sum.caveats.extend(part.caveats);
@@ -216,7 +220,7 @@ fn add_exact(sum: &mut Option<Exact>, part: Exact, moves: &Moves) {
         let is_same = region.name == kept.name;
         if is_same {
             kept.entries = kept.entries.saturating_add(region.entries);
-            kept.instructions = kept.instructions.saturating_add(region.instructions);
+            kept.costs += &region.costs;
         }
         is_same
     });

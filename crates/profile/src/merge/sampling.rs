@@ -5,7 +5,16 @@ use crate::Sampling;
 
 /// What belongs to one machine, such as a quota or its throttling, has no sum and is left out.
 pub(super) fn add(sum: &mut Option<Sampling>, mut part: Sampling, moves: &Moves) {
-    part.samples.iter_mut().for_each(|sample| sample.context = shifted(sample.context, moves.contexts));
+    let stacks = sum.as_ref().map_or(0, |sum| sum.stacks.len());
+    for sample in &mut part.samples {
+        sample.context = shifted(sample.context, moves.contexts);
+        sample.stack = sample.stack.map(|stack| shifted(stack, stacks));
+    }
+    for stack in part.stacks.iter_mut() {
+        stack.parent = stack.parent.map(|parent| shifted(parent, stacks));
+        stack.step.function = moves.functions[stack.step.function.index()];
+        stack.step.location = stack.step.location.map(|location| moves.locations[location.index()]);
+    }
     part.threads.iter_mut().for_each(|activity| activity.thread = shifted(activity.thread, moves.threads));
     let Some(sum) = sum else {
         *sum = Some(part);
@@ -17,6 +26,7 @@ pub(super) fn add(sum: &mut Option<Sampling>, mut part: Sampling, moves: &Moves)
     }
     let both = |ours: Option<u64>, theirs: Option<u64>| ours?.checked_add(theirs?);
     sum.samples.append(&mut part.samples);
+    part.stacks.into_iter().for_each(|stack| _ = sum.stacks.add(stack));
     sum.threads.append(&mut part.threads);
     sum.gauges.append(&mut part.gauges);
     sum.lost_samples = both(sum.lost_samples, part.lost_samples);

@@ -1,6 +1,6 @@
 //! Narrows the folded call paths of a profile, whose costs are known only by function and by call.
 
-use crate::{Context, FOLDED, Id, Profile};
+use crate::{Context, Costs, FOLDED, Id, Profile};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 impl Profile {
@@ -9,11 +9,11 @@ impl Profile {
     ///
     /// What a chosen function's callees cost in a folded context is known, but not where. It becomes the cost of
     /// that context itself, so that the function's inclusive cost and the total stay exact.
-    pub(super) fn select_folded_calls(&mut self, inside: &[bool], kept: &mut [bool], costs: &[u64]) {
+    pub(super) fn select_folded_calls(&mut self, inside: &[bool], kept: &mut [bool], costs: &[Costs]) {
         self.folded_calls
-            .retain(|call| inside[call.to.index()] || inside[call.from.index()] && call.inclusive > 0);
+            .retain(|call| inside[call.to.index()] || inside[call.from.index()] && !call.inclusive.is_zero());
         let fold_function = self.fold_function();
-        let mut entered: FxHashMap<Id<Context>, u64> = FxHashMap::default();
+        let mut entered: FxHashMap<Id<Context>, Costs> = FxHashMap::default();
         for call in &self.folded_calls {
             (kept[call.from.index()], kept[call.to.index()]) = (true, true);
             let is_cut = |fold: &Id<Context>| {
@@ -22,17 +22,24 @@ impl Profile {
             if let Some(fold) =
                 self.contexts[call.to].parent.filter(is_cut).filter(|_| !inside[call.from.index()])
             {
-                let cost = entered.entry(fold).or_default();
-                *cost = costs[fold.index()].min(cost.saturating_add(call.outermost));
+                *entered.entry(fold).or_default() += &call.outermost;
             }
+        }
+        for (fold, entered) in &mut entered {
+            *entered =
+                entered.iter().map(|(cost, amount)| (cost, amount.min(costs[fold.index()][cost]))).collect();
         }
         for context in self.contexts.iter() {
-            if let Some(cost) = context.parent.and_then(|parent| entered.get_mut(&parent)) {
-                *cost = cost.saturating_sub(context.cost);
+            if let Some(left) = context.parent.and_then(|parent| entered.get_mut(&parent)) {
+                *left = left
+                    .iter()
+                    .map(|(cost, amount)| (cost, amount.saturating_sub(context.costs[cost])))
+                    .collect();
             }
         }
-        entered.iter().for_each(|(&fold, &cost)| self.contexts[fold].cost = cost);
-        if entered.values().any(|cost| *cost > 0) {
+        let has_rest = entered.values().any(|costs| !costs.is_zero());
+        entered.into_iter().for_each(|(fold, costs)| self.contexts[fold].costs = costs);
+        if has_rest {
             self.caveats.push(format!("Some of what the selected functions call cannot be told apart, and is the own cost of {FOLDED}."));
         }
     }
@@ -44,9 +51,13 @@ impl Profile {
         let mut narrowed = FxHashSet::default();
         for call in &mut self.folded_calls {
             kept[call.from.index()] = true;
-            if call.inclusive > 0 {
-                call.inclusive = if narrowed.insert(call.to) { self.contexts[call.to].cost } else { 0 };
-                call.outermost = call.inclusive;
+            if !call.inclusive.is_zero() {
+                call.inclusive = if narrowed.insert(call.to) {
+                    self.contexts[call.to].costs.clone()
+                } else {
+                    Costs::default()
+                };
+                call.outermost = call.inclusive.clone();
             }
         }
         if !narrowed.is_empty() {

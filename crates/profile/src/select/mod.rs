@@ -3,7 +3,10 @@
 mod folded;
 mod time;
 
-use crate::{CUT_STACK, Context, FoldedCall, Function, Id, Kind, Module, Profile, Table, Thread};
+use crate::totals::inclusive_costs;
+use crate::{
+    CUT_STACK, Context, Costs, FoldedCall, Function, Id, Kind, Module, Profile, Site, Table, Thread,
+};
 use std::ops::Range;
 
 /// The part of a profile to keep. What is `None` is not narrowed.
@@ -43,6 +46,29 @@ fn retain<T: Clone>(table: &mut Table<T>, kept: &[bool]) -> Vec<Option<Id<T>>> {
     old.iter().zip(kept).map(|(row, kept)| kept.then(|| table.add(row.clone()))).collect()
 }
 
+/// A function's costs, which tell whether a selection has left it whole. Recursion adds more than once.
+#[derive(Clone, Default, PartialEq)]
+struct Spent {
+    own: Costs,
+    inclusive: Costs,
+}
+
+impl Function {
+    /// Forgets the costs of its calls. Their source lines stay, as sites of no cost, for a listing of the calls.
+    fn drop_call_sites(&mut self) {
+        let located = self.call_sites.drain(..).filter(|call| call.location.is_some());
+        self.sites.extend(located.filter_map(|call| {
+            Some(Site {
+                position: call.position?,
+                costs: Costs::default(),
+                thread: None,
+                location: call.location,
+            })
+        }));
+        self.merge_sites();
+    }
+}
+
 impl Profile {
     /// Keeps only what `selection` names. Callers of the selected code stay, at no cost, and the ids of
     /// functions and modules do not change.
@@ -58,14 +84,15 @@ impl Profile {
             }
         }
         if let Some(time) = &selection.time {
-            let before = self.own_costs();
+            let before = self.function_costs();
             self.select_time(time.clone())?;
-            self.drop_changed_sites(&before);
+            // The timeline has given the call sites of that stretch.
+            self.narrow_sites(&before, self.timeline.is_some());
         }
         if selection.modules.is_some() || selection.functions.is_some() {
-            let before = self.own_costs();
+            let before = self.function_costs();
             self.select_code(selection);
-            self.drop_changed_sites(&before);
+            self.narrow_sites(&before, false);
         }
         self.recount_complete_stacks();
         if self.decoding.is_some() && *selection != Selection::default() {
@@ -81,18 +108,20 @@ impl Profile {
     }
 
     fn select_threads(&mut self, kept: &[bool]) {
-        let before = self.own_costs();
+        let before = self.function_costs();
         let contexts: Vec<bool> = self.contexts.iter().map(|context| kept[context.thread.index()]).collect();
         self.retain_contexts(&contexts);
         let threads = retain(&mut self.threads, kept);
         let renumber = |thread: &mut Id<Thread>| threads[thread.index()].map(|new| *thread = new).is_some();
         self.contexts.iter_mut().for_each(|context| _ = renumber(&mut context.thread));
 
-        let (after, owners) = (self.own_costs(), self.threads.iter().map(|thread| thread.process).collect());
+        let (after, owners) =
+            (self.function_costs(), self.threads.iter().map(|thread| thread.process).collect());
         for ((function, before), after) in self.functions.iter_mut().zip(before).zip(after) {
-            function
-                .sites
-                .retain_mut(|site| site.thread.as_mut().map_or(before == after || site.cost == 0, renumber));
+            function.sites.retain_mut(|site| {
+                site.thread.as_mut().map_or(before.own == after.own || site.costs.is_zero(), renumber)
+            });
+            function.call_sites.retain_mut(|site| site.thread.as_mut().map_or(before == after, renumber));
         }
         let owners = marks(&self.processes, Some(&owners));
         let processes = retain(&mut self.processes, &owners);
@@ -114,7 +143,7 @@ impl Profile {
         let modules = marks(&self.modules, selection.modules.as_ref());
         let in_module: Vec<bool> =
             self.functions.iter().map(|function| modules[function.module.index()]).collect();
-        let costs = self.inclusive_costs();
+        let costs = inclusive_costs(&self.contexts);
         let mut inside: Vec<bool> = Vec::with_capacity(self.contexts.len());
         let mut kept = Vec::with_capacity(self.contexts.len());
         for context in self.contexts.iter_mut() {
@@ -123,7 +152,7 @@ impl Profile {
             inside.push(is_inside);
             kept.push(is_inside && in_module[function]);
             if !(is_inside && in_module[function]) {
-                (context.cost, context.calls) = (0, 0);
+                (context.costs, context.calls) = Default::default();
             }
         }
         if in_module.contains(&false) {
@@ -132,7 +161,7 @@ impl Profile {
             self.select_folded_calls(&inside, &mut kept, &costs);
         }
         if let Some(sampling) = &mut self.sampling {
-            sampling.samples.retain(|sample| self.contexts[sample.context].cost > 0);
+            sampling.samples.retain(|sample| !self.contexts[sample.context].costs.is_zero());
         }
         self.retain_with_callers(kept);
         self.select_calls(&chosen, &in_module);
@@ -172,19 +201,40 @@ impl Profile {
         let new = |id: Id<Context>| ids[id.index()];
         self.contexts.iter_mut().for_each(|context| context.parent = context.parent.and_then(new));
         let folded =
-            |call: &FoldedCall| Some(FoldedCall { from: new(call.from)?, to: new(call.to)?, ..*call });
+            |call: &FoldedCall| Some(FoldedCall { from: new(call.from)?, to: new(call.to)?, ..call.clone() });
         self.folded_calls = self.folded_calls.iter().filter_map(folded).collect();
         if let Some(sampling) = &mut self.sampling {
             sampling.samples.retain_mut(|sample| new(sample.context).map(|id| sample.context = id).is_some());
         }
     }
 
-    /// A site knows neither its callers nor its time, so it holds only while its function's cost is whole.
-    fn drop_changed_sites(&mut self, before: &[u64]) {
-        let after = self.own_costs();
+    /// What each function spent in all its contexts.
+    fn function_costs(&self) -> Vec<Spent> {
+        let mut spent = vec![Spent::default(); self.functions.len()];
+        for (context, inclusive) in self.contexts.iter().zip(inclusive_costs(&self.contexts)) {
+            spent[context.function.index()].own += &context.costs;
+            spent[context.function.index()].inclusive += &inclusive;
+        }
+        for call in &self.folded_calls {
+            spent[self.contexts[call.from].function.index()].inclusive += &call.inclusive;
+        }
+        spent
+    }
+
+    /// Fits sites and call sites to the contexts that are left. They know neither their callers nor their time, so
+    /// unless the samples' stacks tell, they hold only while their function has all that it had `before`.
+    fn narrow_sites(&mut self, before: &[Spent], call_sites_hold: bool) {
+        if self.has_stacks() {
+            let (stacks, samples) = self.take_samples();
+            return self.derive_from_samples(&stacks, samples);
+        }
+        let after = self.function_costs();
         for ((function, before), after) in self.functions.iter_mut().zip(before).zip(after) {
-            if *before != after {
-                function.sites.retain(|site| site.cost == 0);
+            if before.own != after.own {
+                function.sites.retain(|site| site.costs.is_zero());
+            }
+            if *before != after && !call_sites_hold {
+                function.drop_call_sites();
             }
         }
     }

@@ -1,7 +1,7 @@
 //! Narrows a profile to a stretch of time.
 
 use super::SelectError;
-use crate::{Clock, Kind, Profile, Sampling, StepUsage};
+use crate::{Clock, Costs, Kind, Profile, Sampling, StepUsage};
 use std::ops::Range;
 use std::time::Duration;
 
@@ -23,9 +23,9 @@ impl Profile {
             sampling.select_time(&time);
             self.run.started_unix_ns = self.run.started_unix_ns.map(|start| start.saturating_add(time.start));
             self.run.duration_ns = Some(time.end - time.start);
-            self.contexts.iter_mut().for_each(|context| context.cost = 0);
-            sampling.samples.iter().for_each(|sample| self.contexts[sample.context].cost += 1);
-            self.retain_with_callers(self.contexts.iter().map(|context| context.cost > 0).collect());
+            self.contexts.iter_mut().for_each(|context| context.costs = Costs::default());
+            sampling.samples.iter().for_each(|sample| self.contexts[sample.context].costs += &sample.weight);
+            self.retain_with_callers(self.contexts.iter().map(|context| !context.costs.is_zero()).collect());
             return Ok(());
         }
         if let Some(counters) = self.counters.as_mut().filter(|counters| !counters.intervals.is_empty()) {

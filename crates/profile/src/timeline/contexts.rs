@@ -1,8 +1,7 @@
-//! Derives from a timeline what the views need of it: calling contexts, durations and the places of calls.
+//! Derives from a timeline what the views need of it: calling contexts, durations and call sites.
 
 use super::{Event, Moment, Track, calls::UnpausedClock};
-use crate::{CallTree, Context, Function, Id, Profile, Site};
-use rustc_hash::FxHashSet;
+use crate::{CallSites, CallTree, Context, Cost, CostTable, Function, Id, Position, Profile, Site, Table};
 use std::thread;
 
 /// For fewer bytes of events, a second thread costs more than it saves.
@@ -12,7 +11,7 @@ impl Profile {
     /// Replaces the calling contexts and the durations by those of the timeline. A context costs the time spent
     /// in the function itself, system calls and time off the CPU included, whycpu's pauses and gaps left out.
     ///
-    /// Each function's entry and each place of a call become a site, so that they can be given source lines.
+    /// Each function's entry becomes a site, so that it can be given a source line.
     pub fn derive_contexts_from_timeline(&mut self) {
         let mut derived = Derived::default();
         let tally = || self.tally_durations();
@@ -21,96 +20,120 @@ impl Profile {
             let tallier = is_long.then(|| thread::Builder::new().spawn_scoped(scope, tally).ok()).flatten();
             for track in self.tracks() {
                 let mut clock = UnpausedClock::new(track);
-                derived.add(track, |at| clock.at(at.time));
+                derived.add(&self.functions, track, |at| clock.at(at.time));
             }
             tallier.and_then(|tallier| tallier.join().ok()).unwrap_or_else(tally)
         });
-        derived.tree.store(self);
+        self.costs = CostTable::new(Cost::wall_time());
+        derived.store(self);
         if let Some(timeline) = &mut self.timeline {
             timeline.durations = durations;
             timeline.durations.resize_with(self.functions.len(), Default::default);
         }
-        let entries: Vec<_> = self.contexts.iter().map(|context| (context.function, 0)).collect();
-        derived.places.extend(entries);
-        self.add_sites(derived.places);
+        let mut has_run = vec![false; self.functions.len()];
+        self.contexts.iter().for_each(|context| has_run[context.function.index()] = true);
+        for (function, _) in self.functions.iter_mut().zip(has_run).filter(|(_, has_run)| *has_run) {
+            function.sites.extend(function.address.map(|entry| Site::at(entry, 0)));
+            function.merge_sites();
+        }
     }
 
-    /// Replaces the calling contexts alone. Each costs the instructions between the events.
+    /// Replaces the calling contexts and call sites alone. Each costs the instructions between the events.
     pub(crate) fn derive_instruction_contexts(&mut self) {
         let mut derived = Derived::default();
-        self.tracks().for_each(|track| derived.add(track, |at| at.instructions));
-        derived.tree.store(self);
+        self.tracks().for_each(|track| derived.add(&self.functions, track, |at| at.instructions));
+        derived.store(self);
     }
 
     /// The tracks of the timeline, if there is one.
     pub fn tracks(&self) -> impl Iterator<Item = &Track> {
         self.timeline.iter().flat_map(|timeline| &timeline.tracks)
     }
-
-    fn add_sites(&mut self, places: FxHashSet<Place>) {
-        for (function, offset) in places {
-            let function = &mut self.functions[function];
-            let address = function.address.and_then(|entry| entry.checked_add(offset.into()));
-            function.sites.extend(address.map(|address| Site {
-                address,
-                cost: 0,
-                thread: None,
-                location: None,
-            }));
-        }
-        self.functions.iter_mut().for_each(Function::merge_sites);
-    }
 }
-
-/// A function, and an offset in it.
-type Place = (Id<Function>, u32);
 
 #[derive(Default)]
 struct Derived {
     tree: CallTree,
-    /// Where calls were made.
-    places: FxHashSet<Place>,
-    /// For each context, the caller and the site of its latest call. Most calls repeat those, and need no hashing.
-    latest_calls: Vec<Option<(Id<Context>, u32)>>,
+    sites: CallSites,
+    /// The open calls, each with what had been charged when it began.
+    stack: Vec<(Id<Context>, u64)>,
+    charged: u64,
 }
 
 impl Derived {
-    fn add(&mut self, track: &Track, mut meter: impl FnMut(Moment) -> u64) {
-        let Self { tree, places, latest_calls } = self;
-        let mut stack = Vec::new();
+    fn add(&mut self, functions: &Table<Function>, track: &Track, mut meter: impl FnMut(Moment) -> u64) {
+        self.sites.thread = Some(track.thread);
         let mut charged_until = 0;
         for (at, event) in track.events() {
             let now = meter(at);
-            let caller = stack.last().copied();
-            if let Some(running) = caller
-                && event != Event::Gap
-            {
-                tree.charge(running, now - charged_until);
+            if event != Event::Gap {
+                self.charge(now - charged_until);
             }
             charged_until = now;
             match event {
-                Event::Enter { function, site, .. } => {
-                    let callee = tree.enter(track.thread, caller, function, 1);
-                    let call = caller.zip(site);
-                    latest_calls.resize(tree.contexts().len(), None);
-                    if std::mem::replace(&mut latest_calls[callee.index()], call) != call {
-                        places.extend(call.map(|(caller, site)| (tree.contexts()[caller].function, site)));
-                    }
-                    stack.push(callee);
-                }
-                Event::Inside(function) => stack.push(tree.enter(track.thread, caller, function, 0)),
-                Event::Leave if tree.is_crowded() => {
-                    stack.pop();
-                    let moved = tree.fold(stack.iter().copied());
-                    stack.iter_mut().for_each(|context| *context = moved[context.index()]);
-                    latest_calls.clear();
-                }
-                Event::Leave => _ = stack.pop(),
-                Event::Gap => stack.clear(),
+                Event::Enter { function, site, .. } => self.enter(functions, track, function, site, 1),
+                Event::Inside(function) => self.enter(functions, track, function, None, 0),
+                Event::Leave => self.leave(),
+                Event::Gap => self.leave_all(),
             }
         }
-        if let Some(&running) = stack.last() {
-            tree.charge(running, meter(track.end.into()).saturating_sub(charged_until));
+        self.charge(meter(track.end.into()).saturating_sub(charged_until));
+        self.leave_all();
+    }
+
+    #[inline]
+    fn charge(&mut self, cost: u64) {
+        if let Some(&(running, _)) = self.stack.last() {
+            self.tree.charge(running, cost);
+            self.charged = self.charged.wrapping_add(cost);
         }
+    }
+
+    #[inline]
+    fn enter(
+        &mut self,
+        functions: &Table<Function>,
+        track: &Track,
+        callee: Id<Function>,
+        site: Option<u32>,
+        calls: u64,
+    ) {
+        let caller = self.stack.last().map(|&(context, _)| context);
+        let entry = caller.and_then(|caller| functions[self.tree.contexts()[caller].function].address);
+        self.sites.enter(
+            entry.zip(site).map(|(entry, offset)| Position::at(entry + offset.into())),
+            callee,
+            calls,
+        );
+        self.stack.push((self.tree.enter(track.thread, caller, callee, calls), self.charged));
+    }
+
+    #[inline]
+    fn leave(&mut self) {
+        let Some((_, before)) = self.stack.pop() else { return };
+        self.sites.leave(&self.charged.wrapping_sub(before).into());
+        if self.tree.is_crowded() {
+            let moved = self.tree.fold(self.stack.iter().map(|&(context, _)| context));
+            self.stack.iter_mut().for_each(|(context, _)| *context = moved[context.index()]);
+        }
+    }
+
+    fn leave_all(&mut self) {
+        while !self.stack.is_empty() {
+            self.leave();
+        }
+    }
+
+    /// Replaces the contexts and call sites of `profile`. A call keeps the source position that it had there.
+    fn store(self, profile: &mut Profile) {
+        self.tree.store(profile);
+        let mut rows = self.sites.into_rows();
+        for (caller, site) in &mut rows {
+            site.location =
+                site.position.and_then(|position| profile.functions[*caller].location_of(position));
+        }
+        profile.functions.iter_mut().for_each(|function| function.call_sites.clear());
+        rows.into_iter().for_each(|(caller, site)| profile.functions[caller].call_sites.push(site));
+        profile.functions.iter_mut().for_each(Function::merge_sites);
     }
 }

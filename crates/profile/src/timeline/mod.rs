@@ -77,6 +77,7 @@ pub enum SpanKind {
 
 /// A stretch of a thread's time that is no call. Spans may overlap calls and each other.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(into = "(SpanKind, Id<String>, u64, u64)")]
 pub struct Span {
     /// What it is.
     pub kind: SpanKind,
@@ -86,6 +87,13 @@ pub struct Span {
     pub start: u64,
     /// When it ended; never before `start`.
     pub end: u64,
+}
+
+/// A capture has a great many, so it stores their fields with no names.
+impl From<Span> for (SpanKind, Id<String>, u64, u64) {
+    fn from(span: Span) -> Self {
+        (span.kind, span.label, span.start, span.end)
+    }
 }
 
 impl Timeline {

@@ -26,7 +26,7 @@ fn traced(events: &[(u64, Event)], pauses: &[(u64, u64)], end: u64) -> Profile {
 }
 
 fn totals(profile: &Profile) -> Vec<(u64, u64, u64)> {
-    profile.function_totals().iter().map(|total| (total.own, total.inclusive, total.calls)).collect()
+    profile.sums().function_totals().iter().map(|total| (total.own, total.inclusive, total.calls)).collect()
 }
 
 #[test]

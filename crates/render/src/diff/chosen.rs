@@ -71,7 +71,7 @@ impl Chooser<'_> {
                 for (index, (_, members)) in matches.iter().enumerate() {
                     members[side].iter().for_each(|id| group_of[id.index()] = Some(group(index)));
                 }
-                self.sides[side].inclusive_by_group(groups, |function| group_of[function.index()])
+                self.sides[side].sums().inclusive_by_group(groups, |function| group_of[function.index()])
             })
         };
         let sum = Named::new(name, costs(1, &|_| 0).map(|sums| sums[0]), self.scale);

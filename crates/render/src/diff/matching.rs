@@ -46,9 +46,12 @@ impl Aligned {
         });
         let rows = [old, new];
         let sides = [0, 1].map(|side| {
-            let moved =
-                |context: &Context| Context { function: rows[side][context.function.index()], ..*context };
+            let moved = |context: &Context| Context {
+                function: rows[side][context.function.index()],
+                ..context.clone()
+            };
             Profile {
+                costs: sides[side].costs.clone(),
                 modules: modules.clone(),
                 functions: functions.clone(),
                 contexts: sides[side].contexts.iter().map(moved).collect::<Vec<_>>().into(),

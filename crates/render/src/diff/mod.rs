@@ -71,9 +71,10 @@ impl<'a> Comparison<'a> {
             )));
         }
         let (aligned, scale) = (Aligned::of(sides), Scale::of(sides));
-        let regions = sides.map(|side| side.exact.iter().flat_map(|exact| &exact.regions));
-        let regions =
-            paired(regions.map(|regions| regions.map(|region| (&region.name, region.instructions))));
+        let regions = paired(sides.map(|side| {
+            let regions = side.exact.iter().flat_map(|exact| &exact.regions);
+            regions.map(|region| (&region.name, region.costs[side.shown()]))
+        }));
         let exact = sides.map(|side| side.exact.as_ref());
         let system_calls = exact.map(|exact| exact.into_iter().flat_map(|exact| &exact.system_calls));
         let reps = [0, 1].map(|side| {
@@ -158,7 +159,7 @@ fn by_growth<Key: Ord>(sides: [impl IntoIterator<Item = (Key, u64)>; 2]) -> Vec<
 }
 
 fn changed_functions(aligned: &Aligned, scale: &Scale) -> Vec<FunctionChange> {
-    let [old, new] = aligned.sides.each_ref().map(Profile::function_totals);
+    let [old, new] = aligned.sides.each_ref().map(|side| side.sums().function_totals());
     let changes = old.iter().zip(&new).enumerate().filter(|(_, (old, new))| old != new);
     let changes = changes.map(|(index, (old, new))| FunctionChange {
         function: Id::new(index),

@@ -28,7 +28,7 @@ pub(crate) fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
         named: [profile.modules.len(), profile.source_files.len() + 1, profile.functions.len()]
             .map(|rows| vec![false; rows]),
     };
-    let graph = profile.call_graph();
+    let graph = profile.sums().call_graph();
     for id in graph.ranked() {
         let edges = &graph.edges[graph.edges.partition_point(|edge| edge.caller < id)..];
         let edges = &edges[..edges.partition_point(|edge| edge.caller == id)];
@@ -59,11 +59,11 @@ impl Writer<'_> {
     fn function(&mut self, id: Id<Function>, own: u64, edges: &[Edge]) -> io::Result<()> {
         let profile = self.profile;
         let function = &profile.functions[id];
-        let ((home, first_line), entry) = (self.homes[id.index()], function.address.unwrap_or(0));
+        let ((home, first_line), entry) = (self.homes[id.index()], function.address.unwrap_or_default());
         writeln!(self.out)?;
         self.identify(["ob", "fl", "fn"], id)?;
 
-        let placed = function.cost_of_sites();
+        let placed = function.cost_of_sites(profile.shown());
         let (sites, unplaced) =
             own.checked_sub(placed).map_or((&[][..], own), |rest| (&function.sites[..], rest));
         if unplaced > 0 || sites.is_empty() {
@@ -71,15 +71,20 @@ impl Writer<'_> {
         }
         // Inlined code is charged to the line that calls it. Readers take a function in a second file for a
         // second function, which would split its cost.
-        for site in sites.iter().filter(|site| site.cost > 0) {
+        for site in sites.iter().filter(|site| site.costs[profile.shown()] > 0) {
             let location = annotate::inline_chain(profile, site.location).last();
             let line =
                 location.filter(|location| Some(location.file) == home).map_or(0, |location| location.line);
-            writeln!(self.out, "{:#x} {line} {}", site.address, site.cost)?;
+            writeln!(
+                self.out,
+                "{:#x} {line} {}",
+                site.position.address().unwrap_or_default(),
+                site.costs[profile.shown()]
+            )?;
         }
         for edge in edges.iter().filter(|edge| edge.calls > 0 || edge.inclusive > 0) {
             self.identify(["cob", "cfi", "cfn"], edge.callee)?;
-            let target = profile.functions[edge.callee].address.unwrap_or(0);
+            let target = profile.functions[edge.callee].address.unwrap_or_default();
             // Readers take the cost after `calls=0` for the caller's own.
             writeln!(
                 self.out,
@@ -98,7 +103,7 @@ impl Writer<'_> {
         let profile = self.profile;
         let called: FxHashSet<&str> =
             edges.iter().map(|edge| profile.functions[edge.callee].name.as_str()).collect();
-        let roots = profile.contexts.iter().zip(profile.inclusive_costs()).filter(|(root, cost)| {
+        let roots = profile.contexts.iter().zip(profile.sums().inclusive_costs()).filter(|(root, cost)| {
             root.parent.is_none()
                 && *cost > 0
                 && called.contains(profile.functions[root.function].name.as_str())

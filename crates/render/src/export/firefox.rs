@@ -24,7 +24,7 @@ pub(crate) fn write(profile: &Profile, out: &mut dyn Write) -> Result<(), Error>
     let interval = 1_000_000_000u64.checked_div(rate_hz).unwrap_or(SPACING_NS);
     let started = Duration::from_nanos(profile.run.started_unix_ns.unwrap_or(0));
     let mut file = fx::Profile::new(
-        &format!("{} ({}s)", profile.run.target, profile.run.kind.unit()),
+        &format!("{} ({})", profile.run.target, profile.shown_cost().plural),
         fx::ReferenceTimestamp::from_duration_since_unix_epoch(started),
         fx::SamplingInterval::from_nanos(interval),
     );
@@ -49,8 +49,9 @@ pub(crate) fn write(profile: &Profile, out: &mut dyn Write) -> Result<(), Error>
         let mut clocks = vec![0; threads.len()];
         for (context, &stack) in profile.contexts.iter().zip(&stacks) {
             let (thread, clock) = (threads[context.thread.index()], &mut clocks[context.thread.index()]);
-            for piece in 0..context.cost.div_ceil(HEAVIEST_SAMPLE) {
-                let weight = (context.cost - piece * HEAVIEST_SAMPLE).min(HEAVIEST_SAMPLE) as i32;
+            for piece in 0..context.costs[profile.shown()].div_ceil(HEAVIEST_SAMPLE) {
+                let weight =
+                    (context.costs[profile.shown()] - piece * HEAVIEST_SAMPLE).min(HEAVIEST_SAMPLE) as i32;
                 file.add_sample(
                     thread,
                     at(*clock),

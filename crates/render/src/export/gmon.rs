@@ -6,7 +6,7 @@
 use crate::Error;
 use std::collections::BTreeMap;
 use std::io::{self, Write};
-use whycpu_profile::{Function, Id, Module, Profile};
+use whycpu_profile::{Cost, Function, Id, LinkAddress, Module, Profile};
 
 const HISTOGRAM_TAG: u8 = 0;
 const ARC_TAG: u8 = 1;
@@ -24,10 +24,12 @@ pub(crate) fn write(profile: &Profile, module: Option<&str>, out: &mut dyn Write
     let module = chosen_module(profile, module)?;
     let mut bins = BTreeMap::new();
     let mut first_entry = None;
-    for (function, totals) in profile.functions.iter().zip(profile.function_totals()) {
-        if let Some(entry) = function.address.filter(|_| function.module == module) {
+    for (function, totals) in profile.functions.iter().zip(profile.sums().function_totals()) {
+        if let Some(LinkAddress(entry)) = function.address.filter(|_| function.module == module) {
             first_entry.get_or_insert(entry);
-            if totals.own.max(totals.calls) > MOST_COUNTED || !place(function, entry, totals.own, &mut bins) {
+            if totals.own.max(totals.calls) > MOST_COUNTED
+                || !place(function, profile.shown(), entry, totals.own, &mut bins)
+            {
                 let name = &function.name;
                 return Err(Error::Unsuited(format!(
                     "{name} ran more than gprof can count; use -o callgrind.out"
@@ -80,14 +82,16 @@ pub fn chosen_module(profile: &Profile, wanted: Option<&str>) -> Result<Id<Modul
 }
 
 /// Adds a function's `own` cost to bins that gprof credits to it alone, and tells whether it all fitted.
-fn place(function: &Function, entry: u64, own: u64, bins: &mut BTreeMap<u64, u64>) -> bool {
-    let last_site = function.sites.last().map_or(entry, |site| site.address);
+fn place(function: &Function, cost: Id<Cost>, entry: u64, own: u64, bins: &mut BTreeMap<u64, u64>) -> bool {
+    let sites =
+        || function.sites.iter().filter_map(|site| Some((site.position.address()?.0, site.costs[cost])));
+    let last_site = sites().next_back().map_or(entry, |(address, _)| address);
     let end = function.size.map_or(last_site.saturating_add(1), |size| entry.saturating_add(size));
     // The bin that holds a function's entry is wholly its own, even if the previous function ends in it.
     let first = entry / BIN_BYTES;
     let last = (end / BIN_BYTES).saturating_sub(1).max(first);
     let mut left = own;
-    let sites = function.sites.iter().map(|site| ((site.address / BIN_BYTES).clamp(first, last), site.cost));
+    let sites = sites().map(|(address, amount)| ((address / BIN_BYTES).clamp(first, last), amount));
     for (bin, wanted) in sites.chain((first..=last).map(|bin| (bin, u64::MAX))) {
         if left == 0 {
             break;
@@ -105,7 +109,7 @@ fn place(function: &Function, entry: u64, own: u64, bins: &mut BTreeMap<u64, u64
 fn arcs(profile: &Profile, module: Id<Module>) -> BTreeMap<(u64, u64), u64> {
     let entry = |function: Id<Function>| {
         let function = &profile.functions[function];
-        function.address.filter(|_| function.module == module)
+        function.address.filter(|_| function.module == module).map(|entry| entry.0)
     };
     let mut nearest_inside: Vec<Option<u64>> = Vec::with_capacity(profile.contexts.len());
     for context in profile.contexts.iter() {

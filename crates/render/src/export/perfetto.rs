@@ -139,7 +139,7 @@ impl Writer<'_> {
     fn samples(&mut self, profile: &Profile, sampling: &Sampling) -> io::Result<()> {
         let frames = profile.functions.iter().enumerate().map(|(index, function)| {
             let (id, mapping_id) = (id_of(index), id_of(function.module.index()));
-            Frame { id, name_id: id, mapping_id, address: function.address.unwrap_or(id) }
+            Frame { id, name_id: id, mapping_id, address: function.address.map_or(id, |entry| entry.0) }
         });
 
         self.intern(Interned {
@@ -150,7 +150,7 @@ impl Writer<'_> {
             mappings: (0..profile.modules.len()).map(id_of).map(|id| Mapping { id, path_id: id }).collect(),
             ..Interned::default()
         })?;
-        for (id, _) in profile.contexts.rows().filter(|(_, context)| context.cost > 0) {
+        for (id, _) in profile.contexts.rows().filter(|(_, context)| !context.costs.is_zero()) {
             let mut frame_ids: Vec<u64> =
                 profile.stack(id).map(|frame| id_of(frame.function.index())).collect();
             frame_ids.reverse();

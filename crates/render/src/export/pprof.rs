@@ -24,10 +24,10 @@ pub(crate) fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
     out.write_all(&head.encode_to_vec())?;
 
     let (mut sample, mut piece) = (Sample::default(), Vec::new());
-    for (id, context) in profile.contexts.rows().filter(|(_, context)| context.cost > 0) {
+    for (id, context) in profile.contexts.rows().filter(|(_, context)| context.costs[profile.shown()] > 0) {
         sample.clear();
         sample.locations.extend(profile.stack(id).map(|frame| id_of(frame.function.index())));
-        sample.values.push(context.cost);
+        sample.values.push(context.costs[profile.shown()]);
         sample.labels.extend_from_slice(&labels[context.thread.index()]);
         prost::encoding::message::encode(SAMPLE_TAG, &sample, &mut piece);
         if piece.len() >= PIECE_BYTES {
@@ -70,7 +70,7 @@ fn describe(profile: &Profile) -> File {
         let (path, line) = home.map_or((0, 0), |home| (paths[home.file.index()], home.line.into()));
         file.functions.push(Function { id, name, path, start_line: line });
         let mapping = id_of(function.module.index());
-        let address = function.address.unwrap_or(0);
+        let address = function.address.unwrap_or_default().0;
         file.locations.push(Location { id, mapping, address, lines: vec![Line { function: id, line }] });
     }
     file

@@ -14,8 +14,8 @@ const MOST_FUNCTIONS: usize = 300;
 pub(super) fn annotated(profile: &Profile, options: &Options) -> BTreeMap<usize, String> {
     // Source that the profile does not hold stays out of a page.
     let options = Options { read_source: None, ..options.clone() };
-    let own = profile.own_costs();
-    let placed = profile.functions.rows().filter(|(_, function)| function.cost_of_sites() > 0);
+    let own = profile.sums().own_costs();
+    let placed = profile.functions.rows().filter(|(_, function)| function.cost_of_sites(profile.shown()) > 0);
     let mut used = 0;
     let dearest =
         largest(placed, MOST_FUNCTIONS, |(id, _)| own[id.index()]).into_iter().map_while(|(id, _)| {

@@ -18,7 +18,7 @@ const BRIEF: usize = 36;
 #[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct Data<'a> {
-    unit: &'static str,
+    unit: &'a str,
     counts_calls: bool,
     names: Vec<Cow<'a, str>>,
     /// The shortened names, by function, where they differ.
@@ -60,13 +60,13 @@ impl<'a> Data<'a> {
             .iter()
             .map(|thread| neutralise(&format!("{} {}", thread.name, thread.tid)).into_owned());
         Self {
-            unit: profile.run.kind.unit(),
+            unit: if profile.run.kind == Kind::Trace { "nanosecond" } else { &profile.shown_cost().singular },
             counts_calls: !profile.run.kind.is_sampled(),
             threads: threads.collect(),
             contexts: [
                 columns.add_rising(contexts.iter().map(|&(path, _)| path)),
                 columns.add(contexts.iter().map(|&(_, id)| thread(id))),
-                columns.add(contexts.iter().map(|&(_, id)| profile.contexts[id].cost)),
+                columns.add(contexts.iter().map(|&(_, id)| profile.contexts[id].costs[profile.shown()])),
                 columns.add(contexts.iter().map(|&(_, id)| profile.contexts[id].calls)),
             ],
             folded: [
@@ -74,8 +74,8 @@ impl<'a> Data<'a> {
                 columns.add(folded().map(|call| path(call.to))),
                 columns.add(folded().map(|call| thread(call.to))),
                 columns.add(folded().map(|call| call.calls)),
-                columns.add(folded().map(|call| call.inclusive)),
-                columns.add(folded().map(|call| call.outermost)),
+                columns.add(folded().map(|call| call.inclusive[profile.shown()])),
+                columns.add(folded().map(|call| call.outermost[profile.shown()])),
             ],
             fold: profile.fold_function().map(Id::index),
             samples: profile.sampling.as_ref().map(|sampling| {
@@ -107,7 +107,7 @@ impl<'a> Data<'a> {
         let zeros = columns.add((0..count).map(|_| 0));
         let is_time = comparison.sides[0].run.kind == Kind::Trace || scale.weights != [1.0; 2];
         Self {
-            unit: if is_time { Kind::Trace } else { comparison.sides[0].run.kind }.unit(),
+            unit: if is_time { "nanosecond" } else { &comparison.sides[0].shown_cost().singular },
             contexts: [
                 columns.add_rising(0..count),
                 zeros,

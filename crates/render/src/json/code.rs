@@ -1,6 +1,6 @@
 //! One function's cost by address, by source line and by inlined function.
 
-use crate::annotate::{self, Cost};
+use crate::annotate::{self, LineCost};
 use serde::Serialize;
 use whycpu_profile::{Function, Profile};
 
@@ -27,14 +27,14 @@ struct LineRow<'a> {
     file: &'a str,
     line: u32,
     #[serde(flatten)]
-    cost: Cost,
+    cost: LineCost,
 }
 
 #[derive(Serialize)]
 struct InlinedRow<'a> {
     name: &'a str,
     #[serde(flatten)]
-    cost: Cost,
+    cost: LineCost,
 }
 
 impl<'a> Annotated<'a> {

@@ -9,7 +9,7 @@ pub(super) struct Summary<'a> {
     instructions: u64,
     engine: Option<Engine>,
     complete: Option<bool>,
-    regions: &'a [Region],
+    regions: Vec<RegionRow<'a>>,
     side_work: &'a [SideWork],
     #[serde(flatten)]
     counts: Counts<'a>,
@@ -25,6 +25,13 @@ pub(super) struct Counts<'a> {
     modules: Vec<ModuleRow<'a>>,
     functions: Vec<FunctionRow<'a>>,
     edges: Vec<EdgeRow>,
+}
+
+#[derive(Serialize)]
+struct RegionRow<'a> {
+    name: &'a str,
+    entries: u64,
+    instructions: u64,
 }
 
 #[derive(Serialize)]
@@ -80,11 +87,14 @@ impl<'a> Summary<'a> {
         let exact = profile.exact.as_ref();
         let system_calls = exact.iter().flat_map(|exact| &exact.system_calls);
         let reps = exact.iter().flat_map(|exact| &exact.rep_iterations);
+        let regions = exact.iter().flat_map(|exact| &exact.regions).map(|Region { name, entries, costs }| {
+            RegionRow { name, entries: *entries, instructions: costs.default_cost() }
+        });
         Self {
             instructions: profile.total_cost(),
             engine: exact.map(|exact| exact.engine),
             complete: exact.map(|exact| exact.complete),
-            regions: exact.map_or(&[], |exact| &exact.regions),
+            regions: regions.collect(),
             side_work: exact.map_or(&[], |exact| &exact.side_work),
             counts: Counts::of(profile),
             system_calls: system_calls.map(|(name, calls)| SystemCallRow { name, calls: *calls }).collect(),
@@ -100,18 +110,26 @@ impl<'a> Counts<'a> {
     pub(super) fn of(profile: &'a Profile) -> Self {
         // Addresses are strings, because JavaScript rounds numbers past 53 bits.
         let hex = |address: Option<u64>| address.map(|address| format!("{address:#x}"));
-        let threads = profile.threads.iter().zip(profile.thread_costs()).map(|(thread, instructions)| {
-            let pid = profile.processes[thread.process].pid;
-            ThreadRow { pid, tid: thread.tid, name: &thread.name, instructions }
-        });
-        let modules = profile.modules.iter().zip(profile.module_costs()).map(|(module, instructions)| {
-            let (path, build_id) = (module.path.as_deref(), module.build_id.as_deref());
-            ModuleRow { name: &module.name, instructions, path, build_id, base: hex(module.base) }
-        });
+        let threads =
+            profile.threads.iter().zip(profile.sums().thread_costs()).map(|(thread, instructions)| {
+                let pid = profile.processes[thread.process].pid;
+                ThreadRow { pid, tid: thread.tid, name: &thread.name, instructions }
+            });
+        let modules =
+            profile.modules.iter().zip(profile.sums().module_costs()).map(|(module, instructions)| {
+                let (path, build_id) = (module.path.as_deref(), module.build_id.as_deref());
+                ModuleRow {
+                    name: &module.name,
+                    instructions,
+                    path,
+                    build_id,
+                    base: hex(module.base.map(|base| base.0)),
+                }
+            });
         let mut modules: Vec<ModuleRow> = modules.collect();
         modules.sort_by_key(|module| Reverse(module.instructions));
 
-        let graph = profile.call_graph();
+        let graph = profile.sums().call_graph();
         let mut position = vec![0; profile.functions.len()];
         let functions = graph.ranked().into_iter().enumerate().map(|(rank, id)| {
             position[id.index()] = rank;
@@ -122,7 +140,7 @@ impl<'a> Counts<'a> {
                 own: totals.own,
                 inclusive: totals.inclusive,
                 calls: totals.calls,
-                address: hex(function.address),
+                address: hex(function.address.map(|entry| entry.0)),
             }
         });
         let functions = functions.collect();

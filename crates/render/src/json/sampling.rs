@@ -81,7 +81,7 @@ fn percent(cores: f64) -> f64 {
 impl<'a> Summary<'a> {
     pub fn of(profile: &'a Profile) -> Self {
         let sampling = profile.sampling.as_ref();
-        let (graph, samples) = (profile.flat_graph(), profile.thread_costs());
+        let (graph, samples) = (profile.sums().flat_graph(), profile.sums().thread_costs());
         let mut activities: Vec<&ThreadActivity> =
             sampling.iter().flat_map(|sampling| &sampling.threads).collect();
         activities.sort_by_key(|activity| Reverse(activity.cpu_ns()));
@@ -94,7 +94,8 @@ impl<'a> Summary<'a> {
                 inclusive: totals.inclusive,
             }
         };
-        let used = profile.modules.iter().zip(profile.module_costs()).filter(|&(_, samples)| samples > 0);
+        let used =
+            profile.modules.iter().zip(profile.sums().module_costs()).filter(|&(_, samples)| samples > 0);
         let mut modules: Vec<ModuleRow> = used
             .map(|(module, samples)| ModuleRow {
                 name: &module.name,

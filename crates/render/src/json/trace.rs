@@ -70,7 +70,7 @@ struct SpanRow<'a> {
 impl<'a> Summary<'a> {
     pub(super) fn of(profile: &'a Profile) -> Self {
         let (timeline, graph, durations) =
-            (profile.timeline.as_ref(), profile.flat_graph(), profile.durations());
+            (profile.timeline.as_ref(), profile.sums().flat_graph(), profile.durations());
         let functions = graph.ranked().into_iter().map(|id| {
             let (function, totals, spread) =
                 (&profile.functions[id], graph.of(id), durations.get(id.index()).and_then(Option::as_ref));
@@ -85,12 +85,13 @@ impl<'a> Summary<'a> {
                 longest_ns: spread.map(|spread| spread.longest),
             }
         });
-        let threads = profile.threads.iter().zip(profile.thread_costs()).map(|(thread, time_ns)| ThreadRow {
-            pid: profile.processes[thread.process].pid,
-            tid: thread.tid,
-            name: &thread.name,
-            time_ns,
-        });
+        let threads =
+            profile.threads.iter().zip(profile.sums().thread_costs()).map(|(thread, time_ns)| ThreadRow {
+                pid: profile.processes[thread.process].pid,
+                tid: thread.tid,
+                name: &thread.name,
+                time_ns,
+            });
         let slowest = outliers(durations, SLOWEST_CALLS).into_iter().map(
             |Outlier { thread, call, median: median_ns }| CallRow {
                 function: &profile.functions[call.function].name,

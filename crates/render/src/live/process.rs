@@ -50,7 +50,7 @@ pub fn threads(profile: &Profile, focus: Option<u32>, window: Window) -> Vec<Str
     lines.extend(window.list(&table, Some(selected.map_or(0, |row| row + 1)), room));
 
     let (focused, mut page) = (narrow(profile, focus), Page::new(window.style));
-    let graph = focused.flat_graph();
+    let graph = focused.sums().flat_graph();
     let running = graph.functions.iter().filter(|totals| totals.own > 0).count();
     tables::functions(
         &mut page,
@@ -81,9 +81,12 @@ fn thread_table(profile: &Profile, activities: &[&ThreadActivity], selected: Opt
     // Time in the kernel counts for the function that asked for it.
     let is_own = |function| !profile.is_in_kernel(function);
     let mut costs: FxHashMap<_, Vec<_>> = FxHashMap::default();
-    for (id, context) in profile.contexts.rows().filter(|(_, context)| context.cost > 0) {
+    for (id, context) in profile.contexts.rows().filter(|(_, context)| context.costs[profile.shown()] > 0) {
         let own = profile.stack(id).map(|caller| caller.function).find(|&function| is_own(function));
-        costs.entry(context.thread).or_default().push((own.unwrap_or(context.function), context.cost));
+        costs
+            .entry(context.thread)
+            .or_default()
+            .push((own.unwrap_or(context.function), context.costs[profile.shown()]));
     }
     for (index, activity) in activities.iter().enumerate() {
         let hottest = ranked(costs.remove(&activity.thread).into_iter().flatten(), 1).pop();

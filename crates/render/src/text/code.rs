@@ -2,7 +2,7 @@
 
 use super::{cost, largest, tables};
 use crate::Options;
-use crate::annotate::{self, Cost, EntryPoints};
+use crate::annotate::{self, EntryPoints, LineCost};
 use crate::term::{Cell, Column, Page, Table, Tone, share};
 use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
@@ -20,7 +20,7 @@ const SKIPPED: &str = "⋮";
 /// Writes what was inlined into `id`, its source and its disassembly.
 pub(crate) fn annotated(page: &mut Page, profile: &Profile, options: &Options, id: Id<Function>) {
     let function = &profile.functions[id];
-    let own = function.cost_of_sites();
+    let own = function.cost_of_sites(profile.shown());
     let inlined = annotate::inlined(profile, &function.sites);
     page.section("Inlined into it", &tables::inlined_table(profile, &inlined, own, options.rows));
     page.heading("Source");
@@ -46,9 +46,12 @@ pub fn lines(
     function: Id<Function>,
     addresses: impl RangeBounds<u64>,
 ) -> bool {
-    let sites = profile.functions[function].sites.iter().filter(|site| addresses.contains(&site.address));
-    let sites: Vec<Site> = sites.copied().collect();
-    let total = sites.iter().map(|site| site.cost).sum();
+    let sites = profile.functions[function].sites.iter().filter(|site| {
+        addresses
+            .contains(&site.position.address().map_or(site.position.line().unwrap_or(0).into(), |at| at.0))
+    });
+    let sites: Vec<Site> = sites.cloned().collect();
+    let total = sites.iter().map(|site| site.costs[profile.shown()]).sum();
     let files = annotate::lines(profile, &sites);
     for (file, lines) in files.iter().take(options.rows) {
         let file = &profile.source_files[*file];
@@ -86,7 +89,7 @@ fn source<'a>(
 
 fn line_table(
     profile: &Profile,
-    costs: &BTreeMap<u32, Cost>,
+    costs: &BTreeMap<u32, LineCost>,
     text: Option<&str>,
     total: u64,
     floor: u64,
@@ -104,7 +107,7 @@ fn line_table(
         if previous.replace(line).is_some_and(|previous| previous + 1 < line) && !text.is_empty() {
             table.row(["", "", "", SKIPPED]);
         }
-        let Cost { own, with_inlined } = costs.get(&line).copied().unwrap_or_default();
+        let LineCost { own, with_inlined } = costs.get(&line).copied().unwrap_or_default();
         let code = (line as usize).checked_sub(1).and_then(|index| text.get(index)).unwrap_or(&"");
         let cells = [
             unless_zero(profile, own),
@@ -131,8 +134,7 @@ pub fn disassembly(
     let total = rows.iter().map(|row| row.cost).sum();
     let floor = floor(page, rows.iter().map(|row| row.cost));
     let entry_points = EntryPoints::of(profile, function, &rows);
-    let columns =
-        [profile.run.kind.unit().to_owned() + "s", "share".into(), "address".into()].map(Column::number);
+    let columns = [profile.shown_cost().plural.clone(), "share".into(), "address".into()].map(Column::number);
     let mut table =
         Table::new(columns.into_iter().chain([Column::text("line").optional(), Column::text("")]));
     let (mut last_shown, mut last_position) = (None, String::new());
@@ -179,7 +181,7 @@ fn floor(page: &mut Page, costs: impl Iterator<Item = u64>) -> u64 {
 }
 
 fn unless_zero(profile: &Profile, amount: u64) -> String {
-    if amount == 0 { String::new() } else { cost(profile.run.kind, amount) }
+    if amount == 0 { String::new() } else { cost(profile, amount) }
 }
 
 fn share_unless_zero(part: u64, whole: u64) -> String {

@@ -1,14 +1,14 @@
 //! The report on exact counts.
 
-use super::{amount, tables};
+use super::{amount, cost, tables};
 use crate::Options;
 use crate::term::{Column, Page, Table, Tone, counted, decimals_for, grouped, share, shorten};
 use whycpu_profile::{Ending, Exact, Profile};
 
 pub(super) fn answer(profile: &Profile) -> String {
     let (total, calls) = (profile.total_cost(), profile.total_calls());
-    let mut sentence = format!("{} ran {}", profile.run.target, amount(profile.run.kind, total));
-    if let Some((function, own)) = profile.hottest_function() {
+    let mut sentence = format!("{} ran {}", profile.run.target, amount(profile, total));
+    if let Some((function, own)) = profile.sums().hottest_function() {
         sentence += &format!(", {} of them in {},", share(own, total), shorten(&function.name, 60));
     }
     sentence += &format!(" and made {}", counted(calls, "call"));
@@ -37,9 +37,9 @@ pub(super) fn evidence(page: &mut Page, profile: &Profile, options: &Options) {
     let (rows, few) = (options.rows, options.rows.div_ceil(2));
     if let Some(exact) = &profile.exact {
         repeats(page, &exact.repeats);
-        regions(page, exact);
+        regions(page, profile, exact);
     }
-    let graph = profile.call_graph();
+    let graph = profile.sums().call_graph();
     tables::functions(page, profile, &graph, rows);
     tables::edges(page, profile, &graph, few);
     tables::lines(page, profile, rows);
@@ -73,12 +73,13 @@ fn repeats(page: &mut Page, totals: &[u64]) {
     page.paragraph(Tone::Plain, "", &sentence);
 }
 
-fn regions(page: &mut Page, exact: &Exact) {
-    let numbers = ["instructions", "entries", "per entry"].map(Column::number);
+fn regions(page: &mut Page, profile: &Profile, exact: &Exact) {
+    let numbers = [profile.shown_cost().plural.as_str(), "entries", "per entry"].map(Column::number);
     let mut table = Table::new(numbers.into_iter().chain([Column::text("name")]));
     for region in &exact.regions {
-        let each = region.instructions.checked_div(region.entries).map(grouped).unwrap_or_default();
-        table.row([grouped(region.instructions), grouped(region.entries), each, region.name.clone()]);
+        let sum = region.costs[profile.shown()];
+        let each = sum.checked_div(region.entries).map(|each| cost(profile, each)).unwrap_or_default();
+        table.row([cost(profile, sum), grouped(region.entries), each, region.name.clone()]);
     }
     page.section("Regions", &table);
 }

@@ -7,7 +7,7 @@ use whycpu_profile::{CallGraph, Edge, Function, Id, Kind, Profile};
 
 /// Shows each function that `options` selects, dearest first.
 pub(super) fn report(page: &mut Page, profile: &Profile, options: &Options) {
-    let graph = profile.call_graph();
+    let graph = profile.sums().call_graph();
     // A trace has a row for each part that the compiler split off a function, which is never called.
     let (ran, idle): (Vec<_>, Vec<_>) =
         options.functions.iter().partition(|&&id| graph.of(id) != Default::default());
@@ -39,8 +39,8 @@ fn answer(profile: &Profile, graph: &CallGraph, id: Id<Function>) -> String {
         "{} in {} took {} itself and {} with its callees{calls}.",
         shorten(&function.name, usize::MAX),
         profile.modules[function.module].name,
-        amount(kind, totals.own),
-        cost(kind, totals.inclusive),
+        amount(profile, totals.own),
+        cost(profile, totals.inclusive),
     )
 }
 
@@ -67,7 +67,7 @@ impl View<'_> {
             let [inclusive, part] = match edge.inclusive {
                 // Its cost is inside an outer call of the callee.
                 0 if self.graph.of(edge.callee).inclusive > 0 => ["recursive".into(), String::new()],
-                inclusive => [cost(kind, inclusive), share(inclusive, whole)],
+                inclusive => [cost(self.profile, inclusive), share(inclusive, whole)],
             };
             let module = self.profile.modules[other.module].name.clone();
             table.row([inclusive, part, tables::calls(kind, edge.calls), module, other.name.clone()]);
@@ -78,7 +78,7 @@ impl View<'_> {
     }
 
     fn code(&self, page: &mut Page) {
-        if self.profile.functions[self.function].cost_of_sites() > 0 {
+        if self.profile.functions[self.function].cost_of_sites(self.profile.shown()) > 0 {
             code::annotated(page, self.profile, self.options, self.function);
         } else if self.graph.of(self.function).own > 0 && self.profile.run.kind != Kind::Trace {
             page.gap();

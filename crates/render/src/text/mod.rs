@@ -11,9 +11,9 @@ pub mod tables;
 mod trace;
 
 use crate::Options;
-use crate::term::{Page, Tone, counted, duration, grouped};
+use crate::term::{Page, Tone, duration, grouped};
 use std::cmp::Reverse;
-use whycpu_profile::{Kind, Profile};
+use whycpu_profile::{Cost, Kind, Profile, Unit};
 
 /// The report on `profile`.
 pub fn report(profile: &Profile, options: &Options) -> String {
@@ -67,14 +67,18 @@ pub fn answer(profile: &Profile) -> String {
     }
 }
 
-/// A cost for a table, whose heading gives the unit.
-pub fn cost(kind: Kind, cost: u64) -> String {
-    if kind == Kind::Trace { duration(cost) } else { grouped(cost) }
+/// An amount of the cost that is shown, for a table whose heading names the cost.
+pub fn cost(profile: &Profile, amount: u64) -> String {
+    if profile.shown_cost().unit == Unit::Nanoseconds { duration(amount) } else { grouped(amount) }
 }
 
-/// A cost with its unit, for a sentence.
-pub fn amount(kind: Kind, cost: u64) -> String {
-    if kind == Kind::Trace { duration(cost) } else { counted(cost, kind.unit()) }
+/// An amount of the cost that is shown, with its unit, for a sentence.
+pub fn amount(profile: &Profile, amount: u64) -> String {
+    match profile.shown_cost() {
+        Cost { unit: Unit::Nanoseconds, .. } => duration(amount),
+        Cost { singular, .. } if amount == 1 => format!("1 {singular}"),
+        Cost { plural, .. } => format!("{} {plural}", grouped(amount)),
+    }
 }
 
 /// The `limit` items with the largest `weight`, largest first; equal ones keep their order.

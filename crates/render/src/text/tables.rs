@@ -1,7 +1,7 @@
 //! Tables of where the cost went, in any unit. One with nothing to tell is left out.
 
 use super::{cost, largest};
-use crate::annotate::{self, Cost};
+use crate::annotate::{self, LineCost};
 use crate::term::{Column, Page, Table, UNKNOWN, counted, grouped, share};
 use rustc_hash::FxHashMap;
 use std::cmp::Reverse;
@@ -12,9 +12,8 @@ pub(super) fn calls(kind: Kind, calls: u64) -> String {
     if kind.is_sampled() { String::new() } else { grouped(calls) }
 }
 
-fn cost_columns(kind: Kind) -> [Column; 2] {
-    let title = if kind == Kind::Trace { "time".into() } else { format!("{}s", kind.unit()) };
-    [Column::number(title), Column::number("share")]
+fn cost_columns(profile: &Profile) -> [Column; 2] {
+    [Column::number(profile.shown_cost().plural.as_str()), Column::number("share")]
 }
 
 /// The `rows` functions that cost most themselves.
@@ -33,9 +32,9 @@ pub fn functions(page: &mut Page, profile: &Profile, graph: &CallGraph, rows: us
     for &id in ranked.iter().take(rows).filter(|&&id| rows == usize::MAX || graph.of(id).own > 0) {
         let (function, totals) = (&profile.functions[id], graph.of(id));
         table.row([
-            cost(kind, totals.own),
+            cost(profile, totals.own),
             share(totals.own, total),
-            cost(kind, totals.inclusive),
+            cost(profile, totals.inclusive),
             calls(kind, totals.calls),
             profile.modules[function.module].name.clone(),
             function.name.clone(),
@@ -56,8 +55,7 @@ pub fn edges(page: &mut Page, profile: &Profile, graph: &CallGraph, rows: usize)
     for edge in largest(graph.edges.iter().filter(|edge| edge.calls > 0), rows, |edge| edge.calls) {
         let [caller, callee] = [edge.caller, edge.callee].map(|id| profile.functions[id].name.clone());
         // Such an edge's cost is already inside an outer call of its callee.
-        let inclusive =
-            if edge.inclusive == 0 { UNKNOWN.into() } else { cost(profile.run.kind, edge.inclusive) };
+        let inclusive = if edge.inclusive == 0 { UNKNOWN.into() } else { cost(profile, edge.inclusive) };
         table.row([grouped(edge.calls), inclusive, caller, callee]);
     }
     page.section("Most frequent calls", &table);
@@ -65,7 +63,7 @@ pub fn edges(page: &mut Page, profile: &Profile, graph: &CallGraph, rows: usize)
 
 /// The `rows` dearest processes and threads, where there are several.
 pub fn tasks(page: &mut Page, profile: &Profile, rows: usize) {
-    let (kind, costs) = (profile.run.kind, profile.thread_costs());
+    let costs = profile.sums().thread_costs();
     let total = costs.iter().sum();
     let mut processes = vec![(0, 0); profile.processes.len()];
     for (thread, cost) in profile.threads.iter().zip(&costs) {
@@ -74,12 +72,12 @@ pub fn tasks(page: &mut Page, profile: &Profile, rows: usize) {
     }
     if processes.len() > 1 {
         let columns = [Column::number("pid"), Column::number("threads"), Column::text("name")];
-        let mut table = Table::new(cost_columns(kind).into_iter().chain(columns));
+        let mut table = Table::new(cost_columns(profile).into_iter().chain(columns));
         for (process, &(sum, threads)) in
             largest(profile.processes.iter().zip(&processes), rows, |row| row.1.0)
         {
             table.row([
-                cost(kind, sum),
+                cost(profile, sum),
                 share(sum, total),
                 process.pid.to_string(),
                 grouped(threads),
@@ -91,10 +89,16 @@ pub fn tasks(page: &mut Page, profile: &Profile, rows: usize) {
     }
     if profile.threads.len() > processes.len() {
         let columns = [Column::number("pid"), Column::number("tid"), Column::text("name")];
-        let mut table = Table::new(cost_columns(kind).into_iter().chain(columns));
+        let mut table = Table::new(cost_columns(profile).into_iter().chain(columns));
         for (thread, &sum) in largest(profile.threads.iter().zip(&costs), rows, |row| row.1) {
             let pid = profile.processes[thread.process].pid.to_string();
-            table.row([cost(kind, sum), share(sum, total), pid, thread.tid.to_string(), thread.name.clone()]);
+            table.row([
+                cost(profile, sum),
+                share(sum, total),
+                pid,
+                thread.tid.to_string(),
+                thread.name.clone(),
+            ]);
         }
         table.out_of(costs.len(), "thread");
         page.section("Threads", &table);
@@ -106,22 +110,22 @@ pub fn modules(page: &mut Page, profile: &Profile, rows: usize) {
     let mut costs = vec![[0, 0]; profile.modules.len()];
     for context in profile.contexts.iter() {
         let module = profile.functions[context.function].module;
-        costs[module.index()][usize::from(!profile.is_main_thread(context.thread))] += context.cost;
+        costs[module.index()][usize::from(!profile.is_main_thread(context.thread))] +=
+            context.costs[profile.shown()];
     }
     let total = costs.iter().flatten().sum();
     let used: Vec<_> = profile.modules.iter().zip(costs).filter(|(_, costs)| *costs != [0, 0]).collect();
-    let kind = profile.run.kind;
     let columns = [
         Column::number("main thread"),
         Column::number("other threads"),
         Column::number("base").optional(),
         Column::text("module"),
     ];
-    let mut table = Table::new(cost_columns(kind).into_iter().take(1).chain(columns));
+    let mut table = Table::new(cost_columns(profile).into_iter().take(1).chain(columns));
     for &(module, [main, others]) in largest(&used, rows, |(_, [main, others])| main + others) {
         let base = module.base.map_or(UNKNOWN.into(), |base| format!("{base:#x}"));
         table.row([
-            cost(kind, main + others),
+            cost(profile, main + others),
             share(main, total),
             share(others, total),
             base,
@@ -134,23 +138,28 @@ pub fn modules(page: &mut Page, profile: &Profile, rows: usize) {
 
 /// The few source lines and inlined functions that cost most, or all if `rows` sets no limit.
 pub fn lines(page: &mut Page, profile: &Profile, rows: usize) {
-    let (kind, total) = (profile.run.kind, profile.total_cost());
+    let total = profile.total_cost();
     // In a program without line information, the lines of its libraries would only distract.
     let (rows, floor) = if rows == usize::MAX { (rows, 0) } else { (rows.div_ceil(3), total / 100) };
     let mut by_location = vec![0; profile.locations.len()];
     for site in profile.functions.iter().flat_map(|function| &function.sites) {
-        site.location.into_iter().for_each(|location| by_location[location.index()] += site.cost);
+        site.location
+            .into_iter()
+            .for_each(|location| by_location[location.index()] += site.costs[profile.shown()]);
     }
     let (mut by_line, mut sites) = (FxHashMap::default(), Vec::new());
     for ((id, location), cost) in profile.locations.rows().zip(by_location).filter(|&(_, cost)| cost > 0) {
         by_line.entry((location.file, location.line)).or_insert((0, id)).0 += cost;
-        sites.push(Site { address: 0, cost, thread: None, location: Some(id) });
+        sites.push(Site {
+            location: Some(id),
+            ..Site::at(Default::default(), whycpu_profile::Costs::only(profile.shown(), cost))
+        });
     }
     let notable = by_line.into_iter().filter(|(_, (sum, _))| *sum >= floor);
     let dearest = largest(notable, rows, |&(line, (sum, _))| (sum, Reverse(line)));
     let owners = annotate::owners(profile, dearest.iter().map(|(line, _)| *line));
     let columns = [Column::text("line"), Column::name("function"), Column::text("shared")];
-    let mut table = Table::new(cost_columns(kind).into_iter().chain(columns));
+    let mut table = Table::new(cost_columns(profile).into_iter().chain(columns));
     for ((_, (sum, location)), owners) in dearest.into_iter().zip(owners) {
         let others = owners.len().saturating_sub(1) as u64;
         let Some((name, own)) = owners.into_iter().max_by_key(|&(name, own)| (own, Reverse(name))) else {
@@ -158,7 +167,7 @@ pub fn lines(page: &mut Page, profile: &Profile, rows: usize) {
         };
         let shared = (others > 0).then(|| format!("{} in it; {}", share(own, sum), counted(others, "other")));
         table.row([
-            cost(kind, sum),
+            cost(profile, sum),
             share(sum, total),
             annotate::short_position(profile, &profile.locations[location]),
             name.into(),
@@ -171,11 +180,16 @@ pub fn lines(page: &mut Page, profile: &Profile, rows: usize) {
     page.section("Inlined functions", &inlined_table(profile, &inlined, total, rows.min(notable)));
 }
 
-pub(super) fn inlined_table(profile: &Profile, inlined: &[(&str, Cost)], whole: u64, rows: usize) -> Table {
+pub(super) fn inlined_table(
+    profile: &Profile,
+    inlined: &[(&str, LineCost)],
+    whole: u64,
+    rows: usize,
+) -> Table {
     let numbers = ["self", "with inlined", "share"].map(Column::number);
     let mut table = Table::new(numbers.into_iter().chain([Column::name("function")]));
     for &(name, of) in inlined.iter().take(rows) {
-        let [own, with_inlined] = [of.own, of.with_inlined].map(|amount| cost(profile.run.kind, amount));
+        let [own, with_inlined] = [of.own, of.with_inlined].map(|amount| cost(profile, amount));
         table.row([own, with_inlined, share(of.with_inlined, whole), name.into()]);
     }
     table.out_of(inlined.len(), "function");

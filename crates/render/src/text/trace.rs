@@ -15,7 +15,7 @@ pub(super) fn answer(profile: &Profile) -> String {
     if let Some((start, end)) = timeline.and_then(Timeline::extent) {
         sentence += &format!(" in {}", duration(end - start));
     }
-    if let Some((function, time)) = profile.hottest_function() {
+    if let Some((function, time)) = profile.sums().hottest_function() {
         let share = share(time, profile.total_cost());
         sentence += &format!(", and spent {share} of its threads' time in {}", shorten(&function.name, 60));
     }
@@ -88,7 +88,7 @@ fn overhead(profile: &Profile, timeline: &Timeline) -> String {
 }
 
 fn functions(page: &mut Page, profile: &Profile, rows: usize) {
-    let graph = profile.flat_graph();
+    let graph = profile.sums().flat_graph();
     let mut table = Table::new([
         Column::number("self"),
         Column::number("inclusive"),

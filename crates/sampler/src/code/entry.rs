@@ -83,7 +83,10 @@ pub fn is_anonymous(tables: &Profile, entry: Id<Function>) -> bool {
 /// The program's own function that was inlined into `trampoline` at `address`, once that has a located site.
 pub fn inlined_entry(profile: &Profile, trampoline: Id<Function>, address: u64) -> Option<&str> {
     let sites = &profile.functions[trampoline].sites;
-    let innermost = sites.iter().find(|site| site.address == address)?.location?;
+    let innermost = sites
+        .iter()
+        .find(|site| site.position.address() == Some(whycpu_profile::LinkAddress(address)))?
+        .location?;
     let inlined = |location: Id<Location>| profile.locations[location].inlined.as_ref();
     let chain = std::iter::successors(inlined(innermost), |inner| inlined(inner.call));
     // A C++ lambda has no name but the trampoline's.

@@ -56,7 +56,7 @@ impl Names {
     pub fn module(&mut self, image: &Arc<Image>, bias: u64) -> Id<Module> {
         let module = self.catalog.module(&mut self.tables, image);
         let base = &mut self.tables.modules[module].base;
-        *base = base.or_else(|| Some(image.link_address(0)?.wrapping_add(bias)));
+        *base = base.or_else(|| Some(whycpu_profile::RunAddress(image.link_address(0)?.wrapping_add(bias))));
         module
     }
 
@@ -100,7 +100,7 @@ impl Names {
         let module = self.catalog.region(&mut self.tables, JIT_MODULE);
         let (bounds, name) = known.map_or((None, UNNAMED_CODE), |(bounds, name)| (Some(bounds), name));
         let function = self.catalog.named(&mut self.tables, module, name, bounds);
-        self.tables.functions[function].address.get_or_insert(address);
+        self.tables.functions[function].address.get_or_insert(whycpu_profile::LinkAddress(address));
         Named { function, site: Some(address), location: None, is_generated: true }
     }
 

@@ -82,7 +82,7 @@ fn by_samples<'a>(evidence: &'a Evidence) -> Vec<(&'a str, u64)> {
     let collectors = evidence.outermost(|function| starts_with_any(&function.name, COLLECTOR_FUNCTIONS));
     let parts = evidence.profile.contexts.iter().zip(collectors).filter_map(|(context, collector)| {
         let by_function = collector.map(|function| function.name.as_str());
-        Some((by_function.or(collector_thread(evidence, context.thread))?, context.cost))
+        Some((by_function.or(collector_thread(evidence, context.thread))?, context.costs.default_cost()))
     });
     parts.collect()
 }

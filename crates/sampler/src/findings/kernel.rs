@@ -38,8 +38,9 @@ fn heaviest_thread<'a>(evidence: &Evidence<'a>, cpu_ns: u64) -> Option<&'a Threa
 /// The commonest way into the kernel and its hottest function, as clauses, as far as samples show them.
 fn where_sampled(evidence: &Evidence, thread: Option<Id<Thread>>) -> String {
     let profile = evidence.profile;
-    let is_meant =
-        |context: &Context| context.cost > 0 && thread.is_none_or(|thread| thread == context.thread);
+    let is_meant = |context: &Context| {
+        context.costs.default_cost() > 0 && thread.is_none_or(|thread| thread == context.thread)
+    };
     let sampled =
         || profile.contexts.rows().filter(|(_, context)| is_meant(context) && evidence.is_in_kernel(context));
     let way_in = |id| {
@@ -47,12 +48,13 @@ fn where_sampled(evidence: &Evidence, thread: Option<Id<Thread>>) -> String {
         Some(&evidence.function(caller).name)
     };
     let mut text = String::new();
-    let ways_in = sampled().filter_map(|(id, context)| Some((way_in(id)?, context.cost)));
+    let ways_in = sampled().filter_map(|(id, context)| Some((way_in(id)?, context.costs.default_cost())));
     if let Some((call, samples)) = commonest(ways_in) {
-        let total = sampled().map(|(_, context)| context.cost).sum();
+        let total = sampled().map(|(_, context)| context.costs.default_cost()).sum();
         text += &format!(", {} of that entered from {call}", percent(samples, total));
     }
-    let named = sampled().map(|(_, context)| (&evidence.function(context).name, context.cost));
+    let named =
+        sampled().map(|(_, context)| (&evidence.function(context).name, context.costs.default_cost()));
     if let Some((function, _)) = commonest(named).filter(|(name, _)| *name != KERNEL_MODULE) {
         text += &format!("; the hottest kernel function is {function}");
     }

@@ -44,7 +44,7 @@ const POLLING_CALLS: &[&str] = &[
 
 pub fn of(evidence: &Evidence) -> Option<Finding> {
     let profile = evidence.profile;
-    let samples = profile.thread_costs();
+    let samples = profile.sums().thread_costs();
     let is_restless = |activity: &&ThreadActivity| {
         let life_ns = activity.last_seen_ns - activity.first_seen_ns;
         life_ns >= SHORTEST_NS
@@ -70,7 +70,10 @@ pub fn of(evidence: &Evidence) -> Option<Finding> {
             && profile.modules[function.module].name != whycpu_profile::KERNEL_MODULE
     };
     for (context, poll) in profile.contexts.iter().zip(evidence.outermost(is_poll)) {
-        polls.entry(context.thread).or_default().extend(poll.map(|call| (call.name.as_str(), context.cost)));
+        polls
+            .entry(context.thread)
+            .or_default()
+            .extend(poll.map(|call| (call.name.as_str(), context.costs.default_cost())));
     }
     let mut reasons = restless.iter().filter_map(|activity| {
         // Where the kernel's frames are unseen, its work looks like one instruction.
@@ -114,12 +117,12 @@ fn tight_loop(
     all: u64,
     changed_registers: u8,
 ) -> Option<String> {
-    sites.sort_by_key(|(_, site)| std::cmp::Reverse(site.cost));
+    sites.sort_by_key(|(_, site)| std::cmp::Reverse(site.costs.default_cost()));
     let is_script = sites.first()?.0.address.is_none();
     let mut covered = 0;
     let count =
         1 + sites.iter().take(if is_script { TIGHT_LINES } else { TIGHT_SITES }).position(|(_, site)| {
-            covered += site.cost;
+            covered += site.costs.default_cost();
             10 * covered >= 9 * (all - polled)
         })?;
     // An interpreter's own registers change with each of its instructions.
@@ -127,11 +130,12 @@ fn tight_loop(
         return None;
     }
     sites.truncate(count);
-    let (name, own) = commonest(sites.iter().map(|(function, site)| (&function.name, site.cost)))?;
+    let (name, own) =
+        commonest(sites.iter().map(|(function, site)| (&function.name, site.costs.default_cost())))?;
     let profile = evidence.profile;
     let lines = sites.iter().filter(|(function, _)| function.name == *name).filter_map(|(_, site)| {
         let location = &profile.locations[site.location?];
-        Some(((location.file, location.line), site.cost))
+        Some(((location.file, location.line), site.costs.default_cost()))
     });
     let position = commonest(lines).map_or(String::new(), |((file, line), samples)| {
         let path = &profile.source_files[file].path;

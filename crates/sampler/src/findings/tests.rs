@@ -166,20 +166,20 @@ fn running(thread: &str, function: &str, sites: u64, cpu_ns: u64) -> Profile {
     let process = profile.processes.add(model::Process::default());
     let thread = profile.threads.add(model::Thread { process, tid: 7, name: thread.into() });
     let module = profile.modules.add(model::Module::default());
-    let site = |address| Site { address, cost: 120 / sites, thread: Some(thread), location: None };
+    let site = |address| Site { thread: Some(thread), ..Site::at(model::LinkAddress(address), 120 / sites) };
     let function = model::Function {
         sites: (0..sites).map(site).collect(),
-        ..model::Function::new(function.into(), module, Some(0))
+        ..model::Function::new(function.into(), module, Some(model::LinkAddress(0)))
     };
     let function = profile.functions.add(function);
-    profile.contexts.add(model::Context { parent: None, thread, function, cost: 120, calls: 0 });
+    profile.contexts.add(model::Context { parent: None, thread, function, costs: 120.into(), calls: 0 });
     let activity = ThreadActivity {
         last_seen_ns: SECOND,
         user_ns: Some(cpu_ns),
         kernel_ns: Some(0),
         ..ThreadActivity::new(thread)
     };
-    let samples = vec![model::Sample { time_us: 0, context: Id::new(0) }; 120];
+    let samples = vec![model::Sample::in_context(0, Id::new(0)); 120];
     profile.sampling =
         Some(Sampling { threads: vec![activity], samples, cpu_ns: Some(cpu_ns), ..Sampling::default() });
     profile
@@ -227,12 +227,12 @@ fn a_thread_spins_also_while_a_hypervisor_withholds_half_its_time() {
 fn shared_with(mut profile: Profile, name: &str) -> Profile {
     let (thread, first) = (Id::new(0), &mut profile.functions[Id::new(0)]);
     let each = 72 / first.sites.len() as u64;
-    first.sites.iter_mut().for_each(|site| site.cost = each);
-    let sites = vec![Site { cost: 48, ..first.sites[0] }];
+    first.sites.iter_mut().for_each(|site| site.costs = each.into());
+    let sites = vec![Site { costs: 48.into(), ..first.sites[0] }];
     let function = model::Function { name: name.into(), sites, ..first.clone() };
     let function = profile.functions.add(function);
-    profile.contexts[Id::new(0)].cost = 72;
-    profile.contexts.add(model::Context { parent: None, thread, function, cost: 48, calls: 0 });
+    profile.contexts[Id::new(0)].costs = 72.into();
+    profile.contexts.add(model::Context { parent: None, thread, function, costs: 48.into(), calls: 0 });
     profile
 }
 
@@ -259,10 +259,16 @@ fn a_thread_in_the_kernel_is_not_given_another_s_way_in() {
     let io = profile.threads.add(model::Thread { process: Id::new(0), tid: 8, name: "io".into() });
     let kernel =
         profile.modules.add(model::Module { name: model::KERNEL_MODULE.into(), ..Default::default() });
-    let [read, inside] = [("read", Id::new(0)), ("copy", kernel)]
-        .map(|(name, module)| profile.functions.add(model::Function::new(name.into(), module, Some(0))));
-    let context =
-        |parent, thread, function, cost| model::Context { parent, thread, function, cost, calls: 0 };
+    let [read, inside] = [("read", Id::new(0)), ("copy", kernel)].map(|(name, module)| {
+        profile.functions.add(model::Function::new(name.into(), module, Some(model::LinkAddress(0))))
+    });
+    let context = |parent, thread, function, cost: u64| model::Context {
+        parent,
+        thread,
+        function,
+        costs: cost.into(),
+        calls: 0,
+    };
     let reading = profile.contexts.add(context(None, io, read, 0));
     profile.contexts.add(context(Some(reading), io, inside, 30));
     profile.contexts.add(context(Some(Id::new(0)), Id::new(0), inside, 40));

@@ -7,20 +7,25 @@ const MAX_BYTES: u64 = 64 << 10;
 
 impl Extract<'_> {
     pub(super) fn add_generated_code(&self, profile: &mut Profile) -> Option<()> {
-        let function = profile
-            .functions
-            .iter_mut()
-            .max_by_key(|function| function.sites.iter().map(|site| site.cost).sum::<u64>())?;
-        let hottest =
-            function.sites.iter().max_by_key(|site| site.cost).filter(|_| function.code.is_empty())?;
+        let function = profile.functions.iter_mut().max_by_key(|function| {
+            function.sites.iter().map(|site| site.costs.default_cost()).sum::<u64>()
+        })?;
+        let hottest = function
+            .sites
+            .iter()
+            .max_by_key(|site| site.costs.default_cost())
+            .filter(|_| function.code.is_empty())?;
         let tasks = &self.session.tasks;
         let member = &tasks.members[&tasks.threads[&self.threads[hottest.thread?.index()]].member];
         // If the runtime has reused the place meanwhile, it has published another name for it.
-        let (bounds, _) =
-            member.space.jit()?.now_at(hottest.address).filter(|(_, name)| *name == function.name)?;
+        let (bounds, _) = member
+            .space
+            .jit()?
+            .now_at(hottest.position.address()?.0)
+            .filter(|(_, name)| *name == function.name)?;
         let mut bytes = vec![0; Some(bounds.end - bounds.start).filter(|&size| size <= MAX_BYTES)? as usize];
         member.open()?.memory().ok()?.read(bounds.start, &mut bytes).ok()?;
-        function.code.push(CodeRun { address: bounds.start, bytes });
+        function.code.push(CodeRun { address: whycpu_profile::LinkAddress(bounds.start), bytes });
         Some(())
     }
 }

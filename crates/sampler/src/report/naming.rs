@@ -33,8 +33,11 @@ pub fn cut_stacks(profile: &Profile, sampling: &Sampling) -> Option<String> {
     let is_outermost = |context: &Context| {
         context.parent.is_some_and(|root| function(&profile.contexts[root]).name == CUT_STACK)
     };
-    let outermost =
-        profile.contexts.iter().zip(profile.inclusive_costs()).filter(|(context, _)| is_outermost(context));
+    let outermost = profile
+        .contexts
+        .iter()
+        .zip(profile.sums().inclusive_costs())
+        .filter(|(context, _)| is_outermost(context));
     let (module, _) =
         commonest(outermost.map(|(context, cost)| (&profile.modules[function(context).module].name, cost)))?;
     let cause = match module.as_str() {
@@ -51,7 +54,8 @@ pub fn cut_stacks(profile: &Profile, sampling: &Sampling) -> Option<String> {
 pub fn unnamed_generated_code(profile: &Profile) -> Option<String> {
     let unnamed =
         || profile.contexts.iter().filter(|context| profile.functions[context.function].name == UNNAMED_CODE);
-    let (samples, total) = (unnamed().map(|context| context.cost).sum::<u64>(), profile.total_cost());
+    let (samples, total) =
+        (unnamed().map(|context| context.costs.default_cost()).sum::<u64>(), profile.total_cost());
     if samples <= total / 50 {
         return None;
     }
@@ -73,7 +77,7 @@ pub fn interpreter(profile: &Profile) -> Option<String> {
     let language =
         |function: &Function| EVALUATORS.iter().find(|known| known.0 == function.name).map(|known| known.1);
     profile.functions.iter().find_map(language)?;
-    let totals = profile.functions.iter().zip(profile.function_totals());
+    let totals = profile.functions.iter().zip(profile.sums().function_totals());
     let (samples, language) =
         totals.filter_map(|(function, sum)| Some((sum.inclusive, language(function)?))).max()?;
     (samples >= FEW_SAMPLES.max(profile.total_cost() / 2)).then(|| {
@@ -90,13 +94,16 @@ pub fn stripped_file(profile: &Profile) -> Option<String> {
         let Function { name, module, .. } = function(context);
         name.strip_prefix(&profile.modules[*module].name).is_some_and(|rest| rest.starts_with("+0x"))
     };
-    let unnamed = || profile.contexts.rows().filter(|(_, context)| context.cost > 0 && is_unnamed(context));
-    let (module, samples) = commonest(unnamed().map(|(_, context)| (function(context).module, context.cost)))
-        .filter(|&(_, samples)| samples >= FEW_SAMPLES.max(profile.total_cost() / 4))?;
+    let unnamed = || {
+        profile.contexts.rows().filter(|(_, context)| context.costs.default_cost() > 0 && is_unnamed(context))
+    };
+    let (module, samples) =
+        commonest(unnamed().map(|(_, context)| (function(context).module, context.costs.default_cost())))
+            .filter(|&(_, samples)| samples >= FEW_SAMPLES.max(profile.total_cost() / 4))?;
     let named_caller = |(id, context): (Id<Context>, &Context)| {
         let caller = function(profile.stack(id).find(|caller| !is_unnamed(caller))?);
         (caller.module == module && function(context).module == module)
-            .then_some((&caller.name, context.cost))
+            .then_some((&caller.name, context.costs.default_cost()))
     };
     let caller = commonest(unnamed().filter_map(named_caller)).filter(|&(_, under)| 2 * under > samples);
     let remedy =
@@ -110,7 +117,7 @@ pub fn stripped_file(profile: &Profile) -> Option<String> {
 }
 
 pub fn unreadable_files(profile: &Profile, unreadable: &FxHashSet<Id<Module>>) -> Option<String> {
-    let costs = profile.module_costs();
+    let costs = profile.sums().module_costs();
     let sampled = unreadable.iter().filter(|module| costs[module.index()] > 0);
     let mut names: Vec<&str> = sampled.map(|&module| profile.modules[module].name.as_str()).collect();
     names.sort_unstable();

@@ -6,6 +6,7 @@ use whycpu_profile::{self as model, Context, Id, Profile, Sampling, Site};
 
 impl Extract<'_> {
     pub(super) fn add_samples(&self, profile: &mut Profile, sampling: &mut Sampling) {
+        profile.costs = model::CostTable::new(model::Cost::samples());
         let paths = &self.session.stacks.paths.rows;
         let mut contexts = FxHashMap::default();
         let mut sites: FxHashMap<_, u64> = FxHashMap::default();
@@ -16,14 +17,14 @@ impl Extract<'_> {
             for path in missing.drain(..).rev() {
                 let step = paths[path.index()];
                 let parent = step.caller.map(|caller| contexts[&(thread, caller)]);
-                let context = Context { parent, thread, function: step.function, cost: 0, calls: 0 };
+                let context = Context::new(parent, thread, step.function);
                 contexts.insert((thread, path), profile.contexts.add(context));
             }
             let context: Id<Context> = contexts[&(thread, sample.path)];
-            profile.contexts[context].cost += 1;
+            profile.contexts[context].costs += &1.into();
             sampling
                 .samples
-                .push(model::Sample { time_us: (sample.time_ns - self.time.start) / 1000, context });
+                .push(model::Sample::in_context((sample.time_ns - self.time.start) / 1000, context));
             sampling.complete_stacks += u64::from(sample.is_complete);
             if let Some(address) = sample.site {
                 *sites
@@ -32,7 +33,11 @@ impl Extract<'_> {
             }
         }
         for ((function, address, thread, location), cost) in sites {
-            profile.functions[function].sites.push(Site { address, cost, thread: Some(thread), location });
+            let function = &mut profile.functions[function];
+            let position = function.address.map_or(model::Position::on_line(address as u32), |_| {
+                model::Position::at(model::LinkAddress(address))
+            });
+            function.sites.push(Site { position, costs: cost.into(), thread: Some(thread), location });
         }
     }
 }

@@ -23,7 +23,7 @@ impl Extract<'_> {
         let trampolines: Vec<_> =
             self.each_thread().filter_map(|thread| thread.entry.trampoline_site()).collect();
         for &(function, address) in &trampolines {
-            profile.functions[function].sites.push(Site { address, cost: 0, thread: None, location: None });
+            profile.functions[function].sites.push(Site::at(whycpu_profile::LinkAddress(address), 0));
         }
         self.session.stacks.names.catalog.clone().finish(profile);
         for (row, (thread, account)) in self.each_thread().zip(&accounts.threads).enumerate() {
@@ -52,7 +52,7 @@ impl Extract<'_> {
             });
         }
         for (function, _) in trampolines {
-            profile.functions[function].sites.retain(|site| site.cost > 0);
+            profile.functions[function].sites.retain(|site| site.costs.default_cost() > 0);
         }
         infer_entries(profile, &mut sampling.threads);
     }

@@ -3,7 +3,7 @@
 use crate::Image;
 use crate::disassembly::instruction_length;
 use std::ops::Range;
-use whycpu_profile::{CodeRun, Function};
+use whycpu_profile::{CodeRun, Cost, Function, LinkAddress};
 
 /// A function with at least one part in this many of the cost is kept whole, so that its loops can be read.
 const HOT_SHARE: u64 = 200;
@@ -12,28 +12,28 @@ const MAX_WHOLE_BYTES: u64 = 128 << 10;
 const MAX_GAP_BYTES: u64 = 64;
 
 pub(super) fn around_sites(image: &Image, function: &Function, total_cost: u64) -> Vec<CodeRun> {
-    let cost = function.sites.iter().fold(0u64, |cost, site| cost.saturating_add(site.cost));
+    let cost = function.cost_of_sites(Cost::DEFAULT);
     let whole = match (function.address, function.size) {
         (Some(start), Some(size @ ..=MAX_WHOLE_BYTES)) if cost >= total_cost / HOT_SHARE => {
             start..start + size
         }
-        _ => 0..0,
+        _ => LinkAddress(0)..LinkAddress(0),
     };
-    let (before, after) =
-        function.sites.split_at(function.sites.partition_point(|site| site.address < whole.start));
-    let after = &after[after.partition_point(|site| site.address < whole.end)..];
-    let near = |sites: &[whycpu_profile::Site]| -> Vec<Range<u64>> {
-        let clusters = sites.chunk_by(|a, b| b.address - a.address <= MAX_GAP_BYTES);
+    let addresses: Vec<_> = function.sites.iter().filter_map(|site| site.position.address()).collect();
+    let (before, after) = addresses.split_at(addresses.partition_point(|&address| address < whole.start));
+    let after = &after[after.partition_point(|&address| address < whole.end)..];
+    let near = |addresses: &[LinkAddress]| -> Vec<Range<LinkAddress>> {
+        let clusters = addresses.chunk_by(|&a, &b| b - a <= MAX_GAP_BYTES);
         clusters
             .filter_map(|cluster| {
-                let last = cluster.last()?.address;
-                Some(cluster[0].address..last.checked_add(instruction_length(image, last)?)?)
+                let last = *cluster.last()?;
+                Some(cluster[0]..last + instruction_length(image, last.0)?)
             })
             .collect()
     };
     let runs = near(before).into_iter().chain([whole]).chain(near(after)).filter(|run| !run.is_empty());
     runs.filter_map(|run| {
-        let bytes = image.bytes_at(run.start)?.get(..(run.end - run.start) as usize)?;
+        let bytes = image.bytes_at(run.start.0)?.get(..(run.end - run.start) as usize)?;
         Some(CodeRun { address: run.start, bytes: bytes.to_vec() })
     })
     .collect()

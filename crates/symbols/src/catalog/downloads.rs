@@ -3,7 +3,7 @@
 use super::Catalog;
 use crate::debuginfod;
 use std::collections::BTreeMap;
-use whycpu_profile::Profile;
+use whycpu_profile::{LinkAddress, Profile};
 
 impl Catalog {
     /// Waits for the downloads, names functions by them, and adds a caveat for those that failed.
@@ -12,7 +12,7 @@ impl Catalog {
             return;
         }
         // All start before any is awaited.
-        let with_sites = profile.functions.iter().filter(|function| !function.sites.is_empty());
+        let with_sites = profile.functions.iter().filter(|function| function.has_sites());
         for image in with_sites.filter_map(|function| self.images.get(&function.module)) {
             image.file_with_lines();
         }
@@ -30,7 +30,8 @@ impl Catalog {
         }
         for &function in &self.provisional {
             let function = &mut profile.functions[function];
-            if let Some((image, start)) = self.images.get(&function.module).zip(function.address) {
+            if let Some((image, LinkAddress(start))) = self.images.get(&function.module).zip(function.address)
+            {
                 function.name = image.name(image.split_from(start).map_or(start, |whole| whole.start));
             }
         }

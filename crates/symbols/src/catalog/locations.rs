@@ -4,7 +4,7 @@ use crate::Image;
 use crate::intern;
 use crate::lines::{FunctionLines, Place};
 use rustc_hash::FxHashMap;
-use whycpu_profile::{Id, Inlined, Location, Profile, Site, SourceFile};
+use whycpu_profile::{Function, Id, Inlined, Location, Profile, SourceFile};
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct Locations {
@@ -39,16 +39,23 @@ impl Locations {
         })
     }
 
-    /// Fills in the location of each of `sites`, which are sorted.
-    pub fn locate(&mut self, profile: &mut Profile, image: &Image, mut sites: &mut [Site]) {
-        while let Some((bounds, lines)) = sites.first().and_then(|site| image.lines_at(site.address)) {
-            let inside = sites.partition_point(|site| site.address < bounds.end).max(1);
+    /// Fills in the location of each site and call site of `function`.
+    pub fn locate(&mut self, profile: &mut Profile, image: &Image, function: &mut Function) {
+        let own = function.sites.iter_mut().map(|site| (Some(site.position), &mut site.location));
+        let calls = function.call_sites.iter_mut().map(|site| (site.position, &mut site.location));
+        let addressed =
+            own.chain(calls).filter_map(|(position, location)| Some((position?.address()?.0, location)));
+        let mut sites: Vec<_> = addressed.collect();
+        sites.sort_by_key(|&(address, _)| address);
+        let mut sites = &mut sites[..];
+        while let Some((bounds, lines)) = sites.first().and_then(|&(address, _)| image.lines_at(address)) {
+            let inside = sites.partition_point(|&(address, _)| address < bounds.end).max(1);
             let (strings, places) = (lines.strings.len(), vec![None; lines.places.len()]);
             let mut rows =
                 Rows { lines: &lines, files: vec![None; strings], names: vec![None; strings], places };
-            for site in sites.split_off_mut(..inside).into_iter().flatten() {
-                let place = lines.place_at(site.address.wrapping_sub(bounds.start));
-                site.location = place.map(|place| self.row(profile, &mut rows, place as usize));
+            for (address, location) in sites.split_off_mut(..inside).into_iter().flatten() {
+                let place = lines.place_at(address.wrapping_sub(bounds.start));
+                **location = place.map(|place| self.row(profile, &mut rows, place as usize));
             }
         }
     }

@@ -9,7 +9,7 @@ use locations::Locations;
 use rustc_hash::FxHashMap;
 use std::ops::Range;
 use std::sync::Arc;
-use whycpu_profile::{Function, Id, Location, Module, Profile};
+use whycpu_profile::{Function, Id, LinkAddress, Location, Module, Profile};
 
 /// Gives each module and function one row in a profile, however many processes load it.
 #[derive(Clone, Debug, Default)]
@@ -53,7 +53,7 @@ impl Catalog {
             let size = bounds.map(|bounds| bounds.end - bounds.start);
             let function = profile
                 .functions
-                .add(Function { size, ..Function::new(image.name(start), module, Some(start)) });
+                .add(Function { size, ..Function::new(image.name(start), module, Some(LinkAddress(start))) });
             self.provisional.extend((image.download().is_some() && !had_file).then_some(function));
             function
         });
@@ -93,7 +93,7 @@ impl Catalog {
         intern(self.named.entry(module).or_default(), name, || {
             profile.functions.add(Function {
                 size: bounds.as_ref().map(|bounds| bounds.end.saturating_sub(bounds.start)),
-                ..Function::new(name.to_owned(), module, bounds.map(|bounds| bounds.start))
+                ..Function::new(name.to_owned(), module, bounds.map(|bounds| LinkAddress(bounds.start)))
             })
         })
     }
@@ -103,17 +103,17 @@ impl Catalog {
         self.locations.plain(profile, path, line)
     }
 
-    /// Sorts and merges each function's sites, and adds their source positions and machine code. Adds a caveat
+    /// Sorts and merges each function's sites and call sites, and adds their source positions and machine code. Adds a caveat
     /// for debug information that was missing.
     pub fn finish(&mut self, profile: &mut Profile) {
         self.await_downloads(profile);
         let sites = profile.functions.iter().flat_map(|function| &function.sites);
-        let total_cost = sites.fold(0u64, |total, site| total.saturating_add(site.cost));
+        let total_cost = sites.fold(0u64, |total, site| total.saturating_add(site.costs.default_cost()));
         let mut functions = std::mem::take(&mut profile.functions);
-        for function in functions.iter_mut().filter(|function| !function.sites.is_empty()) {
+        for function in functions.iter_mut().filter(|function| function.has_sites()) {
             function.merge_sites();
             if let (Some(image), Some(_)) = (self.images.get(&function.module), function.address) {
-                self.locations.locate(profile, image, &mut function.sites);
+                self.locations.locate(profile, image, function);
                 // The sites of a trace cost nothing, and have no disassembly to show.
                 if total_cost > 0 {
                     function.code = code::around_sites(image, function, total_cost);
@@ -121,6 +121,7 @@ impl Catalog {
             }
         }
         profile.functions = functions;
+        profile.locate_stacks();
         self.images.values().for_each(|image| image.save_lines());
         let mut missing: Vec<_> = self.images.values().filter_map(|image| image.missing_lines()).collect();
         missing.sort_unstable();

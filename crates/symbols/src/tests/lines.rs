@@ -29,7 +29,7 @@ fn ours(image: &Arc<Image>, addresses: &[u64]) -> BTreeMap<u64, Chain> {
         ids.map(link).collect()
     };
     let sites = profile.functions.iter().flat_map(|function| &function.sites);
-    sites.map(|site| (site.address, chain(site.location))).collect()
+    sites.map(|site| (site.position.address().unwrap().0, chain(site.location))).collect()
 }
 
 fn theirs(shop: &Workshop, tool: &str, program: &str, addresses: &[u64]) -> BTreeMap<u64, Chain> {

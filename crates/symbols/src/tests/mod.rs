@@ -72,7 +72,7 @@ fn profile_of(image: &Arc<Image>, addresses: impl IntoIterator<Item = u64>) -> P
     let (mut profile, mut catalog) = (Profile::default(), Catalog::default());
     for address in addresses {
         let function = catalog.function(&mut profile, image, address);
-        profile.functions[function].sites.push(Site { address, cost: 1, thread: None, location: None });
+        profile.functions[function].sites.push(Site::at(whycpu_profile::LinkAddress(address), 1));
     }
     catalog.finish(&mut profile);
     profile

@@ -1,11 +1,11 @@
 //! `whycpu diff`: what got cheaper or dearer.
 
 use crate::filter::parse_function;
-use crate::input::Events;
 use crate::output::{Destination, OutputArgs, browser};
 use crate::{exit, input};
 use anyhow::Result;
 use std::path::PathBuf;
+use whycpu_profile::capture::Events;
 use whycpu_render::diff::{Comparison, Limit};
 use whycpu_render::term::Progress;
 use whycpu_render::{Format, Options};

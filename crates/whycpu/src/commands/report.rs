@@ -1,13 +1,13 @@
 //! `whycpu report`: a saved capture again, in any format.
 
 use crate::filter::FilterArgs;
-use crate::input::Events;
 use crate::listing::FormArgs;
 use crate::output::{OutputArgs, Outputs, Source, browser, history};
 use crate::{exit, input};
 use anyhow::Result;
 use std::path::PathBuf;
 use whycpu_profile::Profile;
+use whycpu_profile::capture::Events;
 use whycpu_render::Format;
 use whycpu_render::listing::Choices;
 

@@ -76,7 +76,7 @@ fn a_trace_that_compresses_to_nearly_nothing_opens_with_or_without_its_events() 
     let trace = profiles::traced(100_000);
     let file = capture::encode(&trace).unwrap();
     assert!(capture::decode(&file).unwrap() == trace);
-    let outline = capture::decode_without_events(&file).unwrap();
+    let outline = capture::read(&file, capture::Events::Unneeded).unwrap();
     assert_eq!(outline.tracks().map(|track| track.events().count()).sum::<usize>(), 0);
     let [whole, outline] = [&trace, &outline].map(|it| whycpu_render::text::report(it, &Options::default()));
     assert_eq!(whole, outline);

@@ -2,7 +2,9 @@
 
 use crate::profiles::{self, counted, sampled};
 use crate::support::{Outcome, Sandbox, assert_contains, named};
-use whycpu_profile::{Context, Ending, Exact, FoldedCall, Id, Location, Profile, Region, Site, SourceFile};
+use whycpu_profile::{
+    Context, Costs, Ending, Exact, FoldedCall, Id, Location, Profile, Region, Site, SourceFile,
+};
 
 fn diff(old: &Profile, new: &Profile, flags: &str) -> Outcome {
     let sandbox = Sandbox::new();
@@ -22,7 +24,7 @@ fn changed(mut profile: Profile, change: impl FnOnce(&mut Exact)) -> Profile {
 
 fn with_region(name: &str, instructions: u64) -> Profile {
     changed(costing(100, 900), |exact| {
-        exact.regions.push(Region { name: name.into(), entries: 1, instructions })
+        exact.regions.push(Region { name: name.into(), entries: 1, costs: Costs::from(instructions) })
     })
 }
 
@@ -114,7 +116,7 @@ fn static_functions_of_one_name_are_held_to_the_limit_one_by_one() {
             let location = Some(profile.locations.add(Location { file, line: 1, inlined: None }));
             let function = &mut profile.functions[Id::new(index)];
             function.name = "run".into();
-            function.sites.push(Site { address: function.address.unwrap(), cost: 1, thread: None, location });
+            function.sites.push(Site { location, ..Site::at(function.address.unwrap(), 1) });
         }
         profile
     });
@@ -133,7 +135,7 @@ fn the_gate_refuses_what_could_pass_wrongly() {
     let ended =
         |ending| changed(altered(&|profile| profile.run.ending = ending), |exact| exact.complete = false);
     let orphan = |profile: &mut Profile| {
-        let to = profile.contexts.add(Context { parent: None, ..profile.contexts[Id::new(2)] });
+        let to = profile.contexts.add(Context { parent: None, ..profile.contexts[Id::new(2)].clone() });
         profile.folded_calls.push(FoldedCall::new(Id::new(1), to, 1));
     };
     for (new, flags, message) in [

@@ -45,7 +45,7 @@ fn summed<'a>(rows: impl IntoIterator<Item = (&'a str, [u64; 2])>) -> Costs {
 /// costs are compared.
 #[track_caller]
 fn assert_agrees(read: &Costs, profile: &Profile) {
-    let rows = profile.functions.iter().zip(profile.function_totals());
+    let rows = profile.functions.iter().zip(profile.sums().function_totals());
     let ours =
         summed(rows.map(|(function, totals)| (function.name.as_str(), [totals.own, totals.inclusive])));
     for name in ours.keys().chain(read.keys()).filter(|name| *name != "[thread start]") {
@@ -90,7 +90,7 @@ fn flamegraph_pl_agrees() {
             titles.map(|title| title.rsplit('(').next().unwrap().replace(',', "").parse().unwrap()).collect();
         let mut paths: BTreeMap<Vec<&str>, u64> = BTreeMap::from([(vec![], profile.total_cost())]);
         for ((id, _), cost) in
-            profile.contexts.rows().zip(profile.inclusive_costs()).filter(|(_, cost)| *cost > 0)
+            profile.contexts.rows().zip(profile.sums().inclusive_costs()).filter(|(_, cost)| *cost > 0)
         {
             let path = profile.stack(id).map(|context| profile.functions[context.function].name.as_str());
             *paths.entry(path.collect()).or_default() += cost;
@@ -227,7 +227,8 @@ fn gprof_prints_exact_counts_past_16_and_32_bits() {
     for line in output(&sandbox, &format!("nm -S {program}")).lines() {
         let Some(([address, size, _], name)) = words(line) else { continue };
         for function in profile.functions.iter_mut().filter(|function| function.name == name) {
-            [function.address, function.size] = [address, size].map(|hex| u64::from_str_radix(hex, 16).ok());
+            let [address, size] = [address, size].map(|hex| u64::from_str_radix(hex, 16).ok());
+            (function.address, function.size) = (address.map(whycpu_profile::LinkAddress), size);
         }
     }
     let expected = summed(counts.map(|(name, cost, calls)| (name, [cost, calls])));

@@ -128,7 +128,12 @@ fn lines_are_the_same_with_a_cold_warm_damaged_or_impossible_cache() {
         let position = |site: &whycpu_profile::Site| {
             let location = &profile.locations[site.location?];
             let inlined = location.inlined.as_ref().map(|inlined| inlined.name.clone());
-            Some((site.address, profile.source_files[location.file].path.clone(), location.line, inlined))
+            Some((
+                site.position.address()?.0,
+                profile.source_files[location.file].path.clone(),
+                location.line,
+                inlined,
+            ))
         };
         profile
             .functions

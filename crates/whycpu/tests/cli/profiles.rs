@@ -7,9 +7,17 @@ pub fn empty(kind: Kind) -> Profile {
     let mut profile = Profile::default();
     let (target, host, architecture) = ("demo".into(), "alpha".into(), "x86_64".into());
     profile.run = Run { kind, target, host, architecture, ending: Ending::Exited(0), ..Run::default() };
+    if kind.is_sampled() {
+        profile.costs = CostTable::new(Cost::samples());
+    }
     for name in ["demo", "libc.so.6"] {
         let (path, build_id) = (Some(format!("/opt/{name}")), Some(format!("{:08x}", name.len())));
-        profile.modules.add(Module { name: name.into(), path, build_id, base: Some(0x5555_0000) });
+        profile.modules.add(Module {
+            name: name.into(),
+            path,
+            build_id,
+            base: Some(RunAddress(0x5555_0000)),
+        });
     }
     let process = profile.processes.add(Process {
         pid: 100,
@@ -28,7 +36,9 @@ pub fn function(profile: &mut Profile, name: &str) -> Id<Function> {
     let known = profile.functions.rows().find(|(_, function)| function.name == name).map(|(id, _)| id);
     let (module, address) =
         (Id::new(usize::from(name == "memcpy")), 0x1000 + 0x100 * profile.functions.len() as u64);
-    known.unwrap_or_else(|| profile.functions.add(Function::new(name.into(), module, Some(address))))
+    known.unwrap_or_else(|| {
+        profile.functions.add(Function::new(name.into(), module, Some(LinkAddress(address))))
+    })
 }
 
 /// A stack, written outermost first with `|` between, with its own cost and the calls of its innermost
@@ -84,8 +94,8 @@ pub fn example() -> Profile {
     let address = scan.address.unwrap();
     scan.code = vec![CodeRun { address, bytes: vec![0x90, 0xc3] }];
     scan.sites = vec![
-        Site { address, cost: 400, thread: Some(Id::new(0)), location: Some(plain) },
-        Site { address: address + 1, cost: 100, thread: Some(Id::new(1)), location: Some(inlined) },
+        Site { thread: Some(Id::new(0)), location: Some(plain), ..Site::at(address, 400) },
+        Site { thread: Some(Id::new(1)), location: Some(inlined), ..Site::at(address + 1, 100) },
     ];
     profile
 }
@@ -100,7 +110,7 @@ pub fn sampled(stacks: &[Stack]) -> Profile {
     let mut clocks_ms = [0; 2];
     for (context, (_, cost, _)) in leaves.into_iter().zip(stacks) {
         let clock = &mut clocks_ms[profile.contexts[context].thread.index()];
-        sampling.samples.extend((*clock..*clock + cost).map(|ms| Sample { time_us: ms * 1000, context }));
+        sampling.samples.extend((*clock..*clock + cost).map(|ms| Sample::in_context(ms * 1000, context)));
         *clock += cost;
     }
     sampling.samples.sort_by_key(|sample| sample.time_us);
@@ -153,7 +163,7 @@ pub fn traced(steps: u64) -> Profile {
 #[track_caller]
 pub fn totals(profile: &Profile, name: &str) -> (u64, u64, u64) {
     let [id] = profile.find_functions(name)[..] else { panic!("{name} is not one function") };
-    let totals = profile.function_totals()[id.index()];
+    let totals = profile.sums().function_totals()[id.index()];
     (totals.own, totals.inclusive, totals.calls)
 }
 

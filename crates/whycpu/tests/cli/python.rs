@@ -39,7 +39,11 @@ fn stacks(sandbox: &Sandbox, mode: &str) -> Vec<(String, u64)> {
         let inner = names.iter().position(|&name| name == mode)?;
         Some(names[..inner].iter().rev().copied().collect::<Vec<_>>().join(" "))
     };
-    profile.contexts.rows().filter_map(|(id, context)| Some((stack(id)?, context.cost))).collect()
+    profile
+        .contexts
+        .rows()
+        .filter_map(|(id, context)| Some((stack(id)?, context.costs.default_cost())))
+        .collect()
 }
 
 fn samples(stacks: &[(String, u64)], wanted: impl Fn(&str) -> bool) -> f64 {
@@ -75,7 +79,7 @@ fn brief_calls_keep_their_callers_their_lines_and_their_native_callees() {
 
         let profile = sandbox.capture("a.whycpu");
         let sites = &profile.functions.iter().find(|function| function.name == "heavy").unwrap().sites;
-        let hottest = sites.iter().max_by_key(|site| site.cost).unwrap();
+        let hottest = sites.iter().max_by_key(|site| site.costs.default_cost()).unwrap();
         assert_eq!(profile.locations[hottest.location.unwrap()].line as usize, hot_line, "{python}");
     }
 }

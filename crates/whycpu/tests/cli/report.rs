@@ -74,7 +74,7 @@ fn filters_keep_exactly_their_part() {
         let part = reported(&sandbox, filters);
         assert_eq!((part.total_cost(), totals(&part, "scan")), (total, scan), "{filters}");
         let kept = &part.functions[part.find_functions("scan")[0]].sites;
-        assert_eq!(kept.iter().map(|site| site.cost).collect::<Vec<_>>(), sites, "{filters}");
+        assert_eq!(kept.iter().map(|site| site.costs.default_cost()).collect::<Vec<_>>(), sites, "{filters}");
         assert_contains(&part.caveats[0], "Only what passes --");
     }
 }
@@ -136,7 +136,7 @@ fn merged_captures_add_up_and_keep_their_hosts() {
         profile.exact.as_mut().unwrap().regions.push(Region {
             name: "load".into(),
             entries: 1,
-            instructions: 9,
+            costs: 9.into(),
         });
         profile
     };

@@ -21,7 +21,7 @@ fn a_shared_line_names_its_dearest_function_with_its_share() {
     for (name, cost, _) in instances {
         let id = function(&mut profile, name);
         let function = &mut profile.functions[id];
-        function.sites.push(Site { address: function.address.unwrap(), cost, thread: None, location });
+        function.sites.push(Site { location, ..Site::at(function.address.unwrap(), cost) });
     }
     assert_contains(&report(&profile, &[]), "1,000 100.0% add.h:2 add<long> 75.0% in it; 2 others\n");
 }

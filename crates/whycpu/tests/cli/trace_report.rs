@@ -16,8 +16,9 @@ fn save_trace(sandbox: &Sandbox) {
     let process = profile.processes.add(Process { pid: 9, name: "app".into(), ..Process::default() });
     let thread = profile.threads.add(Thread { process, tid: 9, name: "app".into() });
     let module = profile.modules.add(Module { name: "app".into(), ..Module::default() });
-    let [serve, handle] = ["serve", "handle"]
-        .map(|name| profile.functions.add(Function::new(name.into(), module, Some(0x1000))));
+    let [serve, handle] = ["serve", "handle"].map(|name| {
+        profile.functions.add(Function::new(name.into(), module, Some(whycpu_profile::LinkAddress(0x1000))))
+    });
     let mut timeline = Timeline { overhead_ps_per_call: Some(20_000), ..Timeline::default() };
     let mut track = TrackBuilder::new(thread, false);
     let mut now = 0;

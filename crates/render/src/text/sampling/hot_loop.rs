@@ -13,7 +13,7 @@ const LONGEST_LOOP: usize = 48;
 
 /// The loop around the hottest instruction of the hottest function, as source where there is any.
 pub(crate) fn hottest_loop(page: &mut Page, profile: &Profile, options: &Options) {
-    let cost = Function::cost_of_sites;
+    let cost = |function: &Function| function.cost_of_sites(profile.shown());
     let hottest = profile.functions.rows().rev().max_by_key(|(_, function)| cost(function));
     let Some((id, function)) =
         hottest.filter(|(_, function)| cost(function) > (profile.total_cost() / 20).max(4))
@@ -21,7 +21,7 @@ pub(crate) fn hottest_loop(page: &mut Page, profile: &Profile, options: &Options
         return;
     };
     let Some((addresses, is_loop)) = hottest_stretch(profile, function) else { return };
-    let inside = || function.sites.iter().filter(|site| addresses.contains(&site.address));
+    let inside = || function.sites.iter().filter(|site| addresses.contains(&number(site)));
     let has_lines = inside().any(|site| site.location.is_some());
     if !has_lines && function.code.is_empty() {
         return;
@@ -30,7 +30,7 @@ pub(crate) fn hottest_loop(page: &mut Page, profile: &Profile, options: &Options
         "Hottest {}, in {}: {} of all samples",
         if is_loop { "loop" } else { "code" },
         shorten(&function.name, NAME_WIDTH),
-        share(inside().map(|site| site.cost).sum(), profile.total_cost()),
+        share(inside().map(|site| site.costs[profile.shown()]).sum(), profile.total_cost()),
     ));
     let has_text = |location: &whycpu_profile::Location| {
         let file = &profile.source_files[location.file];
@@ -43,9 +43,14 @@ pub(crate) fn hottest_loop(page: &mut Page, profile: &Profile, options: &Options
     }
 }
 
+fn number(site: &whycpu_profile::Site) -> u64 {
+    site.position.address().map_or(site.position.line().unwrap_or(0).into(), |address| address.0)
+}
+
 /// The addresses of the innermost short loop around the hottest instruction, or else of its neighbours.
 fn hottest_stretch(profile: &Profile, function: &Function) -> Option<(RangeInclusive<u64>, bool)> {
-    let (peak, _) = *ranked(function.sites.iter().map(|site| (site.address, site.cost)), 1).first()?;
+    let (peak, _) =
+        *ranked(function.sites.iter().map(|site| (number(site), site.costs[profile.shown()])), 1).first()?;
     let rows = annotate::instructions(profile, function);
     let Some(at) = rows.iter().position(|row| row.address == peak) else {
         return Some((peak.saturating_sub(8)..=peak.saturating_add(8), false));

@@ -52,11 +52,13 @@ pub(super) fn by_pool(page: &mut Page, profile: &Profile, pools: &[Pool], rows: 
     let mut paths = Paths::default();
     let path_of = paths.add(profile);
     let mut by_thread = vec![Vec::new(); profile.threads.len()];
-    for (context, &path) in profile.contexts.iter().zip(&path_of).filter(|(context, _)| context.cost > 0) {
+    for (context, &path) in
+        profile.contexts.iter().zip(&path_of).filter(|(context, _)| context.costs[profile.shown()] > 0)
+    {
         by_thread[context.thread.index()].push(Hits {
             path,
             function: context.function,
-            samples: context.cost,
+            samples: context.costs[profile.shown()],
         });
     }
     let total = profile.total_cost();
@@ -101,7 +103,8 @@ fn groups_of(profile: &Profile, pool: &Pool, by_thread: &[Vec<Hits>], total: u64
 pub(crate) fn call_paths(page: &mut Page, profile: &Profile, rows: usize) {
     let mut paths = Paths::default();
     let path_of = paths.add(profile);
-    let costs = path_of.into_iter().zip(profile.contexts.iter().map(|context| context.cost));
+    let costs =
+        path_of.into_iter().zip(profile.contexts.iter().map(|context| context.costs[profile.shown()]));
     let hottest = ranked(costs.filter(|&(_, cost)| cost > 0), rows);
     if !hottest.is_empty() {
         page.heading("Call paths");
@@ -151,7 +154,7 @@ fn call_path(profile: &Profile, paths: &Paths, path: Id<Path>) -> String {
 pub(super) fn modules(page: &mut Page, profile: &Profile, rows: usize) {
     let total = profile.total_cost();
     let used: Vec<_> =
-        profile.modules.iter().zip(profile.module_costs()).filter(|&(_, cost)| cost > 0).collect();
+        profile.modules.iter().zip(profile.sums().module_costs()).filter(|&(_, cost)| cost > 0).collect();
     let mut table = Table::new([Column::number("samples"), Column::number("share"), Column::text("module")]);
     for (module, cost) in largest(&used, rows, |(_, cost)| *cost).into_iter().filter(|_| used.len() > 1) {
         table.row([grouped(*cost), share(*cost, total), module.name.clone()]);

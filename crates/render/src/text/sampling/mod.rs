@@ -25,7 +25,7 @@ pub(super) fn answer(profile: &Profile) -> String {
         all => format!("{} ({})", profile.run.target, counted(all.len() as u64, "process")),
     };
     let total = profile.total_cost();
-    let doing = profile.hottest_function().filter(|_| total >= FEW_SAMPLES).map_or(
+    let doing = profile.sums().hottest_function().filter(|_| total >= FEW_SAMPLES).map_or(
         String::new(),
         |(function, own)| {
             let owner =
@@ -92,7 +92,7 @@ pub(super) fn evidence(page: &mut Page, profile: &Profile, options: &Options) {
         threads::threads(page, profile, sampling, options.rows);
     }
     hot_spots::by_pool(page, profile, &pools, options.rows);
-    tables::functions(page, profile, &profile.flat_graph(), options.rows);
+    tables::functions(page, profile, &profile.sums().flat_graph(), options.rows);
     hot_spots::modules(page, profile, options.rows);
     hot_loop::hottest_loop(page, profile, options);
     if let Some(sampling) = &profile.sampling {

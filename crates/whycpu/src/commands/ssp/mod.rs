@@ -13,6 +13,7 @@ use std::ffi::OsString;
 use std::io::{self, Seek};
 use std::sync::Arc;
 use whycpu_exact::Options;
+use whycpu_profile::LinkAddress;
 use whycpu_render::Format;
 use whycpu_render::term::Page;
 
@@ -97,7 +98,7 @@ impl Args {
                 }
                 let total = profile.total_cost();
                 let module = whycpu_render::chosen_module(&profile, self.module.as_deref())?;
-                profile.keep_addresses(module, self.low_pc..self.high_pc);
+                profile.keep_addresses(module, LinkAddress(self.low_pc)..LinkAddress(self.high_pc));
                 let counted = profile.total_cost();
                 Destination::Stderr.stream(
                     format!("{}total cycles: {total}, counted cycles: {counted}\n", page.finish()).as_bytes(),

@@ -51,7 +51,7 @@ fn paths(profile: &Profile) -> BTreeMap<String, (u64, u64)> {
             profile.stack(id).map(|caller| &*profile.functions[caller.function].name).collect();
         names.reverse();
         let path = paths.entry(names.join(";")).or_default();
-        *path = (path.0 + context.cost, path.1 + context.calls);
+        *path = (path.0 + context.costs.default_cost(), path.1 + context.calls);
     }
     paths
 }
@@ -61,8 +61,9 @@ fn addresses(profile: &Profile) -> BTreeMap<(String, u64), u64> {
     let mut counts = BTreeMap::new();
     for function in profile.functions.iter() {
         for site in &function.sites {
-            *counts.entry((profile.modules[function.module].name.clone(), site.address)).or_default() +=
-                site.cost;
+            *counts
+                .entry((profile.modules[function.module].name.clone(), site.position.address().unwrap().0))
+                .or_default() += site.costs.default_cost();
         }
     }
     assert_eq!(

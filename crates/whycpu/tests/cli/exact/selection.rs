@@ -24,7 +24,7 @@ fn a_range_counts_only_its_addresses() {
     let start = whole.functions.iter().find(|function| function.name == "spin").unwrap().address.unwrap();
     // The `jnz` alone.
     let (summary, _) =
-        agree(&sandbox, &["--range", &format!("{:#x}-{:X}", start + 3, start + 5)], &[&program, "none"], 0);
+        agree(&sandbox, &["--range", &format!("{:#x}-{:X}", start + 3, start.0 + 5)], &[&program, "none"], 0);
     assert_eq!(summary["instructions"], 10_200);
 }
 

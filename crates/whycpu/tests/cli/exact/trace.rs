@@ -41,7 +41,7 @@ fn a_trace_has_the_calls_that_exact_counts() {
             calls_by_path(profile).into_iter().filter(|(path, _)| path.ends_with(";spin")).collect::<Vec<_>>()
         };
         assert_eq!(spins(&traced), spins(&counted));
-        let calls: u64 = counted.function_totals().iter().map(|totals| totals.calls).sum();
+        let calls: u64 = counted.sums().function_totals().iter().map(|totals| totals.calls).sum();
         assert_eq!((&summary["calls"], &summary["lost_events"]), (&calls.into(), &0.into()), "{program}");
     }
 }

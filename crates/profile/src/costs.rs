@@ -1,0 +1,299 @@
+//! What a profile measures: its table of named costs, and the values that a row holds for them.
+
+use crate::{Id, Profile, Table};
+use serde::{Deserialize, Serialize};
+use std::ops::{AddAssign, Deref, Index, SubAssign};
+use thin_vec::ThinVec;
+
+/// One thing that was measured, such as instructions or system calls. It holds all that a view needs to show it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Cost {
+    /// The name that `--cost` takes, and that the JSON summary gives it.
+    pub name: String,
+    /// What its values count.
+    pub unit: Unit,
+    /// What a sentence calls one of it.
+    pub singular: String,
+    /// What a sentence or a table's heading calls several.
+    pub plural: String,
+}
+
+/// What the values of a [`Cost`] count.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Unit {
+    /// Nanoseconds, which views show as durations.
+    Nanoseconds,
+    /// Bytes.
+    Bytes,
+    /// Events of any other sort.
+    #[serde(other)]
+    Count,
+}
+
+impl Cost {
+    /// The cost that views show unless they are asked for another. It is the first in its table.
+    pub const DEFAULT: Id<Self> = Id::new(0);
+
+    /// A cost, with what sentences call one and several of it.
+    pub fn new(name: &str, unit: Unit, singular: &str, plural: &str) -> Self {
+        Self { name: name.into(), unit, singular: singular.into(), plural: plural.into() }
+    }
+
+    /// Instructions that completed in user mode.
+    pub fn instructions() -> Self {
+        Self::new("instructions", Unit::Count, "instruction", "instructions")
+    }
+
+    /// Samples taken on the CPU, each of which weighs 1.
+    pub fn samples() -> Self {
+        Self::new("samples", Unit::Count, "sample", "samples")
+    }
+
+    /// The time between the events of a trace.
+    pub fn wall_time() -> Self {
+        Self::new("wall_ns", Unit::Nanoseconds, "time", "time")
+    }
+
+    /// An event that another tool has sampled, under that tool's name for it.
+    pub fn event(name: &str, unit: Unit) -> Self {
+        Self::new(name, unit, name, name)
+    }
+}
+
+/// The costs of a profile, and which of them views show. It is never empty.
+#[derive(Clone, Debug, PartialEq)]
+pub struct CostTable {
+    rows: Table<Cost>,
+    /// No capture holds this choice.
+    shown: Id<Cost>,
+}
+
+/// A name that is not in a [`CostTable`].
+#[derive(Debug, thiserror::Error, PartialEq, Eq)]
+#[error("there is no cost called {wanted}; --cost takes {known}")]
+pub struct UnknownCost {
+    wanted: String,
+    known: String,
+}
+
+impl CostTable {
+    /// A table with only its default cost.
+    pub fn new(default: Cost) -> Self {
+        Self { rows: vec![default].into(), shown: Cost::DEFAULT }
+    }
+
+    /// A table of `costs`, the default first, unless there are none.
+    pub fn of(costs: impl IntoIterator<Item = Cost>) -> Option<Self> {
+        let rows: Vec<Cost> = costs.into_iter().collect();
+        (!rows.is_empty()).then(|| Self { rows: rows.into(), shown: Cost::DEFAULT })
+    }
+
+    /// Adds a further cost.
+    pub fn add(&mut self, cost: Cost) -> Id<Cost> {
+        self.rows.add(cost)
+    }
+
+    /// The ids of all costs, in order.
+    pub fn ids(&self) -> impl Iterator<Item = Id<Cost>> + Clone + use<> {
+        (0..self.rows.len()).map(Id::new)
+    }
+
+    /// The cost that a user means by `wanted`. Unless a name matches exactly, case, `-` against `_`, and perf's
+    /// modifiers such as `:u` make no difference.
+    ///
+    /// # Errors
+    /// No cost matches, or several do.
+    pub fn find(&self, wanted: &str) -> Result<Id<Cost>, UnknownCost> {
+        let wanted = wanted.trim();
+        let plain = |name: &str| name.to_lowercase().replace('-', "_");
+        let is_like = |name: &str| {
+            let rest = plain(name).strip_prefix(&plain(wanted)).map(|rest| rest.chars().next());
+            matches!(rest, Some(None | Some(':' | '/')))
+        };
+        let alike: Vec<_> = self.ids().filter(|&id| is_like(&self[id].name)).collect();
+        let exact = alike.iter().find(|&&id| self[id].name == wanted);
+        exact.or(alike.first().filter(|_| alike.len() == 1)).copied().ok_or_else(|| UnknownCost {
+            wanted: wanted.to_owned(),
+            known: self.iter().map(|cost| cost.name.as_str()).collect::<Vec<_>>().join(", "),
+        })
+    }
+
+    /// Makes views show `cost`, which is one of this table.
+    pub fn show(&mut self, cost: Id<Cost>) {
+        self.shown = cost;
+    }
+}
+
+impl Default for CostTable {
+    fn default() -> Self {
+        Self::new(Cost::instructions())
+    }
+}
+
+impl Deref for CostTable {
+    type Target = Table<Cost>;
+
+    fn deref(&self) -> &Table<Cost> {
+        &self.rows
+    }
+}
+
+impl Profile {
+    /// The cost that views show.
+    #[inline]
+    pub fn shown(&self) -> Id<Cost> {
+        self.costs.shown
+    }
+
+    /// Its name and unit.
+    pub fn shown_cost(&self) -> &Cost {
+        &self.costs[self.shown()]
+    }
+}
+
+/// A value for each cost of a profile, by the cost's id.
+///
+/// Most rows have only the default cost, so the others take room only where they are not 0. Sums wrap: counts come
+/// from memory that a target can write to, and [`Profile::validate`] finds those that cannot be true.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(from = "Vec<(Id<Cost>, u64)>", into = "Vec<(Id<Cost>, u64)>")]
+pub struct Costs {
+    default: u64,
+    /// Sorted by id, with no 0.
+    others: ThinVec<(Id<Cost>, u64)>,
+}
+
+impl Costs {
+    /// `amount` of one cost, and none of any other.
+    pub fn only(cost: Id<Cost>, amount: u64) -> Self {
+        [(cost, amount)].into_iter().collect()
+    }
+
+    /// The value of [`Cost::DEFAULT`].
+    #[inline]
+    pub fn default_cost(&self) -> u64 {
+        self.default
+    }
+
+    /// Adds `amount` to one cost. A wrapped amount takes away.
+    #[inline]
+    pub fn add(&mut self, cost: Id<Cost>, amount: u64) {
+        if cost == Cost::DEFAULT {
+            self.default = self.default.wrapping_add(amount);
+        } else if amount != 0 {
+            self.add_other(cost, amount);
+        }
+    }
+
+    fn add_other(&mut self, cost: Id<Cost>, amount: u64) {
+        match self.others.binary_search_by_key(&cost, |&(id, _)| id) {
+            Ok(at) => match self.others[at].1.wrapping_add(amount) {
+                0 => _ = self.others.remove(at),
+                sum => self.others[at].1 = sum,
+            },
+            Err(at) => {
+                self.others.reserve_exact(1);
+                self.others.insert(at, (cost, amount));
+            }
+        }
+    }
+
+    /// Whether every value is 0.
+    #[inline]
+    pub fn is_zero(&self) -> bool {
+        self.default == 0 && self.others.is_empty()
+    }
+
+    /// The values that are not 0, in the order of their costs.
+    #[inline]
+    pub fn iter(&self) -> impl Iterator<Item = (Id<Cost>, u64)> {
+        let default = (self.default != 0).then_some((Cost::DEFAULT, self.default));
+        default.into_iter().chain(self.others.iter().copied())
+    }
+
+    /// The values that are not 0, but for the default cost's.
+    #[inline]
+    pub(crate) fn others(&self) -> &[(Id<Cost>, u64)] {
+        &self.others
+    }
+}
+
+/// That much of the default cost.
+impl From<u64> for Costs {
+    #[inline]
+    fn from(default: u64) -> Self {
+        Self { default, others: ThinVec::new() }
+    }
+}
+
+impl FromIterator<(Id<Cost>, u64)> for Costs {
+    fn from_iter<I: IntoIterator<Item = (Id<Cost>, u64)>>(values: I) -> Self {
+        let mut costs = Self::default();
+        values.into_iter().for_each(|(cost, amount)| costs.add(cost, amount));
+        costs
+    }
+}
+
+impl From<Vec<(Id<Cost>, u64)>> for Costs {
+    fn from(values: Vec<(Id<Cost>, u64)>) -> Self {
+        values.into_iter().collect()
+    }
+}
+
+impl From<Costs> for Vec<(Id<Cost>, u64)> {
+    fn from(costs: Costs) -> Self {
+        costs.iter().collect()
+    }
+}
+
+impl Index<Id<Cost>> for Costs {
+    type Output = u64;
+
+    #[inline]
+    fn index(&self, cost: Id<Cost>) -> &u64 {
+        if cost == Cost::DEFAULT {
+            return &self.default;
+        }
+        self.others.iter().find(|(id, _)| *id == cost).map_or(&0, |(_, amount)| amount)
+    }
+}
+
+impl AddAssign<&Costs> for Costs {
+    #[inline]
+    fn add_assign(&mut self, more: &Self) {
+        self.default = self.default.wrapping_add(more.default);
+        more.others.iter().for_each(|&(cost, amount)| self.add_other(cost, amount));
+    }
+}
+
+impl SubAssign<&Costs> for Costs {
+    #[inline]
+    fn sub_assign(&mut self, less: &Self) {
+        self.default = self.default.wrapping_sub(less.default);
+        less.others.iter().for_each(|&(cost, amount)| self.add_other(cost, amount.wrapping_neg()));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn values_that_cancel_leave_no_trace() {
+        let mut costs: Costs = [(Id::new(3), 5), (Cost::DEFAULT, 1), (Id::new(1), 2)].into_iter().collect();
+        assert_eq!([0, 1, 2, 3].map(|cost| costs[Id::new(cost)]), [1, 2, 0, 5]);
+        costs -= &Costs::only(Id::new(3), 5);
+        costs.add(Id::new(1), 2u64.wrapping_neg());
+        assert_eq!(costs, Costs::from(1));
+    }
+
+    #[test]
+    fn a_cost_is_found_as_people_type_it_unless_that_is_ambiguous() {
+        let names = ["cycles:u", "page-faults", "sched:sched_switch", "sched:sched_wakeup", "cycles"];
+        let table = CostTable::of(names.map(|name| Cost::event(name, Unit::Count))).unwrap();
+        let found = ["cycles", " Page_Faults", "cycles:u", "sched", "page", ""]
+            .map(|typed| table.find(typed).ok().map(Id::index));
+        assert_eq!(found, [Some(4), Some(1), Some(0), None, None, None]);
+    }
+}

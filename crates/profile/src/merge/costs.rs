@@ -1,0 +1,74 @@
+//! Gives two profiles one table of costs, so that their values can be added.
+
+use super::MergeError;
+use crate::{Cost, CostTable, Costs, Id, Profile};
+
+/// Leaves both profiles with the costs that both have, in the order of `sum`. A cost that one of them did not
+/// measure has no sum, and is dropped with a caveat.
+pub(super) fn keep_common(sum: &mut Profile, part: &mut Profile) -> Result<(), MergeError> {
+    if *sum.costs == *part.costs {
+        return Ok(());
+    }
+    let names = [&*sum, &*part].map(|profile| profile.costs[Cost::DEFAULT].name.clone());
+    let is_timed = |profile: &Profile| profile.sampling.as_ref().is_some_and(|sampling| sampling.rate_hz > 0);
+    if common(sum, part).is_none() && is_timed(sum) && is_timed(part) {
+        // Samples that come at a known rate stand for CPU time, whichever event took them.
+        sum.unweigh_samples();
+        part.unweigh_samples();
+    }
+    let [ours, theirs] = names;
+    let common = common(sum, part).ok_or(MergeError::Costs(ours, theirs))?;
+    let dropped = sum.costs.iter().chain(part.costs.iter()).filter(|cost| !common.contains(cost));
+    let caveats: Vec<_> = dropped
+        .map(|cost| format!("Only some of the captures have {}, so it is left out.", cost.name))
+        .collect();
+    sum.caveats.extend(caveats);
+    sum.keep_costs(&common);
+    part.keep_costs(&common);
+    Ok(())
+}
+
+fn common(sum: &Profile, part: &Profile) -> Option<CostTable> {
+    CostTable::of(sum.costs.iter().filter(|cost| part.costs.contains(cost)).cloned())
+}
+
+impl Profile {
+    /// Makes `table`, which has some of this profile's costs, its table.
+    fn keep_costs(&mut self, table: &CostTable) {
+        let ids: Vec<Option<Id<Cost>>> =
+            self.costs.iter().map(|cost| table.iter().position(|kept| kept == cost).map(Id::new)).collect();
+        let renumber = |costs: &mut Costs| {
+            *costs = costs.iter().filter_map(|(cost, amount)| Some((ids[cost.index()]?, amount))).collect();
+        };
+        self.contexts.iter_mut().for_each(|context| renumber(&mut context.costs));
+        self.folded_calls
+            .iter_mut()
+            .flat_map(|call| [&mut call.inclusive, &mut call.outermost])
+            .for_each(renumber);
+        for function in self.functions.iter_mut() {
+            function.sites.iter_mut().for_each(|site| renumber(&mut site.costs));
+            function.call_sites.iter_mut().for_each(|site| renumber(&mut site.inclusive));
+        }
+        self.exact
+            .iter_mut()
+            .flat_map(|exact| &mut exact.regions)
+            .for_each(|region| renumber(&mut region.costs));
+        if let Some(sampling) = &mut self.sampling {
+            sampling.samples.iter_mut().for_each(|sample| renumber(&mut sample.weight));
+            sampling.samples.retain(|sample| !sample.weight.is_zero());
+        }
+        self.costs = table.clone();
+    }
+
+    /// Makes each sample of the default cost weigh 1, and drops the others.
+    fn unweigh_samples(&mut self) {
+        if self.costs[Cost::DEFAULT] == Cost::samples() || !self.has_stacks() {
+            return;
+        }
+        let (stacks, mut samples) = self.take_samples();
+        samples.retain(|sample| sample.weight.default_cost() > 0);
+        samples.iter_mut().for_each(|sample| sample.weight = 1.into());
+        self.derive_from_samples(&stacks, samples);
+        self.costs = CostTable::new(Cost::samples());
+    }
+}

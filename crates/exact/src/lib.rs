@@ -9,77 +9,19 @@
     allow(dead_code, unused_imports, reason = "much serves only the translator")
 )]
 
-mod bystanders;
+mod accounting;
+mod api;
 #[cfg_attr(not(target_arch = "x86_64"), path = "cache/unsupported.rs")]
 mod cache;
-mod calls;
 mod code;
-mod counts;
-mod fibers;
 mod hooks;
-mod ledger;
-mod markers;
-mod marking;
+mod instruction;
 mod measurement;
-mod observer;
-mod obstacle;
-mod options;
 mod program;
-mod record;
-mod repeatable;
-mod run;
-mod seccomp;
-mod step;
-mod tally;
+mod stepper;
 mod tracer;
 
+pub use api::{
+    AddressRange, Error, Happening, Observer, Obstacle, Options, Path, Stretch, Tracing, Transfer,
+};
 pub use measurement::{Measurement, attach, launch};
-pub use observer::{Happening, Observer, Path, Stretch, Transfer};
-pub use obstacle::Obstacle;
-pub use options::{AddressRange, Options, Tracing};
-
-use whycpu_linux::launch::LaunchError;
-
-/// Why there is no profile.
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    /// The command did not start.
-    #[error(transparent)]
-    Launch(#[from] LaunchError),
-    /// The program is of a kind that cannot be counted.
-    #[error("cannot count {program}: {obstacle}")]
-    Program {
-        /// Its file.
-        program: String,
-        /// What it is.
-        obstacle: whycpu_linux::launch::Obstacle,
-    },
-    /// The kernel does not let whycpu trace the process.
-    #[error("cannot attach to process {pid}: {why}")]
-    Attach {
-        /// The process.
-        pid: u32,
-        /// The cause and the way out.
-        why: String,
-    },
-    /// Nothing of the process could be counted.
-    #[error("cannot count process {pid}: {obstacle}")]
-    Obstacle {
-        /// The process.
-        pid: u32,
-        /// Why not.
-        obstacle: Obstacle,
-    },
-    /// The translator is for x86-64.
-    #[error("the translator runs only on x86-64; here, use the far slower `--engine step`")]
-    NoTranslator,
-    /// A selection matched nothing.
-    #[error("nothing was counted: {0}")]
-    NothingSelected(String),
-    /// A trace's trigger matched nothing.
-    #[error(
-        "no function or region is called `{0}` in the code that ran, so the trigger could not fire. Check the name \
-         against a trace without `--trigger`; a function that was inlined everywhere needs `noinline` or a marker"
-    )]
-    NoTrigger(String),
-}

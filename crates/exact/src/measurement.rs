@@ -1,9 +1,10 @@
 //! One measurement, from the target's start or the attach to its profile.
 
-use crate::record::OffCpu;
-use crate::run::Run;
+use crate::accounting::record::OffCpu;
+use crate::api::{Error, Options};
+use crate::instruction;
+use crate::program::Run;
 use crate::tracer::{End, Tracer};
-use crate::{Error, Options, repeatable};
 use std::ffi::OsString;
 use std::sync::Arc;
 use std::time::Instant;
@@ -147,7 +148,7 @@ impl<'a> Measurement<'a> {
         let options = &self.run.options;
         let ledger = std::mem::take(&mut *self.run.ledger());
         let (obstacle, met_marker) = (ledger.first_obstacle().cloned(), ledger.met_marker);
-        let routines = self.run.routines();
+        let routines = self.run.registry.routines();
         let (mut profile, mut catalog) = ledger.into_profile(&routines, self.run.recording.is_some());
         if let Some(recording) = &self.run.recording {
             let trigger = options.tracing.as_ref().and_then(|tracing| tracing.trigger.as_ref());
@@ -170,7 +171,7 @@ impl<'a> Measurement<'a> {
             .try_fold(0u64, |total, context| total.checked_add(context.costs.default_cost()))
             .is_none()
         {
-            return Err(Error::Obstacle { pid: self.pid, obstacle: crate::Obstacle::Lost });
+            return Err(Error::Obstacle { pid: self.pid, obstacle: crate::api::Obstacle::Lost });
         }
         if let Some(obstacle) = obstacle.filter(|_| profile.total_cost() == 0) {
             return Err(Error::Obstacle { pid: self.pid, obstacle });
@@ -228,7 +229,7 @@ fn settings(options: &Options) -> Vec<(String, String)> {
         ("range", range),
         ("start off", options.start_off.then(|| "yes".to_owned())),
         ("threads", options.main_threads_only.then(|| "main".to_owned())),
-        ("repeatable", options.repeatable.then(|| repeatable::cpu_level().to_owned())),
+        ("repeatable", options.repeatable.then(|| instruction::cpu_level().to_owned())),
         ("CPU features", (!options.repeatable).then(machine::cpu_features)),
         ("GLIBC_TUNABLES", std::env::var("GLIBC_TUNABLES").ok()),
     ];

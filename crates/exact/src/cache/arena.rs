@@ -1,7 +1,7 @@
 //! Puts the shared memory into a target, and takes it out again, by having one of its threads do so.
 
 use super::layout::{CODE_BYTES, CONTROL_BYTES, MAX_SLOTS, SLOT_BYTES};
-use crate::obstacle::{Hindrance, Obstacle};
+use crate::api::{Hindrance, Obstacle};
 use crate::program::Program;
 use libc::{MAP_FIXED_NOREPLACE, MAP_SHARED, PROT_EXEC, PROT_READ, PROT_WRITE};
 use std::path::Path;

@@ -4,9 +4,9 @@ use super::assembler::Offset;
 use super::doors::Approach;
 use super::escape::{self, Escape};
 use super::layout::{MAX_METERS, MAX_TAGS, TAG_CALL, TAG_RETURN};
-use crate::calls::{Arrival, Hint};
-use crate::code::RoutineId;
-use crate::step::Special;
+use crate::accounting::calls::Hint;
+use crate::code::{Arrival, RoutineId};
+use crate::instruction::Special;
 use rustc_hash::FxHashMap;
 
 /// What is held back of each kind of number, for the last translations before the cache is renewed.

@@ -5,7 +5,7 @@ use super::relocate::{Rewriter, Rewritten, uses_taken_register};
 use super::sequences::MAX_CHECKED_BYTES;
 use super::window::Window;
 use crate::code::{Code, Place, Shape};
-use crate::step::{Kind, Special, classify};
+use crate::instruction::{Kind, Special, classify};
 use iced_x86::{
     Code as Opcode, Decoder, DecoderOptions, FlowControl, Instruction, Mnemonic, OpKind, Register, RflagsBits,
 };

@@ -12,9 +12,8 @@ use super::plan::{Probes, block_scratch, edge_scratch};
 use super::region::{Chord, Mark, MarkKind, Meter, Origin, Point, Region};
 use super::runtime::Runtime;
 use super::sequences::{Payload, Scratch};
-use crate::calls::Arrival;
-use crate::code::{Place, Shape};
-use crate::step::SYSTEM_CALL_BYTES;
+use crate::code::{Arrival, Place, Shape};
+use crate::instruction::SYSTEM_CALL_BYTES;
 use iced_x86::Instruction;
 
 const RAX: u16 = 1;

@@ -7,7 +7,7 @@ use super::layout::{SPILLED_RAX, SPILLED_RCX};
 use super::region::Meter;
 use super::runtime::Runtime;
 use super::sequences::{Payload, Scratch};
-use crate::calls::{Arrival, Role, Way};
+use crate::code::{Arrival, Role, Way};
 
 /// A way into a region.
 #[derive(Clone, Copy)]

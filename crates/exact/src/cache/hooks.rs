@@ -1,6 +1,6 @@
 //! Which system calls translated code tells whycpu of, and when.
 
-use crate::options::Options;
+use crate::api::Options;
 use libc::*;
 
 const SYS_IO_PGETEVENTS: i64 = 333;

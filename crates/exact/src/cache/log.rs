@@ -5,9 +5,9 @@ use super::fields::Fields;
 use super::fragments::Cache;
 use super::layout::*;
 use super::region::Region;
-use crate::observer::{Stretch, Transfer};
-use crate::step::SYSTEM_CALL_BYTES;
-use crate::tally::Tally;
+use crate::accounting::Tally;
+use crate::api::{Stretch, Transfer};
+use crate::instruction::SYSTEM_CALL_BYTES;
 use std::sync::atomic::Ordering::{Relaxed, Release};
 
 const LOG_BYTES: usize = CHUNKS * CHUNK_BYTES;

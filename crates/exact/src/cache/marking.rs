@@ -5,9 +5,9 @@
 
 use super::CodeCache;
 use super::fragments::Mode;
-use crate::markers::{Marker, Notice};
+use crate::accounting::Tally;
+use crate::accounting::markers::{Marker, Notice};
 use crate::program::Program;
-use crate::tally::Tally;
 use std::time::Duration;
 
 /// A harvest at each marker costs time for each, and logging blocks for each block.

@@ -47,10 +47,10 @@ mod tuning;
 mod visits;
 mod window;
 
+use crate::accounting::Tally;
+use crate::api::{Hindrance, Obstacle};
 use crate::hooks::Change;
-use crate::obstacle::{Hindrance, Obstacle};
 use crate::program::Program;
-use crate::tally::Tally;
 use arena::Arena;
 use fragments::{Cache, Mode};
 use hooks::Hook;
@@ -99,7 +99,7 @@ impl CodeCache {
         space: &Arc<SharedSpace>,
     ) -> Result<Self, Hindrance> {
         let mut arena = Arena::create(tracee, program)?;
-        let options = &program.code.run.options;
+        let options = &program.run.options;
         let mode = match options.tracing {
             _ if options.wants_paths() => Mode::Blocks,
             Some(_) => Mode::Calls,

@@ -2,8 +2,8 @@
 
 use super::assembler::Offset;
 use super::flow::{Node, Tree};
+use crate::api::{Stretch, Transfer};
 use crate::code::RoutineId;
-use crate::observer::{Stretch, Transfer};
 use std::ops::Range;
 
 /// A place between two instructions of a block.

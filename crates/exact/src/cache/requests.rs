@@ -6,10 +6,10 @@ use super::books::Errand;
 use super::layout::*;
 use super::region::Point;
 
+use crate::accounting::record::Pause;
 use crate::hooks;
+use crate::instruction::Special;
 use crate::program::Program;
-use crate::record::Pause;
-use crate::step::Special;
 use std::sync::atomic::Ordering::Acquire;
 use whycpu_linux::ptrace::{Interrupted, Registers, SystemCall, Tracee};
 
@@ -33,10 +33,10 @@ impl CodeCache {
                 return false;
             }
             if !matches!(self.answer(index, program), Some(Answer::Go)) {
-                program.code.run.summon([tid]);
+                program.run.summon([tid]);
                 return false;
             }
-            if program.code.run.options.promotes_at_once {
+            if program.run.options.promotes_at_once {
                 self.promote_at_once(index, program);
             }
             self.slots[index].release_waiter();
@@ -176,7 +176,7 @@ impl CodeCache {
             (ASK_AFTER_CALL, Some(Errand::Detour(address))) => {
                 let call = self.call_of(index, registers);
                 (registers.rip, registers.rcx) = (address + 2, address + 2);
-                let change = program.finish_system_call(tid, address, &call, registers);
+                let change = hooks::finish(program, tid, address, &call, registers);
                 self.follow_change(program, change);
             }
             (ASK_AFTER_SIGNAL, Some(Errand::Detour(address))) => {

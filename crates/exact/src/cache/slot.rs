@@ -7,8 +7,8 @@ use super::log::Log;
 use super::region::{Meter, Point};
 use super::tree::Tree;
 use super::visits::Visits;
-use crate::record::Pause;
-use crate::tally::Tally;
+use crate::accounting::Tally;
+use crate::accounting::record::Pause;
 
 use std::io;
 use std::ops::Deref;

@@ -1,10 +1,9 @@
 //! One address space, as the tracer and its service thread share it.
 
 use super::{CachePool, CodeCache};
-use crate::code::Exposed;
+use crate::code::{Exposed, lock};
 use crate::hooks::Change;
 use crate::program::Program;
-use crate::run::lock;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard};
 

@@ -4,9 +4,8 @@
 //! dormant until that has been seen to be so.
 
 use super::fragments::Cache;
-use crate::code::{Code, Loaded};
+use crate::code::{Code, Loaded, lock};
 use crate::hooks::Change;
-use crate::run::lock;
 use std::ops::Range;
 use std::sync::Mutex;
 

@@ -154,7 +154,7 @@ impl CodeCache {
         registers.rcx = address + 2;
         self.stop_outside(index, program, registers, spilled, address + 2)?;
         let began = self.doorbell.has_clock().then(|| self.slots[index].get(BEGAN));
-        let timing = began.map_or_else(Timing::now, |ticks| Timing::since(program.code.run.time_at(ticks)));
+        let timing = began.map_or_else(Timing::now, |ticks| Timing::since(program.run.time_at(ticks)));
         Some(Recovered::AfterCall(EndedCall { address, call: self.call_of(index, registers), cause, timing }))
     }
 

@@ -13,8 +13,8 @@ use super::layout::*;
 use super::region::Point;
 use super::tree_code::{bucket_of, site_of};
 use super::visits::Visits;
-use crate::calls::{Calls, Position, Shadow};
-use crate::tally::Tally;
+use crate::accounting::Tally;
+use crate::accounting::calls::{Calls, Position, Shadow};
 use rustc_hash::FxHashMap;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 

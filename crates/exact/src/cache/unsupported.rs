@@ -3,11 +3,11 @@
 mod space;
 mod stop;
 
+use crate::accounting::Tally;
+use crate::accounting::markers::Marker;
+use crate::api::{Hindrance, Obstacle};
 use crate::hooks::Change;
-use crate::markers::Marker;
-use crate::obstacle::{Hindrance, Obstacle};
 use crate::program::Program;
-use crate::tally::Tally;
 pub use space::{SharedSpace, Space};
 use std::sync::Arc;
 pub use stop::{EndedCall, Recovered};
@@ -24,7 +24,7 @@ impl CachePool {
 
 impl CodeCache {
     pub fn create(_: Tracee, _: &mut Program, _: &Arc<SharedSpace>) -> Result<Self, Hindrance> {
-        Err(Obstacle::Refused(crate::Error::NoTranslator.to_string()).into())
+        Err(Obstacle::Refused(crate::api::Error::NoTranslator.to_string()).into())
     }
 
     pub fn enter(

@@ -1,7 +1,7 @@
 //! Entries into regions and exits from them that no counter sees, because whycpu made them by hand.
 
 use super::region::Point;
-use crate::tally::Tally;
+use crate::accounting::Tally;
 use rustc_hash::FxHashMap;
 
 /// By region and point, entries less exits.

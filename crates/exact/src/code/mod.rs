@@ -1,16 +1,17 @@
 //! What lies at each address of one address space: which function, and whether it can change.
 
+mod arrival;
+mod registry;
 mod routines;
 mod unwind;
 mod writers;
 
+pub use arrival::{Arrival, Frame, Role, Way};
+pub use registry::{Registry, lock};
 pub use routines::{NOBODY, RoutineId, Routines, Shape};
-
 pub use writers::{Exposed, Writers};
 
-use crate::calls::{Arrival, Role, Way};
-use crate::observer::Happening;
-use crate::run::Run;
+use crate::api::Happening;
 use routines::UnitId;
 use std::io;
 use std::ops::Range;
@@ -20,7 +21,7 @@ use whycpu_symbols::{Image, JitNames, Unwinder, remapped};
 
 /// The executable memory of one address space.
 pub struct Code {
-    pub run: Arc<Run>,
+    pub registry: Arc<Registry>,
     /// Tells it from the run's other address spaces.
     pub number: u32,
     pub process: Process,
@@ -115,12 +116,12 @@ impl Place {
 }
 
 impl Code {
-    pub fn open(run: Arc<Run>, pid: u32) -> io::Result<Self> {
+    pub fn open(registry: Arc<Registry>, pid: u32) -> io::Result<Self> {
         let process = Process::open(pid)?;
         let memory = process.writable_memory()?;
         Ok(Self {
-            number: run.number_space(),
-            run,
+            number: registry.number_space(),
+            registry,
             process,
             memory,
             mappings: Vec::new(),
@@ -144,7 +145,7 @@ impl Code {
         };
         let Contents { unit, image, bias } = contents;
         let linked = address.wrapping_sub(bias);
-        let found = self.run.routines().find(unit, linked);
+        let found = self.registry.routines().find(unit, linked);
         let mut narrow = |bounds: &Range<u64>| {
             extent.start = extent.start.max(address.saturating_sub(linked - bounds.start));
             extent.end = extent.end.min(address.saturating_add(bounds.end - linked));
@@ -176,13 +177,13 @@ impl Code {
     }
 
     fn look_at_generated(&mut self, unit: UnitId, address: u64) {
-        let has_map = self.run.routines().jit_names(unit).is_some_and(|names| {
+        let has_map = self.registry.routines().jit_names(unit).is_some_and(|names| {
             names.refresh();
             !names.is_empty() && !names.reads_jvm()
         });
         let jvm = has_map.then(|| self.mappings.iter().position(|area| JitNames::is_jvm(&area.mapping.path)));
         let jvm = jvm.flatten().map(|index| self.contents(index));
-        if let Some(names) = self.run.routines().jit_names(unit) {
+        if let Some(names) = self.registry.routines().jit_names(unit) {
             if let Some(Contents { image: Some(image), bias, .. }) = jvm {
                 names.add_jvm(&image, bias);
             }
@@ -192,7 +193,7 @@ impl Code {
 
     /// What it means for the stack of calls that control gets to `address`, which lies at `place`.
     pub fn arrival(&self, way: Way, place: &Place, address: u64) -> Arrival {
-        let mut routines = self.run.routines();
+        let mut routines = self.registry.routines();
         let shape = if way == Way::Call { routines.called(place.routine) } else { place.shape };
         let (routine, role) = match (shape, way) {
             (Shape::Function, _) if address == place.bounds.start => (place.routine, Role::Entry),
@@ -282,7 +283,7 @@ impl Code {
     pub fn note_executable(&mut self) -> Option<(UnitId, u64)> {
         let entry = self.process.entry_point()?;
         let index = self.area(entry)?;
-        self.run.routines().expect_executable();
+        self.registry.routines().expect_executable();
         Some((self.contents(index).unit, entry))
     }
 
@@ -291,10 +292,10 @@ impl Code {
         if std::mem::replace(&mut self.is_finished, true) {
             return;
         }
-        self.run.options.notice(Happening::SpaceEnding { space: self.number, memory: &self.memory });
+        self.registry.options.notice(Happening::SpaceEnding { space: self.number, memory: &self.memory });
         if let Some(unit) = self.generated {
             self.read_mappings();
-            self.run.routines().end_generated(unit, self.process.pid());
+            self.registry.routines().end_generated(unit, self.process.pid());
         }
     }
 
@@ -326,7 +327,7 @@ impl Code {
         };
         self.mappings = code.cloned().map(with_contents).collect();
         if let Some(unit) = self.generated {
-            self.run.routines().add_jitdumps(unit, self.mappings.iter().map(|area| &*area.mapping.path));
+            self.registry.routines().add_jitdumps(unit, self.mappings.iter().map(|area| &*area.mapping.path));
         }
     }
 
@@ -335,21 +336,21 @@ impl Code {
             return contents.clone();
         }
         let Area { mapping, origins, .. } = &self.mappings[index];
-        let mut routines = self.run.routines();
+        let mut routines = self.registry.routines();
         let loaded = routines
             .load_copy(&self.process, mapping, origins)
             .or_else(|| routines.load(&self.process, mapping));
         drop(routines);
         let is_elf_file = loaded.is_some() && mapping.has_file() && !mapping.deleted;
-        self.run.options.notice(Happening::Mapped {
+        self.registry.options.notice(Happening::Mapped {
             space: self.number,
             pid: self.process.pid(),
             mapping,
             is_elf_file,
         });
         // Any process may write to a file of bare code, as a way to run more.
-        let is_exposed =
-            mapping.has_file() && !(loaded.is_some() && self.run.writers().trust(&self.process, mapping));
+        let is_exposed = mapping.has_file()
+            && !(loaded.is_some() && self.registry.writers().trust(&self.process, mapping));
         self.mappings[index].is_exposed = is_exposed;
         let contents = match loaded {
             Some((unit, image, bias)) => Contents { unit, image: Some(image), bias },
@@ -360,7 +361,7 @@ impl Code {
 
     fn generated(&mut self) -> Contents {
         let unit = *self.generated.get_or_insert_with(|| {
-            let mut routines = self.run.routines();
+            let mut routines = self.registry.routines();
             let unit = routines.add_generated(&self.process);
             routines.add_jitdumps(unit, self.mappings.iter().map(|area| &*area.mapping.path));
             unit

@@ -1,6 +1,6 @@
 //! The run's functions, numbered when they are first reached and named only at the end.
 
-use crate::options::{AddressRange, Options};
+use crate::api::{AddressRange, Options};
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
 use std::ops::Range;

@@ -1,7 +1,7 @@
 //! Reading the callers of a thread whose calls were not seen: at an attach, or on another goroutine's stack.
 
 use super::Code;
-use crate::calls::Frame;
+use crate::code::Frame;
 use whycpu_linux::ptrace::Registers;
 use whycpu_symbols::{self as symbols, Ending};
 

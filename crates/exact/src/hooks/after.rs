@@ -1,11 +1,12 @@
 //! The system calls that change code or give random bytes, once they are made.
 #![allow(non_upper_case_globals, reason = "libc spells the numbers so")]
 
+use crate::code::Way;
 use crate::program::Program;
 use libc::*;
 use std::ops::Range;
 use std::path::Path;
-use whycpu_linux::ptrace::SystemCall;
+use whycpu_linux::ptrace::{Registers, SystemCall};
 
 const PAGE: u64 = 4096;
 
@@ -22,8 +23,22 @@ pub struct Change {
     pub is_fresh_mapping: bool,
 }
 
-/// Acts on a call that thread `tid` has made.
-pub fn finish(program: &mut Program, tid: u32, call: &SystemCall, result: i64) -> Change {
+/// Counts the `call` that thread `tid` made at `address` and that has left `registers`. Tells what it did to the code.
+pub fn finish(
+    program: &mut Program,
+    tid: u32,
+    address: u64,
+    call: &SystemCall,
+    registers: &Registers,
+) -> Change {
+    let place = program.count_system_call(tid, address, call.number);
+    let change = apply(program, tid, call, registers.result());
+    change.ranges.iter().for_each(|range| program.code.forget(range));
+    program.follow(tid, Way::Jump, &place, registers);
+    change
+}
+
+fn apply(program: &mut Program, tid: u32, call: &SystemCall, result: i64) -> Change {
     let [first, second, third, ..] = call.arguments;
     let pages =
         |start: u64, length: u64| start..start.saturating_add(length).saturating_add(PAGE - 1) & !(PAGE - 1);
@@ -62,11 +77,11 @@ pub fn finish(program: &mut Program, tid: u32, call: &SystemCall, result: i64) -
         }
         (SYS_shmat, Ok(start)) => one(pages(start, 1)),
         (SYS_shmdt, Ok(_)) => one(pages(first, 1)),
-        (SYS_getrandom, Ok(length)) if program.code.run.options.repeatable => {
+        (SYS_getrandom, Ok(length)) if program.run.options.repeatable => {
             program.randomness.overwrite(&program.code.memory, first, length);
             Change::default()
         }
-        (SYS_read, Ok(length)) if program.code.run.options.repeatable && is_random_device(tid, first) => {
+        (SYS_read, Ok(length)) if program.run.options.repeatable && is_random_device(tid, first) => {
             program.randomness.overwrite(&program.code.memory, second, length);
             Change::default()
         }

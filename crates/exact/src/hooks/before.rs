@@ -2,9 +2,8 @@
 #![allow(non_upper_case_globals, reason = "libc spells the numbers so")]
 
 use super::clone_flags;
-use crate::obstacle::Obstacle;
-use crate::program::Program;
-use crate::seccomp::Filter;
+use crate::api::Obstacle;
+use crate::program::{Filter, Program};
 use libc::*;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
@@ -74,7 +73,7 @@ fn check_program(memory: &Memory, tid: u32, folder: i32, path: u64) -> Result<()
 /// Notes that `rdtsc` may be a fault.
 pub fn forbid_clock(program: &mut Program) -> Result<(), Refusal> {
     program.forbids_clock = true;
-    program.code.run.recording.as_ref().map_or(Ok(()), |_| Err(Obstacle::NoClock.into()))
+    program.run.recording.as_ref().map_or(Ok(()), |_| Err(Obstacle::NoClock.into()))
 }
 
 fn add_filter(program: &mut Program, operation: u64, description: u64) -> Result<(), Refusal> {

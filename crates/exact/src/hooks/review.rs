@@ -41,7 +41,7 @@ pub fn review(
     };
     let opened = |flags: u64| {
         let fd = u32::try_from(result).ok().filter(|_| flags as i32 & O_ACCMODE != O_RDONLY)?;
-        program.code.run.writers().note(tid, fd).map(Concern::Exposed)
+        program.code.registry.writers().note(tid, fd).map(Concern::Exposed)
     };
     match call.number {
         // It gives the old end of the heap when it fails.

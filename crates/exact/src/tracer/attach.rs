@@ -3,10 +3,9 @@
 use super::family::{Heritage, SPARE_FILES};
 use super::thread::{Motion, Origin, Thread};
 use super::{PATIENCE, Tracer};
-use crate::Error;
+use crate::api::{Error, Obstacle};
 use crate::cache::SharedSpace;
-use crate::obstacle::Obstacle;
-use crate::seccomp::Filter;
+use crate::program::Filter;
 use std::io;
 use std::sync::Arc;
 use std::time::Instant;
@@ -85,7 +84,7 @@ impl Tracer {
         let (pid, process) = (target.pid(), self.run.ledger().add_process(target.pid()));
         // Only now: an `exec` before the seize would go unseen.
         let space = space.map_or_else(|| self.new_space(pid, process, heritage), Ok)?;
-        let exposed = self.run.writers().note_all(target);
+        let exposed = self.run.registry.writers().note_all(target);
         exposed.iter().for_each(|exposed| space.lock().distrust(exposed));
         let deadline = Instant::now() + PATIENCE;
         // A thread that is not yet seized may start another.

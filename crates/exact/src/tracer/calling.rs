@@ -1,10 +1,10 @@
 //! A system call that a thread makes from its original place, and the end of any call at a stop.
 
 use super::thread::{Motion, Thread};
+use crate::api::{Hindrance, Obstacle};
 use crate::cache::{EndedCall, Space};
 use crate::hooks::{self, Concern, Refusal};
-use crate::obstacle::{Hindrance, Obstacle};
-use crate::step::SYSTEM_CALL_BYTES;
+use crate::instruction::SYSTEM_CALL_BYTES;
 use whycpu_linux::process::Limit;
 use whycpu_linux::ptrace::{Interrupted, Registers, SystemCall, Timing};
 
@@ -117,7 +117,7 @@ impl Thread {
             Some(Concern::Exposed(exposed)) => self.exposed = Some(exposed),
             None => {}
         }
-        let change = program.finish_system_call(self.tracee.0, address, call, registers);
+        let change = hooks::finish(program, self.tracee.0, address, call, registers);
         if let Some(code_cache) = code_cache {
             code_cache.follow_change(program, change);
         }

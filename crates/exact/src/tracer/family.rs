@@ -2,17 +2,14 @@
 
 use super::Tracer;
 use super::thread::{Motion, Origin, Thread};
+use crate::accounting::Tally;
+use crate::accounting::markers::Switches;
+use crate::accounting::record::Recorder;
+use crate::api::{Happening, Hindrance, Obstacle};
 use crate::cache::{SharedSpace, Space};
 use crate::code::Code;
 use crate::hooks;
-use crate::markers::Switches;
-use crate::observer::Happening;
-use crate::obstacle::{Hindrance, Obstacle};
-use crate::program::Program;
-use crate::record::Recorder;
-use crate::repeatable::Randomness;
-use crate::seccomp::Filter;
-use crate::tally::Tally;
+use crate::program::{Filter, Program, Randomness};
 use std::io;
 use std::sync::Arc;
 use whycpu_linux::launch::Status;
@@ -53,7 +50,7 @@ impl Tracer {
         process: Id<Process>,
         heritage: Heritage,
     ) -> io::Result<Arc<SharedSpace>> {
-        let mut code = Code::open(self.run.clone(), pid)?;
+        let mut code = Code::open(self.run.registry.clone(), pid)?;
         code.process.check_spare_files(SPARE_FILES)?;
         let executable = code.note_executable();
         executable.inspect(|&(unit, _)| self.run.ledger().set_executable(process, unit));
@@ -65,6 +62,7 @@ impl Tracer {
         Ok(Arc::new(SharedSpace::new(
             self.cache_pool.clone(),
             Program {
+                run: self.run.clone(),
                 code,
                 entry,
                 executable: executable.map(|(unit, _)| unit),
@@ -89,7 +87,11 @@ impl Tracer {
             tree,
             (pid == tid || !options.main_threads_only).then(|| Switches::new(options.start_off)),
         );
-        tally.calls.recorder = Recorder::new(&self.run, thread);
+        tally.calls.recorder = self
+            .run
+            .recording
+            .clone()
+            .map(|recording| Recorder::new(self.run.registry.clone(), recording, thread));
         options.notice(Happening::ThreadStarted { pid, tid });
         tally
     }

@@ -6,18 +6,15 @@ mod family;
 mod mask;
 mod native;
 mod release;
-mod stepping;
 mod storm;
 mod thread;
 mod trap_guard;
 
-pub use trap_guard::TrapGuard;
-
+use crate::accounting::record::OffCpu;
+use crate::api::{Hindrance, Obstacle};
 use crate::cache::{CachePool, Space};
 use crate::code::Exposed;
-use crate::obstacle::{Hindrance, Obstacle};
-use crate::record::OffCpu;
-use crate::run::Run;
+use crate::program::Run;
 use native::Native;
 use release::Waiting;
 use rustc_hash::FxHashMap;

@@ -3,13 +3,12 @@
 use super::attach::first_interruption;
 use super::calling::Call;
 use super::thread::{Motion, Origin, Thread};
+use crate::api::{Hindrance, Obstacle};
 use crate::cache::{EndedCall, Recovered, Space};
-use crate::calls::Way;
-use crate::obstacle::{Hindrance, Obstacle};
-use crate::program::Program;
-use crate::seccomp::Filter;
-use crate::step::SYSTEM_CALL_BYTES;
-use crate::{hooks, repeatable};
+use crate::code::Way;
+use crate::hooks;
+use crate::instruction::SYSTEM_CALL_BYTES;
+use crate::program::{Filter, Program, fix_start};
 use whycpu_linux::process::Limit;
 use whycpu_linux::ptrace::{Cause, Registers, SignalInfo, Stop, Tracee};
 
@@ -65,7 +64,7 @@ impl Thread {
             Motion::Receiving(before) => self.receive(&before, &mut space.program, &native.registers),
             Motion::Translated(start) => self.leave_translation(start, space, &mut native, is_ending)?,
             Motion::Stepping(step) => {
-                step.finish(tracee, &mut space.program, &mut native)?;
+                step.finish(tracee, &mut space.program, &mut native.registers, &mut native.signal)?;
                 if native.signal.is_none() {
                     self.storm.is_stalled = false;
                     space.program.trap_guard.release(tid);
@@ -105,8 +104,8 @@ impl Thread {
                 self.interrupted = first_interruption(tracee, registers, sleep);
                 return program.rejoin(tracee.0, registers, false);
             }
-            Origin::Executed if program.code.run.options.repeatable => {
-                repeatable::fix_start(program, registers.stack_pointer())
+            Origin::Executed if program.run.options.repeatable => {
+                fix_start(program, registers.stack_pointer())
                     .inspect(|&aligned| registers.set_stack_pointer(aligned));
             }
             Origin::Executed | Origin::Spawned => {}

@@ -3,14 +3,14 @@
 use super::calling::Call;
 use super::mask::Mask;
 use super::native::Native;
-use super::stepping::Step;
 use super::storm::Storm;
+use crate::api::{Hindrance, Obstacle};
 use crate::cache::{CodeCache, SharedSpace, Space};
 use crate::code::Exposed;
 use crate::hooks::Refusal;
-use crate::obstacle::{Hindrance, Obstacle};
+use crate::instruction::{self, Kind};
 use crate::program::Program;
-use crate::step::{self, Kind};
+use crate::stepper::Step;
 use std::sync::Arc;
 use whycpu_linux::process::Limit;
 use whycpu_linux::ptrace::{Interrupted, Registers, SignalInfo, Sleep, Tracee};
@@ -116,24 +116,28 @@ impl Thread {
         let space = &mut *shared.lock();
         space.take_notices(tracee.0);
         let cramped = space.is_cramped.then_some(Obstacle::no_room(Limit::AddressSpace));
-        let narrowed = step::is_32_bit(registers).then_some(Obstacle::ThirtyTwoBit);
+        let narrowed = instruction::is_32_bit(registers).then_some(Obstacle::ThirtyTwoBit);
         if let Some(obstacle) = self.obstacle.take().or(cramped).or(narrowed) {
             return Err(obstacle.into());
         }
         if self.restart_call(space, registers)? {
             return Ok(Ok(()));
         }
-        let translates = space.program.code.run.options.engine == Engine::Translate;
+        let translates = space.program.run.options.engine == Engine::Translate;
         // A hook on the call would let the deferred signal in again, and so for ever.
         let must_step =
             native.must_step || self.mask.has_just_deferred() && is_at_call(&mut space.program, registers);
-        if translates && !must_step && !registers.restarts_system_call() && !step::traps_itself(registers) {
+        if translates
+            && !must_step
+            && !registers.restarts_system_call()
+            && !instruction::traps_itself(registers)
+        {
             return self.enter(space, registers).map(Ok);
         }
         loop {
             let address = registers.instruction_pointer();
             let place = space.program.code.place(address);
-            let (kind, length) = step::read_instruction(&space.program.code, &place, address);
+            let (kind, length) = instruction::read_instruction(&space.program.code, &place, address);
             tracee.set_registers(registers)?;
             match kind {
                 // Only `int 0x80` is left to the kernel to repeat.
@@ -157,7 +161,7 @@ impl Thread {
                     None => continue,
                 },
                 kind => {
-                    if step::traps_itself(registers) {
+                    if instruction::traps_itself(registers) {
                         self.restore_trap_action(&mut space.program, 0)?;
                     } else if !translates {
                         self.guard_against_trap(&mut space.program)?;
@@ -190,5 +194,6 @@ impl Thread {
 
 fn is_at_call(program: &mut Program, registers: &Registers) -> bool {
     let place = program.code.place(registers.instruction_pointer());
-    step::read_instruction(&program.code, &place, registers.instruction_pointer()).0 == Kind::SystemCall
+    instruction::read_instruction(&program.code, &place, registers.instruction_pointer()).0
+        == Kind::SystemCall
 }

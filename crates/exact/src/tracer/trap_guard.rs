@@ -3,27 +3,11 @@
 //! The program's own action is put back whenever the program could tell the difference.
 
 use super::thread::Thread;
-use crate::obstacle::Hindrance;
+use crate::api::Hindrance;
 use crate::program::Program;
 use whycpu_linux::ptrace::SystemCall;
 #[cfg(target_arch = "x86_64")]
 use whycpu_linux::ptrace::{Error, Trampolines, TrapHandler};
-
-#[derive(Default)]
-pub struct TrapGuard {
-    #[cfg(target_arch = "x86_64")]
-    handler: Option<TrapHandler>,
-    /// The threads that need the program's own action just now.
-    holders: Vec<u32>,
-    has_failed: bool,
-}
-
-impl TrapGuard {
-    /// Thread `tid` has done what it needed the program's own action for.
-    pub fn release(&mut self, tid: u32) {
-        self.holders.retain(|&holder| holder != tid);
-    }
-}
 
 #[cfg(target_arch = "x86_64")]
 impl Thread {

@@ -2,6 +2,7 @@
 
 use super::spots::Spot;
 use super::{Cache, Mode, granules_of};
+use crate::api::Transfer;
 use crate::cache::discover::{Draft, Scope};
 use crate::cache::emit::{Emitter, Exit, Progress};
 use crate::cache::entrance::{Built, Entrance};
@@ -9,10 +10,8 @@ use crate::cache::heat::{self, Heat};
 use crate::cache::layout::CODE_BYTES;
 use crate::cache::plan::plan;
 use crate::cache::region::{self, Origin, Region};
-use crate::calls::Way;
-use crate::code::{Code, Place, Shape};
-use crate::observer::Transfer;
-use crate::step::transfer_of;
+use crate::code::{Code, Place, Shape, Way};
+use crate::instruction::transfer_of;
 use std::ops::Range;
 
 const MAX_INSTRUCTIONS: usize = 4000;

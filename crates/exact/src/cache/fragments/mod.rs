@@ -70,7 +70,7 @@ pub struct Cache {
 impl Cache {
     /// A cache in `memory`, which must be blank.
     pub fn new(memory: Shared, base: u64, code: &Code, mode: Mode) -> Self {
-        let options = &code.run.options;
+        let options = &code.registry.options;
         let mut stubs = Assembler::default();
         let runtime = Runtime::assemble(&mut stubs, mode != Mode::Tree, options.tracing.is_some());
         let mut cache = Self {

@@ -6,8 +6,7 @@ use crate::cache::assembler::Offset;
 use crate::cache::doors::{Approach, Door};
 use crate::cache::entrance::{Builder, Built, Bypass, Entrance, Lead};
 use crate::cache::region::Point;
-use crate::calls::{Arrival, Way};
-use crate::code::{Code, Place, Shape};
+use crate::code::{Arrival, Code, Place, Shape, Way};
 
 impl Cache {
     /// The entrance of `door`, which is opened if need be.
@@ -111,7 +110,7 @@ fn entrance(code: &Code, place: &Place, address: u64, approach: Approach, lead: 
     };
     let is_from_stub = match approach {
         Approach::Jump { from: Some(from) } | Approach::Leap { from, .. } => {
-            code.run.routines().is_stub(from)
+            code.registry.routines().is_stub(from)
         }
         _ => false,
     };

@@ -1,7 +1,7 @@
 //! Makes the timeline of a recording that has ended.
 
 use super::{MAX_RING_BYTES, OffCpu, Recording, State};
-use crate::run::lock;
+use crate::code::lock;
 use whycpu_profile::{Event, Profile, Timeline, Track};
 
 const MIN_STEPS_FOR_OVERHEAD: u64 = 20;

@@ -1,23 +1,33 @@
 //! One address space and its threads, and what both engines do for them outside translated code.
 
-use crate::calls::{Arrival, Frame, Hint, Role, Way};
-use crate::code::{Code, Place, Shape};
-use crate::fibers::Fibers;
-use crate::hooks::{self, Change};
-use crate::markers::Marker;
-use crate::observer::Stretch;
-use crate::repeatable::Randomness;
-use crate::seccomp::Filter;
-use crate::step::{self, Special};
-use crate::tally::Tally;
-use crate::tracer::TrapGuard;
+mod fibers;
+mod marking;
+mod repeatable;
+mod run;
+mod seccomp;
+mod trap_guard;
+
+pub use repeatable::{Randomness, fix_start};
+pub use run::Run;
+pub use seccomp::Filter;
+
+use crate::accounting::Tally;
+use crate::accounting::calls::Hint;
+use crate::accounting::markers::Marker;
+use crate::api::Stretch;
+use crate::code::{Arrival, Code, Frame, Place, Role, Shape, Way};
+use crate::instruction::{self, Special};
+use fibers::Fibers;
 use rustc_hash::FxHashMap;
+use std::sync::Arc;
 use std::time::Instant;
+use trap_guard::TrapGuard;
 use whycpu_linux::ptrace::{Registers, SystemCall};
 use whycpu_profile::Engine;
 
 /// What the threads of one address space have in common, and their counts.
 pub struct Program {
+    pub run: Arc<Run>,
     pub code: Code,
     /// The entry point of its executable, or 0.
     pub entry: u64,
@@ -45,7 +55,7 @@ impl Program {
 
     /// Has the tracer stop each of its threads.
     pub fn summon_all(&self) {
-        self.code.run.summon(self.tallies.keys().copied());
+        self.run.summon(self.tallies.keys().copied());
     }
 
     /// Counts the instruction at `address`, and gives its place.
@@ -55,7 +65,7 @@ impl Program {
             && tally.count_instruction(&place, address)
             && let Some(path) = &mut tally.path
         {
-            let (transfer, length) = step::read_transfer(&self.code.memory, address);
+            let (transfer, length) = instruction::read_transfer(&self.code.memory, address);
             path.run(Stretch { address, bias: place.bias, lengths: &[length], transfer });
         }
         place
@@ -69,7 +79,7 @@ impl Program {
         }
         let place = self.code.new_place(address);
         if way != Way::Jump || place.routine != from.routine {
-            let is_from_stub = way == Way::Jump && self.code.run.routines().is_stub(from.routine);
+            let is_from_stub = way == Way::Jump && self.code.registry.routines().is_stub(from.routine);
             self.arrive(tid, Arrival { is_from_stub, ..self.code.arrival(way, &place, address) }, registers);
         }
     }
@@ -92,19 +102,19 @@ impl Program {
     pub fn arrive(&mut self, tid: u32, arrival: Arrival, registers: &Registers) {
         let slot = match arrival.way {
             Way::Return => registers.stack_pointer().wrapping_sub(8),
-            Way::Call | Way::Jump => step::entry_slot(registers),
+            Way::Call | Way::Jump => instruction::entry_slot(registers),
         };
         self.arrive_from(tid, arrival, slot as u32, registers);
     }
 
-    /// The same, with the `slot` that [`Calls::arrive`](crate::calls::Calls::arrive) takes.
+    /// The same, with the `slot` that [`Calls::arrive`](crate::accounting::calls::Calls::arrive) takes.
     pub fn arrive_from(&mut self, tid: u32, arrival: Arrival, slot: u32, registers: &Registers) {
         if !self.take_over_fiber(tid, arrival, slot, registers)
             && let Some(tally) = self.tallies.get_mut(&tid)
         {
             tally.calls.arrive(arrival, slot, &mut Hint::default());
             // The translator keeps positions of its own, and so has to choose the moment.
-            if self.code.run.options.engine == Engine::Step {
+            if self.run.options.engine == Engine::Step {
                 tally.calls.bound_tree();
             }
         }
@@ -114,7 +124,7 @@ impl Program {
     pub fn begin(&mut self, tid: u32, registers: &Registers) {
         let frame = Frame {
             arrival: self.code.found_at(registers.instruction_pointer()),
-            slot: step::entry_slot(registers) as u32,
+            slot: instruction::entry_slot(registers) as u32,
         };
         if let Some(tally) = self.tallies.get_mut(&tid) {
             // What a selected function starts goes on with its work.
@@ -149,21 +159,6 @@ impl Program {
         place
     }
 
-    /// Counts the `call` at `address` that has left `registers`, and tells what it did to the code.
-    pub fn finish_system_call(
-        &mut self,
-        tid: u32,
-        address: u64,
-        call: &SystemCall,
-        registers: &Registers,
-    ) -> Change {
-        let place = self.count_system_call(tid, address, call.number);
-        let change = hooks::finish(self, tid, call, registers.result());
-        change.ranges.iter().for_each(|range| self.code.forget(range));
-        self.follow(tid, Way::Jump, &place, registers);
-        change
-    }
-
     /// Counts the `rt_sigreturn` at `address`, made with the stack pointer at `frame`.
     pub fn return_from_signal(&mut self, tid: u32, address: u64, frame: u64, registers: &Registers) {
         self.count_system_call(tid, address, libc::SYS_rt_sigreturn);
@@ -172,7 +167,7 @@ impl Program {
             tally.calls.leave_signal_frame(
                 frame.wrapping_sub(8) as u32,
                 arrival,
-                step::entry_slot(registers) as u32,
+                instruction::entry_slot(registers) as u32,
             );
         }
     }

@@ -9,8 +9,8 @@ mod store;
 pub use off_cpu::OffCpu;
 pub use recorder::{Pause, Recorder};
 
-use crate::options::Tracing;
-use crate::run::lock;
+use crate::api::Tracing;
+use crate::code::lock;
 use clock::Clock;
 use std::collections::VecDeque;
 use std::sync::Mutex;

@@ -1,6 +1,6 @@
 //! What to count, and how.
 
-use crate::observer::{Happening, Observer};
+use crate::api::{Happening, Observer};
 use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;

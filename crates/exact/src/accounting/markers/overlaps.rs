@@ -1,7 +1,7 @@
 //! What one thread has run while other threads of its process were in a region, or were being counted.
 
 use super::regions::{Progress, Stopwatch};
-use crate::counts::add;
+use crate::accounting::costs::add;
 use rustc_hash::FxHashMap;
 use std::ops::Range;
 use std::sync::Arc;

@@ -1,6 +1,6 @@
 //! The named regions that one thread is in, and what it has run in each.
 
-use crate::counts::add;
+use crate::accounting::costs::add;
 use rustc_hash::FxHashMap;
 use std::sync::Arc;
 use whycpu_profile::{Id, Thread};

@@ -1,7 +1,7 @@
 //! Transfers that leave the running frame in an unusual way: up its stack, or to another.
 
-use super::{Arrival, Calls, Frame, Hint, NOWHERE, Position, Role, Way};
-use crate::code::NOBODY;
+use super::{Calls, Hint, NOWHERE, Position};
+use crate::code::{Arrival, Frame, NOBODY, Role, Way};
 
 /// A jump to a function is no tail call if more than this is on the stack; it starts a stack of its own.
 const MAX_TAIL_BYTES: u32 = 2 << 10;

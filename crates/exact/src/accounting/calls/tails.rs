@@ -4,8 +4,8 @@
 //! a JIT, jump to each other without end. So a jump to a function that led here goes back to it. After such a loop,
 //! or a long chain, each function takes the place of the one before, as it does on the real stack.
 
-use super::{Arrival, Calls, Position, Role, Way};
-use crate::code::RoutineId;
+use super::{Calls, Position};
+use crate::code::{Arrival, Role, RoutineId, Way};
 use whycpu_profile::Link;
 
 const MAX_HOPS: u8 = 16;

@@ -1,8 +1,8 @@
 //! Adds up the work that other threads and child processes did beside a region, or beside the counting.
 
-use crate::counts::add;
-use crate::markers::{Overlap, Progress, Scope};
-use crate::tally::Totals;
+use crate::accounting::costs::add;
+use crate::accounting::markers::{Overlap, Progress, Scope};
+use crate::accounting::thread::Totals;
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
 use std::ops::Range;

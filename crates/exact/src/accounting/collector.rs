@@ -1,11 +1,11 @@
 //! Collects what threads leave behind when they end, and makes the profile of it.
 
-use crate::bystanders::{self, Bystanders};
+use crate::accounting::costs::{Counts, add};
+use crate::accounting::markers::RegionTotals;
+use crate::accounting::side_work::{self, Bystanders};
+use crate::accounting::thread::Totals;
+use crate::api::Obstacle;
 use crate::code::{RoutineId, Routines};
-use crate::counts::{Counts, add};
-use crate::markers::RegionTotals;
-use crate::obstacle::Obstacle;
-use crate::tally::Totals;
 use rustc_hash::FxHashMap;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -181,7 +181,7 @@ impl Ledger {
             costs: instructions.into(),
         };
         let side_work = self.bystanders.side_work();
-        rows.profile.caveats.extend(bystanders::caveats(&side_work));
+        rows.profile.caveats.extend(side_work::caveats(&side_work));
         rows.profile.exact = Some(Exact {
             complete: self.uncounted.is_empty(),
             regions: self.regions.into_iter().map(region).collect(),

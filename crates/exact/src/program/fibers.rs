@@ -1,9 +1,10 @@
 //! Follows a thread onto a stack whose calls it has not seen: a fiber that last ran on another thread, or before
 //! the counting began.
 
-use crate::calls::{Arrival, MAX_PARKED, Role, Way};
+use crate::accounting::calls::MAX_PARKED;
+use crate::code::{Arrival, Role, Way};
+use crate::instruction;
 use crate::program::Program;
-use crate::step;
 use std::collections::BTreeMap;
 use whycpu_linux::ptrace::Registers;
 
@@ -46,7 +47,7 @@ impl Program {
         }
         // A new fiber has no callers yet, and only leftovers lie on its stack.
         let resumes_at = match arrival.role {
-            Role::Entry => step::return_address(&self.code.memory, registers),
+            Role::Entry => instruction::return_address(&self.code.memory, registers),
             _ => registers.instruction_pointer(),
         };
         if !self.code.follows_call(resumes_at) {

@@ -2,6 +2,8 @@
 
 #[cfg(target_arch = "aarch64")]
 mod aarch64;
+#[cfg(target_arch = "x86_64")]
+mod cpuid;
 #[cfg(any(target_arch = "aarch64", test))]
 mod exclusive;
 #[cfg(target_arch = "x86_64")]
@@ -10,7 +12,7 @@ mod x86_64;
 #[cfg(target_arch = "aarch64")]
 pub use aarch64::*;
 #[cfg(target_arch = "x86_64")]
-pub use x86_64::*;
+pub use {cpuid::cpu_level, x86_64::*};
 
 /// What an instruction does, as far as counting goes.
 #[derive(Clone, Debug, PartialEq, Eq)]

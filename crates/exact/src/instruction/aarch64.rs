@@ -2,9 +2,8 @@
 
 use super::Kind;
 use super::exclusive::{Sequence, is_load};
-use crate::calls::Way;
-use crate::code::{Code, Place};
-use crate::observer::Transfer;
+use crate::api::Transfer;
+use crate::code::{Code, Place, Way};
 use whycpu_linux::process::Memory;
 use whycpu_linux::ptrace::Registers;
 
@@ -93,4 +92,9 @@ pub fn hide_trap_flag(_: &Memory, _: &Registers) {}
 /// The kernel changes that only at `execve`.
 pub fn is_32_bit(_: &Registers) -> bool {
     false
+}
+
+/// The CPU that a program sees under `--repeatable`.
+pub fn cpu_level() -> &'static str {
+    "native"
 }

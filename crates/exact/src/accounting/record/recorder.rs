@@ -2,8 +2,7 @@
 
 use super::Recording;
 use super::store::{Store, Stretch};
-use crate::code::RoutineId;
-use crate::run::Run;
+use crate::code::{Registry, RoutineId};
 use rustc_hash::FxHashMap;
 use std::sync::Arc;
 use whycpu_linux::machine::system_call_name;
@@ -41,7 +40,7 @@ struct Activation {
 }
 
 pub struct Recorder {
-    run: Arc<Run>,
+    registry: Arc<Registry>,
     recording: Arc<Recording>,
     thread: Id<Thread>,
     track: TrackBuilder,
@@ -69,11 +68,10 @@ pub struct Recorder {
 }
 
 impl Recorder {
-    pub fn new(run: &Arc<Run>, thread: Id<Thread>) -> Option<Box<Self>> {
-        let recording = run.recording.clone()?;
+    pub fn new(registry: Arc<Registry>, recording: Arc<Recording>, thread: Id<Thread>) -> Box<Self> {
         let now = Moment::from(recording.clock.now());
-        Some(Box::new(Self {
-            run: run.clone(),
+        Box::new(Self {
+            registry,
             recording,
             thread,
             track: TrackBuilder::new(thread, true),
@@ -91,7 +89,7 @@ impl Recorder {
             labels: FxHashMap::default(),
             triggers: Vec::new(),
             empty_steps: (0, 0),
-        }))
+        })
     }
 
     /// The thread has read the clock. `resumed` tells when it last got on after a pause.
@@ -234,7 +232,7 @@ impl Recorder {
         if self.triggers.len() <= routine.index() {
             self.triggers.resize(routine.index() + 1, None);
         }
-        *self.triggers[routine.index()].get_or_insert_with(|| self.run.routines().is_trigger(routine))
+        *self.triggers[routine.index()].get_or_insert_with(|| self.registry.routines().is_trigger(routine))
     }
 
     #[inline]

@@ -3,10 +3,10 @@
 //! A thread's counts are up to date only at certain moments. So it gets notices of the others' markers, and takes
 //! them at the next such moment, which must come before it runs any further.
 
-use crate::markers::Marker;
-use crate::observer::Happening;
+use crate::accounting::Tally;
+use crate::accounting::markers::Marker;
+use crate::api::Happening;
 use crate::program::Program;
-use crate::tally::Tally;
 use std::time::Instant;
 
 impl Program {
@@ -15,7 +15,7 @@ impl Program {
         let has_siblings = self.tallies.len() > 1;
         let Some(tally) = self.tallies.get_mut(&tid) else { return };
         tally.has_siblings |= has_siblings;
-        let (run, process, was_on) = (&self.code.run, tally.process, tally.calls.on);
+        let (run, process, was_on) = (&self.run, tally.process, tally.calls.on);
         prepare(tally, &marker);
         if tally.is_voided_by(&marker) {
             run.ledger().zero(process);
@@ -38,7 +38,7 @@ impl Program {
     pub fn summon_notified(&self) {
         let mut notified = self.notified().peekable();
         if notified.peek().is_some() {
-            self.code.run.summon(notified);
+            self.run.summon(notified);
         }
     }
 
@@ -56,7 +56,7 @@ impl Program {
         prepare(tally);
         tally.take_notices();
         if tally.calls.on != was_on {
-            self.code.run.options.notice(Happening::Switched { tid, on: !was_on });
+            self.run.options.notice(Happening::Switched { tid, on: !was_on });
         }
     }
 
@@ -66,7 +66,7 @@ impl Program {
         heir.inherit(starter);
         heir.calls.selects_all = starter.calls.selects_all;
         // Go's threads run any goroutine, whichever one made the runtime start them.
-        let is_go = |unit| self.code.run.routines().image(unit).is_some_and(|image| image.is_go());
+        let is_go = |unit| self.code.registry.routines().image(unit).is_some_and(|image| image.is_go());
         if heir.process == starter.process && starter.calls.is_selected() {
             heir.calls.selects_all = !self.executable.is_some_and(is_go);
         }
@@ -74,7 +74,7 @@ impl Program {
 
     /// Whether only some functions are counted.
     pub fn selects_functions(&self) -> bool {
-        !self.code.run.options.only.is_empty() && self.code.run.recording.is_none()
+        !self.run.options.only.is_empty() && self.run.recording.is_none()
     }
 
     /// Notes what the threads have run since the last look, if one of them was in a selected function meanwhile.

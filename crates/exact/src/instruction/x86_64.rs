@@ -1,10 +1,9 @@
 //! Telling x86-64 instructions apart.
 
 use super::Kind;
-use crate::calls::Way;
-use crate::code::{Code, Place};
-use crate::observer::Transfer;
-use crate::repeatable;
+use super::cpuid::cpuid;
+use crate::api::Transfer;
+use crate::code::{Code, Place, Way};
 use iced_x86::{
     Code as Opcode, Decoder, DecoderOptions, FlowControl, Instruction, Mnemonic, OpKind, Register,
 };
@@ -49,8 +48,7 @@ impl Special {
         match self {
             Self::Marker => return Some(registers.rax),
             Self::Cpuid => {
-                let [a, b, c, d] =
-                    repeatable::cpuid(registers.rax as u32, registers.rcx as u32).map(u64::from);
+                let [a, b, c, d] = cpuid(registers.rax as u32, registers.rcx as u32).map(u64::from);
                 (registers.rax, registers.rbx, registers.rcx, registers.rdx) = (a, b, c, d);
             }
             Self::Goroutine(register) | Self::FiberJump(register) => {
@@ -117,7 +115,7 @@ pub fn classify(instruction: &Instruction, bytes: &[u8], code: &Code, place: &Pl
         Mnemonic::Syscall if instruction.len() as u64 == SYSTEM_CALL_BYTES => Kind::SystemCall,
         Mnemonic::Pushf | Mnemonic::Pushfq => Kind::PushFlags,
         Mnemonic::Popf | Mnemonic::Popfq | Mnemonic::Iretq => Kind::PopFlags,
-        Mnemonic::Cpuid if code.run.options.repeatable => Kind::Special(Special::Cpuid),
+        Mnemonic::Cpuid if code.registry.options.repeatable => Kind::Special(Special::Cpuid),
         Mnemonic::Jmp if place.switches_goroutine && first.is_gpr64() => {
             Kind::Special(Special::Goroutine(first.number() as u8))
         }

@@ -1,11 +1,10 @@
 //! One step of a thread in its original code, and counting what it ran.
 
-use super::native::Native;
-use crate::calls::Way;
-use crate::obstacle::Hindrance;
+use crate::api::Hindrance;
+use crate::code::Way;
+use crate::instruction::{self, Kind};
 use crate::program::Program;
-use crate::step::{self, Kind};
-use whycpu_linux::ptrace::{Registers, Tracee};
+use whycpu_linux::ptrace::{Registers, SignalInfo, Tracee};
 
 pub struct Step {
     before: Registers,
@@ -18,7 +17,7 @@ impl Step {
         #[cfg(target_arch = "aarch64")]
         if let Kind::Exclusive(sequence) = &kind {
             tracee.set_breakpoints(&sequence.exits).map_err(|error| match error {
-                whycpu_linux::ptrace::Error::Refused(_) => crate::Obstacle::ExclusiveLoads.into(),
+                whycpu_linux::ptrace::Error::Refused(_) => crate::api::Obstacle::ExclusiveLoads.into(),
                 error => Hindrance::from(error),
             })?;
         }
@@ -30,29 +29,30 @@ impl Step {
         Ok(Self { before: *before, kind })
     }
 
-    /// Undoes what [`Self::begin`] did to `tracee`, which has stopped in the state `native`, and counts.
+    /// Undoes what [`Self::begin`] did to `tracee`, which has stopped with `registers` and perhaps for a `signal`, and counts.
     pub fn finish(
         &self,
         tracee: Tracee,
         program: &mut Program,
-        native: &mut Native,
+        registers: &mut Registers,
+        signal: &mut Option<SignalInfo>,
     ) -> Result<(), Hindrance> {
-        let was_trapped = native.signal.is_some_and(|signal| signal.is_step());
-        if was_trapped && !step::traps_itself(&self.before) {
-            native.signal = None;
+        let was_trapped = signal.is_some_and(|signal| signal.is_step());
+        if was_trapped && !instruction::traps_itself(&self.before) {
+            *signal = None;
         }
         match &self.kind {
             #[cfg(target_arch = "aarch64")]
             Kind::Exclusive(sequence) => {
                 tracee.clear_breakpoints(&sequence.exits)?;
-                let mut registers = native.registers;
+                let mut registers = *registers;
                 for pair in sequence.way_to(registers.instruction_pointer()).windows(2) {
                     let place = program.count_instruction(tracee.0, pair[0]);
                     registers.set_instruction_pointer(pair[1]);
                     program.follow(tracee.0, Way::Jump, &place, &registers);
                 }
             }
-            _ => self.count_instruction(tracee.0, program, &mut native.registers, was_trapped),
+            _ => self.count_instruction(tracee.0, program, registers, was_trapped),
         }
         Ok(())
     }
@@ -66,12 +66,13 @@ impl Step {
     ) {
         let address = self.before.instruction_pointer();
         let has_moved = registers.instruction_pointer() != address;
-        if !(step::traps_itself(&self.before) || self.kind == Kind::PopFlags && has_moved) {
-            step::clear_trap_flag(registers);
+        if !(instruction::traps_itself(&self.before) || self.kind == Kind::PopFlags && has_moved) {
+            instruction::clear_trap_flag(registers);
         }
         if self.kind == Kind::Repeat {
             let place = program.code.place(address);
-            let done = step::iterations_left(&self.before).wrapping_sub(step::iterations_left(registers));
+            let done = instruction::iterations_left(&self.before)
+                .wrapping_sub(instruction::iterations_left(registers));
             if let Some(tally) = program.tallies.get_mut(&tid).filter(|_| place.counted) {
                 tally.count_iterations(place.routine, done);
             }
@@ -88,8 +89,8 @@ impl Step {
             if self.kind == Kind::JumpToRegister {
                 program.follow_return_by_jump(tid, &place, registers);
             }
-            if self.kind == Kind::PushFlags && !step::traps_itself(&self.before) {
-                step::hide_trap_flag(&program.code.memory, registers);
+            if self.kind == Kind::PushFlags && !instruction::traps_itself(&self.before) {
+                instruction::hide_trap_flag(&program.code.memory, registers);
             }
         }
     }

@@ -1,11 +1,13 @@
 //! All that is counted for one thread.
 
-use crate::calls::{Calls, Position};
+use crate::accounting::calls::{Calls, Position};
+use crate::accounting::costs::{Counts, add};
+use crate::accounting::markers::{
+    Marker, Notice, Overlap, Overlaps, Progress, RegionTotals, Regions, Scope, Switches,
+};
+use crate::accounting::record::Pause;
+use crate::api::Path;
 use crate::code::{Place, RoutineId};
-use crate::counts::{Counts, add};
-use crate::markers::{Marker, Notice, Overlap, Overlaps, Progress, RegionTotals, Regions, Scope, Switches};
-use crate::observer::Path;
-use crate::record::Pause;
 use std::ops::Range;
 use std::sync::Arc;
 use std::time::Instant;

@@ -1,0 +1,5 @@
+//! The costs that are counted.
+
+mod counts;
+
+pub use counts::{Counts, add};

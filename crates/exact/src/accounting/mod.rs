@@ -1,0 +1,12 @@
+//! Turns what the engines see a thread do into a profile. Nothing here knows how the thread is run.
+
+pub mod calls;
+mod collector;
+pub mod costs;
+pub mod markers;
+pub mod record;
+mod side_work;
+mod thread;
+
+pub use collector::Ledger;
+pub use thread::Tally;

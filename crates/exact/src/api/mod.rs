@@ -1,0 +1,11 @@
+//! The types that callers of this crate hand in and get back. Every layer may use them.
+
+mod error;
+mod observer;
+mod obstacle;
+mod options;
+
+pub use error::Error;
+pub use observer::{Happening, Observer, Path, Stretch, Transfer};
+pub use obstacle::{Hindrance, Obstacle};
+pub use options::{AddressRange, Options, Tracing};

@@ -6,6 +6,14 @@ use serde::{Deserialize, Serialize};
 use std::fmt;
 use std::ops::{Add, AddAssign, Sub};
 
+/// Any kind of address, for code that treats all alike, such as a disassembler.
+pub trait Address: Copy + Add<u64, Output = Self> {
+    /// The address with this number.
+    fn from_raw(raw: u64) -> Self;
+    /// Its number.
+    fn raw(self) -> u64;
+}
+
 macro_rules! address {
     ($(#[$doc:meta])* $name:ident) => {
         $(#[$doc])*
@@ -13,6 +21,35 @@ macro_rules! address {
         #[serde(transparent)]
         #[repr(transparent)]
         pub struct $name(pub u64);
+
+        impl $name {
+            /// The highest address.
+            pub const MAX: Self = Self(u64::MAX);
+
+            /// The address `bytes` further on, unless that wraps.
+            #[inline]
+            pub fn checked_add(self, bytes: u64) -> Option<Self> {
+                self.0.checked_add(bytes).map(Self)
+            }
+
+            /// The address `bytes` further on, or [`Self::MAX`].
+            #[inline]
+            pub fn saturating_add(self, bytes: u64) -> Self {
+                Self(self.0.saturating_add(bytes))
+            }
+        }
+
+        impl Address for $name {
+            #[inline]
+            fn from_raw(raw: u64) -> Self {
+                Self(raw)
+            }
+
+            #[inline]
+            fn raw(self) -> u64 {
+                self.0
+            }
+        }
 
         impl Add<u64> for $name {
             type Output = Self;
@@ -83,6 +120,12 @@ address! {
 pub struct LoadBias(pub u64);
 
 impl LoadBias {
+    /// The bias of a module whose address `linked` lies at `loaded`.
+    #[inline]
+    pub fn between(linked: LinkAddress, loaded: RunAddress) -> Self {
+        Self(loaded.0.wrapping_sub(linked.0))
+    }
+
     /// Where the module's file has what the process has at `address`.
     #[inline]
     pub fn linked(self, address: RunAddress) -> LinkAddress {

@@ -85,14 +85,14 @@ impl Layout {
             };
             let runtime = symbol("_PyRuntime")?;
             let fields = Self::fixed(minor).or_else(|| Self::published(minor, image.bytes_at(runtime)?))?;
-            let loaded = |name| Some(symbol(name)?.wrapping_add(bias));
+            let loaded = |name| Some(symbol(name)?.0.wrapping_add(bias));
             let types = Types {
                 code: loaded("PyCode_Type")?,
                 frame: loaded("PyFrame_Type")?,
                 bytes: loaded("PyBytes_Type")?,
                 text: loaded("PyUnicode_Type")?,
             };
-            Some(Self { minor, runtime: runtime.wrapping_add(bias), types, ..fields })
+            Some(Self { minor, runtime: runtime.0.wrapping_add(bias), types, ..fields })
         };
         read().ok_or(Unreadable::Version)
     }

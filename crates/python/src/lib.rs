@@ -31,7 +31,7 @@ use slots::Slots;
 use std::sync::Arc;
 use threads::Threads;
 use whycpu_linux::process::Process;
-use whycpu_symbols::{Frame, Image, Preserved};
+use whycpu_symbols::{Image, Preserved, UnwoundFrame as Frame};
 
 /// One frame of a stack in which Python's functions stand in place of the interpreter's.
 #[derive(Clone, Debug)]
@@ -64,8 +64,9 @@ impl Stack<'_> {
     }
 
     fn contents(&self, index: usize) -> Option<&[u8]> {
-        let offset =
-            |index: usize| self.frames.get(index)?.stack_pointer.checked_sub(self.frames[0].stack_pointer);
+        let offset = |index: usize| {
+            self.frames.get(index)?.stack_pointer.0.checked_sub(self.frames[0].stack_pointer.0)
+        };
         self.bytes.get(offset(index)? as usize..offset(index + 1)? as usize)
     }
 }

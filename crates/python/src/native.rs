@@ -3,7 +3,8 @@
 use crate::remote::Remote;
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::sync::Arc;
-use whycpu_symbols::{Frame, Image, disassemble};
+use whycpu_address::LinkAddress;
+use whycpu_symbols::{Image, UnwoundFrame as Frame, disassemble};
 
 /// The function that runs bytecode. A stack that shows it is a Python one.
 pub const EVALUATOR: &str = "_PyEval_EvalFrameDefault";
@@ -55,14 +56,14 @@ impl Native {
         }
         let mut is_collecting = false;
         let role = |frame: &Frame| {
-            let start = self.start(frame.address);
+            let start = self.start(frame.address.0);
             let traverses = start.is_some_and(|start| self.traversers.contains(&start));
             let calls_traverser = std::mem::replace(&mut is_collecting, traverses);
             let Some(start) = start else { return Role::Shown };
             let role = self
                 .roles
                 .entry(start)
-                .or_insert_with(|| role_of(self.image.known_name(start), self.is_alone));
+                .or_insert_with(|| role_of(self.image.known_name(LinkAddress(start)), self.is_alone));
             if (traverses || calls_traverser) && *role != Role::Evaluator {
                 *role = Role::Collector;
             }
@@ -73,15 +74,15 @@ impl Native {
 
     fn start(&mut self, address: u64) -> Option<u64> {
         let linked = address.wrapping_sub(self.bias);
-        self.image.bytes_at(linked)?;
-        let find = || self.image.function_at(linked).map_or(linked, |function| function.start);
+        self.image.bytes_at(LinkAddress(linked))?;
+        let find = || self.image.function_at(LinkAddress(linked)).map_or(linked, |function| function.start.0);
         Some(*self.starts.entry(linked).or_insert_with(find))
     }
 
     /// Finds none until the loader has filled in the types.
     fn find_traversers(&mut self, remote: &mut Remote) {
         for name in ["PyList_Type", "PyTuple_Type", "PyDict_Type", "PyFunction_Type"] {
-            let object = self.image.exported_symbol(name).map(|object| object.wrapping_add(self.bias));
+            let object = self.image.exported_symbol(name).map(|object| object.0.wrapping_add(self.bias));
             let function =
                 object.and_then(|object| remote.pointer(object, remote.layout.object_type + TRAVERSE_FIELD));
             let start = function.and_then(|function| self.start(function));
@@ -99,7 +100,7 @@ fn evaluator_parts(image: &Image) -> Option<Vec<u64>> {
     let targets = jumps.filter_map(|jump| jump.target).filter(|target| !bounds.contains(target));
     let parts =
         targets.filter(|&target| !image.is_entry(target)).filter_map(|target| image.function_at(target));
-    Some(parts.map(|part| part.start).chain([bounds.start]).collect())
+    Some(parts.map(|part| part.start.0).chain([bounds.start.0]).collect())
 }
 
 fn role_of(name: Option<String>, is_alone: bool) -> Role {

@@ -3,7 +3,8 @@
 use rustc_hash::FxHashMap;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
-use whycpu_profile::{Function, Id, LinkAddress, Location, Profile, Site, SourceFile};
+use whycpu_address::LinkAddress;
+use whycpu_profile::{Function, Id, Location, Profile, Site, SourceFile};
 
 /// Compilers inline far less deeply. The limit bounds the work on a damaged capture.
 const DEEPEST_INLINING: usize = 256;
@@ -119,14 +120,14 @@ pub(crate) fn instructions(profile: &Profile, function: &Function) -> Vec<Instru
     let mut rows = BTreeMap::new();
     let mut end = None;
     for run in &function.code {
-        for decoded in whycpu_symbols::disassemble(&profile.run.architecture, run.address.0, &run.bytes) {
+        for decoded in whycpu_symbols::disassemble(&profile.run.architecture, run.address, &run.bytes) {
             let follows =
-                end.replace(decoded.address.wrapping_add(decoded.length as u64)) == Some(decoded.address);
+                end.replace(decoded.address.0.wrapping_add(decoded.length as u64)) == Some(decoded.address.0);
             let row = Instruction {
                 text: Some(decoded.text),
-                target: decoded.target,
+                target: decoded.target.map(|target| target.0),
                 follows,
-                ..blank(decoded.address)
+                ..blank(decoded.address.0)
             };
             rows.insert(row.address, row);
         }

@@ -1,28 +1,28 @@
 //! Machine code as text.
 
-use crate::Image;
 use iced_x86::{Decoder, DecoderOptions, Formatter, IntelFormatter, OpKind};
+use whycpu_address::Address;
 use yaxpeax_arch::{Decoder as _, U8Reader};
 use yaxpeax_arm::armv8::a64;
 
-/// One decoded instruction.
+/// One decoded instruction, with link-time or run-time addresses.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Instruction {
+pub struct Instruction<A> {
     /// Where it lies.
-    pub address: u64,
+    pub address: A,
     /// Its length in bytes.
     pub length: usize,
     /// Its mnemonic and operands, or `(bad)`.
     pub text: String,
     /// Where a direct jump or call leads.
-    pub target: Option<u64>,
+    pub target: Option<A>,
     /// Whether it is a call.
     pub is_call: bool,
 }
 
 /// Decodes `bytes`, which lie at `address`. `architecture` is spelled as by `uname -m`; an unknown one
 /// gives no instructions.
-pub fn disassemble(architecture: &str, address: u64, bytes: &[u8]) -> Vec<Instruction> {
+pub fn disassemble<A: Address>(architecture: &str, address: A, bytes: &[u8]) -> Vec<Instruction<A>> {
     match architecture {
         "x86_64" => x86(64, address, bytes),
         "i386" | "i686" => x86(32, address, bytes),
@@ -32,7 +32,7 @@ pub fn disassemble(architecture: &str, address: u64, bytes: &[u8]) -> Vec<Instru
     }
 }
 
-fn x86(bits: u32, address: u64, bytes: &[u8]) -> Vec<Instruction> {
+fn x86<A: Address>(bits: u32, address: A, bytes: &[u8]) -> Vec<Instruction<A>> {
     let mut formatter = IntelFormatter::new();
     let options = formatter.options_mut();
     options.set_hex_prefix("0x");
@@ -46,21 +46,21 @@ fn x86(bits: u32, address: u64, bytes: &[u8]) -> Vec<Instruction> {
         formatter.format(&decoded, &mut text);
         let is_direct = matches!(decoded.op0_kind(), OpKind::NearBranch32 | OpKind::NearBranch64);
         Instruction {
-            address: decoded.ip(),
+            address: A::from_raw(decoded.ip()),
             length: decoded.len(),
             text,
-            target: is_direct.then(|| decoded.near_branch_target()),
+            target: is_direct.then(|| A::from_raw(decoded.near_branch_target())),
             is_call: decoded.mnemonic() == iced_x86::Mnemonic::Call,
         }
     };
-    Decoder::with_ip(bits, bytes, address, DecoderOptions::NONE).into_iter().map(describe).collect()
+    Decoder::with_ip(bits, bytes, address.raw(), DecoderOptions::NONE).into_iter().map(describe).collect()
 }
 
-fn aarch64(start: u64, bytes: &[u8]) -> Vec<Instruction> {
+fn aarch64<A: Address>(start: A, bytes: &[u8]) -> Vec<Instruction<A>> {
     use a64::Opcode::{ADR, ADRP, BL, BLR, LDR, LDRSW, PRFM};
     let decoder = a64::InstDecoder::default();
     let describe = |(index, word): (usize, &[u8; 4])| {
-        let address = start.wrapping_add(4 * index as u64);
+        let address = start + 4 * index as u64;
         let Ok(decoded) = decoder.decode(&mut U8Reader::new(word)) else {
             return Instruction { address, length: 4, text: "(bad)".into(), target: None, is_call: false };
         };
@@ -68,26 +68,17 @@ fn aarch64(start: u64, bytes: &[u8]) -> Vec<Instruction> {
             a64::Operand::PCOffset(distance)
                 if !matches!(decoded.opcode, ADR | ADRP | LDR | LDRSW | PRFM) =>
             {
-                Some(address.wrapping_add_signed(*distance))
+                Some(address + distance.cast_unsigned())
             }
             _ => None,
         });
         let mut text = decoded.to_string();
         if let (Some(target), Some(relative)) = (target, text.rfind('$')) {
-            text.replace_range(relative.., &format!("{target:#x}"));
+            text.replace_range(relative.., &format!("{:#x}", target.raw()));
         }
         Instruction { address, length: 4, text, target, is_call: matches!(decoded.opcode, BL | BLR) }
     };
     bytes.as_chunks().0.iter().enumerate().map(describe).collect()
-}
-
-pub(crate) fn instruction_length(image: &Image, address: u64) -> Option<u64> {
-    let layout = &image.elf().layout;
-    if layout.is_aarch64 {
-        return Some(4);
-    }
-    let bits = if layout.is_64 { 64 } else { 32 };
-    Some(Decoder::new(bits, image.bytes_at(address)?, DecoderOptions::NONE).decode().len() as u64)
 }
 
 #[cfg(test)]
@@ -95,7 +86,10 @@ mod tests {
     use super::disassemble;
 
     fn listing(architecture: &str, bytes: &[u8]) -> Vec<(String, Option<u64>, bool)> {
-        disassemble(architecture, 0x1000, bytes).into_iter().map(|i| (i.text, i.target, i.is_call)).collect()
+        disassemble(architecture, whycpu_address::LinkAddress(0x1000), bytes)
+            .into_iter()
+            .map(|i| (i.text, i.target.map(|target| target.0), i.is_call))
+            .collect()
     }
 
     #[test]

@@ -2,6 +2,7 @@
 
 use std::io::{BufRead, BufReader};
 use std::ops::Range;
+use whycpu_address::RunAddress;
 
 /// Past the last symbol of a module lies unnamed code, and no kernel function is this long.
 const MAX_FUNCTION_BYTES: u64 = 64 << 10;
@@ -10,7 +11,7 @@ const MAX_FUNCTION_BYTES: u64 = 64 << 10;
 #[derive(Debug, Default)]
 pub struct KernelNames {
     /// Each symbol's address and its name in `names`, sorted. Data has an empty name, and only ends code.
-    symbols: Vec<(u64, Range<u32>)>,
+    symbols: Vec<(RunAddress, Range<u32>)>,
     names: String,
 }
 
@@ -32,7 +33,7 @@ impl KernelNames {
                     (Ok(address), is_code) if !name.starts_with("__pfx_") => {
                         let start = table.names.len() as u32;
                         table.names.push_str(if is_code { name } else { "" });
-                        table.symbols.push((address, start..table.names.len() as u32));
+                        table.symbols.push((RunAddress(address), start..table.names.len() as u32));
                     }
                     _ => {}
                 }
@@ -44,11 +45,14 @@ impl KernelNames {
     }
 
     /// The bounds and name of the function that holds `address`.
-    pub fn at(&self, address: u64) -> Option<(Range<u64>, &str)> {
+    pub fn at(&self, address: RunAddress) -> Option<(Range<RunAddress>, &str)> {
         let (before, after) =
             self.symbols.split_at(self.symbols.partition_point(|symbol| symbol.0 <= address));
         let start = before.last()?.0;
-        let end = after.first().map_or(u64::MAX, |next| next.0).min(start.saturating_add(MAX_FUNCTION_BYTES));
+        let end = after
+            .first()
+            .map_or(RunAddress::MAX, |next| next.0)
+            .min(start.saturating_add(MAX_FUNCTION_BYTES));
         let aliases = before.iter().rev().take_while(|symbol| symbol.0 == start);
         let name = aliases
             .filter_map(|(_, name)| self.names.get(name.start as usize..name.end as usize))
@@ -60,15 +64,15 @@ impl KernelNames {
 
 #[cfg(test)]
 mod tests {
-    use super::KernelNames;
+    use super::{KernelNames, RunAddress};
 
     #[test]
     fn a_function_ends_at_the_next_symbol() {
         let list = "1000 T _stext\n1000 T first\n1040 t second\t[module]\n1080 D data\n";
         let names = KernelNames::parse(list.as_bytes()).unwrap();
-        assert_eq!(names.at(0x103f), Some((0x1000..0x1040, "first")));
-        assert_eq!(names.at(0x1040), Some((0x1040..0x1080, "second")));
-        assert_eq!((names.at(0xfff), names.at(0x1080)), (None, None));
+        assert_eq!(names.at(RunAddress(0x103f)), Some((RunAddress(0x1000)..RunAddress(0x1040), "first")));
+        assert_eq!(names.at(RunAddress(0x1040)), Some((RunAddress(0x1040)..RunAddress(0x1080), "second")));
+        assert_eq!((names.at(RunAddress(0xfff)), names.at(RunAddress(0x1080))), (None, None));
     }
 
     #[test]

@@ -21,7 +21,13 @@ impl FunctionFilter {
         let Some(image) = image.filter(|_| !self.patterns.is_empty()) else {
             return self.patterns.iter().any(|pattern| pattern.fit(&function.name, module).is_some());
         };
-        let find = || self.patterns.iter().flat_map(|pattern| image.find(pattern.as_str())).collect();
+        let find = || {
+            self.patterns
+                .iter()
+                .flat_map(|pattern| image.find(pattern.as_str()))
+                .map(|it| it.start.0..it.end.0)
+                .collect()
+        };
         let found = self.found.entry(function.module).or_insert_with(find);
         found.iter().any(|bounds| Some(whycpu_profile::LinkAddress(bounds.start)) == function.address)
     }

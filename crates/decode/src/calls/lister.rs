@@ -5,6 +5,7 @@ use crate::code::CodeMap;
 use rustc_hash::FxHashMap;
 use std::io::Write;
 use std::rc::Rc;
+use whycpu_address::RunAddress;
 use whycpu_pt::flow::{Branch, BranchKind, Instruction, Note, Point, Run};
 use whycpu_symbols::disassemble;
 use whycpu_text::listing::{Choices, Class, Level, Listing, Row};
@@ -184,8 +185,10 @@ impl<'a> Lister<'a> {
         let describe = |instruction: Instruction| {
             let bytes = instruction.bytes(code, run.space);
             let hex: Vec<String> = bytes.iter().map(|byte| format!("{byte:02x}")).collect();
-            let text =
-                disassemble(architecture, instruction.address, &bytes).into_iter().next().map(|it| it.text);
+            let text = disassemble(architecture, RunAddress(instruction.address), &bytes)
+                .into_iter()
+                .next()
+                .map(|it| it.text);
             (instruction, format!("{:20}  {}", hex.join(" "), text.unwrap_or_default()))
         };
         self.runs.entry(run).or_insert_with(|| run.decode(code).map(describe).collect()).clone()

@@ -4,6 +4,7 @@ use super::chosen::FunctionFilter;
 use crate::code::{CodeMap, Routine, Source};
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
+use whycpu_address::LinkAddress;
 use whycpu_profile::{Function, Id, Profile, Site};
 use whycpu_pt::flow::Point;
 use whycpu_symbols::Catalog;
@@ -84,7 +85,7 @@ impl<'a> Routines<'a> {
         let mapping = self.get(routine).mapping?;
         *self.landing_pads.entry((mapping, return_address)).or_insert_with(|| {
             let Source { image, shift, .. } = self.code.source(mapping);
-            Some(image?.landing_pad(return_address.wrapping_sub(shift))?.wrapping_add(shift))
+            Some(image?.landing_pad(LinkAddress(return_address.wrapping_sub(shift)))?.0.wrapping_add(shift))
         })
     }
 
@@ -94,15 +95,16 @@ impl<'a> Routines<'a> {
         let start = bounds.as_ref().map_or(0, |bounds| bounds.start);
         let source = mapping.map(|mapping| self.code.source(mapping));
         let image = source.and_then(|source| Some((source.image?, start.wrapping_sub(source.shift))));
-        let image = image.filter(|(image, linked)| image.function_at(*linked).is_some());
+        let image = image.filter(|(image, linked)| image.function_at(LinkAddress(*linked)).is_some());
         let owner = match bounds {
             None => Owner::Unnamed(routine),
-            Some(_) if image.is_some_and(|(image, linked)| image.is_plt(linked)) => Owner::Stub,
+            Some(_) if image.is_some_and(|(image, linked)| image.is_plt(LinkAddress(linked))) => Owner::Stub,
             Some(_) => {
                 Owner::Function(self.code.function(&mut self.catalog, &mut self.profile, mapping, start))
             }
         };
-        let is_entry = bounds.is_some() && image.is_none_or(|(image, linked)| image.is_entry(linked));
+        let is_entry =
+            bounds.is_some() && image.is_none_or(|(image, linked)| image.is_entry(LinkAddress(linked)));
         let function = if let Owner::Function(id) = owner { Some(&self.profile.functions[id]) } else { None };
         let known = RoutineInfo {
             owner,
@@ -115,7 +117,7 @@ impl<'a> Routines<'a> {
                     .is_some_and(|((_, linked), it)| it.address == Some(whycpu_profile::LinkAddress(linked))),
             is_setjmp: function
                 .is_some_and(|it| matches!(it.name.trim_start_matches('_'), "setjmp" | "sigsetjmp")),
-            is_first: image.is_some_and(|(image, linked)| image.entry_point() == linked),
+            is_first: image.is_some_and(|(image, linked)| image.entry_point() == LinkAddress(linked)),
             is_missing: mapping.is_none_or(|mapping| self.code.why_missing(mapping).is_some()),
             is_chosen: function.is_some_and(|function| {
                 let module = &self.profile.modules[function.module].name;

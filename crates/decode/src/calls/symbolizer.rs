@@ -4,6 +4,7 @@ use super::lister::MAX_CACHED;
 use crate::code::{CodeMap, Routine};
 use rustc_hash::FxHashMap;
 use std::io::Write;
+use whycpu_address::LinkAddress;
 use whycpu_pt::flow::Point;
 use whycpu_text::listing::{Choices, push_hex};
 use whycpu_text::neutralise;
@@ -77,7 +78,7 @@ impl<'a> Symbolizer<'a> {
         }
         let find = || {
             let source = self.code.source(self.code.routine(point.routine).mapping?);
-            let (path, line) = source.image?.line(point.address.wrapping_sub(source.shift))?;
+            let (path, line) = source.image?.line(LinkAddress(point.address.wrapping_sub(source.shift)))?;
             Some(format!(" ({}:{line})", neutralise(path.rsplit('/').next()?)))
         };
         self.lines.entry(point).or_insert_with(|| find().unwrap_or_default())

@@ -6,6 +6,7 @@ use std::io::BufReader;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
+use whycpu_address::LinkAddress;
 use whycpu_os::mapped::MappedFile;
 use whycpu_profile::KERNEL_MODULE;
 use whycpu_symbols::{Image, KernelNames};
@@ -150,10 +151,11 @@ impl FileIdentity {
             ensure!(matches, "its build id is not {wanted}");
         }
         if let Some((mapped, image)) = self.mapped.as_ref().zip(opened.image.as_ref()) {
-            let linked = image.code_link_address(mapped.start).unwrap_or(u64::MAX);
-            let holds = |(start, bytes): (u64, &[u8])| {
-                let end = start.saturating_add(bytes.len() as u64) | (PAGE - 1);
-                start & !(PAGE - 1) <= linked && linked.saturating_add(mapped.end - mapped.start - 1) <= end
+            let linked = image.code_link_address(mapped.start).unwrap_or(LinkAddress::MAX);
+            let holds = |(start, bytes): (LinkAddress, &[u8])| {
+                let end = start.saturating_add(bytes.len() as u64).0 | (PAGE - 1);
+                start.0 & !(PAGE - 1) <= linked.0
+                    && linked.saturating_add(mapped.end - mapped.start - 1) <= LinkAddress(end)
             };
             ensure!(image.code_segments().any(holds), "its code has another size, so it is another build");
         }

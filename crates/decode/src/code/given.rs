@@ -17,10 +17,10 @@ impl CodeMap {
                 path.display()
             )
         })?;
-        let shift = base.map_or(0, |base| base.wrapping_sub(image.lowest_address()));
+        let shift = base.map_or(0, |base| base.wrapping_sub(image.lowest_address().0));
         let file = self.add_given(path, opened);
         for (address, bytes) in image.code_segments() {
-            let start = address.wrapping_add(shift);
+            let start = address.0.wrapping_add(shift);
             let addresses = start..start.saturating_add(bytes.len() as u64);
             self.spaces.add_override(Mapping { addresses, file, placement: Placement::Shifted(shift) });
         }

@@ -13,6 +13,7 @@ pub use spec::{ElfSpec, RawSpec, parse_range};
 
 use rustc_hash::FxHashMap;
 use std::ops::Range;
+use whycpu_address::{LinkAddress, RunAddress};
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use whycpu_profile::{Function, Id, Module, Profile};
@@ -79,12 +80,15 @@ impl CodeMap {
             Placement::Shifted(shift) => (image, shift),
             Placement::Kernel { ref name, address } => (
                 image,
-                image.and_then(|image| image.symbol(name)).map_or(0, |linked| address.wrapping_sub(linked)),
+                image.and_then(|image| image.symbol(name)).map_or(0, |linked| address.wrapping_sub(linked.0)),
             ),
             Placement::Offset(offset) => {
                 // A mapping may begin with segments that hold no code, and are shifted by another amount.
                 let linked = image.and_then(|image| image.code_link_address(offset));
-                (image.filter(|_| linked.is_some()), addresses.start.wrapping_sub(linked.unwrap_or(offset)))
+                (
+                    image.filter(|_| linked.is_some()),
+                    addresses.start.wrapping_sub(linked.unwrap_or(LinkAddress(offset)).0),
+                )
             }
         };
         Source { file, image, shift }
@@ -102,8 +106,8 @@ impl CodeMap {
     /// The name of the function at the run-time `address`, where one is known.
     pub fn known_name(&self, mapping: u32, address: u64) -> Option<String> {
         let Source { file, image, shift } = self.source(mapping);
-        let by_image = image.and_then(|image| image.known_name(address.wrapping_sub(shift)));
-        by_image.or_else(|| Some(file.kernel_names(&self.search)?.at(address)?.1.to_owned()))
+        let by_image = image.and_then(|image| image.known_name(LinkAddress(address.wrapping_sub(shift))));
+        by_image.or_else(|| Some(file.kernel_names(&self.search)?.at(RunAddress(address))?.1.to_owned()))
     }
 
     /// The row in `profile` of the function at `address`, which starts there if nothing tells its bounds.
@@ -117,13 +121,15 @@ impl CodeMap {
         let source = mapping.map(|mapping| self.source(mapping));
         let linked = address.wrapping_sub(source.as_ref().map_or(0, |source| source.shift));
         let image = source.as_ref().and_then(|source| source.image);
+        let in_kernel = source
+            .as_ref()
+            .filter(|_| image.is_none_or(|image| image.function_at(LinkAddress(linked)).is_none()));
         let in_kernel =
-            source.as_ref().filter(|_| image.is_none_or(|image| image.function_at(linked).is_none()));
-        let in_kernel = in_kernel.and_then(|source| source.file.kernel_names(&self.search)?.at(address));
+            in_kernel.and_then(|source| source.file.kernel_names(&self.search)?.at(RunAddress(address)));
         let module = self.module(catalog, profile, mapping);
         match (in_kernel, image) {
             (Some((bounds, name)), _) => catalog.named(profile, module, name, Some(bounds)),
-            (None, Some(image)) => catalog.function(profile, image, linked),
+            (None, Some(image)) => catalog.function(profile, image, LinkAddress(linked)),
             (None, None) => {
                 let name = format!("{}+{linked:#x}", profile.modules[module].name);
                 catalog.named(profile, module, &name, None)
@@ -140,7 +146,7 @@ impl CodeMap {
         let module = catalog.module(profile, image);
         profile.modules[module]
             .base
-            .get_or_insert(whycpu_profile::RunAddress(image.lowest_address().wrapping_add(shift)));
+            .get_or_insert(whycpu_profile::RunAddress(image.lowest_address().0.wrapping_add(shift)));
         module
     }
 
@@ -162,7 +168,7 @@ impl CodeMap {
             (Placement::Offset(offset), Some(bytes)) => {
                 bytes.get(offset.checked_add(address - mapping.addresses.start)? as usize..)
             }
-            _ => source.image?.bytes_at(address.wrapping_sub(source.shift)),
+            _ => source.image?.bytes_at(LinkAddress(address.wrapping_sub(source.shift))),
         }
     }
 }
@@ -174,9 +180,13 @@ impl Code for CodeMap {
         };
         let source = self.source(id);
         let shifted = |address: u64| address.wrapping_add(source.shift);
-        let bounds = source.image.and_then(|image| image.function_at(address.wrapping_sub(source.shift)));
-        let bounds = bounds.map(|bounds| shifted(bounds.start)..shifted(bounds.end));
-        let bounds = bounds.or_else(|| Some(source.file.kernel_names(&self.search)?.at(address)?.0));
+        let bounds =
+            source.image.and_then(|image| image.function_at(LinkAddress(address.wrapping_sub(source.shift))));
+        let bounds = bounds.map(|bounds| shifted(bounds.start.0)..shifted(bounds.end.0));
+        let bounds = bounds.or_else(|| {
+            Some(source.file.kernel_names(&self.search)?.at(RunAddress(address))?.0)
+                .map(|it| it.start.0..it.end.0)
+        });
         let bounds = bounds.filter(|bounds| bounds.contains(&address));
         let (start, end) = match &bounds {
             Some(bounds) => (bounds.start.max(visible.start), Some(bounds.end.min(visible.end))),

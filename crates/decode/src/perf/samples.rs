@@ -6,9 +6,10 @@ use crate::code::{CodeMap, Search, folder_of};
 use anyhow::{Context as _, Result};
 use rustc_hash::FxHashMap;
 use std::path::Path;
+use whycpu_address::{LinkAddress, RunAddress};
 use whycpu_profile::{
-    CUT_STACK, CallPath, Cost, CostTable, Function, Id, Kind, LinkAddress, Position, Process, Profile,
-    RawSample, Run, Sampling, StackFrame, Stacks, Thread, ThreadActivity,
+    CUT_STACK, CallPath, Cost, CostTable, Function, Id, Kind, Position, Process, Profile, RawSample, Run,
+    Sampling, StackFrame, Stacks, Thread, ThreadActivity,
 };
 use whycpu_symbols::{Catalog, Code, Ending, Registers, Unwinder};
 use whycpu_text::{counted, share};
@@ -133,22 +134,22 @@ impl Builder<'_> {
             };
             let values: Vec<u64> =
                 (0..64).filter(|bit| Registers::PERF_MASK >> bit & 1 == 1).map(value).collect();
-            let code_at = |address: u64| match self
+            let code_at = |RunAddress(address)| match self
                 .code
                 .spaces
                 .find(space, address)
                 .map(|(it, _)| self.code.source(it))
             {
-                Some(source) => source
-                    .image
-                    .map_or(Code::Generated, |it| Code::Image(it, address.wrapping_sub(source.shift))),
+                Some(source) => source.image.map_or(Code::Generated, |it| {
+                    Code::Image(it, LinkAddress(address.wrapping_sub(source.shift)))
+                }),
                 None => Code::Unmapped,
             };
             let mut frames = Vec::new();
             let ending =
                 self.rows.unwinder.unwind(code_at, Registers::from_perf(&values), sample.stack, &mut frames);
             addresses.retain(|address| address >> 63 == 1);
-            addresses.extend(frames.iter().map(|frame| frame.address));
+            addresses.extend(frames.iter().map(|frame| frame.address.0));
             is_complete = Some(ending == Ending::Root);
         }
         if addresses.is_empty() {

@@ -16,6 +16,7 @@ use routines::UnitId;
 use std::io;
 use std::ops::Range;
 use std::sync::Arc;
+use whycpu_address::{LinkAddress, LoadBias, RunAddress};
 use whycpu_linux::process::{Mapping, Memory, Process};
 use whycpu_symbols::{Image, JitNames, Unwinder, remapped};
 
@@ -96,7 +97,10 @@ impl Place {
     /// Whether these facts hold for `address` too.
     pub fn covers(&self, address: u64) -> bool {
         self.extent.contains(&address)
-            && self.amid.as_ref().is_none_or(|image| image.function_at(self.linked(address)).is_none())
+            && self
+                .amid
+                .as_ref()
+                .is_none_or(|image| image.function_at(LinkAddress(self.linked(address))).is_none())
     }
 
     /// Whether `address` may belong to the same routine.
@@ -185,9 +189,9 @@ impl Code {
         let jvm = jvm.flatten().map(|index| self.contents(index));
         if let Some(names) = self.registry.routines().jit_names(unit) {
             if let Some(Contents { image: Some(image), bias, .. }) = jvm {
-                names.add_jvm(&image, bias);
+                names.add_jvm(&image, LoadBias(bias));
             }
-            names.look(address, u64::MAX);
+            names.look(RunAddress(address), u64::MAX);
         }
     }
 

@@ -7,6 +7,7 @@ use std::ops::Range;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::sync::Arc;
+use whycpu_address::{LinkAddress, RunAddress};
 use whycpu_linux::machine::monotonic_ns;
 use whycpu_linux::process::{Mapping, Process, root_of};
 use whycpu_profile::{Function, Id, JIT_MODULE, Module, Pattern, Profile};
@@ -123,7 +124,7 @@ impl Routines {
     /// The ELF file behind `mapping` and its load bias, if there is one.
     pub fn load(&mut self, process: &Process, mapping: &Mapping) -> Option<(UnitId, Arc<Image>, u64)> {
         let (key, image) = self.open(process, mapping)?;
-        let bias = mapping.start.wrapping_sub(image.link_address(mapping.offset)?);
+        let bias = mapping.start.wrapping_sub(image.link_address(mapping.offset)?.0);
         Some(self.add_file(key, image, bias))
     }
 
@@ -140,7 +141,7 @@ impl Routines {
             last_key = Some(key);
             Some(image)
         })?;
-        Some(self.add_file(last_key?, image, bias))
+        Some(self.add_file(last_key?, image, bias.0))
     }
 
     fn open(&self, process: &Process, mapping: &Mapping) -> Option<(FileKey, Arc<Image>)> {
@@ -177,14 +178,14 @@ impl Routines {
         for name in self.only.iter().map(Pattern::as_str) {
             let found = image.find(name);
             self.known_names.extend(found.first().map(|_| name.to_owned()));
-            selected.extend(found.into_iter().map(|bounds| bounds.start));
+            selected.extend(found.into_iter().map(|bounds| bounds.start.0));
         }
         let is_executable = std::mem::take(&mut self.next_is_executable);
         let in_range = self.range.as_ref().is_some_and(|range| {
             range.module.as_ref().map_or(is_executable, |module| names_module(module, image.module_name()))
         });
         self.range_was_loaded |= in_range;
-        let base = image.link_address(0).unwrap_or(0).wrapping_add(bias);
+        let base = image.link_address(0).unwrap_or_default().0.wrapping_add(bias);
         self.add_unit(Source::Image { image, base }, selected, in_range)
     }
 
@@ -201,7 +202,7 @@ impl Routines {
         let loose = self.add(Routine::new(unit, 0, Shape::Loose));
         let triggers: Vec<u64> = match (&source, &self.trigger) {
             (Source::Image { image, .. }, Some(name)) => {
-                image.find(name.as_str()).into_iter().map(|bounds| bounds.start).collect()
+                image.find(name.as_str()).into_iter().map(|bounds| bounds.start.0).collect()
             }
             _ => Vec::new(),
         };
@@ -250,10 +251,12 @@ impl Routines {
     /// The routine that holds a link-time `address`.
     pub fn find(&mut self, unit: UnitId, address: u64) -> Found {
         let bounded = match &self.units[unit].source {
-            Source::Image { image, .. } => image.function_at(address).map(|bounds| (bounds, None)),
-            Source::Generated(names) => {
-                names.now_at(address).map(|(bounds, name)| (bounds, Some(name.to_owned())))
+            Source::Image { image, .. } => {
+                image.function_at(LinkAddress(address)).map(|bounds| (bounds.start.0..bounds.end.0, None))
             }
+            Source::Generated(names) => names
+                .now_at(RunAddress(address))
+                .map(|(bounds, name)| (bounds.start.0..bounds.end.0, Some(name.to_owned()))),
         };
         let (routine, bounds) = match bounded {
             Some((bounds, None)) => (self.in_image(unit, bounds.start), bounds),
@@ -292,7 +295,7 @@ impl Routines {
         let routine = *self.units[unit].routines.get(&address)?;
         let row = &self.rows[routine.index()];
         let is_replaced = matches!(&self.units[unit].source,
-            Source::Generated(names) if names.is_replaced_since(address, row.entered_ns));
+            Source::Generated(names) if names.is_replaced_since(RunAddress(address), row.entered_ns));
         (row.published.is_none() && !is_replaced).then_some(routine)
     }
 
@@ -302,15 +305,18 @@ impl Routines {
         }
         let mut routine = Routine::new(unit, start, Shape::Part);
         if let Some(image) = self.image(unit).cloned() {
-            routine.whole = image.outlined_from(start).map(|whole| self.in_image(unit, whole));
-            if routine.whole.is_none() && image.is_entry(start) && !image.is_plt(start) {
+            routine.whole = image.outlined_from(LinkAddress(start)).map(|whole| self.in_image(unit, whole.0));
+            if routine.whole.is_none()
+                && image.is_entry(LinkAddress(start))
+                && !image.is_plt(LinkAddress(start))
+            {
                 routine.shape = Shape::Function;
             }
-            routine.is_stub =
-                routine.shape == Shape::Part && (image.is_plt(start) || image.known_name(start).is_some());
-            routine.switches_goroutine =
-                image.is_go() && matches!(image.known_name(start).as_deref(), Some("gogo" | "runtime.gogo"));
-            self.preparer.get_or_insert_with(Preparer::start).prepare(&image, start);
+            routine.is_stub = routine.shape == Shape::Part
+                && (image.is_plt(LinkAddress(start)) || image.known_name(LinkAddress(start)).is_some());
+            routine.switches_goroutine = image.is_go()
+                && matches!(image.known_name(LinkAddress(start)).as_deref(), Some("gogo" | "runtime.gogo"));
+            self.preparer.get_or_insert_with(Preparer::start).prepare(&image, LinkAddress(start));
         }
         self.add_start(routine)
     }
@@ -413,18 +419,24 @@ impl Routines {
             _ if row.shape == Shape::Loose => (profile.modules[module].name.clone(), None),
             // Only the debug file tells, so its entries were counted as calls of its own.
             (Some(Source::Image { image, .. }), _)
-                if row.shape == Shape::Function && image.is_part(row.start) =>
+                if row.shape == Shape::Function && image.is_part(LinkAddress(row.start)) =>
             {
-                (image.name(row.start), image.function_at(row.start))
+                (
+                    image.name(LinkAddress(row.start)),
+                    image.function_at(LinkAddress(row.start)).map(|it| it.start.0..it.end.0),
+                )
             }
-            (Some(Source::Image { image, .. }), _) => return catalog.function(profile, image, row.start),
+            (Some(Source::Image { image, .. }), _) => {
+                return catalog.function(profile, image, LinkAddress(row.start));
+            }
             (_, Some((name, end))) => (name.clone(), Some(row.start..*end)),
-            (Some(Source::Generated(names)), None) => match names.at(row.start, row.entered_ns) {
-                Some((bounds, name)) => (name.to_owned(), Some(bounds)),
+            (Some(Source::Generated(names)), None) => match names.at(RunAddress(row.start), row.entered_ns) {
+                Some((bounds, name)) => (name.to_owned(), Some(bounds.start.0..bounds.end.0)),
                 None => (format!("{JIT_MODULE}+{:#x}", row.start), Some(row.start..row.start)),
             },
         };
-        let function = catalog.named(profile, module, &name, bounds);
+        let function =
+            catalog.named(profile, module, &name, bounds.map(|it| RunAddress(it.start)..RunAddress(it.end)));
         profile.functions[function].size.take_if(|size| *size == 0);
         function
     }

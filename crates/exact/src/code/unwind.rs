@@ -2,6 +2,7 @@
 
 use super::Code;
 use crate::code::Frame;
+use whycpu_address::{LinkAddress, RunAddress};
 use whycpu_linux::ptrace::Registers;
 use whycpu_symbols::{self as symbols, Ending};
 
@@ -12,12 +13,12 @@ impl Code {
     /// The open calls of a thread with these registers, outermost first.
     pub fn open_calls(&mut self, registers: &Registers) -> Vec<Frame> {
         let walked = self.walk(registers);
-        let caller_pointers = walked.iter().skip(1).map(|caller| caller.stack_pointer.wrapping_sub(8));
+        let caller_pointers = walked.iter().skip(1).map(|caller| caller.stack_pointer.0.wrapping_sub(8));
         let outermost = walked.last().map(|frame| frame.stack_pointer);
-        let slots: Vec<u64> = caller_pointers.chain(outermost).collect();
+        let slots: Vec<u64> = caller_pointers.chain(outermost.map(|it| it.0)).collect();
         let frames = walked.iter().zip(slots).rev();
         frames
-            .map(|(frame, slot)| Frame { arrival: self.found_at(frame.address), slot: slot as u32 })
+            .map(|(frame, slot)| Frame { arrival: self.found_at(frame.address.0), slot: slot as u32 })
             .collect()
     }
 
@@ -25,11 +26,13 @@ impl Code {
     pub fn follows_call(&mut self, address: u64) -> bool {
         let contents = self.area(address).map(|index| self.contents(index));
         contents.is_some_and(|it| {
-            it.image.is_some_and(|image| symbols::follows_call(&image, address.wrapping_sub(it.bias)))
+            it.image.is_some_and(|image| {
+                symbols::follows_call(&image, LinkAddress(address.wrapping_sub(it.bias)))
+            })
         })
     }
 
-    fn walk(&mut self, registers: &Registers) -> Vec<symbols::Frame> {
+    fn walk(&mut self, registers: &Registers) -> Vec<symbols::UnwoundFrame> {
         let mut unwinder = self.unwinder.take().unwrap_or_default();
         let mut frames = Vec::new();
         let mut sizes = COPY_SIZES.into_iter().peekable();
@@ -37,10 +40,10 @@ impl Code {
             let mut buffer = vec![0; size];
             let stack = self.memory.read_some(registers.stack_pointer(), &mut buffer);
             let unopened = std::cell::Cell::new(None);
-            let code_at = |address: u64| match self.known_area(address) {
+            let code_at = |RunAddress(address)| match self.known_area(address) {
                 Some(index) => match &self.mappings[index].contents {
                     Some(super::Contents { image: Some(image), bias, .. }) => {
-                        symbols::Code::Image(image, address.wrapping_sub(*bias))
+                        symbols::Code::Image(image, LinkAddress(address.wrapping_sub(*bias)))
                     }
                     Some(_) => symbols::Code::Generated,
                     None => {

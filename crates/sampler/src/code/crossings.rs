@@ -4,7 +4,7 @@
 //! that were found for the same function at the same depth, but only while those have kept being the same.
 
 use rustc_hash::FxHashMap;
-use whycpu_symbols::Frame;
+use whycpu_symbols::UnwoundFrame as Frame;
 
 /// How many times in a row the same callers must have been found: at first, and once others have been.
 const SIGHTINGS: (u8, u8) = (3, 16);
@@ -67,8 +67,15 @@ mod tests {
         let crossing = || Crossing { functions: [Some(1), Some(2)], stack_pointer: 3, frame_pointer: None };
         let mut crossings = Crossings::default();
         let lent = [7, 7, 7, 8, 7, 7, 7].map(|address| {
-            crossings.learn(crossing(), vec![address], &[Frame { address, stack_pointer: 0 }]);
-            crossings.callers(&crossing()).map_or(0, |callers| callers[0].address)
+            crossings.learn(
+                crossing(),
+                vec![address],
+                &[Frame {
+                    address: whycpu_address::RunAddress(address),
+                    stack_pointer: whycpu_address::RunAddress(0),
+                }],
+            );
+            crossings.callers(&crossing()).map_or(0, |callers| callers[0].address.0)
         });
         assert_eq!(lent, [0, 0, 7, 0, 0, 0, 0]);
     }

@@ -20,7 +20,7 @@ impl Stacks {
         } else {
             (function("main"), None)
         };
-        member.main_entry = Some((main, image.entry_point()));
+        member.main_entry = Some((main, image.entry_point().0));
         member.runtime_entry = runtime_entry;
     }
 }

@@ -7,6 +7,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use std::cell::RefCell;
 use std::collections::VecDeque;
 use std::rc::Rc;
+use whycpu_address::{LoadBias, RunAddress};
 use whycpu_symbols::{JitNames, Revision};
 
 /// How often code that keeps running is checked for having been replaced.
@@ -81,7 +82,7 @@ impl Member {
             generated.names.refresh();
         }
         let interval_ns = if generated.names.reads_jvm() { 0 } else { LOOK_INTERVAL_NS };
-        generated.names.look(address, time_ns.saturating_sub(interval_ns));
+        generated.names.look(RunAddress(address), time_ns.saturating_sub(interval_ns));
     }
 
     fn open_generated(&self, images: &RefCell<Images>) -> Option<Generated> {
@@ -93,7 +94,7 @@ impl Member {
             } else if JitNames::is_jvm(path)
                 && let Backing::Image(image, bias) = region.backing(self.identity(), images)
             {
-                names.add_jvm(image, *bias);
+                names.add_jvm(image, LoadBias(*bias));
             }
         }
         Some(Generated { names, batch: 0, samples: VecDeque::new(), lists: FxHashSet::default() })
@@ -116,7 +117,7 @@ impl Stacks {
                 }
                 sample.lacks_name = false;
                 let functions = sample.frames.iter().map(|&(depth, address)| {
-                    let known = names.at(address, sample.time_ns);
+                    let known = names.at(RunAddress(address), sample.time_ns);
                     sample.lacks_name |= known.is_none();
                     (depth, self.names.generated(address, known).function)
                 });

@@ -21,8 +21,8 @@ pub fn start_routines(process: &Process, space: &Space) -> Option<FxHashMap<u32,
         (offset(START_ROUTINE)?, offset("_thread_db_pthread_tid")?, offset("_thread_db_pthread_list")?);
     let memory = process.memory().ok()?;
     let list = |field, variable| match symbol("__nptl_rtld_global") {
-        Some(pointer) => memory.word(pointer.wrapping_add(bias)).ok()?.checked_add(offset(field)? as u64),
-        None => Some(symbol(variable)?.wrapping_add(bias)),
+        Some(pointer) => memory.word(pointer.0.wrapping_add(bias)).ok()?.checked_add(offset(field)? as u64),
+        None => Some(symbol(variable)?.0.wrapping_add(bias)),
     };
     let heads = [
         list("_thread_db_rtld_global__dl_stack_used", "_dl_stack_used")?,

@@ -40,7 +40,7 @@ impl Images {
             && let Some((image, bias)) =
                 remapped::original(process, mapping, origins, |origin| self.file(Some(process), origin))
         {
-            return Backing::Image(image, bias);
+            return Backing::Image(image, bias.0);
         }
         let is_vdso = mapping.path == Path::new(VDSO);
         let is_memory = ["/memfd:", "/dev/zero", "/SYSV", "/anon_hugepage"]
@@ -53,7 +53,7 @@ impl Images {
         match image
             .and_then(|image| Some((image.link_address(if is_vdso { 0 } else { mapping.offset })?, image)))
         {
-            Some((linked, image)) => Backing::Image(image, mapping.start.wrapping_sub(linked)),
+            Some((linked, image)) => Backing::Image(image, mapping.start.wrapping_sub(linked.0)),
             None if is_memory => Backing::Generated,
             None => Backing::Unreadable,
         }

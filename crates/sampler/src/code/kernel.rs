@@ -5,6 +5,7 @@
 
 use super::Stacks;
 use crate::tasks::Key;
+use whycpu_address::RunAddress;
 use whycpu_profile::KERNEL_MODULE;
 use whycpu_symbols::KernelNames;
 
@@ -42,7 +43,7 @@ impl Stacks {
                 self.samples.iter_mut().rfind(|sample| (sample.time_ns, sample.thread) == (time_ns, thread));
             let Some(sample) = sample else { continue };
             let functions = addresses.iter().enumerate().rev().map(|(depth, address)| {
-                let known = names.at(address.wrapping_sub((depth > 0).into()));
+                let known = names.at(RunAddress(address.wrapping_sub((depth > 0).into())));
                 self.names.by_name(KERNEL_MODULE, known.map_or(KERNEL_MODULE, |(_, name)| name)).function
             });
             let caller = self.paths.rows[sample.path.index()].caller;

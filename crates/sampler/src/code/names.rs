@@ -6,6 +6,7 @@ use rustc_hash::FxHashSet;
 use std::cell::RefCell;
 use std::ops::Range;
 use std::sync::Arc;
+use whycpu_address::{LinkAddress, RunAddress};
 use whycpu_profile::{CUT_STACK, Function, Id, Location, Module, Profile};
 use whycpu_symbols::{Catalog, Image, Preparer};
 
@@ -56,7 +57,8 @@ impl Names {
     pub fn module(&mut self, image: &Arc<Image>, bias: u64) -> Id<Module> {
         let module = self.catalog.module(&mut self.tables, image);
         let base = &mut self.tables.modules[module].base;
-        *base = base.or_else(|| Some(whycpu_profile::RunAddress(image.link_address(0)?.wrapping_add(bias))));
+        *base =
+            base.or_else(|| Some(whycpu_profile::RunAddress(image.link_address(0)?.0.wrapping_add(bias))));
         module
     }
 
@@ -73,12 +75,12 @@ impl Names {
         match region.backing(member.identity(), images) {
             Backing::Image(image, bias) => {
                 let (linked, known) = (address.wrapping_sub(*bias), self.tables.functions.len());
-                let function = self.catalog.function(&mut self.tables, image, linked);
+                let function = self.catalog.function(&mut self.tables, image, LinkAddress(linked));
                 if self.tables.functions.len() > known {
                     self.module(image, *bias);
                 }
                 if leaf && self.prepared.insert(function) {
-                    self.preparer.prepare(image, linked);
+                    self.preparer.prepare(image, LinkAddress(linked));
                 }
                 Named { function, site: Some(linked), location: None, is_generated: false }
             }
@@ -90,13 +92,16 @@ impl Names {
             }
             Backing::Generated => {
                 member.look_at_generated(images, moment.batch, address, moment.time_ns);
-                self.generated(address, member.space.jit().and_then(|jit| jit.at(address, moment.time_ns)))
+                self.generated(
+                    address,
+                    member.space.jit().and_then(|jit| jit.at(RunAddress(address), moment.time_ns)),
+                )
             }
         }
     }
 
     /// The generated function at `address`, whose bounds and name may be `known`.
-    pub(super) fn generated(&mut self, address: u64, known: Option<(Range<u64>, &str)>) -> Named {
+    pub(super) fn generated(&mut self, address: u64, known: Option<(Range<RunAddress>, &str)>) -> Named {
         let module = self.catalog.region(&mut self.tables, JIT_MODULE);
         let (bounds, name) = known.map_or((None, UNNAMED_CODE), |(bounds, name)| (Some(bounds), name));
         let function = self.catalog.named(&mut self.tables, module, name, bounds);

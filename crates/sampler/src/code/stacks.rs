@@ -12,7 +12,7 @@ use std::collections::VecDeque;
 use whycpu_linux::machine::monotonic_ns;
 use whycpu_profile::{Function, Id, KERNEL_MODULE, Location};
 use whycpu_python::{Entry as Woven, Stack};
-use whycpu_symbols::{Frame, Preparer, Registers, Unwinder};
+use whycpu_symbols::{Preparer, Registers, Unwinder, UnwoundFrame as Frame};
 
 /// A thread's state, as a source gives it.
 pub struct Observed<'a> {
@@ -151,7 +151,7 @@ impl Stacks {
             return is_in_kernel;
         };
         member.ensure_space();
-        if member.space.region(registers.instruction_pointer()).is_none() {
+        if member.space.region(registers.instruction_pointer().0).is_none() {
             if is_in_kernel {
                 return true;
             }
@@ -184,7 +184,7 @@ impl Stacks {
             self.named.push(match entry {
                 Woven::Native(index) => {
                     let address = self.frames[*index].address;
-                    let named = self.names.user(member, &self.images, moment, address, is_leaf);
+                    let named = self.names.user(member, &self.images, moment, address.0, is_leaf);
                     let name = &self.names.tables.functions[named.function].name;
                     evaluator = evaluator.or((name == whycpu_python::EVALUATOR).then_some(address));
                     // The trampolines of `python -X perf` would show each function twice.
@@ -199,7 +199,7 @@ impl Stacks {
             });
         }
         let unopened = evaluator.filter(|_| member.space.interpreter.reader.is_none());
-        if unopened.is_some_and(|address| member.open_python(&self.images, address)) {
+        if unopened.is_some_and(|address| member.open_python(&self.images, address.0)) {
             self.named.truncate(observed.kernel.len().min(1));
             self.name_frames(member, observed, is_complete, moment);
         }

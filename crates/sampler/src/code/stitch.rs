@@ -6,7 +6,7 @@
 use rustc_hash::{FxHashMap, FxHashSet, FxHasher};
 use std::hash::{Hash, Hasher};
 use whycpu_linux::process::{Identity, Memory};
-use whycpu_symbols::{Ending, Frame};
+use whycpu_symbols::{Ending, UnwoundFrame as Frame};
 
 /// The usual limit on the size of a stack.
 const MAX_STACK_BYTES: usize = 8 << 20;
@@ -58,7 +58,7 @@ impl Seams {
         if self.known.len().max(self.tops.len()) > MAX_SEAMS {
             *self = Self::default();
         }
-        self.tops.extend(whole.last().map(|root| (stump.tid, root.stack_pointer.saturating_add(512))));
+        self.tops.extend(whole.last().map(|root| (stump.tid, root.stack_pointer.0.saturating_add(512))));
         let is_steady = frames
             .last()
             .is_some_and(|seam| self.is_steady(seam, whole.get(frames.len()..).unwrap_or_default()));
@@ -72,7 +72,8 @@ impl Seams {
         let mut hasher = FxHasher::default();
         beyond.iter().for_each(|frame| frame.address.hash(&mut hasher));
         let callers = hasher.finish();
-        let (known, probation) = self.known.entry((seam.address, seam.stack_pointer)).or_insert((callers, 0));
+        let (known, probation) =
+            self.known.entry((seam.address.0, seam.stack_pointer.0)).or_insert((callers, 0));
         *probation = if std::mem::replace(known, callers) == callers {
             probation.saturating_sub(1)
         } else {
@@ -88,12 +89,14 @@ fn joined(memory: &Memory, stump: &Stump, frames: &[Frame], length: usize) -> Op
     let proof = &callers[callers.len().saturating_sub(PROOF_FRAMES)..];
     // A return address lies just below its caller's stack pointer, or on AArch64 anywhere in the callee's frame.
     let first = frames.len().checked_sub(proof.len() + 1)?;
-    let start =
-        (frames[first].stack_pointer.checked_sub(stump.stack_pointer)? as usize).min(stump.bytes.len()) & !7;
+    let start = (frames[first].stack_pointer.0.checked_sub(stump.stack_pointer)? as usize)
+        .min(stump.bytes.len())
+        & !7;
     let mut stack = vec![0; length];
     let read = memory.read_some(stump.stack_pointer.checked_add(start as u64)?, &mut stack[start..]).len();
     stack.truncate(start + read);
-    let return_addresses: FxHashSet<u64> = proof.iter().map(|frame| frame.address.wrapping_add(1)).collect();
+    let return_addresses: FxHashSet<u64> =
+        proof.iter().map(|frame| frame.address.0.wrapping_add(1)).collect();
     let (copied, live) =
         (stump.bytes[start..].as_chunks::<8>().0, stack.get(start..stump.bytes.len())?.as_chunks::<8>().0);
     let is_intact = |(copied, live): (&[u8; 8], &[u8; 8])| {

@@ -26,7 +26,7 @@ impl Gauges {
     pub fn discover(&mut self, space: &Space) {
         let sections = space.images().filter_map(|(image, bias)| {
             let section = image.section_addresses(SECTION)?;
-            Some(section.start.wrapping_add(bias)..section.end.wrapping_add(bias))
+            Some(section.start.0.wrapping_add(bias)..section.end.0.wrapping_add(bias))
         });
         self.sections = sections.collect();
         self.sections.dedup();

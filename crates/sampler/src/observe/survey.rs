@@ -3,6 +3,7 @@
 use crate::Session;
 use crate::code::{Observed, frugally, start_routines};
 use crate::tasks::Key;
+use whycpu_address::RunAddress;
 use whycpu_linux::cgroup::Cgroup;
 use whycpu_linux::machine::monotonic_ns;
 use whycpu_linux::process::{Process, State, read_stack};
@@ -126,6 +127,7 @@ fn blocked_stack<'a>(process: &Process, tid: u32, buffer: &'a mut [u8]) -> Optio
     let (instruction_pointer, stack_pointer) = (words.next()??, words.next()??);
     let stack = read_stack(tid, stack_pointer, buffer);
     let has_stayed = process.read_thread(tid, "syscall").ok()? == call;
-    (has_stayed && stack_pointer != 0)
-        .then(|| (Registers::from_pointers(instruction_pointer, stack_pointer), stack))
+    (has_stayed && stack_pointer != 0).then(|| {
+        (Registers::from_pointers(RunAddress(instruction_pointer), RunAddress(stack_pointer)), stack)
+    })
 }

@@ -1,6 +1,7 @@
 //! Keeps the machine code of the hottest generated function, which lies in no file.
 
 use super::Extract;
+use whycpu_address::RunAddress;
 use whycpu_profile::{CodeRun, Profile};
 
 const MAX_BYTES: u64 = 64 << 10;
@@ -21,11 +22,11 @@ impl Extract<'_> {
         let (bounds, _) = member
             .space
             .jit()?
-            .now_at(hottest.position.address()?.0)
+            .now_at(RunAddress(hottest.position.address()?.0))
             .filter(|(_, name)| *name == function.name)?;
         let mut bytes = vec![0; Some(bounds.end - bounds.start).filter(|&size| size <= MAX_BYTES)? as usize];
-        member.open()?.memory().ok()?.read(bounds.start, &mut bytes).ok()?;
-        function.code.push(CodeRun { address: whycpu_profile::LinkAddress(bounds.start), bytes });
+        member.open()?.memory().ok()?.read(bounds.start.0, &mut bytes).ok()?;
+        function.code.push(CodeRun { address: whycpu_profile::LinkAddress(bounds.start.0), bytes });
         Some(())
     }
 }

@@ -1,9 +1,10 @@
 //! Chooses the machine code that a capture keeps.
 
-use crate::Image;
-use crate::disassembly::instruction_length;
+use crate::elf::flow;
+use crate::image::Image;
 use std::ops::Range;
-use whycpu_profile::{CodeRun, Cost, Function, LinkAddress};
+use whycpu_address::LinkAddress;
+use whycpu_profile::{CodeRun, Cost, Function};
 
 /// A function with at least one part in this many of the cost is kept whole, so that its loops can be read.
 const HOT_SHARE: u64 = 200;
@@ -27,13 +28,13 @@ pub(super) fn around_sites(image: &Image, function: &Function, total_cost: u64) 
         clusters
             .filter_map(|cluster| {
                 let last = *cluster.last()?;
-                Some(cluster[0]..last + instruction_length(image, last.0)?)
+                Some(cluster[0]..last + flow::at(image.elf(), last)?.0)
             })
             .collect()
     };
     let runs = near(before).into_iter().chain([whole]).chain(near(after)).filter(|run| !run.is_empty());
     runs.filter_map(|run| {
-        let bytes = image.bytes_at(run.start.0)?.get(..(run.end - run.start) as usize)?;
+        let bytes = image.bytes_at(run.start)?.get(..(run.end - run.start) as usize)?;
         Some(CodeRun { address: run.start, bytes: bytes.to_vec() })
     })
     .collect()

@@ -1,9 +1,9 @@
 //! Takes in the debug files that were still on their way when their functions were named.
 
 use super::Catalog;
-use crate::debuginfod;
+use crate::debug_files::debuginfod;
 use std::collections::BTreeMap;
-use whycpu_profile::{LinkAddress, Profile};
+use whycpu_profile::Profile;
 
 impl Catalog {
     /// Waits for the downloads, names functions by them, and adds a caveat for those that failed.
@@ -30,8 +30,7 @@ impl Catalog {
         }
         for &function in &self.provisional {
             let function = &mut profile.functions[function];
-            if let Some((image, LinkAddress(start))) = self.images.get(&function.module).zip(function.address)
-            {
+            if let Some((image, start)) = self.images.get(&function.module).zip(function.address) {
                 function.name = image.name(image.split_from(start).map_or(start, |whole| whole.start));
             }
         }

@@ -1,8 +1,7 @@
 //! Gives each source file and position one row.
 
-use crate::Image;
-use crate::intern;
-use crate::lines::{FunctionLines, Place};
+use crate::image::Image;
+use crate::lines::{FunctionLines, SourceLocation, intern};
 use rustc_hash::FxHashMap;
 use whycpu_profile::{Function, Id, Inlined, Location, Profile, SourceFile};
 
@@ -44,7 +43,7 @@ impl Locations {
         let own = function.sites.iter_mut().map(|site| (Some(site.position), &mut site.location));
         let calls = function.call_sites.iter_mut().map(|site| (site.position, &mut site.location));
         let addressed =
-            own.chain(calls).filter_map(|(position, location)| Some((position?.address()?.0, location)));
+            own.chain(calls).filter_map(|(position, location)| Some((position?.address()?, location)));
         let mut sites: Vec<_> = addressed.collect();
         sites.sort_by_key(|&(address, _)| address);
         let mut sites = &mut sites[..];
@@ -54,7 +53,7 @@ impl Locations {
             let mut rows =
                 Rows { lines: &lines, files: vec![None; strings], names: vec![None; strings], places };
             for (address, location) in sites.split_off_mut(..inside).into_iter().flatten() {
-                let place = lines.place_at(address.wrapping_sub(bounds.start));
+                let place = lines.place_at(*address - bounds.start);
                 **location = place.map(|place| self.row(profile, &mut rows, place as usize));
             }
         }
@@ -65,7 +64,8 @@ impl Locations {
         if let Some(row) = rows.places[place] {
             return row;
         }
-        let (Place { file, line, inlined }, strings) = (rows.lines.places[place], &rows.lines.strings);
+        let (SourceLocation { file, line, inlined }, strings) =
+            (rows.lines.places[place], &rows.lines.strings);
         let inlined = inlined.map(|(name, call)| (name as usize, self.row(profile, rows, call as usize)));
         let file =
             *rows.files[file as usize].get_or_insert_with(|| self.file(profile, &strings[file as usize]));

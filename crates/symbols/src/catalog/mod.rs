@@ -4,12 +4,14 @@ mod code;
 mod downloads;
 mod locations;
 
-use crate::{Image, intern};
+use crate::image::Image;
+use crate::lines::intern;
 use locations::Locations;
 use rustc_hash::FxHashMap;
 use std::ops::Range;
 use std::sync::Arc;
-use whycpu_profile::{Function, Id, LinkAddress, Location, Module, Profile};
+use whycpu_address::{LinkAddress, LoadBias, RunAddress};
+use whycpu_profile::{Function, Id, Location, Module, Profile};
 
 /// Gives each module and function one row in a profile, however many processes load it.
 #[derive(Clone, Debug, Default)]
@@ -19,7 +21,7 @@ pub struct Catalog {
     images: FxHashMap<Id<Module>, Arc<Image>>,
     regions: FxHashMap<String, Id<Module>>,
     /// By any address in a function that has been asked for, its start included.
-    functions: FxHashMap<(Id<Module>, u64), Id<Function>>,
+    functions: FxHashMap<(Id<Module>, LinkAddress), Id<Function>>,
     named: FxHashMap<Id<Module>, FxHashMap<String, Id<Function>>>,
     /// The functions that were named while their debug file was on its way.
     provisional: Vec<Id<Function>>,
@@ -40,8 +42,13 @@ impl Catalog {
         })
     }
 
-    /// The row of the function that holds the link-time `address`. `foo.cold` counts as `foo`.
-    pub fn function(&mut self, profile: &mut Profile, image: &Arc<Image>, address: u64) -> Id<Function> {
+    /// The row of the function that holds `address`. `foo.cold` counts as `foo`.
+    pub fn function(
+        &mut self,
+        profile: &mut Profile,
+        image: &Arc<Image>,
+        address: LinkAddress,
+    ) -> Id<Function> {
         let module = self.module(profile, image);
         if let Some(&function) = self.functions.get(&(module, address)) {
             return function;
@@ -53,7 +60,7 @@ impl Catalog {
             let size = bounds.map(|bounds| bounds.end - bounds.start);
             let function = profile
                 .functions
-                .add(Function { size, ..Function::new(image.name(start), module, Some(LinkAddress(start))) });
+                .add(Function { size, ..Function::new(image.name(start), module, Some(start)) });
             self.provisional.extend((image.download().is_some() && !had_file).then_some(function));
             function
         });
@@ -88,12 +95,16 @@ impl Catalog {
         profile: &mut Profile,
         module: Id<Module>,
         name: &str,
-        bounds: Option<Range<u64>>,
+        bounds: Option<Range<RunAddress>>,
     ) -> Id<Function> {
         intern(self.named.entry(module).or_default(), name, || {
             profile.functions.add(Function {
-                size: bounds.as_ref().map(|bounds| bounds.end.saturating_sub(bounds.start)),
-                ..Function::new(name.to_owned(), module, bounds.map(|bounds| LinkAddress(bounds.start)))
+                size: bounds.as_ref().map(|bounds| bounds.end.0.saturating_sub(bounds.start.0)),
+                ..Function::new(
+                    name.to_owned(),
+                    module,
+                    bounds.map(|bounds| LoadBias(0).linked(bounds.start)),
+                )
             })
         })
     }

@@ -1,12 +1,12 @@
 //! Where the segments and sections of a file lie.
 
 use super::compression::Compression;
-use super::{span, string_at, u64_at};
-use crate::Error;
+use super::{Error, linked, span, string_at, u64_at};
 use object::LittleEndian as LE;
 use object::elf::{self, FileHeader32, FileHeader64};
 use object::read::elf::{CompressionHeader, FileHeader, ProgramHeader, SectionHeader};
 use std::ops::Range;
+use whycpu_address::LinkAddress;
 
 /// Linkers write a few dozen of each, and every look-up passes over them.
 const MAX_SEGMENTS: usize = 256;
@@ -18,24 +18,31 @@ const MAX_NOTES: usize = 64;
 pub(crate) struct Layout {
     pub is_64: bool,
     pub is_aarch64: bool,
-    pub entry: u64,
+    pub entry: LinkAddress,
     pub segments: Vec<Segment>,
     pub sections: Vec<Section>,
-    pub eh_frame_hdr: Option<u64>,
+    pub eh_frame_hdr: Option<LinkAddress>,
     pub build_id: Option<Vec<u8>>,
 }
 
 /// The part of a loadable segment that the file holds.
 pub(crate) struct Segment {
-    pub address: u64,
+    pub address: LinkAddress,
     pub file: Range<u64>,
     pub is_code: bool,
+}
+
+impl Segment {
+    /// The address that the byte at `file_offset` has if it is loaded along with this segment.
+    pub fn address_of(&self, file_offset: u64) -> LinkAddress {
+        self.address + file_offset - self.file.start
+    }
 }
 
 #[derive(Default)]
 pub(crate) struct Section {
     pub name: Vec<u8>,
-    pub addresses: Range<u64>,
+    pub addresses: Range<LinkAddress>,
     pub file: Range<u64>,
     pub is_code: bool,
     pub link: usize,
@@ -54,9 +61,9 @@ impl Layout {
     }
 
     /// Where the bytes from `address` to the end of its segment lie in the file.
-    pub fn locate(&self, address: u64) -> Option<Range<u64>> {
+    pub fn locate(&self, address: LinkAddress) -> Option<Range<u64>> {
         self.segments.iter().find_map(|segment| {
-            let start = segment.file.start.checked_add(address.checked_sub(segment.address)?)?;
+            let start = segment.file.start.checked_add(address.0.checked_sub(segment.address.0)?)?;
             segment.file.contains(&start).then_some(start..segment.file.end)
         })
     }
@@ -66,12 +73,12 @@ impl Layout {
         let mut layout = Self {
             is_64: header.is_type_64(),
             is_aarch64: header.e_machine(LE) == elf::EM_AARCH64,
-            entry: header.e_entry(LE).into(),
+            entry: LinkAddress(header.e_entry(LE).into()),
             ..Self::default()
         };
         let mut dynamic = &[][..];
         for segment in header.program_headers(LE, bytes)?.iter().take(MAX_SEGMENTS) {
-            let address = segment.p_vaddr(LE).into();
+            let address = LinkAddress(segment.p_vaddr(LE).into());
             match segment.p_type(LE) {
                 elf::PT_LOAD => layout.segments.push(Segment {
                     address,
@@ -116,7 +123,7 @@ impl Section {
     fn parse<Header: SectionHeader<Endian = LE>>(name: &[u8], header: &Header, bytes: &[u8]) -> Self {
         let mut section = Self {
             name: name[..name.len().min(64)].to_vec(),
-            addresses: span((header.sh_addr(LE).into(), header.sh_size(LE).into())),
+            addresses: linked(span((header.sh_addr(LE).into(), header.sh_size(LE).into()))),
             file: span(header.file_range(LE).unwrap_or_default()),
             is_code: header.sh_flags(LE).contains(elf::SHF_EXECINSTR),
             link: header.sh_link(LE) as usize,

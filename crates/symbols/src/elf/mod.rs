@@ -1,18 +1,26 @@
-//! One ELF file, and the reading of its bytes.
+//! One ELF file: its bytes, its instructions, and the tables of its code that need no other file.
 
+mod call_frames;
 mod compression;
+mod error;
+pub(crate) mod flow;
+pub(crate) mod go;
 mod layout;
 mod unlisted;
 
+pub(crate) use call_frames::CallFrames;
+pub use error::Error;
 pub(crate) use layout::{Layout, Section};
 
-use crate::Error;
 use std::borrow::Cow;
 use std::fs::File;
 use std::ops::Range;
 use std::path::PathBuf;
+use whycpu_address::LinkAddress;
 use whycpu_os::file::FileStatus;
 use whycpu_os::mapped::MappedFile;
+
+pub(crate) type Reader<'a> = gimli::EndianSlice<'a, gimli::LittleEndian>;
 
 /// Many names may point into one string without an end, and each would be read to the end of the file.
 const MAX_STRING_BYTES: usize = 16 << 10;
@@ -76,7 +84,7 @@ impl Elf {
         self.bytes().get(range.start as usize..end).unwrap_or_default()
     }
 
-    pub fn bytes_at(&self, address: u64) -> Option<&[u8]> {
+    pub fn bytes_at(&self, address: LinkAddress) -> Option<&[u8]> {
         Some(self.read(&self.layout.locate(address)?)).filter(|bytes| !bytes.is_empty())
     }
 
@@ -107,6 +115,11 @@ impl Elf {
 /// The range of `size` from `start`, whatever a file claims them to be.
 pub(crate) fn span((start, size): (u64, u64)) -> Range<u64> {
     start..start.saturating_add(size)
+}
+
+/// Addresses that a file gives as plain numbers.
+pub(crate) fn linked(range: Range<u64>) -> Range<LinkAddress> {
+    LinkAddress(range.start)..LinkAddress(range.end)
 }
 
 /// The zero-terminated string at `offset`, cut at [`MAX_STRING_BYTES`].

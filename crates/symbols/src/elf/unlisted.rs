@@ -2,6 +2,7 @@
 
 use super::{Layout, Section, u64_at};
 use std::ops::Range;
+use whycpu_address::LinkAddress;
 
 const DT_STRTAB: u64 = 5;
 const DT_SYMTAB: u64 = 6;
@@ -12,7 +13,7 @@ impl Layout {
     /// `dynamic` holds the loader's tags. In a copy from memory, it may have added `base` to their addresses.
     pub(super) fn infer_sections(&mut self, dynamic: &[u8], base: u64) {
         let code = self.segments.iter().filter(|segment| segment.is_code).map(|segment| Section {
-            addresses: super::span((segment.address, segment.file.end - segment.file.start)),
+            addresses: segment.address..segment.address.saturating_add(segment.file.end - segment.file.start),
             is_code: true,
             ..Section::default()
         });
@@ -21,7 +22,7 @@ impl Layout {
         let table = |tag: u64| -> Option<Range<u64>> {
             let entry = dynamic.as_chunks::<16>().0.iter().find(|entry| u64_at(*entry, 0) == Some(tag))?;
             let address = u64_at(entry, 8).filter(|_| self.is_64)?;
-            self.locate(address).or_else(|| self.locate(address.checked_sub(base)?))
+            self.locate(LinkAddress(address)).or_else(|| self.locate(LinkAddress(address.checked_sub(base)?)))
         };
         let (Some(symbols), Some(strings)) = (table(DT_SYMTAB), table(DT_STRTAB)) else { return };
         let starts = NEIGHBOURS.into_iter().filter_map(|tag| Some(table(tag)?.start));

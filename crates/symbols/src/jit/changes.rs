@@ -30,7 +30,7 @@ struct Block {
 /// How two copies of a block differ, with a bit for each byte.
 #[derive(Clone, Copy, Debug)]
 struct Difference {
-    start: u64,
+    start: RunAddress,
     changed: u64,
     /// The bytes that are padding in both.
     unused: u64,
@@ -38,7 +38,7 @@ struct Difference {
 
 impl Difference {
     /// `old` and `new` lie at `start`, and are no longer than a block.
-    fn between(start: u64, old: &[u8], new: &[u8]) -> Self {
+    fn between(start: RunAddress, old: &[u8], new: &[u8]) -> Self {
         let mut difference = Self { start, changed: 0, unused: 0 };
         for (index, (old, new)) in old.iter().zip(new).enumerate() {
             difference.changed |= u64::from(old != new) << index;
@@ -48,8 +48,8 @@ impl Difference {
     }
 
     /// Whether most of the code within `bounds` changed. A runtime also patches calls and constants in place.
-    fn replaces(&self, bounds: &Range<u64>) -> bool {
-        let below = |address: u64| match address.saturating_sub(self.start) {
+    fn replaces(&self, bounds: &Range<RunAddress>) -> bool {
+        let below = |address: RunAddress| match address.0.saturating_sub(self.start.0) {
             BLOCK_BYTES.. => u64::MAX,
             count => (1 << count) - 1,
         };
@@ -59,15 +59,15 @@ impl Difference {
 }
 
 /// The part of `bounds` that lies in the block of `address`.
-pub(super) fn block_within(address: u64, bounds: &Range<u64>) -> Range<u64> {
-    let start = address - address % BLOCK_BYTES;
+pub(super) fn block_within(address: RunAddress, bounds: &Range<RunAddress>) -> Range<RunAddress> {
+    let start = address - address.0 % BLOCK_BYTES;
     start.max(bounds.start)..start.saturating_add(BLOCK_BYTES).min(bounds.end)
 }
 
 impl Changes {
     /// Reads the block of `address`, unless it has been read since `since_ns`. Tells whether it did.
-    pub fn look(&mut self, memory: &dyn ReadMemory, address: u64, since_ns: u64) -> bool {
-        let key = address / BLOCK_BYTES;
+    pub fn look(&mut self, memory: &dyn ReadMemory, address: RunAddress, since_ns: u64) -> bool {
+        let key = address.0 / BLOCK_BYTES;
         if self.blocks.get(&key).is_some_and(|block| block.seen_ns >= since_ns) {
             return false;
         }
@@ -82,7 +82,9 @@ impl Changes {
                 block.changes.remove(0);
             }
             let when = When { earliest_ns: block.seen_ns, latest_ns: seen_ns };
-            block.changes.push((when, Difference::between(key * BLOCK_BYTES, &block.bytes, &bytes)));
+            block
+                .changes
+                .push((when, Difference::between(RunAddress(key * BLOCK_BYTES), &block.bytes, &bytes)));
             self.count += 1;
         }
         (block.bytes, block.seen_ns) = (bytes, seen_ns);
@@ -90,15 +92,20 @@ impl Changes {
     }
 
     /// The times at which the code around `address`, as far as it lies in `bounds`, was replaced.
-    pub fn replacements(&self, address: u64, bounds: &Range<u64>) -> impl Iterator<Item = When> {
-        let changes = self.blocks.get(&(address / BLOCK_BYTES)).into_iter().flat_map(|block| &block.changes);
+    pub fn replacements(
+        &self,
+        address: RunAddress,
+        bounds: &Range<RunAddress>,
+    ) -> impl Iterator<Item = When> {
+        let changes =
+            self.blocks.get(&(address.0 / BLOCK_BYTES)).into_iter().flat_map(|block| &block.changes);
         changes.filter(|(_, difference)| difference.replaces(bounds)).map(|&(when, _)| when)
     }
 
     /// Whether other code than `expected` was last seen in `part`, which lies within one block.
-    pub fn contradicts(&self, part: &Range<u64>, expected: &[u8]) -> bool {
-        self.blocks.get(&(part.start / BLOCK_BYTES)).is_some_and(|block| {
-            let seen = &block.bytes[(part.start % BLOCK_BYTES) as usize..];
+    pub fn contradicts(&self, part: &Range<RunAddress>, expected: &[u8]) -> bool {
+        self.blocks.get(&(part.start.0 / BLOCK_BYTES)).is_some_and(|block| {
+            let seen = &block.bytes[(part.start.0 % BLOCK_BYTES) as usize..];
             Difference::between(part.start, expected, seen).replaces(part)
         })
     }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::ops::Range;
+use whycpu_address::RunAddress;
 
 /// At either limit, replaced functions are dropped; after that, further functions get no name.
 const MAX_FUNCTIONS: usize = 2_000_000;
@@ -27,7 +28,7 @@ impl When {
 /// A function as its runtime published it.
 #[derive(Debug)]
 pub(super) struct Published {
-    pub bounds: Range<u64>,
+    pub bounds: Range<RunAddress>,
     pub name: Box<str>,
     pub loaded: When,
     /// The source that told of it.
@@ -48,9 +49,9 @@ pub(super) enum Presence {
 #[derive(Debug, Default)]
 pub(super) struct Functions {
     /// By start. No two overlap.
-    current: BTreeMap<u64, Published>,
+    current: BTreeMap<RunAddress, Published>,
     /// By start and order of replacement, with the time by which each was surely gone.
-    replaced: BTreeMap<(u64, u64), (Published, u64)>,
+    replaced: BTreeMap<(RunAddress, u64), (Published, u64)>,
     longest_replaced: u64,
     last_replaced_ns: u64,
     /// Nothing is known of earlier times.
@@ -87,7 +88,7 @@ impl Functions {
     }
 
     /// Notes that the function at `start` was gone by `gone_ns`, and gives its name.
-    pub fn retire(&mut self, start: u64, gone_ns: u64) -> Option<Box<str>> {
+    pub fn retire(&mut self, start: RunAddress, gone_ns: u64) -> Option<Box<str>> {
         let old = self.current.remove(&start)?;
         let name = old.name.clone();
         if gone_ns <= self.horizon_ns {
@@ -117,12 +118,12 @@ impl Functions {
         }
     }
 
-    pub fn current(&self, address: u64) -> Option<&Published> {
+    pub fn current(&self, address: RunAddress) -> Option<&Published> {
         let (_, function) = self.current.range(..=address).next_back()?;
         function.bounds.contains(&address).then_some(function)
     }
 
-    pub fn current_mut(&mut self, address: u64) -> Option<&mut Published> {
+    pub fn current_mut(&mut self, address: RunAddress) -> Option<&mut Published> {
         let (_, function) = self.current.range_mut(..=address).next_back()?;
         function.bounds.contains(&address).then_some(function)
     }
@@ -132,7 +133,7 @@ impl Functions {
     /// One that was published later counts too, as far as `presence` says that its code was there already.
     pub fn at(
         &self,
-        address: u64,
+        address: RunAddress,
         time_ns: u64,
         presence: impl Fn(&Published) -> Presence,
     ) -> Option<&Published> {
@@ -141,7 +142,9 @@ impl Functions {
         }
         let reach = if time_ns < self.last_replaced_ns { self.longest_replaced } else { 0 };
         let replaced = (reach > 0)
-            .then(|| self.replaced.range((address.saturating_sub(reach), 0)..=(address, u64::MAX)))
+            .then(|| {
+                self.replaced.range((RunAddress(address.0.saturating_sub(reach)), 0)..=(address, u64::MAX))
+            })
             .into_iter()
             .flatten()
             .filter(|(_, (old, gone_ns))| old.bounds.contains(&address) && time_ns < *gone_ns)

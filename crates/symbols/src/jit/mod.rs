@@ -7,13 +7,14 @@ mod jitdump;
 mod perf_map;
 mod source;
 
-use crate::Image;
+use crate::image::Image;
 use changes::{Changes, block_within};
 use functions::{Functions, Presence, Published};
 use hotspot::CodeCache;
 use source::{Author, Source};
 use std::ops::Range;
 use std::path::Path;
+use whycpu_address::{LoadBias, RunAddress};
 use whycpu_os::confined::HeldRoot;
 use whycpu_os::process::{LiveProcess, ReadMemory};
 
@@ -95,7 +96,7 @@ impl JitNames {
 
     /// Takes names from the code cache of the JVM in `image`, which is loaded with `bias`, and no longer from
     /// files. The JVM's perf map is a snapshot, which says nothing of when it stops being true.
-    pub fn add_jvm(&mut self, image: &Image, bias: u64) {
+    pub fn add_jvm(&mut self, image: &Image, bias: LoadBias) {
         if self.code_cache.is_none() {
             self.code_cache = CodeCache::open(self.memory.as_deref(), image, bias);
         }
@@ -128,7 +129,7 @@ impl JitNames {
     }
 
     /// Looks at the code that has just run at `address`, unless that was done after `since_ns`.
-    pub fn look(&mut self, address: u64, since_ns: u64) {
+    pub fn look(&mut self, address: RunAddress, since_ns: u64) {
         let Some(memory) = self.memory.as_deref() else { return };
         if let Some(code_cache) = &mut self.code_cache {
             return code_cache.look(memory, address, since_ns);
@@ -141,7 +142,7 @@ impl JitNames {
     }
 
     /// The start of the function published for `address`, if other code lies there, and when it was last there.
-    fn stale_function(&mut self, address: u64) -> Option<(u64, u64)> {
+    fn stale_function(&mut self, address: RunAddress) -> Option<(RunAddress, u64)> {
         let Published { bounds, loaded, source, code_offset, .. } = self.functions.current_mut(address)?;
         let replaced_ns = self.changes.replacements(address, bounds).last().map(|when| when.earliest_ns);
         if let Some(time_ns) = replaced_ns.filter(|&time_ns| time_ns >= loaded.latest_ns) {
@@ -156,7 +157,7 @@ impl JitNames {
     }
 
     /// The bounds and name of the generated function that held `address` at `time_ns`.
-    pub fn at(&self, address: u64, time_ns: u64) -> Option<(Range<u64>, &str)> {
+    pub fn at(&self, address: RunAddress, time_ns: u64) -> Option<(Range<RunAddress>, &str)> {
         // What ran before the code cache was first read can be named only by a map that came afterwards.
         if let Some(code_cache) =
             self.code_cache.as_ref().filter(|cache| cache.opened_ns <= time_ns || self.is_empty())
@@ -176,13 +177,13 @@ impl JitNames {
     }
 
     /// The same for the present.
-    pub fn now_at(&self, address: u64) -> Option<(Range<u64>, &str)> {
+    pub fn now_at(&self, address: RunAddress) -> Option<(Range<RunAddress>, &str)> {
         self.at(address, u64::MAX)
     }
 
     /// Whether the code from `address` on has been seen to be replaced after `time_ns`.
-    pub fn is_replaced_since(&self, address: u64, time_ns: u64) -> bool {
-        self.changes.replacements(address, &(address..u64::MAX)).any(|when| when.latest_ns > time_ns)
+    pub fn is_replaced_since(&self, address: RunAddress, time_ns: u64) -> bool {
+        self.changes.replacements(address, &(address..RunAddress::MAX)).any(|when| when.latest_ns > time_ns)
     }
 
     /// Changes with what is known.

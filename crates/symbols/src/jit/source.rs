@@ -7,6 +7,7 @@ use std::io::{self, BufReader, Read, Seek, SeekFrom};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
+use whycpu_address::RunAddress;
 use whycpu_os::clock::monotonic_ns;
 use whycpu_os::confined;
 use whycpu_os::file::FileStatus;
@@ -60,11 +61,17 @@ impl Reading<'_> {
         let Some(end) = start.checked_add(size) else { return };
         let name = String::from_utf8_lossy(&name[..name.len().min(MAX_NAME_BYTES)]).into();
         let (loaded, source) = (self.when(stamp), self.source);
-        self.functions.insert(Published { bounds: start..end, name, loaded, source, code_offset });
+        self.functions.insert(Published {
+            bounds: RunAddress(start)..RunAddress(end),
+            name,
+            loaded,
+            source,
+            code_offset,
+        });
     }
 
     pub fn unload(&mut self, start: u64, stamp: Option<u64>) -> Option<Box<str>> {
-        self.functions.retire(start, self.when(stamp).latest_ns)
+        self.functions.retire(RunAddress(start), self.when(stamp).latest_ns)
     }
 }
 

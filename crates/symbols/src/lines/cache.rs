@@ -134,12 +134,12 @@ fn evict_oldest(folder: &Path, mut allowed_bytes: u64) -> io::Result<()> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::lines::table::{LinesBuilder, Place};
+    use crate::lines::table::{LinesBuilder, SourceLocation};
 
     fn lines(line: u32) -> FunctionLines {
         let mut builder = LinesBuilder::default();
         let file = builder.string("a.c");
-        let place = builder.place(Place { file, line, inlined: None });
+        let place = builder.place(SourceLocation { file, line, inlined: None });
         builder.row(0, Some(place));
         builder.finish()
     }

@@ -1,10 +1,11 @@
 //! Reads a function's lines from Go's own table.
 
-use super::table::{FunctionLines, LinesBuilder, MAX_INLINE_DEPTH, Place};
-use crate::go::GoFunction;
+use super::table::{FunctionLines, LinesBuilder, MAX_INLINE_DEPTH, SourceLocation};
+use crate::elf::go::GoFunction;
+use whycpu_address::LinkAddress;
 
 /// The end of each run of instructions, with its value.
-type Runs<T> = Vec<(u64, T)>;
+type Runs<T> = Vec<(LinkAddress, T)>;
 
 struct Walk<'a> {
     function: &'a GoFunction<'a>,
@@ -15,7 +16,7 @@ struct Walk<'a> {
 }
 
 /// The lines of `function`, by their distance from `base`.
-pub(super) fn lines(function: &GoFunction<'_>, base: u64) -> FunctionLines {
+pub(super) fn lines(function: &GoFunction<'_>, base: LinkAddress) -> FunctionLines {
     let mut walk = Walk {
         function,
         files: function.files().collect(),
@@ -30,13 +31,13 @@ pub(super) fn lines(function: &GoFunction<'_>, base: u64) -> FunctionLines {
     edges.dedup();
     for address in edges {
         let place = walk.place(address, MAX_INLINE_DEPTH);
-        walk.builder.row(address.wrapping_sub(base), place);
+        walk.builder.row(address - base, place);
     }
     walk.builder.finish()
 }
 
 impl Walk<'_> {
-    fn place(&mut self, address: u64, depth: usize) -> Option<u32> {
+    fn place(&mut self, address: LinkAddress, depth: usize) -> Option<u32> {
         let line = u32::try_from(value_at(&self.lines, address)?).ok().filter(|&line| line > 0)?;
         let file = self.string(value_at(&self.files, address)??);
         let call = value_at(&self.calls, address).and_then(|number| self.function.inlined_call(number));
@@ -44,7 +45,7 @@ impl Walk<'_> {
             Some((name, site)) => Some((self.string(name), self.place(site, depth.checked_sub(1)?)?)),
             None => None,
         };
-        Some(self.builder.place(Place { file, line, inlined }))
+        Some(self.builder.place(SourceLocation { file, line, inlined }))
     }
 
     fn string(&mut self, text: &[u8]) -> u32 {
@@ -52,6 +53,6 @@ impl Walk<'_> {
     }
 }
 
-fn value_at<T: Copy>(runs: &Runs<T>, address: u64) -> Option<T> {
+fn value_at<T: Copy>(runs: &Runs<T>, address: LinkAddress) -> Option<T> {
     runs.get(runs.partition_point(|run| run.0 <= address)).map(|run| run.1)
 }

@@ -10,13 +10,13 @@ pub(super) const MAX_INLINE_DEPTH: usize = 128;
 #[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct FunctionLines {
     pub strings: Vec<String>,
-    pub places: Vec<Place>,
+    pub places: Vec<SourceLocation>,
     /// Sorted offsets into the function, each with the place of the code from there on.
     rows: Vec<(u32, Option<u32>)>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub(crate) struct Place {
+pub(crate) struct SourceLocation {
     /// An index into the strings.
     pub file: u32,
     pub line: u32,
@@ -45,15 +45,15 @@ impl FunctionLines {
 pub(super) struct LinesBuilder {
     lines: FunctionLines,
     strings: FxHashMap<String, u32>,
-    places: FxHashMap<Place, u32>,
+    places: FxHashMap<SourceLocation, u32>,
 }
 
 impl LinesBuilder {
     pub fn string(&mut self, text: &str) -> u32 {
-        crate::intern(&mut self.strings, text, || push(&mut self.lines.strings, text.to_owned()))
+        intern(&mut self.strings, text, || push(&mut self.lines.strings, text.to_owned()))
     }
 
-    pub fn place(&mut self, place: Place) -> u32 {
+    pub fn place(&mut self, place: SourceLocation) -> u32 {
         *self.places.entry(place).or_insert_with(|| push(&mut self.lines.places, place))
     }
 
@@ -72,4 +72,9 @@ impl LinesBuilder {
 fn push<T>(list: &mut Vec<T>, item: T) -> u32 {
     list.push(item);
     list.len() as u32 - 1
+}
+
+/// The value of `text` in `known`, which is made if it is new. Only then is the text copied.
+pub(crate) fn intern<T: Copy>(known: &mut FxHashMap<String, T>, text: &str, make: impl FnOnce() -> T) -> T {
+    known.get(text).copied().unwrap_or_else(|| *known.entry(text.to_owned()).or_insert(make()))
 }

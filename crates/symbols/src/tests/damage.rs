@@ -1,6 +1,7 @@
 use super::{Workshop, profile_of};
 use crate::{Code, Image, Registers, Unwinder, disassemble};
 use std::sync::Arc;
+use whycpu_address::{LinkAddress, LoadBias, RunAddress};
 
 /// Does the same damage on every run.
 #[derive(Default)]
@@ -29,16 +30,21 @@ impl Vandal {
 }
 
 /// Asks an image all that can be asked, and tells how many of `addresses` have a name.
-pub(super) fn question(bytes: Vec<u8>, addresses: &[u64]) -> usize {
+pub(super) fn question(bytes: Vec<u8>, addresses: &[LinkAddress]) -> usize {
     let Ok(image) = Image::from_bytes("a", bytes).map(Arc::new) else { return 0 };
     let _ =
         (image.find("main"), image.symbol("sink"), image.link_address(0x1000), image.code_segments().count());
-    let stack: Vec<u8> = addresses.iter().flat_map(|address| address.to_le_bytes()).collect();
+    let stack: Vec<u8> = addresses.iter().flat_map(|address| address.0.to_le_bytes()).collect();
     let mut unwinder = Unwinder::default();
     for &address in addresses {
         let _ = (image.is_entry(address), image.is_plt(address), image.landing_pad(address + 1));
-        let registers = Registers::from_pointers(address, 1 << 40);
-        unwinder.unwind(|address| Code::Image(&image, address), registers, &stack, &mut Vec::new());
+        let registers = Registers::from_pointers(RunAddress(address.0), RunAddress(1 << 40));
+        unwinder.unwind(
+            |address| Code::Image(&image, LoadBias(0).linked(address)),
+            registers,
+            &stack,
+            &mut Vec::new(),
+        );
     }
     // A capture must open again, whatever the files held.
     let capture = whycpu_profile::capture::encode(&profile_of(&image, addresses.iter().copied())).unwrap();
@@ -89,7 +95,7 @@ fn any_bytes_can_be_disassembled() {
     for _ in 0..Vandal::rounds(20) {
         let bytes: Vec<u8> = (0..1 << 16).map(|_| vandal.below(256) as u8).collect();
         for architecture in ["x86_64", "i686", "aarch64"] {
-            let instructions = disassemble(architecture, u64::MAX - 999, &bytes);
+            let instructions = disassemble(architecture, LinkAddress::MAX - 999, &bytes);
             assert_eq!(instructions.iter().map(|instruction| instruction.length).sum::<usize>(), bytes.len());
         }
     }

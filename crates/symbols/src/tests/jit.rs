@@ -4,6 +4,7 @@ use crate::JitNames;
 use std::fs;
 use std::io::Write;
 use std::path::Path;
+use whycpu_address::RunAddress;
 use whycpu_os::clock::monotonic_ns;
 use whycpu_os::file::FileStatus;
 
@@ -24,7 +25,7 @@ fn root_with(map: &[u8]) -> (Workshop, JitNames) {
 
 fn fresh<const N: usize>(names: &mut JitNames, addresses: [u64; N]) -> [String; N] {
     names.refresh();
-    addresses.map(|address| names.now_at(address).map_or("?", |found| found.1).to_owned())
+    addresses.map(|address| names.now_at(RunAddress(address)).map_or("?", |found| found.1).to_owned())
 }
 
 fn append(path: &Path, bytes: &[u8]) {
@@ -59,8 +60,10 @@ fn a_reused_address_has_the_name_of_its_time_or_none() {
         times.extend([settled_ns, monotonic_ns()]);
         append(&root.path(MAP), lines.as_bytes());
     }
-    let found: Vec<_> =
-        times.iter().map(|&time_ns| names.at(0x10, time_ns).map_or("?", |found| found.1)).collect();
+    let found: Vec<_> = times
+        .iter()
+        .map(|&time_ns| names.at(RunAddress(0x10), time_ns).map_or("?", |found| found.1))
+        .collect();
     assert_eq!(found, ["a", "?", "b", "?", "d", "d"]);
 }
 

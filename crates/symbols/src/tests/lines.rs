@@ -3,6 +3,7 @@ use crate::{Image, demangle};
 use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
+use whycpu_address::LinkAddress;
 
 const GNU: &str = "addr2line -afi -e";
 const LLVM: &str = "llvm-addr2line -afi -e";
@@ -14,7 +15,7 @@ fn file_name(path: &str) -> String {
     Path::new(path).file_name().unwrap_or_default().to_string_lossy().into_owned()
 }
 
-fn ours(image: &Arc<Image>, addresses: &[u64]) -> BTreeMap<u64, Chain> {
+fn ours(image: &Arc<Image>, addresses: &[LinkAddress]) -> BTreeMap<LinkAddress, Chain> {
     let profile = profile_of(image, addresses.iter().copied());
     let chain = |innermost| {
         let ids = std::iter::successors(innermost, |&id| Some(profile.locations[id].inlined.as_ref()?.call));
@@ -29,10 +30,15 @@ fn ours(image: &Arc<Image>, addresses: &[u64]) -> BTreeMap<u64, Chain> {
         ids.map(link).collect()
     };
     let sites = profile.functions.iter().flat_map(|function| &function.sites);
-    sites.map(|site| (site.position.address().unwrap().0, chain(site.location))).collect()
+    sites.map(|site| (site.position.address().unwrap(), chain(site.location))).collect()
 }
 
-fn theirs(shop: &Workshop, tool: &str, program: &str, addresses: &[u64]) -> BTreeMap<u64, Chain> {
+fn theirs(
+    shop: &Workshop,
+    tool: &str,
+    program: &str,
+    addresses: &[LinkAddress],
+) -> BTreeMap<LinkAddress, Chain> {
     let list: String = addresses.iter().map(|address| format!("{address:#x}\n")).collect();
     std::fs::write(shop.path("addresses"), list).unwrap();
     let text = shop.text(&format!("{tool} {program} < addresses"));
@@ -49,18 +55,23 @@ fn theirs(shop: &Workshop, tool: &str, program: &str, addresses: &[u64]) -> BTre
                 _ => {}
             }
         }
-        (hex(answer[0]).unwrap(), chain)
+        (LinkAddress(hex(answer[0]).unwrap()), chain)
     };
     lines.chunk_by(|_, next| !next.starts_with("0x")).map(parse).collect()
 }
 
 /// Every `stride`th byte of each function.
-fn addresses(shop: &Workshop, program: &str, stride: usize) -> Vec<u64> {
-    shop.functions(program).iter().flat_map(|&(start, size, _)| start..start + size).step_by(stride).collect()
+fn addresses(shop: &Workshop, program: &str, stride: usize) -> Vec<LinkAddress> {
+    shop.functions(program)
+        .iter()
+        .flat_map(|&(start, size, _)| start.0..start.0 + size)
+        .step_by(stride)
+        .map(LinkAddress)
+        .collect()
 }
 
 #[track_caller]
-fn assert_same(ours: &BTreeMap<u64, Chain>, theirs: &BTreeMap<u64, Chain>, what: &str) {
+fn assert_same(ours: &BTreeMap<LinkAddress, Chain>, theirs: &BTreeMap<LinkAddress, Chain>, what: &str) {
     assert_eq!(ours.len(), theirs.len());
     assert!(theirs.values().any(|chain| chain.len() >= 3), "{what}: nothing is inlined twice");
     let wrong: Vec<_> = ours.iter().zip(theirs).filter(|(ours, theirs)| ours != theirs).collect();
@@ -115,7 +126,7 @@ fn cpp_and_rust_match_llvm() {
 }
 
 /// The lines and inlined calls of `program` at each address of `plain`, and the caveats of a profile of them.
-fn lines_and_caveats(shop: &Workshop, program: &str) -> (BTreeMap<u64, Chain>, Vec<String>) {
+fn lines_and_caveats(shop: &Workshop, program: &str) -> (BTreeMap<LinkAddress, Chain>, Vec<String>) {
     let addresses = addresses(shop, "plain", 1);
     (ours(&shop.image(program), &addresses), profile_of(&shop.image(program), addresses).caveats)
 }
@@ -196,8 +207,11 @@ fn stripped_go_matches_its_own_dwarf() {
         let ours_only = functions
             .iter()
             .filter(|found| ["main.", "sort.", "fmt."].iter().any(|p| found.2.starts_with(p)));
-        let addresses: Vec<_> =
-            ours_only.flat_map(|&(start, size, _)| start..start + size).step_by(3).collect();
+        let addresses: Vec<_> = ours_only
+            .flat_map(|&(start, size, _)| start.0..start.0 + size)
+            .step_by(3)
+            .map(LinkAddress)
+            .collect();
         assert_same(&ours(&shop.image("a"), &addresses), &theirs(&shop, LLVM, "plain", &addresses), mode);
     }
 }

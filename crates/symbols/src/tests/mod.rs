@@ -17,6 +17,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::Arc;
 use tempfile::TempDir;
+use whycpu_address::LinkAddress;
 use whycpu_profile::{Profile, Site};
 
 /// A folder to build programs in.
@@ -50,15 +51,17 @@ impl Workshop {
     }
 
     /// The start, size and raw name of each function that `nm` lists.
-    fn functions(&self, name: &str) -> Vec<(u64, u64, String)> {
+    fn functions(&self, name: &str) -> Vec<(LinkAddress, u64, String)> {
         let parse = |line: &str| match line.splitn(4, ' ').collect::<Vec<_>>()[..] {
-            [start, size, "t" | "T" | "W", name] => Some((hex(start)?, hex(size)?, name.to_owned())),
+            [start, size, "t" | "T" | "W", name] => {
+                Some((LinkAddress(hex(start)?), hex(size)?, name.to_owned()))
+            }
             _ => None,
         };
         self.text(&format!("nm -S --defined-only {name}")).lines().filter_map(parse).collect()
     }
 
-    fn address_of(&self, program: &str, function: &str) -> u64 {
+    fn address_of(&self, program: &str, function: &str) -> LinkAddress {
         self.functions(program).iter().find(|found| found.2 == function).expect(function).0
     }
 }
@@ -68,11 +71,11 @@ fn hex(digits: &str) -> Option<u64> {
 }
 
 /// A profile with a site at each address.
-fn profile_of(image: &Arc<Image>, addresses: impl IntoIterator<Item = u64>) -> Profile {
+fn profile_of(image: &Arc<Image>, addresses: impl IntoIterator<Item = LinkAddress>) -> Profile {
     let (mut profile, mut catalog) = (Profile::default(), Catalog::default());
     for address in addresses {
         let function = catalog.function(&mut profile, image, address);
-        profile.functions[function].sites.push(Site::at(whycpu_profile::LinkAddress(address), 1));
+        profile.functions[function].sites.push(Site::at(address, 1));
     }
     catalog.finish(&mut profile);
     profile

@@ -1,5 +1,6 @@
 use super::{Workshop, hex, profile_of};
-use crate::demangle;
+use crate::demangle::demangle;
+use whycpu_address::LinkAddress;
 
 #[test]
 fn every_function_has_the_bounds_and_one_of_the_names_that_nm_gives() {
@@ -9,7 +10,7 @@ fn every_function_has_the_bounds_and_one_of_the_names_that_nm_gives() {
         let (image, functions) = (shop.image("a"), shop.functions("a"));
         assert!(functions.len() >= 6);
         for (start, size, name) in &functions {
-            let last = start + size - 1;
+            let last = *start + *size - 1;
             // Hand-written functions may hold others.
             let holders = functions.iter().filter(|other| (other.0..other.0 + other.1).contains(&last));
             let names: Vec<_> = holders
@@ -82,7 +83,9 @@ fn an_exported_function_without_a_size_ends_with_its_own_instructions() {
     shop.run("cc -shared -nostdlib $S/unsized.s -o plain; strip -o a plain");
     let (image, listing) = (shop.image("a"), shop.text("nm plain"));
     let address = |name: &str| {
-        hex(&listing.lines().find(|line| line.ends_with(&format!(" {name}"))).unwrap()[..16]).unwrap()
+        LinkAddress(
+            hex(&listing.lines().find(|line| line.ends_with(&format!(" {name}"))).unwrap()[..16]).unwrap(),
+        )
     };
     for name in ["two_exits", "looping", "tail_call"] {
         let end = address(&format!("after_{name}"));
@@ -137,7 +140,11 @@ fn stubs_are_named_as_objdump_names_them() {
             listing.lines().filter_map(|line| line.strip_suffix("@plt>:")?.split_once(" <")).collect();
         assert!(stubs.len() > 5);
         for (address, name) in stubs {
-            assert_eq!(image.name(hex(address).unwrap() + 1), format!("{}@plt", demangle(name)), "{flags}");
+            assert_eq!(
+                image.name(LinkAddress(hex(address).unwrap() + 1)),
+                format!("{}@plt", demangle(name)),
+                "{flags}"
+            );
         }
     }
 }
@@ -149,7 +156,11 @@ fn the_start_of_a_mapping_has_the_address_that_readelf_gives() {
         shop.run(&format!("cc {flags} $S/shapes.c -o a"));
         let line = shop.text("readelf -lW a | grep 'LOAD.*R E'");
         let numbers: Vec<_> = line.split_whitespace().filter_map(hex).collect();
-        assert_eq!(shop.image("a").link_address(numbers[0] & !0xfff), Some(numbers[1] & !0xfff), "{flags}");
+        assert_eq!(
+            shop.image("a").link_address(numbers[0] & !0xfff),
+            Some(LinkAddress(numbers[1] & !0xfff)),
+            "{flags}"
+        );
     }
 }
 

@@ -4,6 +4,7 @@ use super::Workshop;
 use crate::elf::u64_at;
 use crate::{Code, Ending, Image, Registers, Unwinder, disassemble};
 use std::sync::Arc;
+use whycpu_address::RunAddress;
 use whycpu_os::process::Mapping;
 
 /// For each register of a perf sample, its place in `gregset_t`.
@@ -23,14 +24,16 @@ fn right_and_wrong(compiler: &str, place: &str) -> (f64, f64) {
     };
     let images: Vec<_> =
         maps.split(|&byte| byte == b'\n').filter_map(Mapping::parse).filter_map(open).collect();
-    let code_at = |address: u64| match images.iter().find(|(_, mapping)| mapping.contains(address)) {
-        Some((image, at)) => Code::Image(image, image.link_address(at.offset).unwrap() + address - at.start),
+    let code_at = |address: RunAddress| match images.iter().find(|(_, mapping)| mapping.contains(address.0)) {
+        Some((image, at)) => {
+            Code::Image(image, image.link_address(at.offset).unwrap() + address.0 - at.start)
+        }
         None => Code::Unmapped,
     };
 
     let (mut unwinder, mut frames, mut rest) = (Unwinder::default(), Vec::new(), &rest[1..]);
     // Each open call's return address, and where on the stack that lies.
-    let mut calls: Vec<(u64, u64)> = Vec::new();
+    let mut calls: Vec<(RunAddress, RunAddress)> = Vec::new();
     let (mut steps, mut right, mut wrong, mut outer_frames) = (0, 0, 0, None);
     while let Some(size) = u64_at(rest, 17 * 8) {
         let registers = Registers::from_perf(&PERF_ORDER.map(|index| u64_at(rest, 8 * index).unwrap()));

@@ -1,9 +1,10 @@
 //! Whether a return address fits the frame below it. One that was read too late mostly does not.
 
 use super::Code;
-use crate::Image;
-use crate::flow::{self, Flow};
+use crate::elf::flow::{self, Flow};
+use crate::image::Image;
 use rustc_hash::FxHashMap;
+use whycpu_address::LinkAddress;
 
 /// How many tail calls are followed: in a row, and out of one function.
 const MAX_TAIL_CALLS: u8 = 3;
@@ -13,11 +14,11 @@ const MAX_SCANNED_BYTES: u64 = 64 << 10;
 const MAX_KNOWN: usize = 100_000;
 
 /// An image's serial number, and a link-time address in it.
-type Place = (u32, u64);
+type ImageAddress = (u32, LinkAddress);
 
 /// Remembers, for the target of a call and the start of a function, whether one leads to the other.
 #[derive(Default)]
-pub(super) struct Calls(FxHashMap<(Place, Option<Place>), bool>);
+pub(super) struct Calls(FxHashMap<(ImageAddress, Option<ImageAddress>), bool>);
 
 impl Calls {
     /// Whether the call that returns to `caller` may have led to `callee`.
@@ -50,7 +51,7 @@ impl Calls {
     }
 }
 
-fn reaches(image: &Image, target: u64, callee: Option<Place>, tail_calls: u8) -> bool {
+fn reaches(image: &Image, target: LinkAddress, callee: Option<ImageAddress>, tail_calls: u8) -> bool {
     let Some(function) = image.function_at(target) else { return image.bytes_at(target).is_some() };
     if callee == Some((image.serial, function.start)) || function.end - function.start > MAX_SCANNED_BYTES {
         return true;

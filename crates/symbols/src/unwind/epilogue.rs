@@ -4,9 +4,10 @@
 use super::registers::ABI;
 use super::rule::Rule;
 use super::step::{Step, Value};
-use crate::Image;
+use crate::image::Image;
 use iced_x86::{Decoder, DecoderOptions, FlowControl, Instruction, Mnemonic, OpKind, Register};
 use rustc_hash::FxHashSet;
+use whycpu_address::LinkAddress;
 
 const MAX_INSTRUCTIONS: usize = 4000;
 
@@ -19,25 +20,25 @@ enum Symbolic {
 }
 
 #[derive(Clone, Copy)]
-struct Path {
-    address: u64,
+struct PathState {
+    address: LinkAddress,
     rsp: Symbolic,
     rbp: Symbolic,
     /// The slot that this path pushed `rbp` to, and its value.
     pushed: Option<(Symbolic, Symbolic)>,
 }
 
-pub(super) fn infer(image: &Image, address: u64) -> Option<Rule> {
+pub(super) fn infer(image: &Image, address: LinkAddress) -> Option<Rule> {
     let (rsp, rbp) = (Symbolic::Plus(ABI.stack_pointer, 0), Symbolic::Plus(ABI.frame_pointer, 0));
-    let mut paths = vec![Path { address, rsp, rbp, pushed: None }];
+    let mut paths = vec![PathState { address, rsp, rbp, pushed: None }];
     let mut visited = FxHashSet::default();
     while let Some(mut path) = paths.pop() {
         if !visited.insert(path.address) || visited.len() > MAX_INSTRUCTIONS {
             continue;
         }
         let instruction = decode(image, path.address);
-        path.address = instruction.next_ip();
-        let taken = Path { address: instruction.near_branch_target(), ..path };
+        path.address = LinkAddress(instruction.next_ip());
+        let taken = PathState { address: LinkAddress(instruction.near_branch_target()), ..path };
         match instruction.flow_control() {
             // A jump through a fixed pointer is a stub's, or a tail call.
             flow if flow == FlowControl::Return
@@ -65,23 +66,24 @@ pub(super) fn infer(image: &Image, address: u64) -> Option<Rule> {
     None
 }
 
-fn decode(image: &Image, address: u64) -> Instruction {
-    Decoder::with_ip(64, image.bytes_at(address).unwrap_or_default(), address, DecoderOptions::NONE).decode()
+fn decode(image: &Image, address: LinkAddress) -> Instruction {
+    Decoder::with_ip(64, image.bytes_at(address).unwrap_or_default(), address.0, DecoderOptions::NONE)
+        .decode()
 }
 
 fn ends_thread(image: &Image, instruction: &Instruction) -> bool {
     instruction.mnemonic() == Mnemonic::Syscall
-        && decode(image, instruction.next_ip()).mnemonic() == Mnemonic::Hlt
+        && decode(image, LinkAddress(instruction.next_ip())).mnemonic() == Mnemonic::Hlt
 }
 
 /// After a call that never returns comes padding or another function.
-fn may_return_to(image: &Image, address: u64) -> bool {
+fn may_return_to(image: &Image, address: LinkAddress) -> bool {
     !matches!(decode(image, address).mnemonic(), Mnemonic::Int3 | Mnemonic::Endbr64)
         && image.function_at(address).map(|function| function.start)
-            == image.function_at(address.wrapping_sub(1)).map(|function| function.start)
+            == image.function_at(address - 1).map(|function| function.start)
 }
 
-impl Path {
+impl PathState {
     fn after(mut self, instruction: &Instruction) -> Self {
         let destination = instruction.op0_register().full_register();
         let read = |register| match register {

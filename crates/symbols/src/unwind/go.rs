@@ -3,12 +3,13 @@
 use super::calls::Calls;
 use super::registers::{ABI, IS_AARCH64, Registers};
 use super::rule::Rule;
-use super::stack::Stack;
+use super::stack::StackMemory;
 use super::step::{Step, Value};
 use super::{Code, Ending};
-use crate::flow::{self, Flow};
-use crate::go::GoFunction;
+use crate::elf::flow::{self, Flow};
+use crate::elf::go::GoFunction;
 use std::ops::Range;
+use whycpu_address::{LinkAddress, LoadBias, RunAddress};
 
 /// The register that holds the running `g`.
 const G: u8 = if IS_AARCH64 { 28 } else { 14 };
@@ -35,7 +36,7 @@ pub(super) enum Switch {
 }
 
 /// The rule for a frame of `function` that will go on at `next`, and is in the instruction at `address`.
-pub(super) fn rule(function: &GoFunction<'_>, next: u64, address: u64) -> Option<Rule> {
+pub(super) fn rule(function: &GoFunction<'_>, next: LinkAddress, address: LinkAddress) -> Option<Rule> {
     // The functions that convert between Go's two conventions have the same names, but leave the stack alone.
     let name = function.name().unwrap_or_default();
     let switch = match name.strip_prefix(b"runtime.").filter(|_| function.switches_stacks()) {
@@ -70,7 +71,7 @@ pub(super) fn rule(function: &GoFunction<'_>, next: u64, address: u64) -> Option
 }
 
 /// A frame that has switched stacks, and what it takes to find its caller.
-pub(super) struct Seam<'a, 'b> {
+pub(super) struct SwitchFrame<'a, 'b> {
     pub switch: Switch,
     /// How to leave the frame on the goroutine's stack.
     pub step: &'a Step,
@@ -79,11 +80,11 @@ pub(super) struct Seam<'a, 'b> {
     pub own: Code<'b>,
     /// What it has called, if it is not the innermost frame.
     pub callee: Option<Code<'b>>,
-    pub stack: &'a Stack<'a>,
-    pub code_at: &'a dyn Fn(u64) -> Code<'b>,
+    pub stack: &'a StackMemory<'a>,
+    pub code_at: &'a dyn Fn(RunAddress) -> Code<'b>,
 }
 
-impl Seam<'_, '_> {
+impl SwitchFrame<'_, '_> {
     /// The caller's registers.
     pub fn cross(&self, calls: &mut Calls) -> Result<Registers, Ending> {
         self.stack.switch();
@@ -120,12 +121,12 @@ impl Seam<'_, '_> {
         caller.or_else(|| self.growing_function(calls)).ok_or(Ending::Lost)
     }
 
-    /// The function that `caller` has called directly, as a run-time address.
-    fn called_by(&self, caller: &Registers) -> Option<u64> {
+    /// The function that `caller` has called directly.
+    fn called_by(&self, caller: &Registers) -> Option<RunAddress> {
         let next = caller.instruction_pointer();
         let Code::Image(image, linked) = (self.code_at)(next) else { return None };
         let Flow::Call(target) = flow::call_before(image.elf(), linked)? else { return None };
-        Some(target?.wrapping_add(next.wrapping_sub(linked)))
+        Some(LoadBias::between(linked, next).loaded(target?))
     }
 
     fn is_call_of_own(&self, caller: &Registers) -> bool {
@@ -140,13 +141,13 @@ impl Seam<'_, '_> {
     /// The goroutine may have made another switch from the same depth since, to run something else.
     fn has_callee_as_argument(&self, caller: &Registers, calls: &mut Calls) -> bool {
         let Some(callee) = self.callee else { return true };
-        let argument = self.stack.read(caller.stack_pointer().wrapping_add(if IS_AARCH64 { 8 } else { 0 }));
+        let argument = self.stack.read(caller.stack_pointer().0.wrapping_add(if IS_AARCH64 { 8 } else { 0 }));
         let function = match self.switch {
             Switch::Growth => return true,
             Switch::Cgo => argument,
             Switch::System => argument.and_then(|closure| self.stack.read(closure)),
         };
-        function.is_ok_and(|function| calls.leads_to((self.code_at)(function), callee))
+        function.is_ok_and(|function| calls.leads_to((self.code_at)(RunAddress(function)), callee))
     }
 
     /// The frames that the frame pointer may belong to: each has a return address just below it that says so.
@@ -158,7 +159,7 @@ impl Seam<'_, '_> {
         (1..=MAX_FRAME_WORDS).filter_map(move |words| {
             let slot = frame_pointer?.checked_sub(8 * words)?;
             let next = self.stack.read(slot).ok()?;
-            let Code::Image(image, linked) = (self.code_at)(next) else { return None };
+            let Code::Image(image, linked) = (self.code_at)(RunAddress(next)) else { return None };
             let function = image.go()?.function_at(linked)?;
             let mut frame = *self.registers;
             frame.set(ABI.stack_pointer, Some(slot + 8));
@@ -171,13 +172,13 @@ impl Seam<'_, '_> {
     fn growing_function(&self, calls: &mut Calls) -> Option<Registers> {
         let frame_pointer =
             self.registers.get(ABI.frame_pointer).filter(|_| self.switch == Switch::Growth)?;
-        let outer = (self.code_at)(self.stack.read(frame_pointer.wrapping_add(8)).ok()?);
+        let outer = (self.code_at)(RunAddress(self.stack.read(frame_pointer.wrapping_add(8)).ok()?));
         let mut frames = self.frames_at_frame_pointer();
         let mut frame =
             frames.find(|frame| calls.fits(outer, (self.code_at)(frame.instruction_pointer())))?;
         // The function's own call of `morestack` lies just below the one that led to it.
         let entry = self.called_by(&frame)?;
-        let slot = frame.stack_pointer().checked_sub(8)?;
+        let slot = frame.stack_pointer().0.checked_sub(8)?;
         frame.set(ABI.instruction_pointer, self.stack.read(slot.checked_sub(8)?).ok());
         if !self.is_call_of_own(&frame)
             || !calls.leads_to((self.code_at)(entry), (self.code_at)(frame.instruction_pointer()))
@@ -192,7 +193,7 @@ impl Seam<'_, '_> {
     /// may move the stack.
     fn saved_by_cgo_call(&self) -> Option<u64> {
         const FRAME_WORDS: u64 = 8;
-        let frame = Some(self.registers.stack_pointer()).filter(|_| self.switch == Switch::Cgo)?;
+        let frame = Some(self.registers.stack_pointer().0).filter(|_| self.switch == Switch::Cgo)?;
         (0..FRAME_WORDS).find_map(|index| {
             let (first, second) = (self.field(frame, 8 * index)?, self.field(frame, 8 * index + 8)?);
             let (depth, goroutine) = if IS_AARCH64 { (second, first) } else { (first, second) };

@@ -11,16 +11,17 @@ mod step;
 
 pub use registers::{Preserved, Registers};
 pub use rule::follows_call;
-pub use stack::ReadMemory;
+pub use stack::ReadLive;
 
-use crate::Image;
+use crate::image::Image;
 use calls::Calls;
-use go::Seam;
+use go::SwitchFrame;
 use registers::ABI;
 use rule::Rule;
 use rustc_hash::FxHashMap;
-use stack::Stack;
+use stack::StackMemory;
 use step::Step;
+use whycpu_address::{LinkAddress, RunAddress};
 
 const MAX_FRAMES: usize = 1 << 16;
 const MAX_SWITCHES: usize = 256;
@@ -33,7 +34,7 @@ const MAX_STARTER_WORDS: u64 = 12;
 #[derive(Clone, Copy, Debug)]
 pub enum Code<'a> {
     /// Code of an image, with its link-time address.
-    Image(&'a Image, u64),
+    Image(&'a Image, LinkAddress),
     /// Executable memory that is no ELF file.
     Generated,
     /// No code.
@@ -42,11 +43,11 @@ pub enum Code<'a> {
 
 /// One frame of a stack.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Frame {
-    /// A run-time address in the instruction that the frame is executing: for a caller, in its call.
-    pub address: u64,
+pub struct UnwoundFrame {
+    /// An address in the instruction that the frame is executing: for a caller, in its call.
+    pub address: RunAddress,
     /// Its stack pointer.
-    pub stack_pointer: u64,
+    pub stack_pointer: RunAddress,
 }
 
 /// Why a walk stopped.
@@ -67,7 +68,7 @@ pub struct Unwinder {
     by_frame_pointer: Step,
     out_of_signal: Step,
     preserved: Vec<Preserved>,
-    copied: (usize, Option<u64>),
+    copied: (usize, Option<RunAddress>),
 }
 
 impl Default for Unwinder {
@@ -90,17 +91,17 @@ impl Unwinder {
     }
 
     /// How many frames of the last walk were found without live memory, and the frame pointer of the last of them.
-    pub fn copied_frames(&self) -> (usize, Option<u64>) {
+    pub fn copied_frames(&self) -> (usize, Option<RunAddress>) {
         self.copied
     }
 
     /// Replaces `frames` with the stack's, innermost first. `stack` was copied from the stack pointer up.
     pub fn unwind<'a>(
         &mut self,
-        code_at: impl Fn(u64) -> Code<'a>,
+        code_at: impl Fn(RunAddress) -> Code<'a>,
         registers: Registers,
         stack: &[u8],
-        frames: &mut Vec<Frame>,
+        frames: &mut Vec<UnwoundFrame>,
     ) -> Ending {
         self.unwind_live(code_at, registers, stack, None, frames)
     }
@@ -111,18 +112,18 @@ impl Unwinder {
     /// follows a call that leads to the frame below it, all the way to the root.
     pub fn unwind_live<'a>(
         &mut self,
-        code_at: impl Fn(u64) -> Code<'a>,
+        code_at: impl Fn(RunAddress) -> Code<'a>,
         registers: Registers,
         stack: &[u8],
-        live: Option<ReadMemory>,
-        frames: &mut Vec<Frame>,
+        live: Option<ReadLive>,
+        frames: &mut Vec<UnwoundFrame>,
     ) -> Ending {
         frames.clear();
         self.preserved.clear();
         if self.rules.0.len() > MAX_RULES {
             self.rules.0.clear();
         }
-        let stack = Stack::new(registers.stack_pointer(), stack, live);
+        let stack = StackMemory::new(registers.stack_pointer().0, stack, live);
         self.copied = (0, None);
         let ending = self.walk(code_at, registers, &stack, frames);
         if ending != Ending::Root {
@@ -134,20 +135,18 @@ impl Unwinder {
 
     fn walk<'a>(
         &mut self,
-        code_at: impl Fn(u64) -> Code<'a>,
+        code_at: impl Fn(RunAddress) -> Code<'a>,
         mut registers: Registers,
-        stack: &Stack,
-        frames: &mut Vec<Frame>,
+        stack: &StackMemory,
+        frames: &mut Vec<UnwoundFrame>,
     ) -> Ending {
         let (mut is_caller, mut callee, mut switches) = (false, None, 0);
         while frames.len() < MAX_FRAMES && switches < MAX_SWITCHES {
             let (next, stack_pointer) = (registers.instruction_pointer(), registers.stack_pointer());
-            let address = next.wrapping_sub(is_caller.into());
+            let address = next - u64::from(is_caller);
             let code = code_at(address);
             let rule = match code {
-                Code::Image(image, linked) => {
-                    self.rules.at(image, linked.wrapping_add(is_caller.into()), is_caller)
-                }
+                Code::Image(image, linked) => self.rules.at(image, linked + u64::from(is_caller), is_caller),
                 Code::Unmapped if is_caller => return Ending::Lost,
                 _ => &Rule::FramePointer,
             };
@@ -155,14 +154,14 @@ impl Unwinder {
             let has_interrupted = is_signal || matches!(rule, Rule::Preempting(_));
             let is_planted = is_signal || matches!(rule, Rule::FiberRoot);
             if !stack.may_be_stale() {
-                self.copied = (frames.len() + 1, registers.get(ABI.frame_pointer));
+                self.copied = (frames.len() + 1, registers.get(ABI.frame_pointer).map(RunAddress));
             } else if let Some(callee) = callee.filter(|_| is_caller && !is_planted)
                 && !is_goroutine_root(rule, code)
                 && !self.calls.fits(code_at(next), callee)
             {
                 return Ending::Lost;
             }
-            frames.push(Frame { address: if is_planted { next } else { address }, stack_pointer });
+            frames.push(UnwoundFrame { address: if is_planted { next } else { address }, stack_pointer });
             self.preserved.push(registers.preserved());
 
             let apply = |step: &Step| step.apply(&registers, stack, ABI.return_address);
@@ -176,12 +175,12 @@ impl Unwinder {
                 Rule::Root | Rule::FiberRoot => Err(Ending::Root),
                 Rule::Signal => (self.out_of_signal.apply(&registers, stack, ABI.instruction_pointer))
                     .inspect(|interrupted| {
-                        if !stack.is_copied(interrupted.stack_pointer()) {
+                        if !stack.is_copied(interrupted.stack_pointer().0) {
                             stack.switch();
                         }
                     }),
                 Rule::Described(step) | Rule::Preempting(step) => match apply(step) {
-                    Ok(caller) if caller.instruction_pointer() == 0 && !stack.may_be_stale() => {
+                    Ok(caller) if caller.instruction_pointer().0 == 0 && !stack.may_be_stale() => {
                         Err(Ending::Root)
                     }
                     Ok(caller) if caller.stack_pointer() >= stack_pointer => Ok(caller),
@@ -204,8 +203,17 @@ impl Unwinder {
                 }
                 &Rule::GoSwitch { switch, ref step, has_frame } => {
                     let (registers, callee) = (&registers, callee.filter(|_| is_caller));
-                    Seam { switch, step, has_frame, registers, own: code, callee, stack, code_at: &code_at }
-                        .cross(&mut self.calls)
+                    SwitchFrame {
+                        switch,
+                        step,
+                        has_frame,
+                        registers,
+                        own: code,
+                        callee,
+                        stack,
+                        code_at: &code_at,
+                    }
+                    .cross(&mut self.calls)
                 }
             };
             if matches!((rule, code), (Rule::Inferred(_) | Rule::FramePointer, Code::Image(..)))
@@ -241,10 +249,10 @@ fn is_goroutine_root(rule: &Rule, code: Code) -> bool {
 
 /// By image, link-time address, and whether the frame is a caller.
 #[derive(Default)]
-struct Rules(FxHashMap<(u32, u64, bool), Rule>);
+struct Rules(FxHashMap<(u32, LinkAddress, bool), Rule>);
 
 impl Rules {
-    fn at(&mut self, image: &Image, next: u64, is_caller: bool) -> &Rule {
+    fn at(&mut self, image: &Image, next: LinkAddress, is_caller: bool) -> &Rule {
         self.0.entry((image.serial, next, is_caller)).or_insert_with(|| Rule::at(image, next, is_caller))
     }
 
@@ -252,15 +260,15 @@ impl Rules {
     /// root's return address lies just above their small frames.
     fn root_above<'a>(
         &mut self,
-        code_at: impl Fn(u64) -> Code<'a>,
-        stack: &Stack<'_>,
-        stack_pointer: u64,
-    ) -> Option<Frame> {
-        (0..MAX_STARTER_WORDS).map(|index| stack_pointer.wrapping_add(8 * index)).find_map(|slot| {
-            let next = stack.read(slot).ok()?;
+        code_at: impl Fn(RunAddress) -> Code<'a>,
+        stack: &StackMemory<'_>,
+        stack_pointer: RunAddress,
+    ) -> Option<UnwoundFrame> {
+        (0..MAX_STARTER_WORDS).map(|index| stack_pointer + 8 * index).find_map(|slot| {
+            let next = RunAddress(stack.read(slot.0).ok()?);
             let Code::Image(image, linked) = code_at(next) else { return None };
             (follows_call(image, linked) && matches!(self.at(image, linked, true), Rule::Root))
-                .then(|| Frame { address: next.wrapping_sub(1), stack_pointer: slot.wrapping_add(8) })
+                .then(|| UnwoundFrame { address: next - 1, stack_pointer: slot + 8 })
         })
     }
 }

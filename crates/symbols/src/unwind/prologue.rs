@@ -1,7 +1,7 @@
 //! Finds the frame pointer of a blocked thread, which /proc does not show, from the code that set it.
 
 use super::registers::{ABI, IS_AARCH64};
-use super::{Code, Frame, Registers};
+use super::{Code, Registers, UnwoundFrame};
 use iced_x86::{Decoder, DecoderOptions, FlowControl, Mnemonic, OpKind, Register};
 
 const LONGEST_PROLOGUE: usize = 40;
@@ -9,14 +9,14 @@ const LONGEST_PROLOGUE: usize = 40;
 impl Registers {
     /// Adds the frame pointer that `frame` must have, if its function keeps one and has a frame of a fixed
     /// size. That is the thread's own as long as no inner frame has saved it.
-    pub fn with_frame_pointer_of(mut self, frame: &Frame, code: Code) -> Option<Self> {
+    pub fn with_frame_pointer_of(mut self, frame: &UnwoundFrame, code: Code) -> Option<Self> {
         let (Code::Image(image, linked), None, false) = (code, self.get(ABI.frame_pointer), IS_AARCH64)
         else {
             return None;
         };
         let start = image.function_at(linked)?.start;
         let mut below_frame_pointer = None;
-        let decoder = Decoder::with_ip(64, image.bytes_at(start)?, start, DecoderOptions::NONE);
+        let decoder = Decoder::with_ip(64, image.bytes_at(start)?, start.0, DecoderOptions::NONE);
         for instruction in decoder.into_iter().take(LONGEST_PROLOGUE) {
             let (target, source) = (instruction.op0_register(), instruction.op1_register());
             let is_constant =
@@ -36,7 +36,7 @@ impl Registers {
                 _ => {}
             }
         }
-        self.set(ABI.frame_pointer, frame.stack_pointer.checked_add(below_frame_pointer?));
+        self.set(ABI.frame_pointer, frame.stack_pointer.0.checked_add(below_frame_pointer?));
         Some(self)
     }
 }

@@ -1,5 +1,6 @@
 //! The general registers, by their DWARF numbers, and where the kernel keeps them.
 
+use whycpu_address::RunAddress;
 /// What differs between the architectures.
 pub(super) struct Abi {
     pub stack_pointer: u8,
@@ -91,8 +92,11 @@ impl Registers {
     }
 
     /// From the two that `/proc/PID/syscall` shows.
-    pub fn from_pointers(instruction_pointer: u64, stack_pointer: u64) -> Self {
-        Self::from_order(&[ABI.instruction_pointer, ABI.stack_pointer], &[instruction_pointer, stack_pointer])
+    pub fn from_pointers(instruction_pointer: RunAddress, stack_pointer: RunAddress) -> Self {
+        Self::from_order(
+            &[ABI.instruction_pointer, ABI.stack_pointer],
+            &[instruction_pointer.0, stack_pointer.0],
+        )
     }
 
     fn from_order(order: &[u8], values: &[u64]) -> Self {
@@ -102,13 +106,13 @@ impl Registers {
     }
 
     /// The stack pointer.
-    pub fn stack_pointer(&self) -> u64 {
-        self.values[usize::from(ABI.stack_pointer)]
+    pub fn stack_pointer(&self) -> RunAddress {
+        RunAddress(self.values[usize::from(ABI.stack_pointer)])
     }
 
     /// The instruction pointer.
-    pub fn instruction_pointer(&self) -> u64 {
-        self.values[usize::from(ABI.instruction_pointer)]
+    pub fn instruction_pointer(&self) -> RunAddress {
+        RunAddress(self.values[usize::from(ABI.instruction_pointer)])
     }
 
     pub(super) fn preserved(&self) -> Preserved {

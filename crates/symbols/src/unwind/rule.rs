@@ -4,10 +4,11 @@ use super::epilogue;
 use super::go::{self, Switch};
 use super::registers::{ABI, IS_AARCH64};
 use super::step::{Step, Value};
-use crate::Image;
-use crate::call_frames::CallFrames;
-use crate::flow;
+use crate::elf::CallFrames;
+use crate::elf::flow;
+use crate::image::Image;
 use gimli::{CfaRule, RegisterRule};
+use whycpu_address::LinkAddress;
 
 /// How far a program's first instructions may reach when nothing gives their bounds.
 const ENTRY_CODE_BYTES: u64 = 128;
@@ -38,14 +39,14 @@ pub(super) enum Rule {
 
 impl Rule {
     /// The rule for a frame that will go on at `next`. A caller is still inside the instruction before it.
-    pub fn at(image: &Image, next: u64, is_caller: bool) -> Self {
-        let address = next.wrapping_sub(is_caller.into());
-        let lies_at =
-            |start: u64, code: &[u8]| image.bytes_at(start).is_some_and(|bytes| bytes.starts_with(code));
-        // While the kernel carries the return out, the thread stands just past it.
-        let is_past = |code: &[u8]| {
-            !is_caller && lies_at(next.wrapping_sub(code.len() as u64), code) && !image.is_entry(next)
+    pub fn at(image: &Image, next: LinkAddress, is_caller: bool) -> Self {
+        let address = next - u64::from(is_caller);
+        let lies_at = |start: LinkAddress, code: &[u8]| {
+            image.bytes_at(start).is_some_and(|bytes| bytes.starts_with(code))
         };
+        // While the kernel carries the return out, the thread stands just past it.
+        let is_past =
+            |code: &[u8]| !is_caller && lies_at(next - code.len() as u64, code) && !image.is_entry(next);
         if ABI.sigreturn.iter().any(|code| lies_at(next, code) || is_past(code)) {
             return Self::Signal;
         }
@@ -66,16 +67,16 @@ impl Rule {
         let entry = image.entry_point();
         let is_entry_code = match image.function_at(address) {
             Some(function) if function.start == entry => true,
-            _ => rule.is_none() && is_caller && address.wrapping_sub(entry) < ENTRY_CODE_BYTES,
+            _ => rule.is_none() && is_caller && address - entry < ENTRY_CODE_BYTES,
         };
-        if is_entry_code && entry != 0 {
+        if is_entry_code && entry.0 != 0 {
             return Self::Root;
         }
         rule.or_else(|| if IS_AARCH64 { None } else { epilogue::infer(image, next) })
             .unwrap_or(Self::FramePointer)
     }
 
-    fn described(frames: &CallFrames, address: u64) -> Option<Self> {
+    fn described(frames: &CallFrames, address: LinkAddress) -> Option<Self> {
         let row = frames.row(address)?;
         let number = |register: &gimli::Register| u8::try_from(register.0).ok();
         let frame_address = match row.cfa() {
@@ -108,6 +109,6 @@ impl Rule {
 }
 
 /// Whether the instruction before `address` may be a call.
-pub fn follows_call(image: &Image, address: u64) -> bool {
+pub fn follows_call(image: &Image, address: LinkAddress) -> bool {
     flow::call_before(image.elf(), address).is_some()
 }

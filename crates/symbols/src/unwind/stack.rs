@@ -4,6 +4,7 @@ use super::Ending;
 use crate::elf::u64_at;
 use rustc_hash::FxHashMap;
 use std::cell::{Cell, RefCell};
+use whycpu_address::RunAddress;
 
 /// No stack is this large, so an address further from the stack pointer lies on another one.
 const MAX_STACK_BYTES: u64 = 8 << 20;
@@ -12,20 +13,20 @@ const PAGE_BYTES: u64 = 4096;
 const MAX_PAGES: usize = 2048;
 
 /// Fills a buffer from an address in the live process, and tells how many bytes it could read.
-pub type ReadMemory<'a> = &'a dyn Fn(u64, &mut [u8]) -> usize;
+pub type ReadLive<'a> = &'a dyn Fn(RunAddress, &mut [u8]) -> usize;
 
-pub(super) struct Stack<'a> {
+pub(super) struct StackMemory<'a> {
     /// The stack pointer, from which `bytes` were copied.
     start: u64,
     bytes: &'a [u8],
-    live: Option<ReadMemory<'a>>,
+    live: Option<ReadLive<'a>>,
     /// Whether the walk has come to a frame whose caller may lie on another stack.
     has_switched: Cell<bool>,
     pages: RefCell<FxHashMap<u64, Vec<u8>>>,
 }
 
-impl<'a> Stack<'a> {
-    pub fn new(start: u64, bytes: &'a [u8], live: Option<ReadMemory<'a>>) -> Self {
+impl<'a> StackMemory<'a> {
+    pub fn new(start: u64, bytes: &'a [u8], live: Option<ReadLive<'a>>) -> Self {
         Self { start, bytes, live, has_switched: Cell::new(false), pages: RefCell::default() }
     }
 
@@ -44,7 +45,7 @@ impl<'a> Stack<'a> {
         let is_allowed = pages.len() < MAX_PAGES;
         let page = pages.entry(address / PAGE_BYTES).or_insert_with_key(|number| {
             let mut page = vec![0; if is_allowed { PAGE_BYTES as usize } else { 0 }];
-            let length = read(number * PAGE_BYTES, &mut page);
+            let length = read(RunAddress(number * PAGE_BYTES), &mut page);
             page.truncate(length);
             page
         });

@@ -2,8 +2,8 @@
 
 use super::Ending;
 use super::registers::{ABI, Registers};
-use super::stack::Stack;
-use crate::call_frames::Reader;
+use super::stack::StackMemory;
+use crate::elf::Reader;
 use gimli::{EvaluationResult, LittleEndian};
 
 pub(super) struct Step {
@@ -46,14 +46,19 @@ impl Step {
     }
 
     /// Whether the frame lies so far from the stack pointer that the function must have moved to another stack.
-    pub fn leaves_stack(&self, callee: &Registers, stack: &Stack<'_>) -> bool {
+    pub fn leaves_stack(&self, callee: &Registers, stack: &StackMemory<'_>) -> bool {
         const MAX_FRAME_BYTES: u64 = 1 << 20;
         let frame = self.frame_address.evaluate(callee, stack, None);
-        frame.is_ok_and(|frame| frame.wrapping_sub(callee.stack_pointer()) > MAX_FRAME_BYTES)
+        frame.is_ok_and(|frame| frame.wrapping_sub(callee.stack_pointer().0) > MAX_FRAME_BYTES)
     }
 
     /// The caller's registers. Its instruction pointer is taken from the column `resume`.
-    pub fn apply(&self, callee: &Registers, stack: &Stack<'_>, resume: u8) -> Result<Registers, Ending> {
+    pub fn apply(
+        &self,
+        callee: &Registers,
+        stack: &StackMemory<'_>,
+        resume: u8,
+    ) -> Result<Registers, Ending> {
         let frame = self.frame_address.evaluate(callee, stack, None)?;
         let mut caller = *callee;
         caller.set(ABI.stack_pointer, Some(frame));
@@ -76,18 +81,23 @@ impl Value {
     fn is_popped(&self, number: u8, registers: &Registers, frame: u64) -> bool {
         match self {
             Self::AtFramePlus(offset) => {
-                let stack_pointer = registers.stack_pointer();
+                let stack_pointer = registers.stack_pointer().0;
                 frame.wrapping_add_signed(*offset) < stack_pointer && stack_pointer <= frame
             }
             // A function that realigns its stack keeps the caller's frame pointer where its own points.
             Self::AtExpression(_) if number == ABI.frame_pointer => {
-                registers.get(number).is_some_and(|own| !(registers.stack_pointer()..frame).contains(&own))
+                registers.get(number).is_some_and(|own| !(registers.stack_pointer().0..frame).contains(&own))
             }
             _ => false,
         }
     }
 
-    fn evaluate(&self, registers: &Registers, stack: &Stack<'_>, frame: Option<u64>) -> Result<u64, Ending> {
+    fn evaluate(
+        &self,
+        registers: &Registers,
+        stack: &StackMemory<'_>,
+        frame: Option<u64>,
+    ) -> Result<u64, Ending> {
         let plus = |base: Option<u64>, offset: &i64| {
             base.map(|base| base.wrapping_add_signed(*offset)).ok_or(Ending::Lost)
         };
@@ -104,7 +114,12 @@ impl Value {
 }
 
 /// Evaluates a DWARF expression, as PLT stubs and functions that realign the stack use.
-fn run(code: &[u8], registers: &Registers, stack: &Stack<'_>, frame: Option<u64>) -> Result<u64, Ending> {
+fn run(
+    code: &[u8],
+    registers: &Registers,
+    stack: &StackMemory<'_>,
+    frame: Option<u64>,
+) -> Result<u64, Ending> {
     let encoding = gimli::Encoding { address_size: 8, format: gimli::Format::Dwarf32, version: 4 };
     let mut evaluation = gimli::Expression(Reader::new(code, LittleEndian)).evaluation(encoding);
     evaluation.set_max_iterations(100);

@@ -217,7 +217,7 @@ fn copy_stack(paused: Paused, buffer: &mut [u8]) -> StackCopy {
         return StackCopy::default();
     };
     let stack_pointer = Registers::from_ptrace(&registers).stack_pointer();
-    let stack = read_stack(paused.tid, stack_pointer, buffer);
+    let stack = read_stack(paused.tid, stack_pointer.0, buffer);
     drop(paused);
     StackCopy { registers, stack: stack.to_vec(), ..StackCopy::default() }
 }

@@ -1,9 +1,9 @@
 //! Where HotSpot keeps what, as the tables that it exports for debuggers tell (`runtime/vmStructs.hpp`).
 
-use crate::Image;
 use crate::elf::{string_at, u64_at};
+use crate::image::Image;
 use rustc_hash::FxHashMap;
-use whycpu_address::RunAddress;
+use whycpu_address::{LoadBias, RunAddress};
 use whycpu_os::process::ReadMemory;
 
 /// The table of fields. A JVM that lacks it is not HotSpot.
@@ -54,10 +54,10 @@ pub(super) enum BlobCode {
 }
 
 impl Layout {
-    pub fn read(memory: &dyn ReadMemory, image: &Image, bias: u64) -> Option<Self> {
-        let variable = |name: &str| memory.word(RunAddress(image.exported_symbol(name)?.wrapping_add(bias)));
+    pub fn read(memory: &dyn ReadMemory, image: &Image, bias: LoadBias) -> Option<Self> {
+        let variable = |name: &str| memory.word(bias.loaded(image.exported_symbol(name)?));
         let text = |entry: &[u8], column: u64| {
-            let bytes = image.bytes_at(u64_at(entry, column as usize)?.wrapping_sub(bias))?;
+            let bytes = image.bytes_at(bias.linked(RunAddress(u64_at(entry, column as usize)?)))?;
             str::from_utf8(string_at(bytes, 0)?).ok()
         };
         let table = |name: &str, stride: &str| {

@@ -3,12 +3,12 @@
 mod layout;
 mod method;
 
-use crate::Image;
 use crate::elf::string_at;
+use crate::image::Image;
 use layout::{BlobCode, FIELD_TABLE, Heaps, Layout};
 use std::collections::BTreeMap;
 use std::ops::Range;
-use whycpu_address::RunAddress;
+use whycpu_address::{LoadBias, RunAddress};
 use whycpu_os::clock::monotonic_ns;
 use whycpu_os::process::ReadMemory;
 
@@ -27,7 +27,7 @@ pub(super) struct CodeCache {
     /// `None` if the JVM cannot be read.
     layout: Option<Layout>,
     /// By the start of their code. No two overlap.
-    blobs: BTreeMap<u64, Blob>,
+    blobs: BTreeMap<RunAddress, Blob>,
 }
 
 /// A compiled method, a stub or the interpreter.
@@ -42,7 +42,7 @@ struct Blob {
 
 #[derive(Debug, PartialEq, Eq)]
 struct Header {
-    code: Range<u64>,
+    code: Range<RunAddress>,
     /// The JVM's name for the kind of blob, or for a stub.
     kind: String,
     /// The `Method`, and the number of its compilation.
@@ -51,7 +51,7 @@ struct Header {
 
 impl CodeCache {
     /// `None` if `image` is not HotSpot.
-    pub fn open(memory: Option<&dyn ReadMemory>, image: &Image, bias: u64) -> Option<Self> {
+    pub fn open(memory: Option<&dyn ReadMemory>, image: &Image, bias: LoadBias) -> Option<Self> {
         image.exported_symbol(FIELD_TABLE)?;
         Some(Self {
             opened_ns: monotonic_ns(),
@@ -60,18 +60,18 @@ impl CodeCache {
         })
     }
 
-    pub fn at(&self, address: u64, time_ns: u64) -> Option<(Range<u64>, &str)> {
+    pub fn at(&self, address: RunAddress, time_ns: u64) -> Option<(Range<RunAddress>, &str)> {
         let blob = self.blob(address).filter(|blob| blob.since_ns <= time_ns)?;
         Some((blob.header.code.clone(), &blob.name))
     }
 
-    fn blob(&self, address: u64) -> Option<&Blob> {
+    fn blob(&self, address: RunAddress) -> Option<&Blob> {
         let (_, blob) = self.blobs.range(..=address).next_back()?;
         blob.header.code.contains(&address).then_some(blob)
     }
 
     /// Reads the blob at `address`, unless it has been read since `since_ns`.
-    pub fn look(&mut self, memory: &dyn ReadMemory, address: u64, since_ns: u64) {
+    pub fn look(&mut self, memory: &dyn ReadMemory, address: RunAddress, since_ns: u64) {
         /// Code that is looked at has run within this time.
         const LAG_NS: u64 = 100_000_000;
         let Some(layout) = &self.layout else { return };
@@ -79,7 +79,7 @@ impl CodeCache {
             return;
         }
         let now_ns = monotonic_ns();
-        let header = find_blob(memory, layout, address).and_then(|blob| Header::read(memory, layout, blob));
+        let header = find_blob(memory, layout, address.0).and_then(|blob| Header::read(memory, layout, blob));
         let header = header.filter(|header| header.code.contains(&address));
         if let Some(header) = &header
             && let Some(known) =
@@ -89,7 +89,7 @@ impl CodeCache {
             return;
         }
         // The last samples of a process are named after it has gone.
-        if header.is_none() && memory.array::<1>(RunAddress(address)).is_none() {
+        if header.is_none() && memory.array::<1>(address).is_none() {
             return;
         }
         let code = header.as_ref().map_or(address..address.saturating_add(1), |header| header.code.clone());
@@ -131,7 +131,11 @@ impl Header {
             }
             _ => None,
         };
-        Some(Self { code: start..blob.checked_add(number(layout.blob_data_offset)?.into())?, kind, method })
+        Some(Self {
+            code: RunAddress(start)..RunAddress(blob).checked_add(number(layout.blob_data_offset)?.into())?,
+            kind,
+            method,
+        })
     }
 }
 

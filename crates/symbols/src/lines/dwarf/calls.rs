@@ -1,10 +1,10 @@
 //! The functions of a unit, and the calls that were inlined into them.
 
-use super::rows::Position;
+use super::rows::FileLine;
 use super::spans::RangeBudget;
 use super::units::{Unit, Units};
-use crate::call_frames::Reader;
-use crate::demangle;
+use crate::demangle::demangle;
+use crate::elf::Reader;
 use crate::lines::table::MAX_INLINE_DEPTH;
 use gimli::{AttributeValue, DebuggingInformationEntry, DwTag, EntriesRaw, UnitOffset, UnitRef};
 use rustc_hash::FxHashSet;
@@ -21,7 +21,7 @@ const MAX_ATTRIBUTES: usize = 64;
 
 pub(super) struct Call {
     pub name: Option<Arc<str>>,
-    pub site: Option<Position>,
+    pub site: Option<FileLine>,
     /// The earlier call that holds this one.
     pub parent: Option<usize>,
 }
@@ -98,7 +98,7 @@ impl Calls {
             let site = number(gimli::DW_AT_call_file).zip(number(gimli::DW_AT_call_line));
             self.list.push(Call {
                 name: None,
-                site: site.and_then(|(file, line)| Position::new(file, line)),
+                site: site.and_then(|(file, line)| FileLine::new(file, line)),
                 parent: open.last().and_then(|holder| holder.1),
             });
             origins.push(entry.attr_value(gimli::DW_AT_abstract_origin));

@@ -8,13 +8,13 @@ mod spans;
 mod split;
 mod units;
 
-use super::table::{FunctionLines, LinesBuilder, Place};
-use crate::call_frames::Reader;
-use crate::debug_file::Origin;
+use super::table::{FunctionLines, LinesBuilder, SourceLocation};
+use crate::debug_files::Origin;
 use crate::elf::Elf;
+use crate::elf::Reader;
 use calls::Calls;
 use gimli::{DwarfSections, LittleEndian, SectionId};
-use rows::{Position, Rows};
+use rows::{FileLine, Rows};
 use rustc_hash::FxHashMap;
 use split::{Search, SplitFiles, SplitUnits};
 use std::borrow::Cow;
@@ -62,7 +62,7 @@ self_cell::self_cell!(
 impl DebugInfo {
     pub fn open(file: &Arc<Elf>, origin: Option<&Origin>) -> Self {
         let code = file.layout.sections.iter().filter(|section| section.is_code);
-        let lowest_code = code.map(|section| section.addresses.start).min().unwrap_or(0);
+        let lowest_code = code.map(|section| section.addresses.start.0).min().unwrap_or(0);
         let supplement = origin.map_or(Ok(None), |origin| Ok(origin.supplement(file)?.map(inflate)));
         Self::new(Files { main: inflate(file.clone()), supplement, split: SplitFiles::default() }, |files| {
             let supplement = files.supplement.iter().flatten().map(Inflated::borrow_dependent).next();
@@ -160,14 +160,14 @@ struct Places<'a, 'data> {
 
 impl Places<'_, '_> {
     /// What lacks a line or a name is charged to the call that it was inlined by.
-    fn place(&mut self, position: Option<Position>, call: Option<usize>) -> Option<u32> {
+    fn place(&mut self, position: Option<FileLine>, call: Option<usize>) -> Option<u32> {
         let (name, site) = call.map_or((None, None), |call| self.call(call));
         let inlined = name.zip(site);
         let own =
-            position.filter(|_| call.is_none() || inlined.is_some()).and_then(|Position { file, line }| {
+            position.filter(|_| call.is_none() || inlined.is_some()).and_then(|FileLine { file, line }| {
                 let path = || Some(self.builder.string(&self.rows.path(self.dwarf, file)?));
                 let file = (*self.files.entry(file).or_insert_with(path))?;
-                Some(self.builder.place(Place { file, line, inlined }))
+                Some(self.builder.place(SourceLocation { file, line, inlined }))
             });
         own.or(site)
     }

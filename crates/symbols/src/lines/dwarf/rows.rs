@@ -1,18 +1,18 @@
 //! One unit's line table.
 
 use super::spans::Spans;
-use crate::call_frames::Reader;
+use crate::elf::Reader;
 use gimli::{IncompleteLineProgram, UnitRef};
 use std::ops::Range;
 
 #[derive(Clone, Copy)]
-pub(super) struct Position {
+pub(super) struct FileLine {
     /// The file's number in its unit.
     pub file: u32,
     pub line: u32,
 }
 
-impl Position {
+impl FileLine {
     /// `None` for line 0, which marks code that belongs to no line.
     pub fn new(file: u64, line: u64) -> Option<Self> {
         Some(Self { file: file.try_into().ok()?, line: line.try_into().ok().filter(|&line| line > 0)? })
@@ -22,7 +22,7 @@ impl Position {
 pub(super) struct Rows<'a> {
     header: Option<gimli::LineProgramHeader<Reader<'a>>>,
     /// An address, and the file and line from there on.
-    rows: Vec<(u64, Position)>,
+    rows: Vec<(u64, FileLine)>,
     /// Runs of code, each with its rows.
     sequences: Spans<Range<usize>>,
 }
@@ -30,7 +30,7 @@ pub(super) struct Rows<'a> {
 impl<'a> Rows<'a> {
     pub fn read(program: Option<IncompleteLineProgram<Reader<'a>>>, lowest_code: u64) -> Self {
         let mut program = program.map(IncompleteLineProgram::rows);
-        let (mut rows, mut sequences, mut first) = (Vec::<(u64, Position)>::new(), Vec::new(), 0);
+        let (mut rows, mut sequences, mut first) = (Vec::<(u64, FileLine)>::new(), Vec::new(), 0);
         while let Some(Ok(Some((_, row)))) = program.as_mut().map(gimli::LineRows::next_row) {
             if row.end_sequence() {
                 sequences.extend(rows.get(first).map(|start| (start.0..row.address(), first..rows.len())));
@@ -41,15 +41,15 @@ impl<'a> Rows<'a> {
             if rows[first..].last().is_some_and(|last| last.0 == row.address()) {
                 rows.pop();
             }
-            let position = Position::new(row.file_index(), row.line().map_or(0, u64::from));
-            rows.push((row.address(), position.unwrap_or(Position { file: 0, line: 0 })));
+            let position = FileLine::new(row.file_index(), row.line().map_or(0, u64::from));
+            rows.push((row.address(), position.unwrap_or(FileLine { file: 0, line: 0 })));
         }
         let header = program.map(|program| program.header().clone());
         Self { header, rows, sequences: Spans::new(sequences, lowest_code) }
     }
 
     /// Each address within `bounds` at which the position changes, in order, and the position from there on.
-    pub fn within(&self, bounds: &Range<u64>) -> Vec<(u64, Option<Position>)> {
+    pub fn within(&self, bounds: &Range<u64>) -> Vec<(u64, Option<FileLine>)> {
         let (mut runs, mut reached) = (Vec::new(), bounds.start);
         for (code, rows) in self.sequences.overlapping(bounds) {
             let (start, end) = (code.start.max(reached), code.end.min(bounds.end));

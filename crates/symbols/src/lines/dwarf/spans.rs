@@ -1,6 +1,6 @@
 //! Values by ranges of addresses, which may overlap.
 
-use crate::call_frames::Reader;
+use crate::elf::Reader;
 use std::ops::Range;
 
 /// How many ranges that start earlier are searched for one that holds others.

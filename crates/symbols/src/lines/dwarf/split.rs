@@ -1,9 +1,9 @@
 //! Split DWARF: a skeleton unit keeps the lines, and its entries lie in a `.dwo` file or a `.dwp` package.
 
 use super::units::{Key, Unit, Units};
-use crate::call_frames::Reader;
-use crate::debug_file::Origin;
+use crate::debug_files::Origin;
 use crate::elf::Elf;
+use crate::elf::Reader;
 use gimli::{Dwarf, DwarfPackage, LittleEndian, SectionId};
 use rustc_hash::FxHashMap;
 use std::borrow::Cow;

@@ -3,7 +3,7 @@
 use super::calls;
 use super::rows::Rows;
 use super::spans::{RangeBudget, Spans};
-use crate::call_frames::Reader;
+use crate::elf::Reader;
 use gimli::{AttributeValue, DebugInfoOffset, UnitOffset, UnitRef, UnitType};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::ops::Range;

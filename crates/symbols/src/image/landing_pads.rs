@@ -1,16 +1,17 @@
 //! Where exceptions land, by the call-site tables of the Itanium C++ ABI, which Rust uses too.
 
-use crate::Image;
-use crate::call_frames::Reader;
+use super::Image;
+use crate::elf::Reader;
 use gimli::{LittleEndian, Reader as _, constants};
+use whycpu_address::LinkAddress;
 
 impl Image {
     /// Where an exception continues that passes through the call which returns to `return_address`.
-    pub fn landing_pad(&self, return_address: u64) -> Option<u64> {
-        let call = return_address.wrapping_sub(1);
+    pub fn landing_pad(&self, return_address: LinkAddress) -> Option<LinkAddress> {
+        let call = return_address - 1;
         let (start, table) = self.eh_frame()?.exception_table(call)?;
         let pad = find_pad(Reader::new(self.bytes_at(table)?, LittleEndian), call - start).ok()??;
-        Some(start.wrapping_add(pad))
+        Some(start + pad)
     }
 }
 

@@ -2,10 +2,11 @@
 
 use super::SymbolTable;
 use rustc_hash::{FxHashMap, FxHashSet};
+use whycpu_address::LinkAddress;
 
 /// What a part is to its function.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Split {
+pub(crate) enum Split {
     /// Some of its blocks.
     Fragment,
     /// The same if the function exists. In a language that writes scopes with dots, it may be a name of its own.
@@ -15,7 +16,7 @@ pub(super) enum Split {
 }
 
 /// The name of the function that `name` is a part of, and what kind of part that is.
-pub(super) fn split(name: &[u8]) -> Option<(&[u8], Split)> {
+pub(crate) fn split(name: &[u8]) -> Option<(&[u8], Split)> {
     // Few names have a dot, and this is the quickest way to tell.
     if !name.contains(&b'.') {
         return None;
@@ -51,12 +52,12 @@ pub(super) fn split(name: &[u8]) -> Option<(&[u8], Split)> {
 }
 
 /// Whether `name` is that of some blocks of another function.
-pub(super) fn is_fragment_name(name: &[u8]) -> bool {
+pub(crate) fn is_fragment_name(name: &[u8]) -> bool {
     matches!(split(name), Some((_, Split::Fragment)))
 }
 
 /// From the start of each part to that of its function.
-pub(super) fn parents(table: &SymbolTable) -> FxHashMap<u64, u64> {
+pub(super) fn parents(table: &SymbolTable) -> FxHashMap<LinkAddress, LinkAddress> {
     let symbols = table.symbols().iter();
     let parts: Vec<_> = symbols.clone().filter_map(|part| Some((part, split(table.name(part))?))).collect();
     let wanted: FxHashSet<&[u8]> = parts.iter().map(|&(_, (name, _))| name).collect();

@@ -1,7 +1,9 @@
 //! One ELF symbol table, sorted by address.
 
-use super::{labels, parts};
-use crate::call_frames::CallFrames;
+mod labels;
+pub(crate) mod parts;
+
+use crate::elf::CallFrames;
 use crate::elf::{Elf, string_at};
 use object::LittleEndian as LE;
 use object::elf::{self, Sym32, Sym64};
@@ -9,6 +11,7 @@ use object::read::elf::Sym;
 use rustc_hash::FxHashMap;
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
+use whycpu_address::LinkAddress;
 
 /// Ten times as many as a browser has.
 const MAX_SYMBOLS: usize = 16 << 20;
@@ -21,13 +24,13 @@ pub(crate) struct SymbolTable {
     /// Sorted by start. Aliases lie together, and share the longest of their ends.
     symbols: Vec<Symbol>,
     /// From the start of each split-off part to that of its function.
-    parents: OnceLock<FxHashMap<u64, u64>>,
+    parents: OnceLock<FxHashMap<LinkAddress, LinkAddress>>,
 }
 
 #[derive(Clone, Copy)]
 pub(crate) struct Symbol {
-    pub start: u64,
-    pub end: u64,
+    pub start: LinkAddress,
+    pub end: LinkAddress,
     name: u32,
     /// For a local symbol, the number of its source file.
     pub local_to: Option<u16>,
@@ -58,7 +61,7 @@ impl SymbolTable {
             if elf.layout.is_64 { table.functions::<Sym64<LE>>() } else { table.functions::<Sym32<LE>>() };
         symbols.sort_unstable_by_key(|symbol| symbol.start);
         for aliases in symbols.chunk_by_mut(|a, b| a.start == b.start) {
-            let end = aliases.iter().map(|alias| alias.end).max().unwrap_or(0);
+            let end = aliases.iter().map(|alias| alias.end).max().unwrap_or_default();
             aliases.iter_mut().for_each(|alias| alias.end = end);
         }
         if name == ".dynsym" {
@@ -91,7 +94,7 @@ impl SymbolTable {
                     continue;
                 }
             };
-            let start: u64 = entry.st_value(LE).into();
+            let start = LinkAddress(entry.st_value(LE).into());
             let symbol = Symbol {
                 start,
                 end: start.saturating_add(entry.st_size(LE).into()),
@@ -117,19 +120,19 @@ impl SymbolTable {
     }
 
     /// The aliases of the innermost function that holds `address`.
-    pub fn aliases_at(&self, address: u64) -> Option<&[Symbol]> {
+    pub fn aliases_at(&self, address: LinkAddress) -> Option<&[Symbol]> {
         /// How far back to look for a function that holds others.
         const NESTED: usize = 8;
         let before = &self.symbols[..self.symbols.partition_point(|symbol| symbol.start <= address)];
         before.chunk_by(|a, b| a.start == b.start).rev().take(NESTED).find(|aliases| address < aliases[0].end)
     }
 
-    pub fn bounds(&self, address: u64) -> Option<Range<u64>> {
+    pub fn bounds(&self, address: LinkAddress) -> Option<Range<LinkAddress>> {
         self.aliases_at(address).map(|aliases| aliases[0].start..aliases[0].end)
     }
 
     /// The alias that a programmer would write: `malloc`, not `__libc_malloc` or `__GI___libc_malloc`.
-    pub fn best_at(&self, address: u64) -> Option<&Symbol> {
+    pub fn best_at(&self, address: LinkAddress) -> Option<&Symbol> {
         self.aliases_at(address)?.iter().filter(|alias| !self.name(alias).is_empty()).min_by_key(|alias| {
             let name = self.name(alias);
             let versions = name.iter().filter(|&&byte| byte == b'@').count();
@@ -141,22 +144,22 @@ impl SymbolTable {
     }
 
     /// The start of the function that the part at `start` was split from.
-    pub fn parent(&self, start: u64) -> Option<u64> {
+    pub fn parent(&self, start: LinkAddress) -> Option<LinkAddress> {
         self.parents.get_or_init(|| parts::parents(self)).get(&start).copied()
     }
 
     /// The address of the function or variable whose raw name is `name`.
-    pub fn address_of(&self, name: &str) -> Option<u64> {
+    pub fn address_of(&self, name: &str) -> Option<LinkAddress> {
         if self.elf.layout.is_64 { self.search::<Sym64<LE>>(name) } else { self.search::<Sym32<LE>>(name) }
     }
 
-    fn search<S: Sym<Endian = LE>>(&self, name: &str) -> Option<u64> {
+    fn search<S: Sym<Endian = LE>>(&self, name: &str) -> Option<LinkAddress> {
         let strings = self.elf.read(&self.strings);
         let matches = |entry: &&S| {
             let rest =
                 strings.get(entry.st_name(LE) as usize..).and_then(|s| s.strip_prefix(name.as_bytes()));
             matches!(rest, Some([0 | b'@', ..])) && !entry.is_undefined(LE)
         };
-        self.entries::<S>().iter().find(matches).map(|entry| entry.st_value(LE).into())
+        self.entries::<S>().iter().find(matches).map(|entry| LinkAddress(entry.st_value(LE).into()))
     }
 }

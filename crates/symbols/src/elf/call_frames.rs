@@ -1,11 +1,11 @@
 //! Call frame information: the bounds and unwinding rules in `.eh_frame` and `.debug_frame`.
 
-use crate::elf::{Elf, u32_at};
-use gimli::{BaseAddresses, CieOrFde, DebugFrame, EhFrame, EndianSlice, LittleEndian, UnwindSection};
+use super::{Elf, Reader, linked, u32_at};
+use gimli::{BaseAddresses, CieOrFde, DebugFrame, EhFrame, LittleEndian, UnwindSection};
 use std::ops::Range;
 use std::sync::Arc;
+use whycpu_address::LinkAddress;
 
-pub(crate) type Reader<'a> = EndianSlice<'a, LittleEndian>;
 type Entry<'a> = gimli::FrameDescriptionEntry<Reader<'a>>;
 pub(crate) type Row = gimli::UnwindTableRow<usize>;
 
@@ -28,9 +28,9 @@ enum Section {
 
 enum Index {
     /// The linker's sorted table in `.eh_frame_hdr`, searched in place.
-    Linked { header: u64, eh_frame: u64, file: Range<u64> },
+    Linked { header: LinkAddress, eh_frame: LinkAddress, file: Range<u64> },
     /// Each entry's first address and its offset, sorted.
-    Scanned(Vec<(u64, usize)>),
+    Scanned(Vec<(LinkAddress, usize)>),
 }
 
 /// Runs `$body` with `$section` bound to either of gimli's two section types.
@@ -61,7 +61,7 @@ impl CallFrames {
         };
         let file =
             elf.section(".eh_frame").map(|section| section.file.clone()).or(elf.layout.locate(address))?;
-        Some(Self::new(elf, Section::Eh(file), BaseAddresses::default().set_eh_frame(address), linked))
+        Some(Self::new(elf, Section::Eh(file), BaseAddresses::default().set_eh_frame(address.0), linked))
     }
 
     pub fn from_debug_frame(elf: &Arc<Elf>) -> Option<Self> {
@@ -79,7 +79,7 @@ impl CallFrames {
     fn linked_index(elf: &Elf) -> Option<Index> {
         let header = elf.layout.eh_frame_hdr?;
         let bytes = elf.bytes_at(header).filter(|bytes| bytes.starts_with(&USUAL_HEADER))?;
-        let eh_frame = relative(header.wrapping_add(4), bytes.get(4..)?);
+        let eh_frame = relative(header + 4, bytes.get(4..)?);
         let table = elf.layout.locate(header)?.start + 12;
         Some(Index::Linked { header, eh_frame, file: table..table + 8 * u64::from(u32_at(bytes, 8)?) })
     }
@@ -92,13 +92,13 @@ impl CallFrames {
     }
 
     /// The offset of the last entry that starts at or before `address`, and where the next one starts.
-    fn neighbours(&self, address: u64) -> (Option<usize>, Option<u64>) {
+    fn neighbours(&self, address: LinkAddress) -> (Option<usize>, Option<LinkAddress>) {
         match &self.index {
             Index::Linked { header, eh_frame, file } => {
                 let pairs = self.elf.read(file).as_chunks::<8>().0;
                 let (before, after) =
                     pairs.split_at(pairs.partition_point(|pair| relative(*header, pair) <= address));
-                let offset = |pair: &[u8; 8]| relative(*header, &pair[4..]).wrapping_sub(*eh_frame) as usize;
+                let offset = |pair: &[u8; 8]| (relative(*header, &pair[4..]) - *eh_frame) as usize;
                 (before.last().map(offset), after.first().map(|pair| relative(*header, pair)))
             }
             Index::Scanned(pairs) => {
@@ -109,36 +109,36 @@ impl CallFrames {
     }
 
     /// The start of the first entry after `address`.
-    pub fn next_start(&self, address: u64) -> Option<u64> {
+    pub fn next_start(&self, address: LinkAddress) -> Option<LinkAddress> {
         self.neighbours(address).1
     }
 
-    fn entry(&self, address: u64) -> Option<Entry<'_>> {
+    fn entry(&self, address: LinkAddress) -> Option<Entry<'_>> {
         let offset = self.neighbours(address).0?;
         with_section!(self, |section| {
             section.fde_from_offset(&self.bases, offset.into(), UnwindSection::cie_from_offset)
         })
         .ok()
-        .filter(|entry| entry.contains(address))
+        .filter(|entry| entry.contains(address.0))
     }
 
     /// The addresses of the entry that covers `address`.
-    pub fn bounds(&self, address: u64) -> Option<Range<u64>> {
-        self.entry(address).map(|entry| entry.initial_address()..entry.end_address())
+    pub fn bounds(&self, address: LinkAddress) -> Option<Range<LinkAddress>> {
+        self.entry(address).map(|entry| linked(entry.initial_address()..entry.end_address()))
     }
 
     /// The start of the entry that covers `address`, and the address of its table of landing pads.
-    pub fn exception_table(&self, address: u64) -> Option<(u64, u64)> {
+    pub fn exception_table(&self, address: LinkAddress) -> Option<(LinkAddress, LinkAddress)> {
         let entry = self.entry(address)?;
-        Some((entry.initial_address(), entry.lsda()?.direct().ok()?))
+        Some((LinkAddress(entry.initial_address()), LinkAddress(entry.lsda()?.direct().ok()?)))
     }
 
     /// The rules in force at `address`.
-    pub fn row(&self, address: u64) -> Option<Row> {
+    pub fn row(&self, address: LinkAddress) -> Option<Row> {
         let entry = self.entry(address)?;
         let mut context = gimli::UnwindContext::new();
         with_section!(self, |section| {
-            entry.unwind_info_for_address(&section, &self.bases, &mut context, address).ok().cloned()
+            entry.unwind_info_for_address(&section, &self.bases, &mut context, address.0).ok().cloned()
         })
     }
 
@@ -148,8 +148,8 @@ impl CallFrames {
     }
 }
 
-fn relative(base: u64, bytes: &[u8]) -> u64 {
-    base.wrapping_add(u32_at(bytes, 0).unwrap_or(0) as i32 as u64)
+fn relative(base: LinkAddress, bytes: &[u8]) -> LinkAddress {
+    base + u32_at(bytes, 0).unwrap_or(0) as i32 as u64
 }
 
 fn scan<'a, S: UnwindSection<Reader<'a>>>(section: &S, bases: &BaseAddresses) -> Index {
@@ -162,7 +162,7 @@ fn scan<'a, S: UnwindSection<Reader<'a>>>(section: &S, bases: &BaseAddresses) ->
         })
         // Linkers leave the entries of discarded functions at address 0.
         .filter(|entry| entry.len() > 0 && entry.initial_address() != 0)
-        .map(|entry| (entry.initial_address(), entry.offset()))
+        .map(|entry| (LinkAddress(entry.initial_address()), entry.offset()))
         .collect();
     pairs.sort_unstable();
     Index::Scanned(pairs)

@@ -1,7 +1,9 @@
 //! Finds the separate file that holds a stripped image's symbols and lines.
 
-use crate::debuginfod::Download;
+pub mod debuginfod;
+
 use crate::elf::{Elf, hex, string_at, u32_at};
+use debuginfod::Download;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;

@@ -1,19 +1,29 @@
 //! One executable or library, and the tables that it reads as they are needed.
 
-use crate::Error;
-use crate::call_frames::CallFrames;
-use crate::debug_file::{Origin, embedded_symbols};
-use crate::debuginfod::Download;
-use crate::elf::{Elf, hex};
-use crate::go::GoTable;
+mod bounds;
+mod landing_pads;
+mod lines;
+mod names;
+mod plt;
+mod preparer;
+pub mod remapped;
+mod search;
+
+pub use preparer::Preparer;
+
+use crate::debug_files::debuginfod::Download;
+use crate::debug_files::{Origin, embedded_symbols};
+use crate::elf::CallFrames;
+use crate::elf::go::GoTable;
+use crate::elf::{Elf, Error, hex};
 use crate::lines::LineStore;
-use crate::names::SymbolTable;
+use crate::symbol_table::SymbolTable;
 use std::fs::File;
 use std::ops::Range;
 use std::path::Path;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
-use whycpu_address::RunAddress;
+use whycpu_address::{LinkAddress, RunAddress};
 use whycpu_os::process::{LiveProcess, Mapping, VDSO, own_vdso};
 use whycpu_profile::Module;
 
@@ -21,8 +31,6 @@ use whycpu_profile::Module;
 const MAX_REBUILT_BYTES: u64 = 512 << 20;
 
 /// One ELF file. Opening it reads only its headers; each table is read when it is first needed.
-///
-/// Addresses are link-time ones.
 pub struct Image {
     /// Tells this image from every other one in this process.
     pub(crate) serial: u32,
@@ -30,7 +38,7 @@ pub struct Image {
     origin: Option<Origin>,
     elf: Arc<Elf>,
     tables: Tables,
-    pub(crate) lines: Mutex<LineStore>,
+    lines: Mutex<LineStore>,
 }
 
 #[derive(Default)]
@@ -127,7 +135,7 @@ impl Image {
     }
 
     /// Where a process that runs it begins; 0 for most libraries.
-    pub fn entry_point(&self) -> u64 {
+    pub fn entry_point(&self) -> LinkAddress {
         self.elf.layout.entry
     }
 
@@ -139,7 +147,7 @@ impl Image {
     /// The address of the byte at `file_offset`, which may be the start of a mapping.
     ///
     /// Where segments share a page of the file, the answer is for the one that holds code.
-    pub fn link_address(&self, file_offset: u64) -> Option<u64> {
+    pub fn link_address(&self, file_offset: u64) -> Option<LinkAddress> {
         let segments = &self.elf.layout.segments;
         // A mapping starts on a page boundary, which may lie before its segment.
         let is_mapped =
@@ -148,33 +156,33 @@ impl Image {
             let holders = segments.iter().filter(|segment| is_mapped(&segment.file, page));
             holders.min_by_key(|segment| !segment.is_code)
         })?;
-        Some(segment.address.wrapping_add(file_offset).wrapping_sub(segment.file.start))
+        Some(segment.address_of(file_offset))
     }
 
     /// Like [`Self::link_address`], for a mapping that may start in a segment before the code.
-    pub fn code_link_address(&self, file_offset: u64) -> Option<u64> {
+    pub fn code_link_address(&self, file_offset: u64) -> Option<LinkAddress> {
         let mut segments = self.elf.layout.segments.iter();
         let code = segments.find(|segment| segment.is_code && file_offset < segment.file.end)?;
-        Some(code.address.wrapping_add(file_offset).wrapping_sub(code.file.start))
+        Some(code.address_of(file_offset))
     }
 
     /// The address of its first loadable segment.
-    pub fn lowest_address(&self) -> u64 {
-        self.elf.layout.segments.iter().map(|segment| segment.address).min().unwrap_or(0)
+    pub fn lowest_address(&self) -> LinkAddress {
+        self.elf.layout.segments.iter().map(|segment| segment.address).min().unwrap_or_default()
     }
 
     /// The bytes from `address` to the end of its segment.
-    pub fn bytes_at(&self, address: u64) -> Option<&[u8]> {
+    pub fn bytes_at(&self, address: LinkAddress) -> Option<&[u8]> {
         self.elf.bytes_at(address)
     }
 
     /// The addresses of the section called `name`.
-    pub fn section_addresses(&self, name: &str) -> Option<Range<u64>> {
+    pub fn section_addresses(&self, name: &str) -> Option<Range<LinkAddress>> {
         Some(self.elf.section(name)?.addresses.clone())
     }
 
     /// The address and contents of each executable segment.
-    pub fn code_segments(&self) -> impl Iterator<Item = (u64, &[u8])> {
+    pub fn code_segments(&self) -> impl Iterator<Item = (LinkAddress, &[u8])> {
         let code = self.elf.layout.segments.iter().filter(|segment| segment.is_code);
         code.map(|segment| (segment.address, self.elf.read(&segment.file)))
     }
@@ -249,7 +257,7 @@ impl Image {
     }
 
     /// The bounds that the debug file gives. They must not change, so one that comes too late gives none.
-    pub(crate) fn separate_bounds(&self, address: u64) -> Option<Range<u64>> {
+    pub(crate) fn separate_bounds(&self, address: LinkAddress) -> Option<Range<LinkAddress>> {
         if !self.tables.had_debug_file.get_or_init(|| self.debug_file().is_some()) {
             let own_frames =
                 || self.elf.section(".debug_frame").and_then(|_| self.debug_frame()?.bounds(address));

@@ -1,8 +1,9 @@
 //! Reads names and lines in the background while the target still runs.
 
-use crate::Image;
+use super::Image;
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
+use whycpu_address::LinkAddress;
 
 const BATCH_INTERVAL: Duration = Duration::from_millis(2);
 
@@ -10,12 +11,12 @@ const BATCH_INTERVAL: Duration = Duration::from_millis(2);
 ///
 /// It inherits the signal mask of the thread that starts it. Dropping it does not wait.
 #[derive(Clone, Debug)]
-pub struct Preparer(mpsc::Sender<(Arc<Image>, u64)>);
+pub struct Preparer(mpsc::Sender<(Arc<Image>, LinkAddress)>);
 
 impl Preparer {
     /// Starts the thread. If that is refused, the work is left to the end.
     pub fn start() -> Self {
-        let (sender, requests) = mpsc::channel::<(Arc<Image>, u64)>();
+        let (sender, requests) = mpsc::channel::<(Arc<Image>, LinkAddress)>();
         let _ = std::thread::Builder::new().name("symbols".into()).spawn(move || {
             while let Ok(first) = requests.recv() {
                 for (image, address) in std::iter::once(first).chain(requests.try_iter()) {
@@ -30,7 +31,7 @@ impl Preparer {
     }
 
     /// Announces that the function at `address` will have sites.
-    pub fn prepare(&self, image: &Arc<Image>, address: u64) {
+    pub fn prepare(&self, image: &Arc<Image>, address: LinkAddress) {
         let _ = self.0.send((image.clone(), address));
     }
 }

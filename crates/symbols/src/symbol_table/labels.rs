@@ -1,11 +1,12 @@
 //! Symbols without a size, as an assembler leaves them.
 
-use super::table::{Kind, Symbol};
-use crate::call_frames::CallFrames;
+use super::{Kind, Symbol};
+use crate::elf::CallFrames;
+use crate::elf::flow::{self, Flow};
 use crate::elf::{Elf, Layout};
-use crate::flow::{self, Flow};
 use rustc_hash::FxHashSet;
 use std::ops::Range;
+use whycpu_address::LinkAddress;
 
 /// Hand-written functions are short.
 const MAX_TRACED_BYTES: u64 = 16 << 10;
@@ -17,7 +18,7 @@ pub(super) fn size(
     code: &Elf,
     frames: Option<&CallFrames>,
 ) -> Vec<Symbol> {
-    let mut covered = 0;
+    let mut covered = LinkAddress(0);
     symbols.retain(|symbol| {
         let is_inner_label = symbol.end == symbol.start && symbol.start < covered;
         covered = covered.max(symbol.end);
@@ -33,7 +34,7 @@ pub(super) fn size(
     // Only a call tells a function's local label from a loop's.
     if symbols.iter().any(is_doubtful) {
         let places = symbols.chunk_by(|a, b| a.start == b.start).map(|aliases| aliases[0]);
-        let called: FxHashSet<u64> = places
+        let called: FxHashSet<LinkAddress> = places
             .filter(|symbol| symbol.end == symbol.start)
             .flat_map(|label| call_targets(code, label.start..limit(layout, &symbols, label.start)))
             .collect();
@@ -44,33 +45,36 @@ pub(super) fn size(
         if end == start {
             let described = frames_bounds(frames, start).map(|bounds| bounds.end);
             let next_described = described.or_else(|| frames?.next_start(start));
-            symbols[index].end = limit(layout, &symbols, start).min(next_described.unwrap_or(u64::MAX));
+            symbols[index].end =
+                limit(layout, &symbols, start).min(next_described.unwrap_or(LinkAddress::MAX));
         }
     }
     symbols
 }
 
 /// The start of the next symbol after `start`, or the end of the section.
-fn limit(layout: &Layout, symbols: &[Symbol], start: u64) -> u64 {
+fn limit(layout: &Layout, symbols: &[Symbol], start: LinkAddress) -> LinkAddress {
     let next = symbols.get(symbols.partition_point(|symbol| symbol.start <= start));
     let section =
         layout.sections.iter().find(|section| section.is_code && section.addresses.contains(&start));
-    section.map_or(start, |section| section.addresses.end).min(next.map_or(u64::MAX, |next| next.start))
+    section
+        .map_or(start, |section| section.addresses.end)
+        .min(next.map_or(LinkAddress::MAX, |next| next.start))
 }
 
 /// The code that an unwinding table describes from exactly `start` on.
-pub(super) fn frames_bounds(frames: Option<&CallFrames>, start: u64) -> Option<Range<u64>> {
+pub(super) fn frames_bounds(frames: Option<&CallFrames>, start: LinkAddress) -> Option<Range<LinkAddress>> {
     frames?.bounds(start).filter(|bounds| bounds.start == start)
 }
 
 /// The targets of whatever in `range` looks like a direct call.
-fn call_targets(code: &Elf, range: Range<u64>) -> impl Iterator<Item = u64> {
+fn call_targets(code: &Elf, range: Range<LinkAddress>) -> impl Iterator<Item = LinkAddress> {
     let bytes = code.bytes_at(range.start).unwrap_or_default();
     // Data may lie among x86 instructions, so any byte may begin one.
-    let starts = range
+    let starts = (range.start.0..range.end.0)
         .zip(bytes)
         .filter(|&(address, &byte)| if code.layout.is_aarch64 { address % 4 == 0 } else { byte == 0xe8 });
-    starts.filter_map(|(address, _)| match flow::at(code, address)?.1 {
+    starts.filter_map(|(address, _)| match flow::at(code, LinkAddress(address))?.1 {
         Flow::Call(target) => target,
         _ => None,
     })
@@ -83,7 +87,8 @@ pub(super) fn trace(symbols: &mut Vec<Symbol>, layout: &Layout, code: &Elf, fram
         let Symbol { start, end, .. } = symbols[index];
         let described = frames.filter(|_| end == start).and_then(|frames| frames.bounds(start));
         if end == start && described.is_none() {
-            let next_described = frames.and_then(|frames| frames.next_start(start)).unwrap_or(u64::MAX);
+            let next_described =
+                frames.and_then(|frames| frames.next_start(start)).unwrap_or(LinkAddress::MAX);
             let limit =
                 limit(layout, symbols, start).min(next_described).min(start.saturating_add(MAX_TRACED_BYTES));
             symbols[index].end = end_of_flow(code, start..limit).unwrap_or(start);
@@ -93,11 +98,11 @@ pub(super) fn trace(symbols: &mut Vec<Symbol>, layout: &Layout, code: &Elf, fram
 }
 
 /// The end of the run of instructions that begins `room`, and that its own branches hold together.
-fn end_of_flow(code: &Elf, room: Range<u64>) -> Option<u64> {
+fn end_of_flow(code: &Elf, room: Range<LinkAddress>) -> Option<LinkAddress> {
     let (mut furthest_target, mut end) = (room.start, None);
     for (instruction, flow) in flow::within(code, room.clone()) {
         end = Some(instruction.end.min(room.end));
-        let is_own = |target: u64| match flow {
+        let is_own = |target: LinkAddress| match flow {
             // A jump ahead is a tail call, unless it enters a loop at its test.
             Flow::Jump(_) => {
                 let mut ahead = flow::within(code, target..room.end).map(|(_, flow)| flow);

@@ -1,14 +1,15 @@
 //! Where the functions of an image begin and end.
 
-use crate::Image;
+use super::Image;
 use gimli::{CfaRule, RegisterRule};
 use std::ops::Range;
+use whycpu_address::LinkAddress;
 
 impl Image {
     /// The bounds of the function, split-off part or PLT stub that holds `address`.
     ///
     /// This reads no name, and looks for a debug file only if nothing in the image covers the address.
-    pub fn function_at(&self, address: u64) -> Option<Range<u64>> {
+    pub fn function_at(&self, address: LinkAddress) -> Option<Range<LinkAddress>> {
         (self.full_symbols().and_then(|table| table.bounds(address)))
             .or_else(|| self.plt_stub(address))
             .or_else(|| Some(self.go()?.function_at(address)?.addresses))
@@ -18,7 +19,7 @@ impl Image {
     }
 
     /// Whether a function starts at `address`. A split-off part such as `foo.cold` is no function.
-    pub fn is_entry(&self, address: u64) -> bool {
+    pub fn is_entry(&self, address: LinkAddress) -> bool {
         if self.function_at(address).is_none_or(|function| function.start != address) {
             return false;
         }
@@ -29,7 +30,7 @@ impl Image {
     }
 
     /// Whether the code at `address` is said to run in a frame that a prologue has set up.
-    fn has_frame_at(&self, address: u64) -> bool {
+    fn has_frame_at(&self, address: LinkAddress) -> bool {
         let Some(row) = self.eh_frame().and_then(|frames| frames.row(address)) else { return false };
         let layout = &self.elf().layout;
         let (register, offset, return_address) = match (layout.is_aarch64, layout.is_64) {

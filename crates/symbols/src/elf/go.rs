@@ -1,8 +1,9 @@
 //! Go's own table of functions, which even a stripped Go program keeps. Covers Go 1.18 and later.
 
-use crate::elf::{Elf, string_at, u32_at, u64_at};
+use super::{Elf, string_at, u32_at, u64_at};
 use std::ops::Range;
 use std::sync::Arc;
+use whycpu_address::LinkAddress;
 
 const MAGIC_1_18: u32 = 0xffff_fff0;
 const MAGIC_1_20: u32 = 0xffff_fff1;
@@ -32,7 +33,7 @@ const TEXT_FIELD: usize = 176;
 pub(crate) struct GoTable {
     elf: Arc<Elf>,
     file: Range<u64>,
-    text: u64,
+    text: LinkAddress,
     instruction_size: u64,
     count: usize,
     names: usize,
@@ -41,14 +42,14 @@ pub(crate) struct GoTable {
     values: usize,
     functions: usize,
     fields: Fields,
-    function_data: Option<u64>,
+    function_data: Option<LinkAddress>,
 }
 
 pub(crate) struct GoFunction<'a> {
     table: &'a GoTable,
     /// The runtime's `_func`.
     record: &'a [u8],
-    pub addresses: Range<u64>,
+    pub addresses: Range<LinkAddress>,
 }
 
 impl GoTable {
@@ -69,8 +70,11 @@ impl GoTable {
         };
         let module_data = module_data(elf, address).unwrap_or_default();
         Some(Self {
-            text: word(3).filter(|&text| text != 0).or_else(|| u64_at(module_data, TEXT_FIELD))?,
-            function_data: u64_at(module_data, fields.function_data),
+            text: word(3)
+                .filter(|&text| text != 0)
+                .or_else(|| u64_at(module_data, TEXT_FIELD))
+                .map(LinkAddress)?,
+            function_data: u64_at(module_data, fields.function_data).map(LinkAddress),
             fields,
             instruction_size: u64::from(header[6]),
             count: offset(1)?,
@@ -94,8 +98,8 @@ impl GoTable {
         pairs.get(..=self.count).unwrap_or_default()
     }
 
-    fn entry(&self, pair: &[u8; 8]) -> u64 {
-        self.text.wrapping_add(u32_at(pair, 0).unwrap_or(0).into())
+    fn entry(&self, pair: &[u8; 8]) -> LinkAddress {
+        self.text + u64::from(u32_at(pair, 0).unwrap_or(0))
     }
 
     fn function(&self, index: usize) -> Option<GoFunction<'_>> {
@@ -108,7 +112,7 @@ impl GoTable {
         (0..).map_while(|index| self.function(index))
     }
 
-    pub fn function_at(&self, address: u64) -> Option<GoFunction<'_>> {
+    pub fn function_at(&self, address: LinkAddress) -> Option<GoFunction<'_>> {
         let after = self.pairs().partition_point(|pair| self.entry(pair) <= address);
         self.function(after.checked_sub(1)?).filter(|function| function.addresses.contains(&address))
     }
@@ -138,17 +142,17 @@ impl<'a> GoFunction<'a> {
     }
 
     /// How far the stack pointer at `address` lies below its value at the entry.
-    pub fn frame_size(&self, address: u64) -> Option<i64> {
+    pub fn frame_size(&self, address: LinkAddress) -> Option<i64> {
         self.values(16).find(|&(end, _)| address < end).map(|(_, size)| size)
     }
 
     /// The end of each run of instructions, with its line.
-    pub fn lines(&self) -> impl Iterator<Item = (u64, i64)> {
+    pub fn lines(&self) -> impl Iterator<Item = (LinkAddress, i64)> {
         self.values(24)
     }
 
     /// The end of each run of instructions, with its source file.
-    pub fn files(&self) -> impl Iterator<Item = (u64, Option<&'a [u8]>)> {
+    pub fn files(&self) -> impl Iterator<Item = (LinkAddress, Option<&'a [u8]>)> {
         let (table, unit) = (self.table, u32_at(self.record, 32));
         self.values(20).map(move |(end, number)| {
             let path = || {
@@ -163,14 +167,14 @@ impl<'a> GoFunction<'a> {
     }
 
     /// The end of each run of instructions, with the number of the inlined call that it lies in, or -1.
-    pub fn inlined_calls(&self) -> impl Iterator<Item = (u64, i64)> {
+    pub fn inlined_calls(&self) -> impl Iterator<Item = (LinkAddress, i64)> {
         const TABLE: usize = 2;
         let is_present = u32_at(self.record, 28).is_some_and(|count| count as usize > TABLE);
         self.values(if is_present { self.table.fields.flags + 3 + 4 * TABLE } else { usize::MAX })
     }
 
     /// The name of the function that an inlined call is to, and an address that has the call's position.
-    pub fn inlined_call(&self, number: i64) -> Option<(&'a [u8], u64)> {
+    pub fn inlined_call(&self, number: i64) -> Option<(&'a [u8], LinkAddress)> {
         const TREE: usize = 3;
         let GoTable { fields, elf, names, .. } = self.table;
         self.record.get(fields.flags + 2).filter(|&&count| usize::from(count) > TREE)?;
@@ -187,7 +191,7 @@ impl<'a> GoFunction<'a> {
     }
 
     /// Decodes the table that the record's `field` points to: pairs of a change in value and a length.
-    fn values(&self, field: usize) -> impl Iterator<Item = (u64, i64)> + use<'a> {
+    fn values(&self, field: usize) -> impl Iterator<Item = (LinkAddress, i64)> + use<'a> {
         let table = self.table;
         let bytes = u32_at(self.record, field)
             .filter(|&offset| offset != 0)
@@ -208,7 +212,7 @@ impl<'a> GoFunction<'a> {
 }
 
 /// An external linker merges the table of a position-independent program into `.data.rel.ro`.
-fn search_header(elf: &Elf) -> Option<u64> {
+fn search_header(elf: &Elf) -> Option<LinkAddress> {
     elf.section(".go.buildinfo")?;
     let section = elf.section(".data.rel.ro")?;
     let index = elf
@@ -221,8 +225,8 @@ fn search_header(elf: &Elf) -> Option<u64> {
 }
 
 /// The runtime's `moduledata`, which begins with a pointer to the table.
-fn module_data(elf: &Elf, table: u64) -> Option<&[u8]> {
+fn module_data(elf: &Elf, table: LinkAddress) -> Option<&[u8]> {
     let data = elf.read(&elf.section(".go.module").or_else(|| elf.section(".noptrdata"))?.file);
-    let index = data.as_chunks().0.iter().position(|word| u64::from_le_bytes(*word) == table)?;
+    let index = data.as_chunks().0.iter().position(|word| u64::from_le_bytes(*word) == table.0)?;
     Some(&data[8 * index..])
 }

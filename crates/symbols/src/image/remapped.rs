@@ -1,8 +1,8 @@
 //! Code that a program has copied from its file into other memory, as it does to get huge pages.
 
-use crate::Image;
+use super::Image;
 use std::sync::Arc;
-use whycpu_address::RunAddress;
+use whycpu_address::{LinkAddress, LoadBias, RunAddress};
 use whycpu_os::process::{LiveProcess, Mapping};
 
 /// Segments are aligned to at most a huge page, so no wider gap lies within one image.
@@ -40,7 +40,7 @@ pub fn neighbours(maps: &[Mapping], copy: &Mapping) -> Vec<Mapping> {
     [nearest(&mut before.iter().rev()), nearest(&mut rest.iter().skip(1))].into_iter().flatten().collect()
 }
 
-/// The image whose code lies in `copy`, and what to add to its addresses.
+/// The image whose code lies in `copy`, and its load bias.
 ///
 /// `origins` are mappings of the files that it may come from, and `open` gives their images.
 pub fn original(
@@ -48,9 +48,9 @@ pub fn original(
     copy: &Mapping,
     origins: &[Mapping],
     mut open: impl FnMut(&Mapping) -> Option<Arc<Image>>,
-) -> Option<(Arc<Image>, u64)> {
-    let matching = |image: Arc<Image>, biases: Vec<u64>| {
-        let holds = |&bias: &u64| image.lies_in(copy, bias, process);
+) -> Option<(Arc<Image>, LoadBias)> {
+    let matching = |image: Arc<Image>, biases: Vec<LoadBias>| {
+        let holds = |&bias: &LoadBias| image.lies_in(copy, bias, process);
         biases.into_iter().find(holds).map(|bias| (image, bias))
     };
     let beside = origins.iter().find_map(|origin| {
@@ -64,11 +64,15 @@ pub fn original(
         let is_elsewhere = !copy.has_file() && !copy.writable && copy.end - copy.start >= MIN_ELSEWHERE_BYTES;
         let (program, entry_point) = (copy.deleted || is_elsewhere).then(|| process.executable())??;
         let image = open(&program).filter(|_| program.inode != copy.inode)?;
-        let mut biases = vec![entry_point.0.wrapping_sub(image.entry_point())];
+        let mut biases = vec![LoadBias::between(image.entry_point(), entry_point)];
         if is_elsewhere {
             let first_bytes: [u8; PROBE_BYTES as usize] =
                 process.open_memory().ok()?.array(RunAddress(copy.start))?;
-            biases.extend(image.addresses_of(&first_bytes).map(|address| copy.start.wrapping_sub(address)));
+            biases.extend(
+                image
+                    .addresses_of(&first_bytes)
+                    .map(|address| LoadBias::between(address, RunAddress(copy.start))),
+            );
         }
         matching(image, biases)
     })
@@ -76,31 +80,28 @@ pub fn original(
 
 impl Image {
     /// The load bias for each segment that `mapping` may be a part of. Segments can share a page of the file.
-    fn possible_biases(&self, mapping: &Mapping) -> Vec<u64> {
+    fn possible_biases(&self, mapping: &Mapping) -> Vec<LoadBias> {
         let segments = self.elf().layout.segments.iter();
         segments
             .filter(|segment| {
                 (segment.file.start & !(16 * PAGE_BYTES - 1)..segment.file.end).contains(&mapping.offset)
             })
-            .map(|segment| {
-                let linked = segment.address.wrapping_add(mapping.offset).wrapping_sub(segment.file.start);
-                mapping.start.wrapping_sub(linked)
-            })
+            .map(|segment| LoadBias::between(segment.address_of(mapping.offset), RunAddress(mapping.start)))
             .collect()
     }
 
     /// The first few places in the code that hold `bytes`.
-    fn addresses_of(&self, bytes: &[u8]) -> impl Iterator<Item = u64> {
+    fn addresses_of(&self, bytes: &[u8]) -> impl Iterator<Item = LinkAddress> {
         let places = self.code_segments().flat_map(move |(address, code)| {
-            memchr::memmem::find_iter(code, bytes).map(move |offset| address.wrapping_add(offset as u64))
+            memchr::memmem::find_iter(code, bytes).map(move |offset| address + offset as u64)
         });
         places.take(4)
     }
 
     /// Whether `copy` holds this image's code where `bias` puts it. A debugger may have patched a few places.
-    fn lies_in(&self, copy: &Mapping, bias: u64, process: &dyn LiveProcess) -> bool {
+    fn lies_in(&self, copy: &Mapping, bias: LoadBias, process: &dyn LiveProcess) -> bool {
         self.code_segments().any(|(address, code)| {
-            let loaded = address.wrapping_add(bias);
+            let loaded = bias.loaded(address).0;
             let shared = loaded.max(copy.start)..loaded.saturating_add(code.len() as u64).min(copy.end);
             let Some(memory) = (!shared.is_empty()).then(|| process.open_memory().ok()).flatten() else {
                 return false;

@@ -1,18 +1,19 @@
 //! Finds functions by the name that a user typed.
 
-use super::demangle::{demangle, without_version};
-use super::parts::is_fragment_name;
-use super::table::Kind;
-use crate::Image;
+use super::Image;
+use crate::demangle::{demangle, without_version};
+use crate::symbol_table::Kind;
+use crate::symbol_table::parts::is_fragment_name;
 use std::ops::Range;
+use whycpu_address::LinkAddress;
 use whycpu_profile::{Fit, Pattern};
 
 impl Image {
     /// The functions that the [`Pattern`] or raw name `wanted` means, by any of their aliases, sorted by address.
-    pub fn find(&self, wanted: &str) -> Vec<Range<u64>> {
+    pub fn find(&self, wanted: &str) -> Vec<Range<LinkAddress>> {
         let (pattern, module) = (Pattern::new(wanted), self.module_name());
         if let Some(address) = pattern.address_in(module) {
-            return self.named_bounds(address).into_iter().collect();
+            return self.named_bounds(LinkAddress(address)).into_iter().collect();
         }
         self.await_debug_file();
         let mut found = Vec::new();

@@ -1,0 +1,52 @@
+//! The source lines of an image's code.
+
+use super::Image;
+use crate::elf::Elf;
+use crate::lines::{FunctionLines, LineStore};
+use std::ops::Range;
+use std::sync::{Arc, MutexGuard, PoisonError};
+use whycpu_address::LinkAddress;
+
+impl Image {
+    /// The source file and line of `address`, inside the innermost inlined function.
+    pub fn line(&self, address: LinkAddress) -> Option<(String, u32)> {
+        let (bounds, lines) = self.lines_at(address)?;
+        let place = lines.places[lines.place_at(address - bounds.start)? as usize];
+        Some((lines.strings[place.file as usize].clone(), place.line))
+    }
+
+    /// The bounds of the code around `address`, and its lines. `None` if the image has no lines at all.
+    pub(crate) fn lines_at(&self, address: LinkAddress) -> Option<(Range<LinkAddress>, Arc<FunctionLines>)> {
+        if !self.is_go() && self.file_with_lines().is_none() {
+            return None;
+        }
+        let bounds = self.named_bounds(address).unwrap_or(address..address.saturating_add(1));
+        let go_function = || self.go()?.function_at(address);
+        let lines = self.line_store().lines(&bounds, go_function, || self.file_with_lines(), self.origin());
+        Some((bounds, lines))
+    }
+
+    /// Keeps the lines that were read for the next run.
+    pub(crate) fn save_lines(&self) {
+        self.line_store().save();
+    }
+
+    /// A sentence that tells what the lines read so far lack, and why.
+    pub(crate) fn missing_lines(&self) -> Option<String> {
+        Some(format!(
+            "Inlined functions of {} are not shown: part of its debug information is in {}, which is missing or of \
+             another build.",
+            self.module_name(),
+            self.line_store().missing.as_ref()?.display()
+        ))
+    }
+
+    fn line_store(&self) -> MutexGuard<'_, LineStore> {
+        self.lines.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub(crate) fn file_with_lines(&self) -> Option<&Arc<Elf>> {
+        let has_lines = |file: &&Arc<Elf>| file.section(".debug_line").is_some();
+        Some(self.elf()).filter(has_lines).or_else(|| self.debug_file().filter(has_lines))
+    }
+}

@@ -2,11 +2,15 @@
 //!
 //! Addresses are link-time ones, as `objdump` shows them. Generated code has its run-time addresses.
 
-use crate::{CallSite, Cost, Id, KERNEL_MODULE, LinkAddress, Position, Profile, RunAddress, Site};
+use crate::{CallSite, Cost, Costs, Id, KERNEL_MODULE, LinkAddress, Position, Profile, RunAddress, Site};
 use serde::{Deserialize, Serialize};
+use std::borrow::Cow;
 
 /// The module of the code that a runtime generated.
 pub const JIT_MODULE: &str = "[jit]";
+
+/// Follows the name of an inlined function.
+pub const INLINED_MARK: &str = " [inlined]";
 
 /// An executable, a library, or a region such as `[vdso]`, `[jit]` or `[kernel]`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -59,6 +63,21 @@ impl Function {
         !self.sites.is_empty() || !self.call_sites.is_empty()
     }
 
+    /// The source positions of its sites, then of its call sites.
+    pub fn locations(&self) -> impl Iterator<Item = Id<Location>> {
+        let sites = self.sites.iter().map(|site| site.location);
+        sites.chain(self.call_sites.iter().map(|site| site.location)).flatten()
+    }
+
+    /// Its name for a table or a graph, marked if it is inlined.
+    pub fn label(&self) -> Cow<'_, str> {
+        if self.is_inlined {
+            format!("{}{INLINED_MARK}", self.name).into()
+        } else {
+            self.name.as_str().into()
+        }
+    }
+
     /// How much of its own `cost` is known by position.
     pub fn cost_of_sites(&self, cost: Id<Cost>) -> u64 {
         self.sites.iter().fold(0, |sum, site| sum.saturating_add(site.costs[cost]))
@@ -78,6 +97,20 @@ impl Function {
                 self.call_sites[at].location
             }
         }
+    }
+
+    /// Forgets the costs of its calls. Their source lines stay, as sites of no cost, for a listing of the calls.
+    pub(crate) fn drop_call_sites(&mut self) {
+        let located = self.call_sites.drain(..).filter(|call| call.location.is_some());
+        self.sites.extend(located.filter_map(|call| {
+            Some(Site {
+                position: call.position?,
+                costs: Costs::default(),
+                thread: None,
+                location: call.location,
+            })
+        }));
+        self.merge_sites();
     }
 
     /// Sorts the sites and call sites, and adds up those that are alike.

@@ -3,6 +3,7 @@
 use crate::{
     Fit, Function, Id, Module, Pattern, Process, Profile, Table, Thread, matches_wildcards as matches,
 };
+use rustc_hash::FxHashSet;
 
 /// The rows that pass the first of `tests` that any row passes.
 fn best<T>(table: &Table<T>, tests: &[&dyn Fn(&T) -> bool]) -> Vec<Id<T>> {
@@ -30,18 +31,57 @@ impl Profile {
         fits.into_iter().filter(|&(id, fit)| fit == best[module(id)]).map(|(id, _)| id).collect()
     }
 
-    /// The functions that hold inlined code of a function called `wanted`.
-    pub fn find_inliners(&self, wanted: &str) -> Vec<Id<Function>> {
-        let (pattern, mut inside) = (Pattern::new(wanted), Vec::with_capacity(self.locations.len()));
-        for location in self.locations.iter() {
-            let inlined = location.inlined.as_ref();
-            inside.push(
-                inlined.is_some_and(|of| inside[of.call.index()] || pattern.fit(&of.name, "").is_some()),
+    /// Splits off the inlined functions that any of the [`Pattern`]s `wanted` means, so that
+    /// [`Self::find_functions`] finds them.
+    pub fn split_inlined_called(&mut self, wanted: &[String]) {
+        let mut chosen = FxHashSet::default();
+        for wanted in wanted {
+            let pattern = Pattern::new(wanted);
+            let mut best = vec![Fit::Wildcard; self.modules.len()];
+            for function in self.functions.iter() {
+                let fit = pattern.fit(&function.name, &self.modules[function.module].name);
+                best[function.module.index()] =
+                    best[function.module.index()].min(fit.unwrap_or(Fit::Wildcard));
+            }
+            let inlined = self.inlined_names().into_iter();
+            let fits = inlined.filter_map(|(module, name)| {
+                Some((module, name, pattern.fit(name, &self.modules[module].name)?))
+            });
+            let fits: Vec<_> = fits.collect();
+            fits.iter().for_each(|&(module, _, fit)| best[module.index()] = best[module.index()].min(fit));
+            chosen.extend(
+                fits.into_iter()
+                    .filter(|&(module, _, fit)| fit == best[module.index()])
+                    .map(|it| it.1.to_owned()),
             );
         }
-        let holds = |function: &Function| {
-            function.sites.iter().flat_map(|site| site.location).any(|id| inside[id.index()])
-        };
+        if !chosen.is_empty() {
+            self.split_inlined(|name| chosen.contains(name));
+        }
+    }
+
+    /// The names of the inlined functions that ran, with the modules that hold them.
+    pub fn inlined_names(&self) -> FxHashSet<(Id<Module>, &str)> {
+        let (mut names, mut seen_in) = (FxHashSet::default(), vec![None; self.locations.len()]);
+        for function @ Function { module, .. } in self.functions.iter() {
+            for mut location in function.locations() {
+                while seen_in[location.index()].replace(*module) != Some(*module)
+                    && let Some(inlined) = &self.locations[location].inlined
+                {
+                    names.insert((*module, inlined.name.as_str()));
+                    location = inlined.call;
+                }
+            }
+        }
+        names
+    }
+
+    /// The functions that hold inlined code of a function called `wanted`.
+    pub fn find_inliners(&self, wanted: &str) -> Vec<Id<Function>> {
+        let pattern = Pattern::new(wanted);
+        let within = self
+            .locations_within(|at| at.inlined.as_ref().is_some_and(|it| pattern.fit(&it.name, "").is_some()));
+        let holds = |function: &Function| function.locations().any(|id| within[id.index()]);
         best(&self.functions, &[&holds])
     }
 

@@ -3,6 +3,7 @@
 //! This crate never touches the operating system. `docs/capture-format.md` says how a capture may grow.
 
 mod addresses;
+mod apportion;
 mod call_sites;
 mod call_tree;
 pub mod capture;
@@ -14,6 +15,7 @@ mod decoding;
 mod exact;
 mod find;
 mod finding;
+mod inlined;
 mod leb128;
 mod listing;
 mod load;
@@ -33,6 +35,7 @@ mod totals;
 mod validate;
 mod walk;
 
+pub use apportion::apportion;
 pub use call_sites::*;
 pub use call_tree::*;
 pub use code::*;

@@ -33,11 +33,6 @@ impl<T> Walk<T> {
         walk
     }
 
-    /// The children of `row`, the latest first.
-    pub fn children(&self, row: Id<T>) -> impl Iterator<Item = Id<T>> {
-        std::iter::successors(self.first_child[row.index()], |child| self.next_sibling[child.index()])
-    }
-
     /// Enters and leaves every row, depth first.
     pub fn visits(&self) -> impl Iterator<Item = Visit<T>> {
         let (mut path, mut next) = (Vec::new(), self.first_root);

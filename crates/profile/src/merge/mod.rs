@@ -45,6 +45,8 @@ pub struct Merger {
     /// Each with the target and host that it is about.
     findings: Vec<(String, Finding)>,
     rates_differ: bool,
+    /// Whether a profile made calls and did not know their sites.
+    lacks_call_sites: bool,
 }
 
 /// Where the rows of one profile went.
@@ -68,6 +70,8 @@ impl Merger {
         if let Some((first, _)) = self.runs.first().filter(|(first, _)| !first.kind.is_like(part.run.kind)) {
             return Err(MergeError::Kinds(first.kind, part.run.kind));
         }
+        self.lacks_call_sites |=
+            !part.knows_call_sites() && part.contexts.iter().any(|it| it.parent.is_some());
         let sum = &mut self.sum;
         if self.runs.is_empty() {
             sum.costs = part.costs.clone();
@@ -121,7 +125,7 @@ impl Merger {
     /// # Errors
     /// The sum is too large.
     pub fn finish(self) -> Result<Profile, MergeError> {
-        let Self { mut sum, code, runs, findings, rates_differ } = self;
+        let Self { mut sum, code, runs, findings, rates_differ, lacks_call_sites } = self;
         let Some((first, _)) = runs.first() else { return Ok(sum) };
         let all = || runs.iter().map(|(run, _)| run);
         let hosts = distinct(all().map(|run| &run.host));
@@ -153,6 +157,9 @@ impl Merger {
             sum.caveats.push("They were sampled at different rates, so the faster ones weigh more.".into());
         } else if all().any(|run| run.settings != first.settings) {
             sum.caveats.push("They were taken with different options or CPU features.".into());
+        }
+        if lacks_call_sites {
+            sum.functions.iter_mut().for_each(Function::drop_call_sites);
         }
         code.finish(&mut sum);
         if let Some(sampling) = &mut sum.sampling {

@@ -4,9 +4,7 @@ mod folded;
 mod time;
 
 use crate::totals::inclusive_costs;
-use crate::{
-    CUT_STACK, Context, Costs, FoldedCall, Function, Id, Kind, Module, Profile, Site, Table, Thread,
-};
+use crate::{CUT_STACK, Context, Costs, FoldedCall, Function, Id, Kind, Module, Profile, Table, Thread};
 use std::ops::Range;
 
 /// The part of a profile to keep. What is `None` is not narrowed.
@@ -51,22 +49,6 @@ fn retain<T: Clone>(table: &mut Table<T>, kept: &[bool]) -> Vec<Option<Id<T>>> {
 struct Spent {
     own: Costs,
     inclusive: Costs,
-}
-
-impl Function {
-    /// Forgets the costs of its calls. Their source lines stay, as sites of no cost, for a listing of the calls.
-    fn drop_call_sites(&mut self) {
-        let located = self.call_sites.drain(..).filter(|call| call.location.is_some());
-        self.sites.extend(located.filter_map(|call| {
-            Some(Site {
-                position: call.position?,
-                costs: Costs::default(),
-                thread: None,
-                location: call.location,
-            })
-        }));
-        self.merge_sites();
-    }
 }
 
 impl Profile {

@@ -2,7 +2,7 @@
 //!
 //! Addresses are link-time ones, as `objdump` shows them. Generated code has its run-time addresses.
 
-use crate::{CallSite, Cost, Costs, Id, KERNEL_MODULE, LinkAddress, Position, Profile, RunAddress, Site};
+use crate::{CallSite, Cost, Costs, Id, LinkAddress, Position, RunAddress, Site};
 use serde::{Deserialize, Serialize};
 use std::borrow::Cow;
 
@@ -46,7 +46,7 @@ pub struct Function {
     /// Machine code around the sites, sorted by address, so that a report can disassemble it.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub code: Vec<CodeRun>,
-    /// Whether it stands for the inlined copies of a function; see [`Profile::split_inlined`].
+    /// Whether it stands for the inlined copies of a function; see [`crate::Profile::split_inlined`].
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_inlined: bool,
 }
@@ -117,18 +117,6 @@ impl Function {
     pub fn merge_sites(&mut self) {
         Site::merge(&mut self.sites);
         CallSite::merge(&mut self.call_sites);
-    }
-}
-
-impl Profile {
-    /// The module that holds `function`.
-    pub fn module_of(&self, function: Id<Function>) -> &Module {
-        &self.modules[self.functions[function].module]
-    }
-
-    /// Whether `function` is the kernel's.
-    pub fn is_in_kernel(&self, function: Id<Function>) -> bool {
-        self.module_of(function).name == KERNEL_MODULE
     }
 }
 

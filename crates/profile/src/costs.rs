@@ -1,6 +1,6 @@
 //! What a profile measures: its table of named costs, and the values that a row holds for them.
 
-use crate::{Id, Profile, Table};
+use crate::{Id, Table};
 use serde::{Deserialize, Serialize};
 use std::ops::{AddAssign, Deref, Index, SubAssign};
 use thin_vec::ThinVec;
@@ -119,6 +119,12 @@ impl CostTable {
         })
     }
 
+    /// The cost that views show.
+    #[inline]
+    pub fn shown(&self) -> Id<Cost> {
+        self.shown
+    }
+
     /// Makes views show `cost`, which is one of this table.
     pub fn show(&mut self, cost: Id<Cost>) {
         self.shown = cost;
@@ -139,23 +145,10 @@ impl Deref for CostTable {
     }
 }
 
-impl Profile {
-    /// The cost that views show.
-    #[inline]
-    pub fn shown(&self) -> Id<Cost> {
-        self.costs.shown
-    }
-
-    /// Its name and unit.
-    pub fn shown_cost(&self) -> &Cost {
-        &self.costs[self.shown()]
-    }
-}
-
 /// A value for each cost of a profile, by the cost's id.
 ///
 /// Most rows have only the default cost, so the others take room only where they are not 0. Sums wrap: counts come
-/// from memory that a target can write to, and [`Profile::validate`] finds those that cannot be true.
+/// from memory that a target can write to, and [`crate::Profile::validate`] finds those that cannot be true.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(from = "Vec<(Id<Cost>, u64)>", into = "Vec<(Id<Cost>, u64)>")]
 pub struct Costs {

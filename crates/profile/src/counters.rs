@@ -1,6 +1,5 @@
 //! Processor event counts: in total, for each CPU or thread, and over time.
 
-use crate::MergeError;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
@@ -177,15 +176,18 @@ impl Period {
     }
 }
 
+/// Two results that count different events, and so have no sum.
+pub(crate) struct OtherEvents;
+
 impl Counters {
     /// Adds the totals of another machine or run, which must have the same events. Only the sum over all
     /// places is left, and metrics must be derived again.
-    pub(crate) fn add(&mut self, other: &Self) -> Result<(), MergeError> {
+    pub(crate) fn add(&mut self, other: &Self) -> Result<(), OtherEvents> {
         let alike = |(ours, theirs): (&CountedEvent, &CountedEvent)| {
             (&ours.name, ours.scale) == (&theirs.name, theirs.scale)
         };
         if self.events.len() != other.events.len() || !self.events.iter().zip(&other.events).all(alike) {
-            return Err(MergeError::Events);
+            return Err(OtherEvents);
         }
         self.intervals.clear();
         self.runs.clear();

@@ -6,6 +6,7 @@ mod addresses;
 mod apportion;
 mod call_sites;
 mod call_tree;
+mod callers;
 pub mod capture;
 mod code;
 mod contexts;
@@ -23,7 +24,9 @@ mod merge;
 mod names;
 mod paths;
 mod pools;
+mod profile;
 mod run;
+mod samples;
 mod sampling;
 mod select;
 mod sites;
@@ -51,6 +54,7 @@ pub use merge::{MergeError, Merger};
 pub use names::*;
 pub use paths::*;
 pub use pools::*;
+pub use profile::Profile;
 pub use run::*;
 pub use sampling::*;
 pub use select::{SelectError, Selection};
@@ -61,42 +65,3 @@ pub use tasks::*;
 pub use timeline::*;
 pub use totals::*;
 pub use whycpu_address::{LinkAddress, RunAddress};
-
-/// Everything that one command measured, with names resolved.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Profile {
-    /// What was measured, where, and how it ended.
-    pub run: Run,
-    /// What the values in contexts, sites, call sites, regions and samples count.
-    pub costs: CostTable,
-    /// The measured processes, the first one first.
-    pub processes: Table<Process>,
-    /// Their threads.
-    pub threads: Table<Thread>,
-    /// Executables, libraries and regions of generated code, merged across processes.
-    pub modules: Table<Module>,
-    /// Functions, merged across processes.
-    pub functions: Table<Function>,
-    /// Paths of source files.
-    pub source_files: Table<SourceFile>,
-    /// Source positions.
-    pub locations: Table<Location>,
-    /// Each thread's calling-context tree. A parent comes before its children.
-    pub contexts: Table<Context>,
-    /// Calls that did not get a context of their own.
-    pub folded_calls: Vec<FoldedCall>,
-    /// Conclusions, most important first.
-    pub findings: Vec<Finding>,
-    /// What was lost, estimated or not counted, one sentence each.
-    pub caveats: Vec<String>,
-    /// Present when instructions were counted by running the program.
-    pub exact: Option<Exact>,
-    /// Present when stacks were sampled.
-    pub sampling: Option<Sampling>,
-    /// Present when calls were recorded in order.
-    pub timeline: Option<Timeline>,
-    /// Present when processor events were counted.
-    pub counters: Option<Counters>,
-    /// Present when a recording was decoded.
-    pub decoding: Option<Decoding>,
-}

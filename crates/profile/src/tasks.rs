@@ -1,6 +1,6 @@
 //! Processes and threads.
 
-use crate::{Id, Module, Profile};
+use crate::{Id, Module};
 use serde::{Deserialize, Serialize};
 
 /// A measured process. It stays one process across `exec`.
@@ -26,21 +26,4 @@ pub struct Thread {
     pub tid: u32,
     /// Its name when last seen.
     pub name: String,
-}
-
-impl Profile {
-    /// The id of the process that `thread` belongs to.
-    pub fn pid_of(&self, thread: Id<Thread>) -> u32 {
-        self.processes[self.threads[thread].process].pid
-    }
-
-    /// Whether `thread` is the first of its process.
-    pub fn is_main_thread(&self, thread: Id<Thread>) -> bool {
-        self.threads[thread].tid == self.pid_of(thread)
-    }
-
-    /// A thread as a sentence names it: `4242 (worker)`.
-    pub fn thread_label(&self, thread: Id<Thread>) -> String {
-        format!("{} ({})", self.threads[thread].tid, self.threads[thread].name)
-    }
 }

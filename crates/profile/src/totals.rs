@@ -86,6 +86,11 @@ impl Profile {
         self.sums().total()
     }
 
+    /// All costs of each context with everything below it, in table order.
+    pub fn inclusive_costs(&self) -> Vec<Costs> {
+        inclusive_costs(&self.contexts)
+    }
+
     /// The calls of the whole run.
     pub fn total_calls(&self) -> u64 {
         let folded = self.folded_calls.iter().map(|folded| folded.calls);

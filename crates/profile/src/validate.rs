@@ -1,6 +1,6 @@
 //! The invariants that views rely on, checked once when a capture is opened.
 
-use crate::{Costs, Function, Id, Location, Profile, Thread};
+use crate::{Costs, Function, Id, Location, Profile, SlowCall, Thread};
 
 impl Profile {
     /// Checks that every id names a row and that sums cannot overflow.
@@ -90,6 +90,29 @@ impl Profile {
         })
     }
 
+    fn timeline_is_sound(&self) -> bool {
+        self.timeline.iter().all(|timeline| {
+            let spans = || timeline.tracks.iter().flat_map(|track| &track.spans);
+            timeline
+                .tracks
+                .iter()
+                .all(|track| self.threads.holds(track.thread) && track.is_sound(&self.functions))
+                && spans().all(|span| timeline.labels.holds(span.label) && span.start <= span.end)
+                && sum_fits(spans().map(|span| span.end - span.start))
+                && sum_fits(timeline.tracks.iter().map(|track| track.end - track.start))
+                && self.durations_are_sound()
+        })
+    }
+
+    fn durations_are_sound(&self) -> bool {
+        let is_sound = |SlowCall { thread, call }: &SlowCall| {
+            self.threads.holds(*thread)
+                && call.caller.into_iter().chain([call.function]).all(|id| self.functions.holds(id))
+        };
+        [0, self.functions.len()].contains(&self.durations().len())
+            && self.durations().iter().flatten().flat_map(|durations| &durations.slowest).all(is_sound)
+    }
+
     fn sampling_is_sound(&self) -> bool {
         self.sampling.iter().all(|sampling| {
             sampling.samples.iter().all(|sample| {
@@ -111,6 +134,6 @@ impl Profile {
     }
 }
 
-pub(crate) fn sum_fits(mut values: impl Iterator<Item = u64>) -> bool {
+fn sum_fits(mut values: impl Iterator<Item = u64>) -> bool {
     values.try_fold(0u64, u64::checked_add).is_some()
 }

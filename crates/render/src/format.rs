@@ -83,6 +83,11 @@ impl Format {
         matches!(self, Self::Capture | Self::Html | Self::Perfetto)
     }
 
+    /// Whether it is another tool's format for call stacks.
+    pub(crate) fn holds_stacks_alone(self) -> bool {
+        matches!(self, Self::Folded | Self::Pprof | Self::Firefox | Self::Perfetto)
+    }
+
     /// Whether it would garble a terminal.
     pub fn is_binary(self) -> bool {
         matches!(self, Self::Capture | Self::Pprof | Self::Perfetto | Self::Gmon | Self::Pt)

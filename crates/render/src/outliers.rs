@@ -1,6 +1,6 @@
 //! The calls of a trace that took unusually long.
 
-use crate::text::largest;
+use crate::rank::largest;
 use whycpu_profile::{Call, Durations, Id, SlowCall, Thread};
 
 /// So many of the slowest calls are searched for those of each delay.

@@ -1,6 +1,7 @@
-// The costs of the selected thread and span.
+// The amounts of the selected cost in the selected thread and span.
 
-import { data, numbers, paths, rising } from "./data.js";
+import { data, isInlined, numbers, paths, rising } from "./data.js";
+import { shownCost } from "./format.js";
 import { addTimelineCosts } from "./span-costs.js";
 import { getRange, getRow, watch } from "./state.js";
 
@@ -52,9 +53,10 @@ function selectedPaths() {
   const folded = [];
   if (span && samples) {
     const [times, pathOf, threadOf] = samples;
+    const weights = numbers(shownCost().weights);
     times.forEach((time, index) => {
       const inSpan = time * 1000 >= span[0] && time * 1000 < span[1];
-      if (inSpan && (thread < 0 || threadOf[index] === thread)) own[pathOf[index]]++;
+      if (inSpan && (thread < 0 || threadOf[index] === thread)) own[pathOf[index]] += weights[index];
     });
   } else if (span && data.timeline?.givesCosts) {
     addTimelineCosts(thread, span, own, (caller, callee, nested) => {
@@ -64,13 +66,15 @@ function selectedPaths() {
       else folded.push({ caller, callee, calls: 1, inclusive: 0, outermost: 0 });
     });
   } else {
-    const [pathOf, threadOf, costOf, callsOf] = contexts;
+    const [pathOf, threadOf, callsOf] = contexts;
+    const costOf = numbers(shownCost().own);
     for (let index = 0; index < pathOf.length; index++) {
       if (thread >= 0 && threadOf[index] !== thread) continue;
       own[pathOf[index]] += costOf[index];
       calls[pathOf[index]] += callsOf[index];
     }
-    const [callers, callees, threads, counts, inclusive, outermost] = foldedCalls;
+    const [callers, callees, threads, counts] = foldedCalls;
+    const [inclusive, outermost] = shownCost().folded.map(numbers);
     counts.forEach((calls, index) => {
       if (thread >= 0 && threads[index] !== thread) return;
       const [caller, callee] = [callers[index], callees[index]];
@@ -83,11 +87,15 @@ function selectedPaths() {
 function selectedCosts() {
   const byPath = selectedPaths();
   const [own, inclusive, calls] = [0, 1, 2].map(() => new Float64Array(data.names.length));
+  const host = new Int32Array(paths.fn.length);
   let total = 0;
   for (let path = 0; path < paths.fn.length; path++) {
     const fn = paths.fn[path];
     total += byPath.own[path];
     own[fn] += byPath.own[path];
+    // As in the terminal, a function's own cost includes the code that is inlined into it.
+    host[path] = isInlined[fn] ? host[paths.parent[path]] : fn;
+    if (isInlined[fn]) own[host[path]] += byPath.own[path];
     calls[fn] += byPath.calls[path];
     if (isOutermost[path]) inclusive[fn] += byPath.inclusive[path];
   }
@@ -100,6 +108,6 @@ function selectedCosts() {
 
 /** @type {ReturnType<typeof selectedCosts>} */
 export let costs;
-watch(["thread", "span"], () => {
+watch(["cost", "thread", "span"], () => {
   costs = selectedCosts();
 });

@@ -16,10 +16,23 @@
  */
 
 /**
+ * @typedef {object} Cost
+ * @property {string} name
+ * @property {[one: string, several: string]} nouns
+ * @property {boolean} isTime
+ * @property {Column} own
+ * @property {Column[]} folded
+ * @property {Column} weights
+ */
+
+/**
  * @typedef {object} Data
- * @property {string} unit
+ * @property {Cost[]} costs
+ * @property {number} shown
+ * @property {string | null} estimated
  * @property {boolean} countsCalls
  * @property {string[]} names
+ * @property {number[]} inlined
  * @property {Record<number, string>} briefs
  * @property {[name: string, origin: Origin][]} modules
  * @property {Column} moduleOf
@@ -97,8 +110,12 @@ export function treeOf(depths, functions) {
 export const paths = treeOf(numbers(data.depths), numbers(data.functions));
 export const moduleOf = new Int32Array(numbers(data.moduleOf));
 
+/** Whether each function is an inlined one. */
+export const isInlined = new Uint8Array(data.names.length);
+for (const fn of data.inlined) isInlined[fn] = 1;
+
 /** A method without its scopes and arguments, in C++, Rust or Go. */
-const LAST_PART = /(?:::|\)\.)([\w.~]+)(?:<[^<>]*>)?(?:\(.*)?$/;
+const LAST_PART = /(?:::|\)\.)([\w.~]+)(?:<[^<>]*>)?(?:\(.*| \[inlined\])?$/;
 
 /**
  * The whole name if it has room, or else its most telling parts.

@@ -3,7 +3,7 @@
 import { Bars, MOST_ROWS } from "./bars.js";
 import { bottomUp } from "./bottom-up.js";
 import { costs } from "./costs.js";
-import { briefName, data, moduleName, numbers, paths } from "./data.js";
+import { briefName, data, isInlined, moduleName, numbers, paths } from "./data.js";
 import { find, make } from "./dom.js";
 import { amount, costText, counted, grouped, share } from "./format.js";
 import { ROW_HEIGHT } from "./paint.js";
@@ -76,7 +76,8 @@ function flameRows(inverted) {
     : {
         pixel: (/** @type {number} */ node) => pixelOf(tree.fn[node]),
         details(/** @type {number} */ node) {
-          const calls = data.countsCalls ? `, ${counted(byPath.calls[node], "call")} from here` : "";
+          const isCalled = data.countsCalls && !isInlined[tree.fn[node]];
+          const calls = isCalled ? `, ${counted(byPath.calls[node], "call")} from here` : "";
           const own = inverted ? [] : [`${costText(byPath.own[node])} itself${calls}`];
           return [`${amount(widths[node])}, ${share(widths[node], total)}`, ...own];
         },
@@ -129,12 +130,15 @@ export function showFlame() {
   const section = find("#flame");
   section.hidden = false;
   find(".legend", section).append(...legend(changes ? ["dearer", "cheaper", "unchanged"] : origins));
+  if (!changes && data.inlined.length > 0)
+    find(".legend", section).append(make("span", {}, "pale: inlined"));
   const more = find(".legend", section).appendChild(make("span"));
+  if (data.estimated) section.append(make("p", { className: "faint" }, data.estimated));
   find(".switch", section).hidden = Boolean(changes);
   find("#top-down").addEventListener("click", () => set({ flame: "", zoom: "" }));
   find("#bottom-up").addEventListener("click", () => set({ flame: "bottom-up", zoom: "" }));
   const bars = new Bars(find(".bars", section), "zoom", "Flame graph");
-  watch(["thread", "span", "flame"], () => {
+  watch(["cost", "thread", "span", "flame"], () => {
     const inverted = !changes && get("flame") !== "";
     find("#top-down").ariaPressed = String(!inverted);
     find("#bottom-up").ariaPressed = String(inverted);

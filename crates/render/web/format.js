@@ -1,6 +1,7 @@
 // Numbers as the terminal report writes them.
 
 import { data } from "./data.js";
+import { get } from "./state.js";
 
 /** @param {number} number */
 export const grouped = (number) => String(Math.round(number)).replace(/\B(?=(\d{3})+$)/g, ",");
@@ -27,10 +28,11 @@ export function share(part, whole) {
   return percent >= 99.95 && percent < 100 ? ">99.9%" : `${percent.toFixed(1)}%`;
 }
 
-const costIsTime = data.unit === "nanosecond";
+/** The cost that the reader has picked. */
+export const shownCost = () => data.costs.find(({ name }) => name === get("cost")) ?? data.costs[data.shown];
 
 /** @param {number} cost For a table. */
-export const costText = (cost) => (costIsTime ? duration(cost) : grouped(cost));
+export const costText = (cost) => (shownCost().isTime ? duration(cost) : grouped(cost));
 
 /**
  * @param {number} count
@@ -39,4 +41,7 @@ export const costText = (cost) => (costIsTime ? duration(cost) : grouped(cost));
 export const counted = (count, noun) => `${grouped(count)} ${noun}${count === 1 ? "" : "s"}`;
 
 /** @param {number} cost For a sentence. */
-export const amount = (cost) => (costIsTime ? duration(cost) : counted(cost, data.unit));
+export function amount(cost) {
+  const { isTime, nouns } = shownCost();
+  return isTime ? duration(cost) : `${grouped(cost)} ${nouns[Number(cost !== 1)]}`;
+}

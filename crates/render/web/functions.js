@@ -1,9 +1,9 @@
 // The table of functions, and the callers, callees and code of the selected one.
 
 import { costs, isFolded } from "./costs.js";
-import { briefName, data, moduleName, paths } from "./data.js";
+import { briefName, data, isInlined, moduleName, paths } from "./data.js";
 import { find, make } from "./dom.js";
-import { amount, costText, counted, grouped, share } from "./format.js";
+import { amount, costText, counted, grouped, share, shownCost } from "./format.js";
 import { matches } from "./palette.js";
 import { get, getRow, set, watch } from "./state.js";
 
@@ -23,8 +23,12 @@ function shareCell(part, whole, text = share(part, whole)) {
   return cell;
 }
 
-/** @param {number} calls */
-const callsCells = (calls) => (data.countsCalls ? [numberCell(grouped(calls))] : []);
+/**
+ * @param {number} callee An inlined function is never called.
+ * @param {number} calls
+ */
+const callsCells = (callee, calls) =>
+  data.countsCalls ? [numberCell(isInlined[callee] ? "" : grouped(calls))] : [];
 
 /**
  * A row that starts with the name of `fn`, and selects it.
@@ -90,7 +94,7 @@ function showTable() {
         shareCell(inclusive[fn], costs.total, costText(inclusive[fn])),
       ];
       const module = make("td", { className: "text faint" }, moduleName(fn));
-      body.append(functionRow(fn, 36, ...cells, ...callsCells(calls[fn]), module));
+      body.append(functionRow(fn, 36, ...cells, ...callsCells(fn, calls[fn]), module));
     }
     more.textContent = `and ${counted(listed.length - body.rows.length, "more function")}`;
     more.hidden = body.rows.length === listed.length;
@@ -141,11 +145,12 @@ function neighbours(fn, title) {
     .sort(([, a], [, b]) => b.cost - a.cost || b.calls - a.calls)
     .slice(0, ROWS_AT_A_TIME);
   const rows = dearest.map(([other, { cost, calls }]) => {
+    const callee = title === "Callers" ? fn : other;
     const cells =
-      cost > 0
+      cost > 0 || costs.byFunction.inclusive[callee] === 0 || shownCost() !== data.costs[0]
         ? [numberCell(costText(cost)), shareCell(cost, costs.byFunction.inclusive[fn])]
         : [numberCell("recursive"), numberCell("")];
-    return functionRow(other, 60, ...cells, ...callsCells(calls));
+    return functionRow(other, 60, ...cells, ...callsCells(callee, calls));
   });
   const titles = ["inclusive", "share", ...(data.countsCalls ? ["calls"] : [])];
   const head = make("tr", {}, make("th"), ...titles.map((text) => make("th", { className: "number" }, text)));
@@ -166,10 +171,10 @@ function codeOf(fn) {
   const code = make("div", { className: "code" });
   // src/html/code.rs wrote and escaped it.
   code.innerHTML = data.code[fn] ?? "";
-  if (data.code[fn] && (get("thread") || get("span"))) {
-    code.prepend(
-      make("p", { className: "faint" }, "The counts below are those of all threads and the whole run."),
-    );
+  const written = data.costs[data.shown];
+  if (data.code[fn] && (get("thread") || get("span") || shownCost() !== written)) {
+    const note = `The counts below are the ${written.nouns[1]} of all threads and the whole run.`;
+    code.prepend(make("p", { className: "faint" }, note));
   } else if (!data.code[fn] && costs.byFunction.own[fn] > 0 && Object.keys(data.code).length > 0) {
     code.append(
       make("p", { className: "faint" }, "Its code is not in this page. Try whycpu report --function."),
@@ -186,7 +191,7 @@ function showDetail() {
   for (const row of find("#functions").querySelectorAll("tr")) {
     row.classList.toggle("chosen", row.dataset.function === String(fn));
   }
-  const called = data.countsCalls ? `, in ${counted(calls[fn], "call")}` : "";
+  const called = data.countsCalls && !isInlined[fn] ? `, in ${counted(calls[fn], "call")}` : "";
   const summary = `${amount(own[fn])} itself and ${costText(inclusive[fn])} with its callees${called}`;
   find("#detail").replaceChildren(
     make("h2", { className: "name" }, data.names[fn], " ", make("i", {}, moduleName(fn))),
@@ -207,8 +212,8 @@ export function showFunctions() {
   for (const heading of find("#evidence").querySelectorAll("h2")) {
     if (heading.textContent === "Functions" && !data.timeline) heading.parentElement?.remove();
   }
-  watch(["thread", "span", "search", "sort"], showTable);
-  watch(["thread", "span", "search", "sort", "function"], showDetail);
+  watch(["cost", "thread", "span", "search", "sort"], showTable);
+  watch(["cost", "thread", "span", "search", "sort", "function"], showDetail);
   find("#functions").addEventListener("keydown", (event) => {
     const row = /** @type {HTMLElement} */ (event.target).closest("tbody tr");
     const next = { ArrowDown: row?.nextElementSibling, ArrowUp: row?.previousElementSibling }[event.key];

@@ -4,7 +4,7 @@ import { costs } from "./costs.js";
 import { data, paths } from "./data.js";
 import { find } from "./dom.js";
 import { showFlame, toggleFlame } from "./flame.js";
-import { amount, duration, share } from "./format.js";
+import { amount, duration, share, shownCost } from "./format.js";
 import { showFunctions } from "./functions.js";
 import { enableLanes } from "./lanes.js";
 import { isDark, matches } from "./palette.js";
@@ -29,11 +29,19 @@ function showFilters() {
   threads.add(new Option("All threads", ""));
   for (const [thread, name] of data.threads.entries()) threads.add(new Option(name, String(thread)));
   threads.addEventListener("change", () => set({ thread: threads.value, zoom: "" }));
+  const picker = /** @type {HTMLSelectElement} */ (find("#cost"));
+  picker.hidden = data.costs.length < 2;
+  for (const { name } of data.costs) picker.add(new Option(name, name));
+  picker.addEventListener("change", () => set({ cost: picker.value, zoom: "" }));
   search.addEventListener("input", () => set({ search: search.value }));
   find("#span").addEventListener("click", () => set({ span: "", zoom: "" }));
-  watch(["thread", "span", "search"], () => {
+  watch(["cost", "thread", "span", "search"], () => {
     const span = getRange("span");
     threads.value = get("thread");
+    picker.value = shownCost().name;
+    const written = data.costs[data.shown];
+    find("#other-cost").textContent =
+      shownCost() === written ? "" : `The listings and the tables below are of ${written.name}.`;
     search.value = get("search");
     find("#span").hidden = !span;
     if (span)

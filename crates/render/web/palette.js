@@ -1,6 +1,6 @@
 // The theme, the search, and the colour that both give each function.
 
-import { data, moduleOf } from "./data.js";
+import { data, isInlined, moduleOf } from "./data.js";
 import { make } from "./dom.js";
 import { get, watch } from "./state.js";
 
@@ -54,7 +54,8 @@ export function pixelOf(fn) {
   const [shade, turn] = [(hash >>> 8) % 16, (hash >>> 16) % 16];
   const strength = 0.5 + shade / 40;
   const searched = matches[fn] ? pixel("match", 0.9) : pixel("unchanged", strength - 0.3);
-  pixels[fn] = get("search") ? searched : pixel(data.modules[moduleOf[fn]][1], strength, turn - 8);
+  const plain = pixel(data.modules[moduleOf[fn]][1], isInlined[fn] ? strength - 0.45 : strength, turn - 8);
+  pixels[fn] = get("search") ? searched : plain;
   return pixels[fn];
 }
 

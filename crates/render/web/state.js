@@ -1,6 +1,6 @@
 // The view, which lives in the URL so that a link or a reload brings it back.
 
-/** @typedef {"thread" | "span" | "search" | "function" | "sort" | "flame" | "zoom" | "time" | "theme"} Key */
+/** @typedef {"cost" | "thread" | "span" | "search" | "function" | "sort" | "flame" | "zoom" | "time" | "theme"} Key */
 
 let view = new URLSearchParams(location.hash.slice(1));
 /** @type {{keys: Key[], react: () => void}[]} */

@@ -6,8 +6,8 @@ use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::time::Duration;
 use whycpu_profile::{Function, Id, Profile, Selection};
+use whycpu_render::largest;
 use whycpu_render::term::shorten;
-use whycpu_render::text::largest;
 use whycpu_symbols::demangle;
 
 /// How many names a message lists.
@@ -25,7 +25,7 @@ pub struct FilterArgs {
     /// Only the code of this executable or library, which gmon.out then describes
     #[arg(long, value_name = "NAME")]
     module: Vec<String>,
-    /// Only this function and its callees; the text shows its callers, callees, source and disassembly
+    /// Only this function, inlined or not, and its callees; the text shows its callers, callees, source and disassembly
     #[arg(short, long, value_name = "NAME", value_parser = parse_function)]
     function: Vec<String>,
     /// Only from this time on, counted from the start of the measurement, such as 1.5s
@@ -43,6 +43,7 @@ impl FilterArgs {
             return Ok(Vec::new());
         }
         let description = self.to_string();
+        profile.split_inlined_called(&self.function);
         let (selection, had_cost) = (self.selection(profile)?, profile.total_cost() > 0);
         profile.select(&selection)?;
         if let Some(counters) = &mut profile.counters {

@@ -110,7 +110,7 @@ impl Merger {
             sum.decoding.get_or_insert_default().add(decoding);
         }
         match (&mut sum.counters, part.counters) {
-            (Some(counters), Some(more)) => counters.add(&more)?,
+            (Some(counters), Some(more)) => counters.add(&more).map_err(|_| MergeError::Events)?,
             (counters, more) => *counters = counters.take().or(more),
         }
         if let Some(timeline) = part.timeline {

@@ -1,6 +1,6 @@
 //! Derives from a timeline what the views need of it: calling contexts, durations and call sites.
 
-use super::{Event, Moment, Track, calls::UnpausedClock};
+use super::{Event, Moment, Track, calls::UnpausedClock, durations};
 use crate::{CallSites, CallTree, Context, Cost, CostTable, Function, Id, Position, Profile, Site, Table};
 use std::thread;
 
@@ -14,7 +14,7 @@ impl Profile {
     /// Each function's entry becomes a site, so that it can be given a source line.
     pub fn derive_contexts_from_timeline(&mut self) {
         let mut derived = Derived::default();
-        let tally = || self.tally_durations();
+        let tally = || durations::tally(self.tracks(), self.functions.len());
         let durations = thread::scope(|scope| {
             let is_long = self.tracks().map(Track::packed_len).sum::<usize>() > WORTH_A_THREAD;
             let tallier = is_long.then(|| thread::Builder::new().spawn_scoped(scope, tally).ok()).flatten();
@@ -45,9 +45,11 @@ impl Profile {
         derived.store(self);
     }
 
-    /// The tracks of the timeline, if there is one.
-    pub fn tracks(&self) -> impl Iterator<Item = &Track> {
-        self.timeline.iter().flat_map(|timeline| &timeline.tracks)
+    /// Works the durations alone out from the events.
+    pub(crate) fn derive_durations(&mut self) {
+        if let Some(timeline) = &mut self.timeline {
+            timeline.durations = durations::tally(timeline.tracks.iter(), self.functions.len());
+        }
     }
 }
 

@@ -1,7 +1,7 @@
 //! How long the calls of each function took.
 
-use super::Call;
-use crate::{Id, Profile, Thread};
+use super::{Call, Track};
+use crate::{Id, Thread};
 use serde::{Deserialize, Serialize};
 
 /// Durations below this are tallied, not listed: most calls are that short, and memory stays small.
@@ -89,36 +89,13 @@ impl Tally {
     }
 }
 
-impl Profile {
-    /// [`super::Timeline::durations`], or nothing without a timeline.
-    pub fn durations(&self) -> &[Option<Durations>] {
-        self.timeline.as_ref().map_or(&[], |timeline| &timeline.durations)
-    }
-
-    /// Works the durations out from the events.
-    pub(crate) fn derive_durations(&mut self) {
-        let durations = self.tally_durations();
-        if let Some(timeline) = &mut self.timeline {
-            timeline.durations = durations;
+/// The durations of the calls in `tracks`, for each of so many `functions`.
+pub(super) fn tally<'a>(tracks: impl Iterator<Item = &'a Track>, functions: usize) -> Vec<Option<Durations>> {
+    let mut tallies = vec![Tally::default(); functions];
+    for track in tracks {
+        for call in track.calls().filter(Call::is_whole) {
+            tallies[call.function.index()].add(track.thread, call);
         }
     }
-
-    pub(super) fn durations_are_sound(&self) -> bool {
-        let is_sound = |SlowCall { thread, call }: &SlowCall| {
-            self.threads.holds(*thread)
-                && call.caller.into_iter().chain([call.function]).all(|id| self.functions.holds(id))
-        };
-        [0, self.functions.len()].contains(&self.durations().len())
-            && self.durations().iter().flatten().flat_map(|durations| &durations.slowest).all(is_sound)
-    }
-
-    pub(super) fn tally_durations(&self) -> Vec<Option<Durations>> {
-        let mut tallies = vec![Tally::default(); self.functions.len()];
-        for track in self.tracks() {
-            for call in track.calls().filter(Call::is_whole) {
-                tallies[call.function.index()].add(track.thread, call);
-            }
-        }
-        tallies.into_iter().map(Tally::finish).collect()
-    }
+    tallies.into_iter().map(Tally::finish).collect()
 }

@@ -14,7 +14,7 @@ pub use durations::{Durations, SlowCall};
 pub use spans::SpanTotal;
 pub use track::{Event, Events, Moment, Track, TrackBuilder};
 
-use crate::{Id, Profile, validate::sum_fits};
+use crate::Id;
 use serde::{Deserialize, Serialize};
 
 /// What the times of a [`Timeline`] count.
@@ -107,18 +107,5 @@ impl Timeline {
     pub fn extent(&self) -> Option<(u64, u64)> {
         let extents = self.tracks.iter().map(|track| (track.start, track.end));
         extents.reduce(|(start, end), (from, to)| (start.min(from), end.max(to)))
-    }
-}
-
-impl Profile {
-    pub(crate) fn timeline_is_sound(&self) -> bool {
-        self.timeline.iter().all(|timeline| {
-            let spans = || timeline.tracks.iter().flat_map(|track| &track.spans);
-            timeline.tracks.iter().all(|track| self.threads.holds(track.thread) && track.is_sound(self))
-                && spans().all(|span| timeline.labels.holds(span.label) && span.start <= span.end)
-                && sum_fits(spans().map(|span| span.end - span.start))
-                && sum_fits(timeline.tracks.iter().map(|track| track.end - track.start))
-                && self.durations_are_sound()
-        })
     }
 }

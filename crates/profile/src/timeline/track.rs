@@ -4,7 +4,7 @@
 //! the instructions since then, if the track counts them; and the operands of its tag.
 
 use super::Span;
-use crate::{Function, Id, Profile, Thread, leb128};
+use crate::{Function, Id, Table, Thread, leb128};
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
@@ -80,21 +80,19 @@ impl Track {
         self.packed.len()
     }
 
-    pub(super) fn is_sound(&self, profile: &Profile) -> bool {
+    pub(crate) fn is_sound(&self, functions: &Table<Function>) -> bool {
         self.start <= self.end
             && self.spans.is_sorted_by_key(|span| span.start)
-            && self.has_sound_events(profile)
+            && self.has_sound_events(functions)
     }
 
-    fn has_sound_events(&self, profile: &Profile) -> bool {
+    fn has_sound_events(&self, functions: &Table<Function>) -> bool {
         let mut events = self.events();
         let mut depth = 0usize;
         for (at, event) in events.by_ref() {
             match event {
                 _ if !(self.start..=self.end).contains(&at.time) => return false,
-                Event::Enter { function, .. } | Event::Inside(function)
-                    if profile.functions.holds(function) =>
-                {
+                Event::Enter { function, .. } | Event::Inside(function) if functions.holds(function) => {
                     depth += 1
                 }
                 Event::Leave if depth > 0 => depth -= 1,

@@ -30,9 +30,7 @@ impl Chooser<'_> {
     /// What `names` stand for, and the functions that both profiles were narrowed to, if those are several.
     pub fn choose(&self, names: &[String]) -> Result<Vec<Chosen>, Error> {
         let unknown = |name| {
-            Error::Unsuited(format!(
-                "no function called {name} ran in either capture; check its spelling, and that it is not inlined"
-            ))
+            Error::Unsuited(format!("no function called {name} ran in either capture; check its spelling"))
         };
         let typed = names.iter().map(|name| self.follow(name).ok_or_else(|| unknown(name)));
         let mut chosen = typed.collect::<Result<Vec<_>, _>>()?;

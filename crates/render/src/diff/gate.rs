@@ -7,7 +7,7 @@ use crate::text::exact::why_incomplete;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::str::FromStr;
-use whycpu_profile::{Ending, Profile, SideWork, SpanKind};
+use whycpu_profile::{Cost, Ending, Profile, SideWork, SpanKind};
 
 const PARTS_PER_PERCENT: f64 = 1e9;
 /// With fewer, the noise is half of the total, and a pass would mean nothing.
@@ -57,6 +57,14 @@ pub struct Gate {
     pub blurred: Vec<(String, Change)>,
 }
 
+impl Gate {
+    /// Adds the verdict of the same limit on another cost.
+    pub fn absorb(&mut self, other: Self) {
+        self.failures.extend(other.failures);
+        self.blurred.extend(other.blurred);
+    }
+}
+
 impl Comparison<'_> {
     /// Holds the total or each event, each region and each match of a chosen name against `limit`.
     ///
@@ -71,12 +79,16 @@ impl Comparison<'_> {
         let events = self.events.iter().map(|event| (event.name.clone(), event.change));
         let total = self.events.is_empty().then(|| ("the total".to_owned(), self.total));
         let watched = total.into_iter().chain(events).chain(regions).chain(functions);
+        let is_default = self.sides[1].shown() == Cost::DEFAULT;
+        let plural = &self.sides[1].shown_cost().plural;
+        let watched = watched
+            .map(|(name, change)| (if is_default { name } else { format!("{name} ({plural})") }, change));
         let (failures, mut blurred): (Vec<_>, Vec<_>) =
             watched.partition(|&(_, change)| change.is_real() && limit.is_passed_by(change));
         blurred.retain(|&(_, change)| {
             limit.is_passed_by(Change { new: change.old.saturating_add(change.noise), ..change })
         });
-        if failures.is_empty() {
+        if failures.is_empty() && is_default {
             refuse(&self.grown_side_work(limit))?;
         }
         self.gate = Some(Gate { limit, failures, blurred });
@@ -152,7 +164,7 @@ impl Comparison<'_> {
         for function in sums.chain(matches.filter(|one| !one.present[1] && one.change.is_real())) {
             let label = if function.present[0] { "NEW" } else { "OLD" };
             obstacles.push(format!(
-                "{} did not run in {label}; it may be renamed or inlined there.",
+                "{} did not run in {label}; it may be renamed there, or inlined with no debug information.",
                 function.name
             ));
         }
@@ -191,7 +203,9 @@ fn contrast(old: &str, new: &str) -> String {
 }
 
 fn flaw(profile: &Profile) -> Option<String> {
-    let total = profile.total_cost();
+    // A program may well make no system call, so a cost that is counted is judged by the default one.
+    let total =
+        profile.count_samples(if profile.run.kind.is_sampled() { profile.shown() } else { Cost::DEFAULT });
     let lost_samples = profile.sampling.as_ref().and_then(|sampling| sampling.lost_samples).unwrap_or(0);
     let has_gaps = profile.timeline.iter().any(|timeline| timeline.lost_events > 0)
         || profile.tracks().flat_map(|track| &track.spans).any(|span| span.kind == SpanKind::Error);

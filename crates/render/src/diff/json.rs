@@ -11,20 +11,22 @@ pub(super) struct Summary<'a> {
     schema: u32,
     kind: &'static str,
     compared: Kind,
+    cost: Option<&'a str>,
     unit: Unit,
-    total: Costs,
+    total: Difference,
     gate: Option<Verdict<'a>>,
     caveats: Vec<String>,
     events: Vec<Row<'a>>,
     regions: Vec<Row<'a>>,
     chosen_functions: Vec<Row<'a>>,
     functions: Vec<FunctionRow<'a>>,
+    inlined_functions: Vec<Row<'a>>,
     system_calls: Vec<Row<'a>>,
     rep_iterations: Vec<Row<'a>>,
 }
 
 #[derive(Serialize)]
-struct Costs {
+struct Difference {
     old: Option<u64>,
     new: Option<u64>,
     change: i128,
@@ -44,7 +46,7 @@ struct Verdict<'a> {
 struct Row<'a> {
     name: &'a str,
     #[serde(flatten)]
-    costs: Costs,
+    costs: Difference,
 }
 
 #[derive(Serialize)]
@@ -52,12 +54,12 @@ struct FunctionRow<'a> {
     name: &'a str,
     module: &'a str,
     #[serde(rename = "self")]
-    own: Costs,
-    inclusive: Costs,
-    calls: Option<Costs>,
+    own: Difference,
+    inclusive: Difference,
+    calls: Option<Difference>,
 }
 
-impl From<Change> for Costs {
+impl From<Change> for Difference {
     fn from(change: Change) -> Self {
         let Change { old, new, noise } = change;
         let significant = change.is_real();
@@ -79,7 +81,7 @@ impl<'a> Row<'a> {
 
     fn named(Named { name, change, present }: &'a Named) -> Self {
         let (old, new) = (present[0].then_some(change.old), present[1].then_some(change.new));
-        Self { name, costs: Costs { old, new, ..(*change).into() } }
+        Self { name, costs: Difference { old, new, ..(*change).into() } }
     }
 }
 
@@ -99,6 +101,7 @@ impl<'a> Summary<'a> {
             schema: SCHEMA,
             kind: "diff",
             compared: kind,
+            cost: (kind != Kind::Stat).then_some(&comparison.sides[1].shown_cost().name),
             unit: comparison.scale.unit,
             total: comparison.total.into(),
             gate: comparison.gate.as_ref().map(|gate| Verdict {
@@ -111,6 +114,7 @@ impl<'a> Summary<'a> {
             regions: comparison.regions.iter().map(Row::named).collect(),
             chosen_functions: comparison.chosen.iter().flat_map(Chosen::rows).map(Row::named).collect(),
             functions: functions.collect(),
+            inlined_functions: comparison.inlined.iter().map(Row::named).collect(),
             system_calls: system_calls.map(|&(name, counts)| Row::new(name, Change::exact(counts))).collect(),
             rep_iterations: reps
                 .map(|&(id, counts)| Row::new(&shared.functions[id].name, Change::exact(counts)))

@@ -39,8 +39,13 @@ impl Aligned {
                         Some(_) => format!("(unnamed code in {})", modules[shared].name),
                         None => original_name(&function.name).to_owned(),
                     };
-                let add = |(_, name): &(_, String)| functions.add(Function::new(name.clone(), shared, None));
-                *known_functions.entry((shared, name)).or_insert_with_key(add)
+                let add = |(_, name): &(_, String)| {
+                    functions.add(Function { is_inlined: true, ..Function::new(name.clone(), shared, None) })
+                };
+                // A function that is inlined in some places or on one side is still one function.
+                let row = *known_functions.entry((shared, name)).or_insert_with_key(add);
+                functions[row].is_inlined &= function.is_inlined;
+                row
             });
             rows.collect()
         });

@@ -10,14 +10,17 @@ mod text;
 pub use gate::{Gate, Limit};
 pub use noise::Change;
 
-use crate::term::{Markup, Page};
-use crate::{Error, Format, Options};
+use crate::annotate::{self, SourceCost};
+use crate::rank::largest;
+use crate::{Error, Format};
 use chosen::{Chooser, Chosen};
 use matching::Aligned;
 use noise::Scale;
 use std::collections::BTreeMap;
-use std::io::Write;
 use whycpu_profile::{Function, Id, Kind, Profile};
+
+/// Finding what an inlined function costs with its callees takes a pass over a profile, so only so many are followed.
+const MOST_INLINED: usize = 50;
 
 /// Two profiles side by side.
 #[derive(Debug)]
@@ -29,6 +32,8 @@ pub struct Comparison<'a> {
     pub total: Change,
     /// The functions whose cost changed, the largest change of their own first.
     functions: Vec<FunctionChange>,
+    /// The inlined functions whose cost with their callees changed most.
+    inlined: Vec<Named>,
     regions: Vec<Named>,
     events: Vec<Named>,
     /// The functions that were asked for by name, with their callees.
@@ -61,7 +66,7 @@ impl<'a> Comparison<'a> {
     /// Compares `new` with `old`. `chosen` names functions to follow with their callees.
     ///
     /// # Errors
-    /// The profiles are of different kinds, or a chosen function is in neither.
+    /// The profiles are of different kinds or show different costs, or a chosen function is in neither.
     pub fn new(old: &'a Profile, new: &'a Profile, chosen: &[String]) -> Result<Self, Error> {
         let (sides, kinds) = ([old, new], [old.run.kind, new.run.kind]);
         if !old.run.kind.is_like(new.run.kind) {
@@ -70,7 +75,7 @@ impl<'a> Comparison<'a> {
                 "OLD comes from `{old}` and NEW from `{new}`; diff compares two captures of one kind"
             )));
         }
-        let (aligned, scale) = (Aligned::of(sides), Scale::of(sides));
+        let (aligned, scale) = (Aligned::of(sides), Scale::of(sides)?);
         let regions = paired(sides.map(|side| {
             let regions = side.exact.iter().flat_map(|exact| &exact.regions);
             regions.map(|region| (&region.name, region.costs[side.shown()]))
@@ -88,6 +93,7 @@ impl<'a> Comparison<'a> {
                 .map_or_else(|| scale.change(sides.map(Profile::total_cost)), |first| first.change),
             events,
             functions: changed_functions(&aligned, &scale),
+            inlined: changed_inlined(sides, &scale),
             regions: regions.map(|(name, counts)| Named::new(name, counts, &scale)).collect(),
             chosen: Chooser { sides, aligned: &aligned, scale: &scale }.choose(chosen)?,
             system_calls: by_growth(
@@ -101,6 +107,11 @@ impl<'a> Comparison<'a> {
         })
     }
 
+    /// The JSON summary.
+    pub(crate) fn summary(&self) -> impl serde::Serialize {
+        json::Summary::of(self)
+    }
+
     /// Refuses a format that cannot show a comparison.
     ///
     /// # Errors
@@ -110,23 +121,6 @@ impl<'a> Comparison<'a> {
         let refusal =
             || format!("the {format} format cannot show a comparison; use one of {}", Format::list(suits));
         if suits(format) { Ok(()) } else { Err(Error::Unsuited(refusal())) }
-    }
-
-    /// Writes the comparison to `out`.
-    ///
-    /// # Errors
-    /// The format does not suit, or `out` fails.
-    pub fn write(&self, format: Format, options: &Options, out: &mut dyn Write) -> Result<(), Error> {
-        Self::check(format)?;
-        let mut page = match format {
-            Format::Json => return Ok(crate::json::pretty(&json::Summary::of(self), out)?),
-            Format::Html => return Ok(crate::html::write_comparison(self, options, out)?),
-            Format::Markdown => Page::marked_up(Markup::Markdown),
-            _ => Page::new(options.style),
-        };
-        self.lead(&mut page);
-        self.evidence(&mut page, options.rows);
-        Ok(out.write_all(page.finish().as_bytes())?)
     }
 }
 
@@ -172,6 +166,30 @@ fn changed_functions(aligned: &Aligned, scale: &Scale) -> Vec<FunctionChange> {
         std::cmp::Reverse([change.own, change.inclusive].map(|of| of.delta().unsigned_abs()))
     });
     changes
+}
+
+fn changed_inlined(sides: [&Profile; 2], scale: &Scale) -> Vec<Named> {
+    if sides[0].run.kind == Kind::Trace || !sides.iter().all(|side| side.knows_call_sites()) {
+        return Vec::new();
+    }
+    let mut sums: BTreeMap<&str, [Option<SourceCost>; 2]> = BTreeMap::new();
+    for (index, side) in sides.into_iter().enumerate() {
+        for (name, sum) in annotate::inlined(side, None, &annotate::spent_by_location(side, side.shown())) {
+            sums.entry(name).or_default()[index] = Some(sum);
+        }
+    }
+    let change =
+        |sums: &[Option<SourceCost>; 2]| scale.change(sums.map(|sum| sum.map_or(0, |sum| sum.inclusive)));
+    let changed = sums.into_iter().filter(|(_, sums)| change(sums).is_real());
+    let named = largest(changed, MOST_INLINED, |(_, sums)| change(sums).delta().unsigned_abs())
+        .into_iter()
+        .map(|(name, sums)| {
+            let inclusive = |side: usize| {
+                Some(annotate::inclusive_of_inlined(sides[side], sides[side].shown(), name, sums[side]?))
+            };
+            Named::new(name, [0, 1].map(inclusive), scale)
+        });
+    largest(named.filter(|it| it.change.is_real()), MOST_INLINED, |it| it.change.delta().unsigned_abs())
 }
 
 /// The events that either side counted: those that both did first, and `instructions` first among them.

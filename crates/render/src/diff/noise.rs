@@ -1,7 +1,8 @@
 //! Puts two costs on one scale, and tells a change from noise.
 
+use crate::Error;
 use crate::term::{duration, grouped};
-use whycpu_profile::{Ending, Kind, Profile};
+use whycpu_profile::{Cost, Ending, Kind, Profile};
 
 /// Chance alone moves one count of samples in 2,000 this far, so few of a profile's functions stand out by it.
 const DEVIATIONS: f64 = 3.5;
@@ -47,6 +48,8 @@ impl Change {
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Unit {
     Instructions,
+    /// Any other cost that is counted exactly.
+    Counts,
     Nanoseconds,
     /// For programs sampled from start to end.
     CpuNanoseconds,
@@ -54,7 +57,7 @@ pub(crate) enum Unit {
     CpuNanosecondsPerSecond,
     /// Where the rate is not known.
     Samples,
-    /// The counts of `stat`, for programs counted from start to end.
+    /// The counts of `stat` or the periods of samples, for programs counted from start to end.
     Events,
     /// The same, for processes counted for a while.
     EventsPerSecond,
@@ -63,30 +66,52 @@ pub(crate) enum Unit {
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Scale {
     pub unit: Unit,
-    /// What one unit of each profile's own costs is worth.
-    pub weights: [f64; 2],
+    /// What one sample of each profile is worth, or one unit of its cost if it has no samples.
+    weights: [f64; 2],
+    /// How much of its own cost a sample of each profile has, on average.
+    periods: [f64; 2],
 }
 
 impl Scale {
-    pub(super) fn of(sides: [&Profile; 2]) -> Self {
-        let plain = |unit| Self { unit, weights: [1.0; 2] };
-        let (kind, rates) =
-            (sides[0].run.kind, sides.map(|side| side.sampling.as_ref().map_or(0, |of| of.rate_hz)));
-        let (whole, per_second, weights) = match kind {
-            Kind::Exact | Kind::Decode => return plain(Unit::Instructions),
-            Kind::Trace => return plain(Unit::Nanoseconds),
-            Kind::Stat => (Unit::Events, Unit::EventsPerSecond, [1.0; 2]),
-            _ if rates.contains(&0) => return plain(Unit::Samples),
-            _ => {
-                (Unit::CpuNanoseconds, Unit::CpuNanosecondsPerSecond, rates.map(|rate| 1e9 / f64::from(rate)))
+    pub(super) fn of(sides: [&Profile; 2]) -> Result<Self, Error> {
+        let plain = |unit| Self { unit, weights: [1.0; 2], periods: [1.0; 2] };
+        let costs = sides.map(Profile::shown_cost);
+        // The rate is that of the default cost, whose samples then stand for CPU time.
+        let rates = sides.map(|side| {
+            side.sampling.as_ref().filter(|_| side.shown() == Cost::DEFAULT).map_or(0, |of| of.rate_hz)
+        });
+        if costs[0] != costs[1] && rates.contains(&0) {
+            let [old, new] = costs.map(|cost| &cost.name);
+            return Err(Error::Unsuited(format!(
+                "OLD shows {old} and NEW {new}; give --cost a name that both have"
+            )));
+        }
+        let periods = sides.map(|side| match side.count_samples(side.shown()) {
+            0 => 1.0,
+            samples => side.total_cost() as f64 / samples as f64,
+        });
+        let is_time = |side: usize| costs[side].unit == whycpu_profile::Unit::Nanoseconds;
+        let (whole, per_second, weights) = match sides[0].run.kind {
+            Kind::Exact | Kind::Decode if *costs[0] == Cost::instructions() => {
+                return Ok(plain(Unit::Instructions));
             }
+            Kind::Exact | Kind::Decode => return Ok(plain(Unit::Counts)),
+            Kind::Trace => return Ok(plain(Unit::Nanoseconds)),
+            Kind::Stat => (Unit::Events, Unit::EventsPerSecond, [1.0; 2]),
+            _ if is_time(0) && is_time(1) || !rates.contains(&0) => {
+                let weights = [0, 1]
+                    .map(|side| if is_time(side) { periods[side] } else { 1e9 / f64::from(rates[side]) });
+                (Unit::CpuNanoseconds, Unit::CpuNanosecondsPerSecond, weights)
+            }
+            _ if *costs[0] == Cost::samples() => return Ok(plain(Unit::Samples)),
+            _ => (Unit::Events, Unit::EventsPerSecond, periods),
         };
         let ran_to_end = sides.iter().all(|side| matches!(side.run.ending, Ending::Exited(_)));
         let seconds = sides.map(|side| side.run.duration_ns.unwrap_or(0) as f64 / 1e9);
         if ran_to_end || seconds.contains(&0.0) {
-            return Self { unit: whole, weights };
+            return Ok(Self { unit: whole, weights, periods });
         }
-        Self { unit: per_second, weights: [0, 1].map(|side| weights[side] / seconds[side]) }
+        Ok(Self { unit: per_second, weights: [0, 1].map(|side| weights[side] / seconds[side]), periods })
     }
 
     /// The change in the event whose canonical name is `event`.
@@ -97,17 +122,18 @@ impl Scale {
     }
 
     pub fn change(&self, costs: [u64; 2]) -> Change {
-        if self.unit == Unit::Instructions {
+        if self.unit.is_exact() {
             return Change::exact(costs);
         }
         self.drifting(costs, DRIFT)
     }
 
     fn drifting(&self, costs: [u64; 2], drift: f64) -> Change {
-        let [old, new] = [0, 1].map(|side| costs[side] as f64 * self.weights[side]);
+        let samples = [0, 1].map(|side| costs[side] as f64 / self.periods[side]);
+        let [old, new] = [0, 1].map(|side| samples[side] * self.weights[side]);
         // If nothing changed, both counts are Poisson draws around the same cost.
-        let expected = (costs[0] as f64 + costs[1] as f64)
-            / self.weights.iter().map(|weight| weight.recip()).sum::<f64>();
+        let expected =
+            (samples[0] + samples[1]) / self.weights.iter().map(|weight| weight.recip()).sum::<f64>();
         let chance = match self.unit {
             Unit::Nanoseconds => 0.0,
             _ => DEVIATIONS * (expected * self.weights.iter().sum::<f64>()).sqrt(),
@@ -122,21 +148,32 @@ impl Unit {
     /// A cost for a table.
     pub(super) fn show(self, cost: u64) -> String {
         match self {
-            Self::Instructions | Self::Samples | Self::Events => grouped(cost),
+            Self::Instructions | Self::Counts | Self::Samples | Self::Events => grouped(cost),
             Self::EventsPerSecond => format!("{}/s", grouped(cost)),
             Self::Nanoseconds | Self::CpuNanoseconds => duration(cost),
             Self::CpuNanosecondsPerSecond => format!("{}/s", duration(cost)),
         }
     }
 
-    /// What is compared, as the subject of a sentence.
-    pub(super) fn subject(self) -> &'static str {
+    pub(super) fn is_exact(self) -> bool {
+        matches!(self, Self::Instructions | Self::Counts)
+    }
+
+    pub(crate) fn is_time(self) -> bool {
+        matches!(self, Self::Nanoseconds | Self::CpuNanoseconds | Self::CpuNanosecondsPerSecond)
+    }
+
+    /// What is compared, as the subject of a sentence, where OLD and NEW show `cost`.
+    pub(super) fn subject(self, cost: &Cost) -> String {
         match self {
-            Self::Instructions => "Instructions",
-            Self::Samples => "Samples",
-            Self::Events | Self::EventsPerSecond => "Events",
-            Self::Nanoseconds => "Time",
-            Self::CpuNanoseconds | Self::CpuNanosecondsPerSecond => "CPU time",
+            Self::CpuNanoseconds | Self::CpuNanosecondsPerSecond => "CPU time".into(),
+            _ => cost
+                .plural
+                .chars()
+                .take(1)
+                .flat_map(char::to_uppercase)
+                .chain(cost.plural.chars().skip(1))
+                .collect(),
         }
     }
 }

@@ -14,7 +14,9 @@ impl Comparison<'_> {
     pub(crate) fn answer(&self) -> String {
         let (total, unit) = (self.total, self.scale.unit);
         let (subject, [old, new]) = (
-            self.events.first().map_or(unit.subject(), |first| &first.name),
+            self.events
+                .first()
+                .map_or_else(|| unit.subject(self.sides[1].shown_cost()), |first| first.name.clone()),
             [total.old, total.new].map(|cost| unit.show(cost)),
         );
         if total.delta() == 0 && total.noise == 0 {
@@ -104,6 +106,8 @@ impl Comparison<'_> {
         table.out_of(self.chosen.iter().flat_map(Chosen::rows).count(), "function");
         page.section("Chosen functions, with their callees", &table);
         self.function_table(page, rows);
+        let inlined = self.named_table("function", self.inlined.iter().take(rows.div_ceil(2)));
+        page.section("Inlined functions, with their callees", &inlined);
         let functions = &self.aligned.sides[1].functions;
         let reps = self.rep_iterations.iter().map(|&(id, counts)| (functions[id].name.as_str(), counts));
         hidden_work(page, "System calls", "system call", self.system_calls.iter().copied(), rows);
@@ -141,12 +145,13 @@ impl Comparison<'_> {
             } else {
                 signed(Unit::Instructions, Change::exact(of.calls))
             };
-            let rest = [&noise, &calls, &shared.modules[function.module].name, &function.name];
+            let rest =
+                [&noise, &calls, &shared.modules[function.module].name, &function.label().into_owned()];
             table.row(change_cells(unit, of.own).into_iter().chain(rest.map(Cell::from)));
         }
         table.out_of(changed.len(), "function");
         page.section("Functions, by the change in their own cost", &table);
-        if changed.is_empty() && unit != Unit::Instructions && self.events.is_empty() {
+        if changed.is_empty() && !unit.is_exact() && self.events.is_empty() {
             page.gap();
             page.paragraph(Tone::Faint, "", "No function's own cost changed by more than its noise.");
         }

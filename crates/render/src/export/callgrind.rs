@@ -4,38 +4,56 @@ use crate::annotate;
 use crate::term::neutralise;
 use rustc_hash::FxHashSet;
 use std::io::{self, Write};
-use whycpu_profile::{Edge, Function, Id, Kind, Profile, SourceFile};
+use whycpu_profile::{
+    CallGraph, CallSite, Cost, Costs, Function, Id, Location, Position, Profile, SourceFile, apportion,
+};
 
 /// What callgrind itself writes for a file that it does not know.
 const UNKNOWN_FILE: &str = "???";
 
 pub(crate) fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
-    let event = match profile.run.kind {
-        Kind::Exact | Kind::Decode => "Ir",
-        Kind::Trace => "ns",
-        _ => "Samples",
-    };
-    let command = profile.run.command_line();
-    let total = profile.total_cost();
+    // Readers show the first event, and sort by it.
+    let others = profile.costs.ids().filter(|&cost| cost != profile.shown());
+    let costs: Vec<Id<Cost>> = [profile.shown()].into_iter().chain(others).collect();
+    let events: Vec<String> = costs.iter().map(|&cost| event_name(&profile.costs[cost])).collect();
+    let totals: Vec<String> = costs.iter().map(|&cost| profile.sums_of(cost).total().to_string()).collect();
+    let (command, events, totals) = (profile.run.command_line(), events.join(" "), totals.join(" "));
     writeln!(out, "# callgrind format\nversion: 1\ncreator: whycpu {}", env!("CARGO_PKG_VERSION"))?;
-    writeln!(out, "cmd: {}\npositions: instr line\nevents: {event}\nsummary: {total}", neutralise(&command))?;
+    writeln!(
+        out,
+        "cmd: {}\npositions: instr line\nevents: {events}\nsummary: {totals}",
+        neutralise(&command)
+    )?;
 
+    let graphs: Vec<CallGraph> = profile.costs.ids().map(|cost| profile.sums_of(cost).call_graph()).collect();
     let homes = profile.functions.iter().map(|function| annotate::home(profile, function));
     let mut writer = Writer {
         profile,
         out,
+        costs,
+        graphs: &graphs,
         homes: homes.map(|home| (home.map(|home| home.file), home.map_or(0, |home| home.line))).collect(),
         named: [profile.modules.len(), profile.source_files.len() + 1, profile.functions.len()]
             .map(|rows| vec![false; rows]),
     };
-    let graph = profile.sums().call_graph();
-    for id in graph.ranked() {
-        let edges = &graph.edges[graph.edges.partition_point(|edge| edge.caller < id)..];
-        let edges = &edges[..edges.partition_point(|edge| edge.caller == id)];
-        writer.function(id, graph.of(id).own, edges)?;
+    let mut written = vec![false; profile.functions.len()];
+    for id in graphs.iter().flat_map(CallGraph::ranked) {
+        if !std::mem::replace(&mut written[id.index()], true) {
+            writer.function(id)?;
+        }
     }
-    writer.roots(&graph.edges)?;
-    writeln!(out, "\ntotals: {total}")
+    writer.roots()?;
+    writeln!(out, "\ntotals: {totals}")
+}
+
+/// What callgrind calls `cost`, or else its name as one word.
+fn event_name(cost: &Cost) -> String {
+    match cost.name.as_str() {
+        "instructions" => "Ir".into(),
+        "wall_ns" => "ns".into(),
+        "samples" => "Samples".into(),
+        name => name.replace(|letter: char| !letter.is_ascii_alphanumeric(), "_"),
+    }
 }
 
 /// The three sets of names, each numbered on its own.
@@ -49,6 +67,10 @@ enum Names {
 struct Writer<'a> {
     profile: &'a Profile,
     out: &'a mut dyn Write,
+    /// The costs in the order of the events.
+    costs: Vec<Id<Cost>>,
+    /// For each cost in the order of the profile. All have the same edges.
+    graphs: &'a [CallGraph],
     /// Each function's file and first line.
     homes: Vec<(Option<Id<SourceFile>>, u32)>,
     /// Which numbers have been given their name.
@@ -56,66 +78,104 @@ struct Writer<'a> {
 }
 
 impl Writer<'_> {
-    fn function(&mut self, id: Id<Function>, own: u64, edges: &[Edge]) -> io::Result<()> {
-        let profile = self.profile;
-        let function = &profile.functions[id];
-        let ((home, first_line), entry) = (self.homes[id.index()], function.address.unwrap_or_default());
+    fn function(&mut self, id: Id<Function>) -> io::Result<()> {
+        let function = &self.profile.functions[id];
+        let entry = function.address.map(Position::at);
         writeln!(self.out)?;
         self.identify(["ob", "fl", "fn"], id)?;
 
-        let placed = function.cost_of_sites(profile.shown());
-        let (sites, unplaced) =
-            own.checked_sub(placed).map_or((&[][..], own), |rest| (&function.sites[..], rest));
-        if unplaced > 0 || sites.is_empty() {
-            writeln!(self.out, "{entry:#x} 0 {unplaced}")?;
+        let own = self.of_each_cost(|graph| graph.of(id).own);
+        let mut unplaced = own.clone();
+        function.sites.iter().for_each(|site| unplaced -= &site.costs);
+        let fits = unplaced.iter().all(|(cost, amount)| amount <= own[cost]);
+        let (sites, unplaced) = if fits { (&function.sites[..], unplaced) } else { (&[][..], own) };
+        if !unplaced.is_zero() || sites.is_empty() {
+            self.cost_line(entry, 0, &unplaced)?;
         }
-        // Inlined code is charged to the line that calls it. Readers take a function in a second file for a
-        // second function, which would split its cost.
-        for site in sites.iter().filter(|site| site.costs[profile.shown()] > 0) {
-            let location = annotate::inline_chain(profile, site.location).last();
-            let line =
-                location.filter(|location| Some(location.file) == home).map_or(0, |location| location.line);
-            writeln!(
-                self.out,
-                "{:#x} {line} {}",
-                site.position.address().unwrap_or_default(),
-                site.costs[profile.shown()]
-            )?;
+        for site in sites.iter().filter(|site| !site.costs.is_zero()) {
+            self.cost_line(Some(site.position), self.line(id, site.location), &site.costs)?;
         }
-        for edge in edges.iter().filter(|edge| edge.calls > 0 || edge.inclusive > 0) {
-            self.identify(["cob", "cfi", "cfn"], edge.callee)?;
-            let target = profile.functions[edge.callee].address.unwrap_or_default();
-            // Readers take the cost after `calls=0` for the caller's own.
-            writeln!(
-                self.out,
-                "calls={} {target:#x} {}",
-                edge.calls.max(1),
-                self.homes[edge.callee.index()].1
-            )?;
-            writeln!(self.out, "{entry:#x} {first_line} {}", edge.outermost)?;
+        self.calls(id)
+    }
+
+    fn calls(&mut self, id: Id<Function>) -> io::Result<()> {
+        let (function, edges) = (&self.profile.functions[id], &self.graphs[0].edges);
+        let mut sites = annotate::call_sites(function);
+        sites.sort_by_key(|site| site.callee);
+        let first = edges.partition_point(|edge| edge.caller < id);
+        for (index, edge) in (first..).zip(&edges[first..]).take_while(|(_, edge)| edge.caller == id) {
+            let has_cost = self.graphs.iter().any(|graph| graph.edges[index].inclusive > 0);
+            let sites = &sites[sites.partition_point(|site| site.callee < edge.callee)..];
+            let sites = &sites[..sites.partition_point(|site| site.callee == edge.callee)];
+            // Readers add up the calls into a function, so each must leave out what recursion counts again.
+            let outermost = self.of_each_cost(|graph| graph.edges[index].outermost);
+            if sites.is_empty() && (edge.calls > 0 || has_cost) {
+                self.call(
+                    edge.callee,
+                    edge.calls,
+                    function.address.map(Position::at),
+                    self.homes[id.index()].1,
+                    &outermost,
+                )?;
+            }
+            for (site, costs) in sites.iter().zip(divide(&outermost, sites)) {
+                self.call(edge.callee, site.calls, site.position, self.line(id, site.location), &costs)?;
+            }
         }
         Ok(())
     }
 
+    fn call(
+        &mut self,
+        callee: Id<Function>,
+        calls: u64,
+        from: Option<Position>,
+        line: u32,
+        costs: &Costs,
+    ) -> io::Result<()> {
+        self.identify(["cob", "cfi", "cfn"], callee)?;
+        let target = self.profile.functions[callee].address.unwrap_or_default();
+        // Readers take the cost after `calls=0` for the caller's own.
+        writeln!(self.out, "calls={} {target:#x} {}", calls.max(1), self.homes[callee.index()].1)?;
+        self.cost_line(from, line, costs)
+    }
+
     /// Readers take the inclusive cost of a function that has callers from those alone. So where such a function,
     /// or its namesake, is also the root of a thread, a caller is made up for that.
-    fn roots(&mut self, edges: &[Edge]) -> io::Result<()> {
+    fn roots(&mut self) -> io::Result<()> {
         let profile = self.profile;
-        let called: FxHashSet<&str> =
-            edges.iter().map(|edge| profile.functions[edge.callee].name.as_str()).collect();
-        let roots = profile.contexts.iter().zip(profile.sums().inclusive_costs()).filter(|(root, cost)| {
-            root.parent.is_none()
-                && *cost > 0
-                && called.contains(profile.functions[root.function].name.as_str())
+        let name = |function: Id<Function>| profile.functions[function].name.as_str();
+        let called: FxHashSet<&str> = self.graphs[0].edges.iter().map(|edge| name(edge.callee)).collect();
+        let roots = profile.contexts.iter().zip(profile.inclusive_costs());
+        let roots = roots.filter(|(root, costs)| {
+            root.parent.is_none() && !costs.is_zero() && called.contains(name(root.function))
         });
-        for (index, (root, cost)) in roots.enumerate() {
+        for (index, (root, costs)) in roots.enumerate() {
             if index == 0 {
                 writeln!(self.out, "\nob={UNKNOWN_FILE}\nfl={UNKNOWN_FILE}\nfn=[thread start]\n0 0 0")?;
             }
-            self.identify(["cob", "cfi", "cfn"], root.function)?;
-            writeln!(self.out, "calls=1 0 0\n0 0 {cost}")?;
+            self.call(root.function, 1, None, 0, &costs)?;
         }
         Ok(())
+    }
+
+    fn of_each_cost(&self, amount: impl Fn(&CallGraph) -> u64) -> Costs {
+        self.profile.costs.ids().zip(self.graphs.iter().map(amount)).collect()
+    }
+
+    /// Inlined code is charged to the line that calls it. Readers take a function in a second file for a second
+    /// function, which would split its cost.
+    fn line(&self, function: Id<Function>, location: Option<Id<Location>>) -> u32 {
+        let location = annotate::own_line(self.profile, &self.profile.functions[function], location);
+        location.filter(|at| Some(at.file) == self.homes[function.index()].0).map_or(0, |at| at.line)
+    }
+
+    /// Zeros at the end of a line may be left out.
+    fn cost_line(&mut self, position: Option<Position>, line: u32, costs: &Costs) -> io::Result<()> {
+        write!(self.out, "{:#x} {line}", position.and_then(Position::address).unwrap_or_default())?;
+        let last = self.costs.iter().rposition(|&cost| costs[cost] > 0).unwrap_or(0);
+        self.costs[..=last].iter().try_for_each(|&cost| write!(self.out, " {}", costs[cost]))?;
+        writeln!(self.out)
     }
 
     fn identify(
@@ -149,4 +209,15 @@ impl Writer<'_> {
             writeln!(self.out, "{key}=({}) {}", index + 1, neutralise(name))
         }
     }
+}
+
+/// `costs` divided among `sites` by what each cost. Without recursion, those are the sites' own figures.
+fn divide(costs: &Costs, sites: &[CallSite]) -> Vec<Costs> {
+    let mut parts = vec![Costs::default(); sites.len()];
+    for (cost, amount) in costs.iter() {
+        let is_unknown = sites.iter().all(|site| site.inclusive[cost] == 0);
+        let weights = sites.iter().map(|site| if is_unknown { 1 } else { site.inclusive[cost] });
+        parts.iter_mut().zip(apportion(amount, weights)).for_each(|(part, amount)| part.add(cost, amount));
+    }
+    parts
 }

@@ -36,22 +36,16 @@ pub(crate) fn write(profile: &Profile, out: &mut dyn Write) -> Result<(), Error>
     if let Some(sampling) = &profile.sampling {
         for sample in &sampling.samples {
             let (thread, stack) = (profile.contexts[sample.context].thread, stacks[sample.context.index()]);
-            let time = at(sample.time_us.saturating_mul(1000));
-            file.add_sample(
-                threads[thread.index()],
-                time,
-                Some(stack),
-                fx::CpuDelta::from_nanos(interval),
-                1,
-            );
+            let (time, cpu) = (at(sample.time_us.saturating_mul(1000)), fx::CpuDelta::from_nanos(interval));
+            for weight in pieces(sample.weight[profile.shown()]) {
+                file.add_sample(threads[thread.index()], time, Some(stack), cpu, weight);
+            }
         }
     } else {
         let mut clocks = vec![0; threads.len()];
         for (context, &stack) in profile.contexts.iter().zip(&stacks) {
             let (thread, clock) = (threads[context.thread.index()], &mut clocks[context.thread.index()]);
-            for piece in 0..context.costs[profile.shown()].div_ceil(HEAVIEST_SAMPLE) {
-                let weight =
-                    (context.costs[profile.shown()] - piece * HEAVIEST_SAMPLE).min(HEAVIEST_SAMPLE) as i32;
+            for weight in pieces(context.costs[profile.shown()]) {
                 file.add_sample(
                     thread,
                     at(*clock),
@@ -66,6 +60,12 @@ pub(crate) fn write(profile: &Profile, out: &mut dyn Write) -> Result<(), Error>
     let mut out = BufWriter::new(out);
     serde_json::to_writer(&mut out, &file).map_err(io::Error::from)?;
     Ok(out.flush()?)
+}
+
+/// `amount` as weights that a sample can have.
+fn pieces(amount: u64) -> impl Iterator<Item = i32> {
+    (0..amount.div_ceil(HEAVIEST_SAMPLE))
+        .map(move |piece| (amount - piece * HEAVIEST_SAMPLE).min(HEAVIEST_SAMPLE) as i32)
 }
 
 fn add_threads(file: &mut fx::Profile, profile: &Profile) -> Vec<fx::ThreadHandle> {
@@ -93,7 +93,7 @@ fn add_stacks(
             .map(|(name, colour)| file.add_category(name, colour));
     let origins = Origin::of_modules(profile);
     let frames = profile.functions.iter().map(|function| fx::FrameInfo {
-        frame: fx::Frame::Label(file.intern_string(&function.name)),
+        frame: fx::Frame::Label(file.intern_string(&function.label())),
         category_pair: categories[origins[function.module.index()] as usize].into(),
         flags: fx::FrameFlags::empty(),
     });

@@ -137,13 +137,15 @@ impl Writer<'_> {
     }
 
     fn samples(&mut self, profile: &Profile, sampling: &Sampling) -> io::Result<()> {
+        let labels: Vec<String> =
+            profile.functions.iter().map(|function| function.label().into_owned()).collect();
         let frames = profile.functions.iter().enumerate().map(|(index, function)| {
             let (id, mapping_id) = (id_of(index), id_of(function.module.index()));
             Frame { id, name_id: id, mapping_id, address: function.address.map_or(id, |entry| entry.0) }
         });
 
         self.intern(Interned {
-            function_names: strings(profile.functions.iter().map(|function| &function.name)),
+            function_names: strings(labels.iter()),
             frames: frames.collect(),
 
             mapping_paths: strings(profile.modules.iter().map(|module| &module.name)),
@@ -157,7 +159,7 @@ impl Writer<'_> {
             let stacks = vec![Callstack { id: id_of(id.index()), frame_ids }];
             self.intern(Interned { stacks, ..Interned::default() })?;
         }
-        for sample in &sampling.samples {
+        for sample in sampling.samples.iter().filter(|sample| sample.weight[profile.shown()] > 0) {
             let thread = &profile.threads[profile.contexts[sample.context].thread];
             let (pid, stack_id) = (profile.processes[thread.process].pid, id_of(sample.context.index()));
             self.packet(Packet {

@@ -2,8 +2,8 @@
 
 use super::chart::{self, MOST_POINTS};
 use super::safe;
+use crate::rank::largest;
 use crate::term::{counted, percent, shorten};
-use crate::text::largest;
 use whycpu_profile::{Id, Profile, Sampling, Thread};
 
 const MOST_LANES: usize = 100;
@@ -149,7 +149,7 @@ fn each_time(profile: &Profile, sampling: &Sampling, grid: Grid, mut add: impl F
     }
     if sampling.threads.iter().all(|activity| activity.usage.is_empty()) && sampling.rate_hz > 0 {
         let period = 1e9 / f64::from(sampling.rate_hz);
-        for sample in &sampling.samples {
+        for sample in sampling.samples.iter().filter(|sample| sample.weight.default_cost() > 0) {
             let context = &profile.contexts[sample.context];
             let in_kernel = profile.is_in_kernel(context.function);
             let point = sample.time_us.saturating_mul(1000) / grid.point_ns;

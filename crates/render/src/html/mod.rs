@@ -8,6 +8,7 @@ mod code;
 mod columns;
 mod counters;
 mod data;
+mod inlined;
 mod lanes;
 mod timeline;
 
@@ -23,8 +24,8 @@ use whycpu_profile::Profile;
 const SCRIPTS: &[&str] = &[
     include_str!("../../web/data.js"),
     include_str!("../../web/dom.js"),
-    include_str!("../../web/format.js"),
     include_str!("../../web/state.js"),
+    include_str!("../../web/format.js"),
     include_str!("../../web/palette.js"),
     include_str!("../../web/paint.js"),
     include_str!("../../web/bars.js"),
@@ -71,7 +72,8 @@ struct Document {
 
 pub(crate) fn write(profile: &Profile, options: &Options, out: &mut dyn Write) -> io::Result<()> {
     let mut columns = Columns::default();
-    let data = Data::of(profile, options, &mut columns);
+    let split = inlined::split(profile);
+    let data = Data::of(profile, split.as_ref().unwrap_or(profile), options, &mut columns);
     let run = &profile.run;
     let document = Document {
         command: run.kind.to_string(),

@@ -3,7 +3,7 @@
 use super::exact::Counts;
 use serde::Serialize;
 use std::collections::BTreeMap;
-use whycpu_profile::{Decoding, Profile};
+use whycpu_profile::{Cost, Decoding, Profile};
 
 #[derive(Serialize)]
 pub(super) struct Summary<'a> {
@@ -42,7 +42,7 @@ impl<'a> Summary<'a> {
             address: errors.address.map(|address| format!("{address:#x}")),
         });
         Self {
-            instructions: packets.is_none().then(|| profile.total_cost()),
+            instructions: packets.is_none().then(|| profile.sums_of(Cost::DEFAULT).total()),
             calls: flow.map(|flow| flow.calls),
             returns: flow.map(|flow| flow.returns),
             errors: decoding.map(Decoding::error_count),

@@ -1,8 +1,9 @@
 //! The summary of exact counts.
 
+use super::costs::{ByName, FunctionCosts, OwnAndInclusive};
 use serde::Serialize;
 use std::cmp::Reverse;
-use whycpu_profile::{Engine, Profile, Region, SideWork};
+use whycpu_profile::{Cost, Engine, Profile, Region, SideWork};
 
 #[derive(Serialize)]
 pub(super) struct Summary<'a> {
@@ -32,6 +33,7 @@ struct RegionRow<'a> {
     name: &'a str,
     entries: u64,
     instructions: u64,
+    costs: ByName<'a, u64>,
 }
 
 #[derive(Serialize)]
@@ -58,8 +60,11 @@ struct FunctionRow<'a> {
     #[serde(rename = "self")]
     own: u64,
     inclusive: u64,
-    calls: u64,
+    calls: Option<u64>,
     address: Option<String>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    inlined: bool,
+    costs: ByName<'a, OwnAndInclusive>,
 }
 
 #[derive(Serialize)]
@@ -87,11 +92,15 @@ impl<'a> Summary<'a> {
         let exact = profile.exact.as_ref();
         let system_calls = exact.iter().flat_map(|exact| &exact.system_calls);
         let reps = exact.iter().flat_map(|exact| &exact.rep_iterations);
-        let regions = exact.iter().flat_map(|exact| &exact.regions).map(|Region { name, entries, costs }| {
-            RegionRow { name, entries: *entries, instructions: costs.default_cost() }
-        });
+        let regions =
+            exact.iter().flat_map(|exact| &exact.regions).map(|Region { name, entries, costs }| RegionRow {
+                name,
+                entries: *entries,
+                instructions: costs.default_cost(),
+                costs: ByName::of(profile, costs),
+            });
         Self {
-            instructions: profile.total_cost(),
+            instructions: profile.sums_of(Cost::DEFAULT).total(),
             engine: exact.map(|exact| exact.engine),
             complete: exact.map(|exact| exact.complete),
             regions: regions.collect(),
@@ -110,13 +119,14 @@ impl<'a> Counts<'a> {
     pub(super) fn of(profile: &'a Profile) -> Self {
         // Addresses are strings, because JavaScript rounds numbers past 53 bits.
         let hex = |address: Option<u64>| address.map(|address| format!("{address:#x}"));
-        let threads =
-            profile.threads.iter().zip(profile.sums().thread_costs()).map(|(thread, instructions)| {
+        let threads = profile.threads.iter().zip(profile.sums_of(Cost::DEFAULT).thread_costs()).map(
+            |(thread, instructions)| {
                 let pid = profile.processes[thread.process].pid;
                 ThreadRow { pid, tid: thread.tid, name: &thread.name, instructions }
-            });
-        let modules =
-            profile.modules.iter().zip(profile.sums().module_costs()).map(|(module, instructions)| {
+            },
+        );
+        let modules = profile.modules.iter().zip(profile.sums_of(Cost::DEFAULT).module_costs()).map(
+            |(module, instructions)| {
                 let (path, build_id) = (module.path.as_deref(), module.build_id.as_deref());
                 ModuleRow {
                     name: &module.name,
@@ -125,11 +135,13 @@ impl<'a> Counts<'a> {
                     build_id,
                     base: hex(module.base.map(|base| base.0)),
                 }
-            });
+            },
+        );
         let mut modules: Vec<ModuleRow> = modules.collect();
         modules.sort_by_key(|module| Reverse(module.instructions));
 
-        let graph = profile.sums().call_graph();
+        let graph = profile.sums_of(Cost::DEFAULT).call_graph();
+        let costs = FunctionCosts::new(profile, &graph.functions);
         let mut position = vec![0; profile.functions.len()];
         let functions = graph.ranked().into_iter().enumerate().map(|(rank, id)| {
             position[id.index()] = rank;
@@ -139,7 +151,9 @@ impl<'a> Counts<'a> {
                 module: &profile.modules[function.module].name,
                 own: totals.own,
                 inclusive: totals.inclusive,
-                calls: totals.calls,
+                calls: profile.counts_calls_of(id).then_some(totals.calls),
+                inlined: function.is_inlined,
+                costs: costs.of(id),
                 address: hex(function.address.map(|entry| entry.0)),
             }
         });

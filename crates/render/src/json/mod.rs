@@ -1,6 +1,7 @@
 //! The JSON summary. Each kind of measurement adds its fields to those that all share.
 
 mod code;
+mod costs;
 mod decode;
 mod exact;
 mod sampling;
@@ -27,8 +28,12 @@ struct Summary<'a, Fields> {
     ending: Ending,
     settings: std::collections::BTreeMap<&'a str, &'a str>,
     caveats: &'a [String],
+    #[serde(skip_serializing_if = "Option::is_none")]
+    costs: Option<costs::ByName<'a, u64>>,
     #[serde(flatten)]
     fields: Fields,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    inlined_functions: Vec<costs::InlinedRow<'a>>,
     /// The code of the functions that were asked for.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     annotated: Vec<code::Annotated<'a>>,
@@ -63,7 +68,13 @@ fn write_with(
         ending: run.ending,
         settings: run.settings.iter().map(|(name, value)| (name.as_str(), value.as_str())).collect(),
         caveats: &profile.caveats,
+        costs: (run.kind != Kind::Stat).then(|| costs::ByName::totals(profile)),
         fields,
+        inlined_functions: if run.kind == Kind::Trace {
+            Vec::new()
+        } else {
+            costs::inlined_functions(profile)
+        },
         annotated: annotated.collect(),
     };
     pretty(&summary, out)

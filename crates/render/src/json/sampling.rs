@@ -1,8 +1,12 @@
 //! The summary of `inspect` and `watch`.
 
+use super::costs::{ByName, FunctionCosts, OwnAndInclusive};
 use serde::Serialize;
 use std::cmp::Reverse;
-use whycpu_profile::{Finding, Gauge, Overhead, Profile, Sampler, Sampling, ThreadActivity, ThreadState};
+use whycpu_profile::{
+    Cost, Finding, Function, Gauge, Id, Overhead, Profile, Sampler, Sampling, ThreadActivity, ThreadState,
+    apportion,
+};
 
 #[derive(Serialize)]
 pub(super) struct Summary<'a> {
@@ -60,6 +64,9 @@ struct FunctionRow<'a> {
     #[serde(rename = "self")]
     own: u64,
     inclusive: u64,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    inlined: bool,
+    costs: ByName<'a, OwnAndInclusive>,
 }
 
 #[derive(Serialize)]
@@ -81,21 +88,30 @@ fn percent(cores: f64) -> f64 {
 impl<'a> Summary<'a> {
     pub fn of(profile: &'a Profile) -> Self {
         let sampling = profile.sampling.as_ref();
-        let (graph, samples) = (profile.sums().flat_graph(), profile.sums().thread_costs());
+        let (sums, count) = (profile.sums_of(Cost::DEFAULT), profile.count_samples(Cost::DEFAULT));
+        let (graph, total) = (sums.flat_graph(), sums.total());
+        // Samples may have weights, as perf's periods are. Those are scaled to add up to the number of samples.
+        let in_samples = |weights: Vec<u64>| apportion(count, weights.iter().copied()).collect::<Vec<_>>();
+        let (samples, own) = (in_samples(sums.thread_costs()), in_samples(sums.own_costs()));
+        let costs = FunctionCosts::new(profile, &graph.functions);
         let mut activities: Vec<&ThreadActivity> =
             sampling.iter().flat_map(|sampling| &sampling.threads).collect();
         activities.sort_by_key(|activity| Reverse(activity.cpu_ns()));
-        let function = |id| {
+        let function = |id: Id<Function>| {
             let (function, totals) = (&profile.functions[id], graph.of(id));
+            let (own, called) = (own[id.index()], totals.inclusive - totals.own);
+            let in_callees = apportion(count, [called, total - called].into_iter()).next().unwrap_or(0);
             FunctionRow {
                 name: &function.name,
                 module: &profile.modules[function.module].name,
-                own: totals.own,
-                inclusive: totals.inclusive,
+                own,
+                inclusive: count.min(own + in_callees),
+                inlined: function.is_inlined,
+                costs: costs.of(id),
             }
         };
         let used =
-            profile.modules.iter().zip(profile.sums().module_costs()).filter(|&(_, samples)| samples > 0);
+            profile.modules.iter().zip(in_samples(sums.module_costs())).filter(|&(_, samples)| samples > 0);
         let mut modules: Vec<ModuleRow> = used
             .map(|(module, samples)| ModuleRow {
                 name: &module.name,
@@ -113,7 +129,7 @@ impl<'a> Summary<'a> {
         let over_time =
             |sampling: &Sampling| profile.cores_by_step(&sampling.threads).into_iter().map(percent).collect();
         Self {
-            samples: profile.total_cost(),
+            samples: count,
             lost_samples: sampling.and_then(|sampling| sampling.lost_samples),
             complete_stacks: sampling.map(|sampling| sampling.complete_stacks),
             sampler: sampling.map(|sampling| sampling.sampler),
@@ -128,7 +144,7 @@ impl<'a> Summary<'a> {
                 .map(|activity| ThreadRow::of(profile, activity, samples[activity.thread.index()]))
                 .collect(),
             pools: profile.pools().iter().map(pool).collect(),
-            functions: graph.ranked().into_iter().map(function).collect(),
+            functions: costs.ranked(&graph).into_iter().map(function).collect(),
             modules,
             step_seconds: sampling.map(|sampling| sampling.step_ns).filter(|&step| step > 0).map(seconds),
             cpu_percent_by_step: sampling.map(over_time).unwrap_or_default(),

@@ -1,8 +1,9 @@
 //! The summary of a call trace.
 
+use super::costs::{ByName, FunctionCosts, OwnAndInclusive};
 use crate::outliers::{Outlier, outliers};
 use serde::Serialize;
-use whycpu_profile::{Profile, SpanKind};
+use whycpu_profile::{Cost, Profile, SpanKind};
 
 const SLOWEST_CALLS: usize = 50;
 
@@ -46,6 +47,7 @@ struct FunctionRow<'a> {
     median_ns: Option<u64>,
     p99_ns: Option<u64>,
     longest_ns: Option<u64>,
+    costs: ByName<'a, OwnAndInclusive>,
 }
 
 #[derive(Serialize)]
@@ -70,7 +72,8 @@ struct SpanRow<'a> {
 impl<'a> Summary<'a> {
     pub(super) fn of(profile: &'a Profile) -> Self {
         let (timeline, graph, durations) =
-            (profile.timeline.as_ref(), profile.sums().flat_graph(), profile.durations());
+            (profile.timeline.as_ref(), profile.sums_of(Cost::DEFAULT).flat_graph(), profile.durations());
+        let costs = FunctionCosts::new(profile, &graph.functions);
         let functions = graph.ranked().into_iter().map(|id| {
             let (function, totals, spread) =
                 (&profile.functions[id], graph.of(id), durations.get(id.index()).and_then(Option::as_ref));
@@ -83,15 +86,17 @@ impl<'a> Summary<'a> {
                 median_ns: spread.map(|spread| spread.median),
                 p99_ns: spread.map(|spread| spread.p99),
                 longest_ns: spread.map(|spread| spread.longest),
+                costs: costs.of(id),
             }
         });
-        let threads =
-            profile.threads.iter().zip(profile.sums().thread_costs()).map(|(thread, time_ns)| ThreadRow {
+        let threads = profile.threads.iter().zip(profile.sums_of(Cost::DEFAULT).thread_costs()).map(
+            |(thread, time_ns)| ThreadRow {
                 pid: profile.processes[thread.process].pid,
                 tid: thread.tid,
                 name: &thread.name,
                 time_ns,
-            });
+            },
+        );
         let slowest = outliers(durations, SLOWEST_CALLS).into_iter().map(
             |Outlier { thread, call, median: median_ns }| CallRow {
                 function: &profile.functions[call.function].name,

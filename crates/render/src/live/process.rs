@@ -2,11 +2,13 @@
 
 use super::{Window, lines_of, row_tone};
 use crate::Options;
+use crate::rank::largest;
+use crate::rank::ranked;
 use crate::term::{Cell, Column, Page, Table, Tone, counted, shorten};
 use crate::text::sampling::hot_loop::hottest_loop;
-use crate::text::sampling::hot_spots::{call_paths, ranked};
+use crate::text::sampling::hot_spots::call_paths;
 use crate::text::sampling::threads::{cpu, entry, gil, state};
-use crate::text::{answer, largest, tables};
+use crate::text::{answer, tables};
 use rustc_hash::FxHashMap;
 use std::borrow::Cow;
 use std::cmp::Reverse;

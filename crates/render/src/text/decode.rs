@@ -1,7 +1,7 @@
 //! What the report on a decoded trace adds to that on exact counts.
 
-use super::largest;
 use crate::Options;
+use crate::rank::largest;
 use crate::term::{Column, Page, Table, UNKNOWN, bytes, counted, duration, grouped};
 use whycpu_profile::{Decoding, Profile};
 
@@ -13,7 +13,7 @@ pub(super) fn answer(profile: &Profile) -> String {
         }
         None => format!(
             "{}, {} and {}",
-            counted(profile.total_cost(), "instruction"),
+            super::amounts::amount(profile, profile.total_cost()),
             counted(decoding.calls, "call"),
             counted(decoding.returns, "return")
         ),

@@ -1,13 +1,15 @@
 //! The report on exact counts.
 
-use super::{amount, cost, tables};
+use super::amounts::{amount, cost};
+use super::tables;
 use crate::Options;
 use crate::term::{Column, Page, Table, Tone, counted, decimals_for, grouped, share, shorten};
-use whycpu_profile::{Ending, Exact, Profile};
+use whycpu_profile::{Cost, Ending, Exact, Profile};
 
 pub(super) fn answer(profile: &Profile) -> String {
     let (total, calls) = (profile.total_cost(), profile.total_calls());
-    let mut sentence = format!("{} ran {}", profile.run.target, amount(profile, total));
+    let verb = if profile.shown() == Cost::DEFAULT { "ran" } else { "had" };
+    let mut sentence = format!("{} {verb} {}", profile.run.target, amount(profile, total));
     if let Some((function, own)) = profile.sums().hottest_function() {
         sentence += &format!(", {} of them in {},", share(own, total), shorten(&function.name, 60));
     }
@@ -41,6 +43,7 @@ pub(super) fn evidence(page: &mut Page, profile: &Profile, options: &Options) {
     }
     let graph = profile.sums().call_graph();
     tables::functions(page, profile, &graph, rows);
+    tables::inlined(page, profile, rows);
     tables::edges(page, profile, &graph, few);
     tables::lines(page, profile, rows);
     tables::tasks(page, profile, few);

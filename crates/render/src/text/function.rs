@@ -1,8 +1,10 @@
 //! The view of one function: its callers, its callees, and its code.
 
-use super::{amount, code, cost, largest, tables, trace};
-use crate::Options;
+use super::amounts::{amount, cost};
+use super::{code, tables, trace};
+use crate::rank::largest;
 use crate::term::{Column, Page, Table, Tone, counted, share, shorten};
+use crate::{Options, annotate};
 use whycpu_profile::{CallGraph, Edge, Function, Id, Kind, Profile};
 
 /// Shows each function that `options` selects, dearest first.
@@ -32,13 +34,18 @@ pub(super) fn report(page: &mut Page, profile: &Profile, options: &Options) {
 }
 
 fn answer(profile: &Profile, graph: &CallGraph, id: Id<Function>) -> String {
-    let (function, totals, kind) = (&profile.functions[id], graph.of(id), profile.run.kind);
-    let calls =
-        if kind.is_sampled() { String::new() } else { format!(", in {}", counted(totals.calls, "call")) };
+    let (function, totals) = (&profile.functions[id], graph.of(id));
+    let calls = if profile.counts_calls_of(id) {
+        format!(", in {}", counted(totals.calls, "call"))
+    } else {
+        String::new()
+    };
+    let place = if function.is_inlined { ", inlined in" } else { " in" };
     format!(
-        "{} in {} took {} itself and {} with its callees{calls}.",
+        "{}{place} {}{} took {} itself and {} with its callees{calls}.",
         shorten(&function.name, usize::MAX),
         profile.modules[function.module].name,
+        if function.is_inlined { "," } else { "" },
         amount(profile, totals.own),
         cost(profile, totals.inclusive),
     )
@@ -58,7 +65,7 @@ impl View<'_> {
         if edges.is_empty() {
             return;
         }
-        let (kind, whole) = (self.profile.run.kind, self.graph.of(self.function).inclusive);
+        let whole = self.graph.of(self.function).inclusive;
         let numbers = ["inclusive", "share", "calls"].map(Column::number);
         let mut table =
             Table::new(numbers.into_iter().chain([Column::text("module").optional(), Column::name(role)]));
@@ -70,7 +77,13 @@ impl View<'_> {
                 inclusive => [cost(self.profile, inclusive), share(inclusive, whole)],
             };
             let module = self.profile.modules[other.module].name.clone();
-            table.row([inclusive, part, tables::calls(kind, edge.calls), module, other.name.clone()]);
+            table.row([
+                inclusive,
+                part,
+                tables::calls(self.profile, edge.callee, edge.calls),
+                module,
+                other.label().into_owned(),
+            ]);
         }
         table.out_of(edges.len(), role);
         page.heading(&format!("C{}s", &role[1..]));
@@ -78,9 +91,16 @@ impl View<'_> {
     }
 
     fn code(&self, page: &mut Page) {
-        if self.profile.functions[self.function].cost_of_sites(self.profile.shown()) > 0 {
-            code::annotated(page, self.profile, self.options, self.function);
-        } else if self.graph.of(self.function).own > 0 && self.profile.run.kind != Kind::Trace {
+        let Self { profile, options, .. } = *self;
+        let (function, totals) = (&profile.functions[self.function], self.graph.of(self.function));
+        if profile.run.kind == Kind::Trace {
+            page.section(
+                "Call sites",
+                &code::call_site_table(profile, function, totals.inclusive, options.rows),
+            );
+        } else if annotate::spent(profile, function, ..).iter().any(|spent| spent.inclusive() > 0) {
+            code::annotated(page, profile, options, self.function);
+        } else if totals.own > 0 {
             page.gap();
             page.paragraph(
                 Tone::Faint,

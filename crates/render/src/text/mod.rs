@@ -1,5 +1,6 @@
 //! The terminal report: the answer in a sentence, then the evidence.
 
+pub(crate) mod amounts;
 pub mod code;
 mod decode;
 pub mod events;
@@ -11,9 +12,8 @@ pub mod tables;
 mod trace;
 
 use crate::Options;
-use crate::term::{Page, Tone, duration, grouped};
-use std::cmp::Reverse;
-use whycpu_profile::{Cost, Kind, Profile, Unit};
+use crate::term::{Page, Tone};
+use whycpu_profile::{Kind, Profile};
 
 /// The report on `profile`.
 pub fn report(profile: &Profile, options: &Options) -> String {
@@ -65,34 +65,4 @@ pub fn answer(profile: &Profile) -> String {
 
         Kind::Stat => stat::answer(profile),
     }
-}
-
-/// An amount of the cost that is shown, for a table whose heading names the cost.
-pub fn cost(profile: &Profile, amount: u64) -> String {
-    if profile.shown_cost().unit == Unit::Nanoseconds { duration(amount) } else { grouped(amount) }
-}
-
-/// An amount of the cost that is shown, with its unit, for a sentence.
-pub fn amount(profile: &Profile, amount: u64) -> String {
-    match profile.shown_cost() {
-        Cost { unit: Unit::Nanoseconds, .. } => duration(amount),
-        Cost { singular, .. } if amount == 1 => format!("1 {singular}"),
-        Cost { plural, .. } => format!("{} {plural}", grouped(amount)),
-    }
-}
-
-/// The `limit` items with the largest `weight`, largest first; equal ones keep their order.
-pub fn largest<T, W: Ord>(
-    items: impl IntoIterator<Item = T>,
-    limit: usize,
-    weight: impl Fn(&T) -> W,
-) -> Vec<T> {
-    let mut items: Vec<(usize, T)> = items.into_iter().enumerate().collect();
-    let rank = |(index, item): &(usize, T)| (Reverse(weight(item)), *index);
-    if limit < items.len() {
-        items.select_nth_unstable_by_key(limit, rank);
-        items.truncate(limit);
-    }
-    items.sort_unstable_by_key(rank);
-    items.into_iter().map(|(_, item)| item).collect()
 }

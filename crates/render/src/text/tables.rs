@@ -1,15 +1,16 @@
 //! Tables of where the cost went, in any unit. One with nothing to tell is left out.
 
-use super::{cost, largest};
-use crate::annotate::{self, LineCost};
+use super::amounts::cost;
+use crate::annotate::{self, SourceCost};
+use crate::rank::largest;
 use crate::term::{Column, Page, Table, UNKNOWN, counted, grouped, share};
 use rustc_hash::FxHashMap;
 use std::cmp::Reverse;
-use whycpu_profile::{CallGraph, Kind, Profile, Site};
+use whycpu_profile::{CallGraph, Function, Id, Location, Profile};
 
-/// A count of calls, or nothing where calls are not counted.
-pub(super) fn calls(kind: Kind, calls: u64) -> String {
-    if kind.is_sampled() { String::new() } else { grouped(calls) }
+/// A count of the calls of `function`, or nothing where those are not counted.
+pub(super) fn calls(profile: &Profile, function: Id<Function>, calls: u64) -> String {
+    if profile.counts_calls_of(function) { grouped(calls) } else { String::new() }
 }
 
 fn cost_columns(profile: &Profile) -> [Column; 2] {
@@ -18,7 +19,7 @@ fn cost_columns(profile: &Profile) -> [Column; 2] {
 
 /// The `rows` functions that cost most themselves.
 pub fn functions(page: &mut Page, profile: &Profile, graph: &CallGraph, rows: usize) {
-    let (kind, ranked) = (profile.run.kind, graph.ranked());
+    let ranked = graph.ranked();
     let total = graph.functions.iter().map(|totals| totals.own).sum();
     let mut table = Table::new([
         Column::number("self"),
@@ -35,9 +36,9 @@ pub fn functions(page: &mut Page, profile: &Profile, graph: &CallGraph, rows: us
             cost(profile, totals.own),
             share(totals.own, total),
             cost(profile, totals.inclusive),
-            calls(kind, totals.calls),
+            calls(profile, id, totals.calls),
             profile.modules[function.module].name.clone(),
-            function.name.clone(),
+            function.label().into_owned(),
         ]);
     }
     table.out_of(ranked.len(), "function");
@@ -53,9 +54,14 @@ pub fn edges(page: &mut Page, profile: &Profile, graph: &CallGraph, rows: usize)
         Column::name("callee"),
     ]);
     for edge in largest(graph.edges.iter().filter(|edge| edge.calls > 0), rows, |edge| edge.calls) {
-        let [caller, callee] = [edge.caller, edge.callee].map(|id| profile.functions[id].name.clone());
+        let [caller, callee] =
+            [edge.caller, edge.callee].map(|id| profile.functions[id].label().into_owned());
         // Such an edge's cost is already inside an outer call of its callee.
-        let inclusive = if edge.inclusive == 0 { UNKNOWN.into() } else { cost(profile, edge.inclusive) };
+        let inclusive = if edge.inclusive == 0 && graph.of(edge.callee).inclusive > 0 {
+            UNKNOWN.into()
+        } else {
+            cost(profile, edge.inclusive)
+        };
         table.row([grouped(edge.calls), inclusive, caller, callee]);
     }
     page.section("Most frequent calls", &table);
@@ -136,24 +142,21 @@ pub fn modules(page: &mut Page, profile: &Profile, rows: usize) {
     page.section("Modules", &table);
 }
 
-/// The few source lines and inlined functions that cost most, or all if `rows` sets no limit.
+/// The least cost that gets a row among the lines or inlined functions of the whole profile. In a program without line
+/// information, those of its libraries would only distract.
+fn floor(profile: &Profile, rows: usize) -> u64 {
+    if rows == usize::MAX { 0 } else { profile.total_cost() / 100 }
+}
+
+/// The few source lines that cost most themselves, or all if `rows` sets no limit.
 pub fn lines(page: &mut Page, profile: &Profile, rows: usize) {
-    let total = profile.total_cost();
-    // In a program without line information, the lines of its libraries would only distract.
-    let (rows, floor) = if rows == usize::MAX { (rows, 0) } else { (rows.div_ceil(3), total / 100) };
-    let mut by_location = vec![0; profile.locations.len()];
-    for site in profile.functions.iter().flat_map(|function| &function.sites) {
-        site.location
-            .into_iter()
-            .for_each(|location| by_location[location.index()] += site.costs[profile.shown()]);
-    }
-    let (mut by_line, mut sites) = (FxHashMap::default(), Vec::new());
-    for ((id, location), cost) in profile.locations.rows().zip(by_location).filter(|&(_, cost)| cost > 0) {
-        by_line.entry((location.file, location.line)).or_insert((0, id)).0 += cost;
-        sites.push(Site {
-            location: Some(id),
-            ..Site::at(Default::default(), whycpu_profile::Costs::only(profile.shown(), cost))
-        });
+    let (total, floor) = (profile.total_cost(), floor(profile, rows).max(1));
+    let rows = if rows == usize::MAX { rows } else { rows.div_ceil(3) };
+    let mut by_line = FxHashMap::default();
+    for spent in annotate::spent_by_location(profile, profile.shown()) {
+        let Some(id) = spent.location else { continue };
+        let Location { file, line, .. } = profile.locations[id];
+        by_line.entry((file, line)).or_insert((0, id)).0 += spent.own;
     }
     let notable = by_line.into_iter().filter(|(_, (sum, _))| *sum >= floor);
     let dearest = largest(notable, rows, |&(line, (sum, _))| (sum, Reverse(line)));
@@ -175,23 +178,29 @@ pub fn lines(page: &mut Page, profile: &Profile, rows: usize) {
         ]);
     }
     page.section("Source lines", &table);
-    let inlined = annotate::inlined(profile, &sites);
-    let notable = inlined.partition_point(|(_, cost)| cost.with_inlined >= floor);
-    page.section("Inlined functions", &inlined_table(profile, &inlined, total, rows.min(notable)));
 }
 
-pub(super) fn inlined_table(
+/// The inlined functions that cost most with their callees.
+pub fn inlined(page: &mut Page, profile: &Profile, rows: usize) {
+    let (dearest, count) = annotate::dearest_inlined(profile, profile.shown(), rows, floor(profile, rows));
+    let mut table = inlined_table(profile, &dearest, profile.total_cost());
+    table.out_of(count, "function");
+    page.section("Inlined functions", &table);
+}
+
+pub(super) fn inlined_table<'a>(
     profile: &Profile,
-    inlined: &[(&str, LineCost)],
+    inlined: impl IntoIterator<Item = &'a (&'a str, SourceCost)>,
     whole: u64,
-    rows: usize,
 ) -> Table {
-    let numbers = ["self", "with inlined", "share"].map(Column::number);
+    let numbers = ["self", "with inlined", "with callees", "share"].map(Column::number);
     let mut table = Table::new(numbers.into_iter().chain([Column::name("function")]));
-    for &(name, of) in inlined.iter().take(rows) {
-        let [own, with_inlined] = [of.own, of.with_inlined].map(|amount| cost(profile, amount));
-        table.row([own, with_inlined, share(of.with_inlined, whole), name.into()]);
+    let knows_callees = profile.knows_call_sites();
+    for &(name, of) in inlined {
+        let [own, with_inlined, inclusive] =
+            [of.own, of.with_inlined, of.inclusive].map(|it| cost(profile, it));
+        let inclusive = if knows_callees { inclusive } else { String::new() };
+        table.row([own, with_inlined, inclusive, share(of.inclusive, whole), name.into()]);
     }
-    table.out_of(inlined.len(), "function");
     table
 }

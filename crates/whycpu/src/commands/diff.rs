@@ -3,8 +3,9 @@
 use crate::filter::parse_function;
 use crate::output::{Destination, OutputArgs, browser};
 use crate::{exit, input};
-use anyhow::Result;
+use anyhow::{Context, Result, ensure};
 use std::path::PathBuf;
+use whycpu_profile::Profile;
 use whycpu_profile::capture::Events;
 use whycpu_render::diff::{Comparison, Limit};
 use whycpu_render::term::Progress;
@@ -15,10 +16,13 @@ Examples:
   whycpu diff old.whycpu new.whycpu                          what changed, and where?
   whycpu diff old.whycpu new.whycpu --fail-above 1 -o pr.md  a gate, and a comment for the pull request
   whycpu diff old.whycpu new.whycpu --fail-above 1 -f parse  hold parse to the limit too
+  whycpu diff old.whycpu new.whycpu --cost syscalls          who makes more system calls?
   whycpu diff old.whycpu new.whycpu --open                   a differential flame graph";
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = EXAMPLES, mut_arg("keep_source", |flag| flag.hide(true)), mut_arg("keep_args", |flag| flag.hide(true)))]
+#[command(mut_arg("inlined", |flag| flag.hide(true)))]
+#[command(mut_arg("cost", |flag| flag.help("The cost to compare. May repeat: the first is shown, and --fail-above holds for each")))]
 #[command(mut_arg("output", |flag| flag.long_help("Write the comparison to FILE: *.txt, *.md, *.json or *.html; `-` is stdout. May repeat")))]
 pub struct Args {
     /// The capture from before the change
@@ -31,7 +35,7 @@ pub struct Args {
     /// runs with different options or CPU features.
     #[arg(long, value_name = "PERCENT", allow_negative_numbers = true)]
     fail_above: Option<Limit>,
-    /// Also compare each function of this name, with its callees; * stands for any text. May repeat
+    /// Also compare each function of this name, inlined or not, with its callees; * stands for any text. May repeat
     #[arg(short, long, value_name = "NAME", value_parser = parse_function)]
     function: Vec<String>,
     /// Show the comparison in a browser: $BROWSER, or the desktop's
@@ -49,10 +53,19 @@ impl Args {
             files.insert(0, (Format::Text, Destination::Stdout));
         }
         let progress = Progress::start("Comparing", None);
-        let (old, new) =
-            (input::open(&self.old, Events::Unneeded)?, input::open(&self.new, Events::Unneeded)?);
-        let mut comparison = Comparison::new(&old, &new, &self.function)?;
-        self.fail_above.map_or(Ok(()), |limit| comparison.judge(limit))?;
+        let mut sides =
+            [input::open(&self.old, Events::Unneeded)?, input::open(&self.new, Events::Unneeded)?];
+        sides.iter_mut().for_each(|side| side.split_inlined_called(&self.function));
+        let mut other_gates = Vec::new();
+        for cost in self.output.costs().iter().skip(1) {
+            show(&mut sides, cost)?;
+            other_gates.extend(self.compare(&sides)?.gate);
+        }
+        self.output.costs().first().map_or(Ok(()), |cost| show(&mut sides, cost))?;
+        let mut comparison = self.compare(&sides)?;
+        if let Some(gate) = &mut comparison.gate {
+            other_gates.into_iter().for_each(|other| gate.absorb(other));
+        }
         drop(progress);
         for (format, destination) in files {
             let options =
@@ -63,4 +76,22 @@ impl Args {
         let failed = comparison.gate.is_some_and(|gate| !gate.failures.is_empty());
         Ok(if failed { exit::GATE_FAILED } else { exit::SUCCESS })
     }
+
+    /// Compares the cost that both sides show, and holds it to the limit if there is one.
+    fn compare<'a>(&self, [old, new]: &'a [Profile; 2]) -> Result<Comparison<'a>> {
+        let mut comparison = Comparison::new(old, new, &self.function)?;
+        self.fail_above.map_or(Ok(()), |limit| comparison.judge(limit))?;
+        Ok(comparison)
+    }
+}
+
+fn show(sides: &mut [Profile; 2], cost: &str) -> Result<()> {
+    for (side, label) in sides.iter_mut().zip(["OLD", "NEW"]) {
+        ensure!(
+            side.counters.is_none(),
+            "counters have no costs to pick from; leave out --cost, and every event is compared"
+        );
+        side.costs.show(side.costs.find(cost).with_context(|| format!("in {label}"))?);
+    }
+    Ok(())
 }

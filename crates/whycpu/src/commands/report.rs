@@ -16,6 +16,7 @@ Examples:
   whycpu report                              the newest capture again
   whycpu report --open                       the same, in a browser
   whycpu report a.whycpu -f parse            parse: its callers, callees, source and disassembly
+  whycpu report a.whycpu --cost syscalls     where the system calls come from
   whycpu report a.whycpu --thread 'worker*' --from 2s --to 3s
   whycpu report a.whycpu --calls -f parse    each call of parse in a trace, and what it called
   whycpu report web*.whycpu -o fleet.html    the sum of many captures

@@ -27,6 +27,12 @@ pub(super) struct Flags {
     /// Rows in each table of the text report; 0 shows all [default: 15]
     #[arg(long, value_name = "N")]
     rows: Option<usize>,
+    /// The cost that tables, graphs and exports of one cost show, such as syscalls or an event of a perf.data
+    #[arg(long, value_name = "NAME")]
+    pub cost: Vec<String>,
+    /// Give inlined functions frames of their own in folded stacks, pprof, Firefox and Perfetto files
+    #[arg(long)]
+    pub inlined: bool,
     /// Put the text of source files into captures and pages
     #[arg(long)]
     pub keep_source: bool,
@@ -77,6 +83,11 @@ impl OutputArgs {
     /// Whether the text report is printed beside `destinations`.
     pub fn prints_text(&self, destinations: &[(Format, Destination)]) -> bool {
         !self.flags.quiet && destinations.iter().all(|(_, destination)| *destination != Destination::Stdout)
+    }
+
+    /// The names that `--cost` was given.
+    pub fn costs(&self) -> &[String] {
+        &self.flags.cost
     }
 
     /// Whether the user asked for silence.

@@ -16,7 +16,7 @@ use anyhow::{Result, ensure};
 use std::io;
 use std::path::PathBuf;
 use std::thread;
-use whycpu_profile::{Kind, Profile, Track};
+use whycpu_profile::{Cost, CostTable, Kind, Profile, Track};
 use whycpu_render::term::{Progress, Style};
 use whycpu_render::{Format, Options};
 
@@ -47,6 +47,7 @@ pub struct Outputs {
     pub history: bool,
     /// Choices that shape the views.
     pub options: Options,
+    cost: Option<String>,
     source: Source,
     quiet: bool,
     keep_source: bool,
@@ -63,17 +64,43 @@ impl OutputArgs {
             );
             Ok(format.check(kind)?)
         })?;
+        let cost = self.flags.cost.first().cloned();
+        ensure!(
+            self.flags.cost.len() < 2,
+            "a view shows one cost; give --cost once, or use -o NAME.json for all"
+        );
+        if let Some(cost) = &cost {
+            ensure!(
+                kind != Kind::Stat,
+                "counters have no costs to pick from; leave out --cost, and pick events with -e"
+            );
+            measured_costs(kind)
+                .filter(|_| source != Source::Saved)
+                .map(|costs| costs.find(cost))
+                .transpose()?;
+        }
         let stream = if source == Source::Launched { Destination::Stderr } else { Destination::Stdout };
         Ok(Outputs {
             console: self.prints_text(&files).then_some(stream),
             history: source != Source::Saved && !self.names_a_file(),
             files,
-            options: Options { rows: self.rows(), ..Options::default() },
+            options: Options { rows: self.rows(), inlined: self.flags.inlined, ..Options::default() },
+            cost,
             source,
             quiet: self.flags.quiet,
             keep_source: self.flags.keep_source,
             keep_arguments: self.flags.keep_args,
         })
+    }
+}
+
+/// The costs that the command `kind` is going to measure.
+fn measured_costs(kind: Kind) -> Option<CostTable> {
+    match kind {
+        Kind::Exact | Kind::Stat => None,
+        Kind::Decode => Some(CostTable::new(Cost::instructions())),
+        Kind::Inspect | Kind::Watch => Some(CostTable::new(Cost::samples())),
+        Kind::Trace => Some(CostTable::new(Cost::wall_time())),
     }
 }
 
@@ -84,6 +111,9 @@ impl Outputs {
     /// others are still written and the capture joins the history: a measurement is never thrown away.
     pub fn deliver(&self, profile: &mut Profile) -> Result<Option<PathBuf>> {
         self.complete(profile);
+        if let Some(cost) = &self.cost {
+            profile.costs.show(profile.costs.find(cost)?);
+        }
         let profile = &*profile;
         let print = || self.console.iter().try_for_each(|console| self.write(Format::Text, console, profile));
         let save = || self.save(profile);

@@ -1,36 +1,40 @@
 //! The loop in which most samples fell.
 
 use super::NAME_WIDTH;
-use super::hot_spots::ranked;
+use crate::rank::ranked;
 use crate::term::{Page, share, shorten};
 use crate::text::code;
 use crate::{Options, annotate};
 use std::ops::RangeInclusive;
-use whycpu_profile::{Function, Profile};
+use whycpu_profile::{Function, Position, Profile};
 
+/// A function with no more samples has no hottest part to speak of.
+const FEW_SAMPLES: u64 = 4;
 /// In instructions.
 const LONGEST_LOOP: usize = 48;
 
 /// The loop around the hottest instruction of the hottest function, as source where there is any.
 pub(crate) fn hottest_loop(page: &mut Page, profile: &Profile, options: &Options) {
+    let a_sample = profile.total_cost() / profile.count_samples(profile.shown()).max(1);
     let cost = |function: &Function| function.cost_of_sites(profile.shown());
     let hottest = profile.functions.rows().rev().max_by_key(|(_, function)| cost(function));
-    let Some((id, function)) =
-        hottest.filter(|(_, function)| cost(function) > (profile.total_cost() / 20).max(4))
-    else {
+    let Some((id, function)) = hottest.filter(|(_, function)| {
+        cost(function) > (profile.total_cost() / 20).max(a_sample.saturating_mul(FEW_SAMPLES))
+    }) else {
         return;
     };
     let Some((addresses, is_loop)) = hottest_stretch(profile, function) else { return };
-    let inside = || function.sites.iter().filter(|site| addresses.contains(&number(site)));
+    let inside = || function.sites.iter().filter(|site| addresses.contains(&site.position));
     let has_lines = inside().any(|site| site.location.is_some());
     if !has_lines && function.code.is_empty() {
         return;
     }
     page.heading(&format!(
-        "Hottest {}, in {}: {} of all samples",
+        "Hottest {}, in {}: {} of all {}",
         if is_loop { "loop" } else { "code" },
         shorten(&function.name, NAME_WIDTH),
         share(inside().map(|site| site.costs[profile.shown()]).sum(), profile.total_cost()),
+        profile.shown_cost().plural,
     ));
     let has_text = |location: &whycpu_profile::Location| {
         let file = &profile.source_files[location.file];
@@ -43,18 +47,18 @@ pub(crate) fn hottest_loop(page: &mut Page, profile: &Profile, options: &Options
     }
 }
 
-fn number(site: &whycpu_profile::Site) -> u64 {
-    site.position.address().map_or(site.position.line().unwrap_or(0).into(), |address| address.0)
-}
-
-/// The addresses of the innermost short loop around the hottest instruction, or else of its neighbours.
-fn hottest_stretch(profile: &Profile, function: &Function) -> Option<(RangeInclusive<u64>, bool)> {
+/// The positions of the innermost short loop around the hottest instruction, or else of its neighbours.
+fn hottest_stretch(profile: &Profile, function: &Function) -> Option<(RangeInclusive<Position>, bool)> {
     let (peak, _) =
-        *ranked(function.sites.iter().map(|site| (number(site), site.costs[profile.shown()])), 1).first()?;
-    let rows = annotate::instructions(profile, function);
-    let Some(at) = rows.iter().position(|row| row.address == peak) else {
-        return Some((peak.saturating_sub(8)..=peak.saturating_add(8), false));
-    };
+        *ranked(function.sites.iter().map(|site| (site.position, site.costs[profile.shown()])), 1).first()?;
+    if let Some(line) = peak.line() {
+        return Some((
+            Position::on_line(line.saturating_sub(8))..=Position::on_line(line.saturating_add(8)),
+            false,
+        ));
+    }
+    let (peak, rows) = (peak.address()?, annotate::instructions(profile, function));
+    let at = rows.iter().position(|row| row.address == peak)?;
     let around = |index: usize| {
         let start = rows[index].target.filter(|&target| target <= peak)?;
         let first = rows.partition_point(|row| row.address < start);
@@ -65,5 +69,6 @@ fn hottest_stretch(profile: &Profile, function: &Function) -> Option<(RangeInclu
     };
     let looped = (at..rows.len().min(at + LONGEST_LOOP)).find_map(around);
     let neighbours = rows[at.saturating_sub(8)].address..=rows[(at + 8).min(rows.len() - 1)].address;
-    Some(looped.map_or((neighbours, false), |addresses| (addresses, true)))
+    let (addresses, is_loop) = looped.map_or((neighbours, false), |addresses| (addresses, true));
+    Some((Position::at(*addresses.start())..=Position::at(*addresses.end()), is_loop))
 }

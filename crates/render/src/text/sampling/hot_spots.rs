@@ -1,11 +1,11 @@
 //! Where the samples fell: by thread or pool, by call path and by module.
 
 use super::NAME_WIDTH;
-use crate::paths::{Path, Paths};
-use crate::term::{Column, Page, Table, Tone, counted, grouped, share, shorten};
-use crate::text::largest;
-use rustc_hash::{FxHashMap, FxHashSet};
-
+use crate::paths::{Overlay, PathId};
+use crate::rank::{largest, ranked};
+use crate::term::{Column, Page, Table, Tone, counted, share, shorten};
+use crate::text::amounts::{amount, cost};
+use rustc_hash::FxHashSet;
 use whycpu_profile::{Function, Id, Pool, Profile};
 
 /// A pool, or a function, with less than one part in this many of the samples gets no closer look.
@@ -28,7 +28,7 @@ const STARTERS: [&str; 8] = [
 /// The samples of one context.
 #[derive(Clone, Copy)]
 struct Hits {
-    path: Id<Path>,
+    path: PathId,
     function: Id<Function>,
     samples: u64,
 }
@@ -49,7 +49,7 @@ fn hottest_functions(hits: &[Hits], limit: usize) -> Vec<(Id<Function>, u64)> {
 
 /// The hottest functions and the hottest call path of each busy pool.
 pub(super) fn by_pool(page: &mut Page, profile: &Profile, pools: &[Pool], rows: usize) {
-    let mut paths = Paths::default();
+    let mut paths = Overlay::default();
     let path_of = paths.add(profile);
     let mut by_thread = vec![Vec::new(); profile.threads.len()];
     for (context, &path) in
@@ -66,10 +66,10 @@ pub(super) fn by_pool(page: &mut Page, profile: &Profile, pools: &[Pool], rows: 
     let groups = pools.iter().flat_map(|pool| groups_of(profile, pool, &by_thread, total));
     let notable = groups.map(|group| (samples_in(&group.hits), group)).filter(|(all, _)| *all > floor);
     for (all, Group { title, hits }) in largest(notable, rows.div_ceil(2), |(all, _)| *all) {
-        page.heading(&format!("{title}: {}", counted(all, "sample")));
+        page.heading(&format!("{title}: {}", amount(profile, all)));
         for (function, samples) in hottest_functions(&hits, FUNCTIONS_A_POOL) {
             if samples > all / NOTABLE {
-                let name = shorten(&profile.functions[function].name, NAME_WIDTH);
+                let name = shorten(&profile.functions[function].label(), NAME_WIDTH).into_owned();
                 page.line(Tone::Plain, &format!("  {:>6}  {name}", share(samples, all)));
             }
         }
@@ -101,7 +101,7 @@ fn groups_of(profile: &Profile, pool: &Pool, by_thread: &[Vec<Hits>], total: u64
 
 /// The `rows` call paths with the most samples.
 pub(crate) fn call_paths(page: &mut Page, profile: &Profile, rows: usize) {
-    let mut paths = Paths::default();
+    let mut paths = Overlay::default();
     let path_of = paths.add(profile);
     let costs =
         path_of.into_iter().zip(profile.contexts.iter().map(|context| context.costs[profile.shown()]));
@@ -115,20 +115,9 @@ pub(crate) fn call_paths(page: &mut Page, profile: &Profile, rows: usize) {
     }
 }
 
-/// The `limit` keys with the greatest totals.
-pub(crate) fn ranked<K: std::hash::Hash + Ord + Copy>(
-    costs: impl Iterator<Item = (K, u64)>,
-    limit: usize,
-) -> Vec<(K, u64)> {
-    let mut totals: FxHashMap<K, u64> = FxHashMap::default();
-    costs.for_each(|(key, cost)| *totals.entry(key).or_default() += cost);
-    largest(totals, limit, |&(key, total)| (total, std::cmp::Reverse(key)))
-}
-
 /// Such as `main > parse x3 > read`.
-fn call_path(profile: &Profile, paths: &Paths, path: Id<Path>) -> String {
-    let steps = std::iter::successors(Some(path), |&path| paths.table[path].parent);
-    let mut functions: Vec<Id<Function>> = steps.map(|path| paths.table[path].function).collect();
+fn call_path(profile: &Profile, paths: &Overlay, path: PathId) -> String {
+    let mut functions: Vec<Id<Function>> = paths.paths.rows.steps(path).collect();
     while functions.len() > 1
         && functions.last().is_some_and(|&root| STARTERS.contains(&&*profile.functions[root].name))
     {
@@ -136,7 +125,8 @@ fn call_path(profile: &Profile, paths: &Paths, path: Id<Path>) -> String {
     }
     functions.reverse();
     let step = |same: &[Id<Function>]| {
-        let name = shorten(&profile.functions[same[0]].name, NAME_WIDTH);
+        let label = profile.functions[same[0]].label();
+        let name = shorten(&label, NAME_WIDTH);
         if same.len() == 1 { name.into_owned() } else { format!("{name} x{}", same.len()) }
     };
     let is_kernel = |function: &Id<Function>| profile.is_in_kernel(*function);
@@ -155,9 +145,13 @@ pub(super) fn modules(page: &mut Page, profile: &Profile, rows: usize) {
     let total = profile.total_cost();
     let used: Vec<_> =
         profile.modules.iter().zip(profile.sums().module_costs()).filter(|&(_, cost)| cost > 0).collect();
-    let mut table = Table::new([Column::number("samples"), Column::number("share"), Column::text("module")]);
-    for (module, cost) in largest(&used, rows, |(_, cost)| *cost).into_iter().filter(|_| used.len() > 1) {
-        table.row([grouped(*cost), share(*cost, total), module.name.clone()]);
+    let mut table = Table::new([
+        Column::number(profile.shown_cost().plural.as_str()),
+        Column::number("share"),
+        Column::text("module"),
+    ]);
+    for (module, sum) in largest(&used, rows, |(_, cost)| *cost).into_iter().filter(|_| used.len() > 1) {
+        table.row([cost(profile, *sum), share(*sum, total), module.name.clone()]);
     }
     if used.len() > 1 {
         table.out_of(used.len(), "module");

@@ -8,7 +8,7 @@ mod time;
 use super::tables;
 use crate::Options;
 use crate::term::{Page, Tone, bytes, counted, duration, share, shorten};
-use whycpu_profile::{Ending, KERNEL_MODULE, Profile, Sampler, Sampling};
+use whycpu_profile::{Cost, Ending, KERNEL_MODULE, Profile, Sampler, Sampling};
 
 /// A target that uses fewer cores is called idle.
 const IDLE_CORES: f64 = 0.005;
@@ -24,8 +24,9 @@ pub(super) fn answer(profile: &Profile) -> String {
         [only] => format!("{} (PID {})", profile.run.target, only.pid),
         all => format!("{} ({})", profile.run.target, counted(all.len() as u64, "process")),
     };
-    let total = profile.total_cost();
-    let doing = profile.sums().hottest_function().filter(|_| total >= FEW_SAMPLES).map_or(
+    let (total, samples) = (profile.total_cost(), profile.count_samples(profile.shown()));
+    let noun = &profile.shown_cost().plural;
+    let doing = profile.sums().hottest_function().filter(|_| samples >= FEW_SAMPLES).map_or(
         String::new(),
         |(function, own)| {
             let owner =
@@ -36,14 +37,14 @@ pub(super) fn answer(profile: &Profile) -> String {
                 };
             let name = shorten(&function.name, NAME_WIDTH);
             let lead = if own < total.div_ceil(4) { "spread widely, with at most " } else { "" };
-            format!(", {lead}{} of its samples in {owner}{name}", share(own, total))
+            format!(", {lead}{} of its {noun} in {owner}{name}", share(own, total))
         },
     );
     let doing = unsampled_kernel(profile).unwrap_or(doing);
     let Some((sampling, cores)) =
         sampling.and_then(|sampling| Some((sampling, profile.cores(sampling.cpu_ns?)?)))
     else {
-        return format!("{subject} has {}{doing}.", counted(total, "sample"));
+        return format!("{subject} has {}{doing}.", counted(samples, "sample"));
     };
     let span = duration(profile.run.duration_ns.unwrap_or(0));
     let ending = match profile.run.ending {
@@ -93,6 +94,7 @@ pub(super) fn evidence(page: &mut Page, profile: &Profile, options: &Options) {
     }
     hot_spots::by_pool(page, profile, &pools, options.rows);
     tables::functions(page, profile, &profile.sums().flat_graph(), options.rows);
+    tables::inlined(page, profile, options.rows);
     hot_spots::modules(page, profile, options.rows);
     hot_loop::hottest_loop(page, profile, options);
     if let Some(sampling) = &profile.sampling {
@@ -103,7 +105,7 @@ pub(super) fn evidence(page: &mut Page, profile: &Profile, options: &Options) {
 
 /// How the result was come by, and at what price.
 fn method(profile: &Profile, sampling: &Sampling) -> String {
-    let samples = profile.total_cost();
+    let samples = profile.count_samples(Cost::DEFAULT);
     let mut text = match sampling.sampler {
         Sampler::Proc => "Read from /proc.".to_owned(),
         sampler => {
@@ -115,6 +117,11 @@ fn method(profile: &Profile, sampling: &Sampling) -> String {
             format!("{}{rate} by {source}{}.", counted(samples, "sample"), whole.unwrap_or_default())
         }
     };
+    if profile.costs.len() > 1 {
+        let names: Vec<&str> = profile.costs.iter().map(|cost| cost.name.as_str()).collect();
+        text +=
+            &format!(" The tables show {}; --cost takes {}.", profile.shown_cost().name, names.join(", "));
+    }
     let Some(overhead) = sampling.overhead else { return text };
     if sampling.sampler == Sampler::Ptrace {
         let (all, longest) = (duration(overhead.paused_ns), duration(overhead.longest_pause_ns));

@@ -1,8 +1,8 @@
 //! The tables of pools and of threads.
 
 use super::time::{bars, squeeze};
+use crate::rank::largest;
 use crate::term::{Column, Page, Table, Tone, UNKNOWN, duration, grouped, percent};
-use crate::text::largest;
 use whycpu_profile::{Pool, Profile, Sampling, ThreadActivity, ThreadState};
 
 const BARS: usize = 10;

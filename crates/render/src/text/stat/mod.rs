@@ -64,7 +64,8 @@ pub(super) fn evidence(page: &mut Page, profile: &Profile, options: &Options) {
     let mut parts: Vec<&Readings> = counters.total.parts().iter().collect();
     let (all, threads) = (parts.len(), parts.iter().any(|row| row.place.cpu().is_none()));
     if threads {
-        parts = super::largest(parts, options.rows, |row| row.counts.iter().find_map(|count| count.value));
+        parts =
+            crate::rank::largest(parts, options.rows, |row| row.counts.iter().find_map(|count| count.value));
     }
     let mut grid = Grid::new(counters, page.style());
     if !parts.is_empty() {

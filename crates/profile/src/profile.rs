@@ -1,0 +1,98 @@
+//! The profile itself: its tables, and the ways from a row of one to a row of another.
+
+use crate::{
+    Context, Cost, CostTable, Counters, Decoding, Durations, Exact, Finding, FoldedCall, Function, Id,
+    KERNEL_MODULE, Location, Module, Process, Run, Sampling, SourceFile, Table, Thread, Timeline, Track,
+};
+
+/// Everything that one command measured, with names resolved.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Profile {
+    /// What was measured, where, and how it ended.
+    pub run: Run,
+    /// What the values in contexts, sites, call sites, regions and samples count.
+    pub costs: CostTable,
+    /// The measured processes, the first one first.
+    pub processes: Table<Process>,
+    /// Their threads.
+    pub threads: Table<Thread>,
+    /// Executables, libraries and regions of generated code, merged across processes.
+    pub modules: Table<Module>,
+    /// Functions, merged across processes.
+    pub functions: Table<Function>,
+    /// Paths of source files.
+    pub source_files: Table<SourceFile>,
+    /// Source positions.
+    pub locations: Table<Location>,
+    /// Each thread's calling-context tree. A parent comes before its children.
+    pub contexts: Table<Context>,
+    /// Calls that did not get a context of their own.
+    pub folded_calls: Vec<FoldedCall>,
+    /// Conclusions, most important first.
+    pub findings: Vec<Finding>,
+    /// What was lost, estimated or not counted, one sentence each.
+    pub caveats: Vec<String>,
+    /// Present when instructions were counted by running the program.
+    pub exact: Option<Exact>,
+    /// Present when stacks were sampled.
+    pub sampling: Option<Sampling>,
+    /// Present when calls were recorded in order.
+    pub timeline: Option<Timeline>,
+    /// Present when processor events were counted.
+    pub counters: Option<Counters>,
+    /// Present when a recording was decoded.
+    pub decoding: Option<Decoding>,
+}
+
+impl Profile {
+    /// The cost that views show.
+    #[inline]
+    pub fn shown(&self) -> Id<Cost> {
+        self.costs.shown()
+    }
+
+    /// Its name and unit.
+    pub fn shown_cost(&self) -> &Cost {
+        &self.costs[self.shown()]
+    }
+
+    /// The module that holds `function`.
+    pub fn module_of(&self, function: Id<Function>) -> &Module {
+        &self.modules[self.functions[function].module]
+    }
+
+    /// Whether the calls of `function` were counted. Sampling does not see calls, and an inlined function has none.
+    pub fn counts_calls_of(&self, function: Id<Function>) -> bool {
+        !self.run.kind.is_sampled() && !self.functions[function].is_inlined
+    }
+
+    /// Whether `function` is the kernel's.
+    pub fn is_in_kernel(&self, function: Id<Function>) -> bool {
+        self.module_of(function).name == KERNEL_MODULE
+    }
+
+    /// The id of the process that `thread` belongs to.
+    pub fn pid_of(&self, thread: Id<Thread>) -> u32 {
+        self.processes[self.threads[thread].process].pid
+    }
+
+    /// Whether `thread` is the first of its process.
+    pub fn is_main_thread(&self, thread: Id<Thread>) -> bool {
+        self.threads[thread].tid == self.pid_of(thread)
+    }
+
+    /// A thread as a sentence names it: `4242 (worker)`.
+    pub fn thread_label(&self, thread: Id<Thread>) -> String {
+        format!("{} ({})", self.threads[thread].tid, self.threads[thread].name)
+    }
+
+    /// The tracks of the timeline, if there is one.
+    pub fn tracks(&self) -> impl Iterator<Item = &Track> {
+        self.timeline.iter().flat_map(|timeline| &timeline.tracks)
+    }
+
+    /// [`Timeline::durations`], or nothing without a timeline.
+    pub fn durations(&self) -> &[Option<Durations>] {
+        self.timeline.as_ref().map_or(&[], |timeline| &timeline.durations)
+    }
+}

@@ -1,0 +1,101 @@
+//! The part of profile.proto that we write. Its int64 and uint64 are the same on the wire.
+
+use prost::Message;
+
+#[derive(Message)]
+pub(super) struct File {
+    #[prost(message, repeated, tag = "1")]
+    pub sample_types: Vec<ValueType>,
+    #[prost(message, repeated, tag = "3")]
+    pub mappings: Vec<Mapping>,
+    #[prost(message, repeated, tag = "4")]
+    pub locations: Vec<Location>,
+    #[prost(message, repeated, tag = "5")]
+    pub functions: Vec<Function>,
+    #[prost(string, repeated, tag = "6")]
+    pub strings: Vec<String>,
+    #[prost(uint64, tag = "9")]
+    pub time_nanos: u64,
+    #[prost(uint64, tag = "10")]
+    pub duration_nanos: u64,
+    #[prost(message, optional, tag = "11")]
+    pub period_type: Option<ValueType>,
+    #[prost(uint64, tag = "12")]
+    pub period: u64,
+    #[prost(uint64, repeated, tag = "13")]
+    pub comments: Vec<u64>,
+    #[prost(uint64, tag = "14")]
+    pub default_sample_type: u64,
+}
+
+#[derive(Message)]
+pub(super) struct ValueType {
+    #[prost(uint64, tag = "1")]
+    pub kind: u64,
+    #[prost(uint64, tag = "2")]
+    pub unit: u64,
+}
+
+#[derive(Message)]
+pub(super) struct Sample {
+    #[prost(uint64, repeated, tag = "1")]
+    pub locations: Vec<u64>,
+    #[prost(uint64, repeated, tag = "2")]
+    pub values: Vec<u64>,
+    #[prost(message, repeated, tag = "3")]
+    pub labels: Vec<Label>,
+}
+
+#[derive(Clone, Message)]
+pub(super) struct Label {
+    #[prost(uint64, tag = "1")]
+    pub key: u64,
+    #[prost(uint64, tag = "2")]
+    pub text: u64,
+    #[prost(uint64, tag = "3")]
+    pub number: u64,
+}
+
+#[derive(Message)]
+pub(super) struct Mapping {
+    #[prost(uint64, tag = "1")]
+    pub id: u64,
+    #[prost(uint64, tag = "5")]
+    pub path: u64,
+    #[prost(uint64, tag = "6")]
+    pub build_id: u64,
+    #[prost(bool, tag = "7")]
+    pub has_functions: bool,
+}
+
+#[derive(Message)]
+pub(super) struct Location {
+    #[prost(uint64, tag = "1")]
+    pub id: u64,
+    #[prost(uint64, tag = "2")]
+    pub mapping: u64,
+    #[prost(uint64, tag = "3")]
+    pub address: u64,
+    #[prost(message, repeated, tag = "4")]
+    pub lines: Vec<Line>,
+}
+
+#[derive(Message)]
+pub(super) struct Line {
+    #[prost(uint64, tag = "1")]
+    pub function: u64,
+    #[prost(uint64, tag = "2")]
+    pub line: u64,
+}
+
+#[derive(Message)]
+pub(super) struct Function {
+    #[prost(uint64, tag = "1")]
+    pub id: u64,
+    #[prost(uint64, tag = "2")]
+    pub name: u64,
+    #[prost(uint64, tag = "4")]
+    pub path: u64,
+    #[prost(uint64, tag = "5")]
+    pub start_line: u64,
+}

@@ -130,8 +130,7 @@ export function showFlame() {
   const section = find("#flame");
   section.hidden = false;
   find(".legend", section).append(...legend(changes ? ["dearer", "cheaper", "unchanged"] : origins));
-  if (!changes && data.inlined.length > 0)
-    find(".legend", section).append(make("span", {}, "pale: inlined"));
+  if (!changes && data.inlined.length > 0) find(".legend", section).append(make("span", {}, "pale: inlined"));
   const more = find(".legend", section).appendChild(make("span"));
   if (data.estimated) section.append(make("p", { className: "faint" }, data.estimated));
   find(".switch", section).hidden = Boolean(changes);

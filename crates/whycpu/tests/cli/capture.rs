@@ -1,7 +1,7 @@
 //! The capture file: what is damaged gets a clear error, and nothing gets a panic.
 
 use crate::profiles;
-use crate::support::{Outcome, Sandbox, WHYCPU, assert_contains};
+use crate::support::{Outcome, Sandbox, WHYCPU};
 use std::fs;
 use whycpu_profile::capture::{self, Error};
 use whycpu_profile::{Id, Profile, Selection};
@@ -10,10 +10,40 @@ use whycpu_render::listing::{Choices, write_timeline};
 use whycpu_render::{Format, Options};
 
 /// A capture with a right checksum around `payload`, laid out as `docs/capture-format.md` says.
-fn sealed(payload: &[u8], expanded: u64) -> Vec<u8> {
+fn sealed(version: u8, payload: &[u8], expanded: u64) -> Vec<u8> {
     let lengths = [payload.len() as u64, expanded].map(u64::to_le_bytes).concat();
-    let file = [&b"WHYCPU\r\n\x01\0\0\0"[..], &lengths, payload].concat();
+    let file = [&b"WHYCPU\r\n"[..], &[version, 0, 0, 0], &lengths, payload].concat();
     [&file[..], &crc32fast::hash(&file).to_le_bytes()].concat()
+}
+
+/// The name and the expanded contents of each section.
+type Sections = Vec<(String, Vec<u8>)>;
+
+fn sections_of(profile: &Profile) -> Sections {
+    let file = capture::encode(profile).unwrap();
+    let (mut rest, mut sections) = (&file[28..file.len() - 4], Vec::new());
+    while let Some(&length) = rest.split_off_first() {
+        let name = String::from_utf8(rest.split_off(..usize::from(length)).unwrap().to_vec()).unwrap();
+        let stored = usize::from_le_bytes(rest.split_off(..16).unwrap()[..8].try_into().unwrap());
+        sections.push((name, zstd::decode_all(rest.split_off(..stored).unwrap()).unwrap()));
+    }
+    sections
+}
+
+fn file_of(sections: &Sections) -> Vec<u8> {
+    let stored = sections.iter().flat_map(|(name, contents)| {
+        let stored = frame(contents);
+        let lengths = [stored.len(), contents.len()].map(usize::to_le_bytes);
+        [&[name.len() as u8], name.as_bytes(), lengths.as_flattened(), &stored].concat()
+    });
+    sealed(2, &stored.collect::<Vec<_>>(), sections.iter().map(|(_, contents)| contents.len() as u64).sum())
+}
+
+/// The capture of the example, with the section `name` changed.
+fn with_section(name: &str, change: impl Fn(&mut Vec<u8>)) -> Vec<u8> {
+    let mut sections = sections_of(&profiles::example());
+    change(&mut sections.iter_mut().find(|section| section.0 == name).unwrap().1);
+    file_of(&sections)
 }
 
 fn frame(bytes: &[u8]) -> Vec<u8> {
@@ -50,11 +80,14 @@ fn each_sort_of_damage_is_named() {
         ([&good[..], b"\n"].concat(), "other data follows its end"),
         ([&good[..6], &good[7..]].concat(), "text mode"),
         (capture::encode(&dangling).unwrap(), "its calling contexts are inconsistent"),
-        (sealed(&frame(b"x"), 1 << 40), "past the limit of 4 GiB"),
-        (sealed(&frame(&[0x90; 1 << 20]), 1 << 20), "more than 32 times its size"),
-        (sealed(&good[28..good.len() - 4], 2000), "its events do not fit its tracks"),
-        (sealed(&frame(&[0x91; 300]), 300), "it is corrupt"),
-        (sealed(b"plain", 5), "it is corrupt"),
+        (sealed(2, &frame(b"x"), 1 << 40), "past the limit of 4 GiB"),
+        (sealed(2, &frame(&[0x90; 1 << 20]), 1 << 20), "more than 32 times its size"),
+        (sealed(2, &good[28..good.len() - 4], 2000), "its sections do not fit its length"),
+        (with_section("run", |run| run.truncate(9)), "its section run cannot be read"),
+        (with_section("costs", |costs| *costs = vec![0x90]), "it names no cost"),
+        (with_section("contexts", |all| *all = b"\x81\xa6parent\xc4\x01\0".into()), "a column is cut short"),
+        (sealed(1, &frame(&[0x91; 300]), 300), "it is corrupt"),
+        (sealed(1, b"plain", 5), "it is corrupt"),
         (whycpu_pt::packet::PSB.to_vec(), "open it with `whycpu decode`"),
     ] {
         fs::write(sandbox.path("bad.whycpu"), bytes).unwrap();
@@ -65,7 +98,7 @@ fn each_sort_of_damage_is_named() {
     {
         sandbox.run(&["report", path]).expect_error(2, message);
     }
-    fs::write(sandbox.path("big.whycpu"), sealed(&[frame(b"x"), vec![0; 20 << 20]].concat(), 600 << 20))
+    fs::write(sandbox.path("big.whycpu"), sealed(1, &[frame(b"x"), vec![0; 20 << 20]].concat(), 600 << 20))
         .unwrap();
     let capped = format!("ulimit -v 500000; exec {WHYCPU} report big.whycpu");
     Outcome::of(sandbox.command("sh").args(["-c", &capped])).expect_error(2, "raise the memory limit");
@@ -82,6 +115,21 @@ fn a_trace_that_compresses_to_nearly_nothing_opens_with_or_without_its_events() 
     assert_eq!(whole, outline);
 }
 
+#[test]
+fn what_a_later_release_may_add_is_skipped() {
+    let profile = profiles::with_call_sites(1);
+    let mut sections = sections_of(&profile);
+    let mut maps = 0;
+    // A small map begins with 0x80 and its length.
+    for (_, contents) in sections.iter_mut().filter(|(_, contents)| (0x80..0x8f).contains(&contents[0])) {
+        contents[0] += 1;
+        contents.extend(b"\xa5later\xc4\x02\x07\x08");
+        maps += 1;
+    }
+    sections.insert(1, ("later".into(), b"anything".into()));
+    assert_eq!((capture::decode(&file_of(&sections)), maps), (Ok(profile), 5));
+}
+
 fn show_in_every_way(profile: &Profile, original: &Profile) {
     use Format::*;
     let every_function = profile.functions.rows().map(|(id, _)| id).collect();
@@ -96,6 +144,9 @@ fn show_in_every_way(profile: &Profile, original: &Profile) {
     if let Ok(comparison) = Comparison::new(original, profile, &[]) {
         comparison.write(Html, &Options::default(), &mut std::io::sink()).unwrap();
     }
+    let mut split = profile.clone();
+    split.split_inlined(|_| true);
+    show_text(&split);
     let mut part = profile.clone();
     if part.select(&Selection { time: Some(1500..u64::MAX), ..Selection::default() }).is_ok() {
         show_text(&part);
@@ -113,59 +164,42 @@ fn show_text(profile: &Profile) {
 /// A checksum does not help against a writer's mistake, so every number is also tried at its extremes.
 #[test]
 fn no_value_in_a_sealed_capture_causes_a_panic() {
-    let sampled = profiles::sampled(&[("main|a", 3, 0), ("work", 100, 0)]);
+    let most = [&[0xcf][..], &[0xff; 8]].concat();
+    // The last is the largest number of a column, which takes the place of ten bytes.
+    let values: [&[u8]; 6] = [
+        &[0],
+        &[1],
+        &[0xc0],
+        &[0xce, 0xff, 0xff, 0xff, 0xff],
+        &most,
+        &[0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 1],
+    ];
     let mut opened = 0;
-    for original in [profiles::example(), sampled, profiles::traced(4), profiles::counters(&[1, 2])] {
-        let file = capture::encode(&original).unwrap();
-        let payload = &file[28..file.len() - 4];
-        let packed = zstd::decode_all(payload).unwrap();
-        let first_frame = zstd::zstd_safe::find_frame_compressed_size(payload).unwrap();
-        let event_bytes = packed.len() - zstd::decode_all(&payload[..first_frame]).unwrap().len();
-        let most = [&[0xcf][..], &[0xff; 8]].concat();
-        let values: [&[u8]; 5] = [&[0], &[1], &[0xc0], &[0xce, 0xff, 0xff, 0xff, 0xff], &most];
-        for (at, value) in (0..packed.len()).flat_map(|at| values.map(|value| (at, value))) {
-            let length = match packed[at] {
-                marker @ 0xcc..=0xcf => 1 + (1 << (marker - 0xcc)),
-                _ => 1,
-            };
-            let changed = [&packed[..at], value, packed.get(at + length..).unwrap_or_default()].concat();
-            let (first, events) = changed.split_at(changed.len() - event_bytes);
-            let payload = [frame(first), frame(events)].concat();
-            if let Ok(profile) = capture::decode(&sealed(&payload, changed.len() as u64)) {
-                show_in_every_way(&profile, &original);
-                opened += 1;
+    let sampled = profiles::weighted(&[("main|a", 3, 0), ("work", 10, 0)]);
+    for original in [profiles::with_call_sites(1), sampled, profiles::traced(4), profiles::counters(&[1, 2])]
+    {
+        let sections = sections_of(&original);
+        for (index, (_, packed)) in sections.iter().enumerate() {
+            for (at, value) in (0..packed.len()).flat_map(|at| values.map(|value| (at, value))) {
+                let length = match packed[at] {
+                    _ if packed[at].is_ascii_lowercase()
+                        && packed.get(at + 1).is_some_and(u8::is_ascii_lowercase) =>
+                    {
+                        continue;
+                    }
+                    _ if value.len() == 10 => 10,
+                    marker @ 0xcc..=0xcf => 1 + (1 << (marker - 0xcc)),
+                    _ => 1,
+                };
+                let mut changed = sections.clone();
+                changed[index].1 =
+                    [&packed[..at], value, packed.get(at + length..).unwrap_or_default()].concat();
+                if let Ok(profile) = capture::decode(&file_of(&changed)) {
+                    show_in_every_way(&profile, &original);
+                    opened += 1;
+                }
             }
         }
     }
     assert!(opened > 1000, "{opened}");
-}
-
-/// Captures that earlier releases wrote, with a figure from the summary of each. They are never written again.
-pub const KEPT: &[(&str, &str, u64)] = &[
-    ("exact-v1", "/functions/1/inclusive", 19),
-    ("trace-v1", "/calls", 4),
-    ("decode-v1", "/returns", 4),
-    ("inspect-v1", "/threads/0/samples", 26),
-    ("watch-v1", "/samples", 9),
-    ("stat-v1", "/counters/0/count", 110_385),
-];
-
-pub fn kept(name: &str) -> String {
-    format!("{}/tests/captures/{name}.whycpu", env!("CARGO_MANIFEST_DIR"))
-}
-
-#[test]
-fn the_captures_of_earlier_releases_open() {
-    let sandbox = Sandbox::new();
-    for (name, field, figure) in KEPT {
-        let summary = sandbox.summary(&["report", &kept(name)]);
-        assert_eq!(summary["kind"].as_str(), name.split('-').next());
-        assert_eq!(summary.pointer(field), Some(&(*figure).into()), "{name}");
-    }
-    let printed = |name, flags: &[&str]| {
-        sandbox.run(&[&["report", &kept(name)], flags].concat()).expect_status(0).stdout
-    };
-    assert_contains(&printed("exact-v1", &["-f", "leaf"]), "void leaf(void) { sink++; }");
-    assert_contains(&printed("trace-v1", &[]), "Slowest calls");
-    assert_contains(&printed("trace-v1", &["--calls"]), " -> leaf");
 }

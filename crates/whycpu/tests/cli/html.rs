@@ -1,7 +1,7 @@
 //! The HTML report. What it does in a browser is tested by `tests/readers/page.js`.
 
 use crate::support::{Outcome, Sandbox, WHYCPU, assert_contains};
-use crate::{capture, profiles};
+use crate::{kept_captures, profiles};
 use std::fs;
 use whycpu_profile::{Id, Profile};
 
@@ -15,6 +15,7 @@ fn write_page(sandbox: &Sandbox, name: &str, profile: &Profile) {
 fn the_page_works_in_chromium() {
     let sandbox = Sandbox::new();
     write_page(&sandbox, "counted", &profiles::example());
+    write_page(&sandbox, "costs", &profiles::with_call_sites(1));
     write_page(&sandbox, "counters", &profiles::counters(&[100, 200, 400]));
     write_page(&sandbox, "traced", &profiles::traced(100_000));
     let sampled = profiles::sampled(&[("main|early", 750, 0), ("main|late", 750, 0), ("work|spin", 1500, 0)]);
@@ -31,8 +32,10 @@ fn the_page_works_in_chromium() {
     sandbox.save("old.whycpu", &profiles::counted(&[("main|parse|scan", 400, 1), ("work", 200, 0)]));
     sandbox.save("new.whycpu", &profiles::counted(&[("main|parse|scan", 800, 1), ("work", 100, 0)]));
     sandbox.run(&["diff", "old.whycpu", "new.whycpu", "-o", "diff.html"]).expect_status(0);
-    for (name, ..) in capture::KEPT {
-        sandbox.run(&["report", &capture::kept(name), "-o", &format!("real-{name}.html")]).expect_status(0);
+    for name in kept_captures::names() {
+        sandbox
+            .run(&["report", &kept_captures::path(&name), "-o", &format!("real-{name}.html")])
+            .expect_status(0);
     }
     sandbox.reader("page.js", &[]);
 }

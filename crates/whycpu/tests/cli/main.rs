@@ -2,6 +2,7 @@
 
 mod aarch64;
 mod capture;
+mod costs;
 mod counters;
 #[cfg(target_arch = "x86_64")]
 mod decode;
@@ -17,6 +18,7 @@ mod guest;
 mod history;
 mod html;
 mod inspect;
+mod kept_captures;
 mod limits;
 mod loads;
 mod machines;

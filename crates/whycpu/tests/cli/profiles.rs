@@ -100,6 +100,77 @@ pub fn example() -> Profile {
     profile
 }
 
+/// Instructions, system calls and call sites. `main` spends 10 on line 3, where it calls `work` twice for 100 with 2
+/// system calls. On line 4 it has inlined `retry`, which spends 20 and calls `work` for 500 with 7 more, all `times` over.
+pub fn with_call_sites(times: u64) -> Profile {
+    let mut profile = counted(&[("main", 10 + 20 * times, 0), ("main|work", 100 + 500 * times, 2 + times)]);
+    let syscalls = profile.costs.add(Cost::new("syscalls", Unit::Count, "system call", "system calls"));
+    let costs = |instructions, calls| Costs::from_iter([(Cost::DEFAULT, instructions), (syscalls, calls)]);
+    profile.contexts[Id::new(1)].costs.add(syscalls, 2 + 7 * times);
+    let file = profile.source_files.add(SourceFile { path: "/nowhere/demo.c".into(), text: None });
+    let [plain, call, in_work] =
+        [3, 4, 9].map(|line| profile.locations.add(Location { file, line, inlined: None }));
+    let inlined = profile.locations.add(Location {
+        file,
+        line: 1,
+        inlined: Some(Inlined { name: "retry".into(), call }),
+    });
+    let [main, work] = ["main", "work"].map(|name| function(&mut profile, name));
+    let places = [
+        (0x1000, plain, 10, 2, costs(100, 2)),
+        (0x1010, inlined, 20 * times, times, costs(500 * times, 7 * times)),
+    ];
+    for (address, location, own, calls, inclusive) in places {
+        let site = Site { location: Some(location), ..Site::at(LinkAddress(address), own) };
+        let (position, location) = (Some(site.position), site.location);
+        profile.functions[main].call_sites.push(CallSite {
+            position,
+            callee: work,
+            calls,
+            inclusive,
+            thread: None,
+            location,
+        });
+        profile.functions[main].sites.push(site);
+    }
+    let spent = profile.contexts[Id::new(1)].costs.clone();
+    profile.functions[work]
+        .sites
+        .push(Site { location: Some(in_work), ..Site::at(LinkAddress(0x1100), spent.clone()) });
+    profile.exact.as_mut().unwrap().regions.push(Region { name: "all".into(), entries: 1, costs: spent });
+    profile
+}
+
+/// [`sampled`] as perf would have it: with stacks, and with periods of `cycles`, 1,000 in the main thread and 3,000 in the
+/// worker. The main thread also has one sample of 50 `page-faults`, in a function `touch`.
+pub fn weighted(stacks: &[Stack]) -> Profile {
+    let mut profile = sampled(stacks);
+    profile.costs =
+        CostTable::of(["cycles", "page-faults"].map(|name| Cost::event(name, Unit::Count))).unwrap();
+    let (mut paths, touch) = (Stacks::default(), function(&mut profile, "touch"));
+    let frame = |function: Id<Function>| StackFrame {
+        function,
+        position: profile.functions[function].address.map(Position::at),
+        location: None,
+    };
+    let samples = profile.sampling.iter().flat_map(|sampling| &sampling.samples).map(|sample| {
+        let frames: Vec<_> = profile.stack(sample.context).map(|context| frame(context.function)).collect();
+        let (stack, thread) =
+            (paths.extend(None, frames.into_iter().rev()).unwrap(), profile.contexts[sample.context].thread);
+        RawSample {
+            time_us: sample.time_us,
+            thread,
+            stack: paths.rows[stack],
+            weight: (1000 + 2000 * thread.index() as u64).into(),
+        }
+    });
+    let mut samples: Vec<_> = samples.collect();
+    let stack = CallPath { parent: None, step: frame(touch) };
+    samples.push(RawSample { time_us: 0, thread: Id::new(0), stack, weight: Costs::only(Id::new(1), 50) });
+    profile.derive_from_samples(&paths.rows, samples);
+    profile
+}
+
 /// A result of `inspect` at 1,000 Hz, in which each thread runs its stacks one after the other, for as many
 /// milliseconds as their cost, and the first half second is throttled.
 pub fn sampled(stacks: &[Stack]) -> Profile {

@@ -53,7 +53,7 @@ fn one_function_has_callers_lines_and_instructions() {
     );
     assert_eq!(
         scan["lines"][2],
-        json!({"file": "/nowhere/demo.c", "line": 8, "self": 0, "with_inlined": 100})
+        json!({"file": "/nowhere/demo.c", "line": 8, "self": 0, "with_inlined": 100, "inclusive": null})
     );
     assert_eq!(named(&scan["inlined"], "peek")["self"], 100);
     assert_contains(&text(&sandbox, &["-f", "parse"]), "\n400 66.7% 40 demo scan\nrecursive 5 demo parse\n");
@@ -148,7 +148,7 @@ fn merged_captures_add_up_and_keep_their_hosts() {
     assert_eq!((sum.total_cost(), totals(&sum, "parse"), sum.threads.len()), (2000, (400, 1200, 30), 4));
     assert_eq!(
         sandbox.json("out.json")["regions"],
-        json!([{"name": "load", "entries": 2, "instructions": 18}])
+        json!([{"name": "load", "entries": 2, "instructions": 18, "costs": {"instructions": 18}}])
     );
     assert_contains(&text(&sandbox, &["beta.whycpu", "-f", "scan"]), "\n800 80.0% 7\n");
     assert_eq!(reported(&sandbox, "beta.whycpu --process beta").total_cost(), 1000);

@@ -43,10 +43,11 @@ fn save_trace(sandbox: &Sandbox) {
     profile.timeline = Some(timeline);
     profile.derive_contexts_from_timeline();
     let file = profile.source_files.add(SourceFile { path: "/src/app.c".into(), text: None });
-    let sites = profile.functions.iter_mut().flat_map(|function| &mut function.sites);
-    for (site, line) in sites.zip([10, 12, 3]) {
-        site.location = Some(profile.locations.add(Location { file, line, inlined: None }));
-    }
+    let [entry, call, in_handle] =
+        [10, 12, 3].map(|line| Some(profile.locations.add(Location { file, line, inlined: None })));
+    profile.functions[serve].sites[0].location = entry;
+    profile.functions[serve].call_sites[0].location = call;
+    profile.functions[handle].sites[0].location = in_handle;
     sandbox.save("a.whycpu", &profile);
 }
 

@@ -93,6 +93,18 @@ onPage(
   false,
 );
 
+onPage("inlined functions are marked, and one control switches the cost", "costs.html", async (page) => {
+  const instructions = ["work 600 95.2% 600 3 demo", "main 30 4.8% 630 0 demo"];
+  assert.deepEqual(await table(page), [...instructions, "retry [inlined] 20 3.2% 520  demo"]);
+  assert.deepEqual((await point(page, "#flame", 0.4, 2)).slice(0, 2), [
+    "retry [inlined]",
+    "520 instructions, 82.5%",
+  ]);
+  await page.selectOption("#cost", "syscalls");
+  assert.equal((await table(page))[2], "retry [inlined] 0 0.0% 7  demo");
+  assert.deepEqual((await point(page, "#flame", 0.3, 3)).slice(0, 2), ["work", "7 system calls, 77.8%"]);
+});
+
 onPage("the table sorts, and shows callers, callees and code", "counted.html", async (page) => {
   assert.equal((await table(page))[0], "scan 500 50.0% 500 70 demo");
   await page.click("#sort-inclusive");
@@ -218,7 +230,7 @@ onPage("counters are charts and heat maps", "counters.html", async (page) => {
 
 for (const file of readdirSync(".").filter((file) => file.startsWith("real-"))) {
   onPage(`a real capture opens: ${file}`, file, async (page) => {
-    assert.match(await page.innerText("h1"), /demo|spin/);
+    assert.match(await page.innerText("h1"), /demo|spin|rich|python|sleep/);
     assert.equal(await page.isVisible("#flame canvas"), !file.includes("stat"));
     assert.equal(await page.isVisible("#timeline canvas"), /trace|decode/.test(file));
   });

@@ -3,43 +3,43 @@
 //! A [`Session`] follows a [`Scope`] of processes. Its owner gives it time with [`Session::run_until`], and
 //! may ask for a [`whycpu_profile::Profile`] of any recent stretch as often as it likes: `inspect` asks once,
 //! `watch` after each trigger, and a live view for each frame. Stacks are unwound and named as they arrive,
-//! and their bytes are not kept.
+//! and their bytes are not kept. Nothing here prints.
 //!
-//! `source` takes samples, `code` names them, `observe` reads what /proc and the cgroups tell, `report` puts
-//! a profile together, and `findings` draws conclusions as pure functions of it. Nothing here prints.
+//! Each folder uses only those above it in this table.
+//!
+//! | folder | job |
+//! | --- | --- |
+//! | `code` | what a process has mapped: its files, and its language runtime |
+//! | `unwind` | finds a stack's native frames |
+//! | `stacks` | names the frames, and keeps the samples |
+//! | `tasks` | the table of processes and threads |
+//! | `source` | takes samples, with perf events or ptrace |
+//! | `observe` | reads CPU times, states and cgroups from /proc, once in each *step* of the session |
+//! | `findings` | draws conclusions, as pure functions of a profile |
+//! | `report` | puts a profile together |
+//! | `session` | runs them all in turn |
 
 mod code;
 mod doctor;
+mod error;
 mod findings;
+mod keys;
 mod observe;
+mod options;
 mod ranking;
 mod report;
 mod scope;
 mod series;
 mod session;
 mod source;
+mod stacks;
 mod tasks;
-mod trigger;
+mod unwind;
 
 pub use doctor::{Check, examine};
+pub use error::{Error, Refusal};
+pub use options::Options;
 pub use ranking::Ranking;
 pub use scope::Scope;
-pub use session::{Options, Pause, Session};
-pub use source::{MAX_RATE_HZ, Refusal};
-pub use trigger::{Condition, Trigger};
-
-use whycpu_linux::target::TargetError;
-
-/// Why a session cannot start or go on.
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    /// There is nothing to measure, or it is not ours to look at.
-    #[error(transparent)]
-    Target(#[from] TargetError),
-    /// The sampler that was asked for does not work here.
-    #[error("{0}. Without --sampler, whycpu takes the best one that works")]
-    Refused(#[from] Refusal),
-    /// A call that every system has failed.
-    #[error(transparent)]
-    Io(#[from] std::io::Error),
-}
+pub use session::{Condition, Pause, Session, Trigger};
+pub use source::MAX_RATE_HZ;

@@ -1,6 +1,6 @@
 //! Which processes a session covers, and how it finds those that come later.
 
-use crate::Error;
+use crate::error::Error;
 use rustc_hash::FxHashMap;
 use std::ops::Range;
 use whycpu_linux::machine::monotonic_ns;
@@ -11,7 +11,7 @@ use whycpu_linux::usage;
 const SHORTEST_INTERVAL_NS: u64 = 400_000_000;
 const LONGEST_INTERVAL_NS: u64 = 5_000_000_000;
 /// While the target runs, looking for more of it takes at most one part in this many of a CPU.
-const FRUGALITY: u64 = 2000;
+const CPU_SHARE_DIVISOR: u64 = 2000;
 
 /// Which processes a session covers. Their descendants are always included.
 #[derive(Clone, Debug)]
@@ -30,7 +30,7 @@ pub enum Scope {
 /// A process that belongs to the scope.
 pub struct Newcomer {
     pub pid: u32,
-    /// What it was seen to use just before, and when.
+    /// Under [`Scope::Busy`], the stretch of time in which it was found busy, and its CPU time in that.
     pub used: Option<(Range<u64>, u64)>,
 }
 
@@ -56,7 +56,7 @@ impl Scope {
     }
 }
 
-/// Refuses a target of which no process can be measured. One that only shields itself is left to /proc.
+/// Refuses a target of which no process can be measured. One that has only made itself undumpable is left to /proc.
 pub fn check(pids: &[u32]) -> Result<(), TargetError> {
     let refusal = |pid| {
         let checked = target::open(pid).and_then(|process| target::check_measurable(&process));
@@ -82,10 +82,10 @@ pub struct Census {
 
 impl Census {
     /// The processes that belong to `scope` now, or some of them, or none if it is too soon to look again.
-    pub fn take(&mut self, scope: &Scope, has_members: bool) -> Vec<Newcomer> {
+    pub fn take(&mut self, scope: &Scope, has_processes: bool) -> Vec<Newcomer> {
         let now = monotonic_ns();
-        let frugal = has_members && !matches!(scope, Scope::Busy { .. });
-        let interval = if frugal { self.cost_ns * FRUGALITY } else { 0 };
+        let is_limited = has_processes && !matches!(scope, Scope::Busy { .. });
+        let interval = if is_limited { self.cost_ns * CPU_SHARE_DIVISOR } else { 0 };
         let interval = interval.clamp(SHORTEST_INTERVAL_NS, LONGEST_INTERVAL_NS);
         if !scope.is_open_ended() || self.taken_ns.is_some_and(|taken| now < taken + interval) {
             return Vec::new();

@@ -1,18 +1,19 @@
 //! The start routines that glibc keeps for its threads, by the offsets that it publishes for debuggers.
 
-use super::Space;
+use super::mappings::Mappings;
 use rustc_hash::FxHashMap;
+use whycpu_address::RunAddress;
 use whycpu_linux::process::Process;
 
-/// Ends the walk of a list that changes underfoot, or that is no list.
+/// Ends the walk of a list that changes while it is read, or that is no list.
 const MAX_THREADS: usize = 1 << 17;
 const MAX_DESCRIPTOR_BYTES: usize = 1 << 14;
 
 /// The address of each thread's start routine, by the id that the thread knows itself by. No thread stops.
-pub fn start_routines(process: &Process, space: &Space) -> Option<FxHashMap<u32, u64>> {
+pub fn start_routines(process: &Process, mappings: &Mappings) -> Option<FxHashMap<u32, RunAddress>> {
     const START_ROUTINE: &str = "_thread_db_pthread_start_routine";
-    let libc = space.images().find(|(image, _)| image.module_name().starts_with("libc.so"));
-    let (image, bias) = libc.or_else(|| space.images().next())?;
+    let libc = mappings.open_images().find(|(image, _)| image.module_name().starts_with("libc.so"));
+    let (image, bias) = libc.or_else(|| mappings.open_images().next())?;
     let symbol = |name| if libc.is_some() { image.exported_symbol(name) } else { image.symbol(name) };
     // Each describes a field by its size, its count and its offset.
     let offset =
@@ -21,8 +22,8 @@ pub fn start_routines(process: &Process, space: &Space) -> Option<FxHashMap<u32,
         (offset(START_ROUTINE)?, offset("_thread_db_pthread_tid")?, offset("_thread_db_pthread_list")?);
     let memory = process.memory().ok()?;
     let list = |field, variable| match symbol("__nptl_rtld_global") {
-        Some(pointer) => memory.word(pointer.0.wrapping_add(bias)).ok()?.checked_add(offset(field)? as u64),
-        None => Some(symbol(variable)?.0.wrapping_add(bias)),
+        Some(pointer) => memory.word(bias.loaded(pointer).0).ok()?.checked_add(offset(field)? as u64),
+        None => Some(bias.loaded(symbol(variable)?).0),
     };
     let heads = [
         list("_thread_db_rtld_global__dl_stack_used", "_dl_stack_used")?,
@@ -39,7 +40,7 @@ pub fn start_routines(process: &Process, space: &Space) -> Option<FxHashMap<u32,
             let word = |offset: usize| Some(u64::from_ne_bytes(*descriptor.get(offset..)?.first_chunk()?));
             let (id, address) = (word(tid)? as u32, word(routine)?);
             // A thread that ends meanwhile moves to another list, which never leads back to this head.
-            if id.cast_signed() > 0 && address != 0 && routines.insert(id, address).is_some() {
+            if id.cast_signed() > 0 && address != 0 && routines.insert(id, RunAddress(address)).is_some() {
                 break;
             }
             node = word(link)?;

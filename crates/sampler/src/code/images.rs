@@ -1,25 +1,31 @@
 //! Opens each of the target's files once, however many processes map it.
 
 use rustc_hash::FxHashMap;
+use std::cell::RefCell;
 use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
+use whycpu_address::LoadBias;
 use whycpu_linux::process::{Mapping, Process, open_by_path, root_of};
 use whycpu_os::mapped;
 use whycpu_symbols::{Image, remapped};
 
-const VDSO: &str = "[vdso]";
-
 /// What lies behind a mapping.
 #[derive(Clone)]
 pub enum Backing {
-    /// An ELF file, with what to add to its addresses.
-    Image(Arc<Image>, u64),
+    /// An ELF file, and where it is loaded.
+    Image(Arc<Image>, LoadBias),
     /// Code that the program generated.
     Generated,
     /// A file that cannot be opened.
-    Unreadable,
+    Unreadable(PathBuf),
+}
+
+impl Backing {
+    pub fn image(&self) -> Option<(&Arc<Image>, LoadBias)> {
+        if let Self::Image(image, bias) = self { Some((image, *bias)) } else { None }
+    }
 }
 
 /// The device, the inode and the path.
@@ -27,22 +33,38 @@ type FileId = ((u32, u32), u64, PathBuf);
 /// The size and the time of the last change, which tell a file that was overwritten in place.
 type Version = (u64, i64, i64);
 
+/// The ELF files that some process of the target maps.
 #[derive(Default)]
-pub struct Images {
+pub struct ImageCache(RefCell<Images>);
+
+impl ImageCache {
+    /// What lies behind `mapping`. `process` is `None` once it has gone. `origins` are the files whose code `mapping`
+    /// may be a copy of.
+    pub fn open(&self, process: Option<&Process>, mapping: &Mapping, origins: &[Mapping]) -> Backing {
+        self.0.borrow_mut().open(process, mapping, origins)
+    }
+
+    /// Lets go of the files that nothing else holds.
+    pub fn release_unused(&mut self) {
+        self.0.get_mut().files.retain(|_, (_, image)| Arc::strong_count(image) > 1);
+    }
+}
+
+#[derive(Default)]
+struct Images {
     files: FxHashMap<FileId, (Version, Arc<Image>)>,
     vdso: Option<Arc<Image>>,
 }
 
 impl Images {
-    /// `process` is `None` once it has gone. `origins` are the files whose code `mapping` may be a copy of.
-    pub fn open(&mut self, process: Option<&Process>, mapping: &Mapping, origins: &[Mapping]) -> Backing {
+    fn open(&mut self, process: Option<&Process>, mapping: &Mapping, origins: &[Mapping]) -> Backing {
         if let Some(process) = process
             && let Some((image, bias)) =
                 remapped::original(process, mapping, origins, |origin| self.file(Some(process), origin))
         {
-            return Backing::Image(image, bias.0);
+            return Backing::Image(image, bias);
         }
-        let is_vdso = mapping.path == Path::new(VDSO);
+        let is_vdso = mapping.is_vdso();
         let is_memory = ["/memfd:", "/dev/zero", "/SYSV", "/anon_hugepage"]
             .iter()
             .any(|start| mapping.path.as_os_str().as_encoded_bytes().starts_with(start.as_bytes()));
@@ -53,15 +75,12 @@ impl Images {
         match image
             .and_then(|image| Some((image.link_address(if is_vdso { 0 } else { mapping.offset })?, image)))
         {
-            Some((linked, image)) => Backing::Image(image, mapping.start.wrapping_sub(linked.0)),
+            Some((linked, image)) => {
+                Backing::Image(image, LoadBias::between(linked, mapping.addresses().start))
+            }
             None if is_memory => Backing::Generated,
-            None => Backing::Unreadable,
+            None => Backing::Unreadable(mapping.path.clone()),
         }
-    }
-
-    /// Lets go of the files that nothing else holds.
-    pub fn release_unused(&mut self) {
-        self.files.retain(|_, (_, image)| Arc::strong_count(image) > 1);
     }
 
     fn file(&mut self, process: Option<&Process>, mapping: &Mapping) -> Option<Arc<Image>> {
@@ -97,7 +116,7 @@ impl Images {
 }
 
 /// Does `work`. If that takes long it has read whole tables of some file, whose pages are not needed again.
-pub fn frugally(work: impl FnOnce()) {
+pub fn release_pages_if_slow(work: impl FnOnce()) {
     let started = Instant::now();
     work();
     if started.elapsed() > Duration::from_millis(2) {

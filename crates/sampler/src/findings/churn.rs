@@ -1,7 +1,7 @@
 //! Threads and processes that are born and end all the time.
 
 use super::evidence::{Evidence, commonest};
-use super::percent;
+use super::wording::percent;
 use whycpu_profile::{Finding, FindingKind, ThreadActivity};
 
 /// It takes this many in all, and this many a second.

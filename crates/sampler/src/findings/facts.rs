@@ -13,7 +13,7 @@ pub struct Behaviour {
 
 /// A cgroup, and what its quota did during the measurement.
 #[derive(Clone)]
-pub struct Group {
+pub struct CgroupFacts {
     pub path: String,
     pub version: Version,
     pub quota: Option<Quota>,
@@ -26,44 +26,44 @@ pub struct Group {
     pub by_step: Vec<(u64, u64)>,
 }
 
-/// Where some of the target's threads run.
+/// The cgroup that some of the target's threads run in, with its ancestors.
 #[derive(Clone, Default)]
-pub struct Place {
+pub struct CgroupChain {
     /// Their cgroup and its visible ancestors, nearest first. Empty if not even their own can be seen.
-    pub lineage: Vec<Group>,
+    pub lineage: Vec<CgroupFacts>,
     /// Whether the last one is the root of the whole machine.
     pub reaches_root: bool,
 }
 
-impl Place {
-    pub fn quotas(&self) -> impl Iterator<Item = (&Group, Quota)> {
+impl CgroupChain {
+    pub fn quotas(&self) -> impl Iterator<Item = (&CgroupFacts, Quota)> {
         self.lineage.iter().filter_map(|group| Some((group, group.quota?)))
     }
 
-    pub fn tightest(&self) -> Option<(&Group, Quota)> {
+    pub fn tightest(&self) -> Option<(&CgroupFacts, Quota)> {
         self.quotas().min_by(|(_, a), (_, b)| a.cpus().total_cmp(&b.cpus()))
     }
 
-    pub fn is_under(&self, group: &Group) -> bool {
+    pub fn is_under(&self, group: &CgroupFacts) -> bool {
         self.lineage.iter().any(|own| own.path == group.path)
     }
 }
 
 /// A thread, as the scheduler sees it.
 #[derive(Clone, Default)]
-pub struct Worker {
+pub struct ThreadFacts {
     pub label: String,
     pub cpu_ns: u64,
     pub waiting_ns: u64,
     pub is_real_time: bool,
     pub nice: i32,
     pub allowed_cpus: Option<String>,
-    /// An index into [`Limits::places`].
-    pub place: usize,
-    /// The place of its process's main thread, if that is another.
-    pub process_place: Option<usize>,
-    /// The place of the process that its own descends from, if that is another.
-    pub ancestor_place: Option<usize>,
+    /// An index into [`Limits::chains`].
+    pub chain: usize,
+    /// The chain of its process's main thread, if that is another.
+    pub process_chain: Option<usize>,
+    /// The chain of the process that its own descends from, if that is another.
+    pub ancestor_chain: Option<usize>,
 }
 
 /// All that bears on how much CPU the target gets.
@@ -73,8 +73,8 @@ pub struct Limits {
     pub machine_cpus: u32,
     pub machine_busy_ns: Option<u64>,
     pub stolen_ns: u64,
-    pub places: Vec<Place>,
-    pub workers: Vec<Worker>,
+    pub chains: Vec<CgroupChain>,
+    pub threads: Vec<ThreadFacts>,
     /// The path and the CPUs of the cpuset that the busiest thread is in.
     pub cpuset: Option<(String, String)>,
 }
@@ -86,22 +86,22 @@ impl Limits {
 
     /// The cores that the target used or waited for.
     pub fn demand(&self) -> f64 {
-        self.cores(self.workers.iter().map(|worker| worker.cpu_ns + worker.waiting_ns).sum())
+        self.cores(self.threads.iter().map(|thread| thread.cpu_ns + thread.waiting_ns).sum())
     }
 
-    pub fn busiest(&self) -> Option<&Worker> {
-        self.workers.iter().rev().max_by_key(|worker| worker.cpu_ns)
+    pub fn busiest(&self) -> Option<&ThreadFacts> {
+        self.threads.iter().rev().max_by_key(|thread| thread.cpu_ns)
     }
 
     /// The threads in `group` or below it.
-    pub fn under<'a>(&'a self, group: &'a Group) -> impl Iterator<Item = &'a Worker> {
-        self.workers.iter().filter(|worker| self.places[worker.place].is_under(group))
+    pub fn under<'a>(&'a self, group: &'a CgroupFacts) -> impl Iterator<Item = &'a ThreadFacts> {
+        self.threads.iter().filter(|thread| self.chains[thread.chain].is_under(group))
     }
 
     /// Each cgroup with a quota over some thread, once.
-    pub fn quotas(&self) -> impl Iterator<Item = &Group> {
-        let mut groups: Vec<&Group> =
-            self.places.iter().flat_map(Place::quotas).map(|(group, _)| group).collect();
+    pub fn quotas(&self) -> impl Iterator<Item = &CgroupFacts> {
+        let mut groups: Vec<&CgroupFacts> =
+            self.chains.iter().flat_map(CgroupChain::quotas).map(|(group, _)| group).collect();
         groups.sort_by_key(|group| &group.path);
         groups.dedup_by_key(|group| &group.path);
         groups.into_iter()
@@ -109,24 +109,24 @@ impl Limits {
 
     /// The most CPUs that quotas mean the target's processes to have together.
     pub fn quota_cpus(&self) -> Option<f64> {
-        let home = |worker: &Worker| {
-            worker
-                .ancestor_place
-                .or(worker.process_place)
-                .filter(|&home| self.places[home].tightest().is_some())
-                .unwrap_or(worker.place)
+        let home = |thread: &ThreadFacts| {
+            thread
+                .ancestor_chain
+                .or(thread.process_chain)
+                .filter(|&home| self.chains[home].tightest().is_some())
+                .unwrap_or(thread.chain)
         };
-        let mut homes: Vec<usize> = self.workers.iter().map(home).collect();
+        let mut homes: Vec<usize> = self.threads.iter().map(home).collect();
         homes.sort_unstable();
         homes.dedup();
         let mut tightest =
-            homes.iter().map(|&home| self.places[home].tightest()).collect::<Option<Vec<_>>>()?;
+            homes.iter().map(|&home| self.chains[home].tightest()).collect::<Option<Vec<_>>>()?;
         tightest.sort_by_key(|(group, _)| &group.path);
         tightest.dedup_by_key(|(group, _)| &group.path);
         let sum: f64 = tightest.iter().map(|(_, quota)| quota.cpus()).sum();
-        let shared = self.places[*homes.first()?]
+        let shared = self.chains[*homes.first()?]
             .quotas()
-            .filter(|(group, _)| homes.iter().all(|&home| self.places[home].is_under(group)));
+            .filter(|(group, _)| homes.iter().all(|&home| self.chains[home].is_under(group)));
         Some(shared.map(|(_, quota)| quota.cpus()).fold(sum, f64::min))
     }
 }

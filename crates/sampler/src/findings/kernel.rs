@@ -1,7 +1,7 @@
 //! A busy target that spends its time in the kernel.
 
 use super::evidence::{Evidence, commonest};
-use super::{percent, seconds};
+use super::wording::{percent, seconds};
 use whycpu_profile::{Context, Finding, FindingKind, Id, KERNEL_MODULE, Thread, ThreadActivity};
 
 pub fn of(evidence: &Evidence) -> Option<Finding> {

@@ -2,7 +2,7 @@
 
 use super::facts::Limits;
 use super::limits::{hidden_throttling, is_biting};
-use super::{cpus, decimal, percent, seconds};
+use super::wording::{cpus, decimal, percent, seconds};
 use whycpu_linux::cgroup::count_cpus;
 use whycpu_profile::{Finding, FindingKind as Kind};
 
@@ -28,8 +28,8 @@ pub fn confinement(limits: &Limits) -> Option<String> {
 
 /// The time that threads were ready to run and had no CPU, and their time on one, if the first is notable.
 fn waiting(limits: &Limits) -> Option<(u64, u64)> {
-    let waiting_ns: u64 = limits.workers.iter().map(|worker| worker.waiting_ns).sum();
-    let cpu_ns: u64 = limits.workers.iter().map(|worker| worker.cpu_ns).sum();
+    let waiting_ns: u64 = limits.threads.iter().map(|thread| thread.waiting_ns).sum();
+    let cpu_ns: u64 = limits.threads.iter().map(|thread| thread.cpu_ns).sum();
     (limits.cores(waiting_ns) >= WAITING_CORES.max(limits.demand() * WAITING_SHARE))
         .then_some((waiting_ns, cpu_ns))
 }
@@ -39,7 +39,7 @@ pub fn held_back_unseen(limits: &Limits) -> Option<String> {
     let (waiting_ns, cpu_ns) = waiting(limits)?;
     let has_idle_cpus = limits.cores(limits.machine_busy_ns?) < f64::from(limits.machine_cpus) - 0.5;
     let may_be_hidden =
-        !limits.places[limits.busiest()?.place].reaches_root && !limits.quotas().any(is_biting);
+        !limits.chains[limits.busiest()?.chain].reaches_root && !limits.quotas().any(is_biting);
     (has_idle_cpus && may_be_hidden && confinement(limits).is_none())
         .then(|| percent(waiting_ns, waiting_ns + cpu_ns))
 }
@@ -47,13 +47,13 @@ pub fn held_back_unseen(limits: &Limits) -> Option<String> {
 pub fn contended(limits: &Limits) -> Option<Finding> {
     // The kernel counts a throttled thread as waiting too.
     if limits.quotas().any(is_biting)
-        || limits.places.iter().any(|place| hidden_throttling(limits, place).is_some())
+        || limits.chains.iter().any(|chain| hidden_throttling(limits, chain).is_some())
     {
         return None;
     }
     let (waiting_ns, cpu_ns) = waiting(limits).filter(|_| held_back_unseen(limits).is_none())?;
     // Only its own cap, or its like, keeps a real-time thread waiting.
-    limits.busiest().filter(|worker| !worker.is_real_time)?;
+    limits.busiest().filter(|thread| !thread.is_real_time)?;
     let others = limits.machine_busy_ns.map(|busy_ns| limits.cores(busy_ns.saturating_sub(cpu_ns)));
     let cause = match (confinement(limits), others) {
         (Some(clause), _) => format!("{clause}. Give it more CPUs, or run less on those"),

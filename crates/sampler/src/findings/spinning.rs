@@ -4,7 +4,7 @@
 //! hardly a register changes, or that the loop only asks the system whether there is something to do.
 
 use super::evidence::{Evidence, SHORTEST_NS, commonest};
-use super::{percent, some_threads};
+use super::wording::{percent, some_threads};
 use rustc_hash::FxHashMap;
 use whycpu_profile::{Finding, FindingKind, Function, Id, Site, Thread, ThreadActivity};
 

@@ -7,8 +7,8 @@ use whycpu_profile::{self as model, Id, Sampling, Site, ThreadActivity};
 
 const SECOND: u64 = 1_000_000_000;
 
-fn group(path: &str) -> Group {
-    Group {
+fn group(path: &str) -> CgroupFacts {
+    CgroupFacts {
         path: path.into(),
         version: Version::V2,
         quota: None,
@@ -26,22 +26,25 @@ fn unlimited() -> Limits {
         duration_ns: SECOND,
         machine_cpus: 4,
         machine_busy_ns: Some(SECOND),
-        places: vec![Place { lineage: ["/pod/app", "/pod", "/"].map(group).into(), reaches_root: true }],
-        workers: vec![Worker { label: "7 (app)".into(), cpu_ns: SECOND, ..Worker::default() }],
+        chains: vec![CgroupChain {
+            lineage: ["/pod/app", "/pod", "/"].map(group).into(),
+            reaches_root: true,
+        }],
+        threads: vec![ThreadFacts { label: "7 (app)".into(), cpu_ns: SECOND, ..ThreadFacts::default() }],
         ..Limits::default()
     }
 }
 
-fn cap(limits: &mut Limits, level: usize, quota_us: u64, throttled_periods: u64) -> &mut Group {
-    let group = &mut limits.places[0].lineage[level];
+fn cap(limits: &mut Limits, level: usize, quota_us: u64, throttled_periods: u64) -> &mut CgroupFacts {
+    let group = &mut limits.chains[0].lineage[level];
     group.quota = Some(Quota { quota_us, period_us: 100_000, burst_us: 0 });
     group.throttling = Throttling { periods: 25, throttled_periods, throttled_ns: SECOND / 2, bursts: 0 };
     group
 }
 
 fn hide_ancestors(limits: &mut Limits) {
-    limits.places[0].lineage.truncate(1);
-    limits.places[0].reaches_root = false;
+    limits.chains[0].lineage.truncate(1);
+    limits.chains[0].reaches_root = false;
 }
 
 #[test]
@@ -49,8 +52,8 @@ fn limits() {
     type Case = (fn(&mut Limits), &'static [FindingKind], &'static str);
     let cases: &[Case] = &[
         (|_| (), &[NoLimit], "its cgroup /pod/app has no quota"),
-        (|limits| limits.workers[0].cpu_ns = SECOND / 100, &[], ""),
-        (|limits| (limits.duration_ns, limits.workers[0].cpu_ns) = (1000, 1000), &[], ""),
+        (|limits| limits.threads[0].cpu_ns = SECOND / 100, &[], ""),
+        (|limits| (limits.duration_ns, limits.threads[0].cpu_ns) = (1000, 1000), &[], ""),
         (|limits| _ = cap(limits, 0, 200_000, 0), &[], ""),
         (|limits| _ = cap(limits, 0, 30_000, 1), &[], ""),
         (
@@ -63,8 +66,11 @@ fn limits() {
         (
             |limits| {
                 cap(limits, 0, 100_000, 25);
-                limits.workers =
-                    vec![Worker { cpu_ns: SECOND / 8, waiting_ns: SECOND / 2, ..Worker::default() }; 8];
+                limits.threads =
+                    vec![
+                        ThreadFacts { cpu_ns: SECOND / 8, waiting_ns: SECOND / 2, ..ThreadFacts::default() };
+                        8
+                    ];
             },
             &[Throttled, OversizedPool],
             "first 25 ms of each 100 ms",
@@ -80,7 +86,7 @@ fn limits() {
         (
             |limits| {
                 cap(limits, 0, 30_000, 0);
-                limits.workers[0].is_real_time = true;
+                limits.threads[0].is_real_time = true;
             },
             &[LimitEscaped],
             "real-time",
@@ -88,47 +94,47 @@ fn limits() {
         (
             |limits| {
                 cap(limits, 0, 30_000, 0);
-                limits.places.push(Place { lineage: vec![group("/")], reaches_root: true });
-                (limits.workers[0].place, limits.workers[0].process_place) = (1, Some(0));
+                limits.chains.push(CgroupChain { lineage: vec![group("/")], reaches_root: true });
+                (limits.threads[0].chain, limits.threads[0].process_chain) = (1, Some(0));
             },
             &[LimitEscaped],
             "Thread 7 (app) used 1 CPU in the cgroup /, outside the limit of 0.3 CPUs",
         ),
         (
-            |limits| limits.places[0].lineage[1].weight = Some(5),
+            |limits| limits.chains[0].lineage[1].weight = Some(5),
             &[LimitNotACap, NoLimit],
             "cpu.weight 5 in /pod",
         ),
-        (|limits| limits.workers[0].nice = 19, &[LimitNotACap, NoLimit], "nice 19"),
-        (|limits| limits.places[0].lineage[0].has_controller = false, &[NoLimit], "not enabled for /pod/app"),
+        (|limits| limits.threads[0].nice = 19, &[LimitNotACap, NoLimit], "nice 19"),
+        (|limits| limits.chains[0].lineage[0].has_controller = false, &[NoLimit], "not enabled for /pod/app"),
         (hide_ancestors, &[LimitNotVisible], "hidden from here"),
-        (|limits| limits.places[0] = Place::default(), &[LimitNotVisible], "not mounted"),
+        (|limits| limits.chains[0] = CgroupChain::default(), &[LimitNotVisible], "not mounted"),
         (
             |limits| {
                 hide_ancestors(limits);
-                limits.places[0].lineage[0].throttled_by_any_ns = SECOND / 2;
-                limits.workers[0].waiting_ns = SECOND / 2;
+                limits.chains[0].lineage[0].throttled_by_any_ns = SECOND / 2;
+                limits.threads[0].waiting_ns = SECOND / 2;
             },
             &[Throttled, LimitNotVisible],
             "cpu.stat.local",
         ),
         (
             |limits| {
-                (limits.workers[0].waiting_ns, limits.workers[0].allowed_cpus) = (SECOND, Some("2".into()));
+                (limits.threads[0].waiting_ns, limits.threads[0].allowed_cpus) = (SECOND, Some("2".into()));
                 limits.cpuset = Some(("/pod".into(), "2".into()));
             },
             &[Contended, NoLimit],
             "cpuset.cpus in /pod confines it to 1 of the machine's 4 CPUs",
         ),
         (
-            |limits| (limits.workers[0].waiting_ns, limits.machine_busy_ns) = (SECOND, Some(4 * SECOND)),
+            |limits| (limits.threads[0].waiting_ns, limits.machine_busy_ns) = (SECOND, Some(4 * SECOND)),
             &[Contended, NoLimit],
             "other processes used 3 of",
         ),
         (
             |limits| {
                 hide_ancestors(limits);
-                limits.workers[0].waiting_ns = SECOND;
+                limits.threads[0].waiting_ns = SECOND;
             },
             &[LimitNotVisible],
             "waited for 50% of their time while CPUs stood idle",
@@ -151,9 +157,9 @@ fn limits() {
 fn the_quotas_of_several_containers_add_up_to_their_parent_s() {
     let mut limits = unlimited();
     cap(&mut limits, 0, 80_000, 0);
-    limits.places.push(limits.places[0].clone());
-    limits.places[1].lineage[0].path = "/pod/sidecar".into();
-    limits.workers.push(Worker { place: 1, ..Worker::default() });
+    limits.chains.push(limits.chains[0].clone());
+    limits.chains[1].lineage[0].path = "/pod/sidecar".into();
+    limits.threads.push(ThreadFacts { chain: 1, ..ThreadFacts::default() });
     assert_eq!(limits.quota_cpus(), Some(1.6));
     cap(&mut limits, 1, 100_000, 0);
     assert_eq!(limits.quota_cpus(), Some(1.0));

@@ -1,13 +1,14 @@
 //! What /proc, the cgroups and the target's memory tell between samples.
 
 mod admit;
-mod gauges;
-mod groups;
+mod cgroups;
 mod poll;
+mod steps;
 mod survey;
 mod threads;
+mod tracker;
 
-pub use gauges::Gauges;
-pub use groups::{Groups, Watched};
-pub use poll::Reaped;
-pub use survey::Look;
+pub use cgroups::WatchedCgroup;
+pub use steps::Steps;
+pub use survey::survey;
+pub use tracker::Tracker;

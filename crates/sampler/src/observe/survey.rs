@@ -1,118 +1,127 @@
-//! A closer look at each thread: where it began, what it waits in, and where it may run.
+//! The survey: a closer look at each thread, for where it began, what it waits in, and where it may run.
 
-use crate::Session;
-use crate::code::{Observed, frugally, start_routines};
-use crate::tasks::Key;
+use super::cgroups::Cgroups;
+use super::tracker::Tracker;
+use crate::code::{release_pages_if_slow, start_routines};
+use crate::keys::{ProcessKey, ThreadKey};
+use crate::stacks::Recorder;
+use crate::tasks::{TargetThread, Tasks};
+use crate::unwind::Snapshot;
 use whycpu_address::RunAddress;
-use whycpu_linux::cgroup::Cgroup;
 use whycpu_linux::machine::monotonic_ns;
 use whycpu_linux::process::{Process, State, read_stack};
 use whycpu_linux::usage::own_thread_ns;
 use whycpu_symbols::Registers;
 
-/// The CPU time that one step may spend on looks. What is left over waits for the next step.
+/// The CPU time that one step may spend on the survey. The threads that are left over wait for the next step.
 const BUDGET_NS: u64 = 15_000_000;
-/// This many looks are made whatever they cost, as the first ones read whole tables of names.
-const FEWEST_LOOKS: u32 = 8;
-/// A thread that keeps running is looked at ever less often, down to this.
+/// This many threads are surveyed whatever they cost, as the first ones read whole tables of names.
+const FEWEST_THREADS: u32 = 8;
+/// A thread that keeps running is surveyed ever less often, down to this.
 const LONGEST_INTERVAL_NS: u64 = 1_000_000_000;
 const STACK_BYTES: usize = 64 << 10;
 
-/// What the last look at a thread found.
-#[derive(Default)]
-pub struct Look {
-    time_ns: Option<u64>,
-    /// Whether the thread has run since.
-    pub is_stale: bool,
-    pub waits_in: Option<String>,
-    /// The CPUs that it may run on, as a list such as `0-3,8`.
-    pub allowed_cpus: Option<String>,
-    pub cpuset: Option<Cgroup>,
+/// Surveys the threads that are due, and reads each process's gauges and global lock. If it is `thorough`, every
+/// thread that has run since its last survey is due.
+pub fn survey(tracker: &mut Tracker, recorder: &mut Recorder, thorough: bool) {
+    let (now, budget_end) = (monotonic_ns(), own_thread_ns() + BUDGET_NS);
+    let is_due = |thread: &TargetThread| {
+        thread.survey.time_ns.is_none_or(|surveyed| {
+            let interval = surveyed.saturating_sub(thread.first_seen_ns).min(LONGEST_INTERVAL_NS);
+            thread.survey.is_stale && (thorough || now >= surveyed + interval)
+        })
+    };
+    let Tracker { tasks, cgroups, .. } = tracker;
+    let mut surveyed = 0;
+    for key in tasks.live_keys() {
+        let process = &tasks.processes[&key];
+        let mut due: Vec<_> =
+            process.live_threads.values().copied().filter(|it| is_due(&tasks.threads[it])).collect();
+        due.sort_by_key(|thread| !tasks.threads[thread].clock.is_active);
+        if let Some(handle) = &(!due.is_empty() && !process.awaits_exec).then(|| process.open()).flatten() {
+            let mut survey = ProcessSurvey { tasks, cgroups, recorder, handle };
+            release_pages_if_slow(|| survey.read_code(key));
+            let mut buffer = vec![0; STACK_BYTES];
+            for thread in due {
+                if surveyed >= FEWEST_THREADS && own_thread_ns() >= budget_end {
+                    break;
+                }
+                surveyed += 1;
+                release_pages_if_slow(|| survey.read_thread(thread, &mut buffer));
+            }
+        }
+        let process = tasks.process(key);
+        process.gauges.read(process.identity(), now);
+        if let Some(runtime) = process.space.runtime() {
+            process.global_lock.read(runtime, now, process.clock.reading.cpu_ns);
+            runtime.release();
+        }
+    }
 }
 
-impl Session {
-    pub(crate) fn survey(&mut self, thorough: bool) {
-        let (now, budget_end) = (monotonic_ns(), own_thread_ns() + BUDGET_NS);
-        let mut looks = 0;
-        for member in self.tasks.live_keys() {
-            let owner = &self.tasks.members[&member];
-            let is_due = |key: &Key| {
-                let thread = &self.tasks.threads[key];
-                thread.look.time_ns.is_none_or(|looked| {
-                    let interval = looked.saturating_sub(thread.first_seen_ns).min(LONGEST_INTERVAL_NS);
-                    thread.look.is_stale && (thorough || now >= looked + interval)
-                })
-            };
-            let mut due: Vec<Key> = owner.live.values().copied().filter(is_due).collect();
-            due.sort_by_key(|key| !self.tasks.threads[key].is_active);
-            let process = (!due.is_empty() && !owner.awaits_exec).then(|| owner.open()).flatten();
-            if let Some(process) = &process {
-                frugally(|| self.survey_member(member, process));
-                let mut buffer = vec![0; STACK_BYTES];
-                for key in due {
-                    if looks >= FEWEST_LOOKS && own_thread_ns() >= budget_end {
-                        break;
-                    }
-                    looks += 1;
-                    frugally(|| self.look_at(key, process, &mut buffer));
-                }
-            }
-            self.tasks.member(member).read_gauges(now);
-            self.tasks.member(member).look_at_gil(now);
-        }
-    }
+/// The survey of one process.
+struct ProcessSurvey<'a> {
+    tasks: &'a mut Tasks,
+    cgroups: &'a mut Cgroups,
+    recorder: &'a mut Recorder,
+    handle: &'a Process,
+}
 
-    fn survey_member(&mut self, key: Key, process: &Process) {
-        let member = self.tasks.member(key);
-        member.load_space(process);
-        member.space.open_all(process, &mut self.stacks.images);
-        member.gauges.discover(&member.space);
-        self.stacks.name_executable(member);
-        let threads: Vec<Key> = member.live.values().copied().collect();
-        let mut unasked =
-            threads.into_iter().filter(|key| !self.tasks.threads[key].entry.is_asked).collect::<Vec<_>>();
-        unasked.iter().for_each(|&key| self.tasks.thread(key).entry.is_asked = true);
-        unasked.retain(|key| self.tasks.threads[key].tid != process.pid());
-        if unasked.is_empty() {
+impl ProcessSurvey<'_> {
+    /// Opens the process's files, and asks its C library for the start routines of new threads.
+    fn read_code(&mut self, key: ProcessKey) {
+        let (handle, namer, process) = (self.handle, &mut self.recorder.namer, self.tasks.process(key));
+        process.space.load(handle);
+        process.space.mappings.open_all(handle, &namer.images);
+        process.gauges.discover(&process.space.mappings);
+        process.executable.identify(&process.space, namer);
+        let mut new: Vec<_> = process.live_threads.values().copied().collect();
+        new.retain(|&key| {
+            let thread = self.tasks.thread(key);
+            !std::mem::replace(&mut thread.entry.has_sought_routine, true) && thread.tid != handle.pid()
+        });
+        if new.is_empty() {
             return;
         }
-        let routines = start_routines(process, &self.tasks.members[&key].space).unwrap_or_default();
-        let is_in_namespace = process.status().is_ok_and(|status| status.inner_id != status.pid);
-        for key in unasked {
-            let Some((thread, member)) = self.tasks.both(key) else { continue };
-            let inner = || Some(process.thread_status(thread.tid).ok()?.inner_id);
+        let routines = start_routines(handle, &self.tasks.processes[&key].space.mappings).unwrap_or_default();
+        let is_in_namespace = handle.status().is_ok_and(|status| status.inner_id != status.pid);
+        for key in new {
+            let Some((thread, process)) = self.tasks.thread_and_process(key) else { continue };
+            let inner = || Some(handle.thread_status(thread.tid).ok()?.inner_id);
             let tid = if is_in_namespace { inner() } else { Some(thread.tid) };
             if let Some(&address) = tid.and_then(|tid| routines.get(&tid)) {
-                thread.entry.start_routine = Some(self.stacks.function_at(member, address));
+                thread.entry.start_routine =
+                    Some(namer.function_at(&mut process.space, address, monotonic_ns()));
             }
         }
     }
 
-    fn look_at(&mut self, key: Key, process: &Process, buffer: &mut [u8]) {
-        let Some((thread, member)) = self.tasks.both(key) else { return };
-        let tid = thread.tid;
-        thread.look.time_ns = Some(monotonic_ns());
-        if std::mem::take(&mut thread.look.is_stale) || thread.state != Some(State::Sleeping) {
-            let Ok(stat) = process.thread_stat(tid) else { return };
-            thread.note(stat);
+    fn read_thread(&mut self, key: ThreadKey, buffer: &mut [u8]) {
+        let Some((thread, process)) = self.tasks.thread_and_process(key) else { return };
+        let (handle, tid) = (self.handle, thread.tid);
+        thread.survey.time_ns = Some(monotonic_ns());
+        if std::mem::take(&mut thread.survey.is_stale) || thread.state != Some(State::Sleeping) {
+            let Ok(stat) = handle.thread_stat(tid) else { return };
+            thread.update(stat);
         }
-        if thread.usage.after(0).next().is_some() || tid == member.pid {
-            thread.look.cpuset = self.groups.mounts.of_thread(process, tid, "cpuset");
-            thread.cgroup = self.groups.of_thread(process, tid);
-            let allowed_cpus = process.thread_status(tid).ok().map(|status| status.allowed_cpus);
-            thread.look.allowed_cpus = allowed_cpus.filter(|list| !list.is_empty());
+        if thread.clock.usage.after(0).next().is_some() || tid == process.pid {
+            thread.survey.cpuset = self.cgroups.mounts.of_thread(handle, tid, "cpuset");
+            thread.scheduling.cgroup = self.cgroups.of_thread(handle, tid);
+            let allowed_cpus = handle.thread_status(tid).ok().map(|status| status.allowed_cpus);
+            thread.survey.allowed_cpus = allowed_cpus.filter(|list| !list.is_empty());
         }
         if !matches!(thread.state, Some(State::Sleeping | State::Uninterruptible)) {
             return;
         }
-        let by_stack = blocked_stack(process, tid, buffer).and_then(|(registers, stack)| {
-            let observed = Observed { tid, registers: Some(registers), stack, kernel: &[] };
-            self.stacks.describe_wait(member, &observed, &mut thread.entry)
+        let by_stack = blocked_stack(handle, tid, buffer).and_then(|(registers, stack)| {
+            let snapshot = Snapshot { tid, registers: Some(registers), stack, kernel: &[] };
+            self.recorder.describe_wait(thread.origin(key, process.pid, &mut process.space), &snapshot)
         });
-        let by_kernel = || process.read_thread(tid, "wchan").ok().filter(|name| name.len() > 1);
-        if let Some(waits_in) = by_stack.or_else(|| thread.look.waits_in.is_none().then(by_kernel).flatten())
+        let by_kernel = || handle.read_thread(tid, "wchan").ok().filter(|name| name.len() > 1);
+        if let Some(waits_in) =
+            by_stack.or_else(|| thread.survey.waits_in.is_none().then(by_kernel).flatten())
         {
-            thread.look.waits_in = Some(waits_in);
+            thread.survey.waits_in = Some(waits_in);
         }
     }
 }

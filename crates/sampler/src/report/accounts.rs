@@ -4,9 +4,10 @@
 //! process still has that time, and so has the parent of a process that ended. Those remainders are exact,
 //! and are shared out among the threads that ended, by their samples.
 
-use super::Extract;
+use super::extract::Extract;
+use crate::keys::ProcessKey;
 use crate::series::Times;
-use crate::tasks::{Key, Thread};
+use crate::tasks::TargetThread;
 use rustc_hash::FxHashMap;
 use whycpu_profile::Sampler;
 
@@ -31,35 +32,38 @@ pub struct Accounts {
 
 impl Extract<'_> {
     pub(super) fn accounts(&self) -> Accounts {
-        let (tasks, since_ns) = (&self.session.tasks, self.time.start);
-        let threads: Vec<&Thread> = self.threads.iter().map(|key| &tasks.threads[key]).collect();
+        let (tasks, since_ns) = (&self.tracker.tasks, self.time.start);
+        let threads: Vec<&TargetThread> = self.threads.iter().map(|key| &tasks.threads[key]).collect();
         let mut accounts: Vec<Account> = threads
             .iter()
-            .map(|thread| Account { measured: thread.usage.total_since(since_ns), ..Account::default() })
+            .map(|thread| Account {
+                measured: thread.clock.usage.total_since(since_ns),
+                ..Account::default()
+            })
             .collect();
-        let used = |key: &Key| (Some(*key), tasks.members[key].usage.total_since(since_ns));
-        let reaped = self.session.reaped.usage.total_since(since_ns);
+        let used = |key: &ProcessKey| (Some(*key), tasks.processes[key].clock.usage.total_since(since_ns));
+        let reaped = self.tracker.reaped.usage.total_since(since_ns);
         // By process, or under `None` for the processes that were gone before they could be read.
-        let mut remainders: FxHashMap<Option<Key>, Times> =
-            self.members.iter().map(used).chain([(None, reaped)]).collect();
+        let mut remainders: FxHashMap<Option<ProcessKey>, Times> =
+            self.processes.iter().map(used).chain([(None, reaped)]).collect();
         let known_ns: u64 = remainders.values().map(|times| times.cpu_ns).sum();
         let shares: FxHashMap<_, _> =
             remainders.iter().map(|(&key, times)| (key, times.kernel_share())).collect();
-        let mut heirs: FxHashMap<Option<Key>, Vec<usize>> = FxHashMap::default();
+        let mut ended_threads: FxHashMap<Option<ProcessKey>, Vec<usize>> = FxHashMap::default();
         let sampled_shares = self.sampled_kernel_shares();
         for (row, (thread, account)) in threads.iter().zip(&mut accounts).enumerate() {
-            remainders.entry(Some(thread.member)).and_modify(|left| *left = left.since(account.measured));
-            let last_reading_ns = tasks.members[&thread.member].polled_ns;
-            let payer = thread.ended_ns.is_none_or(|ended| ended <= last_reading_ns).then_some(thread.member);
-            heirs.entry(payer).or_default().extend(thread.ended_ns.map(|_| row));
+            remainders.entry(Some(thread.process)).and_modify(|left| *left = left.since(account.measured));
+            let last_reading_ns = tasks.processes[&thread.process].clock.polled_ns;
+            let pool = thread.ended_ns.is_none_or(|ended| ended <= last_reading_ns).then_some(thread.process);
+            ended_threads.entry(pool).or_default().extend(thread.ended_ns.map(|_| row));
             let known_share = account.measured.kernel_share().or(sampled_shares[row]);
             account.kernel_share =
-                known_share.or(shares[&payer]).or(shares[&Some(thread.member)]).unwrap_or(0.0);
+                known_share.or(shares[&pool]).or(shares[&Some(thread.process)]).unwrap_or(0.0);
         }
-        for (payer, rows) in heirs {
+        for (pool, rows) in ended_threads {
             let tails = self.share_out(
-                remainders[&payer].cpu_ns,
-                payer.is_some(),
+                remainders[&pool].cpu_ns,
+                pool.is_some(),
                 rows.iter().map(|&row| threads[row]),
             );
             rows.iter().zip(tails).for_each(|(&row, tail_ns)| accounts[row].tail_ns = tail_ns);
@@ -77,39 +81,40 @@ impl Extract<'_> {
         &self,
         remainder_ns: u64,
         is_whole: bool,
-        heirs: impl Iterator<Item = &'t Thread> + Clone,
+        ended_threads: impl Iterator<Item = &'t TargetThread> + Clone,
     ) -> Vec<u64> {
-        let period_ns = self.session.source.period_ns();
-        let gap = |thread: &Thread| {
-            thread.ended_ns.unwrap_or(0).saturating_sub(thread.polled_ns.max(self.time.start))
+        let period_ns = self.source.period_ns();
+        let gap = |thread: &TargetThread| {
+            thread.ended_ns.unwrap_or(0).saturating_sub(thread.clock.polled_ns.max(self.time.start))
         };
-        let sampled = |thread: &Thread| u64::from(thread.samples_since_poll) * period_ns;
+        let sampled = |thread: &TargetThread| u64::from(thread.clock.samples_since_poll) * period_ns;
         // Only perf tells of every thread. Otherwise the remainder may be that of threads that nobody saw, and
         // only a thread that has been running for a while is taken to have gone on to its end.
-        let knows_all = self.session.sampler() == Sampler::Perf;
-        let has_run_on = |thread: &Thread| {
-            thread.samples_since_poll > 1 || (thread.is_active && thread.reading.cpu_ns > A_WHILE_NS)
+        let knows_all = self.source.sampler() == Sampler::Perf;
+        let has_run_on = |thread: &TargetThread| {
+            thread.clock.samples_since_poll > 1
+                || (thread.clock.is_active && thread.clock.reading.cpu_ns > A_WHILE_NS)
         };
-        let weight = |thread: &Thread| match (knows_all, has_run_on(thread)) {
+        let weight = |thread: &TargetThread| match (knows_all, has_run_on(thread)) {
             (true, _) => sampled(thread) + gap(thread).min(period_ns) / 2,
             (false, true) => gap(thread),
             (false, false) => sampled(thread),
         };
         // A thread's time on the CPU begins a little before the record of its birth, and ends after its last.
-        let most = |thread: &Thread| gap(thread) + period_ns.min(1_000_000);
-        if !is_whole && remainder_ns < heirs.clone().map(sampled).sum::<u64>() / 2 {
-            return heirs.map(|thread| sampled(thread).min(most(thread))).collect();
+        let most = |thread: &TargetThread| gap(thread) + period_ns.min(1_000_000);
+        if !is_whole && remainder_ns < ended_threads.clone().map(sampled).sum::<u64>() / 2 {
+            return ended_threads.map(|thread| sampled(thread).min(most(thread))).collect();
         }
-        let claim = |thread: &Thread| Claim {
+        let claim = |thread: &TargetThread| Claim {
             weight: weight(thread),
             most: if knows_all { most(thread) } else { most(thread).min(weight(thread)) },
         };
-        divide(remainder_ns, &heirs.map(claim).collect::<Vec<_>>())
+        divide(remainder_ns, &ended_threads.map(claim).collect::<Vec<_>>())
     }
 
     fn sampled_kernel_shares(&self) -> Vec<Option<f64>> {
         let mut counts = vec![(0u32, 0u32); self.threads.len()];
-        for (thread, sample) in self.samples.iter().filter(|_| self.session.source.sees_kernel()) {
+        for (thread, sample) in self.samples.iter().filter(|_| self.source.sees_kernel()) {
             let (in_kernel, all) = &mut counts[thread.index()];
             (*in_kernel, *all) = (*in_kernel + u32::from(sample.is_in_kernel), *all + 1);
         }

@@ -1,7 +1,7 @@
 //! What the samples and times of a profile lack, and how to get it.
 
-use super::Extract;
 use super::accounts::Accounts;
+use super::extract::Extract;
 use super::naming;
 use crate::findings::{percent, seconds};
 use whycpu_linux::perf::{Rights, paranoid_level};
@@ -15,17 +15,17 @@ const FEW_SAMPLES: u64 = 25;
 impl Extract<'_> {
     pub(super) fn caveats(&self, profile: &Profile, accounts: &Accounts) -> Vec<String> {
         let Some(sampling) = &profile.sampling else { return Vec::new() };
-        let mut members = self.members.iter().map(|key| &self.session.tasks.members[key]);
+        let mut processes = self.processes.iter().map(|key| &self.tracker.tasks.processes[key]);
         let caveats = [
-            self.session.shortcoming(),
+            self.source.shortcoming(),
             lost(sampling),
             naming::cut_stacks(profile, sampling),
             naming::unnamed_generated_code(profile),
             naming::interpreter(profile),
             naming::stripped_file(profile),
-            members.find_map(|member| member.python_shortcoming().cloned()),
-            naming::unreadable_files(profile, &self.session.stacks.names.unreadable),
-            self.members.iter().find_map(|key| self.session.tasks.members[key].gauges.shortcoming()),
+            processes.find_map(|process| process.space.runtime_caveat().cloned()),
+            naming::unreadable_files(profile, &self.recorder.namer.symbols.unreadable),
+            self.processes.iter().find_map(|key| self.tracker.tasks.processes[key].gauges.shortcoming()),
             self.unsampled(sampling, accounts),
             estimated(accounts),
             unseen(accounts),
@@ -35,7 +35,7 @@ impl Extract<'_> {
     }
 
     fn disturbed(&self) -> Option<String> {
-        let calls = Some(self.session.source.pauses().disturbed_calls).filter(|&calls| calls > 0)?;
+        let calls = Some(self.source.pauses().disturbed_calls).filter(|&calls| calls > 0)?;
         Some(format!(
             "{calls} of the stops ended a system call early, as a signal would, and it could not be finished."
         ))
@@ -43,7 +43,7 @@ impl Extract<'_> {
 
     /// CPU time that no sample stands for.
     fn unsampled(&self, sampling: &Sampling, accounts: &Accounts) -> Option<String> {
-        let source = &self.session.source;
+        let source = &self.source;
         let sampled_ns = sampling.samples.len() as u64 * source.period_ns();
         let missing_ns = accounts.total_ns.saturating_sub(sampled_ns);
         if sampling.sampler == Sampler::Proc

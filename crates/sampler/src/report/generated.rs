@@ -1,7 +1,7 @@
 //! Keeps the machine code of the hottest generated function, which lies in no file.
 
-use super::Extract;
-use whycpu_address::RunAddress;
+use super::extract::Extract;
+use whycpu_address::LoadBias;
 use whycpu_profile::{CodeRun, Profile};
 
 const MAX_BYTES: u64 = 64 << 10;
@@ -16,17 +16,18 @@ impl Extract<'_> {
             .iter()
             .max_by_key(|site| site.costs.default_cost())
             .filter(|_| function.code.is_empty())?;
-        let tasks = &self.session.tasks;
-        let member = &tasks.members[&tasks.threads[&self.threads[hottest.thread?.index()]].member];
+        let bias = LoadBias::default();
+        let tasks = &self.tracker.tasks;
+        let process = &tasks.processes[&tasks.threads[&self.threads[hottest.thread?.index()]].process];
         // If the runtime has reused the place meanwhile, it has published another name for it.
-        let (bounds, _) = member
+        let (bounds, _) = process
             .space
-            .jit()?
-            .now_at(RunAddress(hottest.position.address()?.0))
+            .jit_names()?
+            .now_at(bias.loaded(hottest.position.address()?))
             .filter(|(_, name)| *name == function.name)?;
         let mut bytes = vec![0; Some(bounds.end - bounds.start).filter(|&size| size <= MAX_BYTES)? as usize];
-        member.open()?.memory().ok()?.read(bounds.start.0, &mut bytes).ok()?;
-        function.code.push(CodeRun { address: whycpu_profile::LinkAddress(bounds.start.0), bytes });
+        process.open()?.memory().ok()?.read(bounds.start.0, &mut bytes).ok()?;
+        function.code.push(CodeRun { address: bias.linked(bounds.start), bytes });
         Some(())
     }
 }

@@ -1,9 +1,9 @@
 //! Gathers the facts about the limits on a target.
 
-use super::Extract;
-use crate::findings::{Group, Limits, Place, Worker};
-use crate::observe::Watched;
-use crate::tasks::Key;
+use super::extract::Extract;
+use crate::findings::{CgroupChain, CgroupFacts, Limits, ThreadFacts};
+use crate::keys::ThreadKey;
+use crate::observe::WatchedCgroup;
 use std::rc::Rc;
 use whycpu_linux::cgroup::{Cgroup, Throttling};
 use whycpu_linux::process::Process;
@@ -11,65 +11,69 @@ use whycpu_profile::{Profile, Sampling};
 
 impl Extract<'_> {
     pub(super) fn limits(&self, profile: &Profile, sampling: &Sampling) -> Limits {
-        let tasks = &self.session.tasks;
+        let tasks = &self.tracker.tasks;
         let mut leaves: Vec<Option<Rc<Cgroup>>> = Vec::new();
-        let mut place_of = |thread: Key| {
-            let leaf = &tasks.threads.get(&thread)?.cgroup;
+        let mut chain_of = |thread: ThreadKey| {
+            let leaf = &tasks.threads.get(&thread)?.scheduling.cgroup;
             Some(leaves.iter().position(|known| known == leaf).unwrap_or_else(|| {
                 leaves.push(leaf.clone());
                 leaves.len() - 1
             }))
         };
-        let mut workers = Vec::new();
+        let mut threads = Vec::new();
         for (&key, activity) in self.threads.iter().zip(&sampling.threads) {
             let thread = &tasks.threads[&key];
-            let member = &tasks.members[&thread.member];
-            let place = place_of(key).unwrap_or(0);
-            let first =
-                self.members.first().filter(|_| member.parent.is_some()).map(|first| &tasks.members[first]);
-            let homes = [Some(member), first]
-                .map(|member| place_of(member?.main_thread?).filter(|&home| home != place));
-            workers.push(Worker {
+            let process = &tasks.processes[&thread.process];
+            let chain = chain_of(key).unwrap_or(0);
+            let first = self
+                .processes
+                .first()
+                .filter(|_| process.parent.is_some())
+                .map(|first| &tasks.processes[first]);
+            let homes = [Some(process), first]
+                .map(|process| chain_of(process?.main_thread?).filter(|&home| home != chain));
+            threads.push(ThreadFacts {
                 label: profile.thread_label(activity.thread),
                 cpu_ns: activity.cpu_ns().unwrap_or(0),
                 waiting_ns: activity.waiting_ns.unwrap_or(0),
                 is_real_time: matches!(
-                    thread.policy,
+                    thread.scheduling.policy,
                     libc::SCHED_FIFO | libc::SCHED_RR | libc::SCHED_DEADLINE
                 ),
-                nice: thread.nice,
-                allowed_cpus: thread.look.allowed_cpus.clone(),
-                place,
-                process_place: homes[0],
-                ancestor_place: homes[1],
+                nice: thread.scheduling.nice,
+                allowed_cpus: thread.survey.allowed_cpus.clone(),
+                chain,
+                process_chain: homes[0],
+                ancestor_chain: homes[1],
             });
         }
-        let machine = self.backdrops().and_then(|[first, last]| first.machine.zip(last.machine));
+        let machine =
+            self.steps.span(self.time.start).and_then(|[first, last]| first.machine.zip(last.machine));
         Limits {
             duration_ns: self.duration_ns(),
-            machine_cpus: self.session.cpus,
+            machine_cpus: self.tracker.cpus,
             machine_busy_ns: machine.map(|(first, last)| last.busy_ns.saturating_sub(first.busy_ns)),
             stolen_ns: machine.map_or(0, |(first, last)| last.stolen_ns.saturating_sub(first.stolen_ns)),
-            places: leaves
+            chains: leaves
                 .iter()
-                .map(|leaf| leaf.as_deref().map_or_else(Place::default, |leaf| self.place(leaf)))
+                .map(|leaf| leaf.as_deref().map_or_else(CgroupChain::default, |leaf| self.chain(leaf)))
                 .collect(),
-            cpuset: self.cpuset(&workers),
-            workers,
+            cpuset: self.cpuset(&threads),
+            threads,
         }
     }
 
-    fn place(&self, leaf: &Cgroup) -> Place {
-        let lineage: Vec<&Watched> = self.session.groups.lineage(leaf).collect();
-        let group = |watched: &&Watched| {
+    fn chain(&self, leaf: &Cgroup) -> CgroupChain {
+        let lineage: Vec<&WatchedCgroup> = self.tracker.cgroups.lineage(leaf).collect();
+        let group = |watched: &&WatchedCgroup| {
             let changes = || watched.changes(self.time.start);
-            let mut by_step = vec![(0, 0); self.steps()];
+            let mut by_step = vec![(0, 0); self.step_count()];
             for change in changes() {
                 let (throttled, periods) = &mut by_step[self.step_of(change.time_ns)];
                 (*throttled, *periods) =
                     (*throttled + change.own.throttled_periods, *periods + change.own.periods);
             }
-            Group {
+            CgroupFacts {
                 path: watched.cgroup.path.to_string_lossy().into_owned(),
                 version: watched.cgroup.version,
                 quota: watched.quota,
@@ -82,16 +86,16 @@ impl Extract<'_> {
                 by_step,
             }
         };
-        Place {
+        CgroupChain {
             reaches_root: lineage.last().is_some_and(|top| top.is_machine_root),
             lineage: lineage.iter().map(group).collect(),
         }
     }
 
     /// The cgroup whose cpuset confines the busiest thread, and the CPUs that it allows.
-    fn cpuset(&self, workers: &[Worker]) -> Option<(String, String)> {
-        let (key, _) = self.threads.iter().zip(workers).max_by_key(|(_, worker)| worker.cpu_ns)?;
-        let cpuset = self.session.tasks.threads[key].look.cpuset.as_ref()?;
+    fn cpuset(&self, threads: &[ThreadFacts]) -> Option<(String, String)> {
+        let (key, _) = self.threads.iter().zip(threads).max_by_key(|(_, facts)| facts.cpu_ns)?;
+        let cpuset = self.tracker.tasks.threads[key].survey.cpuset.as_ref()?;
         Some((cpuset.path.to_string_lossy().into_owned(), cpuset.cpuset()?))
     }
 
@@ -111,7 +115,7 @@ impl Extract<'_> {
             sampling.throttled = group.by_step.iter().map(held).collect();
         }
         let own = Process::open(std::process::id()).ok();
-        let own = own.and_then(|own| self.session.groups.mounts.of_thread(&own, own.pid(), "cpu"));
+        let own = own.and_then(|own| self.tracker.cgroups.mounts.of_thread(&own, own.pid(), "cpu"));
         if let Some((overhead, own)) = sampling.overhead.as_mut().zip(own) {
             overhead.shares_quota = limits.quotas().any(|group| own.path.starts_with(&group.path));
         }

@@ -1,22 +1,14 @@
 //! What the names and stacks of a profile lack, and how to get it.
 
-use crate::code::{JIT_MODULE, UNNAMED_CODE};
 use crate::findings::{commonest, percent};
+use crate::stacks::{JIT_MODULE, UNNAMED_CODE};
 use rustc_hash::FxHashSet;
 use whycpu_profile::{CUT_STACK, Context, Function, Id, Module, Profile, Sampling};
+use whycpu_runtimes::{LANGUAGES, language_of_interpreter};
 use whycpu_symbols::debuginfod;
 
 /// Fewer samples say too little about where the time goes.
 const FEW_SAMPLES: u64 = 10;
-/// The functions under which the bytecode of other languages than Python runs.
-const EVALUATORS: &[(&str, &str)] = &[
-    ("rb_vm_exec", "Ruby"),
-    ("execute_ex", "PHP"),
-    ("Perl_runops_standard", "Perl"),
-    ("luaV_execute", "Lua"),
-    ("lua_pcallk", "Lua"),
-    ("TclNRRunCallbacks", "Tcl"),
-];
 
 fn has_module(profile: &Profile, starts: &[&str]) -> bool {
     profile.modules.iter().any(|module| starts.iter().any(|start| module.name.starts_with(start)))
@@ -74,15 +66,18 @@ pub fn unnamed_generated_code(profile: &Profile) -> Option<String> {
 
 /// Most of the time is under an interpreter whose own frames are not read.
 pub fn interpreter(profile: &Profile) -> Option<String> {
-    let language =
-        |function: &Function| EVALUATORS.iter().find(|known| known.0 == function.name).map(|known| known.1);
+    let language = |function: &Function| {
+        language_of_interpreter(&function.name).filter(|language| language.attach.is_none()).map(|it| it.name)
+    };
     profile.functions.iter().find_map(language)?;
     let totals = profile.functions.iter().zip(profile.sums().function_totals());
     let (samples, language) =
         totals.filter_map(|(function, sum)| Some((sum.inclusive, language(function)?))).max()?;
     (samples >= FEW_SAMPLES.max(profile.total_cost() / 2)).then(|| {
+        let readable: Vec<_> = LANGUAGES.iter().filter(|it| it.attach.is_some()).map(|it| it.name).collect();
         format!(
-            "The functions are those of the {language} interpreter. Only for Python does whycpu show the script's own."
+            "The functions are those of the {language} interpreter. Only for {} does whycpu show the script's own.",
+            readable.join(", ")
         )
     })
 }

@@ -1,31 +1,45 @@
 //! What each thread did.
 
-use super::Extract;
 use super::accounts::{Account, Accounts};
-use crate::code::{inlined_entry, is_anonymous};
+use super::extract::Extract;
 use crate::findings::Behaviour;
 use crate::series::Times;
-use crate::tasks::Thread;
+use crate::stacks::{inlined_entry, is_anonymous};
+use crate::tasks::TargetThread;
 use std::collections::BTreeMap;
 use whycpu_linux::process::State;
-use whycpu_profile::{Function, Id, Profile, Sampling, Site, StepUsage, ThreadActivity, ThreadState};
+use whycpu_profile::{
+    Function, Id, Position, Profile, Sampling, Site, StepUsage, ThreadActivity, ThreadState,
+};
 
-const WITNESSES: usize = 10;
+/// How many sampled threads must agree on an entry before it is given to others of their name.
+const AGREEING_THREADS: usize = 10;
 
 impl Extract<'_> {
-    fn each_thread(&self) -> impl Iterator<Item = &Thread> {
-        self.threads.iter().map(|key| &self.session.tasks.threads[key])
+    fn each_thread(&self) -> impl Iterator<Item = &TargetThread> {
+        self.threads.iter().map(|key| &self.tracker.tasks.threads[key])
     }
 
-    /// Adds each thread's activity, and the lines and code of the functions.
-    pub(super) fn add_threads(&self, profile: &mut Profile, sampling: &mut Sampling, accounts: &Accounts) {
-        // Sites of no cost have the catalog look up what was inlined into the trampolines.
-        let trampolines: Vec<_> =
-            self.each_thread().filter_map(|thread| thread.entry.trampoline_site()).collect();
-        for &(function, address) in &trampolines {
-            profile.functions[function].sites.push(Site::at(whycpu_profile::LinkAddress(address), 0));
+    /// Adds the source lines and machine code of the functions.
+    pub(super) fn locate(&self, profile: &mut Profile) {
+        // Sites of no cost have the catalog look up what was inlined into the threads' trampolines.
+        for (function, position) in self.trampolines() {
+            profile.functions[function].sites.push(Site {
+                position,
+                costs: 0.into(),
+                thread: None,
+                location: None,
+            });
         }
-        self.session.stacks.names.catalog.clone().finish(profile);
+        self.recorder.namer.symbols.catalog.clone().finish(profile);
+    }
+
+    fn trampolines(&self) -> impl Iterator<Item = (Id<Function>, Position)> {
+        self.each_thread().filter_map(|thread| thread.entry.trampoline_site())
+    }
+
+    /// Adds each thread's activity, once [`Self::locate`] has run.
+    pub(super) fn add_threads(&self, profile: &mut Profile, sampling: &mut Sampling, accounts: &Accounts) {
         for (row, (thread, account)) in self.each_thread().zip(&accounts.threads).enumerate() {
             let cpu_ns = account.measured.cpu_ns + account.tail_ns;
             let kernel_ns = (cpu_ns as f64 * account.kernel_share) as u64;
@@ -38,55 +52,58 @@ impl Extract<'_> {
                     - self.time.start,
                 user_ns: Some(cpu_ns - kernel_ns),
                 kernel_ns: Some(kernel_ns),
-                waiting_ns: (thread.polled_ns > thread.first_seen_ns || thread.ended_ns.is_none())
+                waiting_ns: (thread.clock.polled_ns > thread.first_seen_ns || thread.ended_ns.is_none())
                     .then_some(account.measured.waiting_ns),
                 state: if thread.ended_ns.is_some() {
                     Some(ThreadState::Ended)
                 } else {
                     thread.state.map(state)
                 },
-                waits_in: thread.look.waits_in.clone(),
-                gil_share: self.session.tasks.members[&thread.member].gil.share(thread.tid, &self.time),
+                waits_in: thread.survey.waits_in.clone(),
+                gil_share: self.tracker.tasks.processes[&thread.process]
+                    .global_lock
+                    .share(thread.tid, self.time.start),
                 usage: self.usage(thread, account),
                 ..ThreadActivity::new(Id::new(row))
             });
         }
-        for (function, _) in trampolines {
+        for (function, _) in self.trampolines() {
             profile.functions[function].sites.retain(|site| site.costs.default_cost() > 0);
         }
         infer_entries(profile, &mut sampling.threads);
     }
 
     /// The name of the function that a thread began in, and its place as `module+0xOFFSET`.
-    fn entry(&self, profile: &Profile, thread: &Thread) -> Option<(String, String)> {
-        let member = &self.session.tasks.members[&thread.member];
+    fn entry(&self, profile: &Profile, thread: &TargetThread) -> Option<(String, String)> {
+        let process = &self.tracker.tasks.processes[&thread.process];
         let describe = |id: Id<Function>| {
             let (function, module) =
                 (&profile.functions[id], &profile.modules[profile.functions[id].module].name);
             let place = function.address.map_or(module.clone(), |address| format!("{module}+{address:#x}"));
             (if is_anonymous(profile, id) { place.clone() } else { function.name.clone() }, place)
         };
-        if thread.tid == member.pid {
-            let (main, entry_point) = member.main_entry?;
-            let place = format!("{}+{entry_point:#x}", profile.modules[member.executable?].name);
+        if thread.tid == process.pid {
+            let (main, entry_point) = (process.executable.main, process.executable.entry_point?);
+            let place = format!("{}+{entry_point:#x}", profile.modules[process.executable.module?].name);
             return Some(main.map_or((place.clone(), place), describe));
         }
-        if let Some((trampoline, address)) = thread.entry.trampoline_site()
-            && let Some(name) = inlined_entry(profile, trampoline, address)
+        if let Some((trampoline, position)) = thread.entry.trampoline_site()
+            && let Some(name) = inlined_entry(profile, trampoline, position)
         {
             return Some((name.to_owned(), describe(trampoline).1));
         }
-        thread.entry.function(profile).or(member.runtime_entry).map(describe)
+        thread.entry.function(profile).or(process.executable.thread_start).map(describe)
     }
 
-    fn usage(&self, thread: &Thread, account: &Account) -> Vec<StepUsage> {
-        let last = thread.ended_ns.map(|ended| thread.polled_ns.max(self.time.start).min(ended - 1)..ended);
+    fn usage(&self, thread: &TargetThread, account: &Account) -> Vec<StepUsage> {
+        let last =
+            thread.ended_ns.map(|ended| thread.clock.polled_ns.max(self.time.start).min(ended - 1)..ended);
         let tail = last.map(|stretch| (stretch, Times { cpu_ns: account.tail_ns, ..Times::default() }));
         let mut steps: BTreeMap<usize, Times> = BTreeMap::new();
-        for (stretch, times) in thread.usage.after(self.time.start).chain(&tail) {
+        for (stretch, times) in thread.clock.usage.after(self.time.start).chain(&tail) {
             for step in self.step_of(stretch.start)..=self.step_of(stretch.end) {
-                let start = self.time.start + step as u64 * self.session.step_ns();
-                let end = if step + 1 == self.steps() { u64::MAX } else { start + self.session.step_ns() };
+                let start = self.time.start + step as u64 * self.steps.length_ns;
+                let end = if step + 1 == self.step_count() { u64::MAX } else { start + self.steps.length_ns };
                 let sum = steps.entry(step).or_default();
                 *sum = *sum + times.part(stretch, &(start..end));
             }
@@ -116,7 +133,7 @@ impl Extract<'_> {
     }
 }
 
-/// Gives the threads that ended unsampled the entry of their like, if many were sampled and all agree.
+/// Gives the threads that ended unsampled the entry of those with the same name, if many were sampled and all agree.
 fn infer_entries(profile: &Profile, threads: &mut [ThreadActivity]) {
     let mut alike: BTreeMap<_, Vec<&mut ThreadActivity>> = BTreeMap::new();
     for activity in threads
@@ -129,7 +146,7 @@ fn infer_entries(profile: &Profile, threads: &mut [ThreadActivity]) {
     for activities in alike.into_values() {
         let (known, unknown): (Vec<_>, Vec<_>) =
             activities.into_iter().partition(|activity| activity.entry.is_some());
-        if known.len() >= WITNESSES && known.iter().all(|activity| activity.entry == known[0].entry) {
+        if known.len() >= AGREEING_THREADS && known.iter().all(|activity| activity.entry == known[0].entry) {
             for activity in unknown {
                 (activity.entry, activity.entry_address) =
                     (known[0].entry.clone(), known[0].entry_address.clone());

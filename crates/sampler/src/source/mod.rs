@@ -6,32 +6,21 @@ mod records;
 
 pub use ptrace::Pauses;
 
-use crate::Options;
-use crate::scope::refusal_of_all;
+use crate::error::Refusal;
+use crate::options::Options;
 use crate::tasks::Tasks;
 use perf::Perf;
 use ptrace::Ptrace;
 use std::os::fd::BorrowedFd;
-use whycpu_linux::perf::{Record, RingError};
+use whycpu_linux::perf::Record;
 use whycpu_profile::Sampler;
 use whycpu_symbols::Registers;
 
 /// The kernel's timer is good for no more.
 pub const MAX_RATE_HZ: u32 = 20_000;
 /// Both are prime, so that samples do not fall in step with a program's own timers.
-const BRISK_RATE_HZ: u32 = 293;
-const GENTLE_RATE_HZ: u32 = 97;
-
-/// Why a sampler does not work here.
-#[derive(Debug, thiserror::Error)]
-pub enum Refusal {
-    /// No perf event could be opened.
-    #[error("perf events are not available ({0})")]
-    Perf(#[from] RingError),
-    /// No thread could be traced. The text says why, and what to do.
-    #[error("ptrace is not available ({0})")]
-    Ptrace(String),
-}
+const USUAL_RATE_HZ: u32 = 293;
+const LOW_RATE_HZ: u32 = 97;
 
 enum Kind {
     Perf(Perf),
@@ -39,9 +28,13 @@ enum Kind {
     Proc,
 }
 
+/// The sampler in use.
 pub struct Source {
     kind: Kind,
     pub rate_hz: u32,
+    /// How many records the kernel has dropped, or that belonged to no known thread.
+    pub lost_records: u64,
+    /// Why each better sampler does not work.
     refusals: Vec<Refusal>,
 }
 
@@ -53,20 +46,20 @@ impl Source {
             if options.sampler.is_some_and(|asked| asked != sampler) {
                 continue;
             }
-            let is_brisk = sampler == Sampler::Perf && !options.standing;
-            let usual = if is_brisk { BRISK_RATE_HZ } else { GENTLE_RATE_HZ };
+            let is_cheap = sampler == Sampler::Perf && !options.standing;
+            let usual = if is_cheap { USUAL_RATE_HZ } else { LOW_RATE_HZ };
             let rate_hz = options.rate_hz.unwrap_or(usual).clamp(1, MAX_RATE_HZ);
             let opened = match sampler {
                 Sampler::Perf => Perf::open(period_ns(rate_hz), cpus, pids, options.standing).map(Kind::Perf),
                 _ => Ptrace::open(period_ns(rate_hz), pids).map(Kind::Ptrace),
             };
             match opened {
-                Ok(kind) => return Ok(Self { kind, rate_hz, refusals }),
+                Ok(kind) => return Ok(Self { kind, rate_hz, lost_records: 0, refusals }),
                 Err(refusal) if options.sampler.is_some() => return Err(refusal),
                 Err(refusal) => refusals.push(refusal),
             }
         }
-        Ok(Self { kind: Kind::Proc, rate_hz: 0, refusals })
+        Ok(Self { kind: Kind::Proc, rate_hz: 0, lost_records: 0, refusals })
     }
 
     pub fn sampler(&self) -> Sampler {
@@ -92,7 +85,7 @@ impl Source {
         matches!(&self.kind, Kind::Perf(perf) if perf.suits_whole_cpus() && perf.was_denied_whole_cpus)
     }
 
-    /// Why some threads have no perf event.
+    /// Why some threads are not sampled.
     pub fn gap(&self) -> Option<String> {
         match &self.kind {
             Kind::Perf(perf) => perf.refusal.map(|refusal| refusal.to_string()),
@@ -101,6 +94,7 @@ impl Source {
         }
     }
 
+    /// Why a better sampler is not in use, and what is missing therefore.
     pub fn shortcoming(&self) -> Option<String> {
         let reasons: Vec<String> = self.refusals.iter().map(Refusal::to_string).collect();
         let missing = match self.kind {
@@ -124,11 +118,25 @@ impl Source {
     }
 
     /// Readable when there are records.
-    pub fn bell(&self) -> Option<BorrowedFd<'_>> {
+    pub fn readiness(&self) -> Option<BorrowedFd<'_>> {
         match &self.kind {
-            Kind::Perf(perf) => Some(perf.bell()),
-            Kind::Ptrace(ptrace) => Some(ptrace.bell()),
+            Kind::Perf(perf) => Some(perf.readiness()),
+            Kind::Ptrace(ptrace) => Some(ptrace.readiness()),
             Kind::Proc => None,
+        }
+    }
+
+    /// Whether some thread has yet to get its perf events.
+    pub fn lacks_perf_events(&self, tasks: &Tasks) -> bool {
+        matches!(&self.kind, Kind::Perf(perf) if perf.has_work(tasks))
+    }
+
+    /// Extends the sampling to the threads that have none.
+    pub fn cover(&mut self, tasks: &mut Tasks) {
+        match &mut self.kind {
+            Kind::Perf(perf) => perf.cover(tasks),
+            Kind::Ptrace(ptrace) => ptrace.cover(tasks),
+            Kind::Proc => {}
         }
     }
 
@@ -141,7 +149,7 @@ impl Source {
 
     /// Whether a thread that was born at `time_ns` is sampled as its parent is.
     fn is_inherited(&self, time_ns: u64) -> bool {
-        matches!(&self.kind, Kind::Perf(perf) if time_ns > perf.renewed_ns && perf.covers_heirs())
+        matches!(&self.kind, Kind::Perf(perf) if time_ns > perf.renewed_ns && perf.covers_new_threads())
     }
 
     fn take(&self) -> Vec<Record> {
@@ -161,19 +169,4 @@ impl Source {
 
 fn period_ns(rate_hz: u32) -> u64 {
     1_000_000_000u64.checked_div(rate_hz.into()).unwrap_or(0)
-}
-
-impl crate::Session {
-    /// Extends the sampling to the threads that have none.
-    pub(crate) fn cover(&mut self) {
-        if matches!(&self.source.kind, Kind::Perf(perf) if perf.has_work(&self.tasks)) {
-            // A thread that /proc has just shown may have inherited an event, as its birth record tells.
-            self.take_records();
-        }
-        match &mut self.source.kind {
-            Kind::Perf(perf) => perf.cover(&mut self.tasks),
-            Kind::Ptrace(ptrace) => ptrace.cover(&self.tasks),
-            Kind::Proc => {}
-        }
-    }
 }

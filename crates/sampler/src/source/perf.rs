@@ -4,8 +4,10 @@
 //! each CPU that it covers. Events on whole CPUs cost far fewer, and their timers keep running from one short thread to the
 //! next; but they take more rights, and disturb the target's neighbours too.
 
-use super::{Refusal, refusal_of_all};
-use crate::tasks::{Key, Tasks};
+use crate::error::Refusal;
+use crate::keys::ThreadKey;
+use crate::scope::refusal_of_all;
+use crate::tasks::Tasks;
 use std::os::fd::{AsFd, BorrowedFd};
 use whycpu_linux::machine::{monotonic_ns, parse_cpu_list, raise_file_limit};
 use whycpu_linux::perf::{Collector, Event, MAX_STACK_BYTES, OpenError, RingError, Scope, StackTimer};
@@ -34,7 +36,7 @@ pub struct Perf {
     /// Threads born before this may have inherited events that have been closed since.
     pub renewed_ns: u64,
     pub was_denied_whole_cpus: bool,
-    on_threads: Vec<Covered>,
+    on_threads: Vec<ThreadEvents>,
     on_cpus: Option<Vec<Event>>,
     may_widen: bool,
     has_left_out_cpus: bool,
@@ -45,8 +47,8 @@ pub struct Perf {
 }
 
 /// The events of one thread.
-struct Covered {
-    thread: Key,
+struct ThreadEvents {
+    thread: ThreadKey,
     events: Vec<Event>,
     /// The CPUs that it was allowed on, if the others were left out to save descriptors.
     only_on: Option<Vec<u32>>,
@@ -90,7 +92,7 @@ impl Perf {
         })
     }
 
-    pub fn bell(&self) -> BorrowedFd<'_> {
+    pub fn readiness(&self) -> BorrowedFd<'_> {
         self.collector.as_fd()
     }
 
@@ -122,7 +124,7 @@ impl Perf {
     }
 
     /// Whether a new thread is sampled wherever it runs by the events that it inherits.
-    pub fn covers_heirs(&self) -> bool {
+    pub fn covers_new_threads(&self) -> bool {
         !self.has_left_out_cpus
     }
 
@@ -136,9 +138,11 @@ impl Perf {
     /// Closes the events of the threads that may now run on CPUs where they have none.
     fn uncover_moved(&mut self, tasks: &mut Tasks) {
         let mut on_threads = std::mem::take(&mut self.on_threads);
-        on_threads.retain(|Covered { thread: key, only_on, .. }| {
-            let thread =
-                tasks.threads.get_mut(key).filter(|thread| thread.is_active && thread.ended_ns.is_none());
+        on_threads.retain(|ThreadEvents { thread: key, only_on, .. }| {
+            let thread = tasks
+                .threads
+                .get_mut(key)
+                .filter(|thread| thread.clock.is_active && thread.ended_ns.is_none());
             let Some((thread, only_on)) = thread.zip(only_on.as_ref()) else { return true };
             let allowed = self.allowed_cpus(thread.tid);
             thread.is_covered = allowed.is_some_and(|now| now.iter().all(|cpu| only_on.contains(cpu)));
@@ -151,7 +155,7 @@ impl Perf {
         if self.has_left_out_cpus {
             self.uncover_moved(tasks);
         }
-        let mut wanted: Vec<Key> = uncovered(tasks).collect();
+        let mut wanted: Vec<ThreadKey> = uncovered(tasks).collect();
         let all_fit = self.has_ample_room(wanted.len());
         if !all_fit || (wanted.len() > MANY_THREADS && !self.standing) {
             self.widen();
@@ -161,7 +165,7 @@ impl Perf {
         }
         if !all_fit {
             wanted.retain(|key| {
-                tasks.threads[key].is_active || tasks.threads[key].state == Some(State::Running)
+                tasks.threads[key].clock.is_active || tasks.threads[key].state == Some(State::Running)
             });
         }
         let mut free = self.room.saturating_sub(self.open_events());
@@ -177,7 +181,7 @@ impl Perf {
                 Ok(events) => {
                     free -= events.len();
                     self.has_left_out_cpus |= only_on.is_some();
-                    self.on_threads.push(Covered { thread: key, events, only_on });
+                    self.on_threads.push(ThreadEvents { thread: key, events, only_on });
                     thread.is_covered = true;
                 }
                 Err(OpenError::Gone) => {}
@@ -194,8 +198,7 @@ impl Perf {
         if self.collector.is_hasty() {
             return;
         }
-        let threads: Vec<Key> =
-            tasks.live.values().flat_map(|key| tasks.members[key].live.values().copied()).collect();
+        let threads: Vec<ThreadKey> = tasks.live_threads().collect();
         if self.sees_everything() {
             self.collector.hasten();
             self.on_cpus = self.collector.sample(None).ok().or(self.on_cpus.take());
@@ -222,15 +225,14 @@ impl Perf {
     }
 
     pub fn release_spent(&mut self, tasks: &Tasks) {
-        // Closing an event also stops its heirs, so an ended thread's is kept until they have ended too.
+        // Closing an event also stops the sampling of the threads that inherited it, so an ended thread's is kept until they have ended too.
         self.on_threads
             .retain(|it| tasks.threads.contains_key(&it.thread) || !it.events.iter().all(Event::is_spent));
     }
 }
 
-fn uncovered(tasks: &Tasks) -> impl Iterator<Item = Key> {
-    let threads = tasks.live.values().flat_map(|member| tasks.members[member].live.values().copied());
-    threads.filter(|key| !tasks.threads[key].is_covered && !tasks.threads[key].is_refused)
+fn uncovered(tasks: &Tasks) -> impl Iterator<Item = ThreadKey> {
+    tasks.live_threads().filter(|key| !tasks.threads[key].is_covered && !tasks.threads[key].is_refused)
 }
 
 fn try_on(timer: StackTimer, tid: u32) -> Result<(), OpenError> {

@@ -1,9 +1,11 @@
 //! Applies the records of a source to the session's processes, threads and stacks.
 
-use super::Kind;
-use crate::Session;
-use crate::code::{Observed, Space, frugally};
-use crate::tasks::{Key, Member};
+use super::{Kind, Source};
+use crate::code::release_pages_if_slow;
+use crate::keys::ThreadKey;
+use crate::stacks::{AddressSpace, Executable, Recorder};
+use crate::tasks::{ProcessClock, TargetProcess, Tasks};
+use crate::unwind::Snapshot;
 use whycpu_linux::perf::{Happening, Record, StackCopy};
 use whycpu_linux::process::Process;
 use whycpu_profile::Sampler;
@@ -11,30 +13,44 @@ use whycpu_profile::Sampler;
 /// A thread that lives fewer periods than this is mostly missed by a timer of its own.
 const BRIEF_PERIODS: u64 = 4;
 
-impl Session {
-    pub(crate) fn take_records(&mut self) {
-        self.stacks.batch += 1;
-        for record in self.source.take() {
-            self.apply(record);
-        }
-        let Kind::Perf(perf) = &mut self.source.kind else { return };
+impl Source {
+    /// Takes the records that have arrived, and applies them. Samples from before `zero_ns` are dropped.
+    pub fn deliver(&mut self, tasks: &mut Tasks, recorder: &mut Recorder, zero_ns: u64) {
+        recorder.namer.start_batch();
+        let records = self.take();
+        let mut handler = RecordHandler { source: self, tasks, recorder, zero_ns };
+        records.into_iter().for_each(|record| handler.apply(record));
+        let Kind::Perf(perf) = &mut self.kind else { return };
         if perf.misses_brief_threads() {
             perf.widen();
         }
         if !perf.collector.is_hasty()
-            && self.tasks.live.values().any(|key| self.tasks.members[key].space.wants_haste)
+            && tasks.live_processes().any(|process| process.space.needs_prompt_samples())
         {
-            perf.hasten(&mut self.tasks);
+            perf.hasten(tasks);
         }
     }
+}
 
+/// All that a record can change.
+struct RecordHandler<'a> {
+    source: &'a mut Source,
+    tasks: &'a mut Tasks,
+    recorder: &'a mut Recorder,
+    zero_ns: u64,
+}
+
+impl RecordHandler<'_> {
     fn apply(&mut self, Record { time_ns, pid, tid, happening }: Record) {
         let known = self.tasks.find(pid, tid, time_ns);
         match (happening, known) {
             (Happening::Lost(count), _) => {
-                self.lost += count;
+                self.source.lost_records += count;
                 // A mapping may have been among them.
-                self.tasks.live_keys().into_iter().for_each(|key| self.tasks.member(key).space.doubt());
+                self.tasks
+                    .live_keys()
+                    .into_iter()
+                    .for_each(|key| self.tasks.process(key).space.mappings.invalidate());
             }
             (Happening::Born { parent_pid, parent_tid }, _) => {
                 if let Some(parent) = self.tasks.find(parent_pid, parent_tid, time_ns) {
@@ -43,15 +59,15 @@ impl Session {
             }
             // In its last instants, a thread has given up its id.
             (Happening::Sampled(copy), _) if time_ns >= self.zero_ns && tid != u32::MAX => {
-                match known.or_else(|| self.stranger(pid, tid, time_ns)) {
+                match known.or_else(|| self.add_unannounced_thread(pid, tid, time_ns)) {
                     Some(thread) => self.sampled(thread, time_ns, copy),
                     None if matches!(&self.source.kind, Kind::Perf(perf) if perf.sees_everything()) => {}
-                    None => self.lost += 1,
+                    None => self.source.lost_records += 1,
                 }
             }
             (Happening::Mapped(mapping), Some(thread)) => {
-                let member = self.tasks.thread(thread).member;
-                self.tasks.member(member).space.map(mapping);
+                let process = self.tasks.thread(thread).process;
+                self.tasks.process(process).space.map(mapping);
             }
             (Happening::Named { name, exec: true }, _) => self.executed(pid, name, time_ns),
             (Happening::Named { name, .. }, Some(thread)) => self.rename(thread, name),
@@ -62,31 +78,28 @@ impl Session {
                     perf.brief_threads = perf.brief_threads.saturating_add(is_brief.into());
                 }
                 self.tasks.end_thread(thread, time_ns);
-                if let Some((_, member)) =
-                    self.tasks.both(thread).filter(|(_, member)| member.main_entry.is_none())
-                {
-                    self.stacks.name_executable(member);
+                // This is the last chance for a process that has had no sample.
+                if let Some((_, process)) = self.tasks.thread_and_process(thread) {
+                    identify_once(process, self.recorder);
                 }
             }
             _ => {}
         }
     }
 
-    /// A thread of a known process whose birth went unseen.
-    fn stranger(&mut self, pid: u32, tid: u32, time_ns: u64) -> Option<Key> {
+    /// Adds a thread of a known process whose birth went unseen.
+    fn add_unannounced_thread(&mut self, pid: u32, tid: u32, time_ns: u64) -> Option<ThreadKey> {
         // A process whose threads have all ended may have passed its id on.
-        let member = *self.tasks.live.get(&pid).filter(|key| !self.tasks.members[*key].live.is_empty())?;
-        let born_ns = self.tasks.member(member).polled_ns.min(time_ns);
-        let key = self.tasks.add_thread(member, tid, born_ns);
+        let process =
+            *self.tasks.live.get(&pid).filter(|key| !self.tasks.processes[*key].live_threads.is_empty())?;
+        let born_ns = self.tasks.process(process).clock.polled_ns.min(time_ns);
+        let key = self.tasks.add_thread(process, tid, born_ns);
         self.tasks.thread(key).is_covered = self.source.sampler() == Sampler::Perf;
         Some(key)
     }
 
-    fn born(&mut self, parent: Key, pid: u32, tid: u32, time_ns: u64) {
-        let Some((parent, owner)) = self.tasks.both(parent) else { return };
-        let (name, cgroup, mut member) = (parent.name.clone(), parent.cgroup.clone(), parent.member);
-        let (policy, nice, is_process) = (parent.policy, parent.nice, owner.pid != pid);
-        let inherited = is_process.then(|| (owner.space.fork(), owner.executable));
+    /// Adds the thread that `parent` has started, and its process if that is new.
+    fn born(&mut self, parent: ThreadKey, pid: u32, tid: u32, time_ns: u64) {
         // /proc may have shown it first.
         let shown = self.tasks.find(pid, tid, time_ns);
         if let Some(key) =
@@ -95,71 +108,85 @@ impl Session {
             self.tasks.thread(key).is_covered |= self.source.is_inherited(time_ns);
             return;
         }
-        if let Some((space, executable)) = inherited {
-            let started_ns =
-                Process::open(pid).and_then(|child| child.stat()).ok().map(|stat| stat.started_ns);
-            member = self.tasks.add_member(Member {
+        let Some((parent, owner)) = self.tasks.thread_and_process(parent) else { return };
+        let (name, scheduling, mut process) =
+            (parent.name.clone(), parent.scheduling.clone(), parent.process);
+        if owner.pid != pid {
+            let identity = Process::open(pid).and_then(|child| child.identity()).ok();
+            let child = TargetProcess {
                 pid,
-                started_ns,
-                parent: Some(member),
+                started_ns: identity.map(|identity| identity.started_ns),
+                parent: Some(process),
                 name: name.clone(),
-                executable,
-                space,
-                polled_ns: time_ns,
-                ..Member::default()
-            });
+                executable: Executable { module: owner.executable.module, ..Executable::default() },
+                space: owner.space.fork(identity),
+                clock: ProcessClock::starting_at(time_ns),
+                ..TargetProcess::default()
+            };
+            process = self.tasks.add_process(child);
         }
-        let key = self.tasks.add_thread(member, tid, time_ns);
+        let key = self.tasks.add_thread(process, tid, time_ns);
         let thread = self.tasks.thread(key);
-        (thread.name, thread.cgroup, thread.policy, thread.nice) = (name, cgroup, policy, nice);
+        (thread.name, thread.scheduling) = (name, scheduling);
         thread.is_covered = self.source.is_inherited(time_ns);
     }
 
+    /// Follows an `exec` of the program called `name`.
     fn executed(&mut self, pid: u32, name: String, time_ns: u64) {
-        let main = self.tasks.find(pid, pid, time_ns).map(|key| (key, self.tasks.thread(key).member));
-        let Some(key) = main.map(|(_, member)| member).or(self.tasks.live.get(&pid).copied()) else { return };
-        let member = self.tasks.member(key);
-        member.replace_program(if self.source.sampler() == Sampler::Perf {
-            Space::begun_at(time_ns)
+        let main = self.tasks.find(pid, pid, time_ns).map(|key| (key, self.tasks.thread(key).process));
+        let Some(key) = main.map(|(_, process)| process).or(self.tasks.live.get(&pid).copied()) else {
+            return;
+        };
+        let process = self.tasks.process(key);
+        process.replace_program(if self.source.sampler() == Sampler::Perf {
+            AddressSpace::after_exec(process.identity(), time_ns)
         } else {
-            Space::default()
+            AddressSpace::unread(process.identity())
         });
-        let survivors: Vec<Key> = member.live.values().copied().collect();
+        let survivors: Vec<ThreadKey> = process.live_threads.values().copied().collect();
         let only = survivors.first().copied().filter(|_| survivors.len() == 1);
         let Some(thread) = only.or(main.map(|(thread, _)| thread)) else { return };
         // Whichever thread called `exec` goes on under the id of the main one.
-        self.tasks.renumber(thread, pid);
-        self.tasks.thread(thread).start_afresh();
+        self.tasks.make_main_thread(thread, pid);
+        self.tasks.thread(thread).forget_code();
         self.rename(thread, name);
     }
 
-    fn rename(&mut self, key: Key, name: String) {
-        let Some((thread, member)) = self.tasks.both(key) else { return };
-        if thread.tid == member.pid {
-            member.name.clone_from(&name);
+    fn rename(&mut self, key: ThreadKey, name: String) {
+        let Some((thread, process)) = self.tasks.thread_and_process(key) else { return };
+        if thread.tid == process.pid {
+            process.name.clone_from(&name);
         }
         thread.name = name;
     }
 
-    fn sampled(&mut self, key: Key, time_ns: u64, copy: StackCopy) {
-        let Some((thread, member)) = self.tasks.both(key) else { return };
-        if member.awaits_exec && self.source.sampler() == Sampler::Perf {
+    fn sampled(&mut self, key: ThreadKey, time_ns: u64, copy: StackCopy) {
+        let Some((thread, process)) = self.tasks.thread_and_process(key) else { return };
+        if process.awaits_exec && self.source.sampler() == Sampler::Perf {
             return;
         }
         if self.source.sampler() == Sampler::Ptrace && thread.registers.is_empty() {
             // An `exec` before a thread's first sample goes unannounced.
-            member.space.doubt();
+            process.space.mappings.invalidate();
         }
         let registers = self.source.registers(&copy.registers);
         let changed =
             copy.registers.iter().zip(&thread.registers).filter(|(now, before)| now != before).count();
         thread.registers = copy.registers;
-        thread.samples_since_poll += u32::from(time_ns > thread.polled_ns);
-        let observed = Observed { tid: thread.tid, registers, stack: &copy.stack, kernel: &copy.kernel };
+        thread.clock.samples_since_poll += u32::from(time_ns > thread.clock.polled_ns);
+        let snapshot = Snapshot { tid: thread.tid, registers, stack: &copy.stack, kernel: &copy.kernel };
         for _ in 0..=copy.repeats {
-            frugally(|| {
-                self.stacks.add_sample(member, &observed, key, time_ns, changed as u8, &mut thread.entry)
+            release_pages_if_slow(|| {
+                let origin = thread.origin(key, process.pid, &mut process.space);
+                self.recorder.add(origin, &snapshot, time_ns, changed as u8);
+                identify_once(process, self.recorder);
             });
         }
+    }
+}
+
+fn identify_once(process: &mut TargetProcess, recorder: &mut Recorder) {
+    if !process.executable.is_identified() {
+        process.executable.identify(&process.space, &mut recorder.namer);
     }
 }

@@ -1,24 +1,26 @@
 //! Why no limit holds a busy target back.
 
-use super::{is_biting, quota_file, setting, used};
+use super::quota::{quota_file, setting, used};
+use super::throttling::is_biting;
+use crate::findings::facts::{CgroupChain, CgroupFacts, Limits};
 use crate::findings::scheduling::{confinement, held_back_unseen};
-use crate::findings::{Group, Limits, Place, cpus};
+use crate::findings::wording::cpus;
 use whycpu_linux::cgroup::{Quota, Version, count_cpus};
 use whycpu_profile::{Finding, FindingKind as Kind};
 
-pub fn of(limits: &Limits, place: &Place, is_held_unseen: bool) -> Vec<Finding> {
-    let findings = match place.tightest() {
+pub fn of(limits: &Limits, chain: &CgroupChain, is_held_unseen: bool) -> Vec<Finding> {
+    let findings = match chain.tightest() {
         Some((group, quota)) => vec![
             burst(limits, group, quota),
             out_of_reach(limits, group, quota),
-            is_held_unseen.then(|| no_quota(limits, place)),
+            is_held_unseen.then(|| no_quota(limits, chain)),
         ],
-        None => vec![weight(limits, place), Some(no_quota(limits, place))],
+        None => vec![weight(limits, chain), Some(no_quota(limits, chain))],
     };
     findings.into_iter().flatten().collect()
 }
 
-fn burst(limits: &Limits, group: &Group, quota: Quota) -> Option<Finding> {
+fn burst(limits: &Limits, group: &CgroupFacts, quota: Quota) -> Option<Finding> {
     let file = if group.version == Version::V1 { "cpu.cfs_burst_us" } else { "cpu.max.burst" };
     (quota.burst_us > 0 && group.throttling.bursts > 0).then(|| Finding {
         kind: Kind::LimitNotACap,
@@ -35,7 +37,7 @@ fn burst(limits: &Limits, group: &Group, quota: Quota) -> Option<Finding> {
     })
 }
 
-fn out_of_reach(limits: &Limits, group: &Group, quota: Quota) -> Option<Finding> {
+fn out_of_reach(limits: &Limits, group: &CgroupFacts, quota: Quota) -> Option<Finding> {
     let allowed = limits.cpuset.as_ref().map_or(limits.machine_cpus, |(_, list)| count_cpus(list));
     (quota.cpus() >= f64::from(allowed) && !is_biting(group)).then(|| Finding {
         kind: Kind::LimitNotACap,
@@ -49,8 +51,8 @@ fn out_of_reach(limits: &Limits, group: &Group, quota: Quota) -> Option<Finding>
     })
 }
 
-fn weight(limits: &Limits, place: &Place) -> Option<Finding> {
-    let lowered = |group: &Group| {
+fn weight(limits: &Limits, chain: &CgroupChain) -> Option<Finding> {
+    let lowered = |group: &CgroupFacts| {
         let (file, usual) =
             if group.version == Version::V1 { ("cpu.shares", 1024) } else { ("cpu.weight", 100) };
         group
@@ -60,26 +62,26 @@ fn weight(limits: &Limits, place: &Place) -> Option<Finding> {
     };
     let nice = limits
         .busiest()
-        .map(|worker| worker.nice)
+        .map(|thread| thread.nice)
         .filter(|&nice| nice > 0)
         .map(|nice| format!("nice {nice}"));
-    let settings: Vec<String> = place.lineage.iter().find_map(lowered).into_iter().chain(nice).collect();
+    let settings: Vec<String> = chain.lineage.iter().find_map(lowered).into_iter().chain(nice).collect();
     (!settings.is_empty()).then(|| Finding {
         kind: Kind::LimitNotACap,
         text: format!(
             "The target has {}, and still used {}. A weight only divides CPUs that others want too, and caps nothing; \
              for a cap, set {}.",
             settings.join(" and "),
-            cpus(used(limits, &limits.workers)),
-            place.lineage.first().map_or("a cgroup's CPU quota", |group| quota_file(group.version)),
+            cpus(used(limits, &limits.threads)),
+            chain.lineage.first().map_or("a cgroup's CPU quota", |group| quota_file(group.version)),
         ),
     })
 }
 
-fn no_quota(limits: &Limits, place: &Place) -> Finding {
+fn no_quota(limits: &Limits, chain: &CgroupChain) -> Finding {
     let confined = confinement(limits).map_or(String::new(), |clause| format!(" But {clause}."));
-    let Some(own) = place.lineage.first().filter(|_| place.reaches_root) else {
-        let seen = match place.lineage.first() {
+    let Some(own) = chain.lineage.first().filter(|_| chain.reaches_root) else {
+        let seen = match chain.lineage.first() {
             None => "The target's cgroup is not mounted here, so its limits cannot be seen".to_owned(),
             Some(own) => format!(
                 "The ancestors of the cgroup {} are hidden from here, as in a container, and one of \
@@ -97,13 +99,13 @@ fn no_quota(limits: &Limits, place: &Place) -> Finding {
             text: format!("{seen}.{sign} Run whycpu on the host to be sure.{confined}"),
         };
     };
-    let remedy = match place.lineage.iter().rfind(|group| !group.has_controller) {
+    let remedy = match chain.lineage.iter().rfind(|group| !group.has_controller) {
         Some(bare) => format!(
             "The cpu controller is not enabled for {}, so no limit can be set there; write +cpu to \
              cgroup.subtree_control in its parent, then set cpu.max",
             bare.path
         ),
-        None if place.lineage.len() == 1 => {
+        None if chain.lineage.len() == 1 => {
             format!("For a cap, move it to a cgroup with {}", quota_file(own.version))
         }
         None => format!(
@@ -111,7 +113,7 @@ fn no_quota(limits: &Limits, place: &Place) -> Finding {
             quota_file(own.version)
         ),
     };
-    let groups = if place.lineage.len() == 1 {
+    let groups = if chain.lineage.len() == 1 {
         "it is in the root cgroup".to_owned()
     } else {
         format!("its cgroup {} has no quota, nor has any ancestor", own.path)

@@ -1,26 +1,27 @@
 //! A quota that holds the target back.
 
-use super::{quota_file, setting, used};
-use crate::findings::{Group, Limits, Place, Worker, cpus, percent, seconds};
+use super::quota::{quota_file, setting, used};
+use crate::findings::facts::{CgroupChain, CgroupFacts, Limits, ThreadFacts};
+use crate::findings::wording::{cpus, percent, seconds};
 use whycpu_profile::{Finding, FindingKind as Kind};
 
 /// A quota that runs out in fewer of its periods does little harm.
 const THROTTLED_SHARE: f64 = 0.1;
 
-pub fn is_biting(group: &Group) -> bool {
+pub fn is_biting(group: &CgroupFacts) -> bool {
     let (throttled, periods) = (group.throttling.throttled_periods, group.throttling.periods);
     throttled >= 2 && throttled as f64 >= periods as f64 * THROTTLED_SHARE
 }
 
-pub fn throttled(limits: &Limits, group: &Group) -> Option<Finding> {
+pub fn throttled(limits: &Limits, group: &CgroupFacts) -> Option<Finding> {
     let (quota, counts) = (group.quota?, group.throttling);
-    let busiest = limits.under(group).max_by_key(|worker| worker.cpu_ns)?;
+    let busiest = limits.under(group).max_by_key(|thread| thread.cpu_ns)?;
     let cores = used(limits, limits.under(group));
     // A neighbour's appetite does not hold back a target that wants nothing.
-    if limits.cores(limits.under(group).map(|worker| worker.cpu_ns + worker.waiting_ns).sum()) < 0.005 {
+    if limits.cores(limits.under(group).map(|thread| thread.cpu_ns + thread.waiting_ns).sum()) < 0.005 {
         return None;
     }
-    let lineage = &limits.places[busiest.place].lineage;
+    let lineage = &limits.chains[busiest.chain].lineage;
     let whose = match lineage.iter().position(|own| own.path == group.path)? {
         0 => "its own cgroup's",
         1 => "the parent group's",
@@ -46,10 +47,10 @@ pub fn throttled(limits: &Limits, group: &Group) -> Option<Finding> {
     Some(Finding { kind: Kind::Throttled, text })
 }
 
-pub fn oversized_pool(limits: &Limits, group: &Group) -> Option<Finding> {
+pub fn oversized_pool(limits: &Limits, group: &CgroupFacts) -> Option<Finding> {
     let quota = group.quota?;
     // A thread that is ready to run for this much of the time competes for the quota in most periods.
-    let is_eager = |worker: &&Worker| limits.cores(worker.cpu_ns + worker.waiting_ns) >= 0.25;
+    let is_eager = |thread: &&ThreadFacts| limits.cores(thread.cpu_ns + thread.waiting_ns) >= 0.25;
     let threads = limits.under(group).filter(is_eager).count();
     let fitting = quota.cpus().ceil();
     if (threads as f64) <= fitting || (threads as f64) < 1.5 * quota.cpus() {
@@ -69,9 +70,9 @@ pub fn oversized_pool(limits: &Limits, group: &Group) -> Option<Finding> {
 }
 
 /// Throttling that no visible quota explains.
-pub fn hidden_throttling(limits: &Limits, place: &Place) -> Option<Finding> {
-    let throttled_ns = place.lineage.iter().map(|group| group.throttled_by_any_ns).max()?;
-    let is_hidden = !place.reaches_root && !place.lineage.iter().any(is_biting);
+pub fn hidden_throttling(limits: &Limits, chain: &CgroupChain) -> Option<Finding> {
+    let throttled_ns = chain.lineage.iter().map(|group| group.throttled_by_any_ns).max()?;
+    let is_hidden = !chain.reaches_root && !chain.lineage.iter().any(is_biting);
     (is_hidden && limits.cores(throttled_ns) >= THROTTLED_SHARE).then(|| Finding {
         kind: Kind::Throttled,
         text: format!(
@@ -79,7 +80,7 @@ pub fn hidden_throttling(limits: &Limits, place: &Place) -> Option<Finding> {
              and got {}. Run whycpu on the host to see which; in Kubernetes, look at the pod's limit.",
             seconds(throttled_ns),
             seconds(limits.duration_ns),
-            cpus(used(limits, &limits.workers)),
+            cpus(used(limits, &limits.threads)),
         ),
     })
 }

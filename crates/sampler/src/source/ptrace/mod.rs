@@ -1,9 +1,10 @@
 //! Samples by stopping running threads for a moment, where perf events are forbidden.
 
-mod account;
+mod budget;
 mod worker;
 
-use super::{Refusal, refusal_of_all};
+use crate::error::Refusal;
+use crate::scope::refusal_of_all;
 use crate::tasks::Tasks;
 use std::io::{self, Read};
 use std::os::fd::{AsFd, BorrowedFd};
@@ -41,7 +42,7 @@ struct Shared {
 
 pub struct Ptrace {
     shared: Arc<Mutex<Shared>>,
-    bell: UnixStream,
+    readiness: UnixStream,
     thread: Option<JoinHandle<()>>,
 }
 
@@ -57,31 +58,32 @@ impl Ptrace {
         if let Some(refusal) = refusal_of_all(pids, refusal) {
             return Err(Refusal::Ptrace(refusal));
         }
-        let (bell, rope) = UnixStream::pair().map_err(refuse)?;
-        bell.set_nonblocking(true).and(rope.set_nonblocking(true)).map_err(refuse)?;
+        let (readiness, notifier) = UnixStream::pair().map_err(refuse)?;
+        readiness.set_nonblocking(true).and(notifier.set_nonblocking(true)).map_err(refuse)?;
         let shared = Arc::default();
-        let worker = Worker::new(Arc::clone(&shared), rope, period_ns);
+        let worker = Worker::new(Arc::clone(&shared), notifier, period_ns);
         let thread = thread::Builder::new().name("ptrace".into()).spawn(|| worker.run()).map_err(refuse)?;
-        Ok(Self { shared, bell, thread: Some(thread) })
+        Ok(Self { shared, readiness, thread: Some(thread) })
     }
 
     pub fn cover(&self, tasks: &Tasks) {
-        let targets = tasks.live.values().map(|key| &tasks.members[key]).filter_map(|member| {
-            let active = member.live.iter().filter(|(_, key)| tasks.threads[*key].is_active);
-            let chosen = (member.live.len() > FEW_THREADS).then(|| active.map(|(&tid, _)| tid).collect());
-            Some((member.identity()?, chosen))
+        let targets = tasks.live_processes().filter_map(|process| {
+            let active = process.live_threads.iter().filter(|(_, key)| tasks.threads[*key].clock.is_active);
+            let chosen =
+                (process.live_threads.len() > FEW_THREADS).then(|| active.map(|(&tid, _)| tid).collect());
+            Some((process.identity()?, chosen))
         });
         lock(&self.shared).targets = Arc::new(targets.collect());
         self.thread.iter().for_each(|worker| worker.thread().unpark());
     }
 
     pub fn take(&self) -> Vec<Record> {
-        let _ = (&self.bell).read(&mut [0; 1024]);
+        let _ = (&self.readiness).read(&mut [0; 1024]);
         std::mem::take(&mut lock(&self.shared).records)
     }
 
-    pub fn bell(&self) -> BorrowedFd<'_> {
-        self.bell.as_fd()
+    pub fn readiness(&self) -> BorrowedFd<'_> {
+        self.readiness.as_fd()
     }
 
     pub fn pauses(&self) -> Pauses {

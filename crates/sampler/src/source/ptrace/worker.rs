@@ -1,6 +1,6 @@
 //! The thread that does the stopping.
 
-use super::account::{Account, Found};
+use super::budget::{Found, StopBudget};
 use super::{Shared, Targets, lock};
 use rustc_hash::FxHashMap;
 use std::io::Write;
@@ -19,8 +19,8 @@ use whycpu_symbols::Registers;
 const IDLE_ROUNDS: u32 = 100;
 /// A thread that has not been looked at for this many periods is forgotten.
 const REMEMBERED_ROUNDS: u64 = 1024;
-/// How long the last threads get to stop, so that their system calls can be mended.
-const FAREWELL: Duration = Duration::from_secs(1);
+/// How long the last threads get to stop, so that their system calls can be resumed.
+const LAST_STOP_TIMEOUT: Duration = Duration::from_secs(1);
 /// Calls that read a CPU clock, which makes the scheduler look at the time slice, and calls that only sleep or wake.
 const YIELDING_CALLS: [&str; 13] = [
     "clock_gettime",
@@ -38,9 +38,10 @@ const YIELDING_CALLS: [&str; 13] = [
     "epoll_pwait",
 ];
 
-struct Known {
+/// A thread that the worker has looked at.
+struct KnownThread {
     pid: u32,
-    account: Account,
+    budget: StopBudget,
     /// How often it had been given a CPU when it was last asked to stop, if the kernel tells.
     slices: Option<u64>,
     /// Whether a stop has found it in a system call.
@@ -50,23 +51,23 @@ struct Known {
 
 pub struct Worker {
     shared: Arc<Mutex<Shared>>,
-    rope: UnixStream,
+    notifier: UnixStream,
     period_ns: u64,
     pauser: Pauser,
     clocks: FxHashMap<u32, u64>,
-    threads: FxHashMap<u32, Known>,
-    /// Each process's, which an `exec` moves.
+    threads: FxHashMap<u32, KnownThread>,
+    /// The start of each process's main stack, which an `exec` moves.
     stack_starts: FxHashMap<u32, u64>,
     round: u64,
     buffer: Vec<u8>,
 }
 
 impl Worker {
-    /// It pulls `rope` for each record that it adds to `shared`.
-    pub fn new(shared: Arc<Mutex<Shared>>, rope: UnixStream, period_ns: u64) -> Self {
+    /// It writes a byte to `notifier` for each record that it adds to `shared`.
+    pub fn new(shared: Arc<Mutex<Shared>>, notifier: UnixStream, period_ns: u64) -> Self {
         Self {
             shared,
-            rope,
+            notifier,
             period_ns,
             pauser: Pauser::default(),
             clocks: FxHashMap::default(),
@@ -107,7 +108,7 @@ impl Worker {
                 thread::park_timeout(left);
             }
         }
-        self.collect(Instant::now() + FAREWELL);
+        self.collect(Instant::now() + LAST_STOP_TIMEOUT);
     }
 
     fn targets(&self) -> Option<Targets> {
@@ -137,16 +138,17 @@ impl Worker {
         }
         let exact = process.thread_schedstat(tid).ok().filter(|exact| exact.slices > 0);
         let used_ns = exact.map(|exact| exact.running_ns).or_else(|| process.thread_cpu_ns(tid))?;
-        let account = || Account::new(tid, used_ns, self.period_ns);
-        let fresh = || Known { pid: 0, account: account(), slices: None, makes_calls: false, seen_round: 0 };
+        let budget = || StopBudget::new(tid, used_ns, self.period_ns);
+        let fresh =
+            || KnownThread { pid: 0, budget: budget(), slices: None, makes_calls: false, seen_round: 0 };
         let known = self.threads.entry(tid).or_insert_with(fresh);
         (known.pid, known.seen_round) = (process.pid(), self.round);
         known.slices = exact.map(|exact| exact.slices);
-        if !known.account.is_due(used_ns) {
+        if !known.budget.is_due(used_ns) {
             return None;
         }
         let stat = process.thread_stat(tid).ok()?;
-        known.account.look(stat.user_ns, stat.kernel_ns);
+        known.budget.look(stat.user_ns, stat.kernel_ns);
         // A stop would interrupt what such a worker does for the program.
         (stat.state == State::Running && !stat.kernel_worker).then_some(stat)
     }
@@ -178,20 +180,20 @@ impl Worker {
             shared.pauses.disturbed_calls += u64::from(disturbed);
             if let Some((pid, copy)) = copy {
                 shared.records.push(Record { time_ns, pid, tid, happening: Happening::Sampled(copy) });
-                let _ = self.rope.write(&[0]);
+                let _ = self.notifier.write(&[0]);
             }
         }
     }
 }
 
-impl Known {
+impl KnownThread {
     /// Pays for a stop, and tells how many samples it is worth.
     fn pay(&mut self, paused: &Paused) -> u32 {
         let call = paused.registers.and_then(|registers| system_call(paused.tid, &registers));
         self.makes_calls |= call.is_some();
         // A thread that was on a CPU has needed no new turn to stop. Asking lengthens the pause.
         let slices = || Some(Process::open(paused.tid).ok()?.thread_schedstat(paused.tid).ok()?.slices);
-        self.account.pay(match call {
+        self.budget.pay(match call {
             _ if self.makes_calls && self.slices.is_some() && slices() == self.slices => Found::Running,
             Some(call) if YIELDING_CALLS.contains(&&*system_call_name(call)) => Found::Yielding,
             Some(_) => Found::InCall,

@@ -1,0 +1,147 @@
+//! CPython 3.10 and later.
+//!
+//! The *evaluator* is the native function that runs bytecode. One of its native frames runs one or more Python
+//! frames, which together are an *activation*. An activation's *level* is the number of activations outside it.
+//!
+//! The interpreter is never stopped, so its frames have moved on by the time that a sample is read. But each native
+//! frame of the evaluator keeps the next bytecode's address in a register, and the sample has those. That gives the
+//! innermost function and line of each activation at the very instant. Its callers within the activation are taken
+//! from the last time that this function was seen running at this place.
+
+mod callers;
+mod code;
+mod code_table;
+mod frames;
+mod layout;
+mod line_table;
+mod native;
+mod remote;
+mod spills;
+mod threads;
+
+use crate::language::Language;
+use crate::runtime::{GlobalLock, MixedFrame, NativeStack, Runtime, Target, Unsupported};
+use callers::Callers;
+use code_table::{CodeTable, SampledInstruction};
+use layout::Layout;
+use native::{EVALUATOR, NativeFunctions, Role};
+use remote::Remote;
+use spills::Spills;
+use std::sync::Arc;
+use threads::ThreadStates;
+use whycpu_address::LoadBias;
+use whycpu_symbols::Image;
+
+pub(crate) const PYTHON: Language = Language {
+    name: "Python",
+    interpreters: &[EVALUATOR],
+    thread_starters: &["pythread_wrapper", "thread_run"],
+    threading_files: &["threading.py"],
+    collector_functions: &["gc_collect", "_PyGC_Collect", "_Py_RunGC", "deduce_unreachable"],
+    collector_threads: &[],
+    attach: Some(attach),
+};
+
+/// The interpreter in one process.
+struct CPython {
+    remote: Remote,
+    native: NativeFunctions,
+    threads: ThreadStates,
+    codes: CodeTable,
+    spills: Spills,
+    callers: Callers,
+}
+
+fn attach(
+    target: Arc<dyn Target>,
+    image: &Arc<Image>,
+    bias: LoadBias,
+) -> Result<Box<dyn Runtime>, Unsupported> {
+    Ok(Box::new(CPython {
+        remote: Remote::new(Arc::clone(&target), Layout::of(image, bias)?),
+        native: NativeFunctions::new(image, bias),
+        threads: ThreadStates::new(target),
+        codes: CodeTable::default(),
+        spills: Spills::default(),
+        callers: Callers::default(),
+    }))
+}
+
+impl Runtime for CPython {
+    fn refresh(&mut self) {
+        self.remote.refresh();
+    }
+
+    fn mix_frames(&mut self, stack: &NativeStack, frames: &mut Vec<MixedFrame>) {
+        let tid = stack.tid;
+        let roles = self.native.roles(&mut self.remote, stack.frames);
+        let mut evaluators = (0..roles.len()).filter(|&index| roles[index] == Role::Evaluator).peekable();
+        let sampled_levels = evaluators.clone().count();
+        let live_levels = if sampled_levels > 0 { self.read_live_stack(tid) } else { 0 };
+        let mut level = if stack.is_complete { sampled_levels } else { sampled_levels.max(live_levels) };
+        let has_moved_on = level != live_levels;
+        for (index, role) in roles.iter().enumerate() {
+            match role {
+                Role::Evaluator => {
+                    level -= 1;
+                    evaluators.next();
+                    let sampled = self.locate(stack, index);
+                    // On its way in and out, the evaluator has no instruction, or still has its caller's.
+                    let is_entering_or_leaving = |&outer: &usize| {
+                        let outer_registers = stack.registers_of(outer);
+                        sampled.as_ref().map_or(has_moved_on, |it| outer_registers.contains(&it.register))
+                    };
+                    if frames.is_empty() && evaluators.peek().is_some_and(is_entering_or_leaving) {
+                        continue;
+                    }
+                    let (before, registers) = (frames.len(), stack.registers_of(index));
+                    self.callers.add_activation(tid, level, sampled.as_ref(), registers, frames);
+                    if frames.len() == before {
+                        frames.push(MixedFrame::Native(index));
+                    }
+                }
+                Role::Internal if sampled_levels > 0 && index + 1 < roles.len() => {}
+                Role::Collector if evaluators.peek().is_some() => {
+                    // What the collector calls is its own work, unless it runs a finalizer.
+                    let finalizer = frames.iter().rposition(|it| matches!(it, MixedFrame::Script { .. }));
+                    frames.truncate(finalizer.map_or(0, |last| last + 1));
+                    frames.push(MixedFrame::Collector);
+                }
+                _ => frames.push(MixedFrame::Native(index)),
+            }
+        }
+        // A cut stack lacks its outer native frames, but their Python frames are known.
+        for level in (0..level).rev() {
+            self.callers.add_activation(tid, level, None, &[], frames);
+        }
+    }
+
+    /// `python -X perf` generates one for each Python function.
+    fn is_trampoline(&self, name: &str) -> bool {
+        name.starts_with("py::") && name.contains(".py")
+    }
+
+    fn global_lock(&mut self) -> Option<GlobalLock> {
+        self.threads.gil(&mut self.remote)
+    }
+}
+
+impl CPython {
+    /// The instruction that the evaluator's frame at `index` was running.
+    fn locate(&mut self, stack: &NativeStack, index: usize) -> Option<SampledInstruction> {
+        let frame = stack.bytes_of(index).unwrap_or_default();
+        let by_registers = self.codes.locate(&mut self.remote, stack.registers_of(index));
+        by_registers.iter().for_each(|sampled| self.spills.learn(frame, sampled));
+        by_registers.or_else(|| self.spills.locate(&mut self.remote, &mut self.codes, frame))
+    }
+
+    /// Reads the thread's Python frames, once in a batch, and tells how many activations it has.
+    fn read_live_stack(&mut self, tid: u32) -> usize {
+        if !self.callers.is_current(tid, self.remote.batch()) {
+            let innermost = self.threads.innermost_frame(&mut self.remote, tid);
+            let stack = innermost.map(|frame| frames::read(&mut self.remote, &mut self.codes, frame));
+            self.callers.learn(tid, self.remote.batch(), stack.unwrap_or_default());
+        }
+        self.callers.levels(tid)
+    }
+}

@@ -1,0 +1,93 @@
+//! The list of languages.
+
+use crate::cpython;
+use crate::language::Language;
+
+/// Every language that whycpu knows something about.
+pub static LANGUAGES: &[Language] = &[
+    cpython::PYTHON,
+    Language {
+        thread_starters: &[
+            "crosscall1",
+            "crosscall_amd64",
+            "threadentry",
+            "runtime.clone",
+            "runtime.clone.abi0",
+        ],
+        collector_functions: &[
+            "runtime.gcBgMarkWorker",
+            "runtime.gcDrain",
+            "runtime.gcAssistAlloc",
+            "runtime.gcStart",
+            "runtime.gcMark",
+            "runtime.bgsweep",
+            "runtime.bgscavenge",
+            "runtime.sweepone",
+            "runtime.(*sweepLocked).sweep",
+        ],
+        ..Language::named("Go")
+    },
+    Language {
+        collector_functions: &[
+            "v8::internal::Heap::CollectGarbage",
+            "v8::internal::Heap::PerformGarbageCollection",
+            "v8::internal::Scavenger",
+            "v8::internal::ConcurrentMarking",
+            "v8::internal::IncrementalMarking",
+            "v8::internal::MarkCompactCollector",
+            "v8::internal::MinorMark",
+            "v8::internal::Sweeper",
+            "v8::internal::PageEvacuationJob",
+            "v8::internal::PointersUpdatingJob",
+        ],
+        ..Language::named("JavaScript")
+    },
+    Language {
+        thread_starters: &[
+            "thread_native_entry",
+            "thread_entry",
+            "Thread::call_run()",
+            "JavaThread::run()",
+            "JavaThread::thread_main_inner()",
+            "ConcurrentGCThread::run()",
+            "call_stub",
+        ],
+        collector_functions: &[
+            "VM_GenCollect",
+            "VM_G1",
+            "VM_ParallelGC",
+            "VM_SerialGC",
+            "VM_SerialCollect",
+            "GenCollectedHeap::do_collection",
+        ],
+        collector_threads: &["GC Thread", "G1 ", "ZWorker", "Shenandoah", "ParGC", "Gang worker"],
+        ..Language::named("Java")
+    },
+    Language {
+        collector_functions: &["WKS::gc_heap::garbage_collect", "SVR::gc_heap::gc_thread_function"],
+        collector_threads: &[".NET BGC", ".NET Server GC"],
+        ..Language::named(".NET")
+    },
+    Language {
+        interpreters: &["rb_vm_exec"],
+        collector_functions: &["garbage_collect", "gc_start", "gc_marks", "gc_sweep"],
+        ..Language::named("Ruby")
+    },
+    Language {
+        interpreters: &["execute_ex"],
+        collector_functions: &["zend_gc_collect_cycles"],
+        ..Language::named("PHP")
+    },
+    Language {
+        interpreters: &["luaV_execute", "lua_pcallk"],
+        collector_functions: &["luaC_step", "luaC_fullgc"],
+        ..Language::named("Lua")
+    },
+    Language { interpreters: &["Perl_runops_standard"], ..Language::named("Perl") },
+    Language { interpreters: &["TclNRRunCallbacks"], ..Language::named("Tcl") },
+];
+
+/// The language whose bytecode runs under the native function with this name.
+pub fn language_of_interpreter(function: &str) -> Option<&'static Language> {
+    LANGUAGES.iter().find(|language| language.interpreters.contains(&function))
+}

@@ -1,0 +1,19 @@
+//! Language runtimes: their functions and lines among the native frames of a live, unmodified process.
+//!
+//! The caller unwinds and names a native stack. When [`language_of_interpreter`] knows one of its functions, the
+//! caller attaches that [`Language`]'s [`Runtime`], giving it a [`Target`] to read. From then on the runtime
+//! rewrites each [`NativeStack`] of the process as [`MixedFrame`]s.
+//!
+//! The crate makes no system call. It only reads the target, and trusts nothing there: an object that fails its
+//! checks has no name.
+//!
+//! To add a runtime, implement [`Runtime`] in a folder of its own, and list its [`Language`] in `languages.rs`.
+
+mod cpython;
+mod language;
+mod languages;
+mod runtime;
+
+pub use language::{Attach, Language};
+pub use languages::{LANGUAGES, language_of_interpreter};
+pub use runtime::{GlobalLock, MixedFrame, NativeStack, Runtime, ScriptFunction, Target, Unsupported};

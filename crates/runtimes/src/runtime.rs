@@ -1,0 +1,107 @@
+//! What every runtime is given, and what it answers.
+
+use std::sync::Arc;
+use whycpu_os::process::ReadMemory;
+use whycpu_symbols::{Preserved, UnwoundFrame};
+
+/// The reader of one language runtime in one process.
+///
+/// The process keeps running. A sample brings its registers and stack, but the heap is read later and may have
+/// changed, so an implementation verifies what it reads, and leaves out what it cannot verify.
+pub trait Runtime {
+    /// Drops what has been cached of the target's memory. It is called before each batch of samples.
+    fn refresh(&mut self);
+
+    /// Fills the empty `frames` with those of `stack`, innermost first, with the script's functions in place of the
+    /// runtime's own.
+    fn mix_frames(&mut self, stack: &NativeStack, frames: &mut Vec<MixedFrame>);
+
+    /// Whether a native function of this name only repeats a script's frame, and so is left out as a caller.
+    fn is_trampoline(&self, _name: &str) -> bool {
+        false
+    }
+
+    /// The state of the lock that a thread needs to run the script. `None` if there is none, or it cannot be read.
+    fn global_lock(&mut self) -> Option<GlobalLock> {
+        None
+    }
+}
+
+/// The process that a runtime lives in.
+pub trait Target: ReadMemory {
+    /// The ids that its threads have in samples. `None` once it has gone.
+    fn thread_ids(&self) -> Option<Vec<u32>>;
+
+    /// Whether its threads know themselves by other ids than those, as they do in a container.
+    fn has_own_thread_ids(&self) -> bool;
+
+    /// The id that the thread `tid` knows itself by.
+    fn own_thread_id(&self, tid: u32) -> Option<u32>;
+}
+
+/// The version or build of a runtime cannot be read. The text says which can.
+#[derive(Debug, thiserror::Error)]
+#[error("whycpu reads only {0}")]
+pub struct Unsupported(pub(crate) &'static str);
+
+/// One thread's native stack at the instant of a sample.
+pub struct NativeStack<'a> {
+    /// The thread.
+    pub tid: u32,
+    /// Its frames, innermost first.
+    pub frames: &'a [UnwoundFrame],
+    /// The callee-saved registers of each frame, as far as they are known.
+    pub registers: &'a [Preserved],
+    /// A copy of the stack, from the innermost frame's stack pointer up.
+    pub bytes: &'a [u8],
+    /// Whether the last frame is the thread's root.
+    pub is_complete: bool,
+}
+
+impl NativeStack<'_> {
+    /// The callee-saved registers of the frame at `index`, or none.
+    pub(crate) fn registers_of(&self, index: usize) -> &[u64] {
+        self.registers.get(index).map_or(&[], |values| values)
+    }
+
+    /// The part of the copy that the frame at `index` occupies.
+    pub(crate) fn bytes_of(&self, index: usize) -> Option<&[u8]> {
+        let offset =
+            |index: usize| Some(self.frames.get(index)?.stack_pointer - self.frames[0].stack_pointer);
+        self.bytes.get(offset(index)? as usize..offset(index + 1)? as usize)
+    }
+}
+
+/// One frame of a stack that mixes native code with a script's.
+#[derive(Clone, Debug)]
+pub enum MixedFrame {
+    /// The frame at this index in [`NativeStack::frames`].
+    Native(usize),
+    /// A function of the script.
+    Script {
+        /// The function.
+        function: Arc<ScriptFunction>,
+        /// The line that it is running. In a caller, that is the line of the call.
+        line: Option<u32>,
+    },
+    /// The runtime's garbage collector, in place of its native frames.
+    Collector,
+}
+
+/// A function in the runtime's language.
+#[derive(Debug)]
+pub struct ScriptFunction {
+    /// Its name, with its class where the runtime tells.
+    pub name: String,
+    /// Its source file, as the program named it.
+    pub file: String,
+}
+
+/// The state of a global interpreter lock.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum GlobalLock {
+    /// No thread holds it.
+    Free,
+    /// The thread with this id holds it.
+    HeldBy(u32),
+}

@@ -1,7 +1,7 @@
 //! Any bytes as a perf.data file, read for its samples and for its traces.
 #![no_main]
 
-use whycpu_decode::{Request, Search, perf};
+use whycpu_decode::{Request, Search, sampled_profile};
 use whycpu_fuzz::{check, decode_and_check, file};
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
@@ -9,6 +9,6 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     // The paths in the input lead into an empty folder.
     let empty = tempfile::tempdir().unwrap();
     let search = Search { symfs: Some(empty.path().into()), ..Search::default() };
-    perf::sampled_profile(input, recording.path(), search.clone()).iter().for_each(check);
+    sampled_profile(input, recording.path(), search.clone()).iter().for_each(check);
     decode_and_check(Request { inputs: vec![recording.path().into()], search, ..Request::default() }, false);
 });

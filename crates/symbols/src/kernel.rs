@@ -44,6 +44,22 @@ impl KernelNames {
         Some(table)
     }
 
+    /// The address of the function or the mark in the code that is called `name`.
+    pub fn address_of(&self, name: &str) -> Option<RunAddress> {
+        let is_it =
+            |range: &Range<u32>| self.names.get(range.start as usize..range.end as usize) == Some(name);
+        self.symbols.iter().find(|(_, range)| is_it(range)).map(|symbol| symbol.0)
+    }
+
+    /// The names for another boot of the same kernel, in which it lay `distance` higher. Modules do not move along
+    /// with the kernel, so they lose their names.
+    pub fn moved_by(mut self, distance: u64) -> Option<Self> {
+        let core = self.address_of("_stext")?..=self.address_of("_etext")?;
+        self.symbols.retain(|symbol| core.contains(&symbol.0));
+        self.symbols.iter_mut().for_each(|symbol| symbol.0 += distance);
+        self.symbols.is_sorted_by_key(|symbol| symbol.0).then_some(self)
+    }
+
     /// The bounds and name of the function that holds `address`.
     pub fn at(&self, address: RunAddress) -> Option<(Range<RunAddress>, &str)> {
         let (before, after) =

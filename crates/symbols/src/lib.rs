@@ -27,7 +27,7 @@ pub use demangle::demangle;
 pub use disassembly::{Instruction, disassemble};
 pub use elf::Error;
 pub use image::{Image, Preparer, remapped};
-pub use jit::{JitNames, Revision};
+pub use jit::{JitNames, RecordedJitNames, Revision};
 pub use kernel::KernelNames;
 pub use unwind::{Code, Ending, Preserved, ReadLive, Registers, Unwinder, UnwoundFrame, follows_call};
 

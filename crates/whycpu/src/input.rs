@@ -4,7 +4,7 @@ use anyhow::{Context, Result, ensure};
 use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
-use whycpu_decode::{Contents, Search, perf};
+use whycpu_decode::{Contents, Search, is_perf_data, sampled_profile};
 use whycpu_profile::capture::Events;
 use whycpu_profile::{Merger, Profile, capture};
 use whycpu_pt::packet::PSB;
@@ -41,8 +41,8 @@ fn read(path: &Path, events: Events) -> Result<Profile> {
     // The first bytes tell what it is, so a huge file of another sort is refused unread.
     let mut bytes = Vec::new();
     (&file).take(capture::MAGIC.len() as u64).read_to_end(&mut bytes)?;
-    if perf::is_perf_data(&bytes) {
-        return perf::sampled_profile(&Contents::of(file, &bytes)?, path, Search::default());
+    if is_perf_data(&bytes) {
+        return sampled_profile(&Contents::of(file, &bytes)?, path, Search::default());
     }
     ensure!(bytes != PSB[..capture::MAGIC.len()], "it is an Intel PT trace; open it with `whycpu decode`");
     if bytes == capture::MAGIC {

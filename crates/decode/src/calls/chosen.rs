@@ -2,13 +2,14 @@
 
 use rustc_hash::FxHashMap;
 use std::ops::Range;
+use whycpu_address::LinkAddress;
 use whycpu_profile::{Function, Id, Module, Pattern};
 use whycpu_symbols::Image;
 
 pub(super) struct FunctionFilter {
     patterns: Vec<Pattern>,
     /// What the patterns find in each file.
-    found: FxHashMap<Id<Module>, Vec<Range<u64>>>,
+    found: FxHashMap<Id<Module>, Vec<Range<LinkAddress>>>,
 }
 
 impl FunctionFilter {
@@ -21,14 +22,8 @@ impl FunctionFilter {
         let Some(image) = image.filter(|_| !self.patterns.is_empty()) else {
             return self.patterns.iter().any(|pattern| pattern.fit(&function.name, module).is_some());
         };
-        let find = || {
-            self.patterns
-                .iter()
-                .flat_map(|pattern| image.find(pattern.as_str()))
-                .map(|it| it.start.0..it.end.0)
-                .collect()
-        };
+        let find = || self.patterns.iter().flat_map(|pattern| image.find(pattern.as_str())).collect();
         let found = self.found.entry(function.module).or_insert_with(find);
-        found.iter().any(|bounds| Some(whycpu_profile::LinkAddress(bounds.start)) == function.address)
+        found.iter().any(|bounds| Some(bounds.start) == function.address)
     }
 }

@@ -1,10 +1,10 @@
-//! What each routine of the decoder means for a profile.
+//! The profile's function for each routine, which is the decoder's name for a contiguous range of one function's code.
 
 use super::chosen::FunctionFilter;
-use crate::code::{CodeMap, Routine, Source};
+use crate::code::{CodeMap, MappedCode, Routine};
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
-use whycpu_address::LinkAddress;
+use whycpu_address::{LoadBias, RunAddress};
 use whycpu_profile::{Function, Id, Profile, Site};
 use whycpu_pt::flow::Point;
 use whycpu_symbols::Catalog;
@@ -13,29 +13,35 @@ use whycpu_text::listing::Choices;
 /// Past this many, unnamed call targets share the row of their neighbour.
 const MAX_UNNAMED_FUNCTIONS: usize = 100_000;
 
-/// What the parts of one function have in common. Code outside known functions is one owner for each mapping.
+/// The function that a routine belongs to. A function that the compiler has split has several routines.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Owner {
     Function(Id<Function>),
     /// A stub of a procedure linkage table, which counts as part of its caller.
     Stub,
+    /// The code of one mapping that lies in no known function, by its routine.
     Unnamed(u32),
 }
 
+/// What a call stack needs to know of a routine.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct RoutineInfo {
     pub owner: Owner,
     pub mapping: Option<u32>,
-    /// Its first run-time address, and whether a function begins there.
+    /// `None` if it lies in no ELF file.
+    pub bias: Option<LoadBias>,
+    /// Its first run-time address.
     pub start: u64,
+    /// Whether a function begins there.
     pub is_entry: bool,
     /// Whether a program begins there.
-    pub is_first: bool,
-    /// Whether it was split off a function that cannot be told, and counts as whichever one jumps to it.
+    pub is_program_entry: bool,
+    /// Whether it is a part, such as `.cold`, of a function that is not known. It counts as whichever jumps to it.
     pub is_part: bool,
     pub is_setjmp: bool,
+    /// Whether its file is missing.
     pub is_missing: bool,
-    /// Whether the listing was asked for it.
+    /// Whether `--function` matches it.
     pub is_chosen: bool,
 }
 
@@ -84,40 +90,38 @@ impl<'a> Routines<'a> {
     pub fn landing_pad(&mut self, routine: u32, return_address: u64) -> Option<u64> {
         let mapping = self.get(routine).mapping?;
         *self.landing_pads.entry((mapping, return_address)).or_insert_with(|| {
-            let Source { image, shift, .. } = self.code.source(mapping);
-            Some(image?.landing_pad(LinkAddress(return_address.wrapping_sub(shift)))?.0.wrapping_add(shift))
+            let MappedCode { image, bias, .. } = self.code.source(mapping);
+            Some(bias.loaded(image?.landing_pad(bias.linked(RunAddress(return_address)))?).0)
         })
     }
 
     #[cold]
     fn learn(&mut self, routine: u32) -> RoutineInfo {
         let Routine { mapping, bounds } = self.code.routine(routine);
-        let start = bounds.as_ref().map_or(0, |bounds| bounds.start);
+        let start = bounds.as_ref().map(|bounds| bounds.start).unwrap_or_default();
         let source = mapping.map(|mapping| self.code.source(mapping));
-        let image = source.and_then(|source| Some((source.image?, start.wrapping_sub(source.shift))));
-        let image = image.filter(|(image, linked)| image.function_at(LinkAddress(*linked)).is_some());
+        let image = source.and_then(|source| Some((source.image?, source.bias.linked(start))));
+        let image = image.filter(|(image, linked)| image.function_at(*linked).is_some());
         let owner = match bounds {
             None => Owner::Unnamed(routine),
-            Some(_) if image.is_some_and(|(image, linked)| image.is_plt(LinkAddress(linked))) => Owner::Stub,
+            Some(_) if image.is_some_and(|(image, linked)| image.is_plt(linked)) => Owner::Stub,
             Some(_) => {
                 Owner::Function(self.code.function(&mut self.catalog, &mut self.profile, mapping, start))
             }
         };
-        let is_entry =
-            bounds.is_some() && image.is_none_or(|(image, linked)| image.is_entry(LinkAddress(linked)));
+        let is_entry = bounds.is_some() && image.is_none_or(|(image, linked)| image.is_entry(linked));
         let function = if let Owner::Function(id) = owner { Some(&self.profile.functions[id]) } else { None };
         let known = RoutineInfo {
             owner,
             mapping,
-            start,
+            bias: source.filter(|source| source.image.is_some()).map(|source| source.bias),
+            start: start.0,
             is_entry,
             is_part: !is_entry
-                && image
-                    .zip(function)
-                    .is_some_and(|((_, linked), it)| it.address == Some(whycpu_profile::LinkAddress(linked))),
+                && image.zip(function).is_some_and(|((_, linked), it)| it.address == Some(linked)),
             is_setjmp: function
                 .is_some_and(|it| matches!(it.name.trim_start_matches('_'), "setjmp" | "sigsetjmp")),
-            is_first: image.is_some_and(|(image, linked)| image.entry_point() == LinkAddress(linked)),
+            is_program_entry: image.is_some_and(|(image, linked)| image.entry_point() == linked),
             is_missing: mapping.is_none_or(|mapping| self.code.why_missing(mapping).is_some()),
             is_chosen: function.is_some_and(|function| {
                 let module = &self.profile.modules[function.module].name;
@@ -136,8 +140,12 @@ impl<'a> Routines<'a> {
                 function
             }
             _ => {
-                let function =
-                    self.code.function(&mut self.catalog, &mut self.profile, known.mapping, point.address);
+                let function = self.code.function(
+                    &mut self.catalog,
+                    &mut self.profile,
+                    known.mapping,
+                    RunAddress(point.address),
+                );
                 self.unnamed.insert((point.routine, point.address), function);
                 function
             }
@@ -148,11 +156,7 @@ impl<'a> Routines<'a> {
     pub fn finish(mut self, executions: &[(Point, u64)]) -> Profile {
         for executions in executions.chunk_by(|(first, _), (second, _)| first.routine == second.routine) {
             let known = self.get(executions[0].0.routine);
-            let source = known.mapping.map(|mapping| self.code.source(mapping));
-            let Some(shift) = source.filter(|source| source.image.is_some()).map(|source| source.shift)
-            else {
-                continue;
-            };
+            let Some(bias) = known.bias else { continue };
             for &(Point { address, routine }, cost) in executions {
                 let function = match known.owner {
                     Owner::Function(function) => Some(function),
@@ -161,7 +165,7 @@ impl<'a> Routines<'a> {
                         self.unnamed.range((routine, 0)..=(routine, address)).next_back().map(|it| *it.1)
                     }
                 };
-                let site = Site::at(whycpu_profile::LinkAddress(address.wrapping_sub(shift)), cost);
+                let site = Site::at(bias.linked(RunAddress(address)), cost);
                 if let Some(function) = function {
                     self.profile.functions[function].sites.push(site);
                 }

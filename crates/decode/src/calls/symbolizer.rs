@@ -4,7 +4,7 @@ use super::lister::MAX_CACHED;
 use crate::code::{CodeMap, Routine};
 use rustc_hash::FxHashMap;
 use std::io::Write;
-use whycpu_address::LinkAddress;
+use whycpu_address::RunAddress;
 use whycpu_pt::flow::Point;
 use whycpu_text::listing::{Choices, push_hex};
 use whycpu_text::neutralise;
@@ -66,7 +66,7 @@ impl<'a> Symbolizer<'a> {
         let name = mapping.zip(start).and_then(|(mapping, start)| self.code.known_name(mapping, start));
         let label = RoutineLabel {
             name: name.map(|name| self.choices.label(&name).into()),
-            start: start.unwrap_or(0),
+            start: start.unwrap_or_default().0,
         };
         self.labels.resize(self.labels.len().max(routine as usize + 1), None);
         self.labels[routine as usize].insert(label)
@@ -78,7 +78,7 @@ impl<'a> Symbolizer<'a> {
         }
         let find = || {
             let source = self.code.source(self.code.routine(point.routine).mapping?);
-            let (path, line) = source.image?.line(LinkAddress(point.address.wrapping_sub(source.shift)))?;
+            let (path, line) = source.image?.line(source.bias.linked(RunAddress(point.address)))?;
             Some(format!(" ({}:{line})", neutralise(path.rsplit('/').next()?)))
         };
         self.lines.entry(point).or_insert_with(|| find().unwrap_or_default())

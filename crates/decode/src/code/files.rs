@@ -6,7 +6,7 @@ use std::io::BufReader;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
-use whycpu_address::LinkAddress;
+use whycpu_address::{LinkAddress, RunAddress};
 use whycpu_os::mapped::MappedFile;
 use whycpu_profile::KERNEL_MODULE;
 use whycpu_symbols::{Image, KernelNames};
@@ -57,8 +57,12 @@ pub(crate) struct FileIdentity {
     pub beside: PathBuf,
     /// The release of the recorded kernel.
     pub release: Option<String>,
-    /// The offsets that were mapped as code, where nothing better tells one build from another.
+    /// The file offsets that were mapped as code. Without a build id, they help to tell one build from another.
     pub mapped: Option<Range<u64>>,
+    /// For the kernel: one of its symbols, and where that lay. Each boot puts the kernel somewhere else.
+    pub kernel_anchor: Option<(String, RunAddress)>,
+    /// For memory that is no file: the process that mapped it.
+    pub creator: Option<u32>,
 }
 
 /// A file of code, opened when it is first needed.
@@ -112,9 +116,10 @@ impl CodeFile {
                 self.identity.build_id.as_ref().and_then(|id| Some(search.cached(id)?.join("kallsyms")));
             let own = self.identity.ran_this_kernel().then(|| "/proc/kallsyms".into());
             let lists = [search.kallsyms.clone(), cached, own].into_iter().flatten();
-            lists
-                .filter(|path| path.is_file())
-                .find_map(|path| KernelNames::parse(BufReader::new(File::open(path).ok()?)))
+            let lists = lists.filter(|path| path.is_file());
+            self.identity.fit_kernel_names(
+                lists.filter_map(|path| KernelNames::parse(BufReader::new(File::open(path).ok()?))),
+            )
         };
         (self.identity.path == KERNEL_MODULE).then(|| self.kernel_names.get_or_init(read).as_ref())?
     }
@@ -124,6 +129,19 @@ impl FileIdentity {
     fn ran_this_kernel(&self) -> bool {
         let own = std::fs::read_to_string("/proc/sys/kernel/osrelease").unwrap_or_default();
         self.release.as_deref() == Some(own.trim())
+    }
+
+    /// The first of `lists` that is from the recorded boot, or else the first, moved to where the kernel lay then.
+    fn fit_kernel_names(&self, lists: impl Iterator<Item = KernelNames>) -> Option<KernelNames> {
+        let mut moved = None;
+        for names in lists {
+            let anchor = self.kernel_anchor.as_ref();
+            match anchor.and_then(|(symbol, recorded)| Some(*recorded - names.address_of(symbol)?)) {
+                None | Some(0) => return Some(names),
+                Some(distance) => moved = moved.or_else(|| names.moved_by(distance)),
+            }
+        }
+        moved
     }
 
     fn find(&self, search: &Search) -> Result<Opened> {
@@ -162,7 +180,8 @@ impl FileIdentity {
         Ok(opened)
     }
 
-    fn candidates(&self, search: &Search) -> Vec<PathBuf> {
+    /// The paths at which the file may lie, the best first.
+    pub(super) fn candidates(&self, search: &Search) -> Vec<PathBuf> {
         let cached = self.build_id.as_ref().and_then(|id| search.cached(id));
         let cached = cached.into_iter().flat_map(|entry| [entry.join("elf"), entry.join("vdso"), entry]);
         let cached = cached.filter(|path| path.is_file());

@@ -4,6 +4,7 @@ use super::files::Opened;
 use super::{CodeFile, CodeMap, ElfSpec, FileIdentity, KERNEL_ADDRESSES, Mapping, Placement, RawSpec};
 use anyhow::{Context, Result, ensure};
 use std::path::Path;
+use whycpu_address::{LoadBias, RunAddress};
 use whycpu_pt::Task;
 use whycpu_pt::sideband::Sideband;
 
@@ -17,12 +18,13 @@ impl CodeMap {
                 path.display()
             )
         })?;
-        let shift = base.map_or(0, |base| base.wrapping_sub(image.lowest_address().0));
+        let bias =
+            base.map(|base| LoadBias::between(image.lowest_address(), RunAddress(base))).unwrap_or_default();
         let file = self.add_given(path, opened);
         for (address, bytes) in image.code_segments() {
-            let start = address.0.wrapping_add(shift);
+            let start = bias.loaded(address);
             let addresses = start..start.saturating_add(bytes.len() as u64);
-            self.spaces.add_override(Mapping { addresses, file, placement: Placement::Shifted(shift) });
+            self.spaces.add_override(Mapping { addresses, file, placement: Placement::Biased(bias) });
         }
         Ok(())
     }
@@ -36,10 +38,18 @@ impl CodeMap {
             path.display(),
             offsets.start
         );
-        let addresses = *base..base.saturating_add(offsets.end.min(size) - offsets.start);
+        let addresses =
+            RunAddress(*base)..RunAddress(*base).saturating_add(offsets.end.min(size) - offsets.start);
         let file = self.add_given(path, opened);
         self.spaces.add_override(Mapping { addresses, file, placement: Placement::Offset(offsets.start) });
         Ok(())
+    }
+
+    /// Adds a mapping, in no space yet, for a kernel of which the recording tells nothing.
+    pub fn add_unknown_kernel(&mut self) -> u32 {
+        let file =
+            self.file(FileIdentity { path: whycpu_profile::KERNEL_MODULE.into(), ..FileIdentity::default() });
+        self.spaces.add_mapping(Mapping { addresses: KERNEL_ADDRESSES, file, placement: Placement::Kernel })
     }
 
     fn open_given(&self, path: &Path) -> Result<Opened> {
@@ -58,10 +68,8 @@ impl CodeMap {
         let shared = self.spaces.empty(None);
         let all = self.spaces.empty(Some(shared));
         if self.search.kernel.is_some() || self.search.kallsyms.is_some() {
-            let file = self
-                .file(FileIdentity { path: whycpu_profile::KERNEL_MODULE.into(), ..FileIdentity::default() });
-            self.spaces
-                .map(shared, Mapping { addresses: KERNEL_ADDRESSES, file, placement: Placement::Shifted(0) });
+            let kernel = self.add_unknown_kernel();
+            self.spaces.overlay(shared, kernel);
         }
         for line in &sideband.mappings {
             // Every machine has a file at the path of a system library, and a sideband has no build ids.
@@ -80,7 +88,7 @@ impl CodeMap {
                 (bytes.len() as u64).checked_sub(line.offset)
             };
             let length = if line.length == 0 { rest().unwrap_or(1) } else { line.length };
-            let addresses = line.address..line.address.saturating_add(length);
+            let addresses = RunAddress(line.address)..RunAddress(line.address).saturating_add(length);
             let mapping = self.spaces.add_mapping(Mapping {
                 addresses,
                 file,

@@ -13,27 +13,28 @@ pub use spec::{ElfSpec, RawSpec, parse_range};
 
 use rustc_hash::FxHashMap;
 use std::ops::Range;
-use whycpu_address::{LinkAddress, RunAddress};
-
+use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use whycpu_address::{LinkAddress, LoadBias, RunAddress};
 use whycpu_profile::{Function, Id, Module, Profile};
 use whycpu_pt::Task;
 use whycpu_pt::flow::{Code, CodeRange};
-
 use whycpu_symbols::{Catalog, Image};
 
 /// The module of addresses that no mapping holds.
 const UNKNOWN_MODULE: &str = "[unknown]";
 
-pub(crate) const KERNEL_ADDRESSES: Range<u64> = 1 << 63..u64::MAX;
+/// Where the kernel of a 64-bit machine lies. Samples do not rely on it, since they say which mode they are in.
+pub(crate) const KERNEL_ADDRESSES: Range<RunAddress> = RunAddress(1 << 63)..RunAddress::MAX;
 
+/// The code of all recorded processes. The decoder's threads share it.
 #[derive(Default)]
 pub(crate) struct CodeMap {
     pub spaces: Spaces,
     search: Search,
     files: Vec<CodeFile>,
     file_ids: FxHashMap<FileIdentity, u32>,
-    /// By the shared space of a sideband file, and CR3. Its entry for 0 stands for every other process.
+    /// The processes of sideband files, by the file's shared space and the page in CR3. Page 0 stands for any other.
     processes: FxHashMap<(u32, u64), Task>,
     routines: Mutex<RoutineIds>,
 }
@@ -43,7 +44,7 @@ pub(crate) struct CodeMap {
 pub(crate) struct Routine {
     pub mapping: Option<u32>,
     /// Its run-time addresses.
-    pub bounds: Option<Range<u64>>,
+    pub bounds: Option<Range<RunAddress>>,
 }
 
 #[derive(Default)]
@@ -53,11 +54,12 @@ struct RoutineIds {
 }
 
 /// What a mapping holds.
-pub(crate) struct Source<'a> {
+#[derive(Clone, Copy)]
+pub(crate) struct MappedCode<'a> {
     pub file: &'a CodeFile,
     pub image: Option<&'a Arc<Image>>,
-    /// A run-time address less this is a link-time address, or failing that an offset in the file.
-    pub shift: u64,
+    /// Without an image, it leads to offsets in the file in place of link-time addresses.
+    pub bias: LoadBias,
 }
 
 impl CodeMap {
@@ -72,26 +74,31 @@ impl CodeMap {
         })
     }
 
-    pub fn source(&self, mapping: u32) -> Source<'_> {
+    /// The paths at which a file may lie, the best first.
+    pub fn candidates(&self, identity: &FileIdentity) -> Vec<PathBuf> {
+        identity.candidates(&self.search)
+    }
+
+    /// What the mapping with this id holds. Its file is opened if it has not been.
+    pub fn source(&self, mapping: u32) -> MappedCode<'_> {
         let Mapping { addresses, file, placement } = self.spaces.mapping(mapping);
         let file = &self.files[*file as usize];
         let image = file.open(&self.search).as_ref().ok().and_then(|opened| opened.image.as_ref());
-        let (image, shift) = match *placement {
-            Placement::Shifted(shift) => (image, shift),
-            Placement::Kernel { ref name, address } => (
-                image,
-                image.and_then(|image| image.symbol(name)).map_or(0, |linked| address.wrapping_sub(linked.0)),
-            ),
+        let (image, bias) = match *placement {
+            Placement::Biased(bias) => (image, bias),
+            Placement::Kernel => {
+                let anchor = file.identity.kernel_anchor.as_ref();
+                let bias = anchor.and_then(|(name, at)| Some(LoadBias::between(image?.symbol(name)?, *at)));
+                (image, bias.unwrap_or_default())
+            }
             Placement::Offset(offset) => {
-                // A mapping may begin with segments that hold no code, and are shifted by another amount.
+                // A mapping may begin with segments that hold no code, and have another bias.
                 let linked = image.and_then(|image| image.code_link_address(offset));
-                (
-                    image.filter(|_| linked.is_some()),
-                    addresses.start.wrapping_sub(linked.unwrap_or(LinkAddress(offset)).0),
-                )
+                let bias = LoadBias::between(linked.unwrap_or(LinkAddress(offset)), addresses.start);
+                (image.filter(|_| linked.is_some()), bias)
             }
         };
-        Source { file, image, shift }
+        MappedCode { file, image, bias }
     }
 
     /// Why a mapping's file is missing, if it is.
@@ -104,10 +111,10 @@ impl CodeMap {
     }
 
     /// The name of the function at the run-time `address`, where one is known.
-    pub fn known_name(&self, mapping: u32, address: u64) -> Option<String> {
-        let Source { file, image, shift } = self.source(mapping);
-        let by_image = image.and_then(|image| image.known_name(LinkAddress(address.wrapping_sub(shift))));
-        by_image.or_else(|| Some(file.kernel_names(&self.search)?.at(RunAddress(address))?.1.to_owned()))
+    pub fn known_name(&self, mapping: u32, address: RunAddress) -> Option<String> {
+        let MappedCode { file, image, bias } = self.source(mapping);
+        let by_image = image.and_then(|image| image.known_name(bias.linked(address)));
+        by_image.or_else(|| Some(file.kernel_names(&self.search)?.at(address)?.1.to_owned()))
     }
 
     /// The row in `profile` of the function at `address`, which starts there if nothing tells its bounds.
@@ -116,20 +123,17 @@ impl CodeMap {
         catalog: &mut Catalog,
         profile: &mut Profile,
         mapping: Option<u32>,
-        address: u64,
+        address: RunAddress,
     ) -> Id<Function> {
         let source = mapping.map(|mapping| self.source(mapping));
-        let linked = address.wrapping_sub(source.as_ref().map_or(0, |source| source.shift));
-        let image = source.as_ref().and_then(|source| source.image);
-        let in_kernel = source
-            .as_ref()
-            .filter(|_| image.is_none_or(|image| image.function_at(LinkAddress(linked)).is_none()));
-        let in_kernel =
-            in_kernel.and_then(|source| source.file.kernel_names(&self.search)?.at(RunAddress(address)));
+        let linked = source.map(|source| source.bias).unwrap_or_default().linked(address);
+        let image = source.and_then(|source| source.image);
+        let in_kernel = source.filter(|_| image.is_none_or(|image| image.function_at(linked).is_none()));
+        let in_kernel = in_kernel.and_then(|source| source.file.kernel_names(&self.search)?.at(address));
         let module = self.module(catalog, profile, mapping);
         match (in_kernel, image) {
             (Some((bounds, name)), _) => catalog.named(profile, module, name, Some(bounds)),
-            (None, Some(image)) => catalog.function(profile, image, LinkAddress(linked)),
+            (None, Some(image)) => catalog.function(profile, image, linked),
             (None, None) => {
                 let name = format!("{}+{linked:#x}", profile.modules[module].name);
                 catalog.named(profile, module, &name, None)
@@ -139,14 +143,12 @@ impl CodeMap {
 
     /// The row in `profile` of what a mapping holds.
     pub fn module(&self, catalog: &mut Catalog, profile: &mut Profile, mapping: Option<u32>) -> Id<Module> {
-        let Some(Source { file, image, shift }) = mapping.map(|mapping| self.source(mapping)) else {
+        let Some(MappedCode { file, image, bias }) = mapping.map(|mapping| self.source(mapping)) else {
             return catalog.region(profile, UNKNOWN_MODULE);
         };
         let Some(image) = image else { return catalog.region(profile, file.name()) };
         let module = catalog.module(profile, image);
-        profile.modules[module]
-            .base
-            .get_or_insert(whycpu_profile::RunAddress(image.lowest_address().0.wrapping_add(shift)));
+        profile.modules[module].base.get_or_insert(bias.loaded(image.lowest_address()));
         module
     }
 
@@ -163,41 +165,43 @@ impl CodeMap {
     }
 
     /// A mapping's bytes from `address` on.
-    fn bytes_at<'a>(&self, mapping: &Mapping, source: &Source<'a>, address: u64) -> Option<&'a [u8]> {
+    fn bytes_at<'a>(
+        &self,
+        mapping: &Mapping,
+        source: &MappedCode<'a>,
+        address: RunAddress,
+    ) -> Option<&'a [u8]> {
         match (&mapping.placement, &source.file.open(&self.search).as_ref().ok()?.bytes) {
             (Placement::Offset(offset), Some(bytes)) => {
                 bytes.get(offset.checked_add(address - mapping.addresses.start)? as usize..)
             }
-            _ => source.image?.bytes_at(LinkAddress(address.wrapping_sub(source.shift))),
+            _ => source.image?.bytes_at(source.bias.linked(address)),
         }
     }
 }
 
 impl Code for CodeMap {
     fn range_at(&self, space: u32, address: u64) -> CodeRange<'_> {
+        let address = RunAddress(address);
         let Some((id, visible)) = self.spaces.find(space, address) else {
             return CodeRange { routine: self.routine_id(Routine::default()), ..CodeRange::default() };
         };
-        let source = self.source(id);
-        let shifted = |address: u64| address.wrapping_add(source.shift);
-        let bounds =
-            source.image.and_then(|image| image.function_at(LinkAddress(address.wrapping_sub(source.shift))));
-        let bounds = bounds.map(|bounds| shifted(bounds.start.0)..shifted(bounds.end.0));
-        let bounds = bounds.or_else(|| {
-            Some(source.file.kernel_names(&self.search)?.at(RunAddress(address))?.0)
-                .map(|it| it.start.0..it.end.0)
-        });
+        let source @ MappedCode { file, image, bias } = self.source(id);
+        let bounds = image.and_then(|image| image.function_at(bias.linked(address)));
+        let bounds = bounds.map(|bounds| bias.loaded(bounds.start)..bias.loaded(bounds.end));
+        let bounds = bounds.or_else(|| Some(file.kernel_names(&self.search)?.at(address)?.0));
         let bounds = bounds.filter(|bounds| bounds.contains(&address));
         let (start, end) = match &bounds {
             Some(bounds) => (bounds.start.max(visible.start), Some(bounds.end.min(visible.end))),
-            None if source.image.is_none() && source.file.kernel_names(&self.search).is_none() => {
+            None if image.is_none() && file.kernel_names(&self.search).is_none() => {
                 (visible.start, Some(visible.end))
             }
             None => (address, None),
         };
         let bytes = self.bytes_at(self.spaces.mapping(id), &source, start).unwrap_or_default();
         let bytes = bytes.get(..(visible.end - start) as usize).unwrap_or(bytes);
-        CodeRange { routine: self.routine_id(Routine { mapping: Some(id), bounds }), start, bytes, end }
+        let routine = self.routine_id(Routine { mapping: Some(id), bounds });
+        CodeRange { routine, start: start.0, bytes, end: end.map(|end| end.0) }
     }
 
     fn process(&self, space: u32, cr3: u64) -> Option<Task> {

@@ -5,12 +5,13 @@ use std::io;
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use whycpu_address::{LoadBias, RunAddress};
 
-/// A JIT may put this many mappings into one zone. A search that meets more counts as work.
-const CROWD: usize = 2000;
-/// The mappings that such searches may meet in all, which takes about a second.
+/// A JIT may put this many mappings into one zone. A search through more counts towards [`MAX_WORK`].
+const MAX_FREE_SEARCH: usize = 2000;
+/// A recording is refused once such searches have gone through this many mappings, which takes about a second.
 const MAX_WORK: usize = 300_000_000;
-/// Copying a mapping for a child counts as meeting this many, since it takes memory too.
+/// Copying a mapping for a forked child counts as going through this many, since it takes memory too.
 const WORK_OF_A_COPY: usize = 60;
 
 /// How a mapping's addresses relate to its file.
@@ -18,15 +19,15 @@ const WORK_OF_A_COPY: usize = 60;
 pub(crate) enum Placement {
     /// Its first byte lies at this offset.
     Offset(u64),
-    /// Its addresses are link-time ones plus this.
-    Shifted(u64),
-    /// The kernel, which has the symbol `name` at `address`.
-    Kernel { name: String, address: u64 },
+    /// Its addresses are link-time ones, moved by this.
+    Biased(LoadBias),
+    /// It is the kernel, whose file's identity tells where it lies.
+    Kernel,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Mapping {
-    pub addresses: Range<u64>,
+    pub addresses: Range<RunAddress>,
     pub file: u32,
     pub placement: Placement,
 }
@@ -34,7 +35,7 @@ pub(crate) struct Mapping {
 impl Mapping {
     fn conflicts_with(&self, other: &Self) -> bool {
         let file_start = |mapping: &Self| match mapping.placement {
-            Placement::Offset(offset) => Some((mapping.file, mapping.addresses.start.wrapping_sub(offset))),
+            Placement::Offset(offset) => Some((mapping.file, mapping.addresses.start - offset)),
             _ => None,
         };
         self.addresses.start < other.addresses.end
@@ -46,7 +47,7 @@ impl Mapping {
 /// The mappings of one program from its `exec` to the next.
 #[derive(Clone, Debug, Default)]
 struct Layout {
-    /// A child shares them until either maps more.
+    /// A forked child shares these with its parent until either maps more.
     own: Arc<Zones>,
     /// The space whose mappings every process of the recording has.
     shared: Option<u32>,
@@ -54,8 +55,8 @@ struct Layout {
     successor: Option<u32>,
 }
 
-/// A layout up to a mapping that replaced another. It also has later mappings where it has none of its
-/// own, because a trace's clock may lag behind the record of a mapping.
+/// An address space at one time: the first `known` mappings of a layout. A mapping that replaces another begins a
+/// new space. Later mappings fill its holes too, because a trace's clock may lag behind the record of a mapping.
 #[derive(Clone, Copy, Debug)]
 struct Space {
     layout: u32,
@@ -83,12 +84,12 @@ impl Spaces {
         ))
     }
 
-    fn near(&self, zones: &Zones, addresses: &Range<u64>) -> Vec<usize> {
-        let places = zones.near(addresses);
-        if places.len() > CROWD {
-            self.work.fetch_add(places.len(), Relaxed);
+    fn near(&self, zones: &Zones, addresses: &Range<RunAddress>) -> Vec<usize> {
+        let indices = zones.near(addresses);
+        if indices.len() > MAX_FREE_SEARCH {
+            self.work.fetch_add(indices.len(), Relaxed);
         }
-        places
+        indices
     }
 
     pub fn mapping(&self, id: u32) -> &Mapping {
@@ -142,7 +143,7 @@ impl Spaces {
     pub fn map(&mut self, mut space: u32, mapping: Mapping) -> u32 {
         let own = &self.layout(space).own;
         let near = self.near(own, &mapping.addresses);
-        let mut newest_first = near.into_iter().map(|place| self.mapping(own.mappings[place]));
+        let mut newest_first = near.into_iter().map(|index| self.mapping(own.mappings[index]));
         match newest_first.find(|old| **old == mapping || old.conflicts_with(&mapping)) {
             Some(old) if *old == mapping => return space,
             Some(_) => {
@@ -157,19 +158,19 @@ impl Spaces {
     }
 
     /// The mapping that holds `address`, and some addresses around it that no other one hides.
-    pub fn find(&self, space: u32, address: u64) -> Option<(u32, Range<u64>)> {
+    pub fn find(&self, space: u32, address: RunAddress) -> Option<(u32, Range<RunAddress>)> {
         let Space { layout, known } = *self.spaces.get(space as usize)?;
         let layout = &self.layouts[layout as usize];
-        let zone = address - address % ZONE_BYTES;
+        let zone = address - address.0 % ZONE_BYTES;
         let mut visible = zone..zone.saturating_add(ZONE_BYTES);
         let near = self.near(&layout.own, &visible);
-        let (later, earlier) = near.split_at(near.partition_point(|&place| place >= known));
-        let own = earlier.iter().chain(later.iter().rev()).map(|&place| layout.own.mappings[place]);
+        let (later, earlier) = near.split_at(near.partition_point(|&index| index >= known));
+        let own = earlier.iter().chain(later.iter().rev()).map(|&index| layout.own.mappings[index]);
         let others =
             [layout.shared, layout.successor].into_iter().flatten().map(|other| &self.layout(other).own);
         let zone = visible.clone();
         let others =
-            others.flat_map(|other| self.near(other, &zone).into_iter().map(|place| other.mappings[place]));
+            others.flat_map(|other| self.near(other, &zone).into_iter().map(|index| other.mappings[index]));
         for id in self.overrides.iter().rev().copied().chain(own).chain(others) {
             let Range { start, end } = self.mapping(id).addresses;
             if end <= address {
@@ -198,16 +199,22 @@ impl Spaces {
 mod tests {
     use super::*;
 
+    fn mapping(file: u32, Range { start, end }: Range<u64>) -> Mapping {
+        Mapping { addresses: RunAddress(start)..RunAddress(end), file, placement: Placement::Offset(0) }
+    }
+
     #[test]
     fn a_replaced_mapping_holds_in_the_earlier_space_only() {
         let mut spaces = Spaces::default();
-        let file = |file, addresses| Mapping { addresses, file, placement: Placement::Offset(0) };
         let first = spaces.empty(None);
-        assert_eq!(spaces.map(first, file(1, 100..200)), first);
+        assert_eq!(spaces.map(first, mapping(1, 100..200)), first);
         let child = spaces.fork(first);
-        let second = spaces.map(first, file(2, 150..300));
-        let found =
-            |space, address| spaces.find(space, address).map(|(id, range)| (spaces.mapping(id).file, range));
+        let second = spaces.map(first, mapping(2, 150..300));
+        let found = |space, address| {
+            spaces
+                .find(space, RunAddress(address))
+                .map(|(id, range)| (spaces.mapping(id).file, range.start.0..range.end.0))
+        };
         assert_eq!([found(first, 160), found(second, 160)], [Some((1, 100..200)), Some((2, 150..300))]);
         assert_eq!([found(second, 100), found(first, 250)], [Some((1, 100..150)), Some((2, 200..300))]);
         assert_eq!(found(child, 250), None);
@@ -219,13 +226,13 @@ mod tests {
         let space = spaces.empty(None);
         let ranges = (0..64).map(|bit| (1 << bit)..(1u64 << bit).saturating_mul(2));
         for (file, addresses) in (0..).zip(ranges.clone()) {
-            assert_eq!(
-                spaces.map(space, Mapping { addresses, file, placement: Placement::Offset(0) }),
-                space
-            );
+            assert_eq!(spaces.map(space, mapping(file, addresses)), space);
         }
         for (id, Range { start, end }) in (0..).zip(ranges) {
-            assert_eq!([start, end - 1].map(|address| spaces.find(space, address).unwrap().0), [id; 2]);
+            assert_eq!(
+                [start, end - 1].map(|address| spaces.find(space, RunAddress(address)).unwrap().0),
+                [id; 2]
+            );
         }
     }
 }

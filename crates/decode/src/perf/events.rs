@@ -1,175 +1,115 @@
-//! The events that were recorded, and the fields that each puts in its records.
+//! The events that were recorded, and which of them wrote a record.
 
 use super::fields::Fields;
+use super::records::Record;
+use linux_perf_event_reader::constants::{
+    PERF_ATTR_SIZE_VER7, PERF_COUNT_SW_CPU_CLOCK, PERF_COUNT_SW_TASK_CLOCK, PERF_TYPE_HARDWARE,
+    PERF_TYPE_HW_CACHE, PERF_TYPE_RAW, PERF_TYPE_SOFTWARE,
+};
+use linux_perf_event_reader::{
+    AttrFlags, Endianness, PerfEventAttr, RawEventRecord, RecordParseInfo, RecordType,
+};
 use rustc_hash::FxHashMap;
 
-const IP: u64 = 1;
-const TID: u64 = 1 << 1;
-const TIME: u64 = 1 << 2;
-const ADDR: u64 = 1 << 3;
-const READ: u64 = 1 << 4;
-const CALLCHAIN: u64 = 1 << 5;
-const ID: u64 = 1 << 6;
-const CPU: u64 = 1 << 7;
-const PERIOD: u64 = 1 << 8;
-const STREAM_ID: u64 = 1 << 9;
-const RAW: u64 = 1 << 10;
-const BRANCH_STACK: u64 = 1 << 11;
-const REGS_USER: u64 = 1 << 12;
-const STACK_USER: u64 = 1 << 13;
-const IDENTIFIER: u64 = 1 << 16;
+/// Offsets in `perf_event_attr`.
+const CONFIG: usize = 8;
+const READ_FORMAT: usize = 32;
+const BRANCH_SAMPLE_TYPE: usize = 72;
+const CLOCK_ID: usize = 92;
 
-const SOFTWARE_EVENT: u32 = 1;
-/// `cpu-clock` and `task-clock`, whose period is in nanoseconds.
-const CLOCKS: [u64; 2] = [0, 1];
-pub(super) const SECOND: u64 = 1_000_000_000;
+const CLOCK_MONOTONIC: u32 = 1;
+pub(crate) const SECOND: u64 = 1_000_000_000;
 
-/// The parts of a `perf_event_attr` that matter here.
-#[derive(Clone, Debug, Default)]
-pub(super) struct Event {
+/// One event, as its `perf_event_attr` describes it.
+#[derive(Clone, Debug)]
+pub(crate) struct Event {
+    /// perf's name for it. A recording that perf did not finish has none.
     pub name: Option<String>,
+    /// `type`, which tells the PMU.
     pub kind: u32,
     pub config: u64,
-    /// The samples for each second if `is_frequency`, else the events for each sample.
-    pub period: u64,
-    is_frequency: bool,
-    pub excludes_kernel: bool,
-    pub user_registers: u64,
-    fields: u64,
-    read_format: u64,
-    stamps_all: bool,
-    has_branch_index: bool,
+    pub attributes: PerfEventAttr,
+    /// Whether its times are on `CLOCK_MONOTONIC`, as `perf record -k mono` makes them.
+    pub has_monotonic_times: bool,
+    /// These two are whole: `attributes` drops the bits that are newer than the library.
+    pub(super) read_format: u64,
+    pub(super) branch_sample_type: u64,
+    layout: RecordParseInfo,
 }
 
-/// Who wrote a record, when and where.
-#[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Stamp {
-    pub pid: u32,
-    pub tid: u32,
-    pub time: u64,
-    pub cpu: Option<u32>,
+impl Event {
+    fn parse(recorded: &[u8]) -> Option<Self> {
+        let mut bytes = [0; PERF_ATTR_SIZE_VER7 as usize];
+        bytes.iter_mut().zip(recorded).for_each(|(to, from)| *to = *from);
+        let word = |offset: usize| Fields(&bytes[offset..]).u64();
+        let (kind, config, clock) = (word(0)? as u32, word(CONFIG)?, word(CLOCK_ID)? as u32);
+        let (read_format, branch_sample_type) = (word(READ_FORMAT)?, word(BRANCH_SAMPLE_TYPE)?);
+        // The library refuses events and clocks that it does not know, so it is shown a raw event on clock 0.
+        bytes[..CONFIG]
+            .copy_from_slice([PERF_TYPE_RAW, PERF_ATTR_SIZE_VER7].map(u32::to_le_bytes).as_flattened());
+        bytes[CLOCK_ID..][..size_of::<u32>()].fill(0);
+        let (attributes, _) = PerfEventAttr::parse::<_, byteorder::LittleEndian>(&bytes[..]).ok()?;
+        Some(Self {
+            name: None,
+            kind,
+            config,
+            attributes,
+            has_monotonic_times: attributes.flags.contains(AttrFlags::USE_CLOCKID)
+                && clock == CLOCK_MONOTONIC,
+            read_format,
+            branch_sample_type,
+            layout: RecordParseInfo::new(&attributes, Endianness::LittleEndian),
+        })
+    }
+
+    /// Whether any of `flags` is set.
+    pub fn has_flag(&self, flags: AttrFlags) -> bool {
+        self.attributes.flags.intersects(flags)
+    }
+
+    /// Whether it is `cpu-clock` or `task-clock`, which count nanoseconds on a CPU.
+    pub fn is_clock(&self) -> bool {
+        self.kind == PERF_TYPE_SOFTWARE
+            && [PERF_COUNT_SW_CPU_CLOCK, PERF_COUNT_SW_TASK_CLOCK].contains(&self.config)
+    }
+
+    /// The PMU that a generic hardware event is confined to. On a hybrid CPU, each kind of core has one.
+    pub fn core_pmu_type(&self) -> Option<u32> {
+        let is_generic = matches!(self.kind, PERF_TYPE_HARDWARE | PERF_TYPE_HW_CACHE);
+        Some((self.config >> 32) as u32).filter(|&pmu| is_generic && pmu != 0)
+    }
+
+    /// `record`, which this event wrote, ready for the library to parse.
+    pub(super) fn raw<'a>(&self, record: Record<'a>) -> RawEventRecord<'a> {
+        RawEventRecord::new(RecordType(record.kind), record.misc, record.body.0.into(), self.layout)
+    }
 }
 
-pub(super) struct Sample<'a> {
-    pub stamp: Stamp,
-    pub ip: u64,
-    pub chain: Fields<'a>,
-    pub registers: Fields<'a>,
-    pub stack: &'a [u8],
-}
-
+/// The events of a recording, in the order of its header.
 #[derive(Debug, Default)]
-pub(super) struct Events {
+pub(crate) struct Events {
     pub all: Vec<Event>,
+    /// The kernel gives an event one id for each CPU or thread that it is opened on.
     by_id: FxHashMap<u64, usize>,
 }
 
 impl Events {
-    pub fn add(&mut self, attributes: &[u8], ids: Fields) {
-        let word = |offset: usize| attributes.get(offset..).and_then(|rest| Fields(rest).u64()).unwrap_or(0);
-        self.by_id.extend(ids.numbers().map(|id| (id, self.all.len())));
-        self.all.push(Event {
-            name: None,
-            kind: word(0) as u32,
-            config: word(8),
-            period: word(16),
-            fields: word(24),
-            read_format: word(32),
-            excludes_kernel: word(40) >> 5 & 1 == 1,
-            is_frequency: word(40) >> 10 & 1 == 1,
-            stamps_all: word(40) >> 18 & 1 == 1,
-            has_branch_index: word(72) >> 17 & 1 == 1,
-            user_registers: word(80),
-        });
+    pub(super) fn add(&mut self, attributes: &[u8], ids: Fields) -> Option<()> {
+        self.all.push(Event::parse(attributes)?);
+        self.by_id.extend(ids.numbers().map(|id| (id, self.all.len() - 1)));
+        Some(())
     }
 
-    /// The index of the event that wrote a sample. perf puts the id at one place in the samples of all.
-    pub fn of_sample(&self, body: Fields) -> Option<usize> {
-        let first = self.all.first()?;
-        let place = if first.has(IDENTIFIER) { 0 } else { first.count(IP | TID | TIME | ADDR) };
-        Some(self.with_id(body.numbers().nth(place)))
+    /// The index of the event that has `id`.
+    pub fn with_id(&self, id: u64) -> Option<usize> {
+        self.by_id.get(&id).copied()
     }
 
-    /// The stamp at the end of any record but a sample.
-    pub fn stamp(&self, body: Fields) -> Option<Stamp> {
-        let first = self.all.first().filter(|first| first.stamps_all)?;
-        let place = if first.has(IDENTIFIER) { 0 } else { first.count(STREAM_ID | CPU) };
-        let event = &self.all[self.with_id(body.numbers().nth_back(place))];
-        let length = 8 * event.count(TID | TIME | ID | STREAM_ID | CPU | IDENTIFIER);
-        event.stamp(&mut Fields(body.0.get(body.0.len().checked_sub(length)?..)?), ID | STREAM_ID)
-    }
-
-    fn with_id(&self, id: Option<u64>) -> usize {
-        let has_ids = self.all[0].has(ID | IDENTIFIER);
-        id.filter(|_| has_ids).and_then(|id| self.by_id.get(&id)).copied().unwrap_or(0)
-    }
-}
-
-impl Event {
-    pub fn has_stacks(&self) -> bool {
-        self.has(CALLCHAIN | STACK_USER)
-    }
-
-    pub fn has_stack_copies(&self) -> bool {
-        self.has(STACK_USER)
-    }
-
-    /// The samples for each second on a CPU, where that is known.
-    pub fn rate_hz(&self) -> Option<u32> {
-        let is_clock = self.kind == SOFTWARE_EVENT && CLOCKS.contains(&self.config);
-        let rate = if self.is_frequency {
-            self.period
-        } else {
-            SECOND.checked_div(self.period).filter(|_| is_clock)?
-        };
-        rate.try_into().ok().filter(|&rate| rate > 0)
-    }
-
-    fn has(&self, fields: u64) -> bool {
-        self.fields & fields != 0
-    }
-
-    fn count(&self, fields: u64) -> usize {
-        (self.fields & fields).count_ones() as usize
-    }
-
-    fn word(&self, body: &mut Fields, field: u64) -> Option<u64> {
-        if self.has(field) { body.u64() } else { Some(0) }
-    }
-
-    fn stamp(&self, body: &mut Fields, before_cpu: u64) -> Option<Stamp> {
-        let (ids, time) = (self.word(body, TID)?, self.word(body, TIME)?);
-        body.words(self.count(before_cpu) as u64)?;
-        let cpu = Some(self.word(body, CPU)? as u32).filter(|_| self.has(CPU));
-        Some(Stamp { pid: ids as u32, tid: (ids >> 32) as u32, time, cpu })
-    }
-
-    pub fn sample<'a>(&self, mut body: Fields<'a>) -> Option<Sample<'a>> {
-        let body = &mut body;
-        self.word(body, IDENTIFIER)?;
-        let (ip, stamp) = (self.word(body, IP)?, self.stamp(body, ADDR | ID | STREAM_ID)?);
-        self.word(body, PERIOD)?;
-        if self.has(READ) {
-            let (times, each) =
-                ((self.read_format & 3).count_ones(), 1 + (self.read_format & 0x14).count_ones());
-            let counters = if self.read_format & 8 == 0 { 1 } else { body.u64()? };
-            body.words(counters.checked_mul(each.into())?.checked_add(times.into())?)?;
-        }
-        let depth = self.word(body, CALLCHAIN)?;
-        let chain = body.words(depth)?;
-        if self.has(RAW) {
-            body.u32().and_then(|size| body.bytes(size.into()))?;
-        }
-        if self.has(BRANCH_STACK) {
-            let branches = body.u64()?;
-            body.words(branches.checked_mul(3)?.checked_add(self.has_branch_index.into())?)?;
-        }
-        let registers = if self.word(body, REGS_USER)? == 0 { 0 } else { self.user_registers.count_ones() };
-        let registers = body.words(registers.into())?;
-        let stack = match self.word(body, STACK_USER)? {
-            0 => &[],
-            room => body.bytes(room)?.get(..body.u64()? as usize)?,
-        };
-        Some(Sample { stamp, ip, chain, registers, stack })
+    /// The index of the event that wrote `record`. perf makes all events put their id at the same offset, and what
+    /// it writes itself is laid out as for the first event.
+    pub(super) fn writer_of(&self, record: Record) -> Option<usize> {
+        let (first, others) = self.all.split_first()?;
+        let id = if others.is_empty() { None } else { first.raw(record).id() };
+        Some(id.and_then(|id| self.with_id(id)).unwrap_or(0))
     }
 }

@@ -53,9 +53,9 @@ impl<'a> Fields<'a> {
         Self(file.get(offset as usize..)?).bytes(size).map(Self)
     }
 
-    /// The first `length` bytes in hexadecimal, unless they are all 0.
-    pub fn build_id(self, length: u8) -> Option<String> {
-        let bytes = self.0.get(..length.into()).filter(|bytes| bytes.iter().any(|&byte| byte != 0))?;
+    /// The rest in hexadecimal, unless it is all zeros.
+    pub fn build_id(self) -> Option<String> {
+        let bytes = Some(self.0).filter(|bytes| bytes.iter().any(|&byte| byte != 0))?;
         Some(bytes.iter().fold(String::new(), |mut text, byte| {
             let _ = write!(text, "{byte:02x}");
             text

@@ -1,11 +1,21 @@
 //! The recorded processes: their names, and their address spaces over time.
 
-use super::{Happening, Mapped, Recording};
+use super::Recording;
+use super::sideband::{Mmap, SidebandRecord, TaskChange};
 use crate::code::{CodeMap, FileIdentity, KERNEL_ADDRESSES, Mapping, Placement};
 use anyhow::Result;
+use linux_perf_event_reader::CpuMode;
 use rustc_hash::FxHashMap;
+use std::collections::BTreeSet;
 use std::path::Path;
+use whycpu_address::RunAddress;
 use whycpu_profile::KERNEL_MODULE;
+use whycpu_symbols::JitNames;
+
+/// The module of executable memory that is no file.
+pub(crate) const GENERATED_CODE: &str = "[jit]";
+/// How the names of such memory start.
+const ANONYMOUS: [&str; 7] = ["//", "/dev/zero", "/anon_hugepage", "/SYSV", "[anon", "[heap]", "[stack"];
 
 /// perf names the kernel so, followed by the symbol that the mapping's offset is the address of.
 const KERNEL: &str = "[kernel.kallsyms]";
@@ -13,48 +23,60 @@ const KERNEL_PID: u32 = u32::MAX;
 
 #[derive(Debug, Default)]
 pub(crate) struct Processes {
+    /// The mapping of the kernel, if the recording has one.
+    pub kernel_mapping: Option<u32>,
     /// The space that has only the kernel.
-    kernel: u32,
+    kernel_space: u32,
     /// Each process's spaces, with the time from which each holds.
     spaces: FxHashMap<u32, Vec<(u64, u32)>>,
     /// Each thread's process and last name.
     threads: FxHashMap<u32, (u32, String)>,
+    /// When each process was forked, if it inherited its parent's mappings.
+    forks: FxHashMap<u32, u64>,
+    /// The jitdump files that each process announced by mapping them.
+    jitdumps: FxHashMap<u32, BTreeSet<String>>,
 }
 
 impl Processes {
     /// Adds the mappings of `recording`, which lies in the folder `beside`, to `code`.
     pub fn replay(recording: &Recording, beside: &Path, code: &mut CodeMap) -> Result<Self> {
-        let mut all = Self { kernel: code.spaces.empty(None), ..Self::default() };
-        for (stamp, happening) in &recording.happenings {
-            let current = all.spaces.get(&stamp.pid).and_then(|history| Some(history.last()?.1));
-            let next = match happening {
-                Happening::Mapped(mapped) if stamp.pid == KERNEL_PID && !mapped.path.starts_with(KERNEL) => {
+        let mut all = Self { kernel_space: code.spaces.empty(None), ..Self::default() };
+        for &SidebandRecord { pid, tid, time, ref change, .. } in &recording.sideband {
+            let current = all.latest_space(pid);
+            let next = match change {
+                TaskChange::Mmap(mmap) if pid == KERNEL_PID => {
+                    if let Some(mapping) = kernel_mapping(recording, mmap, beside, code) {
+                        let mapping = *all.kernel_mapping.insert(code.spaces.add_mapping(mapping));
+                        code.spaces.overlay(all.kernel_space, mapping);
+                    }
                     None
                 }
-                Happening::Mapped(mapped) if stamp.pid == KERNEL_PID => {
-                    let mapping = mapping(recording, mapped, beside, code);
-                    let mapping = code.spaces.add_mapping(mapping);
-                    code.spaces.overlay(all.kernel, mapping);
+                TaskChange::Mmap(mmap) if matches!(mmap.mode, CpuMode::GuestKernel | CpuMode::GuestUser) => {
                     None
                 }
-                Happening::Mapped(mapped) => {
-                    let space = current.unwrap_or_else(|| code.spaces.empty(Some(all.kernel)));
-                    let mapping = mapping(recording, mapped, beside, code);
+                TaskChange::Mmap(mmap) => {
+                    if JitNames::is_jitdump(Path::new(&mmap.path)) {
+                        all.jitdumps.entry(pid).or_default().insert(mmap.path.clone());
+                    }
+                    let space = current.unwrap_or_else(|| code.spaces.empty(Some(all.kernel_space)));
+                    let mapping = user_mapping(recording, pid, mmap, beside, code);
                     Some(code.spaces.map(space, mapping))
                 }
-                Happening::Named { name, exec } => {
-                    all.threads.insert(stamp.tid, (stamp.pid, name.to_string()));
-                    current.filter(|_| *exec).map(|space| code.spaces.exec(space))
+                TaskChange::Comm { name, is_exec } => {
+                    all.threads.insert(tid, (pid, name.to_string()));
+                    current.filter(|_| *is_exec).map(|space| code.spaces.exec(space))
                 }
-                &Happening::Born { parent: (pid, tid), inherits } => {
-                    all.threads.insert(stamp.tid, (stamp.pid, all.name(tid).unwrap_or_default().to_owned()));
-                    let parent = all.spaces.get(&pid).filter(|_| inherits && pid != stamp.pid);
-                    parent.and_then(|history| history.last()).map(|&(_, space)| code.spaces.fork(space))
+                &TaskChange::Fork { parent_pid, parent_tid, inherits_mappings } => {
+                    all.threads.insert(tid, (pid, all.name(parent_tid).unwrap_or_default().to_owned()));
+                    let inherited =
+                        all.latest_space(parent_pid).filter(|_| inherits_mappings && parent_pid != pid);
+                    all.forks.extend(inherited.map(|_| (pid, time)));
+                    inherited.map(|space| code.spaces.fork(space))
                 }
-                Happening::SwitchedIn | Happening::SwitchedOut => None,
+                TaskChange::SwitchIn | TaskChange::SwitchOut => None,
             };
             if let Some(next) = next.filter(|&next| Some(next) != current) {
-                all.spaces.entry(stamp.pid).or_default().push((stamp.time, next));
+                all.spaces.entry(pid).or_default().push((time, next));
             }
             code.spaces.check_work()?;
         }
@@ -65,35 +87,61 @@ impl Processes {
         self.threads.get(&tid).map(|(_, name)| name.as_str()).filter(|name| !name.is_empty())
     }
 
+    pub fn forked_at(&self, pid: u32) -> Option<u64> {
+        self.forks.get(&pid).copied()
+    }
+
+    pub fn jitdumps(&self, pid: u32) -> impl Iterator<Item = &String> {
+        self.jitdumps.get(&pid).into_iter().flatten()
+    }
+
     pub(super) fn pid(&self, tid: u32) -> u32 {
         self.threads.get(&tid).map_or(tid, |&(pid, _)| pid)
     }
 
     /// The space that `pid` had at `time`, and the later ones with their times.
-    pub(super) fn spaces_from(&self, pid: u32, time: u64) -> (u32, &[(u64, u32)]) {
-        let Some(history) = self.spaces.get(&pid) else { return (self.kernel, &[]) };
+    pub fn spaces_from(&self, pid: u32, time: u64) -> (u32, &[(u64, u32)]) {
+        let Some(history) = self.spaces.get(&pid) else { return (self.kernel_space, &[]) };
         let passed = history.partition_point(|&(from, _)| from <= time).max(1);
         (history[passed - 1].1, &history[passed..])
     }
+
+    fn latest_space(&self, pid: u32) -> Option<u32> {
+        Some(self.spaces.get(&pid)?.last()?.1)
+    }
 }
 
-fn mapping(recording: &Recording, mapped: &Mapped, beside: &Path, code: &mut CodeMap) -> Mapping {
-    let (listed_as, path, placement) = match mapped.path.strip_prefix(KERNEL) {
-        Some(name) => {
-            (KERNEL, KERNEL_MODULE, Placement::Kernel { name: name.into(), address: mapped.offset })
-        }
-        // Anonymous memory has its address for an offset.
-        None if mapped.path.starts_with("//") => ("", "[jit]", Placement::Offset(mapped.start)),
-        None => (mapped.path.as_str(), mapped.path.as_str(), Placement::Offset(mapped.offset)),
-    };
-    let build_id = mapped.build_id.as_ref().or(recording.build_ids.get(listed_as)).cloned();
-    let release = recording.release.clone();
-    let wanted = FileIdentity { path: path.into(), build_id, beside: beside.into(), release, mapped: None };
-    // Modules count as part of the kernel: its list has their names, and only its core their linked code.
-    let addresses = if listed_as == KERNEL {
-        KERNEL_ADDRESSES
+/// `None` for a kernel module. Modules count as part of the kernel, because kallsyms has their names too, and only
+/// a copy of `/proc/kcore` has their code as it was linked.
+fn kernel_mapping(recording: &Recording, mmap: &Mmap, beside: &Path, code: &mut CodeMap) -> Option<Mapping> {
+    let symbol = mmap.path.strip_prefix(KERNEL)?;
+    // perf writes 0 where the kernel hides its addresses.
+    let kernel_anchor = (mmap.offset != 0).then(|| (symbol.to_owned(), RunAddress(mmap.offset)));
+    let identity = identity(recording, KERNEL, mmap, beside);
+    let file = code.file(FileIdentity { path: KERNEL_MODULE.into(), kernel_anchor, ..identity });
+    Some(Mapping { addresses: KERNEL_ADDRESSES, file, placement: Placement::Kernel })
+}
+
+fn user_mapping(recording: &Recording, pid: u32, mmap: &Mmap, beside: &Path, code: &mut CodeMap) -> Mapping {
+    let (identity, offset) = if ANONYMOUS.iter().any(|start| mmap.path.starts_with(start)) {
+        // With its address for an offset, no part of it seems to replace another.
+        (
+            FileIdentity { path: GENERATED_CODE.into(), creator: Some(pid), ..FileIdentity::default() },
+            mmap.start.0,
+        )
     } else {
-        mapped.start..mapped.start.saturating_add(mapped.length)
+        (identity(recording, &mmap.path, mmap, beside), mmap.offset)
     };
-    Mapping { addresses, file: code.file(wanted), placement }
+    let addresses = mmap.start..mmap.start.saturating_add(mmap.length);
+    Mapping { addresses, file: code.file(identity), placement: Placement::Offset(offset) }
+}
+
+fn identity(recording: &Recording, path: &str, mmap: &Mmap, beside: &Path) -> FileIdentity {
+    FileIdentity {
+        path: path.into(),
+        build_id: mmap.build_id.as_ref().or(recording.build_ids.get(path)).cloned(),
+        beside: beside.into(),
+        release: recording.release.clone(),
+        ..FileIdentity::default()
+    }
 }

@@ -1,8 +1,8 @@
 //! The stream of records in a perf.data file.
 
-use super::SAMPLE;
 use super::fields::Fields;
 use anyhow::{Context, Result, ensure};
+use linux_perf_event_reader::constants::PERF_RECORD_SAMPLE;
 use zstd::stream::raw::{Decoder, Operation};
 
 const TRACING_DATA: u32 = 66;
@@ -14,9 +14,9 @@ const HEADER_BYTES: u16 = 8;
 const INFLATE_STEP: usize = 256 << 10;
 /// Compressed records may grow to this many times the size of all records. Stack copies reach a few hundred.
 const MAX_INFLATION: usize = 2000;
-/// What is kept of a record takes memory, so only a sample's bytes count as they are. Others count this many
-/// times, and any record as at least the last number.
+/// Records other than samples are kept in memory, so each of their bytes counts this many times towards that limit.
 const WEIGHT_OF_OTHERS: usize = 20;
+/// Every record counts as at least this many bytes, which bounds the number of records too.
 const LIGHTEST_RECORD: usize = 1000;
 
 #[derive(Clone, Copy, Debug)]
@@ -72,6 +72,7 @@ struct Inflater {
     decoder: Option<Decoder<'static>>,
     /// The start of a record whose end is yet to come.
     pending: Vec<u8>,
+    /// How many more bytes the stream may expand to.
     allowance: usize,
 }
 
@@ -92,7 +93,8 @@ impl Inflater {
             self.pending.truncate(kept + status.bytes_written);
             let mut rest = Fields(&self.pending);
             while let Some(record) = Record::take(&mut rest) {
-                let weight = record.body.0.len() * if record.kind == SAMPLE { 1 } else { WEIGHT_OF_OTHERS };
+                let weight = record.body.0.len()
+                    * if record.kind == PERF_RECORD_SAMPLE { 1 } else { WEIGHT_OF_OTHERS };
                 self.allowance = self
                     .allowance
                     .checked_sub(weight.max(LIGHTEST_RECORD))

@@ -1,6 +1,8 @@
 //! The Intel PT traces in a perf.data file.
 
-use super::{Buffer, Happening, Processes, Recording, Timebase};
+use super::recording::AuxBuffer;
+use super::sideband::TaskChange;
+use super::{Processes, Recording, Timebase};
 use anyhow::{Result, bail};
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
@@ -8,7 +10,7 @@ use std::fmt;
 use whycpu_pt::Task;
 use whycpu_pt::{Config, Timing, Trace};
 
-/// The places of the words in perf's description of an Intel PT recording.
+/// The indices of the words in perf's description of an Intel PT recording.
 const PMU_TYPE: usize = 0;
 const TIME_SHIFT: usize = 1;
 const TIME_MULTIPLIER: usize = 2;
@@ -24,7 +26,7 @@ const NOMINAL_RATIO: usize = 15;
 const TOP_BYTE: u64 = 0xff << 56;
 const ANY_CPU: u32 = u32::MAX;
 
-/// Whose trace it is, among those of one file.
+/// What a trace covers, where a file holds several.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum TraceScope {
     None,
@@ -42,22 +44,18 @@ impl fmt::Display for TraceScope {
     }
 }
 
-/// A thread's turn on a processor, from a time on perf's clock.
-type Turn = (u64, u32, u32);
-type Named<'a> = (TraceScope, Trace<'a>);
+/// When a thread got a processor, on perf's clock, and its process and thread ids.
+type TimeSlice = (u64, u32, u32);
+type ScopedTrace<'a> = (TraceScope, Trace<'a>);
 
 impl<'a> Recording<'a> {
-    /// Each trace with its name, and their clock.
-    pub(crate) fn traces(&self, processes: &Processes) -> Result<(Vec<Named<'a>>, Option<Timebase>)> {
+    /// Each trace with its scope, and the clock that they share.
+    pub(crate) fn traces(&self, processes: &Processes) -> Result<(Vec<ScopedTrace<'a>>, Option<Timebase>)> {
         let Some(words) = &self.intel_pt else {
-            let advice = if self.samples_by_event.is_empty() {
-                ""
-            } else {
-                ", or open its samples with `whycpu report`"
-            };
+            let advice = if self.has_samples() { ", or open its samples with `whycpu report`" } else { "" };
             bail!("it holds no Intel PT trace; record one with `perf record -e intel_pt//`{advice}");
         };
-        let word = |place: usize| words.get(place).copied().unwrap_or(0);
+        let word = |index: usize| words.get(index).copied().unwrap_or(0);
         let event = self.events.all.iter().find(|event| u64::from(event.kind) == word(PMU_TYPE));
         let (settings, period_bits) = (event.map_or(0, |event| event.config), word(MTC_PERIOD_BITS));
         let timing = Timing {
@@ -79,16 +77,16 @@ impl<'a> Recording<'a> {
             }
         });
 
-        let mut streams: BTreeMap<u32, Vec<&Buffer>> = BTreeMap::new();
+        let mut streams: BTreeMap<u32, Vec<&AuxBuffer>> = BTreeMap::new();
         self.buffers.iter().for_each(|buffer| streams.entry(buffer.stream).or_default().push(buffer));
-        let mut turns = self.turns();
+        let mut slices = self.time_slices();
         let traces = streams.into_values().map(|buffers| {
             let mut trace = join(&buffers, word(SNAPSHOT_MODE) != 0);
-            let Buffer { tid, cpu: processor, .. } = *buffers[0];
+            let AuxBuffer { tid, cpu: processor, .. } = *buffers[0];
             let known_tid = if tid == u32::MAX { 0 } else { tid };
-            let turns =
-                turns.remove(&processor).unwrap_or_else(|| vec![(0, processes.pid(known_tid), known_tid)]);
-            trace.schedule = schedule(&turns, processes, timebase.filter(|_| settings & word(TSC_BIT) != 0));
+            let slices =
+                slices.remove(&processor).unwrap_or_else(|| vec![(0, processes.pid(known_tid), known_tid)]);
+            trace.schedule = schedule(&slices, processes, timebase.filter(|_| settings & word(TSC_BIT) != 0));
             trace.config = Config { cpu, timing, ..Config::default() };
             (if processor == ANY_CPU { TraceScope::None } else { TraceScope::Cpu(processor) }, trace)
         });
@@ -98,33 +96,34 @@ impl<'a> Recording<'a> {
     /// Whether the trace of a whole processor lacks what tells its threads apart.
     pub(super) fn mixes_threads(&self) -> bool {
         let word =
-            |place: usize| self.intel_pt.as_ref().and_then(|words| words.get(place)).copied().unwrap_or(0);
+            |index: usize| self.intel_pt.as_ref().and_then(|words| words.get(index)).copied().unwrap_or(0);
         let mut events = self.events.all.iter().filter(|event| u64::from(event.kind) == word(PMU_TYPE));
         let is_timed = word(TIME_MULTIPLIER) != 0 && events.any(|event| event.config & word(TSC_BIT) != 0);
-        let has_switches = || self.happenings.iter().any(|(_, it)| matches!(it, Happening::SwitchedIn));
+        let has_switches = || self.sideband.iter().any(|it| matches!(it.change, TaskChange::SwitchIn));
         self.buffers.iter().any(|buffer| buffer.cpu != ANY_CPU) && !(is_timed && has_switches())
     }
 
-    /// Who ran on each processor.
-    fn turns(&self) -> FxHashMap<u32, Vec<Turn>> {
-        let mut turns: FxHashMap<u32, Vec<Turn>> = FxHashMap::default();
+    /// The threads that ran on each processor, in order.
+    fn time_slices(&self) -> FxHashMap<u32, Vec<TimeSlice>> {
+        let mut slices: FxHashMap<u32, Vec<TimeSlice>> = FxHashMap::default();
         let mut vacated = FxHashMap::default();
-        for (stamp, happening) in &self.happenings {
-            match (happening, stamp.cpu) {
-                (Happening::SwitchedOut, Some(cpu)) => _ = vacated.insert(cpu, stamp.time),
-                (Happening::SwitchedIn, Some(cpu)) => {
+        for record in &self.sideband {
+            match (&record.change, record.cpu) {
+                (TaskChange::SwitchOut, Some(cpu)) => _ = vacated.insert(cpu, record.time),
+                (TaskChange::SwitchIn, Some(cpu)) => {
                     // Tracing starts a little before the record of a switch in, and stops after one out.
-                    let from = vacated.remove(&cpu).map_or(stamp.time, |out| out.midpoint(stamp.time));
-                    turns.entry(cpu).or_default().push((from, stamp.pid, stamp.tid));
+                    let from = vacated.remove(&cpu).map_or(record.time, |out| out.midpoint(record.time));
+                    slices.entry(cpu).or_default().push((from, record.pid, record.tid));
                 }
                 _ => {}
             }
         }
-        turns
+        slices
     }
 }
 
-fn join<'a>(buffers: &[&Buffer<'a>], are_snapshots: bool) -> Trace<'a> {
+/// The trace that `buffers` are the pieces of.
+fn join<'a>(buffers: &[&AuxBuffer<'a>], are_snapshots: bool) -> Trace<'a> {
     let mut trace = Trace::default();
     let mut follows = true;
     for (index, buffer) in buffers.iter().enumerate() {
@@ -143,10 +142,11 @@ fn join<'a>(buffers: &[&Buffer<'a>], are_snapshots: bool) -> Trace<'a> {
     trace
 }
 
-/// A trace without times gets its first thread, with that one's last mappings.
-fn schedule(turns: &[Turn], processes: &Processes, timebase: Option<Timebase>) -> Vec<(u64, Task)> {
+/// Which task ran from which time-stamp tick on. A trace without times is all its first thread's, with the
+/// mappings that this thread had in the end.
+fn schedule(slices: &[TimeSlice], processes: &Processes, timebase: Option<Timebase>) -> Vec<(u64, Task)> {
     let Some(timebase) = timebase else {
-        let first = turns.first().map(|&(_, pid, tid)| Task {
+        let first = slices.first().map(|&(_, pid, tid)| Task {
             pid,
             tid,
             space: processes.spaces_from(pid, u64::MAX).0,
@@ -154,8 +154,8 @@ fn schedule(turns: &[Turn], processes: &Processes, timebase: Option<Timebase>) -
         return first.map(|task| (0, task)).into_iter().collect();
     };
     let mut schedule: Vec<(u64, Task)> = Vec::new();
-    for (index, &(from, pid, tid)) in turns.iter().enumerate() {
-        let until = turns.get(index + 1).map_or(u64::MAX, |next| next.0);
+    for (index, &(from, pid, tid)) in slices.iter().enumerate() {
+        let until = slices.get(index + 1).map_or(u64::MAX, |next| next.0);
         let (space, later) = processes.spaces_from(pid, from);
         let later = later.iter().copied().take_while(|&(time, _)| time < until);
         for (time, space) in [(from, space)].into_iter().chain(later) {

@@ -76,7 +76,7 @@ impl Layout {
             entry: LinkAddress(header.e_entry(LE).into()),
             ..Self::default()
         };
-        let mut dynamic = &[][..];
+        let mut dynamic = None;
         for segment in header.program_headers(LE, bytes)?.iter().take(MAX_SEGMENTS) {
             let address = LinkAddress(segment.p_vaddr(LE).into());
             match segment.p_type(LE) {
@@ -85,10 +85,15 @@ impl Layout {
                     file: span(segment.file_range(LE)),
                     is_code: segment.p_flags(LE).contains(elf::PF_X),
                 }),
-                elf::PT_DYNAMIC => dynamic = segment.data(LE, bytes).unwrap_or_default(),
+                elf::PT_DYNAMIC => dynamic = Some(segment.data(LE, bytes).unwrap_or_default()),
                 elf::PT_GNU_EH_FRAME => layout.eh_frame_hdr = Some(address),
                 _ => layout.note_build_id::<Header>(segment.notes(LE, bytes)),
             }
+        }
+        if header.e_type(LE) == elf::ET_DYN && dynamic.is_none() {
+            // No process begins in such a file. `perf inject --jit` writes one for each generated function, and
+            // calls that its entry.
+            layout.entry = LinkAddress(0);
         }
         // A program runs without its section table, so a damaged one only costs names.
         let sections = header.sections(LE, bytes).ok().filter(|_| base == 0).unwrap_or_default();
@@ -100,7 +105,7 @@ impl Layout {
             layout.sections.push(Section::parse(name, section, bytes));
         }
         if layout.sections.is_empty() {
-            layout.infer_sections(dynamic, base);
+            layout.infer_sections(dynamic.unwrap_or_default(), base);
         }
         Ok(layout)
     }

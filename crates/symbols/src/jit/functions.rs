@@ -20,7 +20,7 @@ impl When {
         Self { earliest_ns: time_ns, latest_ns: time_ns }
     }
 
-    fn is_exact(self) -> bool {
+    pub fn is_exact(self) -> bool {
         self.earliest_ns == self.latest_ns
     }
 }

@@ -14,6 +14,17 @@ const CODE_MOVE: u32 = 1;
 const PREFIX_BYTES: usize = 16;
 /// Where the name starts in the body of a load.
 const NAME_OFFSET: usize = 40;
+/// Where the header has its flags, and the flag for times that are the processor's time stamps.
+const FLAGS_OFFSET: usize = 32;
+const ARCH_TIMESTAMP: u64 = 1;
+
+/// Whether `file`, which has not been read from, is a jitdump with times on the monotonic clock.
+pub(super) fn has_monotonic_times(mut file: &File) -> bool {
+    let mut header = [0; FLAGS_OFFSET + size_of::<u64>()];
+    file.read_exact(&mut header).is_ok()
+        && u32_at(&header, 0) == Some(MAGIC)
+        && u64_at(&header, FLAGS_OFFSET).is_some_and(|flags| flags & ARCH_TIMESTAMP == 0)
+}
 
 /// Reads the header or record at the start of `unread` and returns its length, or `None` if it is not yet whole.
 pub(super) fn read_record(

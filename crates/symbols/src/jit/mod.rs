@@ -5,7 +5,10 @@ mod functions;
 mod hotspot;
 mod jitdump;
 mod perf_map;
+mod recorded;
 mod source;
+
+pub use recorded::RecordedJitNames;
 
 use crate::image::Image;
 use changes::{Changes, block_within};

@@ -44,15 +44,27 @@ pub(super) struct Author {
 
 /// Takes the records that one reading of a source finds.
 pub(super) struct Reading<'a> {
-    functions: &'a mut Functions,
-    source: usize,
+    pub functions: &'a mut Functions,
+    pub source: usize,
     /// When they were written.
-    written: When,
+    pub written: When,
     /// The times that a record may give for itself. Any other is on another clock.
-    lifetime: Range<u64>,
+    pub lifetime: Range<u64>,
 }
 
 impl Reading<'_> {
+    /// Takes the whole records of `file` from `offset` up to `end`, and moves `offset` past them. Its `path` tells its
+    /// format.
+    pub fn read_records(&mut self, path: &Path, file: &File, offset: &mut u64, end: u64) -> io::Result<()> {
+        let mut reader = BufReader::with_capacity(64 << 10, file);
+        reader.seek(SeekFrom::Start(*offset))?;
+        let read = if JitNames::is_jitdump(path) { jitdump::read_record } else { perf_map::read_line };
+        while let Some(length) = read(&mut reader, *offset..end.min(MAX_FILE_BYTES), self)? {
+            *offset += length;
+        }
+        Ok(())
+    }
+
     fn when(&self, stamp: Option<u64>) -> When {
         stamp.filter(|time_ns| self.lifetime.contains(time_ns)).map_or(self.written, When::exactly)
     }
@@ -107,7 +119,10 @@ impl Source {
         }
         let written = When { earliest_ns, latest_ns };
         let mut reading = Reading { functions, source, written, lifetime: author.started_ns.max(1)..now_ns };
-        let outcome = self.read_records(state.0.min(MAX_FILE_BYTES), &mut reading);
+        let outcome = self
+            .file
+            .as_ref()
+            .map_or(Ok(()), |file| reading.read_records(&self.path, file, &mut self.consumed, state.0));
         self.is_buffered = state.0 > 0 && state.0.is_multiple_of(BUFFER_BYTES);
         self.tail = self.read_tail();
         outcome
@@ -126,17 +141,6 @@ impl Source {
             }
             _ => status.ok_or_else(|| io::ErrorKind::NotFound.into()),
         }
-    }
-
-    fn read_records(&mut self, end: u64, reading: &mut Reading) -> io::Result<()> {
-        let Some(file) = &self.file else { return Ok(()) };
-        let mut reader = BufReader::with_capacity(64 << 10, file);
-        reader.seek(SeekFrom::Start(self.consumed))?;
-        let read = if JitNames::is_jitdump(&self.path) { jitdump::read_record } else { perf_map::read_line };
-        while let Some(length) = read(&mut reader, self.consumed..end, reading)? {
-            self.consumed += length;
-        }
-        Ok(())
     }
 
     fn read_tail(&self) -> Option<u32> {

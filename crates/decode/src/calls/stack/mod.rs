@@ -163,7 +163,7 @@ impl CallStack {
         match left_at {
             Some(left_at) if left_at == to.address && !self.frames.is_empty() => {}
             // An `exec` leaves no call open.
-            _ if known.is_first && known.start == to.address => {
+            _ if known.is_program_entry && known.start == to.address => {
                 self.truncate(collector, 0);
                 self.settle_in(collector, to);
             }

@@ -95,7 +95,7 @@ fn follow(
         (_, out) => (&everything, None, out.map(|out| (ips::Addresses::default(), out))),
     };
     let runs = addresses.is_some() || listing.as_ref().is_some_and(|(details, _)| details.instructions);
-    let mut profiler = Profiler::new(code, inputs, choices, listing, request.timeline);
+    let mut profiler = Profiler::new(code, inputs, choices, listing, request);
     let mut decoder = Decoder::new(code, request.jobs, Wants { runs, executions: request.sites });
     for input in inputs {
         profiler.begin(input);

@@ -1,4 +1,4 @@
-//! Which functions a listing was asked for, told as each one is first reached.
+//! Matches the patterns of `--function` against each function as the trace first reaches it.
 
 use rustc_hash::FxHashMap;
 use std::ops::Range;

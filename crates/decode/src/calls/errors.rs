@@ -35,9 +35,8 @@ impl Errors {
         code: &CodeMap,
         mapping: Option<u32>,
         cause: Cause,
-        place: (&str, u64, u64),
+        (trace, offset, address): (&str, u64, u64),
     ) -> String {
-        let (trace, offset, address) = place;
         let file = mapping
             .map(|mapping| (code.source(mapping).file.identity.path.as_str(), code.why_missing(mapping)));
         let (words, caveat) = match (cause, file) {

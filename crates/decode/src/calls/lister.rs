@@ -1,4 +1,4 @@
-//! Words the events of a trace as lines of the call listing.
+//! Writes the events of a trace as lines of the call listing.
 
 use super::symbolizer::Symbolizer;
 use crate::code::CodeMap;
@@ -11,7 +11,7 @@ use whycpu_symbols::disassemble;
 use whycpu_text::listing::{Choices, Class, Level, Listing, Row};
 use whycpu_text::neutralise;
 
-/// A cache starts afresh at this size.
+/// A cache of lines or of disassembly is emptied when it reaches this size.
 pub(super) const MAX_CACHED: usize = 100_000;
 
 /// What the listing of a trace can add.
@@ -28,6 +28,7 @@ pub struct ListingDetails {
 pub(super) struct TracePosition {
     pub instructions: u64,
     pub time: Option<u64>,
+    /// The MTC and CYC packets that could not be used.
     pub lost: (u32, u32),
     pub cr3: u64,
 }
@@ -49,7 +50,7 @@ pub(super) struct Lister<'a> {
     pub listing: Listing<'a>,
     symbolizer: Symbolizer<'a>,
     details: ListingDetails,
-    /// Instructions that were listed, of which [`TracePosition`] may not have heard yet.
+    /// How many instructions were listed. They are listed before the event that counts them.
     listed: u64,
     runs: FxHashMap<Run, Rc<[(Instruction, String)]>>,
     held: Option<Held>,
@@ -100,7 +101,7 @@ impl<'a> Lister<'a> {
         });
     }
 
-    /// A line that says `words` of the place `at`.
+    /// Writes the line `WORDS at LOCATION`.
     pub fn remark(&mut self, now: TracePosition, level: Option<Level>, words: &str, at: Point, flags: Flags) {
         self.release(flags.before);
         self.next_flag = flags.after;

@@ -14,7 +14,7 @@ pub(crate) use errors::Errors;
 pub use lister::ListingDetails;
 
 use crate::code::CodeMap;
-use crate::input::Input;
+use crate::input::{Input, Request};
 use crate::perf::TraceScope;
 use lister::{Flags, Lister, TracePosition};
 use recovery::Failure;
@@ -33,13 +33,14 @@ use whycpu_text::listing::{Choices, Scale};
 struct TraceState {
     name: String,
     task: Task,
-    /// The stack of that task, once it has done something.
+    /// The index of that task's stack, once the task has run an instruction.
     stack: Option<usize>,
     cr3: u64,
     lost_packets: (u32, u32),
     failure: Option<Failure>,
 }
 
+/// Turns the events of all traces into one profile, and lists them if asked to.
 pub(crate) struct Profiler<'a> {
     code: &'a CodeMap,
     choices: &'a Choices,
@@ -50,8 +51,9 @@ pub(crate) struct Profiler<'a> {
     /// The trace that the listing shows now.
     listed: Option<usize>,
     now: TracePosition,
-    /// The first time of all inputs, and the latest since then.
+    /// The first time of all inputs.
     origin: Option<u64>,
+    /// The latest time so far, counted from `origin`.
     latest: u64,
     /// Whether the timeline counts nanoseconds, and not instructions.
     is_timed: bool,
@@ -65,7 +67,7 @@ impl<'a> Profiler<'a> {
         inputs: &[Input],
         choices: &'a Choices,
         listing: Option<(ListingDetails, &'a mut dyn Write)>,
-        keeps_timeline: bool,
+        request: &Request,
     ) -> Self {
         let traces = || inputs.iter().flat_map(|input| input.traces.iter().map(move |trace| (input, trace)));
         let origin = traces().filter_map(|(input, trace)| Some(input.time(trace.first_ticks()?))).min();
@@ -74,7 +76,7 @@ impl<'a> Profiler<'a> {
             code,
             choices,
             collector: Collector { routines, tree, root: choices.root(), now: 0, lost_deep_stack: false },
-            threads: Threads::new(keeps_timeline),
+            threads: Threads::new(request.timeline, request.sites),
             lister: listing.map(|(details, out)| Lister::new(code, choices, details, out)),
             traces: Vec::new(),
             listed: None,
@@ -87,7 +89,7 @@ impl<'a> Profiler<'a> {
         }
     }
 
-    /// The next events are of `input`.
+    /// Starts on `input`, whose events follow.
     pub fn begin(&mut self, input: &Input) {
         self.traces = (0..input.traces.len())
             .map(|index| TraceState { name: input.trace_name(index), ..TraceState::default() })
@@ -163,7 +165,7 @@ impl<'a> Profiler<'a> {
         }
     }
 
-    /// The stack of the thread that runs in `trace`, which the listing turns to.
+    /// The index of the stack of the thread that runs in `trace`. Also switches the listing to that thread.
     fn running_stack(&mut self, input: &Input, trace: usize) -> usize {
         let state = &mut self.traces[trace];
         let profile = &mut self.collector.routines.profile;
@@ -267,12 +269,13 @@ impl<'a> Profiler<'a> {
         }
     }
 
-    /// The profile of all inputs, but for the facts of the run.
-    pub fn finish(self, Totals { calls, returns, executions }: Totals) -> io::Result<Profile> {
+    /// The profile of all inputs. The caller fills in its `run`.
+    pub fn finish(mut self, Totals { calls, returns, executions }: Totals) -> io::Result<Profile> {
         if let Some(mut lister) = self.lister {
             lister.pause(true);
             lister.listing.finish()?;
         }
+        self.threads.store_call_sites(&mut self.collector.routines.profile);
         let Collector { routines, tree, lost_deep_stack, .. } = self.collector;
         let mut profile = routines.finish(&executions);
         let (errors, caveats) = self.errors.finish();
@@ -286,7 +289,7 @@ impl<'a> Profiler<'a> {
         profile.decoding = Some(decoding);
         profile.run.duration_ns = self.is_timed.then_some(self.latest);
         tree.store(&mut profile);
-        self.threads.store(&mut profile, self.is_timed);
+        self.threads.store_timeline(&mut profile, self.is_timed);
         Ok(profile)
     }
 }

@@ -1,4 +1,4 @@
-//! Addresses as the listing names them.
+//! Writes addresses as the listing shows them: `name+offset`, with the source line if asked.
 
 use super::lister::MAX_CACHED;
 use crate::code::{CodeMap, Routine};

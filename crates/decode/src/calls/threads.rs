@@ -17,6 +17,7 @@ pub(super) struct Threads {
     /// The current input's stacks by process and thread, and by trace where the thread is unknown.
     by_task: FxHashMap<(u32, u32, usize), usize>,
     processes: FxHashMap<u32, Id<Process>>,
+    keeps_call_sites: bool,
     timeline: Option<Timeline>,
     /// For each stack: the size of its track when it was last looked at, and when it last ran.
     extents: Vec<(usize, u64)>,
@@ -24,11 +25,11 @@ pub(super) struct Threads {
 }
 
 impl Threads {
-    pub fn new(keeps_timeline: bool) -> Self {
-        Self { timeline: keeps_timeline.then(Timeline::default), ..Self::default() }
+    pub fn new(keeps_timeline: bool, keeps_call_sites: bool) -> Self {
+        Self { timeline: keeps_timeline.then(Timeline::default), keeps_call_sites, ..Self::default() }
     }
 
-    /// Another input's times start afresh, so it shares no stack with this one.
+    /// Starts the next input. Its times start afresh, so its threads get new stacks.
     pub fn begin(&mut self) {
         self.by_task.clear();
     }
@@ -51,6 +52,7 @@ impl Threads {
         }
     }
 
+    /// The index of the stack of a task that runs in the input's trace number `trace`. It is added if it is new.
     pub fn find(
         &mut self,
         profile: &mut Profile,
@@ -68,7 +70,11 @@ impl Threads {
             let new = || profile.processes.add(Process { pid, name: name(pid), ..Process::default() });
             let process = *self.processes.entry(pid).or_insert_with(new);
             let thread = profile.threads.add(Thread { process, tid, name: name(tid) });
-            self.stacks.push(CallStack::new(thread, has_track.then(|| TrackBuilder::new(thread, true))));
+            self.stacks.push(CallStack::new(
+                thread,
+                has_track.then(|| TrackBuilder::new(thread, true)),
+                self.keeps_call_sites,
+            ));
             self.extents.push((0, 0));
             self.stacks.len() - 1
         })
@@ -102,7 +108,11 @@ impl Threads {
         }
     }
 
-    pub fn store(mut self, profile: &mut Profile, is_timed: bool) {
+    pub fn store_call_sites(&mut self, profile: &mut Profile) {
+        self.stacks.iter_mut().for_each(|stack| stack.store_call_sites(profile));
+    }
+
+    pub fn store_timeline(mut self, profile: &mut Profile, is_timed: bool) {
         self.close_tracks();
         if self.timeline_bytes > MAX_TIMELINE_BYTES {
             profile.caveats.push(format!(

@@ -34,7 +34,7 @@ pub struct Request {
     pub jobs: usize,
     /// Whether the profile gets a timeline.
     pub timeline: bool,
-    /// Whether the profile gets the cost of each address, with source lines and code.
+    /// Whether the profile gets the cost of each address and call site, with source lines and code.
     pub sites: bool,
 }
 

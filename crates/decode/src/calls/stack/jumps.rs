@@ -1,11 +1,11 @@
 //! What a jump between functions means: a tail call, a linkage stub, a `longjmp` or an exception.
 
-use super::{CallStack, Collector, Entry, Owner, Role, TracedFrame};
+use super::{CallOrigin, CallStack, Collector, Entry, Owner, Role, TracedFrame};
 use whycpu_pt::flow::Point;
 
 impl CallStack {
     /// Follows a jump, and tells whether it entered or left a function.
-    pub(super) fn jump(&mut self, collector: &mut Collector, to: Point, site: Option<u32>) -> bool {
+    pub(super) fn jump(&mut self, collector: &mut Collector, to: Point, origin: CallOrigin) -> bool {
         let known = collector.routines.get(to.routine);
         match self.frames.last().copied() {
             Some(TracedFrame { role: Role::Stub | Role::LazyStub, .. }) if known.owner == Owner::Stub => {
@@ -14,14 +14,14 @@ impl CallStack {
             }
             Some(top) if top.role != Role::Function && top.owner != known.owner => {
                 self.truncate(collector, self.frames.len() - 1);
-                self.enter(collector, to, top.entry, top.returns_to, top.site);
+                self.enter(collector, to, top.entry, top.returns_to, top.origin);
                 if top.role == Role::LazyStub {
                     self.set_role(Role::Resolver);
                 }
             }
             Some(top) if top.owner == known.owner => return false,
             _ if known.starts_at(to) || known.owner == Owner::Stub => {
-                self.enter(collector, to, Entry::Tail, 0, site)
+                self.enter(collector, to, Entry::Tail, 0, origin)
             }
             _ if known.is_part => return false,
             _ => self.land(collector, to),
@@ -29,7 +29,7 @@ impl CallStack {
         true
     }
 
-    /// A return to where no open call returns to.
+    /// Follows a return to an address that no open call returns to.
     #[cold]
     pub(super) fn unmatched_return(&mut self, collector: &mut Collector, to: Point) {
         let index = self.find(|frame| frame.returns_to != 0);
@@ -38,22 +38,26 @@ impl CallStack {
         match left {
             // A signal handler returns into code that ends the signal.
             Some(TracedFrame { entry: Entry::Interrupt, returns_to, .. }) => {
-                self.enter(collector, to, Entry::Found, returns_to, None)
+                self.enter(collector, to, Entry::Found, returns_to, CallOrigin::default())
             }
             // A retpoline jumps by returning.
-            Some(_) if to.address != 0 => _ = self.jump(collector, to, None),
+            Some(_) if to.address != 0 => _ = self.jump(collector, to, CallOrigin::default()),
             _ => self.settle_in(collector, to),
         }
     }
 
-    /// Functions that jump to each other in a circle must not pile up: goes back to `owner` if it is one of
-    /// those that led here by tail jumps.
-    pub(super) fn reenter(&mut self, collector: &mut Collector, owner: Owner) -> bool {
+    /// Goes back to the frame of `owner` if only tail jumps have led from there to here, and tells whether it did.
+    /// So functions that jump to each other in a circle do not pile up.
+    pub(super) fn reenter(&mut self, collector: &mut Collector, owner: Owner, origin: CallOrigin) -> bool {
         let index = self.find(|frame| frame.owner == owner || frame.entry != Entry::Tail);
         let Some(index) = index.filter(|&index| self.frames[index].owner == owner) else { return false };
         if let Some(callee) = self.frames[index].context {
             let link = collector.tree.link_to(self.context(), callee);
             collector.tree.follow(link, 1);
+            if let Some(sites) = &mut self.call_sites {
+                sites.enter(origin.position, collector.tree.contexts()[callee].function, 1);
+                sites.leave(&0.into());
+            }
         }
         self.truncate(collector, index + 1);
         true
@@ -65,11 +69,11 @@ impl CallStack {
         }
     }
 
-    /// A jump into the middle of another function.
+    /// Follows a jump into the middle of another function: a `longjmp`, an exception, or the way back from a part.
     fn land(&mut self, collector: &mut Collector, to: Point) {
         let owner = collector.routines.get(to.routine).owner;
         let is_in_part = self.frames.last().is_none_or(|top| top.entry == Entry::Found);
-        // Walking outwards: where the call that the next frame is making returns to.
+        // While the search walks outwards, this is where the frame that it looks at would go on after its call.
         let mut resumes_at = 0;
         let routines = &mut collector.routines;
         let target = (!is_in_part).then(|| {

@@ -6,27 +6,32 @@
 mod jumps;
 
 use super::routines::{Owner, RoutineInfo, Routines};
-use whycpu_profile::{CallTree, Context, Event, Id, Moment, Thread, TrackBuilder};
+use whycpu_address::RunAddress;
+use whycpu_profile::{
+    CallSites, CallTree, Context, Event, Id, Moment, Position, Profile, Thread, TrackBuilder,
+};
 use whycpu_pt::flow::{Branch, BranchKind, Point};
 use whycpu_text::listing::Level;
 
 /// A stack that grows past this is given up, as after a gap.
 const MAX_FRAMES: usize = 1 << 20;
-/// Any search looks this deep. To look deeper it spends what earlier calls have saved, so that searches in
-/// vain cost no more than the calls did.
+/// A search of the stack may always go through this many frames.
 const FREE_SEARCH: usize = 256;
-const SAVED_BY_CALL: usize = 8;
+/// Deeper searches draw on a budget that each call adds this to. So a damaged trace cannot take quadratic time.
+const BUDGET_PER_CALL: usize = 8;
 
+/// How a frame was entered.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Entry {
     Call,
     Tail,
     /// By a signal, an interrupt or a system call.
     Interrupt,
-    /// Nothing tells how.
+    /// The thread was found in it, as at the start of a trace or after an error.
     Found,
 }
 
+/// Whether a frame is a function, or one of the steps by which a call reaches a function in another module.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Role {
     Function,
@@ -34,29 +39,43 @@ enum Role {
     Stub,
     /// A stub on its way into the dynamic linker.
     LazyStub,
-    /// The dynamic linker, to be replaced likewise.
+    /// The dynamic linker, which is also replaced by the function that it finds.
     Resolver,
 }
 
+/// One open call.
 #[derive(Clone, Copy, Debug)]
 struct TracedFrame {
     /// 0 where none is known.
     returns_to: u64,
+    /// The thread's count of instructions when the call began.
+    began: u64,
     /// `None` for a stub with no known caller.
     context: Option<Id<Context>>,
     owner: Owner,
     level: Level,
-    site: Option<u32>,
+    /// A stub passes this on to the function that replaces it.
+    origin: CallOrigin,
     entry: Entry,
     role: Role,
     /// Whether it has called `setjmp`.
     has_set_jump: bool,
 }
 
-/// What all stacks fill.
+/// The instruction that made a call or a tail jump, in the forms that were asked for.
+#[derive(Clone, Copy, Debug, Default)]
+struct CallOrigin {
+    /// Its offset in its function, for the timeline.
+    offset: Option<u32>,
+    /// Its link-time address, for the call site.
+    position: Option<Position>,
+}
+
+/// What the stacks of all threads add their calls and costs to.
 pub(super) struct Collector<'a> {
     pub routines: Routines<'a>,
     pub tree: CallTree,
+    /// The listing's level outside every call.
     pub root: Level,
     /// The time on the timeline's clock.
     pub now: u64,
@@ -67,28 +86,37 @@ pub(super) struct Collector<'a> {
 pub(super) struct CallStack {
     pub thread: Id<Thread>,
     pub track: Option<TrackBuilder>,
-    pub instructions: u64,
     /// Set between the abort of a transaction and the branch to its fallback.
     pub has_aborted: bool,
+    /// It has an open call for each frame that is no stub.
+    call_sites: Option<CallSites>,
+    instructions: u64,
     frames: Vec<TracedFrame>,
     /// Where tracing stopped.
     left_at: Option<u64>,
-    /// Instructions that no context was open for.
+    /// Instructions that ran while no context was open. The next context is charged with them.
     uncharged: u64,
-    savings: usize,
+    /// How many frames past [`FREE_SEARCH`] searches may still go through.
+    search_budget: usize,
 }
 
 impl CallStack {
-    pub fn new(thread: Id<Thread>, track: Option<TrackBuilder>) -> Self {
+    pub fn new(thread: Id<Thread>, track: Option<TrackBuilder>, keeps_call_sites: bool) -> Self {
+        let call_sites = keeps_call_sites.then(|| {
+            let mut sites = CallSites::default();
+            sites.thread = Some(thread);
+            sites
+        });
         Self {
             thread,
             track,
+            call_sites,
             instructions: 0,
             has_aborted: false,
             frames: Vec::new(),
             left_at: None,
             uncharged: 0,
-            savings: 0,
+            search_budget: 0,
         }
     }
 
@@ -117,22 +145,22 @@ impl CallStack {
         let (to, returns_to) = (branch.to(), branch.return_address());
         match branch.kind {
             BranchKind::Call => {
-                let site = self.site(collector, branch);
-                self.enter(collector, to, Entry::Call, returns_to, site);
+                let origin = self.origin(collector, branch);
+                self.enter(collector, to, Entry::Call, returns_to, origin);
             }
             BranchKind::Return => match self.find_return(to.address) {
                 Some(index) => self.truncate(collector, index),
                 None => self.unmatched_return(collector, to),
             },
             BranchKind::Jump => {
-                let site = self.site(collector, branch);
-                return self.jump(collector, to, site);
+                let origin = self.origin(collector, branch);
+                return self.jump(collector, to, origin);
             }
             BranchKind::Interrupt if std::mem::take(&mut self.has_aborted) && self.is_open(collector, to) => {
                 self.settle_in(collector, to);
             }
             BranchKind::FarCall | BranchKind::Interrupt => {
-                self.enter(collector, to, Entry::Interrupt, returns_to, None)
+                self.enter(collector, to, Entry::Interrupt, returns_to, CallOrigin::default())
             }
             BranchKind::FarReturn => {
                 let is_unmatched = self.find_return(to.address).is_none();
@@ -168,7 +196,7 @@ impl CallStack {
                 self.settle_in(collector, to);
             }
             Some(left_at) if known.starts_at(to) && self.find_return(to.address).is_none() => {
-                self.enter(collector, to, Entry::Interrupt, left_at, None);
+                self.enter(collector, to, Entry::Interrupt, left_at, CallOrigin::default());
             }
             _ => self.resync(collector, to),
         }
@@ -195,7 +223,7 @@ impl CallStack {
         {
             self.truncate(collector, self.frames.len() - 1);
         }
-        self.enter(collector, at, Entry::Found, 0, None);
+        self.enter(collector, at, Entry::Found, 0, CallOrigin::default());
     }
 
     /// The contexts of the open calls.
@@ -203,18 +231,35 @@ impl CallStack {
         self.frames.iter_mut().filter_map(|frame| frame.context.as_mut())
     }
 
+    /// Ends the calls that are still open, and adds the thread's call sites to `profile`.
+    pub fn store_call_sites(&mut self, profile: &mut Profile) {
+        self.pop_frames(0);
+        if let Some(sites) = self.call_sites.take() {
+            sites.store(profile);
+        }
+    }
+
     /// Forgets every open call.
     pub fn cut(&mut self, collector: &Collector) {
-        self.frames.clear();
+        self.pop_frames(0);
         self.left_at = None;
         self.record(collector, Event::Gap);
     }
 
     #[inline]
-    fn site(&self, collector: &mut Collector, branch: &Branch) -> Option<u32> {
-        self.track.as_ref()?;
-        let from = collector.routines.get(branch.from().routine);
-        u32::try_from(branch.from().address.wrapping_sub(from.start)).ok().filter(|_| from.is_entry)
+    fn origin(&self, collector: &mut Collector, branch: &Branch) -> CallOrigin {
+        if self.track.is_none() && self.call_sites.is_none() {
+            return CallOrigin::default();
+        }
+        let Point { address, routine } = branch.from();
+        let from = collector.routines.get(routine);
+        // After an error, the innermost frame may be another function's.
+        let is_innermost = from.is_part || self.frames.last().is_some_and(|top| top.owner == from.owner);
+        let bias = from.bias.filter(|_| is_innermost && from.owner != Owner::Stub);
+        CallOrigin {
+            offset: u32::try_from(address.wrapping_sub(from.start)).ok().filter(|_| from.is_entry),
+            position: bias.map(|bias| Position::at(bias.linked(RunAddress(address)))),
+        }
     }
 
     #[inline]
@@ -224,10 +269,11 @@ impl CallStack {
         to: Point,
         entry: Entry,
         returns_to: u64,
-        site: Option<u32>,
+        origin: CallOrigin,
     ) {
         let known = collector.routines.get(to.routine);
-        if entry == Entry::Tail && known.owner != Owner::Stub && self.reenter(collector, known.owner) {
+        if entry == Entry::Tail && known.owner != Owner::Stub && self.reenter(collector, known.owner, origin)
+        {
             return;
         } else if self.frames.len() >= MAX_FRAMES {
             collector.lost_deep_stack = true;
@@ -237,37 +283,37 @@ impl CallStack {
             caller.has_set_jump = true;
         }
         let level = self.level(collector).inside(returns_to != 0, known.is_chosen);
-        let (owner, context) = (known.owner, self.context());
-        let mut frame = TracedFrame {
+        let (owner, mut context, mut role) = (known.owner, self.context(), Role::Stub);
+        if owner != Owner::Stub {
+            let (function, calls) =
+                (collector.routines.function(to, known), u64::from(entry != Entry::Found));
+            let callee = collector.tree.enter(self.thread, context, function, calls);
+            if self.uncharged > 0 {
+                collector.tree.charge(callee, std::mem::take(&mut self.uncharged));
+            }
+            (context, role) = (Some(callee), Role::Function);
+            if let Some(sites) = &mut self.call_sites {
+                sites.enter(origin.position, function, calls);
+            }
+            let event = match entry {
+                Entry::Found => Event::Inside(function),
+                _ => Event::Enter { function, site: origin.offset, tail: entry == Entry::Tail },
+            };
+            self.record(collector, event);
+        }
+        let (began, has_set_jump) = (self.instructions, false);
+        self.frames.push(TracedFrame {
             returns_to,
+            began,
             context,
             owner,
             level,
-            site,
+            origin,
             entry,
-            role: Role::Stub,
-            has_set_jump: false,
-        };
-        if owner != Owner::Stub {
-            let function = collector.routines.function(to, known);
-            let context =
-                collector.tree.enter(self.thread, context, function, (entry != Entry::Found).into());
-            if self.uncharged > 0 {
-                collector.tree.charge(context, std::mem::take(&mut self.uncharged));
-            }
-            (frame.context, frame.role) = (Some(context), Role::Function);
-            let tail = entry == Entry::Tail;
-            self.record(
-                collector,
-                if entry == Entry::Found {
-                    Event::Inside(function)
-                } else {
-                    Event::Enter { function, site, tail }
-                },
-            );
-        }
-        self.frames.push(frame);
-        self.savings += SAVED_BY_CALL;
+            role,
+            has_set_jump,
+        });
+        self.search_budget += BUDGET_PER_CALL;
     }
 
     fn is_open(&mut self, collector: &mut Collector, at: Point) -> bool {
@@ -283,19 +329,28 @@ impl CallStack {
     /// The innermost frame that is `wanted`.
     #[inline]
     fn find(&mut self, wanted: impl FnMut(&TracedFrame) -> bool) -> Option<usize> {
-        let reach = self.frames.len().min(FREE_SEARCH + self.savings);
+        let reach = self.frames.len().min(FREE_SEARCH + self.search_budget);
         let above = self.frames.iter().rev().take(reach).position(wanted);
-        self.savings -= above.unwrap_or(reach).saturating_sub(FREE_SEARCH);
+        self.search_budget -= above.unwrap_or(reach).saturating_sub(FREE_SEARCH);
         above.map(|above| self.frames.len() - 1 - above)
     }
 
+    /// Ends all calls but the outermost `length`, on the timeline too.
     #[inline]
     fn truncate(&mut self, collector: &Collector, length: usize) {
         if let Some(track) = &mut self.track {
+            let now = Moment { time: collector.now, instructions: self.instructions };
             let left = self.frames[length..].iter().filter(|frame| frame.owner != Owner::Stub);
-            left.for_each(|_| {
-                track.push(Moment { time: collector.now, instructions: self.instructions }, Event::Leave)
-            });
+            left.for_each(|_| track.push(now, Event::Leave));
+        }
+        self.pop_frames(length);
+    }
+
+    #[inline]
+    fn pop_frames(&mut self, length: usize) {
+        if let Some(sites) = &mut self.call_sites {
+            let left = self.frames[length..].iter().rev().filter(|frame| frame.owner != Owner::Stub);
+            left.for_each(|frame| sites.leave(&(self.instructions - frame.began).into()));
         }
         self.frames.truncate(length);
     }

@@ -106,6 +106,11 @@ impl CodeMap {
         self.source(mapping).file.open(&self.search).as_ref().err().map(String::as_str)
     }
 
+    /// Whether a mapping is the kernel, and a list of its names was found.
+    pub fn has_kernel_names(&self, mapping: u32) -> bool {
+        self.source(mapping).file.kernel_names(&self.search).is_some()
+    }
+
     pub fn routine(&self, id: u32) -> Routine {
         self.routines().all[id as usize].clone()
     }

@@ -124,7 +124,9 @@ impl<'a> FrameNamer<'a> {
             let path = &self.code.source(mapping).file.identity.path;
             if path == GENERATED_CODE {
                 self.has_unnamed_generated_code = true;
-            } else if let Some(why) = self.code.why_missing(mapping) {
+            } else if let Some(why) = self.code.why_missing(mapping)
+                && !self.code.has_kernel_names(mapping)
+            {
                 self.missing.insert(path.clone(), why.to_owned());
             }
         }

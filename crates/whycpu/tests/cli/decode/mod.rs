@@ -2,11 +2,12 @@
 
 mod inputs;
 mod listing;
-mod perf_data;
+pub mod perf_data;
 mod recorder;
 
 use crate::support::{Outcome, Sandbox, assert_contains, named};
 use recorder::Recorded;
+use std::collections::BTreeSet;
 use whycpu_pt::flow::Class;
 
 #[test]
@@ -30,6 +31,39 @@ fn every_instruction_is_found_and_charged_to_its_function() {
     }
     assert_eq!((&function("pong")["self"], &function("ping")["self"]), (&99.into(), &201.into()));
     assert!(!summary["functions"].to_string().contains("@plt"));
+}
+
+#[test]
+fn each_call_instruction_has_its_calls_and_what_they_cost() {
+    let sandbox = Sandbox::new();
+    let recorded = Recorded::detours(&sandbox);
+    let summary = sandbox.summary(&["decode", "--summary", "run.pt", "-o", "run.whycpu"]);
+    let profile = sandbox.capture("run.whycpu");
+    let calls = |caller: &str, callee: &str| {
+        let caller = profile.functions.iter().find(|function| function.name == caller).unwrap();
+        let sites = caller.call_sites.iter().filter(|site| profile.functions[site.callee].name == callee);
+        sites.cloned().collect::<Vec<_>>()
+    };
+    let landmarks = calls("main", "landmark");
+    let lines = landmarks.iter().map(|site| profile.locations[site.location.unwrap()].line);
+    let source = include_str!("../../programs/detours.cpp").lines().zip(1..);
+    let expected = source.filter(|(text, _)| text.trim() == "landmark();").map(|(_, line)| line);
+    assert_eq!(lines.collect::<BTreeSet<u32>>(), expected.collect());
+    let each = named(&summary["functions"], "landmark")["self"].as_u64().unwrap() / 7;
+    assert!(landmarks.iter().all(|site| (site.calls, site.inclusive.default_cost()) == (1, each)));
+    // The first of these goes through the dynamic linker.
+    let located = calls("main", "rand").into_iter().filter(|site| site.location.is_some());
+    assert_eq!(located.map(|site| site.calls).sum::<u64>(), 3);
+    assert_eq!([calls("ping", "pong")[0].calls, calls("pong", "ping")[0].calls], [99, 99]);
+
+    // A function's own instructions and those of its call sites add up to its inclusive ones.
+    for name in ["main", "descend", "nest", "handle", "hop", "ping"] {
+        let function = profile.functions.iter().find(|function| function.name == name).unwrap();
+        let in_calls: u64 = function.call_sites.iter().map(|site| site.inclusive.default_cost()).sum();
+        let row = named(&summary["functions"], name);
+        assert_eq!(row["inclusive"], row["self"].as_u64().unwrap() + in_calls, "{name}");
+    }
+    assert_eq!(summary["instructions"], recorded.instructions.len());
 }
 
 #[test]

@@ -11,7 +11,6 @@
 
 mod accounting;
 mod api;
-#[cfg_attr(not(target_arch = "x86_64"), path = "cache/unsupported.rs")]
 mod cache;
 mod code;
 mod hooks;

@@ -7,11 +7,12 @@ use crate::program::Program;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard};
 
+/// An address space: its program, and the cache that runs it.
 pub struct Space {
     pub program: Program,
     /// Made when a thread first needs it.
     pub code_cache: Option<CodeCache>,
-    /// Whether threads that were let go still have the translator's memory.
+    /// Whether threads that were let go still have the cache's memory.
     pub is_littered: bool,
     /// Whether the program needs the room that that memory takes, so that no thread may go on before it is gone.
     pub is_cramped: bool,
@@ -33,9 +34,7 @@ impl Space {
             }
         }
     }
-}
 
-impl Space {
     /// Has thread `tid`, which is outside translated code, take note of the other threads' markers.
     pub fn take_notices(&mut self, tid: u32) {
         self.program.take_notices(tid, |tally| {
@@ -52,6 +51,7 @@ impl Space {
     }
 }
 
+/// A [`Space`] behind its lock.
 pub struct SharedSpace {
     pub(super) pool: Arc<CachePool>,
     space: Mutex<Space>,

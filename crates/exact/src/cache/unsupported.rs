@@ -1,16 +1,14 @@
-//! The translator's place on other architectures, where there never is one.
+//! Stands in for the code cache on the architectures that have no translator. It can never be created.
 
-mod space;
-mod stop;
-
+use super::space::SharedSpace;
+use super::stop::Recovered;
 use crate::accounting::Tally;
 use crate::accounting::markers::Marker;
 use crate::api::{Hindrance, Obstacle};
 use crate::hooks::Change;
 use crate::program::Program;
-pub use space::{SharedSpace, Space};
 use std::sync::Arc;
-pub use stop::{EndedCall, Recovered};
+use whycpu_address::CacheAddress;
 use whycpu_linux::ptrace::{Registers, Tracee};
 
 pub enum CodeCache {}
@@ -41,15 +39,15 @@ impl CodeCache {
         match *self {}
     }
 
-    pub fn follows_copy(&self, _: u64) -> bool {
+    pub fn follows_copy(&self, _: CacheAddress) -> bool {
         match *self {}
     }
 
-    pub fn is_leaving_handler(&self, _: u32, _: u64) -> bool {
+    pub fn is_leaving_handler(&self, _: u32, _: CacheAddress) -> bool {
         match *self {}
     }
 
-    pub fn reads_clock(&self, _: u64) -> bool {
+    pub fn reads_clock(&self, _: CacheAddress) -> bool {
         match *self {}
     }
 

@@ -87,7 +87,7 @@ pub struct Place {
     /// Whether it is the code by which Go moves to another goroutine.
     pub switches_goroutine: bool,
     /// The whole function, of which `extent` may be a part.
-    bounds: Range<u64>,
+    pub bounds: Range<u64>,
     unit: UnitId,
     /// Set for loose code, amid which this image's functions may lie.
     amid: Option<Arc<Image>>,
@@ -101,16 +101,6 @@ impl Place {
                 .amid
                 .as_ref()
                 .is_none_or(|image| image.function_at(LinkAddress(self.linked(address))).is_none())
-    }
-
-    /// Whether `address` may belong to the same routine.
-    pub fn may_own(&self, address: u64) -> bool {
-        self.shape == Shape::Loose || self.bounds.contains(&address)
-    }
-
-    /// How far into its function `address` lies.
-    pub fn offset_of(&self, address: u64) -> Option<u32> {
-        address.wrapping_sub(self.bounds.start).try_into().ok().filter(|_| self.shape == Shape::Function)
     }
 
     /// The link-time form of `address`.

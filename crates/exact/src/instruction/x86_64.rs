@@ -77,13 +77,13 @@ pub fn read_instruction(code: &Code, place: &Place, address: u64) -> (Kind, u8) 
 pub fn read_transfer(memory: &Memory, address: u64) -> (Transfer, u8) {
     let instruction =
         Decoder::new(64, memory.read_some(address, &mut [0; 15]), DecoderOptions::NONE).decode();
-    (transfer_of(&instruction), instruction.len() as u8)
+    (transfer_of(instruction.code()), instruction.len() as u8)
 }
 
-pub fn transfer_of(instruction: &Instruction) -> Transfer {
-    match instruction.flow_control() {
+pub fn transfer_of(opcode: Opcode) -> Transfer {
+    match opcode.flow_control() {
         FlowControl::ConditionalBranch => Transfer::Conditional,
-        FlowControl::Call if instruction.is_call_near() => Transfer::Call,
+        FlowControl::Call if opcode.is_call_near() => Transfer::Call,
         FlowControl::Call | FlowControl::Interrupt => Transfer::Kernel,
         FlowControl::IndirectCall => Transfer::IndirectCall,
         FlowControl::IndirectBranch => Transfer::IndirectJump,

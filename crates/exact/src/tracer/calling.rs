@@ -5,6 +5,7 @@ use crate::api::{Hindrance, Obstacle};
 use crate::cache::{EndedCall, Space};
 use crate::hooks::{self, Concern, Refusal};
 use crate::instruction::SYSTEM_CALL_BYTES;
+use whycpu_address::RunAddress;
 use whycpu_linux::process::Limit;
 use whycpu_linux::ptrace::{Interrupted, Registers, SystemCall, Timing};
 
@@ -90,7 +91,7 @@ impl Thread {
         registers: &mut Registers,
         is_ending: bool,
     ) -> bool {
-        let EndedCall { address, call, cause, timing } = ended;
+        let EndedCall { address: RunAddress(address), call, cause, timing } = ended;
         if !is_ending {
             self.interrupted = Interrupted::find(self.tracee, registers, call, cause, || timing);
         }

@@ -9,6 +9,7 @@ use crate::code::Way;
 use crate::hooks;
 use crate::instruction::SYSTEM_CALL_BYTES;
 use crate::program::{Filter, Program, fix_start};
+use whycpu_address::{CacheAddress, RunAddress};
 use whycpu_linux::process::Limit;
 use whycpu_linux::ptrace::{Cause, Registers, SignalInfo, Stop, Tracee};
 
@@ -148,7 +149,12 @@ impl Thread {
         }
         let cause =
             if self.is_leaving || self.tracee.has_signal_due() { Cause::Seen } else { Cause::Unknown };
-        self.end_call(space, EndedCall { address, call, cause, timing }, registers, is_ending)
+        self.end_call(
+            space,
+            EndedCall { address: RunAddress(address), call, cause, timing },
+            registers,
+            is_ending,
+        )
     }
 
     /// Turns a state in translated code, which the thread entered at `start`, into the native one.
@@ -163,16 +169,16 @@ impl Thread {
         let Space { program, code_cache: Some(code_cache), .. } = space else {
             return Err(crash(tracee).into());
         };
-        self.storm.is_stalled =
-            self.storm.is_stalled && from == start || code_cache.is_leaving_handler(tracee.0, from);
+        self.storm.is_stalled = self.storm.is_stalled && from == start
+            || code_cache.is_leaving_handler(tracee.0, CacheAddress(from));
         // A program that single-steps itself is stepped from here on, and has no use for our steps.
-        native.signal.take_if(|signal| signal.is_step() && !code_cache.follows_copy(from));
+        native.signal.take_if(|signal| signal.is_step() && !code_cache.follows_copy(CacheAddress(from)));
         // With alignment checks on, as the JVM has them to tell CPUs apart, the fault may be our own.
         native.must_step = native.signal.take_if(|signal| signal.is_misalignment()).is_some();
         // So may that of a thread which had forbidden itself the clock before we came.
         if native
             .signal
-            .take_if(|signal| signal.fault_address().is_some() && code_cache.reads_clock(from))
+            .take_if(|signal| signal.fault_address().is_some() && code_cache.reads_clock(CacheAddress(from)))
             .is_some()
         {
             self.obstacle = hooks::forbid_clock(program).err().map(|refusal| refusal.obstacle);

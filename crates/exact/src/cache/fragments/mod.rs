@@ -1,220 +1,144 @@
-//! The translated code of one address space.
+//! The fragments of one address space: translating them, linking them, and invalidating them.
 
-mod grow;
-mod open;
+mod connect;
+mod entry_points;
+mod hooks;
+mod invalidate;
+mod links;
+mod lookup;
 mod promote;
-mod retire;
-mod spots;
+mod source;
+mod translate;
 
-use super::assembler::{Assembler, Offset};
-use super::books::{Books, Errand};
-use super::discover::Draft;
-use super::doors::{Approach, Door, Doors};
-use super::entrance::Entrance;
-use super::escape::{self, Escape};
-use super::hooks::{self, Hook};
-use super::layout::*;
-use super::region::{Located, Meter, Point, Region};
-use super::runtime::Runtime;
-use crate::code::Code;
-use spots::{Spot, Spots};
-use std::collections::BTreeMap;
-use std::ops::Range;
-use std::sync::atomic::Ordering;
+pub use hooks::OBSERVE_SIGNALS;
+pub use source::routine_of;
+
+use crate::accounting::calls::Hint;
+use crate::api::Options;
+use crate::code::{Arrival, RoutineId};
+use crate::instruction::Special;
+use entry_points::EntryPointMap;
+use invalidate::{Inbound, SpanIndex};
+use links::Links;
+use lookup::LookupChains;
+use std::sync::LazyLock;
+use whycpu_address::CacheAddress;
 use whycpu_linux::shared::{Shared, SharedFile};
+use whycpu_translator::layout::{CODE_BYTES, FRAGMENTS, HOOK_TABLE};
+use whycpu_translator::{
+    CacheOffset, CodeTables, EmulationId, FragmentId, Instrumentation, Measure, SyscallHook, Translator,
+};
 
-/// Room for the last translations before the cache is renewed.
-const RESERVE_BYTES: u32 = 8 << 20;
+/// The cache is given its pages in batches of this size.
 const POPULATED_BYTES: u32 = 128 << 10;
-/// Regions are found by their addresses in steps of this many bits.
-const GRANULE_BITS: u32 = 14;
 
-/// How translated code tells where its instructions count.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Mode {
-    /// Each thread keeps its own contexts. This is the fastest.
-    Tree,
-    /// Calls and returns are logged in order.
-    Calls,
-    /// So is every block, and the log's reader chooses which ones count.
-    Blocks,
-}
+/// In a virtual machine, asking takes tens of microseconds.
+static HAS_RDTSCP: LazyLock<bool> =
+    LazyLock::new(|| std::arch::x86_64::__cpuid(0x8000_0001).edx & 1 << 27 != 0);
 
-/// What has to be undone when a region is retired.
-#[derive(Clone, Copy)]
-enum Opening {
-    Entrance { entrance: Entrance, meter: Option<Meter> },
-    Spot(u64),
-}
-
-pub struct Cache {
+/// The translator of one address space, and the memory that its output goes to.
+pub struct FragmentCache {
+    /// The part of the shared memory that the target runs.
     memory: Shared,
-    /// Where it lies in the target.
-    pub base: u64,
-    pub runtime: Runtime,
-    pub mode: Mode,
-    pub books: Books,
-    /// In order of their place in the cache.
-    pub regions: Vec<Region>,
-    openings: Vec<Vec<Opening>>,
-    spots: Spots,
-    granules: BTreeMap<u64, Vec<u32>>,
-    doors: Doors,
-    code: Assembler,
-    stubs: Assembler,
-    draft: Draft,
-    /// How much of the memory for regions has been given its pages.
-    populated: Offset,
+    pub translator: Translator<Arrival>,
+    /// Where calls are logged, the last call that was made at each site.
+    pub hints: Vec<Hint>,
+    /// The instructions that the service carries out, by their `EmulationId`.
+    specials: Vec<Special>,
+    entry_points: EntryPointMap,
+    links: Links,
+    lookup: LookupChains,
+    /// For each fragment, the ways into it.
+    inbound: Vec<Vec<Inbound>>,
+    spans: SpanIndex,
+    /// How much of the memory for fragments has been given its pages.
+    populated: CacheOffset,
 }
 
-impl Cache {
-    /// A cache in `memory`, which must be blank.
-    pub fn new(memory: Shared, base: u64, code: &Code, mode: Mode) -> Self {
-        let options = &code.registry.options;
-        let mut stubs = Assembler::default();
-        let runtime = Runtime::assemble(&mut stubs, mode != Mode::Tree, options.tracing.is_some());
+impl FragmentCache {
+    /// A cache in `memory`, which must be blank, and which the target has at `base`.
+    pub fn new(memory: Shared, base: CacheAddress, options: &Options, measure: Measure) -> Self {
+        let instrumentation = Instrumentation { measure, timestamps: options.tracing.is_some() };
         let mut cache = Self {
             memory,
-            base,
-            runtime,
-            mode,
-            books: Books::new(),
-            regions: Vec::new(),
-            openings: Vec::new(),
-            spots: Spots::default(),
-            granules: BTreeMap::new(),
-            doors: Doors::default(),
-            code: Assembler::default(),
-            stubs,
-            draft: Draft::new(),
-            populated: REGIONS,
+            translator: Translator::new(base, instrumentation, *HAS_RDTSCP),
+            hints: Vec::new(),
+            specials: Vec::new(),
+            entry_points: EntryPointMap::default(),
+            links: Links::default(),
+            lookup: LookupChains::default(),
+            inbound: Vec::new(),
+            spans: SpanIndex::default(),
+            populated: FRAGMENTS,
         };
-        cache.code.restart(REGIONS);
         cache.publish();
         cache.hook(hooks::table(options));
         cache
     }
 
-    /// Enters system calls, by their numbers, into the table of hooks.
-    pub fn hook(&self, hooks: impl IntoIterator<Item = (i64, Hook)>) {
+    #[inline]
+    pub fn tables(&self) -> &CodeTables<Arrival> {
+        &self.translator.tables
+    }
+
+    #[inline]
+    pub fn instrumentation(&self) -> Instrumentation {
+        self.translator.routines().instrumentation
+    }
+
+    #[inline]
+    pub fn measure(&self) -> Measure {
+        self.instrumentation().measure
+    }
+
+    pub fn routine_of(&self, fragment: FragmentId) -> RoutineId {
+        routine_of(self.tables().fragment(fragment).function)
+    }
+
+    pub fn special(&self, emulation: EmulationId) -> Special {
+        self.specials[usize::from(emulation.0)]
+    }
+
+    /// Enters system calls, by their numbers, into the hook table.
+    pub fn hook(&self, hooks: impl IntoIterator<Item = (i64, SyscallHook)>) {
         for (number, hook) in hooks {
-            self.memory.write(HOOKS as usize + number as usize, &[self.runtime.hook_entry(hook)]);
+            self.memory
+                .write(HOOK_TABLE as usize + number as usize, &[self.translator.routines().hook_entry(hook)]);
         }
     }
 
-    /// The same cache in another process's `file`, whose code part `memory` maps.
+    /// The same fragments in another process's `file`, whose code part `memory` maps.
     pub fn move_to(mut self, file: &SharedFile, memory: Shared) -> std::io::Result<Self> {
-        let hooks = HOOKS..HOOKS + 4096;
-        let site_escapes = SITE_ESCAPES..escape::of_site(self.books.sites.len() as u32);
-        let errand_escapes = self.end_of_room()..CODE_BYTES as Offset;
-        for used in
-            [hooks, RUNTIME..self.stubs.here(), site_escapes, REGIONS..self.code.here(), errand_escapes]
-        {
+        for used in std::iter::once(HOOK_TABLE..HOOK_TABLE + 4096).chain(self.translator.used_ranges()) {
             file.copy(&self.memory, used.start as usize..used.end as usize)?;
         }
         self.memory = memory;
-        self.doors.fill_table(&self.memory);
+        self.lookup.fill_table(&self.memory);
         Ok(self)
     }
 
+    /// The size of its fragments and entry stubs.
     pub fn code_bytes(&self) -> usize {
-        (self.code.here() - REGIONS) as usize
-    }
-
-    /// Where the room for regions ends.
-    fn end_of_room(&self) -> Offset {
-        escape::of_errand(self.books.errands.len() as u32)
-    }
-
-    pub fn is_nearly_full(&self) -> bool {
-        self.code.here() > self.end_of_room() - RESERVE_BYTES
-            || self.stubs.here() > SITE_ESCAPES - RESERVE_BYTES / 4
-            || self.books.are_nearly_full()
-    }
-
-    /// The place in the cache of an address in the target.
-    pub fn offset_of(&self, address: u64) -> Option<Offset> {
-        Some(address.wrapping_sub(self.base))
-            .filter(|&offset| offset < CODE_BYTES as u64)
-            .map(|offset| offset as Offset)
-    }
-
-    pub fn address_of(&self, offset: Offset) -> u64 {
-        self.base + u64::from(offset)
+        (self.translator.unwritten_code().end - FRAGMENTS) as usize
     }
 
     /// The bytes of the instruction at `offset`.
-    pub fn instruction_at(&self, offset: Offset) -> [u8; 15] {
+    pub fn instruction_at(&self, offset: CacheOffset) -> [u8; 15] {
         let mut bytes = [0; 15];
         self.memory.read((offset as usize).min(CODE_BYTES - bytes.len()), &mut bytes);
         bytes
     }
 
-    /// The region that holds the code at `offset`, if any does.
-    pub fn region_at(&self, offset: Offset) -> Option<(u32, &Region)> {
-        let index = self.regions.partition_point(|region| region.code.end <= offset);
-        Some((index as u32, self.regions.get(index)?))
-    }
-
-    /// The region and point of the call that goes on at the address `continuation`.
-    pub fn call_before(&self, continuation: u64) -> Option<(u32, Point)> {
-        let offset = self.offset_of(continuation)?;
-        let (id, region) = self.region_at(offset)?;
-        Some((id, region.point_before(offset)?))
-    }
-
-    /// Whether a thread can go on at `address` with nothing more translated.
-    pub fn is_entered_at(&self, address: u64) -> bool {
-        self.spots.get(address).is_some()
-    }
-
-    /// Lets a thread that left here come back here, and not to a new region.
-    pub fn keep_spot(&mut self, region: u32, located: &Located) {
-        let own = &self.regions[region as usize];
-        if !own.checked
-            && !own.is_retired
-            && !own.is_leaf()
-            && self.mode != Mode::Blocks
-            && self.spots.get(located.address).is_none()
-        {
-            let spot = Spot { region, offset: located.restart, point: located.point, flags_dead: false };
-            self.spots.add(located.address, spot);
-            self.openings[region as usize].push(Opening::Spot(located.address));
-        }
-    }
-
-    fn stub(&mut self, door: u32) -> Offset {
-        let Door { address, approach, ref mut stub, .. } = self.doors.doors[door as usize];
-        *stub.get_or_insert_with(|| {
-            let start = self.stubs.here();
-            let repairs = if approach == Approach::Call { SPILLED_RAX | MID_CALL } else { 0 };
-            self.stubs
-                .ask(self.books.errand(Errand::Open(door), Escape { address, repairs }), self.runtime.errand);
-            start
-        })
-    }
-
-    /// Copies what was assembled to where the target can run it.
+    /// Copies the translator's output to where the target can run it.
     fn publish(&mut self) {
         // Pages are cheaper in batches, and the target then maps several with each fault.
-        if self.code.here() > self.populated {
-            let (start, end) = (
-                self.code.origin().max(self.populated) & !4095,
-                self.code.here().next_multiple_of(POPULATED_BYTES),
-            );
+        let code = self.translator.unwritten_code();
+        if code.end > self.populated {
+            let (start, end) =
+                (code.start.max(self.populated) & !4095, code.end.next_multiple_of(POPULATED_BYTES));
             self.memory.populate(start as usize..end as usize);
             self.populated = end;
         }
-        for (place, escape) in self.books.escapes.drain(..) {
-            self.memory.word(place as usize).store(escape.word(), Ordering::Relaxed);
-        }
-        for assembler in [&mut self.stubs, &mut self.code] {
-            self.memory.write(assembler.origin() as usize, assembler.bytes());
-            assembler.restart(assembler.here());
-        }
+        self.translator.write_output(|offset, bytes| self.memory.write(offset as usize, bytes));
     }
-}
-
-fn granules_of(range: &Range<u64>) -> std::ops::RangeInclusive<u64> {
-    range.start >> GRANULE_BITS..=range.end.saturating_sub(1).max(range.start) >> GRANULE_BITS
 }

@@ -1,0 +1,96 @@
+//! Tells the translator about the target's code.
+
+use crate::code::{Arrival, Code, Place, RoutineId, Shape, Way};
+use crate::instruction::{Kind, Special, classify};
+use iced_x86::Instruction;
+use whycpu_address::{LoadBias, RunAddress};
+use whycpu_translator::{
+    CodeKind, CodeSource, EmulationId, FiberSwitchDetector, FunctionFacts, FunctionKey, InstructionClass,
+    Instrumentation, SwitchEnd,
+};
+
+#[inline]
+pub fn key_of(routine: RoutineId) -> FunctionKey {
+    FunctionKey(routine.index() as u32)
+}
+
+#[inline]
+pub fn routine_of(key: FunctionKey) -> RoutineId {
+    RoutineId::new(key.0 as usize)
+}
+
+/// What the translator needs to know of the code at `place`, and what a return into that code means.
+pub fn describe(code: &Code, place: &Place) -> (FunctionFacts, Arrival) {
+    let function = FunctionFacts {
+        key: key_of(place.routine),
+        kind: match place.shape {
+            Shape::Function => CodeKind::Function,
+            Shape::Part => CodeKind::Part,
+            Shape::Loose => CodeKind::Unnamed,
+        },
+        bounds: RunAddress(place.bounds.start)..RunAddress(place.bounds.end),
+        bias: LoadBias(place.bias),
+        is_counted: place.counted,
+        is_changeable: place.changeable,
+    };
+    // A return never comes to the start of a function, so any other address will do.
+    (function, code.arrival(Way::Return, place, u64::MAX))
+}
+
+/// The code of one function, as it lies in the target's memory.
+pub struct TargetCode<'a> {
+    code: &'a Code,
+    place: &'a Place,
+    /// The instructions that the service carries out, by their `EmulationId`. There are a few dozen at most.
+    specials: &'a mut Vec<Special>,
+    /// Present if the service carries out each switch of fibers.
+    fiber_switch: Option<FiberSwitchDetector>,
+}
+
+impl<'a> TargetCode<'a> {
+    pub fn new(
+        code: &'a Code,
+        place: &'a Place,
+        specials: &'a mut Vec<Special>,
+        measured: Instrumentation,
+    ) -> Self {
+        // Logs do not tell in which order threads took turns with a fiber.
+        let exits_at_switches = measured.logs_calls() && place.shape == Shape::Function;
+        Self { code, place, specials, fiber_switch: exits_at_switches.then(FiberSwitchDetector::default) }
+    }
+
+    fn emulated(&mut self, special: Special) -> InstructionClass {
+        let index = self.specials.iter().position(|&known| known == special).unwrap_or_else(|| {
+            self.specials.push(special);
+            self.specials.len() - 1
+        });
+        InstructionClass::Emulated(EmulationId(index as u8))
+    }
+}
+
+impl CodeSource for TargetCode<'_> {
+    fn read(&self, address: RunAddress, page: &mut [u8]) -> bool {
+        self.code.memory.read(address.0, page).is_ok()
+    }
+
+    #[inline]
+    fn covers(&self, address: RunAddress) -> bool {
+        self.place.covers(address.0)
+    }
+
+    #[inline]
+    fn classify(&mut self, instruction: &Instruction, bytes: &[u8]) -> InstructionClass {
+        let kind = classify(instruction, bytes, self.code, self.place);
+        if let Kind::Special(special) = kind {
+            return self.emulated(special);
+        }
+        match (self.fiber_switch.as_mut().and_then(|detector| detector.follow(instruction)), kind) {
+            (Some(SwitchEnd::Return), _) => self.emulated(Special::FiberReturn),
+            (Some(SwitchEnd::Jump(register)), _) => self.emulated(Special::FiberJump(register.0)),
+            (None, Kind::SystemCall) => InstructionClass::SystemCall,
+            (None, Kind::Repeat) => InstructionClass::Repeated,
+            (None, Kind::Restartable) => InstructionClass::SingleStepped,
+            (None, _) => InstructionClass::Ordinary,
+        }
+    }
+}

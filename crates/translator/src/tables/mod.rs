@@ -1,0 +1,15 @@
+//! What is remembered of emitted code: its fragments, and what each number that it carries stands for.
+
+mod counts;
+mod exits;
+mod fragment;
+mod numbers;
+mod recovery;
+mod sites;
+
+pub use counts::{Chord, CountSource};
+pub use exits::{DetachRecord, ExitReason, LinkId, TransferKind};
+pub use fragment::{EntryPoint, Fragment, FragmentBlock, FragmentId, Point, Tier};
+pub use numbers::CodeTables;
+pub use recovery::{NativePosition, RangeKind, RecoveryRange};
+pub use sites::{EventSite, SITE_TIMESTAMP, SiteEvent, SiteId};

@@ -1,0 +1,41 @@
+//! Sites: the places in emitted code that write a log record, or count a call in the thread's tree.
+
+use super::fragment::FragmentId;
+use crate::decode::FunctionKey;
+
+/// A site's index in [`CodeTables::sites`](super::CodeTables::sites). Log records and tree nodes carry it.
+pub type SiteId = u32;
+
+/// The site of every record of the time.
+pub const SITE_TIMESTAMP: SiteId = 0;
+
+/// A place that writes a log record, or counts a call in the thread's tree.
+pub struct EventSite<A> {
+    /// What has happened when a thread passes it.
+    pub event: SiteEvent<A>,
+    /// The potential of the code that follows it: what the running total lacks there.
+    pub potential: i32,
+    /// For the entry stub of a leaf fragment, the instructions on its path. They are charged for each call that the
+    /// node has counted, and a call that leaves the path makes up the difference.
+    pub leaf_cost: u16,
+}
+
+/// What has happened when a thread passes a site.
+#[derive(Clone, Copy, Debug)]
+#[allow(missing_docs, reason = "each variant explains its fields")]
+pub enum SiteEvent<A> {
+    /// Control has come to another function. The record has the running total and the stack pointer.
+    Arrival(A),
+    /// This block begins. The record has the running total.
+    Block { fragment: FragmentId, block: u16 },
+    /// The system call after this block has been made. The record has the running total and the call's number.
+    SystemCall { fragment: FragmentId, block: u16 },
+    /// A `rep` instruction in this function begins. The record has `rcx`.
+    RepStart(FunctionKey),
+    /// A `rep` comparison in this function has ended, perhaps early. The record has what is left in `rcx`.
+    RepEnd(FunctionKey),
+    /// The record has the time of the next one, and how far into its function the last branch lay.
+    Timestamp,
+    /// Nothing: the site is only there to have a detach record.
+    Nothing,
+}

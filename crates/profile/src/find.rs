@@ -1,9 +1,10 @@
 //! Finds rows by the names that people type. An exact match hides the looser ones.
 
 use crate::{
-    Fit, Function, Id, Module, Pattern, Process, Profile, Table, Thread, matches_wildcards as matches,
+    Fit, Function, Id, Location, Module, Pattern, Process, Profile, Table, Thread,
+    matches_wildcards as matches,
 };
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 /// The rows that pass the first of `tests` that any row passes.
 fn best<T>(table: &Table<T>, tests: &[&dyn Fn(&T) -> bool]) -> Vec<Id<T>> {
@@ -43,7 +44,7 @@ impl Profile {
                 best[function.module.index()] =
                     best[function.module.index()].min(fit.unwrap_or(Fit::Wildcard));
             }
-            let inlined = self.inlined_names().into_iter();
+            let inlined = self.inlined_functions().into_keys();
             let fits = inlined.filter_map(|(module, name)| {
                 Some((module, name, pattern.fit(name, &self.modules[module].name)?))
             });
@@ -60,15 +61,15 @@ impl Profile {
         }
     }
 
-    /// The names of the inlined functions that ran, with the modules that hold them.
-    pub fn inlined_names(&self) -> FxHashSet<(Id<Module>, &str)> {
-        let (mut names, mut seen_in) = (FxHashSet::default(), vec![None; self.locations.len()]);
+    /// The inlined functions that ran, by the module that holds them and their name, each with one of its locations.
+    pub fn inlined_functions(&self) -> FxHashMap<(Id<Module>, &str), &Location> {
+        let (mut names, mut seen_in) = (FxHashMap::default(), vec![None; self.locations.len()]);
         for function @ Function { module, .. } in self.functions.iter() {
             for mut location in function.locations() {
                 while seen_in[location.index()].replace(*module) != Some(*module)
                     && let Some(inlined) = &self.locations[location].inlined
                 {
-                    names.insert((*module, inlined.name.as_str()));
+                    names.insert((*module, inlined.name.as_str()), &self.locations[location]);
                     location = inlined.call;
                 }
             }

@@ -4,12 +4,14 @@
 
 mod addresses;
 mod apportion;
+mod blame;
 mod call_sites;
 mod call_tree;
 mod callers;
 pub mod capture;
 mod code;
 mod contexts;
+mod corrections;
 mod costs;
 mod counters;
 mod decoding;
@@ -39,10 +41,12 @@ mod validate;
 mod walk;
 
 pub use apportion::apportion;
+pub use blame::*;
 pub use call_sites::*;
 pub use call_tree::*;
 pub use code::*;
 pub use contexts::*;
+pub use corrections::*;
 pub use costs::*;
 pub use counters::*;
 pub use decoding::*;

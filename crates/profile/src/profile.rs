@@ -1,8 +1,9 @@
 //! The profile itself: its tables, and the ways from a row of one to a row of another.
 
 use crate::{
-    Context, Cost, CostTable, Counters, Decoding, Durations, Exact, Finding, FoldedCall, Function, Id,
-    KERNEL_MODULE, Location, Module, Process, Run, Sampling, SourceFile, Table, Thread, Timeline, Track,
+    Context, Corrections, Cost, CostTable, Counters, Decoding, Durations, Exact, Finding, FoldedCall,
+    Function, Id, KERNEL_MODULE, Location, Module, Process, Run, Sampling, SourceFile, Table, Thread,
+    Timeline, Track,
 };
 
 /// Everything that one command measured, with names resolved.
@@ -32,6 +33,8 @@ pub struct Profile {
     pub findings: Vec<Finding>,
     /// What was lost, estimated or not counted, one sentence each.
     pub caveats: Vec<String>,
+    /// What the user has said of which code is the application's.
+    pub corrections: Corrections,
     /// Present when instructions were counted by running the program.
     pub exact: Option<Exact>,
     /// Present when stacks were sampled.

@@ -10,6 +10,8 @@ pub struct Options {
     pub style: Style,
     /// The most rows in each table of the text report.
     pub rows: usize,
+    /// Whether the report on samples is cut to one screen, with fewer rows or tables where it must.
+    pub is_brief: bool,
     /// The module that `gmon.out` describes, in place of the executable.
     pub module: Option<String>,
     /// Functions that the text report shows in detail, in place of the overview.
@@ -34,6 +36,7 @@ impl Default for Options {
         Self {
             style: Style::PLAIN,
             rows: 15,
+            is_brief: false,
             module: None,
             functions: Vec::new(),
             inlined: false,

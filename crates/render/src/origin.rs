@@ -1,29 +1,28 @@
-//! Where a module's code comes from, which viewers show by colour.
+//! Whose code a function is, which viewers show by colour.
 
-use whycpu_profile::{KERNEL_MODULE, Profile};
+use whycpu_profile::{Function, Id, JIT_MODULE, KERNEL_MODULE, Ownership, Profile};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
-#[serde(rename_all = "lowercase")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Origin {
-    Program,
+    Application,
+    /// A library's or a runtime's.
     Library,
     Kernel,
-    /// Compiled at run time, or interpreted.
+    /// Compiled at run time, and not known to be the application's.
     Generated,
 }
 
 impl Origin {
-    /// The origin of each module, in table order.
-    pub fn of_modules(profile: &Profile) -> Vec<Self> {
-        let origins = profile.modules.iter().map(|module| match module.name.as_str() {
-            KERNEL_MODULE => Self::Kernel,
-            name if module.path.is_some() || name == "[vdso]" => Self::Library,
-            _ => Self::Generated,
-        });
-        let mut origins: Vec<Self> = origins.collect();
-        for executable in profile.processes.iter().filter_map(|process| process.executable) {
-            origins[executable.index()] = Self::Program;
-        }
-        origins
+    /// The origin of each function, in table order.
+    pub fn of_functions(profile: &Profile) -> impl Iterator<Item = Self> {
+        let ownership = Ownership::of(profile);
+        (0..profile.functions.len()).map(Id::new).map(move |function: Id<Function>| {
+            match &*profile.module_of(function).name {
+                _ if ownership.is_application(function) => Self::Application,
+                KERNEL_MODULE => Self::Kernel,
+                JIT_MODULE => Self::Generated,
+                _ => Self::Library,
+            }
+        })
     }
 }

@@ -2,7 +2,6 @@
 
 /** @typedef {[offset: number, count: number]} Column */
 /** @typedef {[gaps: Column, lengths: Column, items: Column]} PackedRow */
-/** @typedef {"program" | "library" | "kernel" | "generated"} Origin */
 
 /**
  * @typedef {object} PackedTimeline
@@ -34,8 +33,9 @@
  * @property {string[]} names
  * @property {number[]} inlined
  * @property {Record<number, string>} briefs
- * @property {[name: string, origin: Origin][]} modules
+ * @property {string[]} modules
  * @property {Column} moduleOf
+ * @property {Column} originOf
  * @property {string[]} threads
  * @property {Column} depths
  * @property {Column} functions
@@ -108,7 +108,7 @@ export function treeOf(depths, functions) {
 
 /** The call paths of all threads. */
 export const paths = treeOf(numbers(data.depths), numbers(data.functions));
-export const moduleOf = new Int32Array(numbers(data.moduleOf));
+const moduleOf = new Int32Array(numbers(data.moduleOf));
 
 /** Whether each function is an inlined one. */
 export const isInlined = new Uint8Array(data.names.length);
@@ -129,4 +129,4 @@ export function briefName(fn, room) {
 }
 
 /** @param {number} fn */
-export const moduleName = (fn) => data.modules[moduleOf[fn]][0];
+export const moduleName = (fn) => data.modules[moduleOf[fn]];

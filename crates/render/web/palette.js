@@ -1,12 +1,12 @@
 // The theme, the search, and the colour that both give each function.
 
-import { data, isInlined, moduleOf } from "./data.js";
+import { data, isInlined, numbers } from "./data.js";
 import { make } from "./dom.js";
 import { get, watch } from "./state.js";
 
 /** The hue and the saturation of each sort of bar. */
 const TINTS = {
-  program: [32, 88],
+  application: [32, 88],
   library: [205, 62],
   kernel: [350, 66],
   generated: [145, 46],
@@ -21,6 +21,10 @@ const TINTS = {
   error: [0, 100],
 };
 /** @typedef {keyof typeof TINTS} Tint */
+
+/** @type {Tint[]} In the order of src/origin.rs. */
+const ORIGINS = ["application", "library", "kernel", "generated"];
+const originOf = numbers(data.originOf);
 
 const prefersDark = matchMedia("(prefers-color-scheme: dark)");
 export const isDark = () => (get("theme") ? get("theme") === "dark" : prefersDark.matches);
@@ -54,7 +58,7 @@ export function pixelOf(fn) {
   const [shade, turn] = [(hash >>> 8) % 16, (hash >>> 16) % 16];
   const strength = 0.5 + shade / 40;
   const searched = matches[fn] ? pixel("match", 0.9) : pixel("unchanged", strength - 0.3);
-  const plain = pixel(data.modules[moduleOf[fn]][1], isInlined[fn] ? strength - 0.45 : strength, turn - 8);
+  const plain = pixel(ORIGINS[originOf[fn]], isInlined[fn] ? strength - 0.45 : strength, turn - 8);
   pixels[fn] = get("search") ? searched : plain;
   return pixels[fn];
 }
@@ -68,7 +72,7 @@ export function legend(tints) {
   });
 }
 
-export const origins = [...new Set(data.modules.map(([, origin]) => origin))];
+export const origins = ORIGINS.filter((_, origin) => originOf.includes(origin));
 
 watch(["theme", "search"], () => {
   document.documentElement.dataset.theme = get("theme");

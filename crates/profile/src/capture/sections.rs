@@ -107,6 +107,7 @@ records!(
     locations,
     findings,
     caveats,
+    corrections,
     exact,
     sampling,
     timeline,

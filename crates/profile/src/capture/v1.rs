@@ -138,6 +138,7 @@ impl Profile<'_> {
             folded_calls: self.folded_calls.into_iter().map(folded_call).collect(),
             findings: self.findings,
             caveats: self.caveats,
+            corrections: Default::default(),
             exact: self.exact.map(Exact::migrate),
             sampling: self.sampling.map(Sampling::migrate),
             timeline: self.timeline,

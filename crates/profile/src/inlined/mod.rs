@@ -6,7 +6,7 @@ mod spread;
 #[cfg(test)]
 mod tests;
 
-use crate::{Id, Location, Profile};
+use crate::{Function, Id, Location, Profile};
 
 /// Compilers inline far less deeply. The limit bounds the work on a damaged capture.
 const DEEPEST_INLINING: usize = 256;
@@ -17,6 +17,25 @@ impl Profile {
         let innermost = location.map(|id| &self.locations[id]);
         std::iter::successors(innermost, |inner| Some(&self.locations[inner.inlined.as_ref()?.call]))
             .take(DEEPEST_INLINING)
+    }
+
+    /// The part of [`Self::inline_chain`] that lies in `function`. For an inlined function it ends with its own line.
+    pub fn chain_in<'a>(
+        &'a self,
+        function: &Function,
+        location: Option<Id<Location>>,
+    ) -> impl Iterator<Item = &'a Location> {
+        let mut has_ended = false;
+        self.inline_chain(location).take_while(move |at| {
+            let is_last =
+                function.is_inlined && at.inlined.as_ref().is_some_and(|it| it.name == function.name);
+            !std::mem::replace(&mut has_ended, is_last)
+        })
+    }
+
+    /// The line of `function` itself that `location` lies on or is inlined at.
+    pub fn line_in(&self, function: &Function, location: Option<Id<Location>>) -> Option<&Location> {
+        self.chain_in(function, location).last()
     }
 
     /// Whether calls are known by where they were made, so that a line's or an inlined function's callees are known.

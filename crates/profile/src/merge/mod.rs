@@ -99,6 +99,7 @@ impl Merger {
         let source = format!("{} on {}", part.run.target, part.run.host);
         self.findings.extend(part.findings.into_iter().map(|finding| (source.clone(), finding)));
         sum.caveats.extend(part.caveats);
+        sum.corrections.add(&part.corrections);
         if let Some(exact) = part.exact {
             add_exact(&mut sum.exact, exact, &moves);
         }

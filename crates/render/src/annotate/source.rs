@@ -2,10 +2,10 @@
 
 use super::spent::{Spent, by_position, spent_by_location};
 use crate::rank::largest;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
-use whycpu_profile::{Cost, Function, Id, Location, Profile, SourceFile};
+use whycpu_profile::{Cost, Function, Id, Location, Ownership, Profile, SourceFile};
 
 /// The cost of a line or of an inlined function.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -18,32 +18,9 @@ pub(crate) struct SourceCost {
     pub inclusive: u64,
 }
 
-/// `location`, then each place in `function` where its code was inlined. That of an inlined function ends with its own.
-fn chain<'a>(
-    profile: &'a Profile,
-    function: Option<&Function>,
-    location: Option<Id<Location>>,
-) -> impl Iterator<Item = &'a Location> {
-    let (outermost, mut has_ended) = (function.filter(|function| function.is_inlined), false);
-    profile.inline_chain(location).take_while(move |at| {
-        let is_last =
-            outermost.zip(at.inlined.as_ref()).is_some_and(|(function, it)| it.name == function.name);
-        !std::mem::replace(&mut has_ended, is_last)
-    })
-}
-
-/// The line of `function` itself that `location` lies on or is inlined at.
-pub(crate) fn own_line<'a>(
-    profile: &'a Profile,
-    function: &Function,
-    location: Option<Id<Location>>,
-) -> Option<&'a Location> {
-    chain(profile, Some(function), location).last()
-}
-
 /// The first known line of `function`, leaving inlined code aside.
 pub(crate) fn home<'a>(profile: &'a Profile, function: &Function) -> Option<&'a Location> {
-    own_line(profile, function, function.locations().next())
+    profile.line_in(function, function.locations().next())
 }
 
 /// The lines of `function` where something was `spent`, by file, the function's own first and then the dearest.
@@ -100,7 +77,7 @@ pub(crate) fn inlined<'a>(
 }
 
 /// The `limit` dearest inlined functions of the whole profile, by `cost` with their callees, and how many there are.
-/// The standard library's wrappers would crowd out the program's own functions, so they rank by their own code.
+/// Libraries' wrappers would crowd out the application's functions, so they rank by their own code alone.
 pub(crate) fn dearest_inlined(
     profile: &Profile,
     cost: Id<Cost>,
@@ -108,11 +85,12 @@ pub(crate) fn dearest_inlined(
     floor: u64,
 ) -> (Vec<(&str, SourceCost)>, usize) {
     let all = inlined(profile, None, &spent_by_location(profile, cost));
-    let weight = |&(name, of): &(&str, SourceCost)| {
-        let path = name.trim_start_matches(['<', '&']);
-        let is_standard = ["std::", "core::", "alloc::", "__gnu_cxx::"].iter().any(|it| path.starts_with(it));
-        if is_standard { of.with_inlined } else { of.inclusive }
-    };
+    let ownership = Ownership::of(profile);
+    let mut of_application = profile.inlined_functions();
+    of_application.retain(|&(module, _), location| ownership.is_inlined_application(module, location));
+    let of_application: FxHashSet<&str> = of_application.into_keys().map(|(_, name)| name).collect();
+    let weight =
+        |&(name, of): &(&str, SourceCost)| if of_application.contains(name) { of.inclusive } else { of.own };
     let count = all.len();
     let mut dearest = largest(all.into_iter().filter(|row| weight(row) >= floor), limit, weight);
     dearest.iter_mut().for_each(|(name, of)| of.inclusive = inclusive_of_inlined(profile, cost, name, *of));
@@ -141,7 +119,9 @@ fn roll_up<'a, Key: std::hash::Hash + Eq + Copy>(
     let mut charged = Vec::new();
     for spent in spent.iter().filter(|spent| spent.inclusive() > 0) {
         charged.clear();
-        for (depth, key) in chain(profile, function, spent.location).map(&key).enumerate() {
+        let depth =
+            function.map_or(usize::MAX, |function| profile.chain_in(function, spent.location).count());
+        for (depth, key) in profile.inline_chain(spent.location).take(depth).map(&key).enumerate() {
             let Some(key) = key.filter(|key| !charged.contains(key)) else { continue };
             charged.push(key);
             let cost = costs.entry(key).or_default();

@@ -166,7 +166,7 @@ impl Writer<'_> {
     /// Inlined code is charged to the line that calls it. Readers take a function in a second file for a second
     /// function, which would split its cost.
     fn line(&self, function: Id<Function>, location: Option<Id<Location>>) -> u32 {
-        let location = annotate::own_line(self.profile, &self.profile.functions[function], location);
+        let location = self.profile.line_in(&self.profile.functions[function], location);
         location.filter(|at| Some(at.file) == self.homes[function.index()].0).map_or(0, |at| at.line)
     }
 

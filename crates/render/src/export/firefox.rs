@@ -88,15 +88,14 @@ fn add_stacks(
 ) -> Vec<fx::StackHandle> {
     use fx::CategoryColor::{Blue, Green, Orange, Yellow};
     // In the order of `Origin`.
-    let categories =
-        [("Program", Yellow), ("Library", Blue), ("Kernel", Orange), ("Generated or interpreted", Green)]
-            .map(|(name, colour)| file.add_category(name, colour));
-    let origins = Origin::of_modules(profile);
-    let frames = profile.functions.iter().map(|function| fx::FrameInfo {
-        frame: fx::Frame::Label(file.intern_string(&function.label())),
-        category_pair: categories[origins[function.module.index()] as usize].into(),
-        flags: fx::FrameFlags::empty(),
-    });
+    let categories = [("Application", Yellow), ("Library", Blue), ("Kernel", Orange), ("Generated", Green)]
+        .map(|(name, colour)| file.add_category(name, colour));
+    let frames =
+        profile.functions.iter().zip(Origin::of_functions(profile)).map(|(function, origin)| fx::FrameInfo {
+            frame: fx::Frame::Label(file.intern_string(&function.label())),
+            category_pair: categories[origin as usize].into(),
+            flags: fx::FrameFlags::empty(),
+        });
     let frames: Vec<_> = frames.collect();
     let mut stacks: Vec<fx::StackHandle> = Vec::with_capacity(profile.contexts.len());
     for context in profile.contexts.iter() {

@@ -72,7 +72,7 @@ impl Locations<'_> {
         let Some(position) = position else { return id_of(function.index()) };
         *self.ids.entry((function, position)).or_insert_with(|| {
             let (id, row) = (id_of(self.file.locations.len()), &self.profile.functions[function]);
-            let line = annotate::own_line(self.profile, row, location).map_or(0, |at| at.line.into());
+            let line = self.profile.line_in(row, location).map_or(0, |at| at.line.into());
             let (mapping, address) = (id_of(row.module.index()), position.address().unwrap_or_default().0);
             let lines = vec![Line { function: id_of(function.index()), line }];
             self.file.locations.push(Location { id, mapping, address, lines });

@@ -29,8 +29,10 @@ pub(super) struct Data<'a> {
     inlined: Vec<usize>,
     /// The shortened names, by function, where they differ.
     briefs: BTreeMap<usize, String>,
-    modules: Vec<(Cow<'a, str>, Origin)>,
+    modules: Vec<Cow<'a, str>>,
     module_of: Column,
+    /// Each function's [`Origin`], by its number.
+    origin_of: Column,
     threads: Vec<String>,
     /// The call paths of all threads, in preorder.
     depths: Column,
@@ -186,13 +188,9 @@ impl<'a> Data<'a> {
                 .zip(functions())
                 .map(|(name, (_, function))| name + mark(function))
                 .collect(),
-            modules: profile
-                .modules
-                .iter()
-                .map(|module| neutralise(&module.name))
-                .zip(Origin::of_modules(profile))
-                .collect(),
+            modules: profile.modules.iter().map(|module| neutralise(&module.name)).collect(),
             module_of: columns.add(profile.functions.iter().map(|function| function.module.index() as u64)),
+            origin_of: columns.add(Origin::of_functions(profile).map(|origin| origin as u64)),
             depths: columns.add(order.paths.iter().map(|&id| paths.depths[id.index()].into())),
             functions: columns.add(order.paths.iter().map(|&id| paths.paths.rows[id].step.index() as u64)),
             ..Self::default()

@@ -20,8 +20,8 @@ Examples:
   whycpu diff old.whycpu new.whycpu --open                   a differential flame graph";
 
 #[derive(Debug, clap::Args)]
-#[command(after_help = EXAMPLES, mut_arg("keep_source", |flag| flag.hide(true)), mut_arg("keep_args", |flag| flag.hide(true)))]
-#[command(mut_arg("inlined", |flag| flag.hide(true)))]
+#[command(after_help = EXAMPLES)]
+#[command(mut_args(|flag| { let is_idle = ["keep_source", "keep_args", "inlined", "app", "not_app"].contains(&flag.get_id().as_str()); flag.hide(is_idle) }))]
 #[command(mut_arg("cost", |flag| flag.help("The cost to compare. May repeat: the first is shown, and --fail-above holds for each")))]
 #[command(mut_arg("output", |flag| flag.long_help("Write the comparison to FILE: *.txt, *.md, *.json or *.html; `-` is stdout. May repeat")))]
 pub struct Args {

@@ -12,7 +12,7 @@ Examples:
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = EXAMPLES)]
-#[command(mut_args(|arg| { let is_idle = ["rows", "keep_source", "keep_args", "cost", "inlined"].contains(&arg.get_id().as_str()); arg.hide(is_idle) }))]
+#[command(mut_args(|arg| { let is_idle = ["rows", "keep_source", "keep_args", "cost", "inlined", "app", "not_app"].contains(&arg.get_id().as_str()); arg.hide(is_idle) }))]
 pub struct Args {
     #[command(flatten)]
     output: OutputArgs,

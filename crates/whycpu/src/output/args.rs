@@ -5,6 +5,7 @@ use anyhow::{Context, Result, bail, ensure};
 use clap::{ArgMatches, Command, FromArgMatches};
 use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
+use whycpu_profile::Corrections;
 use whycpu_render::{Format, Options};
 
 #[derive(Clone, Debug, Default, clap::Args)]
@@ -33,6 +34,12 @@ pub(super) struct Flags {
     /// Give inlined functions frames of their own in folded stacks, pprof, Firefox and Perfetto files
     #[arg(long)]
     pub inlined: bool,
+    /// Count this function, module or source folder as the application's, which the report blames. May repeat
+    #[arg(long, value_name = "PATTERN")]
+    app: Vec<String>,
+    /// Count it as a library's. May repeat
+    #[arg(long, value_name = "PATTERN")]
+    not_app: Vec<String>,
     /// Put the text of source files into captures and pages
     #[arg(long)]
     pub keep_source: bool,
@@ -83,6 +90,16 @@ impl OutputArgs {
     /// Whether the text report is printed beside `destinations`.
     pub fn prints_text(&self, destinations: &[(Format, Destination)]) -> bool {
         !self.flags.quiet && destinations.iter().all(|(_, destination)| *destination != Destination::Stdout)
+    }
+
+    /// What `--app` and `--not-app` say.
+    pub fn corrections(&self) -> Corrections {
+        Corrections { application: self.flags.app.clone(), library: self.flags.not_app.clone() }
+    }
+
+    /// Whether the report may leave out what does not fit on a screen.
+    pub(super) fn is_brief(&self) -> bool {
+        self.flags.rows.is_none()
     }
 
     /// The names that `--cost` was given.

@@ -16,7 +16,7 @@ use anyhow::{Result, ensure};
 use std::io;
 use std::path::PathBuf;
 use std::thread;
-use whycpu_profile::{Cost, CostTable, Kind, Profile, Track};
+use whycpu_profile::{Corrections, Cost, CostTable, Kind, Profile, Track};
 use whycpu_render::term::{Progress, Style};
 use whycpu_render::{Format, Options};
 
@@ -47,6 +47,8 @@ pub struct Outputs {
     pub history: bool,
     /// Choices that shape the views.
     pub options: Options,
+    /// What the user has said of which code is the application's.
+    pub corrections: Corrections,
     cost: Option<String>,
     source: Source,
     quiet: bool,
@@ -84,7 +86,13 @@ impl OutputArgs {
             console: self.prints_text(&files).then_some(stream),
             history: source != Source::Saved && !self.names_a_file(),
             files,
-            options: Options { rows: self.rows(), inlined: self.flags.inlined, ..Options::default() },
+            options: Options {
+                rows: self.rows(),
+                is_brief: self.is_brief(),
+                inlined: self.flags.inlined,
+                ..Options::default()
+            },
+            corrections: self.corrections(),
             cost,
             source,
             quiet: self.flags.quiet,
@@ -136,8 +144,9 @@ impl Outputs {
         printed.and(written).map(|()| kept)
     }
 
-    /// Takes the target's arguments out of `profile` and puts source text in, as the flags say.
+    /// Takes the target's arguments out of `profile` and puts source text and corrections in, as the flags say.
     pub fn complete(&self, profile: &mut Profile) {
+        profile.corrections.add(&self.corrections);
         // What a saved capture holds was asked for when it was made.
         if !self.keep_arguments && self.source != Source::Saved {
             profile.run.arguments.clear();

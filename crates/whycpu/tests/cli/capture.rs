@@ -127,7 +127,7 @@ fn what_a_later_release_may_add_is_skipped() {
         maps += 1;
     }
     sections.insert(1, ("later".into(), b"anything".into()));
-    assert_eq!((capture::decode(&file_of(&sections)), maps), (Ok(profile), 5));
+    assert_eq!((capture::decode(&file_of(&sections)), maps), (Ok(profile), 6));
 }
 
 fn show_in_every_way(profile: &Profile, original: &Profile) {

@@ -27,6 +27,7 @@ mod matching;
 mod names;
 mod output;
 mod perf_samples;
+mod planted;
 mod profiles;
 mod python;
 mod report;

@@ -1,0 +1,222 @@
+//! Finds the functions of the application that account for a large share of a cost.
+
+use super::Ownership;
+use crate::{Function, Id, Location, Profile};
+use rustc_hash::{FxHashMap, FxHashSet};
+use std::borrow::Cow;
+use std::cmp::Reverse;
+use std::hash::Hash;
+
+/// A share of one part in so many is large.
+const LARGE: u64 = 5;
+/// How many culprits are named.
+const MOST_CULPRITS: usize = 2;
+
+/// A function of the application that accounts for a large share, while none below it does.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Culprit {
+    /// Its name.
+    pub name: String,
+    /// Its dearest line, with callees.
+    pub line: Option<Location>,
+    /// Its cost with its callees, less that of another culprit among them.
+    pub cost: u64,
+    /// The part of that in its own code.
+    pub own: u64,
+    /// The function that it calls for most of that cost, if there is one. It may be inlined.
+    pub spent_in: Option<String>,
+    /// The function of the application that most of that cost is called from, unless nearly all cost lies under that.
+    pub caller: Option<String>,
+}
+
+/// What the cost that a profile shows is due to.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Blame {
+    /// One cause or two, the dearer first.
+    Culprits(Vec<Culprit>),
+    /// The application's cost is spread over many functions, of which this has most, with the libraries that it calls.
+    Spread(Id<Function>, u64),
+    /// No large share lies under code that is known to be the application's.
+    Elsewhere,
+}
+
+impl Profile {
+    /// What the cost that is shown is due to.
+    pub fn blame(&self) -> Blame {
+        let least = self.total_cost().div_ceil(LARGE).max(1);
+        let profile = self.with_inlined_application(least);
+        let ownership = Ownership::of(&profile);
+        let totals = profile.sums().function_totals();
+        let is_large = |function: Id<Function>| {
+            totals[function.index()].inclusive >= least && ownership.is_application(function)
+        };
+        // Each context's cost goes to the innermost function above it that is large, and to that of the application.
+        let (mut innermost, mut shares) = (Vec::with_capacity(profile.contexts.len()), FxHashMap::default());
+        let mut direct: FxHashMap<Id<Function>, u64> = FxHashMap::default();
+        for context in profile.contexts.iter() {
+            let mut above: Innermost =
+                context.parent.map(|parent| innermost[parent.index()]).unwrap_or_default();
+            if ownership.is_application(context.function) {
+                if is_large(context.function)
+                    && above.large.is_none_or(|(large, _)| large != context.function)
+                {
+                    above.large = Some((context.function, above.application));
+                }
+                above.application = Some(context.function);
+            }
+            innermost.push(above);
+            let cost = context.costs[profile.shown()];
+            above
+                .large
+                .filter(|_| cost > 0)
+                .into_iter()
+                .for_each(|call| *shares.entry(call).or_default() += cost);
+            above
+                .application
+                .filter(|_| cost > 0)
+                .into_iter()
+                .for_each(|it| *direct.entry(it).or_default() += cost);
+        }
+        let mut large = sums(shares.iter().map(|(&(function, _), &cost)| (function, cost)));
+        // What is left of a function that nearly all runs under, such as `main`, is just the rest of the program.
+        let holds_all =
+            |function: Id<Function>| totals[function.index()].inclusive > least.saturating_mul(LARGE - 1);
+        let has_focus = |function: Id<Function>, cost: u64| {
+            let callees = || direct.iter().filter(|&(&other, _)| !is_large(other)).map(|(_, &cost)| cost);
+            direct.get(&function).is_some_and(|&direct| direct >= cost / 2)
+                || !holds_all(function)
+                || callees().filter(|&other| other > cost / 10).sum::<u64>() > cost / 4 * 3
+                    && !is_root(&profile, &ownership, function)
+        };
+        large.retain(|&(function, cost)| cost >= least && has_focus(function, cost));
+        large.truncate(MOST_CULPRITS);
+        let culprit = |&(function, cost): &(Id<Function>, u64)| {
+            let callers = shares.iter().filter(|((callee, _), _)| *callee == function);
+            let caller = majority(callers.filter_map(|(&(_, caller), &cost)| Some((caller?, cost))), cost);
+            let caller = caller
+                .filter(|&it| it != function && !holds_all(it))
+                .map(|it| profile.functions[it].name.clone());
+            let others: Vec<_> = large.iter().map(|&(other, _)| other).collect();
+            let (line, spent_in) = dearest_part(&profile, function, &others, cost);
+            let (name, own) = (profile.functions[function].name.clone(), totals[function.index()].own);
+            Culprit { name, line, cost, own, spent_in, caller }
+        };
+        let in_application: u64 = direct.values().sum();
+        match sums(direct.iter().map(|(&function, &cost)| (function, cost)))
+            .into_iter()
+            .find(|(it, _)| self.functions.holds(*it))
+        {
+            _ if !large.is_empty() => Blame::Culprits(large.iter().map(culprit).collect()),
+            Some((function, cost)) if in_application > self.total_cost() / 2 => Blame::Spread(function, cost),
+            _ => Blame::Elsewhere,
+        }
+    }
+
+    /// This profile with those inlined functions of the application split off that may cost `least` with their callees.
+    pub fn with_inlined_application(&self, least: u64) -> Cow<'_, Self> {
+        let (cost, ownership) = (self.shown(), Ownership::of(self));
+        let mut spent = vec![(0u64, None); self.locations.len()];
+        for function in self.functions.iter() {
+            let own = function.sites.iter().map(|site| (site.location, site.costs[cost]));
+            for (location, amount) in
+                own.chain(function.call_sites.iter().map(|it| (it.location, it.inclusive[cost])))
+            {
+                if let Some(sum) = location.map(|location| &mut spent[location.index()]) {
+                    *sum = (sum.0.saturating_add(amount), Some(function.module));
+                }
+            }
+        }
+        let mut by_name: FxHashMap<&str, (u64, _)> = FxHashMap::default();
+        for (id, location) in self.locations.rows().rev() {
+            if let (Some(inlined), (amount, Some(module))) = (&location.inlined, spent[id.index()]) {
+                spent[inlined.call.index()] =
+                    (spent[inlined.call.index()].0.saturating_add(amount), Some(module));
+                let (sum, _) = by_name.entry(&inlined.name).or_insert((0, (module, location)));
+                *sum = sum.saturating_add(amount);
+            }
+        }
+        by_name.retain(|_, &mut (sum, (module, at))| {
+            sum >= least && ownership.is_inlined_application(module, at)
+        });
+        let chosen: FxHashSet<&str> = by_name.into_keys().collect();
+        let mut profile = Cow::Borrowed(self);
+        if !chosen.is_empty() && self.knows_call_sites() {
+            profile.to_mut().split_inlined(|name| chosen.contains(name));
+        }
+        profile
+    }
+}
+
+/// The innermost functions of two sorts on a context's stack.
+#[derive(Clone, Copy, Default)]
+struct Innermost {
+    application: Option<Id<Function>>,
+    /// One of the application with a large share, and the application's function that called it.
+    large: Option<(Id<Function>, Option<Id<Function>>)>,
+}
+
+/// Whether no other function of the application calls `function`, as is so for `main` and for a thread's first.
+fn is_root(profile: &Profile, ownership: &Ownership, function: Id<Function>) -> bool {
+    let mut contexts = profile.contexts.iter().filter(|context| context.function == function);
+    contexts
+        .next()
+        .is_some_and(|context| context.parent.and_then(|parent| ownership.innermost(parent)).is_none())
+}
+
+/// The dearest line of `function`, and what it calls for most of its `cost`. Calls of `others` are left out.
+fn dearest_part(
+    profile: &Profile,
+    function: Id<Function>,
+    others: &[Id<Function>],
+    cost: u64,
+) -> (Option<Location>, Option<String>) {
+    let (row, shown) = (&profile.functions[function], profile.shown());
+    let own = row.sites.iter().map(|site| (site.location, None, site.costs[shown]));
+    let calls = row.call_sites.iter().filter(|site| !others.contains(&site.callee));
+    let parts: Vec<_> =
+        own.chain(calls.map(|site| (site.location, Some(site.callee), site.inclusive[shown]))).collect();
+    let lines = parts.iter().filter_map(|&(location, _, amount)| {
+        profile.line_in(row, location).map(|at| ((at.file, at.line), amount))
+    });
+    let line = sums(lines).first().map(|&((file, line), _)| Location { file, line, inlined: None });
+    let callees = parts.iter().filter_map(|&(location, callee, amount)| {
+        let chain: Vec<_> = profile.chain_in(row, location).collect();
+        let inlined = chain.iter().rev().nth(1).and_then(|at| at.inlined.as_ref()).map(|it| it.name.as_str());
+        // A loop's iterator or an operator is inlined into every line, and tells nothing.
+        let inlined = inlined.filter(|name| !is_plumbing(name));
+        Some((inlined.or(callee.map(|callee| profile.functions[callee].name.as_str()))?, amount))
+    });
+    let by_edges = || {
+        let calls = profile
+            .sums()
+            .call_graph()
+            .edges
+            .into_iter()
+            .filter(|it| it.caller == function && !others.contains(&it.callee));
+        majority(calls.map(|edge| (profile.functions[edge.callee].name.as_str(), edge.inclusive)), cost)
+    };
+    let spent_in = if profile.knows_call_sites() { majority(callees, cost) } else { by_edges() };
+    (line, spent_in.map(str::to_owned))
+}
+
+fn is_plumbing(name: &str) -> bool {
+    ["::next", "::operator", "black_box"].iter().any(|part| name.contains(part))
+        || name.starts_with("<u")
+        || name.starts_with("<i")
+}
+
+/// The sum for each key, the largest first.
+fn sums<Key: Hash + Ord + Copy>(parts: impl Iterator<Item = (Key, u64)>) -> Vec<(Key, u64)> {
+    let mut sums: FxHashMap<Key, u64> = FxHashMap::default();
+    parts.for_each(|(key, amount)| {
+        _ = sums.entry(key).and_modify(|sum| *sum = sum.saturating_add(amount)).or_insert(amount)
+    });
+    let mut sums: Vec<_> = sums.into_iter().filter(|&(_, sum)| sum > 0).collect();
+    sums.sort_unstable_by_key(|&(key, sum)| (Reverse(sum), key));
+    sums
+}
+
+/// The key that has at least half of `whole`.
+fn majority<Key: Hash + Ord + Copy>(parts: impl Iterator<Item = (Key, u64)>, whole: u64) -> Option<Key> {
+    sums(parts).first().filter(|&&(_, sum)| sum >= whole.div_ceil(2)).map(|&(key, _)| key)
+}

@@ -1,0 +1,131 @@
+//! Judges whose code each function is.
+
+use super::libraries;
+use crate::{Context, Function, Id, JIT_MODULE, Location, Module, Pattern, Profile, matches_wildcards};
+
+/// What a module tells of its functions.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Holds {
+    /// None is the application's: the kernel, an installed library, an interpreter.
+    NoApplication,
+    /// The application, beside what was linked into it.
+    Program,
+    /// The same, and some functions have source lines. A toolchain's own libraries mostly have none.
+    ProgramWithLines,
+    /// What a runtime has compiled.
+    Generated,
+}
+
+/// Which of a profile's code is the application's, and not that of a runtime, a standard library or an installed
+/// package.
+pub struct Ownership<'a> {
+    profile: &'a Profile,
+    modules: Vec<Holds>,
+    /// The user's patterns for libraries, and then those for the application, each with its verdict.
+    corrections: Vec<(Pattern, bool)>,
+    /// By function. Each is judged when it is first asked for, as a large profile has a great many.
+    verdicts: Vec<std::cell::OnceCell<bool>>,
+}
+
+impl<'a> Ownership<'a> {
+    /// The judgement on `profile`, with its [corrections](Profile::corrections).
+    pub fn of(profile: &'a Profile) -> Self {
+        let mut is_executable = vec![false; profile.modules.len()];
+        profile.processes.iter().flat_map(|it| it.executable).for_each(|it| is_executable[it.index()] = true);
+        let holds = |(module, is_executable): (&Module, bool)| match module.path.as_deref() {
+            None if module.name == JIT_MODULE => Holds::Generated,
+            None if module.name.starts_with('[') => Holds::NoApplication,
+            _ if libraries::is_interpreter(&module.name) => Holds::NoApplication,
+            Some(path) if !is_executable && is_shared_library(path) && libraries::is_installed(path) => {
+                Holds::NoApplication
+            }
+            Some(path) if !is_executable && libraries::is_library_source(path) => Holds::NoApplication,
+            _ => Holds::Program,
+        };
+        let mut modules: Vec<Holds> = profile.modules.iter().zip(is_executable).map(holds).collect();
+        for function in profile.functions.iter() {
+            let holds = &mut modules[function.module.index()];
+            if *holds == Holds::Program
+                && source_of(profile, function).is_some_and(|it| !is_library(&function.name, it))
+            {
+                *holds = Holds::ProgramWithLines;
+            }
+        }
+        let lists = [(&profile.corrections.library, false), (&profile.corrections.application, true)];
+        let corrections = lists
+            .into_iter()
+            .flat_map(|(list, verdict)| list.iter().map(move |it| (Pattern::new(it), verdict)));
+        Self {
+            profile,
+            modules,
+            corrections: corrections.collect(),
+            verdicts: vec![Default::default(); profile.functions.len()],
+        }
+    }
+
+    /// Whether `function` is the application's.
+    pub fn is_application(&self, function: Id<Function>) -> bool {
+        *self.verdicts[function.index()].get_or_init(|| {
+            let row = &self.profile.functions[function];
+            self.judge(&row.name, row.module, source_of(self.profile, row))
+        })
+    }
+
+    /// Whether `location` lies directly in a function of the application that is inlined into one of `module`.
+    pub fn is_inlined_application(&self, module: Id<Module>, location: &Location) -> bool {
+        let path = &self.profile.source_files[location.file].path;
+        location.inlined.as_ref().is_some_and(|inlined| self.judge(&inlined.name, module, Some(path)))
+    }
+
+    /// The application's innermost function on the stack of `context`.
+    pub fn innermost(&self, context: Id<Context>) -> Option<Id<Function>> {
+        self.profile
+            .stack(context)
+            .map(|caller| caller.function)
+            .find(|&function| self.is_application(function))
+    }
+
+    fn judge(&self, name: &str, module: Id<Module>, source: Option<&str>) -> bool {
+        let row = &self.profile.modules[module];
+        let is_meant = |pattern: &Pattern| {
+            let places = [Some(&*row.name), row.path.as_deref(), source];
+            pattern.fit(name, &row.name).is_some()
+                || places.into_iter().flatten().any(|path| is_within(path, pattern.as_str()))
+        };
+        if let Some(&(_, verdict)) = self.corrections.iter().find(|(pattern, _)| is_meant(pattern)) {
+            return verdict;
+        }
+        let is_unnamed =
+            name.strip_prefix(&row.name).is_some_and(|rest| rest.is_empty() || rest.starts_with("+0x"));
+        match (self.modules[module.index()], source) {
+            (Holds::NoApplication, _) | (Holds::ProgramWithLines, None) => false,
+            (Holds::Generated, _) => libraries::is_generated_application(name),
+            (_, Some(source)) => !is_library(name, source),
+            (Holds::Program, None) => !is_unnamed && !libraries::is_library_name(name),
+        }
+    }
+}
+
+fn is_shared_library(path: &str) -> bool {
+    path.ends_with(".so") || path.contains(".so.")
+}
+
+fn is_library(name: &str, source: &str) -> bool {
+    // A distribution builds its C library with relative paths, and a static program takes those in.
+    let is_of_libc =
+        (source.starts_with("./") || source.starts_with("../")) && libraries::is_library_name(name);
+    is_of_libc || libraries::is_library_source(source) || libraries::is_go_library(name, source)
+}
+
+/// The file that `function` is written in.
+fn source_of<'a>(profile: &'a Profile, function: &Function) -> Option<&'a str> {
+    let location = profile.line_in(function, function.locations().next())?;
+    Some(&profile.source_files[location.file].path)
+}
+
+/// Whether `pattern` is `path`, its last parts, or some of its folders.
+fn is_within(path: &str, pattern: &str) -> bool {
+    let (path, pattern) = (format!("/{}/", path.trim_matches('/')), pattern.trim_matches('/'));
+    matches_wildcards(&format!("*/{pattern}/*"), &path)
+        || matches_wildcards(&format!("*/{pattern}.so*"), &path)
+}

@@ -1,0 +1,62 @@
+//! Problems that were planted in programs and real servers. The first two sentences of the report name each one's cause,
+//! and the healthy version of the same program gets no finding.
+
+mod culprits;
+
+use crate::support::{Sandbox, eventually};
+use serde_json::Value;
+
+/// Findings that tell of the machine that the tests run on, and not of the program.
+const OF_THE_MACHINE: [&str; 6] =
+    ["no-limit", "limit-not-visible", "limit-not-a-cap", "throttled", "contended", "steal"];
+/// With so many samples, chance does not turn a share of a half into one of a fifth.
+const ENOUGH_SAMPLES: u64 = 60;
+
+/// What `inspect` said.
+pub struct Inspected {
+    pub summary: Value,
+    pub report: String,
+}
+
+impl Inspected {
+    /// Inspects `target` for `span`, and leaves the capture in `a.whycpu`.
+    pub fn of(sandbox: &Sandbox, target: &str, span: &str) -> Self {
+        let summary =
+            sandbox.summary(&["inspect", target, "--for", span, "-q", "-o", "a.whycpu", "-o", "a.txt"]);
+        Self { summary, report: sandbox.text("a.txt") }
+    }
+
+    /// Inspects a busy `target` for ever longer, until it has had the CPU for enough samples.
+    pub fn of_busy(sandbox: &Sandbox, target: &str) -> Self {
+        let mut seconds = 0.5;
+        eventually(|| {
+            let inspected = Self::of(sandbox, target, &format!("{seconds}s"));
+            seconds *= 2.0;
+            let samples = inspected.summary["samples"].as_u64().unwrap();
+            if samples >= ENOUGH_SAMPLES { Ok(inspected) } else { Err(format!("{samples} samples")) }
+        })
+    }
+
+    fn findings(&self) -> impl Iterator<Item = &Value> {
+        let all = self.summary["findings"].as_array().unwrap().iter();
+        all.filter(|finding| OF_THE_MACHINE.iter().all(|kind| finding["kind"] != *kind))
+    }
+
+    /// The answer, and the first sentence of the first finding about the program.
+    pub fn first_two_sentences(&self) -> String {
+        let finding = self.findings().next().map_or("", |finding| finding["text"].as_str().unwrap());
+        format!("{} {}", self.report.lines().next().unwrap(), finding.split(". ").next().unwrap())
+    }
+
+    /// Checks that the first two sentences hold each of `words`.
+    #[track_caller]
+    pub fn expect_cause(&self, words: &[&str]) {
+        let lead = self.first_two_sentences();
+        assert!(words.iter().all(|word| lead.contains(word)), "{words:?} do not lead:\n{}", self.report);
+    }
+
+    #[track_caller]
+    pub fn expect_no_finding(&self) {
+        assert!(self.findings().next().is_none(), "{}", self.report);
+    }
+}

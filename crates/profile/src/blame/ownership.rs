@@ -67,14 +67,14 @@ impl<'a> Ownership<'a> {
     pub fn is_application(&self, function: Id<Function>) -> bool {
         *self.verdicts[function.index()].get_or_init(|| {
             let row = &self.profile.functions[function];
-            self.judge(&row.name, row.module, source_of(self.profile, row))
+            self.judge(&row.name, row.module, source_of(self.profile, row), row.has_sites())
         })
     }
 
     /// Whether `location` lies directly in a function of the application that is inlined into one of `module`.
     pub fn is_inlined_application(&self, module: Id<Module>, location: &Location) -> bool {
         let path = &self.profile.source_files[location.file].path;
-        location.inlined.as_ref().is_some_and(|inlined| self.judge(&inlined.name, module, Some(path)))
+        location.inlined.as_ref().is_some_and(|inlined| self.judge(&inlined.name, module, Some(path), true))
     }
 
     /// The application's innermost function on the stack of `context`.
@@ -85,7 +85,8 @@ impl<'a> Ownership<'a> {
             .find(|&function| self.is_application(function))
     }
 
-    fn judge(&self, name: &str, module: Id<Module>, source: Option<&str>) -> bool {
+    /// Only a function that `has_sites` has been looked for in the debug information.
+    fn judge(&self, name: &str, module: Id<Module>, source: Option<&str>, has_sites: bool) -> bool {
         let row = &self.profile.modules[module];
         let is_meant = |pattern: &Pattern| {
             let places = [Some(&*row.name), row.path.as_deref(), source];
@@ -98,10 +99,11 @@ impl<'a> Ownership<'a> {
         let is_unnamed =
             name.strip_prefix(&row.name).is_some_and(|rest| rest.is_empty() || rest.starts_with("+0x"));
         match (self.modules[module.index()], source) {
-            (Holds::NoApplication, _) | (Holds::ProgramWithLines, None) => false,
+            (Holds::NoApplication, _) => false,
+            (Holds::ProgramWithLines, None) if has_sites => false,
             (Holds::Generated, _) => libraries::is_generated_application(name),
             (_, Some(source)) => !is_library(name, source),
-            (Holds::Program, None) => !is_unnamed && !libraries::is_library_name(name),
+            (_, None) => !is_unnamed && !libraries::is_library_name(name),
         }
     }
 }

@@ -6,20 +6,21 @@ use std::io::{self, BufWriter, Write};
 const PIECE_BYTES: usize = 256 << 10;
 /// Saving is on the path of every run, so speed counts for more than the last few percent of size.
 const COMPRESSION_LEVEL: i32 = 1;
-/// Less fills one disk block either way, and the compressor's code would add a tenth to the memory of `stat`.
-const WORTH_COMPRESSING: usize = 4000;
 /// RFC 8878: the magic number, and the mark of a single segment with a four-byte size.
 const FRAME_START: [u8; 5] = [0x28, 0xb5, 0x2f, 0xfd, 0xa0];
 
-/// A frame that holds what `fill` writes, and the length of that.
-pub fn pack(fill: impl FnOnce(&mut BufWriter<Packer>) -> io::Result<()>) -> io::Result<(Vec<u8>, u64)> {
+/// A frame that holds what `fill` writes, and the length of that. Up to `raw_bytes` stay as they are.
+pub fn pack(
+    raw_bytes: usize,
+    fill: impl FnOnce(&mut BufWriter<Packer>) -> io::Result<()>,
+) -> io::Result<(Vec<u8>, u64)> {
     let mut buffered = BufWriter::with_capacity(PIECE_BYTES, Packer::default());
     fill(&mut buffered)?;
     let (packer, rest) = buffered.into_parts();
     let rest = rest.unwrap_or_default();
     let frame = match packer.compressor {
         Some(mut compressor) => compressor.write_all(&rest).and_then(|()| compressor.finish())?,
-        None if rest.len() > WORTH_COMPRESSING => zstd::bulk::compress(&rest, COMPRESSION_LEVEL)?,
+        None if rest.len() > raw_bytes => zstd::bulk::compress(&rest, COMPRESSION_LEVEL)?,
         None => uncompressed(&rest),
     };
     Ok((frame, packer.expanded + rest.len() as u64))

@@ -12,9 +12,15 @@ const EVENTS: &str = "events";
 /// Far more than any release will write. It bounds the work on a damaged file.
 const MAX_SECTIONS: usize = 1000;
 
+/// Counters mostly fill less, and the compressor's code would add a tenth to the memory of `stat`.
+const DISK_BLOCK_BYTES: usize = 4000;
+/// Compressing less gains nothing.
+const INCOMPRESSIBLE_BYTES: usize = 200;
+
 /// A payload under construction.
-#[derive(Default)]
 struct Writer {
+    /// A section of no more is not compressed.
+    raw_bytes: usize,
     payload: Vec<u8>,
     expanded: u64,
 }
@@ -25,7 +31,7 @@ impl Writer {
         name: &str,
         fill: impl FnOnce(&mut BufWriter<frames::Packer>) -> io::Result<()>,
     ) -> io::Result<()> {
-        let (frame, expanded) = frames::pack(fill)?;
+        let (frame, expanded) = frames::pack(self.raw_bytes, fill)?;
         self.append(name, expanded, &frame);
         Ok(())
     }
@@ -117,7 +123,8 @@ records!(
 
 /// The length that the payload of `profile` expands to, and the payload, of at least `least(expanded)` bytes.
 pub(super) fn write(profile: &Profile, least: fn(u64) -> usize) -> io::Result<(u64, Vec<u8>)> {
-    let mut writer = Writer::default();
+    let raw_bytes = if profile.contexts.is_empty() { DISK_BLOCK_BYTES } else { INCOMPRESSIBLE_BYTES };
+    let mut writer = Writer { raw_bytes, payload: Vec::new(), expanded: 0 };
     writer.record("costs", &*profile.costs)?;
     write_records(profile, &mut writer)?;
     for table in TABLES {

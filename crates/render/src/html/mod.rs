@@ -71,6 +71,7 @@ struct Document {
 }
 
 pub(crate) fn write(profile: &Profile, options: &Options, out: &mut dyn Write) -> io::Result<()> {
+    let options = &Options { is_brief: false, ..options.clone() };
     let mut columns = Columns::default();
     let split = inlined::split(profile);
     let data = Data::of(profile, split.as_ref().unwrap_or(profile), options, &mut columns);
@@ -79,7 +80,7 @@ pub(crate) fn write(profile: &Profile, options: &Options, out: &mut dyn Write) -
         command: run.kind.to_string(),
         title: safe(&run.command_line()),
         facts: facts(profile),
-        lead: fragment(|page| text::lead(page, profile)),
+        lead: fragment(|page| text::lead(page, profile, options)),
         charts: profile.counters.as_ref().map_or_else(|| lanes::draw(profile), counters::draw),
         evidence: fragment(|page| text::evidence(page, profile, options)),
     };

@@ -1,6 +1,7 @@
 //! The summary of exact counts.
 
 use super::costs::{ByName, FunctionCosts, OwnAndInclusive};
+use super::culprit::CulpritRow;
 use serde::Serialize;
 use std::cmp::Reverse;
 use whycpu_profile::{Cost, Engine, Profile, Region, SideWork};
@@ -8,6 +9,7 @@ use whycpu_profile::{Cost, Engine, Profile, Region, SideWork};
 #[derive(Serialize)]
 pub(super) struct Summary<'a> {
     instructions: u64,
+    culprit: Option<CulpritRow<'a>>,
     engine: Option<Engine>,
     complete: Option<bool>,
     regions: Vec<RegionRow<'a>>,
@@ -101,6 +103,7 @@ impl<'a> Summary<'a> {
             });
         Self {
             instructions: profile.sums_of(Cost::DEFAULT).total(),
+            culprit: CulpritRow::of(profile),
             engine: exact.map(|exact| exact.engine),
             complete: exact.map(|exact| exact.complete),
             regions: regions.collect(),

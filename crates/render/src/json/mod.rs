@@ -2,6 +2,7 @@
 
 mod code;
 mod costs;
+mod culprit;
 mod decode;
 mod exact;
 mod sampling;

@@ -1,6 +1,7 @@
 //! The summary of `inspect` and `watch`.
 
 use super::costs::{ByName, FunctionCosts, OwnAndInclusive};
+use super::culprit::CulpritRow;
 use serde::Serialize;
 use std::cmp::Reverse;
 use whycpu_profile::{
@@ -20,6 +21,7 @@ pub(super) struct Summary<'a> {
     machine_cpus: Option<u32>,
     triggered_at: Option<f64>,
     findings: &'a [Finding],
+    culprit: Option<CulpritRow<'a>>,
     threads: Vec<ThreadRow<'a>>,
     pools: Vec<PoolRow<'a>>,
     functions: Vec<FunctionRow<'a>>,
@@ -139,6 +141,7 @@ impl<'a> Summary<'a> {
             machine_cpus: sampling.and_then(|sampling| sampling.machine_cpus),
             triggered_at: sampling.and_then(|sampling| sampling.triggered_ns).map(seconds),
             findings: &profile.findings,
+            culprit: CulpritRow::of(profile),
             threads: activities
                 .into_iter()
                 .map(|activity| ThreadRow::of(profile, activity, samples[activity.thread.index()]))

@@ -3,13 +3,11 @@
 use super::{Window, lines_of, row_tone};
 use crate::Options;
 use crate::rank::largest;
-use crate::rank::ranked;
 use crate::term::{Cell, Column, Page, Table, Tone, counted, shorten};
+use crate::text::sampling::call_tree::ShortStacks;
 use crate::text::sampling::hot_loop::hottest_loop;
-use crate::text::sampling::hot_spots::call_paths;
 use crate::text::sampling::threads::{cpu, entry, gil, state};
 use crate::text::{answer, tables};
-use rustc_hash::FxHashMap;
 use std::borrow::Cow;
 use std::cmp::Reverse;
 use whycpu_profile::{Profile, Selection, ThreadActivity};
@@ -80,18 +78,9 @@ fn thread_table(profile: &Profile, activities: &[&ThreadActivity], selected: Opt
     ];
     table.row(all.map(|text| Cell::new(row_tone(selected.is_none(), false), text)));
 
-    // Time in the kernel counts for the function that asked for it.
-    let is_own = |function| !profile.is_in_kernel(function);
-    let mut costs: FxHashMap<_, Vec<_>> = FxHashMap::default();
-    for (id, context) in profile.contexts.rows().filter(|(_, context)| context.costs[profile.shown()] > 0) {
-        let own = profile.stack(id).map(|caller| caller.function).find(|&function| is_own(function));
-        costs
-            .entry(context.thread)
-            .or_default()
-            .push((own.unwrap_or(context.function), context.costs[profile.shown()]));
-    }
+    let stacks = ShortStacks::of(profile);
     for (index, activity) in activities.iter().enumerate() {
-        let hottest = ranked(costs.remove(&activity.thread).into_iter().flatten(), 1).pop();
+        let hottest = stacks.hottest_function(activity.thread);
         let thread = &profile.threads[activity.thread];
         let cells = [
             cpu(profile, activity.cpu_ns()),
@@ -99,7 +88,7 @@ fn thread_table(profile: &Profile, activities: &[&ThreadActivity], selected: Opt
             thread.tid.to_string(),
             thread.name.clone(),
             entry(activity),
-            hottest.map_or_else(|| state(activity), |(function, _)| profile.functions[function].name.clone()),
+            hottest.map_or_else(|| state(activity), |function| stacks.name(function).to_owned()),
         ];
         table.row(cells.map(|text| Cell::new(row_tone(selected == Some(index), hottest.is_none()), text)));
     }
@@ -121,7 +110,10 @@ pub fn code(profile: &Profile, focus: Option<u32>, options: &Options) -> Vec<Str
             cpu(&focused, activity.cpu_ns()),
         )),
     }
-    call_paths(&mut page, &focused, CALL_PATHS);
+    if focused.total_cost() > 0 {
+        page.heading("Call paths");
+        ShortStacks::of(&focused).write(&mut page, focused.threads.rows().map(|(id, _)| id), CALL_PATHS);
+    }
     hottest_loop(&mut page, &focused, options);
     for finding in &profile.findings {
         page.gap();

@@ -136,6 +136,15 @@ impl Page {
         matches!(self.markup, Markup::Terminal)
     }
 
+    /// How many lines it takes so far in a window of so many `columns`.
+    pub(crate) fn height(&self, columns: usize) -> usize {
+        let is_wrapped = self.style.width.is_some();
+        // Wrapping between words leaves some of each line empty.
+        let lines =
+            |line: &str| if is_wrapped { 1 } else { line.width().div_ceil(columns - columns / 10).max(1) };
+        self.text.lines().map(lines).sum()
+    }
+
     /// The finished text.
     pub fn finish(mut self) -> String {
         self.close_section();

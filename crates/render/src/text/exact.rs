@@ -1,23 +1,19 @@
 //! The report on exact counts.
 
 use super::amounts::{amount, cost};
-use super::tables;
+use super::{blame, tables};
 use crate::Options;
-use crate::term::{Column, Page, Table, Tone, counted, decimals_for, grouped, share, shorten};
+use crate::term::{Column, Page, Table, Tone, counted, decimals_for, grouped};
 use whycpu_profile::{Cost, Ending, Exact, Profile};
 
 pub(super) fn answer(profile: &Profile) -> String {
     let (total, calls) = (profile.total_cost(), profile.total_calls());
     let verb = if profile.shown() == Cost::DEFAULT { "ran" } else { "had" };
     let mut sentence = format!("{} {verb} {}", profile.run.target, amount(profile, total));
-    if let Some((function, own)) = profile.sums().hottest_function() {
-        sentence += &format!(", {} of them in {},", share(own, total), shorten(&function.name, 60));
-    }
     sentence += &format!(" and made {}", counted(calls, "call"));
-    match why_incomplete(profile) {
-        Some(reason) => format!("{sentence} (incomplete: {reason})."),
-        None => sentence + ".",
-    }
+    sentence.extend(why_incomplete(profile).map(|reason| format!(" (incomplete: {reason})")));
+    sentence.extend(blame::clause(profile).map(|cause| format!("; {cause}")));
+    sentence + "."
 }
 
 /// Why the counts of an `exact` run do not cover a whole, successful run.
@@ -43,7 +39,7 @@ pub(super) fn evidence(page: &mut Page, profile: &Profile, options: &Options) {
     }
     let graph = profile.sums().call_graph();
     tables::functions(page, profile, &graph, rows);
-    tables::inlined(page, profile, rows);
+    tables::DearestInlined::of(profile, rows).write(page, profile, rows);
     tables::edges(page, profile, &graph, few);
     tables::lines(page, profile, rows);
     tables::tasks(page, profile, few);

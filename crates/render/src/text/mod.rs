@@ -1,6 +1,7 @@
 //! The terminal report: the answer in a sentence, then the evidence.
 
 pub(crate) mod amounts;
+mod blame;
 pub mod code;
 mod decode;
 pub mod events;
@@ -13,7 +14,7 @@ mod trace;
 
 use crate::Options;
 use crate::term::{Page, Tone};
-use whycpu_profile::{Kind, Profile};
+use whycpu_profile::{FindingKind, Kind, Profile};
 
 /// The report on `profile`.
 pub fn report(profile: &Profile, options: &Options) -> String {
@@ -22,21 +23,24 @@ pub fn report(profile: &Profile, options: &Options) -> String {
         function::report(&mut page, profile, options);
         return page.finish();
     }
-    lead(&mut page, profile);
+    lead(&mut page, profile, options);
     evidence(&mut page, profile, options);
     page.finish()
 }
 
-/// The answer, what limits trust in it, and the findings.
-pub(crate) fn lead(page: &mut Page, profile: &Profile) {
+/// The answer, the findings, and what limits trust in them.
+pub(crate) fn lead(page: &mut Page, profile: &Profile, options: &Options) {
     page.answer(&answer(profile));
-    for caveat in &profile.caveats {
-        page.caveat(caveat);
-    }
-    for finding in &profile.findings {
+    // The answer says that no limit applies, which is all that a brief report has room for.
+    let findings = profile.findings.iter().filter(|it| !options.is_brief || it.kind != FindingKind::NoLimit);
+    for finding in findings.clone() {
         page.gap();
         page.paragraph(Tone::Plain, "* ", &finding.text);
     }
+    if findings.count() > 0 && !profile.caveats.is_empty() {
+        page.gap();
+    }
+    profile.caveats.iter().for_each(|caveat| page.caveat(caveat));
 }
 
 /// The tables behind the answer. The HTML page shows them too.

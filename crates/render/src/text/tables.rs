@@ -181,11 +181,22 @@ pub fn lines(page: &mut Page, profile: &Profile, rows: usize) {
 }
 
 /// The inlined functions that cost most with their callees.
-pub fn inlined(page: &mut Page, profile: &Profile, rows: usize) {
-    let (dearest, count) = annotate::dearest_inlined(profile, profile.shown(), rows, floor(profile, rows));
-    let mut table = inlined_table(profile, &dearest, profile.total_cost());
-    table.out_of(count, "function");
-    page.section("Inlined functions", &table);
+pub(super) struct DearestInlined<'a> {
+    rows: Vec<(&'a str, SourceCost)>,
+    count: usize,
+}
+
+impl<'a> DearestInlined<'a> {
+    pub fn of(profile: &'a Profile, rows: usize) -> Self {
+        let (rows, count) = annotate::dearest_inlined(profile, profile.shown(), rows, floor(profile, rows));
+        Self { rows, count }
+    }
+
+    pub fn write(&self, page: &mut Page, profile: &Profile, rows: usize) {
+        let mut table = inlined_table(profile, self.rows.iter().take(rows), profile.total_cost());
+        table.out_of(self.count, "function");
+        page.section("Inlined functions", &table);
+    }
 }
 
 pub(super) fn inlined_table<'a>(

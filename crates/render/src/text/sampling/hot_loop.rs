@@ -1,8 +1,8 @@
 //! The loop in which most samples fell.
 
-use super::NAME_WIDTH;
 use crate::rank::ranked;
 use crate::term::{Page, share, shorten};
+use crate::text::blame::NAME_WIDTH;
 use crate::text::code;
 use crate::{Options, annotate};
 use std::ops::RangeInclusive;

@@ -1,11 +1,13 @@
 //! The tables of pools and of threads.
 
 use super::time::{bars, squeeze};
-use crate::rank::largest;
-use crate::term::{Column, Page, Table, Tone, UNKNOWN, duration, grouped, percent};
+use crate::rank::{largest, ranked};
+use crate::term::{Column, Page, Table, Tone, UNKNOWN, counted, duration, grouped, percent};
 use whycpu_profile::{Pool, Profile, Sampling, ThreadActivity, ThreadState};
 
 const BARS: usize = 10;
+/// How many of their states the line on idle threads names.
+const IDLE_STATES: usize = 3;
 
 pub(crate) fn cpu(profile: &Profile, time_ns: Option<u64>) -> String {
     let cores = time_ns.and_then(|time_ns| profile.cores(time_ns));
@@ -79,8 +81,28 @@ pub(crate) fn state(activity: &ThreadActivity) -> String {
     waits_in(activity).map_or(word.to_owned(), |call| format!("{word} in {call}"))
 }
 
-/// The `rows` busiest threads.
-pub(super) fn threads(page: &mut Page, profile: &Profile, sampling: &Sampling, rows: usize) {
+/// Such as `and 97 idle threads: 90 asleep in poll, 7 ended`.
+fn idle_line(idle: &[&ThreadActivity]) -> String {
+    let states: Vec<String> = idle.iter().map(|activity| state(activity)).collect();
+    let commonest =
+        ranked(states.iter().filter(|state| !state.is_empty()).map(|state| (state, 1)), IDLE_STATES);
+    let states: Vec<String> =
+        commonest.into_iter().map(|(state, count)| format!("{} {state}", grouped(count))).collect();
+    format!(
+        "  and {}{}{}",
+        counted(idle.len() as u64, "idle thread"),
+        if states.is_empty() { "" } else { ": " },
+        states.join(", ")
+    )
+}
+
+/// The `rows` busiest threads. Where they do not all fit, a brief report sums the idle ones up in one line.
+pub(super) fn threads(page: &mut Page, profile: &Profile, sampling: &Sampling, rows: usize, is_brief: bool) {
+    let is_summed = |activity: &&ThreadActivity| {
+        let cores = activity.cpu_ns().and_then(|time_ns| profile.cores(time_ns));
+        is_brief && sampling.threads.len() > rows && cores.is_some_and(|cores| cores < super::IDLE_CORES)
+    };
+    let (idle, listed): (Vec<_>, Vec<_>) = sampling.threads.iter().partition(is_summed);
     let mut table = Table::new([
         Column::number("cpu"),
         Column::number("user"),
@@ -97,7 +119,7 @@ pub(super) fn threads(page: &mut Page, profile: &Profile, sampling: &Sampling, r
     let time = |time_ns: Option<u64>| {
         time_ns.map_or(UNKNOWN.into(), |time_ns| if time_ns == 0 { "0".into() } else { duration(time_ns) })
     };
-    for activity in largest(&sampling.threads, rows, |activity| activity.cpu_ns()) {
+    for activity in largest(listed.iter().copied(), rows, |activity| activity.cpu_ns()) {
         let thread = &profile.threads[activity.thread];
         let is_throughout = activity.first_seen_ns == 0
             && Some(activity.last_seen_ns.saturating_add(sampling.step_ns)) >= profile.run.duration_ns;
@@ -124,8 +146,14 @@ pub(super) fn threads(page: &mut Page, profile: &Profile, sampling: &Sampling, r
             if is_throughout { String::new() } else { seen },
         ]);
     }
-    table.out_of(sampling.threads.len(), "thread");
-    page.section("Threads", &table);
+    table.out_of(listed.len(), "thread");
+    if !sampling.threads.is_empty() {
+        page.heading("Threads");
+        page.table(&table);
+    }
+    if !idle.is_empty() {
+        page.line(Tone::Faint, &idle_line(&idle));
+    }
     let holders = sampling.threads.iter().filter(|activity| activity.gil_share > Some(0.0));
     if let [holder] = largest(holders, 1, |activity| activity.gil_share.map(f32::to_bits))[..] {
         let thread = profile.thread_label(holder.thread);

@@ -2,11 +2,11 @@
 
 use super::Inspected;
 use crate::loads::{number, start};
-use crate::support::{Outcome, Sandbox, assert_contains, checkout};
+use crate::support::{Outcome, Sandbox, assert_contains};
 use std::process::Command;
 
 fn source(file: &str) -> String {
-    checkout("crates/whycpu/tests/programs/planted").join(file).to_str().unwrap().to_owned()
+    format!("{}/tests/programs/planted/{file}", env!("CARGO_MANIFEST_DIR"))
 }
 
 /// The argument that plants a problem, the function to blame, and what it spends its time in. The problems of a file

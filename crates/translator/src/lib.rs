@@ -32,6 +32,8 @@ mod plan;
 mod routines;
 mod sequences;
 mod tables;
+#[cfg(test)]
+mod tests;
 mod translator;
 mod x86;
 

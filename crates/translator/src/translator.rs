@@ -4,7 +4,7 @@ use crate::decode::{CodeKind, CodeSource, FlowGraph, FunctionFacts, SearchLimits
 use crate::emit::{
     DirectExit, EmittedBlocks, EmittedEntry, EntryEmitter, EntryKind, EntryStub, FragmentEmitter,
 };
-use crate::inspect::{StopPoint, stop_point};
+use crate::inspect::{EmittedCode, StopPoint, list_original, stop_point};
 use crate::layout::*;
 use crate::plan::{Frequency, place_counters};
 use crate::tables::{
@@ -216,5 +216,31 @@ impl<A: Copy> Translator<A> {
     /// What state recovery has to do for a thread at `offset`, where the cache holds `instruction`.
     pub fn stop_point(&self, offset: CacheOffset, instruction: &[u8]) -> StopPoint {
         stop_point(&self.tables, &self.routines, offset, instruction)
+    }
+
+    /// The disassembly of the last `translation` and of its original. It must not have been written yet.
+    pub fn list_translation(&self, translation: &Translation) -> String {
+        let start = self.tables.fragment(translation.fragment).code.start;
+        let translated = self.list_unwritten(start, &translation.entries, &translation.exits);
+        format!("; original\n{}; translated\n{translated}", list_original(&self.graph))
+    }
+
+    /// The disassembly of the last entry stub, whose code begins at `start`. It must not have been written yet.
+    pub fn list_entry_stub(&self, start: CacheOffset, entry: &EmittedEntry) -> String {
+        self.list_unwritten(start, &[*entry], &[])
+    }
+
+    fn list_unwritten(&self, start: CacheOffset, entries: &[EmittedEntry], exits: &[DirectExit]) -> String {
+        let bytes = &self.code.bytes()[(start - self.code.origin()) as usize..];
+        EmittedCode {
+            tables: &self.tables,
+            routines: &self.routines,
+            base: self.base,
+            start,
+            bytes,
+            entries,
+            exits,
+        }
+        .list()
     }
 }

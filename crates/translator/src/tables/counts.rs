@@ -6,7 +6,7 @@ use crate::plan::FlowNode;
 use whycpu_address::LinkAddress;
 
 /// Where in a thread area a count is kept.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum CountSource {
     /// In this one of the `COUNTERS`, which translated code adds to.
     Counter(u32),

@@ -22,5 +22,6 @@ mod tracer;
 
 pub use api::{
     AddressRange, Error, Happening, Observer, Obstacle, Options, Path, Stretch, Tracing, Transfer,
+    TranslationDump,
 };
 pub use measurement::{Measurement, attach, launch};

@@ -1,10 +1,12 @@
 //! The types that callers of this crate hand in and get back. Every layer may use them.
 
+mod dump;
 mod error;
 mod observer;
 mod obstacle;
 mod options;
 
+pub use dump::TranslationDump;
 pub use error::Error;
 pub use observer::{Happening, Observer, Path, Stretch, Transfer};
 pub use obstacle::{Hindrance, Obstacle};

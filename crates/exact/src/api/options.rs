@@ -1,6 +1,6 @@
 //! What to count, and how.
 
-use crate::api::{Happening, Observer};
+use crate::api::{Happening, Observer, TranslationDump};
 use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
@@ -23,6 +23,8 @@ pub struct Options {
     pub repeatable: bool,
     /// For tests: translate each function again, from its counts, as soon as it has run.
     pub promotes_at_once: bool,
+    /// Gathers the translations of a function, and how often each exit is taken.
+    pub dump: Option<Arc<TranslationDump>>,
     /// Let the target go after this long.
     pub time_limit: Option<Duration>,
     /// Record every call with its time, in place of counting by context and address.

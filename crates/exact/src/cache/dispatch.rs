@@ -39,6 +39,7 @@ impl CodeCache {
             if program.run.options.promotes_at_once {
                 self.promote_at_once(index, program);
             }
+            self.count_exit(index, program);
             self.threads[index].area.release_waiter();
         }
         self.watch_selection(program);
@@ -110,6 +111,18 @@ impl CodeCache {
         };
         self.threads[index].area.set(RESUME, self.fragments.translator.address_of(resume).0);
         Some(Dispatched::Resume)
+    }
+
+    /// For a dump, counts the exit that the thread at `index` is about to be let out of. Both the service and the
+    /// tracer may have dispatched it by then.
+    pub(super) fn count_exit(&self, index: usize, program: &Program) {
+        let area = &self.threads[index].area;
+        if let Some(dump) = &program.run.options.dump
+            && let Some(code) = area.pending_exit()
+            && let Some(reason) = self.fragments.tables().exit_reason(code, area.tag())
+        {
+            dump.count_exit(reason.name());
+        }
     }
 
     /// Whether the system call that the thread at `index` has made is more than the service can finish.

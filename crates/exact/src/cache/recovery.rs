@@ -61,6 +61,7 @@ impl CodeCache {
                         }
                     };
                     let (area, translator) = (&self.threads[index].area, &self.fragments.translator);
+                    self.count_exit(index, program);
                     area.end_wait();
                     // The thread may have taken it on itself to wake the service, and others rely on that.
                     self.doorbell.wake();

@@ -364,6 +364,19 @@ impl Routines {
         }
     }
 
+    /// Whether `pattern` fits the name that `routine` has by now.
+    pub fn has_name(&self, routine: RoutineId, pattern: &Pattern) -> bool {
+        let row = &self.rows[routine.index()];
+        let fit = match (&row.published, self.image(row.unit)) {
+            (Some((name, _)), _) => pattern.fit(name, JIT_MODULE),
+            (None, Some(image)) if row.shape != Shape::Loose => {
+                pattern.fit(&image.name(LinkAddress(row.start)), image.module_name())
+            }
+            _ => None,
+        };
+        fit.is_some()
+    }
+
     /// Whether `routine` stays a part even if it is called, as a PLT stub does.
     pub fn is_stub(&self, routine: RoutineId) -> bool {
         self.rows[routine.index()].is_stub

@@ -6,7 +6,9 @@ use crate::filter::parse_function;
 use crate::output::OutputArgs;
 use crate::target::TargetArgs;
 use anyhow::{Result, ensure};
-use whycpu_exact::{AddressRange, Options};
+use std::io::Write;
+use std::sync::Arc;
+use whycpu_exact::{AddressRange, Options, TranslationDump};
 use whycpu_profile::{Ending, Engine, Kind, Profile};
 
 const EXAMPLES: &str = "\
@@ -46,6 +48,10 @@ pub struct Args {
     #[arg(long, hide = true)]
     promote_at_once: bool,
 
+    /// For work on the translator: print this function's translations, and the exits from the code cache
+    #[arg(long, hide = true, value_name = "FUNCTION", value_parser = parse_function)]
+    dump_translation: Option<String>,
+
     /// Run the command N times, and report the spread of the totals with the first run
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=10_000))]
     repeat: Option<u32>,
@@ -72,6 +78,10 @@ impl Args {
             self.target.launches() || !self.repeatable && self.repeat.is_none(),
             "`--repeatable` and `--repeat` act as a program starts; give it as `-- COMMAND`"
         );
+        ensure!(
+            self.dump_translation.is_none() || matches!(self.engine, EngineName::Translate),
+            "`--engine step` translates nothing, so `--dump-translation` has nothing to show"
+        );
         self.debuginfod.apply()?;
         let outputs = self.output.prepare(Kind::Exact, target.source())?;
         let options = Options {
@@ -84,6 +94,7 @@ impl Args {
             start_off: self.start_off,
             repeatable: self.repeatable,
             promotes_at_once: self.promote_at_once,
+            dump: self.dump_translation.map(|function| Arc::new(TranslationDump::new(&function))),
             time_limit: self.target.time_limit(),
             ..Options::default()
         };
@@ -111,6 +122,9 @@ impl Args {
                     if is_last { outputs.deliver(shown).map(drop) } else { Ok(()) }
                 })?;
                 if is_last {
+                    if let Some(dump) = &options.dump {
+                        let _ = write!(std::io::stderr().lock(), "{dump}");
+                    }
                     // Freeing a large profile takes time, and the process ends here.
                     std::mem::forget(first);
                     return Ok(status);

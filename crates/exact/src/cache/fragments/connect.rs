@@ -89,7 +89,7 @@ impl FragmentCache {
         emitted: Option<EmittedEntry>,
     ) -> CacheOffset {
         let EmittedEntry { start, next_in_chain, count } =
-            emitted.unwrap_or_else(|| self.translator.add_entry_stub(stub, entry));
+            emitted.unwrap_or_else(|| self.emit_entry_stub(stub, entry));
         let fragments = &mut self.translator.tables.fragments;
         fragments[entry.fragment as usize].inflows.extend(count.map(|count| (count, entry.point)));
         self.inbound[entry.fragment as usize].push(Inbound::Stub { stub, count });
@@ -109,6 +109,15 @@ impl FragmentCache {
             (EntryRoute::Lookup { .. }, None) => {}
         }
         start
+    }
+
+    fn emit_entry_stub(&mut self, stub: EntryStub<Arrival>, entry: EntryPoint) -> EmittedEntry {
+        let start = self.translator.unwritten_code().end;
+        let emitted = self.translator.add_entry_stub(stub, entry);
+        self.dumper
+            .iter()
+            .for_each(|dumper| dumper.add_entry_stub(&self.translator, entry.fragment, start, &emitted));
+        emitted
     }
 }
 

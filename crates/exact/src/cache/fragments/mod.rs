@@ -1,6 +1,7 @@
 //! The fragments of one address space: translating them, linking them, and invalidating them.
 
 mod connect;
+mod dump;
 mod entry_points;
 mod hooks;
 mod invalidate;
@@ -17,6 +18,7 @@ use crate::accounting::calls::Hint;
 use crate::api::Options;
 use crate::code::{Arrival, RoutineId};
 use crate::instruction::Special;
+use dump::Dumper;
 use entry_points::EntryPointMap;
 use invalidate::{Inbound, SpanIndex};
 use links::Links;
@@ -53,6 +55,7 @@ pub struct FragmentCache {
     spans: SpanIndex,
     /// How much of the memory for fragments has been given its pages.
     populated: CacheOffset,
+    dumper: Option<Dumper>,
 }
 
 impl FragmentCache {
@@ -70,6 +73,7 @@ impl FragmentCache {
             inbound: Vec::new(),
             spans: SpanIndex::default(),
             populated: FRAGMENTS,
+            dumper: options.dump.clone().map(Dumper::new),
         };
         cache.publish();
         cache.hook(hooks::table(options));

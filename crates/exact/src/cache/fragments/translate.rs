@@ -57,6 +57,7 @@ impl FragmentCache {
             return (entry, None);
         }
         let ((function, on_return), instrumentation) = (describe(code, place), self.instrumentation());
+        self.dumper.iter_mut().for_each(|dumper| dumper.consider(code, function.key));
         let has_fragments = self.entry_points.has_any_in(function.key);
         let is_translated = &|address| has_fragments && self.entry_points.get(address).is_some();
         let source = &mut TargetCode::new(code, place, &mut self.specials, instrumentation);
@@ -77,6 +78,7 @@ impl FragmentCache {
             let destination = self.destination(link);
             self.translator.aim(jump, destination);
         }
+        self.dumper.iter().for_each(|dumper| dumper.add_fragment(&self.translator, translation));
         self.tables().fragment(id).entry_point(id, 0)
     }
 }

@@ -4,6 +4,7 @@ mod aarch64;
 mod agreement;
 mod attach;
 mod blocking;
+mod dump;
 mod fibers;
 mod generated;
 mod hard_cases;

@@ -94,12 +94,17 @@ impl Callers {
             return mixed.extend(live.activation(level).iter().rev().map(PythonFrame::mixed));
         };
         let seen = self.last_seen(tid, level, code, registers).and_then(<[PythonFrame]>::split_last);
-        // To leave a caller out misleads less than to make one up.
-        let callers = seen.map_or_else(|| live.lasting(level, code), |(_, callers)| callers);
         if !code.is_trampoline() {
             mixed.push(code.frame_at(line.or_else(|| seen?.0.line)));
         }
-        mixed.extend(callers.iter().rev().map(PythonFrame::mixed));
+        if let Some((_, callers)) = seen {
+            mixed.extend(callers.iter().rev().map(PythonFrame::mixed));
+        } else if let Some((innermost, outer)) = live.lasting(level, code).split_last() {
+            // To leave a caller out misleads less than to make one up. The innermost lasting frame was doing
+            // something else when it was read, so its line is unknown.
+            mixed.push(innermost.code.frame_at(None));
+            mixed.extend(outer.iter().rev().map(PythonFrame::mixed));
+        }
     }
 
     /// The frame in which `code` was last seen, after its callers.

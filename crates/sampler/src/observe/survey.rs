@@ -114,7 +114,14 @@ impl ProcessSurvey<'_> {
             return;
         }
         let by_stack = blocked_stack(handle, tid, buffer).and_then(|(registers, stack)| {
-            let snapshot = Snapshot { tid, registers: Some(registers), stack, kernel: &[] };
+            let snapshot = Snapshot {
+                tid,
+                time_ns: monotonic_ns(),
+                is_sample: false,
+                registers: Some(registers),
+                stack,
+                kernel: &[],
+            };
             self.recorder.describe_wait(thread.origin(key, process.pid, &mut process.space), &snapshot)
         });
         let by_kernel = || handle.read_thread(tid, "wchan").ok().filter(|name| name.len() > 1);

@@ -174,11 +174,18 @@ impl RecordHandler<'_> {
             copy.registers.iter().zip(&thread.registers).filter(|(now, before)| now != before).count();
         thread.registers = copy.registers;
         thread.clock.samples_since_poll += u32::from(time_ns > thread.clock.polled_ns);
-        let snapshot = Snapshot { tid: thread.tid, registers, stack: &copy.stack, kernel: &copy.kernel };
+        let snapshot = Snapshot {
+            tid: thread.tid,
+            time_ns,
+            is_sample: true,
+            registers,
+            stack: &copy.stack,
+            kernel: &copy.kernel,
+        };
         for _ in 0..=copy.repeats {
             release_pages_if_slow(|| {
                 let origin = thread.origin(key, process.pid, &mut process.space);
-                self.recorder.add(origin, &snapshot, time_ns, changed as u8);
+                self.recorder.add(origin, &snapshot, changed as u8);
                 identify_once(process, self.recorder);
             });
         }

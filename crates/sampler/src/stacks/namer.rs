@@ -6,7 +6,7 @@ use crate::code::{Backing, ImageCache};
 use crate::unwind::{Snapshot, StackWalker};
 use whycpu_address::RunAddress;
 use whycpu_profile::{Function, Id, KERNEL_MODULE, StackFrame};
-use whycpu_runtimes::{MixedFrame, NativeStack, language_of_interpreter};
+use whycpu_runtimes::{MixedFrame, NativeStack};
 use whycpu_symbols::Preparer;
 
 /// The frames of one snapshot.
@@ -46,14 +46,8 @@ impl StackNamer {
         self.batch += 1;
     }
 
-    /// Replaces `stack` with the frames of `snapshot`, which was taken at `time_ns`.
-    pub fn name(
-        &mut self,
-        space: &mut AddressSpace,
-        snapshot: &Snapshot,
-        time_ns: u64,
-        stack: &mut NamedStack,
-    ) {
+    /// Replaces `stack` with the frames of `snapshot`.
+    pub fn name(&mut self, space: &mut AddressSpace, snapshot: &Snapshot, stack: &mut NamedStack) {
         let is_in_kernel = !snapshot.kernel.is_empty();
         stack.frames.clear();
         stack.generated.clear();
@@ -74,11 +68,11 @@ impl StackNamer {
         }
         stack.is_complete =
             self.walker.walk(snapshot, registers, &space.mappings, &self.images, &mut space.walks);
-        self.name_walk(space, snapshot, time_ns, stack);
+        self.name_walk(space, snapshot, stack);
         if !space.has_found_runtime() && self.find_runtime(space, &stack.frames[is_in_kernel.into()..]) {
             stack.frames.truncate(is_in_kernel.into());
             stack.generated.clear();
-            self.name_walk(space, snapshot, time_ns, stack);
+            self.name_walk(space, snapshot, stack);
         }
         // A thread that has yet to leave the call that made it has no other frame.
         let is_clone = |frame| self.symbols.name_of(frame).trim_start_matches('_').starts_with("clone");
@@ -92,15 +86,15 @@ impl StackNamer {
         address: RunAddress,
         time_ns: u64,
     ) -> Id<Function> {
-        self.name_native(space, address, time_ns).0.function
+        self.name_native(space, address, time_ns, false).0.function
     }
 
     /// Attaches to the runtime whose interpreter is among the native `frames` of the last walk, and tells whether
     /// there is one that can be read.
     fn find_runtime(&self, space: &mut AddressSpace, frames: &[StackFrame]) -> bool {
-        let found = frames.iter().zip(self.walker.frames()).find_map(|(frame, unwound)| {
-            let language = language_of_interpreter(self.symbols.name_of(frame));
-            Some((language.filter(|language| language.attach.is_some())?, unwound.address))
+        let found = self.symbols.interpreters.iter().find_map(|&(interpreter, language)| {
+            let index = frames.iter().position(|frame| frame.function == interpreter)?;
+            Some((language, self.walker.frames().get(index)?.address))
         });
         if let Some((language, address)) = found {
             space.attach_runtime(language, address, &self.images);
@@ -109,13 +103,7 @@ impl StackNamer {
     }
 
     /// Adds the frames of the last walk to `stack`, with a script's functions in place of its runtime's.
-    fn name_walk(
-        &mut self,
-        space: &mut AddressSpace,
-        snapshot: &Snapshot,
-        time_ns: u64,
-        stack: &mut NamedStack,
-    ) {
+    fn name_walk(&mut self, space: &mut AddressSpace, snapshot: &Snapshot, stack: &mut NamedStack) {
         let mut mixed = std::mem::take(&mut self.mixed);
         let native = NativeStack {
             tid: snapshot.tid,
@@ -131,7 +119,7 @@ impl StackNamer {
         for frame in mixed.drain(..) {
             match frame {
                 MixedFrame::Native(index) => {
-                    self.add_native(space, self.walker.frames()[index].address, time_ns, stack)
+                    self.add_native(space, self.walker.frames()[index].address, snapshot, stack)
                 }
                 MixedFrame::Script { function, line } => {
                     stack.frames.push(self.symbols.in_script(&function, line))
@@ -151,10 +139,10 @@ impl StackNamer {
         &mut self,
         space: &mut AddressSpace,
         address: RunAddress,
-        time_ns: u64,
+        snapshot: &Snapshot,
         stack: &mut NamedStack,
     ) {
-        let (frame, is_generated) = self.name_native(space, address, time_ns);
+        let (frame, is_generated) = self.name_native(space, address, snapshot.time_ns, snapshot.is_sample);
         if is_generated {
             let mut runtime = space.runtime().filter(|_| !stack.frames.is_empty());
             if runtime
@@ -174,11 +162,14 @@ impl StackNamer {
         space: &mut AddressSpace,
         address: RunAddress,
         time_ns: u64,
+        needs_lines: bool,
     ) -> (StackFrame, bool) {
         let frame = match space.mappings.backing_at(address, &self.images) {
             Some(Backing::Image(image, bias)) => {
                 let frame = self.symbols.in_image(image, *bias, bias.linked(address));
-                self.symbols.prepare_lines(frame.function, image, bias.linked(address));
+                if needs_lines {
+                    self.symbols.prepare_lines(frame.function, image, bias.linked(address));
+                }
                 frame
             }
             Some(Backing::Generated) => {

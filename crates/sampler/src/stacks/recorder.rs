@@ -7,7 +7,6 @@ use super::space::AddressSpace;
 use super::store::{SampleStore, StoredSample};
 use crate::keys::ThreadKey;
 use crate::unwind::Snapshot;
-use whycpu_linux::machine::monotonic_ns;
 use whycpu_profile::CUT_STACK;
 
 /// A session starts its names afresh at this many functions, which only a stream of new code brings it to.
@@ -42,15 +41,9 @@ impl Recorder {
         }
     }
 
-    /// Adds the sample that was taken at `time_ns`.
-    pub fn add(
-        &mut self,
-        mut origin: SampleOrigin,
-        snapshot: &Snapshot,
-        time_ns: u64,
-        changed_registers: u8,
-    ) {
-        self.name(&mut origin, snapshot, time_ns);
+    /// Adds a sample.
+    pub fn add(&mut self, mut origin: SampleOrigin, snapshot: &Snapshot, changed_registers: u8) {
+        self.name(&mut origin, snapshot);
         let (symbols, NamedStack { frames, generated, is_complete }) =
             (&mut self.namer.symbols, &mut self.stack);
         if !*is_complete {
@@ -59,6 +52,7 @@ impl Recorder {
         self.store.simplify_recursion(frames);
         let Some(stack) = self.store.intern(None, frames) else { return };
         let (thread, is_complete, is_in_kernel) = (origin.thread, *is_complete, !snapshot.kernel.is_empty());
+        let time_ns = snapshot.time_ns;
         let sample = StoredSample { time_ns, thread, stack, changed_registers, is_complete, is_in_kernel };
         self.store.samples.push_back(sample);
         if is_in_kernel {
@@ -71,12 +65,12 @@ impl Recorder {
 
     /// What a blocked thread waits in, such as `pthread_cond_wait from take_job`.
     pub fn describe_wait(&mut self, mut origin: SampleOrigin, snapshot: &Snapshot) -> Option<String> {
-        self.name(&mut origin, snapshot, monotonic_ns());
+        self.name(&mut origin, snapshot);
         entry::describe_wait(&self.namer.symbols.tables, &self.stack.frames)
     }
 
-    fn name(&mut self, origin: &mut SampleOrigin, snapshot: &Snapshot, time_ns: u64) {
-        self.namer.name(origin.space, snapshot, time_ns, &mut self.stack);
+    fn name(&mut self, origin: &mut SampleOrigin, snapshot: &Snapshot) {
+        self.namer.name(origin.space, snapshot, &mut self.stack);
         if let Some(entry) = origin.entry.as_mut().filter(|_| self.stack.is_complete) {
             entry.learn(&self.namer.symbols.tables, &self.stack.frames[snapshot.kernel.len().min(1)..]);
         }

@@ -5,8 +5,10 @@ use rustc_hash::FxHashSet;
 use std::collections::VecDeque;
 use whycpu_profile::{Id, Stack, StackFrame, Stacks, Table};
 
-/// Up to this many rows of callers, no work is spent on saving memory.
+/// Up to this many rows of callers, those that no sample has any longer are left in place.
 const FEW_CALLERS: usize = 20_000;
+/// Up to this many rows, every frame of a recursion keeps its position.
+const EXACT_CALLERS: usize = 2_000;
 
 /// One sample, with its frames named.
 #[derive(Clone, Copy)]
@@ -29,6 +31,8 @@ pub struct SampleStore {
     callers: Stacks,
     /// How many rows `callers` had after it was last compacted.
     live_callers: usize,
+    /// Scratch space for [`Self::simplify_recursion`].
+    inner_frames: FxHashSet<StackFrame>,
 }
 
 impl SampleStore {
@@ -49,14 +53,14 @@ impl SampleStore {
         std::iter::once(stack.step).chain(callers).collect()
     }
 
-    /// Once there are many rows, takes the position from each of `frames` whose function occurs again further in.
+    /// Once there are many rows, takes the position from each of `frames` that occurs again further in.
     ///
-    /// A function that calls itself from two places has a new stack in nearly every sample. No cost of a call site
-    /// changes, since a sample counts only for a function's innermost frame.
-    pub fn simplify_recursion(&self, frames: &mut [StackFrame]) {
-        if self.callers.rows.len() > FEW_CALLERS {
-            let mut inner = FxHashSet::default();
-            for frame in frames.iter_mut().filter(|frame| !inner.insert(frame.function)) {
+    /// A function that calls itself from two places would otherwise add rows with nearly every sample. Each call is
+    /// still on the stack once, so no cost of a function, an inlined function or a call site changes.
+    pub fn simplify_recursion(&mut self, frames: &mut [StackFrame]) {
+        if self.callers.rows.len() > EXACT_CALLERS {
+            self.inner_frames.clear();
+            for frame in frames.iter_mut().filter(|frame| !self.inner_frames.insert(**frame)) {
                 (frame.position, frame.location) = (None, None);
             }
         }
@@ -118,17 +122,16 @@ mod tests {
     }
 
     #[test]
-    fn recursion_from_two_lines_stops_adding_rows_and_keeps_its_innermost_line() {
+    fn recursion_from_two_lines_stops_adding_rows_and_keeps_each_line() {
         let mut store = SampleStore::default();
-        for time in 0..20_000u64 {
+        for time in 1..=5000u64 {
             let turns = time.wrapping_mul(0x9e37_79b9_7f4a_7c15);
-            let recursion = (0..64).map(|depth| frame(1, turns >> depth & 1));
-            add(&mut store, time, [frame(0, 7)].into_iter().chain(recursion).collect());
-            assert_eq!(
-                store.frames(store.samples[time as usize].stack)[..2],
-                [frame(0, 7), frame(1, turns & 1)]
-            );
+            let frames: Vec<_> = (0..64).map(|depth| frame(1, turns >> depth & 1)).collect();
+            add(&mut store, time, frames.clone());
+            let kept = store.frames(store.samples.back().unwrap().stack);
+            assert_eq!((kept.len(), kept[0]), (frames.len(), frames[0]));
+            assert!(frames.iter().all(|frame| kept.contains(frame)));
         }
-        assert!(store.callers().len() < FEW_CALLERS + 200);
+        assert!(store.callers().len() < EXACT_CALLERS + 500);
     }
 }

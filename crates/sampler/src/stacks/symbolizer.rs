@@ -6,7 +6,7 @@ use std::path::Path;
 use std::sync::Arc;
 use whycpu_address::{LinkAddress, LoadBias, RunAddress};
 use whycpu_profile::{Function, Id, Module, Position, Profile, StackFrame};
-use whycpu_runtimes::{Language, ScriptFunction};
+use whycpu_runtimes::{Language, ScriptFunction, language_of_interpreter};
 use whycpu_symbols::{Catalog, Image, Preparer};
 
 /// Stands for all generated code whose runtime has published no name.
@@ -24,6 +24,8 @@ pub struct Symbolizer {
     pub catalog: Catalog,
     /// The files that samples fell in, and that could not be opened.
     pub unreadable: FxHashSet<Id<Module>>,
+    /// The functions that run the bytecode of a language whose runtime can be read.
+    pub interpreters: Vec<(Id<Function>, &'static Language)>,
     preparer: Preparer,
     /// The functions that `preparer` has been given.
     prepared: FxHashSet<Id<Function>>,
@@ -35,6 +37,7 @@ impl Symbolizer {
             tables: Profile::default(),
             catalog: Catalog::default(),
             unreadable: FxHashSet::default(),
+            interpreters: Vec::new(),
             preparer,
             prepared: FxHashSet::default(),
         }
@@ -63,6 +66,8 @@ impl Symbolizer {
         let function = self.catalog.function(&mut self.tables, image, address);
         if self.tables.functions.len() > known {
             self.module(image, bias);
+            let language = language_of_interpreter(&self.tables.functions[function].name);
+            self.interpreters.extend(language.filter(|it| it.attach.is_some()).map(|it| (function, it)));
         }
         StackFrame { function, position: Some(Position::at(address)), location: None }
     }

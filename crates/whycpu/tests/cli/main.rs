@@ -32,6 +32,7 @@ mod profiles;
 mod python;
 mod report;
 mod runtimes;
+mod sampled_calls;
 #[cfg(target_arch = "x86_64")]
 mod stack_switches;
 mod sums;

@@ -3,11 +3,11 @@
 use crate::loads::{expect_finding, number, pool, start};
 use crate::support::{Sandbox, assert_contains, named};
 
-const SCRIPT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/programs/loads.py");
+pub const SCRIPT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/programs/loads.py");
 /// Stripped, and built with a profile, so that its evaluator has a cold part without a name.
 const DEBIAN: &str = "/usr/bin/python3";
 
-fn interpreters() -> Vec<String> {
+pub fn interpreters() -> Vec<String> {
     let tools = std::env::var("WHYCPU_TOOLS").expect("WHYCPU_TOOLS names the folder that .ci/run fills");
     let versions = ["3.10", "3.12", "3.13", "3.14", "3.14t", "3.15"];
     versions

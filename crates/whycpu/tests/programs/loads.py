@@ -58,6 +58,24 @@ def paths() -> None:
         server.rank()
 
 
+def count(seconds: float) -> None:
+    end = time.process_time() + seconds
+    while time.process_time() < end:
+        heavy()
+
+
+def twice() -> None:
+    """Of the two calls of each function, the first takes three times as long. It ends by itself."""
+    count(0.9)  # the long call of count
+    count(0.3)  # the short call of count
+    long, short = TEXT * 3, TEXT
+    end = time.process_time() + 0.5
+    while time.process_time() < end:
+        for _ in range(20):
+            zlib.adler32(long)  # the long call of zlib
+            zlib.adler32(short)  # the short call of zlib
+
+
 def descend(depth: int) -> None:
     if depth:
         functools.partial(descend, depth - 1)()

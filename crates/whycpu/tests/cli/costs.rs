@@ -27,7 +27,7 @@ fn views_show_the_cost_that_is_picked() {
     let sandbox = counted();
     let text = printed(&sandbox, "report a.whycpu --cost SysCalls", 0);
     for part in [
-        "demo had 9 system calls and made 3 calls; 100.0% is in work (demo.c:9), called from retry.",
+        "demo had 9 system calls and made 3 calls; 100.0% is in work (demo.c:9), mostly called from retry.",
         "9 1 9 all",
         "9 100.0% demo.c:9 work",
         "7 77.8% retry",

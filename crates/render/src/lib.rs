@@ -22,6 +22,7 @@ mod write;
 
 pub use error::Error;
 pub use export::gmon::chosen_module;
+pub use export::pprof::write_cpu_pprof;
 pub use export::{csv, prometheus};
 pub use format::Format;
 pub use options::{Options, SourceText};

@@ -8,15 +8,60 @@ use prost::Message;
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
 use std::io::{self, Write};
-use whycpu_profile::{self as model, Costs, Id, Position, Profile, Thread, Unit};
+use whycpu_profile::{self as model, Cost, Costs, Id, Position, Profile, Thread, Unit};
 
 /// Samples are compressed in pieces of about this size.
 const PIECE_BYTES: usize = 64 << 10;
 const SAMPLE_TAG: u32 = 2;
 
+/// One of the values that each sample has in the file: a cost, multiplied by `scale`.
+struct SampleValue<'a> {
+    kind: &'a str,
+    unit: &'static str,
+    cost: Id<Cost>,
+    scale: u64,
+}
+
 pub(crate) fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
+    let value = |cost| {
+        let Cost { name, unit, .. } = &profile.costs[cost];
+        let (kind, unit) = match unit {
+            Unit::Nanoseconds => (name.trim_end_matches("_ns"), "nanoseconds"),
+            Unit::Bytes => (&**name, "bytes"),
+            Unit::Count => (&**name, "count"),
+        };
+        SampleValue { kind, unit, cost, scale: 1 }
+    };
+    write_values(profile, &profile.costs.ids().map(value).collect::<Vec<_>>(), profile.shown().index(), out)
+}
+
+/// Writes the samples on the CPU with the two values that Go's own profiles have, by which scrapers know a CPU profile.
+///
+/// # Errors
+/// `out` cannot be written.
+pub fn write_cpu_pprof(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
+    let (cost, period_ns) = (Cost::DEFAULT, period_ns(profile).unwrap_or(0));
+    let values = [
+        SampleValue { kind: "samples", unit: "count", cost, scale: 1 },
+        SampleValue { kind: "cpu", unit: "nanoseconds", cost, scale: period_ns },
+    ];
+    write_values(profile, &values, 1, out)
+}
+
+fn period_ns(profile: &Profile) -> Option<u64> {
+    1_000_000_000u64.checked_div(profile.sampling.as_ref()?.rate_hz.into())
+}
+
+/// A viewer starts with the value at the index `shown`.
+fn write_values(
+    profile: &Profile,
+    values: &[SampleValue],
+    shown: usize,
+    out: &mut dyn Write,
+) -> io::Result<()> {
     let mut out = GzEncoder::new(out, Compression::new(2));
-    let mut head = describe(profile);
+    let mut head = describe(profile, values);
+    head.default_sample_type = head.sample_types[shown].kind;
     let (thread_key, pid_key, tid_key) = (head.string("thread"), head.string("pid"), head.string("tid"));
     let labels = profile.threads.iter().map(|thread| {
         let number = |key, id: u32| Label { key, text: 0, number: id.into() };
@@ -30,11 +75,14 @@ pub(crate) fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
 
     let (mut sample, mut piece) = (Sample::default(), Vec::new());
     for (thread, leaf, costs) in stacks.samples {
+        if values.iter().all(|value| costs[value.cost] == 0) {
+            continue;
+        }
         sample.clear();
         sample.locations.push(leaf.location);
         let callers = std::iter::successors(leaf.caller, |&frame| stacks.frames[frame].caller);
         sample.locations.extend(callers.map(|frame| stacks.frames[frame].location));
-        sample.values.extend(profile.costs.ids().map(|cost| costs[cost]));
+        sample.values.extend(values.iter().map(|value| costs[value.cost].saturating_mul(value.scale)));
         sample.labels.extend_from_slice(&labels[thread.index()]);
         prost::encoding::message::encode(SAMPLE_TAG, &sample, &mut piece);
         if piece.len() >= PIECE_BYTES {
@@ -73,7 +121,8 @@ impl Locations<'_> {
         *self.ids.entry((function, position)).or_insert_with(|| {
             let (id, row) = (id_of(self.file.locations.len()), &self.profile.functions[function]);
             let line = self.profile.line_in(row, location).map_or(0, |at| at.line.into());
-            let (mapping, address) = (id_of(row.module.index()), position.address().unwrap_or_default().0);
+            let (mapping, address) =
+                (mapping_id(self.profile, row.module), position.address().unwrap_or_default().0);
             let lines = vec![Line { function: id_of(function.index()), line }];
             self.file.locations.push(Location { id, mapping, address, lines });
             id
@@ -127,42 +176,44 @@ impl Locations<'_> {
     }
 }
 
+/// pprof takes the first mapping for the program, and Parca refuses ids that are out of order. So the program's module
+/// changes ids with the first.
+fn mapping_id(profile: &Profile, module: Id<model::Module>) -> u64 {
+    let program = profile.processes.first().and_then(|process| process.executable).map_or(0, Id::index);
+    id_of(match module.index() {
+        0 => program,
+        index if index == program => 0,
+        index => index,
+    })
+}
+
 /// Everything but the samples.
-fn describe(profile: &Profile) -> File {
+fn describe(profile: &Profile, values: &[SampleValue]) -> File {
     let mut file = File { strings: vec![String::new()], ..File::default() };
-    for cost in profile.costs.iter() {
-        let (kind, unit) = match cost.unit {
-            Unit::Nanoseconds => (cost.name.trim_end_matches("_ns"), "nanoseconds"),
-            Unit::Bytes => (&*cost.name, "bytes"),
-            Unit::Count => (&*cost.name, "count"),
-        };
-        let sample_type = ValueType { kind: file.string(kind), unit: file.string(unit) };
+    for value in values {
+        let sample_type = ValueType { kind: file.string(value.kind), unit: file.string(value.unit) };
         file.sample_types.push(sample_type);
     }
-    file.default_sample_type = file.sample_types[profile.shown().index()].kind;
-    if let Some(sampling) = profile.sampling.as_ref().filter(|sampling| sampling.rate_hz > 0) {
+    if let Some(period_ns) = period_ns(profile) {
         file.period_type = Some(ValueType { kind: file.string("cpu"), unit: file.string("nanoseconds") });
-        file.period = 1_000_000_000 / u64::from(sampling.rate_hz);
+        file.period = period_ns;
     }
     file.time_nanos = profile.run.started_unix_ns.unwrap_or(0);
     file.duration_nanos = profile.run.duration_ns.unwrap_or(0);
     file.comments = profile.caveats.iter().map(|caveat| file.string(caveat)).collect();
-    for (index, module) in profile.modules.iter().enumerate() {
+    for (row, module) in profile.modules.rows() {
         let path = file.string(module.path.as_ref().unwrap_or(&module.name));
         let build_id = file.string(module.build_id.as_deref().unwrap_or_default());
-        file.mappings.push(Mapping { id: id_of(index), path, build_id, has_functions: true });
+        file.mappings.push(Mapping { id: mapping_id(profile, row), path, build_id, has_functions: true });
     }
-    // pprof takes the first mapping for the program.
-    if let Some(executable) = profile.processes.first().and_then(|process| process.executable) {
-        file.mappings.swap(0, executable.index());
-    }
+    file.mappings.sort_by_key(|mapping| mapping.id);
     let paths: Vec<u64> = profile.source_files.iter().map(|source| file.string(&source.path)).collect();
     for (index, function) in profile.functions.iter().enumerate() {
         let (id, name, home) =
             (id_of(index), file.string(&function.label()), annotate::home(profile, function));
         let (path, line) = home.map_or((0, 0), |home| (paths[home.file.index()], home.line.into()));
         file.functions.push(Function { id, name, path, start_line: line });
-        let mapping = id_of(function.module.index());
+        let mapping = mapping_id(profile, function.module);
         let address = function.address.unwrap_or_default().0;
         file.locations.push(Location { id, mapping, address, lines: vec![Line { function: id, line }] });
     }

@@ -1,13 +1,17 @@
-//! `whycpu serve`: the counters, for Prometheus.
+//! `whycpu serve`: the counters for Prometheus, and CPU profiles for the scrapers of pprof.
 
 mod http;
+mod profiles;
 mod scrape;
 
 use super::stat::EventArgs;
 use crate::target::parse_duration;
 use crate::{console, exit};
 use anyhow::{Context, Result, bail, ensure};
+use http::Endpoints;
+use profiles::Profiler;
 use scrape::Exporter;
+use std::cell::RefCell;
 use std::net::{SocketAddr, TcpListener, ToSocketAddrs};
 use std::path::PathBuf;
 use std::time::Duration;
@@ -18,7 +22,8 @@ const EXAMPLES: &str = "\
 Examples:
   whycpu serve                                       the usual counters at http://127.0.0.1:9479/metrics
   whycpu serve --listen 0.0.0.0:9479 -M cache,tlb    with miss rates, for a Prometheus elsewhere
-  whycpu serve --cgroup system.slice/nginx.service   one service as well";
+  whycpu serve --cgroup system.slice/nginx.service   one service as well
+  whycpu serve --profile nginx                       its CPU profile too, at /debug/pprof/profile";
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = EXAMPLES)]
@@ -34,6 +39,12 @@ pub struct Args {
     /// Publish the container whose id starts with ID too. May repeat
     #[arg(long, value_name = "ID")]
     container: Vec<String>,
+    /// Answer /debug/pprof/profile with samples of this PID, process name or script. May repeat
+    #[arg(long, value_name = "TARGET")]
+    profile: Vec<String>,
+    /// Answer it with samples of every process in this cgroup. May repeat
+    #[arg(long, value_name = "PATH")]
+    profile_cgroup: Vec<PathBuf>,
     /// Derived metrics cover the last one to two of these
     #[arg(long, value_name = "DURATION", default_value = "10s", value_parser = parse_duration)]
     window: Duration,
@@ -41,6 +52,34 @@ pub struct Args {
 
 impl Args {
     pub fn run(self) -> Result<u8> {
+        ensure!(self.window >= Duration::from_millis(10), "the shortest --window is 10ms");
+        let profiler = self.profiler()?;
+        let exporter = match self.exporter() {
+            // Sampling one's own processes takes fewer rights than counting whole CPUs.
+            Err(error) if profiler.is_enabled() && is_for_lack_of_rights(&error) => {
+                console::warn(&format!("/metrics is off: {error:#}"));
+                None
+            }
+            exporter => Some(RefCell::new(exporter?)),
+        };
+        let listener = TcpListener::bind(self.listen)
+            .with_context(|| format!("cannot listen on {}; pick another with --listen", self.listen))?;
+        http::serve(listener, Endpoints { exporter, profiler }, self.window)?;
+        Ok(exit::SUCCESS)
+    }
+
+    fn profiler(&self) -> Result<Profiler> {
+        let mut profiler = Profiler::default();
+        for word in &self.profile {
+            profiler.add(word.clone(), Selector::from_word(word))?;
+        }
+        for path in &self.profile_cgroup {
+            profiler.add(path.to_string_lossy().into_owned(), Selector::cgroup(path)?)?;
+        }
+        Ok(profiler)
+    }
+
+    fn exporter(&self) -> Result<Exporter> {
         let catalog = Catalog::of_machine();
         let prober = Prober::new(&catalog, Reach::Cpus);
         let plan = self.events.plan(&prober, true)?;
@@ -60,13 +99,12 @@ impl Args {
             exporter.add_cgroup(name, Monitor::start(plan.clone(), Coverage::Cgroup(group), Split::Total)?);
             cgroup_plan = Some(plan);
         }
-        drop(prober);
-        ensure!(self.window >= Duration::from_millis(10), "the shortest --window is 10ms");
-        let listener = TcpListener::bind(self.listen)
-            .with_context(|| format!("cannot listen on {}; pick another with --listen", self.listen))?;
-        http::serve(listener, exporter, self.window)?;
-        Ok(exit::SUCCESS)
+        Ok(exporter)
     }
+}
+
+fn is_for_lack_of_rights(error: &anyhow::Error) -> bool {
+    matches!(error.downcast_ref(), Some(whycpu_counters::Error::Refused { cause, .. }) if cause.is_permission())
 }
 
 fn parse_address(text: &str) -> Result<SocketAddr, String> {

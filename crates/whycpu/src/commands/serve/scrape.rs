@@ -59,11 +59,10 @@ impl Exporter {
     /// The text for the groups in `query`, such as `group=cache,tlb` or `collect[]=core`, or what is wrong
     /// with the query.
     pub fn scrape(&mut self, query: &str, dialect: Dialect) -> Result<String, String> {
-        let query = query.to_ascii_lowercase().replace("%5b%5d", "[]").replace("%2c", ",");
-        let lists = query
-            .split('&')
-            .filter_map(|pair| pair.strip_prefix("group=").or(pair.strip_prefix("collect[]=")));
-        let groups: Vec<&str> = lists.flat_map(|list| list.split(',')).collect();
+        let query = query.to_ascii_lowercase();
+        let pairs = form_urlencoded::parse(query.as_bytes());
+        let lists: Vec<_> = pairs.filter(|(key, _)| key == "group" || key == "collect[]").collect();
+        let groups: Vec<&str> = lists.iter().flat_map(|(_, list)| list.split(',')).collect();
         if !groups.iter().all(|group| GROUPS.contains(group) || *group == OTHER_GROUP) {
             return Err(format!("Unknown group. The groups are {}, {OTHER_GROUP}.\n", GROUPS.join(", ")));
         }

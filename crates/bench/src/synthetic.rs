@@ -39,7 +39,7 @@ fn program(kind: Kind, size: Size) -> Profile {
         pid: 1,
         name: "synthetic".into(),
         executable: Some(module),
-        user: None,
+        ..Process::default()
     });
     for tid in 1..=size.threads as u32 {
         profile.threads.add(Thread { process, tid, name: format!("worker-{tid}") });

@@ -84,6 +84,12 @@ impl Profile {
         self.threads[thread].tid == self.pid_of(thread)
     }
 
+    /// What a table calls a thread: its name, or for a main thread the title of its process if there is one.
+    pub fn thread_title(&self, thread: Id<Thread>) -> &str {
+        let title = self.processes[self.threads[thread].process].title.as_ref();
+        title.filter(|_| self.is_main_thread(thread)).unwrap_or(&self.threads[thread].name)
+    }
+
     /// A thread as a sentence names it: `4242 (worker)`.
     pub fn thread_label(&self, thread: Id<Thread>) -> String {
         format!("{} ({})", self.threads[thread].tid, self.threads[thread].name)

@@ -15,6 +15,10 @@ pub struct Process {
     /// The user that it ran as when whycpu joined it, who could choose the paths of its source files.
     #[serde(default)]
     pub user: Option<u32>,
+    /// The title that it gave itself, such as `postgres: checkpointer`. A file has it only if the user asked to keep
+    /// the arguments: it may hold secrets.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub title: Option<String>,
 }
 
 /// A measured thread. The main thread's `tid` equals its process's `pid`.

@@ -21,6 +21,11 @@ pub trait Runtime {
         false
     }
 
+    /// The name that the script has given to the thread `tid`.
+    fn thread_name(&mut self, _tid: u32) -> Option<String> {
+        None
+    }
+
     /// The state of the lock that a thread needs to run the script. `None` if there is none, or it cannot be read.
     fn global_lock(&mut self) -> Option<GlobalLock> {
         None

@@ -153,7 +153,7 @@ impl Details {
 fn describe(pid: u32, total_ns: u64, mounts: &Mounts) -> Option<(ProcessLoad, Vec<Cgroup>)> {
     let process = Process::open(pid).ok()?;
     let stat = process.stat().ok().filter(|stat| !stat.has_exited())?;
-    let (started_ns, name, threads) = (stat.started_ns, stat.name, stat.threads);
+    let (started_ns, name, threads) = (stat.started_ns, process.whole_name(&stat.name), stat.threads);
     let mut row = ProcessLoad { pid, started_ns, name, threads, total_ns, ..ProcessLoad::default() };
     let mut groups = Vec::new();
     if !stat.kernel_thread {

@@ -42,17 +42,23 @@ impl Scope {
             Self::Busy { .. } => return Ok(Vec::new()),
             Self::Live(selector) => selector,
         };
-        match selector.pids() {
-            Err(TargetError::NoSuchName { .. } | TargetError::EmptyCgroup(_)) if may_be_empty => {
-                Ok(Vec::new())
+        let mut pids = Vec::new();
+        for part in selector.parts() {
+            match part.pids() {
+                Err(error) if may_be_empty && error.is_no_match() => {}
+                found => pids.extend(found?),
             }
-            pids => Ok(pids?),
         }
+        Ok(pids)
     }
 
     /// Whether more processes may come to match after all present ones have ended.
     pub(crate) fn is_open_ended(&self) -> bool {
-        !matches!(self, Self::Launched(_) | Self::Live(Selector::Pid(_)))
+        match self {
+            Self::Launched(_) => false,
+            Self::Live(selector) => selector.parts().iter().any(|part| !matches!(part, Selector::Pid(_))),
+            Self::Busy { .. } => true,
+        }
     }
 }
 
@@ -74,8 +80,8 @@ pub fn refusal_of_all<E>(pids: &[u32], refusal: impl Fn(u32) -> Option<E>) -> Op
 /// Looks for processes that have come to belong to a scope.
 #[derive(Default)]
 pub struct Census {
-    /// Each process's CPU time at the last look. One that has not run cannot have changed its name.
-    clocks: FxHashMap<u32, u64>,
+    /// A process that has not run cannot have changed its name.
+    clocks: MachineClocks,
     taken_ns: Option<u64>,
     cost_ns: u64,
 }
@@ -93,20 +99,14 @@ impl Census {
         let (earlier, own_time) = (self.taken_ns.replace(now), usage::own_thread_ns());
         let plain = |pid| Newcomer { pid, used: None };
         let found = match scope {
-            Scope::Live(Selector::Cgroup(group)) => group.pids().into_iter().map(plain).collect(),
-            Scope::Live(Selector::Name(name)) => {
-                let is_named =
-                    |&pid: &u32| Process::open(pid).is_ok_and(|process| target::has_name(&process, name));
-                let ran = self.advances().into_iter().map(|(pid, _)| pid);
-                ran.filter(is_named).map(plain).collect()
-            }
+            Scope::Live(selector) => self.matches(selector).into_iter().map(plain).collect(),
             Scope::Busy { cores } => {
                 let busy = |(pid, used_ns): (u32, u64)| {
                     let stretch = earlier?..now;
                     (used_ns as f64 >= cores * (stretch.end - stretch.start) as f64)
                         .then_some(Newcomer { pid, used: Some((stretch, used_ns)) })
                 };
-                self.advances().into_iter().filter_map(busy).collect()
+                self.clocks.advances().into_iter().filter_map(busy).collect()
             }
             _ => Vec::new(),
         };
@@ -115,16 +115,42 @@ impl Census {
         found
     }
 
-    /// The processes that have run since the last look, and for how long.
-    fn advances(&mut self) -> Vec<(u32, u64)> {
+    /// The processes of the cgroups in `selector`, and those that have run and have one of its names.
+    fn matches(&mut self, selector: &Selector) -> Vec<u32> {
+        let (mut pids, mut names) = (Vec::new(), Vec::new());
+        for part in selector.parts() {
+            match part {
+                Selector::Cgroup(group) => pids.extend(group.pids()),
+                Selector::Name(name) => names.push(name),
+                _ => {}
+            }
+        }
+        if !names.is_empty() {
+            let is_named = |&pid: &u32| {
+                Process::open(pid)
+                    .is_ok_and(|process| names.iter().any(|name| target::has_name(&process, name)))
+            };
+            pids.extend(self.clocks.advances().into_iter().map(|(pid, _)| pid).filter(is_named));
+        }
+        pids
+    }
+}
+
+/// The CPU time of each process of the machine at the last look. A look takes one system call a process.
+#[derive(Default)]
+pub struct MachineClocks(FxHashMap<u32, u64>);
+
+impl MachineClocks {
+    /// The processes other than whycpu that have run since the last look, and for how long.
+    pub fn advances(&mut self) -> Vec<(u32, u64)> {
         let pids = all_pids().into_iter().flatten().filter(|&pid| pid != std::process::id());
         let clocks = pids.filter_map(|pid| Some((pid, usage::cpu_ns(pid)?))).collect();
-        let earlier = std::mem::replace(&mut self.clocks, clocks);
+        let earlier = std::mem::replace(&mut self.0, clocks);
         let advance = |(&pid, &clock): (&u32, &u64)| {
             // A clock that went back is another process's.
             let before = earlier.get(&pid).copied().filter(|&before| before <= clock);
             (before != Some(clock)).then(|| (pid, clock - before.unwrap_or(0)))
         };
-        self.clocks.iter().filter_map(advance).collect()
+        self.0.iter().filter_map(advance).collect()
     }
 }

@@ -78,7 +78,7 @@ impl Sampled {
     /// Starts to sample processes that whycpu does not launch.
     pub fn observe(scope: Scope, options: Options) -> Result<Self> {
         let title = match &scope {
-            Scope::Live(selector @ (Selector::Name(_) | Selector::Cgroup(_))) => Some(selector.to_string()),
+            Scope::Live(selector) if !matches!(selector, Selector::Pid(_)) => Some(selector.to_string()),
             _ => None,
         };
         Ok(Self {

@@ -31,13 +31,13 @@ impl Target {
 #[derive(Debug, clap::Args)]
 #[group(skip)]
 pub struct TargetArgs {
-    /// A PID or a process name
+    /// A PID, or the name of a process or of its script. Several are measured together, except by exact and trace
     #[arg(value_name = "TARGET", group = "target")]
-    word: Option<String>,
+    word: Vec<String>,
 
-    /// The process with this id
-    #[arg(short, long, value_name = "PID", group = "target")]
-    pid: Option<u32>,
+    /// The process with this id. May repeat, or list several with commas
+    #[arg(short, long, value_name = "PID", value_delimiter = ',', group = "target")]
+    pid: Vec<u32>,
 
     /// End the measurement after this long, such as 500ms, 5s or 2m [default: 5s for a live process]
     #[arg(long = "for", value_name = "DURATION", value_parser = parse_duration)]
@@ -64,7 +64,8 @@ pub struct GroupArgs {
 impl TargetArgs {
     /// The target, if one was given.
     pub fn optional(&self) -> Option<Target> {
-        let live = self.pid.map(Selector::Pid).or_else(|| self.word.as_deref().map(Selector::from_word));
+        let words = self.word.iter().map(|word| Selector::from_word(word));
+        let live = Selector::all_of(self.pid.iter().copied().map(Selector::Pid).chain(words).collect());
         live.map(Target::Live).or_else(|| self.launches().then(|| Target::Launch(self.command.clone())))
     }
 
@@ -101,9 +102,10 @@ impl GroupArgs {
 /// What a report calls running processes: a single one by its name and its id.
 pub fn title(selector: &Selector) -> String {
     let by_name = || match selector {
-        Selector::Pid(_) => {
-            selector.one().ok().and_then(|one| Some(format!("{} (PID {})", one.name().ok()?, one.pid())))
-        }
+        Selector::Pid(_) => selector
+            .one()
+            .ok()
+            .and_then(|one| Some(format!("{} (PID {})", one.whole_name(&one.name().ok()?), one.pid()))),
         _ => None,
     };
     by_name().unwrap_or_else(|| selector.to_string())
@@ -152,11 +154,14 @@ mod tests {
     }
 
     #[test]
-    fn there_is_exactly_one_target() {
+    fn a_target_is_given_in_one_way() {
         assert!(matches!(parse("42").unwrap(), Target::Live(Selector::Pid(42))));
         assert!(matches!(parse("-p 42 --for 1s").unwrap(), Target::Live(Selector::Pid(42))));
         assert!(matches!(parse("nginx").unwrap(), Target::Live(Selector::Name(_))));
         assert!(matches!(parse("-- ls -l").unwrap(), Target::Launch(words) if words == ["ls", "-l"]));
+        for line in ["42 nginx", "-p 1 -p 2", "-p 1,2"] {
+            assert!(matches!(parse(line).unwrap(), Target::Live(Selector::Several(two)) if two.len() == 2));
+        }
         for line in ["", "42 -p 42", "42 -- ls", "42 --cgroup /"] {
             assert!(parse(line).is_err(), "{line}");
         }

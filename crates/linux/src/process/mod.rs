@@ -8,6 +8,7 @@ mod limits;
 mod live;
 mod maps;
 mod memory;
+mod names;
 mod sandbox;
 mod stat;
 mod status;

@@ -17,6 +17,10 @@ pub enum TargetError {
     NoSuchName { name: String, similar: Vec<String> },
     #[error("{} processes are named {name:?}; give the PID of one:{}", .matches.len(), list(.matches))]
     Ambiguous { name: String, matches: Vec<(u32, String)> },
+    #[error(
+        "this command takes one target, and was given {0}; give one PID or name, or put a command to start after `--`"
+    )]
+    Several(String),
     #[error("process {pid} belongs to user {uid}; run whycpu as that user, or with sudo")]
     OtherUser { pid: u32, uid: u32 },
     #[error(
@@ -42,6 +46,13 @@ pub enum TargetError {
     EmptyCgroup(PathBuf),
     #[error("cannot read /proc: {0}")]
     Proc(#[from] io::Error),
+}
+
+impl TargetError {
+    /// Whether a name or a cgroup has no process, which may be otherwise later.
+    pub fn is_no_match(&self) -> bool {
+        matches!(self, Self::NoSuchName { .. } | Self::EmptyCgroup(_))
+    }
 }
 
 fn suggest(similar: &[String]) -> String {

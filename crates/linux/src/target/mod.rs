@@ -2,12 +2,14 @@
 
 mod error;
 mod names;
+mod script;
 
 pub use error::TargetError;
 pub use names::has_name;
 
 use crate::cgroup::{Cgroup, Mounts};
 use crate::process::Process;
+use std::collections::HashSet;
 use std::ffi::OsStr;
 use std::io::{self, Read};
 use std::path::Path;
@@ -17,16 +19,29 @@ use std::path::Path;
 pub enum Selector {
     /// One process. A thread's id stands for its process.
     Pid(u32),
-    /// Every process with this name, executable or first argument.
+    /// Every process with this name, executable, first argument or script.
     Name(String),
     /// Every process in a cgroup and below it.
     Cgroup(Cgroup),
+    /// The processes of two or more of the others together.
+    Several(Vec<Selector>),
 }
 
 impl Selector {
     /// A PID if `word` is a number, else a name.
     pub fn from_word(word: &str) -> Self {
         word.trim().parse().map_or_else(|_| Self::Name(word.to_owned()), Self::Pid)
+    }
+
+    /// All of `parts` together, unless there are none.
+    pub fn all_of(mut parts: Vec<Self>) -> Option<Self> {
+        parts.dedup();
+        if parts.len() > 1 { Some(Self::Several(parts)) } else { parts.pop() }
+    }
+
+    /// The selectors that it is made of, or itself alone.
+    pub fn parts(&self) -> &[Self] {
+        if let Self::Several(parts) = self { parts } else { std::slice::from_ref(self) }
     }
 
     /// The cgroup with this folder or path.
@@ -43,7 +58,7 @@ impl Selector {
         }
     }
 
-    /// The ids of the matching processes, at least one, without their descendants.
+    /// The ids of the matching processes, at least one for each part, without their descendants.
     pub fn pids(&self) -> Result<Vec<u32>, TargetError> {
         match self {
             Self::Pid(pid) => Ok(vec![open(*pid)?.pid()]),
@@ -52,11 +67,19 @@ impl Selector {
                 pids if pids.is_empty() => Err(TargetError::EmptyCgroup(group.path.clone())),
                 pids => Ok(pids),
             },
+            Self::Several(parts) => {
+                let lists = parts.iter().map(Self::pids).collect::<Result<Vec<_>, _>>()?;
+                let mut seen = HashSet::new();
+                Ok(lists.into_iter().flatten().filter(|&pid| seen.insert(pid)).collect())
+            }
         }
     }
 
     /// The only matching process, having passed [`check_measurable`].
     pub fn one(&self) -> Result<Process, TargetError> {
+        if matches!(self, Self::Several(_)) {
+            return Err(TargetError::Several(self.to_string()));
+        }
         let pids = self.pids()?;
         let &[pid] = pids.as_slice() else {
             let matches = pids.into_iter().map(|pid| (pid, short_command(pid))).collect();
@@ -74,6 +97,9 @@ impl std::fmt::Display for Selector {
             Self::Pid(pid) => write!(f, "process {pid}"),
             Self::Name(name) => f.write_str(name),
             Self::Cgroup(group) => write!(f, "cgroup {}", group.path.display()),
+            Self::Several(parts) => {
+                f.write_str(&parts.iter().map(Self::to_string).collect::<Vec<_>>().join(" and "))
+            }
         }
     }
 }

@@ -1,24 +1,33 @@
 //! Finding processes by name.
 
 use super::TargetError;
+use super::script::script_of;
 use crate::process::{Process, all_pids};
 use std::ffi::OsStr;
 use std::path::Path;
 
-/// The kernel keeps this many bytes of a thread's name.
-const NAME_LENGTH: usize = 15;
-
-/// Whether `name` is the name of a live `process`, or the path or file name of its executable or first argument.
+/// Whether `name` is the name of a live `process`, or the path or file name of its executable, its first argument or
+/// the script that it interprets.
 pub fn has_name(process: &Process, name: &str) -> bool {
     let is_named = |path: &Path| path.as_os_str() == name || path.file_name() == Some(OsStr::new(name));
     let Ok(stat) = process.stat() else { return false };
-    let arguments = || process.arguments().unwrap_or_default();
-    // A script's name is cut short in the kernel, and stands in full after its interpreter's.
-    let is_cut = stat.name.len() == NAME_LENGTH && name.starts_with(&stat.name);
+    let by_arguments = || {
+        let arguments = process.arguments().unwrap_or_default();
+        arguments.first().is_some_and(|first| is_named(first.as_ref()))
+            || script_of(&arguments).is_some_and(|script| is_script(process, script.as_ref(), name))
+    };
     !stat.has_exited()
         && (stat.name == name
-            || arguments().iter().take(if is_cut { 3 } else { 1 }).any(|word| is_named(word.as_ref()))
+            || by_arguments()
+            || (name.starts_with(&stat.name) && process.whole_name(&stat.name) == name)
             || process.executable_path().is_ok_and(|path| is_named(&path)))
+}
+
+/// Whether `name` is the path of the `script` that `process` was given, or the end of that path.
+fn is_script(process: &Process, script: &Path, name: &str) -> bool {
+    let wanted = Path::new(name.trim_start_matches("./"));
+    wanted.file_name().is_some_and(|file| script.file_name() == Some(file))
+        && process.link("cwd").unwrap_or_default().join(script).ends_with(wanted)
 }
 
 /// The processes other than whycpu that have `name`, at least one.

@@ -11,6 +11,8 @@ const MAX_FRAMES: usize = 4096;
 const OWNED_BY_THREAD: u8 = 0;
 /// From this value on, a frame's owner is the evaluator itself, which puts one under the frames that it runs.
 const OWNED_BY_EVALUATOR: u8 = 3;
+/// From 3.14 on, these bits of a reference in a frame tell whether it is counted.
+const REFERENCE_TAG: u64 = 3;
 
 /// One frame of the interpreter, when it was read.
 pub(super) struct PythonFrame {
@@ -60,10 +62,15 @@ pub(super) fn read(remote: &mut Remote, codes: &mut CodeTable, innermost: u64) -
     activations
 }
 
+/// The object that is the first argument or variable of `frame`.
+pub(super) fn first_local(remote: &mut Remote, frame: &PythonFrame) -> Option<u64> {
+    Some(remote.pointer(frame.address, remote.layout.frame.locals)? & !REFERENCE_TAG)
+}
+
 fn read_frame(remote: &mut Remote, codes: &mut CodeTable, address: u64) -> Option<PythonFrame> {
     let Layout { minor, frame: fields, .. } = remote.layout;
-    // From 3.14 on, the lowest bits tell whether the reference is counted.
-    let code = remote.pointer(address, fields.code).and_then(|code| codes.get(remote, code & !3))?;
+    let code =
+        remote.pointer(address, fields.code).and_then(|code| codes.get(remote, code & !REFERENCE_TAG))?;
     let line = if minor == 10 {
         let index = remote.int(address, fields.instruction)?.cast_signed().max(0).cast_unsigned();
         code.line(2 * u64::from(index))

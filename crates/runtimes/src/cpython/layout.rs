@@ -102,7 +102,7 @@ impl Layout {
                 code: of([32, 32, 0])?,
                 instruction: of([96, 56, 56])?,
                 owner: of([0, 69, 70])?,
-                locals: of([0, 72, 72])?,
+                locals: of([352, 72, 72])?,
             },
             code: CodeFields {
                 file: of([104, 112, 112])?,

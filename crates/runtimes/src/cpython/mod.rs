@@ -8,6 +8,7 @@
 //! innermost function and line of each activation at the very instant. Its callers within the activation are taken
 //! from the last time that this function was seen running at this place.
 
+mod attributes;
 mod callers;
 mod code;
 mod code_table;
@@ -20,7 +21,7 @@ mod spills;
 mod threads;
 
 use crate::language::Language;
-use crate::runtime::{GlobalLock, MixedFrame, NativeStack, Runtime, Target, Unsupported};
+use crate::runtime::{GlobalLock, MixedFrame, NativeStack, Runtime, ScriptFunction, Target, Unsupported};
 use callers::Callers;
 use code_table::{CodeTable, SampledInstruction};
 use layout::Layout;
@@ -119,6 +120,20 @@ impl Runtime for CPython {
     /// `python -X perf` generates one for each Python function.
     fn is_trampoline(&self, name: &str) -> bool {
         name.starts_with("py::") && name.contains(".py")
+    }
+
+    /// A `threading.Thread` is the first argument of the outermost frame of its thread.
+    fn thread_name(&mut self, tid: u32) -> Option<String> {
+        let innermost = self.threads.innermost_frame(&mut self.remote, tid)?;
+        let activations = frames::read(&mut self.remote, &mut self.codes, innermost);
+        let root = activations.first()?.first()?;
+        let ScriptFunction { name, file } = &*root.code.function;
+        if !name.ends_with("_bootstrap") || !file.ends_with("threading.py") {
+            return None;
+        }
+        let thread = frames::first_local(&mut self.remote, root)?;
+        let name = attributes::find(&mut self.remote, thread, "_name")?;
+        self.remote.text(name)
     }
 
     fn global_lock(&mut self) -> Option<GlobalLock> {

@@ -57,6 +57,11 @@ impl AttachedRuntime {
         self.runtime.global_lock()
     }
 
+    /// The name that the script has given to the thread `tid`.
+    pub fn thread_name(&mut self, tid: u32) -> Option<String> {
+        self.runtime.thread_name(tid)
+    }
+
     /// Gives up the file descriptor and the cached memory until they are needed again, so that idle processes take
     /// neither.
     pub fn release(&mut self) {

@@ -2,6 +2,7 @@
 
 mod admit;
 mod cgroups;
+mod names;
 mod poll;
 mod steps;
 mod survey;
@@ -9,6 +10,7 @@ mod threads;
 mod tracker;
 
 pub use cgroups::WatchedCgroup;
+pub use names::read_names;
 pub use steps::Steps;
 pub use survey::survey;
 pub use tracker::Tracker;

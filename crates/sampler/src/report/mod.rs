@@ -41,8 +41,10 @@ impl Extract<'_> {
 
     fn run(&self) -> model::Run {
         let first = self.processes.first().map(|key| &self.tracker.tasks.processes[key]);
-        let mut run =
-            start_run(Kind::Inspect, first.map_or_else(String::new, |process| process.name.clone()));
+        let mut run = start_run(
+            Kind::Inspect,
+            first.map_or_else(String::new, |process| process.complete(&process.name).to_owned()),
+        );
         run.started_unix_ns =
             run.started_unix_ns.map(|now| now.saturating_sub(monotonic_ns() - self.time.start));
         run.duration_ns = Some(self.duration_ns());
@@ -78,14 +80,16 @@ impl Extract<'_> {
         for process in self.processes.iter().map(|key| &tasks.processes[key]) {
             profile.processes.add(model::Process {
                 pid: process.pid,
-                name: process.name.clone(),
+                name: process.complete(&process.name).to_owned(),
+                title: process.names.title.clone(),
                 executable: process.executable.module,
                 user: process.user,
             });
         }
         for thread in self.threads.iter().map(|key| &tasks.threads[key]) {
             let process = Id::new(self.processes.partition_point(|&key| key < thread.process));
-            profile.threads.add(model::Thread { process, tid: thread.tid, name: thread.name.clone() });
+            let name = tasks.processes[&thread.process].name_of(thread).to_owned();
+            profile.threads.add(model::Thread { process, tid: thread.tid, name });
         }
     }
 }

@@ -5,7 +5,7 @@ mod trigger;
 pub use trigger::{Condition, Trigger};
 
 use crate::error::Error;
-use crate::observe::{Steps, Tracker, survey};
+use crate::observe::{Steps, Tracker, read_names, survey};
 use crate::options::Options;
 use crate::report::Extract;
 use crate::scope::{self, Scope};
@@ -197,6 +197,7 @@ impl Session {
         self.tracker.admit_newcomers();
         self.cover();
         survey(&mut self.tracker, &mut self.recorder, thorough);
+        read_names(&mut self.tracker.tasks, thorough);
         // Unwinding touches ever more pages of the target's files, and remembers what it read there.
         if self.is_sampling() && (thorough || (self.read_at_ns() / self.steps.length_ns).is_multiple_of(4)) {
             mapped::release_all();

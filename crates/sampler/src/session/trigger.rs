@@ -40,7 +40,7 @@ impl Condition {
             let candidates =
                 processes.filter(|process| process.identity().is_some_and(|found| !excused(found)));
             let busiest = candidates.max_by_key(|process| used(process))?;
-            (used(busiest), Some((busiest.identity()?, busiest.name.clone())))
+            (used(busiest), Some((busiest.identity()?, busiest.complete(&busiest.name).to_owned())))
         } else {
             (processes.map(used).sum::<u64>() + tracker.reaped.usage.total_since(since_ns).cpu_ns, None)
         };

@@ -4,7 +4,7 @@ use super::{Kind, Source};
 use crate::code::release_pages_if_slow;
 use crate::keys::ThreadKey;
 use crate::stacks::{AddressSpace, Executable, Recorder};
-use crate::tasks::{ProcessClock, TargetProcess, Tasks};
+use crate::tasks::{ProcessClock, ProcessNames, TargetProcess, Tasks};
 use crate::unwind::Snapshot;
 use whycpu_linux::perf::{Happening, Record, StackCopy};
 use whycpu_linux::process::Process;
@@ -118,6 +118,7 @@ impl RecordHandler<'_> {
                 started_ns: identity.map(|identity| identity.started_ns),
                 parent: Some(process),
                 name: name.clone(),
+                names: ProcessNames { completed: owner.names.completed.clone(), ..ProcessNames::default() },
                 executable: Executable { module: owner.executable.module, ..Executable::default() },
                 space: owner.space.fork(identity),
                 clock: ProcessClock::starting_at(time_ns),

@@ -2,9 +2,11 @@
 
 mod gauges;
 mod lock;
+mod names;
 mod process;
 mod thread;
 
+pub use names::ProcessNames;
 pub use process::{ProcessClock, TargetProcess};
 pub use thread::TargetThread;
 

@@ -2,6 +2,7 @@
 
 use super::gauges::Gauges;
 use super::lock::LockHistory;
+use super::names::ProcessNames;
 use crate::keys::{ProcessKey, ThreadKey};
 use crate::series::{Series, Times};
 use crate::stacks::{AddressSpace, Executable};
@@ -16,7 +17,9 @@ pub struct TargetProcess {
     pub started_ns: Option<u64>,
     pub ended_ns: Option<u64>,
     pub parent: Option<ProcessKey>,
+    /// Its name in the kernel.
     pub name: String,
+    pub names: ProcessNames,
     /// Its user's id. It is not read for a process whose birth perf announces.
     pub user: Option<u32>,
     /// The threads that have not ended, by id.
@@ -72,6 +75,7 @@ impl TargetProcess {
     /// Forgets the program that it ran before an `exec`.
     pub fn replace_program(&mut self, space: AddressSpace) {
         (self.space, self.awaits_exec, self.executable.entry_point) = (space, false, None);
+        self.names = ProcessNames::default();
         self.gauges.detach();
     }
 

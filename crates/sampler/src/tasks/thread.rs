@@ -12,7 +12,12 @@ use whycpu_linux::process::{Stat, State};
 pub struct TargetThread {
     pub process: ProcessKey,
     pub tid: u32,
+    /// Its name in the kernel.
     pub name: String,
+    /// The name that a script has given it, which the kernel has in part or not at all.
+    pub script_name: Option<String>,
+    /// Whether the script's runtime has been asked for that.
+    pub has_sought_name: bool,
     pub first_seen_ns: u64,
     pub ended_ns: Option<u64>,
     pub state: Option<State>,
@@ -73,6 +78,7 @@ impl TargetThread {
     /// Forgets all that was learnt from its stacks.
     pub fn forget_code(&mut self) {
         (self.entry, self.survey) = Default::default();
+        (self.script_name, self.has_sought_name) = (None, false);
     }
 
     /// Takes its name, state and priority from its `stat` file.

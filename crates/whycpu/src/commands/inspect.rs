@@ -11,6 +11,7 @@ const EXAMPLES: &str = "\
 Examples:
   whycpu 4242                            five seconds of process 4242 and its children
   whycpu inspect nginx --for 30s         every process named nginx
+  whycpu inspect app.py redis-server     a script's process and a server together
   whycpu inspect --container 3f2a9c      a container, and what its CPU limit does
   whycpu inspect -o run.html -- make     a command from start to end, as a page";
 

@@ -9,6 +9,7 @@ use anyhow::Result;
 use std::collections::HashMap;
 use std::time::Duration;
 use whycpu_linux::process::Identity;
+use whycpu_linux::target::{Selector, TargetError};
 use whycpu_profile::{Ending, Kind};
 use whycpu_render::term::duration;
 use whycpu_sampler::{Condition, Options, Scope, Trigger};
@@ -20,7 +21,8 @@ Examples:
                                                 every spike, across restarts
   whycpu watch --above 300 --run 'logger hot'   any process of the machine";
 
-const TARGET_HELP: &str = "A PID, or a process name to follow across restarts [default: every process]";
+const TARGET_HELP: &str =
+    "PIDs, or names of processes or scripts to follow across restarts [default: every process]";
 
 /// Without a target, a process is sampled from the time that it uses this share of the threshold.
 const WARM_SHARE: f64 = 0.25;
@@ -87,6 +89,9 @@ impl Args {
             self.output.prepare(Kind::Watch, target.as_ref().map_or(Source::Observed, Target::source))?;
         let step = (self.during / 4).clamp(SHORTEST_STEP, LONGEST_STEP);
         let options = Options { step, standing: true, ..self.sampling.options()? };
+        if let Some(Target::Live(selector)) = &target {
+            self.tell_of_missing(selector);
+        }
         let mut sampled = match target {
             Some(target) => Sampled::start(target, options)?,
             None => Sampled::observe(Scope::Busy { cores: self.above / 100.0 * WARM_SHARE }, options)?,
@@ -162,6 +167,15 @@ impl Args {
             }
             sampled.session.forget(now.saturating_sub(self.before_ns().max(condition.window_ns)));
             hook.collect();
+        }
+    }
+
+    /// A name that is mistyped would otherwise be waited for in silence.
+    fn tell_of_missing(&self, selector: &Selector) {
+        for part in selector.parts() {
+            if let Some(error) = part.pids().err().filter(TargetError::is_no_match) {
+                self.tell(&format!("Nothing matches yet: {error}"));
+            }
         }
     }
 

@@ -118,12 +118,14 @@ impl Outputs {
     /// `profile` loses the target's arguments and gains source text, as the flags say. If a file fails, the
     /// others are still written and the capture joins the history: a measurement is never thrown away.
     pub fn deliver(&self, profile: &mut Profile) -> Result<Option<PathBuf>> {
+        let titles: Vec<_> = profile.processes.iter().map(|process| process.title.clone()).collect();
         self.complete(profile);
         if let Some(cost) = &self.cost {
             profile.costs.show(profile.costs.find(cost)?);
         }
+        let printed_ahead = self.print_with_titles(profile, titles);
         let profile = &*profile;
-        let print = || self.console.iter().try_for_each(|console| self.write(Format::Text, console, profile));
+        let print = || printed_ahead.unwrap_or_else(|| self.print(profile));
         let save = || self.save(profile);
         let (printed, (written, kept)) = thread::scope(|scope| {
             let events: usize = profile.tracks().map(Track::packed_len).sum();
@@ -144,16 +146,40 @@ impl Outputs {
         printed.and(written).map(|()| kept)
     }
 
-    /// Takes the target's arguments out of `profile` and puts source text and corrections in, as the flags say.
+    /// Takes the target's arguments and titles out of `profile` and puts source text and corrections in, as the flags say.
     pub fn complete(&self, profile: &mut Profile) {
         profile.corrections.add(&self.corrections);
         // What a saved capture holds was asked for when it was made.
         if !self.keep_arguments && self.source != Source::Saved {
             profile.run.arguments.clear();
+            profile.processes.iter_mut().for_each(|process| process.title = None);
         }
         if self.keep_source {
             sources::load(profile);
         }
+    }
+
+    fn print(&self, profile: &Profile) -> Result<()> {
+        self.console.iter().try_for_each(|console| self.write(Format::Text, console, profile))
+    }
+
+    /// If `profile` has lost the `titles` of its processes, prints the report with them: they stay out of files alone.
+    fn print_with_titles(
+        &self,
+        profile: &mut Profile,
+        mut titles: Vec<Option<String>>,
+    ) -> Option<Result<()>> {
+        if profile.processes.iter().map(|process| &process.title).eq(&titles) {
+            return None;
+        }
+        let mut exchange = |profile: &mut Profile| {
+            let pairs = profile.processes.iter_mut().zip(&mut titles);
+            pairs.for_each(|(process, title)| std::mem::swap(&mut process.title, title));
+        };
+        exchange(profile);
+        let printed = self.print(profile);
+        exchange(profile);
+        Some(printed)
     }
 
     fn save(&self, profile: &Profile) -> (Result<()>, Option<Result<PathBuf>>) {

@@ -23,7 +23,7 @@ pub fn empty(kind: Kind) -> Profile {
         pid: 100,
         name: "demo".into(),
         executable: Some(Id::new(0)),
-        user: None,
+        ..Process::default()
     });
     for (tid, name) in [(100, "main"), (101, "worker")] {
         profile.threads.add(Thread { process, tid, name: name.into() });

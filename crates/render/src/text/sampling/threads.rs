@@ -139,7 +139,7 @@ pub(super) fn threads(page: &mut Page, profile: &Profile, sampling: &Sampling, r
                 String::new()
             },
             thread.tid.to_string(),
-            thread.name.clone(),
+            profile.thread_title(activity.thread).to_owned(),
             entry(activity),
             state(activity),
             bars(squeeze(&profile.cores_by_step([activity]), BARS), 1.0).trim_end().to_owned(),

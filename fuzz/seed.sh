@@ -15,6 +15,7 @@ printf '%b' "\x0a\x5f\xe8\x02\x00\x00\x00\xeb\xf9\x75\xfe\xc3$trace" > flow/seed
 printf 'meta nom_freq 10\n1.0 42 1000 555555556000 8192 4000\t/usr/bin/true\n' > sideband/seed
 
 perf record --quiet --no-buildid --no-buildid-cache -e cpu-clock:u -c 20000 -g -o perf_data/seed -- true
+perf record --quiet --no-buildid --no-buildid-cache -e '{cpu-clock,page-faults}:Su' -c 20000 -o - -- true > perf_data/group
 
 # The target takes the length of the events, and then the frames between a capture's header and its checksum.
 for kind in exact inspect watch stat; do

@@ -79,20 +79,23 @@ impl CallSites {
     }
 
     #[inline]
-    fn row(&mut self, key @ (caller, position, callee, thread): Key) -> u32 {
-        let latest = &mut self.callees[callee.index()].latest_site;
-        let is_latest = |(of, site): &(_, CallSite)| (*of, site.position, site.callee, site.thread) == key;
-        if !self.rows.get(*latest as usize).is_some_and(is_latest) {
-            *latest = *self.index.entry(key).or_insert_with(|| {
-                let inclusive = Costs::default();
-                self.rows.push((
-                    caller,
-                    CallSite { position, callee, calls: 0, inclusive, thread, location: None },
-                ));
-                self.rows.len() as u32 - 1
-            });
+    fn row(&mut self, key @ (_, _, callee, _): Key) -> u32 {
+        let latest = self.callees[callee.index()].latest_site;
+        let is_it = |(of, site): &(_, CallSite)| (*of, site.position, site.callee, site.thread) == key;
+        if self.rows.get(latest as usize).is_some_and(is_it) {
+            return latest;
         }
-        *latest
+        let row = self.index.get(&key).copied().unwrap_or_else(|| self.add_row(key));
+        self.callees[callee.index()].latest_site = row;
+        row
+    }
+
+    #[cold]
+    fn add_row(&mut self, key @ (caller, position, callee, thread): Key) -> u32 {
+        let (row, inclusive) = (self.rows.len() as u32, Costs::default());
+        self.rows.push((caller, CallSite { position, callee, calls: 0, inclusive, thread, location: None }));
+        self.index.insert(key, row);
+        row
     }
 }
 

@@ -197,9 +197,9 @@ impl<'a> Profiler<'a> {
             self.now.instructions += instructions;
             collector.now += if self.is_timed { 0 } else { instructions };
             stack.charge(collector, instructions);
-            let before = stack.level(collector);
+            let before = self.lister.as_ref().map(|_| stack.level(collector));
             if stack.branch(collector, branch)
-                && let Some(lister) = &mut self.lister
+                && let (Some(lister), Some(before)) = (&mut self.lister, before)
             {
                 let after = stack.level(collector);
                 lister.branch(self.now, branch, before, after);

@@ -69,11 +69,14 @@ impl<'a> Routines<'a> {
         }
     }
 
-    #[inline]
+    /// All ways end in the same load, so that a caller reads only the fields that it uses.
+    #[inline(always)]
     pub fn get(&mut self, routine: u32) -> RoutineInfo {
-        match self.known.get(routine as usize) {
-            Some(&Some(known)) => known,
-            _ => self.learn(routine),
+        loop {
+            match self.known.get(routine as usize) {
+                Some(&Some(known)) => return known,
+                _ => self.learn(routine),
+            }
         }
     }
 
@@ -82,7 +85,7 @@ impl<'a> Routines<'a> {
     pub fn function(&mut self, point: Point, known: RoutineInfo) -> Id<Function> {
         match known.owner {
             Owner::Function(function) => function,
-            _ => self.unnamed_function(point, known),
+            _ => self.unnamed_function(point, known.mapping),
         }
     }
 
@@ -96,7 +99,7 @@ impl<'a> Routines<'a> {
     }
 
     #[cold]
-    fn learn(&mut self, routine: u32) -> RoutineInfo {
+    fn learn(&mut self, routine: u32) {
         let Routine { mapping, bounds } = self.code.routine(routine);
         let start = bounds.as_ref().map(|bounds| bounds.start).unwrap_or_default();
         let source = mapping.map(|mapping| self.code.source(mapping));
@@ -129,10 +132,11 @@ impl<'a> Routines<'a> {
             }),
         };
         self.known.resize(self.known.len().max(routine as usize + 1), None);
-        *self.known[routine as usize].insert(known)
+        self.known[routine as usize] = Some(known);
     }
 
-    fn unnamed_function(&mut self, point: Point, known: RoutineInfo) -> Id<Function> {
+    #[inline(never)]
+    fn unnamed_function(&mut self, point: Point, mapping: Option<u32>) -> Id<Function> {
         match self.unnamed.range(..=(point.routine, point.address)).next_back() {
             Some((&key, &function))
                 if key == (point.routine, point.address) || self.unnamed.len() >= MAX_UNNAMED_FUNCTIONS =>
@@ -143,7 +147,7 @@ impl<'a> Routines<'a> {
                 let function = self.code.function(
                     &mut self.catalog,
                     &mut self.profile,
-                    known.mapping,
+                    mapping,
                     RunAddress(point.address),
                 );
                 self.unnamed.insert((point.routine, point.address), function);

@@ -38,7 +38,7 @@ impl CallStack {
         match left {
             // A signal handler returns into code that ends the signal.
             Some(TracedFrame { entry: Entry::Interrupt, returns_to, .. }) => {
-                self.enter(collector, to, Entry::Found, returns_to, CallOrigin::default())
+                self.enter_uncalled(collector, to, Entry::Found, returns_to)
             }
             // A retpoline jumps by returning.
             Some(_) if to.address != 0 => _ = self.jump(collector, to, CallOrigin::default()),

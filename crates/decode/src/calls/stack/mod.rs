@@ -160,7 +160,7 @@ impl CallStack {
                 self.settle_in(collector, to);
             }
             BranchKind::FarCall | BranchKind::Interrupt => {
-                self.enter(collector, to, Entry::Interrupt, returns_to, CallOrigin::default())
+                self.enter_uncalled(collector, to, Entry::Interrupt, returns_to)
             }
             BranchKind::FarReturn => {
                 let is_unmatched = self.find_return(to.address).is_none();
@@ -196,7 +196,7 @@ impl CallStack {
                 self.settle_in(collector, to);
             }
             Some(left_at) if known.starts_at(to) && self.find_return(to.address).is_none() => {
-                self.enter(collector, to, Entry::Interrupt, left_at, CallOrigin::default());
+                self.enter_uncalled(collector, to, Entry::Interrupt, left_at);
             }
             _ => self.resync(collector, to),
         }
@@ -223,7 +223,7 @@ impl CallStack {
         {
             self.truncate(collector, self.frames.len() - 1);
         }
-        self.enter(collector, at, Entry::Found, 0, CallOrigin::default());
+        self.enter_uncalled(collector, at, Entry::Found, 0);
     }
 
     /// The contexts of the open calls.
@@ -240,13 +240,14 @@ impl CallStack {
     }
 
     /// Forgets every open call.
+    #[cold]
     pub fn cut(&mut self, collector: &Collector) {
         self.pop_frames(0);
         self.left_at = None;
         self.record(collector, Event::Gap);
     }
 
-    #[inline]
+    #[inline(always)]
     fn origin(&self, collector: &mut Collector, branch: &Branch) -> CallOrigin {
         if self.track.is_none() && self.call_sites.is_none() {
             return CallOrigin::default();
@@ -262,7 +263,7 @@ impl CallStack {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn enter(
         &mut self,
         collector: &mut Collector,
@@ -282,8 +283,12 @@ impl CallStack {
         if let Some(caller) = self.frames.last_mut().filter(|_| known.is_setjmp && entry == Entry::Call) {
             caller.has_set_jump = true;
         }
-        let level = self.level(collector).inside(returns_to != 0, known.is_chosen);
-        let (owner, mut context, mut role) = (known.owner, self.context(), Role::Stub);
+        let (level, mut context) = match self.frames.last() {
+            Some(caller) => (caller.level, caller.context),
+            None => (collector.root, None),
+        };
+        let (level, owner, mut role) =
+            (level.inside(returns_to != 0, known.is_chosen), known.owner, Role::Stub);
         if owner != Owner::Stub {
             let (function, calls) =
                 (collector.routines.function(to, known), u64::from(entry != Entry::Found));
@@ -316,18 +321,24 @@ impl CallStack {
         self.search_budget += BUDGET_PER_CALL;
     }
 
+    /// Opens a frame that no call or jump of the program has led to.
+    #[inline(never)]
+    fn enter_uncalled(&mut self, collector: &mut Collector, to: Point, entry: Entry, returns_to: u64) {
+        self.enter(collector, to, entry, returns_to, CallOrigin::default());
+    }
+
     fn is_open(&mut self, collector: &mut Collector, at: Point) -> bool {
         let owner = collector.routines.get(at.routine).owner;
         self.find(|frame| frame.owner == owner).is_some()
     }
 
-    #[inline]
+    #[inline(always)]
     fn find_return(&mut self, address: u64) -> Option<usize> {
         self.find(|frame| frame.returns_to == address && address != 0)
     }
 
     /// The innermost frame that is `wanted`.
-    #[inline]
+    #[inline(always)]
     fn find(&mut self, wanted: impl FnMut(&TracedFrame) -> bool) -> Option<usize> {
         let reach = self.frames.len().min(FREE_SEARCH + self.search_budget);
         let above = self.frames.iter().rev().take(reach).position(wanted);
@@ -336,7 +347,7 @@ impl CallStack {
     }
 
     /// Ends all calls but the outermost `length`, on the timeline too.
-    #[inline]
+    #[inline(always)]
     fn truncate(&mut self, collector: &Collector, length: usize) {
         if let Some(track) = &mut self.track {
             let now = Moment { time: collector.now, instructions: self.instructions };
@@ -346,16 +357,19 @@ impl CallStack {
         self.pop_frames(length);
     }
 
-    #[inline]
+    #[inline(always)]
     fn pop_frames(&mut self, length: usize) {
         if let Some(sites) = &mut self.call_sites {
-            let left = self.frames[length..].iter().rev().filter(|frame| frame.owner != Owner::Stub);
-            left.for_each(|frame| sites.leave(&(self.instructions - frame.began).into()));
+            for frame in self.frames[length..].iter().rev() {
+                if frame.owner != Owner::Stub {
+                    sites.leave(&(self.instructions - frame.began).into());
+                }
+            }
         }
         self.frames.truncate(length);
     }
 
-    #[inline]
+    #[inline(always)]
     fn record(&mut self, collector: &Collector, event: Event) {
         if let Some(track) = &mut self.track {
             track.push(Moment { time: collector.now, instructions: self.instructions }, event);

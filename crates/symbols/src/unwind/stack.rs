@@ -30,14 +30,22 @@ impl<'a> StackMemory<'a> {
         Self { start, bytes, live, has_switched: Cell::new(false), pages: RefCell::default() }
     }
 
+    #[inline]
     pub fn read(&self, address: u64) -> Result<u64, Ending> {
-        let offset = address.wrapping_sub(self.start);
-        match u64_at(self.bytes, offset as usize) {
-            Some(word) => Ok(word),
-            None if self.has_switched.get() => self.read_live(address).ok_or(Ending::Lost),
-            None if offset < MAX_STACK_BYTES => Err(Ending::StackEnded),
-            None => Err(Ending::Lost),
+        u64_at(self.bytes, address.wrapping_sub(self.start) as usize)
+            .map_or_else(|| self.read_uncopied(address), Ok)
+    }
+
+    #[cold]
+    fn read_uncopied(&self, address: u64) -> Result<u64, Ending> {
+        if self.has_switched.get() {
+            return self.read_live(address).ok_or(Ending::Lost);
         }
+        Err(if address.wrapping_sub(self.start) < MAX_STACK_BYTES {
+            Ending::StackEnded
+        } else {
+            Ending::Lost
+        })
     }
 
     fn read_live(&self, address: u64) -> Option<u64> {

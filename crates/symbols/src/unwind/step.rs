@@ -92,6 +92,7 @@ impl Value {
         }
     }
 
+    #[inline(always)]
     fn evaluate(
         &self,
         registers: &Registers,

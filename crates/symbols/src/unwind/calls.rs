@@ -1,4 +1,6 @@
-//! Whether a return address fits the frame below it. One that was read too late mostly does not.
+//! Checks that the call before a return address leads to the frame below it.
+//!
+//! A return address that was read from live memory, after the thread had moved on, mostly fails this check.
 
 use super::Code;
 use crate::elf::flow::{self, Flow};

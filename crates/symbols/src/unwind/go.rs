@@ -77,6 +77,7 @@ pub(super) struct SwitchFrame<'a, 'b> {
     pub step: &'a Step,
     pub has_frame: bool,
     pub registers: &'a Registers,
+    /// The code of the frame itself.
     pub own: Code<'b>,
     /// What it has called, if it is not the innermost frame.
     pub callee: Option<Code<'b>>,
@@ -129,6 +130,7 @@ impl SwitchFrame<'_, '_> {
         Some(LoadBias::between(linked, next).loaded(target?))
     }
 
+    /// Whether `caller` stands just after a call of the switching function.
     fn is_call_of_own(&self, caller: &Registers) -> bool {
         let name = |code| match code {
             Code::Image(image, linked) => image.go()?.function_at(linked)?.name(),
@@ -138,7 +140,8 @@ impl SwitchFrame<'_, '_> {
         called.map(|called| called.strip_suffix(b"_noctxt").unwrap_or(called)) == name(self.own)
     }
 
-    /// The goroutine may have made another switch from the same depth since, to run something else.
+    /// Whether `caller` passed the function that is running. Since the sample, the goroutine may have made another
+    /// switch from the same depth, to run something else.
     fn has_callee_as_argument(&self, caller: &Registers, calls: &mut Calls) -> bool {
         let Some(callee) = self.callee else { return true };
         let argument = self.stack.read(caller.stack_pointer().0.wrapping_add(if IS_AARCH64 { 8 } else { 0 }));

@@ -1,4 +1,20 @@
 //! Walks a copied stack, with or without frame pointers.
+//!
+//! Each address gets a [`Rule`], from `.eh_frame`, from Go's table or from its instructions, and the rule gives the
+//! caller's registers.
+//!
+//! The framehop crate restores only the stack and frame pointers from DWARF, and Python's frames need the other
+//! preserved registers. Where it finds no rule it follows the frame pointer without saying so, so it cannot serve as
+//! a first try either. On stacks that perf recorded, framehop 0.16 agreed for plain C and C++, mostly in fewer
+//! instructions (7,300 a sample against 11,100 for sqlite), but lost or changed many others:
+//!
+//! | program | whole here | framehop gave the same | gave another, as if whole |
+//! | --- | ---: | ---: | ---: |
+//! | C, often in a signal handler | 100% | 58% | 0% |
+//! | OpenSSL's RSA, with DWARF expressions | 100% | 8% | 33% |
+//! | C with musl | 98% | 0% | 12% |
+//! | stripped Go | 95% | 60% | 35% |
+//! | Node | 99.9% | 79% | 21% |
 
 mod calls;
 mod epilogue;
@@ -27,7 +43,7 @@ const MAX_FRAMES: usize = 1 << 16;
 const MAX_SWITCHES: usize = 256;
 /// The cache starts afresh at this size, so that memory stays flat in a long run.
 const MAX_RULES: usize = 100_000;
-/// How many words a frame that never returns may hold, and still be followed to the root.
+/// How many words above a thread's start routine are searched for the root's return address.
 const MAX_STARTER_WORDS: u64 = 12;
 
 /// What lies at a run-time address.
@@ -68,6 +84,7 @@ pub struct Unwinder {
     by_frame_pointer: Step,
     out_of_signal: Step,
     preserved: Vec<Preserved>,
+    /// See [`Self::copied_frames`].
     copied: (usize, Option<RunAddress>),
 }
 
@@ -106,7 +123,8 @@ impl Unwinder {
         self.unwind_live(code_at, registers, stack, None, frames)
     }
 
-    /// The same, and where the thread has changed stacks, goes on in the memory that `live` reads.
+    /// Unwinds as [`Self::unwind`] does, and where the thread has changed stacks, goes on in the memory that `live`
+    /// reads.
     ///
     /// The thread has run on since the copy was made. So the frames found there count only if each return address
     /// follows a call that leads to the frame below it, all the way to the root.
@@ -152,16 +170,17 @@ impl Unwinder {
             };
             let is_signal = matches!(rule, Rule::Signal);
             let has_interrupted = is_signal || matches!(rule, Rule::Preempting(_));
-            let is_planted = is_signal || matches!(rule, Rule::FiberRoot);
+            let was_never_called = is_signal || matches!(rule, Rule::FiberRoot);
             if !stack.may_be_stale() {
                 self.copied = (frames.len() + 1, registers.get(ABI.frame_pointer).map(RunAddress));
-            } else if let Some(callee) = callee.filter(|_| is_caller && !is_planted)
+            } else if let Some(callee) = callee.filter(|_| is_caller && !was_never_called)
                 && !is_goroutine_root(rule, code)
                 && !self.calls.fits(code_at(next), callee)
             {
                 return Ending::Lost;
             }
-            frames.push(UnwoundFrame { address: if is_planted { next } else { address }, stack_pointer });
+            frames
+                .push(UnwoundFrame { address: if was_never_called { next } else { address }, stack_pointer });
             self.preserved.push(registers.preserved());
 
             let apply = |step: &Step| step.apply(&registers, stack, ABI.return_address);
@@ -242,12 +261,12 @@ impl Unwinder {
     }
 }
 
-/// Go plants the last return address of a goroutine, so no call precedes it.
+/// Whether the frame is `runtime.goexit`. Go writes its address on a new stack, so no call precedes that address.
 fn is_goroutine_root(rule: &Rule, code: Code) -> bool {
     matches!((rule, code), (Rule::Root, Code::Image(image, _)) if image.is_go())
 }
 
-/// By image, link-time address, and whether the frame is a caller.
+/// The rules found so far, by image, link-time address, and whether the frame is a caller.
 #[derive(Default)]
 struct Rules(FxHashMap<(u32, LinkAddress, bool), Rule>);
 
@@ -256,8 +275,9 @@ impl Rules {
         self.0.entry((image.serial, next, is_caller)).or_insert_with(|| Rule::at(image, next, is_caller))
     }
 
-    /// The functions with which musl starts a thread have neither tables nor a way out to follow, but the
-    /// root's return address lies just above their small frames.
+    /// Searches the words above `stack_pointer` for a return address in a root frame.
+    ///
+    /// The functions with which musl starts a thread have no tables and never return, so no rule leads out of them.
     fn root_above<'a>(
         &mut self,
         code_at: impl Fn(RunAddress) -> Code<'a>,

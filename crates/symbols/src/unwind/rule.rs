@@ -16,23 +16,20 @@ const ENTRY_CODE_BYTES: u64 = 128;
 pub(super) enum Rule {
     /// The frame has no caller.
     Root,
-    /// Likewise, and the frame has not begun: its address was planted for a fiber to return to.
+    /// The frame has no caller and has not begun: `makecontext` wrote its address for a fiber to return to.
     FiberRoot,
-    /// The image's tables say how.
+    /// The image's tables describe the step to the caller.
     Described(Step),
-    /// Likewise, and Go has planted the call: the next frame was interrupted, and may not have begun.
+    /// The frame is Go's `asyncPreempt`, so the next one made no call: a signal interrupted it at any instruction.
     Preempting(Step),
-    /// The instructions suggest how. If that leads to no call, the frame pointer is tried.
+    /// The step was inferred from the instructions. If it leads to no call, the frame pointer is tried.
     Inferred(Step),
+    /// Nothing is known but the chain of frame pointers.
     FramePointer,
-    /// Likewise, and the function may have moved to another stack.
+    /// A Go function that may have moved to another stack, and is left by its frame pointer.
     MovedStack,
     /// Go runs the callee on the thread's own stack. The step applies on the goroutine's.
-    GoSwitch {
-        switch: Switch,
-        step: Step,
-        has_frame: bool,
-    },
+    GoSwitch { switch: Switch, step: Step, has_frame: bool },
     /// The frame is the return from a signal handler.
     Signal,
 }
@@ -55,7 +52,7 @@ impl Rule {
         {
             return rule;
         }
-        // `makecontext` plants the start of a function as a fiber's last return address.
+        // `makecontext` writes the start of a function as a fiber's last return address.
         if is_caller
             && !follows_call(image, next)
             && image.function_at(next).is_some_and(|function| function.start == next)

@@ -2,6 +2,7 @@
 
 use super::Catalog;
 use crate::debug_files::debuginfod;
+use crate::lines::LineSource;
 use std::collections::BTreeMap;
 use whycpu_profile::Profile;
 
@@ -14,7 +15,7 @@ impl Catalog {
         // All start before any is awaited.
         let with_sites = profile.functions.iter().filter(|function| function.has_sites());
         for image in with_sites.filter_map(|function| self.images.get(&function.module)) {
-            image.file_with_lines();
+            image.dwarf_file();
         }
         let mut failures = BTreeMap::<_, Vec<_>>::new();
         for image in self.images.values() {

@@ -10,6 +10,8 @@ pub(super) struct Locations {
     files: FxHashMap<String, Id<SourceFile>>,
     /// A number for the name of each inlined function, which spares hashing the name for each of its lines.
     names: FxHashMap<String, u32>,
+    /// By number, the names that the debug information gives without their scopes.
+    scopeless: FxHashMap<u32, String>,
     locations: FxHashMap<Key, Id<Location>>,
 }
 
@@ -59,6 +61,28 @@ impl Locations {
         }
     }
 
+    /// Puts the source file before each inlined name that lacks its scopes and occurs in several files, as in
+    /// `slice/iter.rs::next`. Views would otherwise add up every `next` and `new` as one function.
+    pub fn tell_namesakes_apart(&self, profile: &mut Profile) {
+        if self.scopeless.is_empty() {
+            return;
+        }
+        let mut rows_by_name = FxHashMap::<_, Vec<_>>::default();
+        for (&(file, _, inlined), &row) in &self.locations {
+            if let Some(name) = inlined.and_then(|(number, _)| self.scopeless.get(&number)) {
+                rows_by_name.entry(name).or_default().push((file, row));
+            }
+        }
+        for (name, rows) in rows_by_name.iter().filter(|(_, rows)| rows.iter().any(|row| row.0 != rows[0].0))
+        {
+            for &(file, row) in rows {
+                if let Some(inlined) = &mut profile.locations[row].inlined {
+                    inlined.name = format!("{}::{name}", path_tail(&profile.source_files[file].path, 1));
+                }
+            }
+        }
+    }
+
     /// The row of `place`, after those of the calls that it is inlined in.
     fn row(&mut self, profile: &mut Profile, rows: &mut Rows, place: usize) -> Id<Location> {
         if let Some(row) = rows.places[place] {
@@ -71,7 +95,14 @@ impl Locations {
             *rows.files[file as usize].get_or_insert_with(|| self.file(profile, &strings[file as usize]));
         let numbered = inlined.map(|(name, call)| {
             let next = self.names.len() as u32;
-            (*rows.names[name].get_or_insert_with(|| intern(&mut self.names, &strings[name], || next)), call)
+            let number = rows.names[name].get_or_insert_with(|| {
+                let number = intern(&mut self.names, &strings[name], || next);
+                if rows.lines.scopeless.binary_search(&(name as u32)).is_ok() {
+                    self.scopeless.entry(number).or_insert_with(|| strings[name].clone());
+                }
+                number
+            });
+            (*number, call)
         });
         let row = *self.locations.entry((file, line, numbered)).or_insert_with(|| {
             let inlined = inlined.map(|(name, call)| Inlined { name: strings[name].clone(), call });
@@ -79,4 +110,9 @@ impl Locations {
         });
         *rows.places[place].insert(row)
     }
+}
+
+/// The file name in `path`, with as many `folders` before it.
+pub(super) fn path_tail(path: &str, folders: usize) -> &str {
+    &path[path.rmatch_indices('/').nth(folders).map_or(0, |(slash, _)| slash + 1)..]
 }

@@ -6,7 +6,7 @@ mod locations;
 
 use crate::image::Image;
 use crate::lines::intern;
-use locations::Locations;
+use locations::{Locations, path_tail};
 use rustc_hash::FxHashMap;
 use std::ops::Range;
 use std::sync::Arc;
@@ -80,9 +80,8 @@ impl Catalog {
         intern(&mut self.regions, path, || {
             // Every Python package has an `__init__.py`, so its folder tells more.
             let folders = usize::from(path.ends_with("/__init__.py"));
-            let start = path.rmatch_indices('/').nth(folders).map_or(0, |(slash, _)| slash + 1);
             profile.modules.add(Module {
-                name: path[start..].to_owned(),
+                name: path_tail(path, folders).to_owned(),
                 path: Some(path.to_owned()),
                 ..Module::default()
             })
@@ -132,6 +131,7 @@ impl Catalog {
             }
         }
         profile.functions = functions;
+        self.locations.tell_namesakes_apart(profile);
         profile.locate_stacks();
         self.images.values().for_each(|image| image.save_lines());
         let mut missing: Vec<_> = self.images.values().filter_map(|image| image.missing_lines()).collect();

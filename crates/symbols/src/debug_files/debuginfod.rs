@@ -18,7 +18,7 @@ const PROGRESS_BYTES: u64 = 100 << 10;
 
 /// How long a download may stand still. Set once downloads are allowed.
 static PATIENCE: OnceLock<Duration> = OnceLock::new();
-/// How often the measurement may yet pause for a download that has just started, as one from the cache is soon done.
+/// How many more times the measurement may pause for a new download. One from the client's cache is soon done.
 static SPARE_POLLS: AtomicU32 = AtomicU32::new(100);
 /// Whether a download has been given up. No later one is awaited for long.
 static HAS_STALLED: AtomicBool = AtomicBool::new(false);
@@ -128,7 +128,7 @@ impl Download {
         self.file()
     }
 
-    /// Waits likewise, and tells what went wrong.
+    /// Waits until the download ends or stands still, and tells what went wrong.
     pub fn failure(&self) -> Option<&Failure> {
         self.wait();
         self.0.outcome.get()?.as_ref().err()

@@ -2,6 +2,8 @@
 
 /// Names nest a few dozen deep; this keeps a hostile one from overflowing the stack.
 pub(super) const MAX_DEPTH: usize = 256;
+/// A short name that refers back to its own parts can stand for text of any length.
+pub(super) const MAX_DEMANGLED_BYTES: usize = 64 << 10;
 
 #[derive(Clone, Copy)]
 pub(super) struct Cursor<'a> {

@@ -1,7 +1,6 @@
 //! D names, by the "Name Mangling" section of D's ABI, spelled as by `c++filt -s dlang`.
 
-use super::MAX_DEMANGLED_BYTES;
-use super::cursor::{Cursor, MAX_DEPTH};
+use super::cursor::{Cursor, MAX_DEMANGLED_BYTES, MAX_DEPTH};
 
 /// Back references and guesses that fail let a short name take long.
 const MAX_STEPS: usize = 1 << 16;

@@ -4,7 +4,8 @@ mod cursor;
 mod d;
 mod itanium;
 
-const MAX_DEMANGLED_BYTES: usize = 64 << 10;
+pub(crate) use itanium::encoding as demangle_cpp_encoding;
+
 /// Rust's demangler can take time exponential in the length, so longer names stay as they are.
 const MAX_RUST_BYTES: usize = 4096;
 
@@ -20,6 +21,11 @@ pub fn demangle(raw: &str) -> String {
     }
     (itanium::demangle(raw).or_else(|| d::demangle(raw)))
         .unwrap_or_else(|| raw.strip_suffix(".abi0").unwrap_or(raw).to_owned())
+}
+
+/// Whether `raw` begins as the mangled names of C++, Rust and D do.
+pub(crate) fn is_mangled(raw: &str) -> bool {
+    matches!(raw.as_bytes(), [b'_', b'Z' | b'R', ..] | [b'_', b'D', b'0'..=b'9', ..])
 }
 
 pub(crate) fn without_version(raw: &str) -> &str {

@@ -2,7 +2,7 @@
 
 /// A section that claims to be larger is treated as missing.
 const MAX_BYTES: u64 = 2 << 30;
-/// Likewise beyond [`SMALL_BYTES`] at this many times the size of its whole file. Real ones stay below 10.
+/// A section above [`SMALL_BYTES`] may be this many times as large as its whole file. Real ones stay below 10.
 const MAX_RATIO: u64 = 64;
 const SMALL_BYTES: u64 = 1 << 20;
 

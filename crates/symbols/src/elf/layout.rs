@@ -8,10 +8,10 @@ use object::read::elf::{CompressionHeader, FileHeader, ProgramHeader, SectionHea
 use std::ops::Range;
 use whycpu_address::LinkAddress;
 
-/// Linkers write a few dozen of each, and every look-up passes over them.
+/// Linkers write a few dozen segments and sections, and every look-up passes over them.
 const MAX_SEGMENTS: usize = 256;
 const MAX_SECTIONS: usize = 4096;
-/// Of one section or segment.
+/// How many notes of one section or segment are searched for the build id.
 const MAX_NOTES: usize = 64;
 
 #[derive(Default)]

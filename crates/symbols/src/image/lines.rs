@@ -1,11 +1,15 @@
 //! The source lines of an image's code.
 
 use super::Image;
+use crate::debug_files::Origin;
+use crate::demangle::demangle;
 use crate::elf::Elf;
-use crate::lines::{FunctionLines, LineStore};
+use crate::elf::go::GoFunction;
+use crate::lines::{FunctionLines, LineSource, LineStore};
 use std::ops::Range;
 use std::sync::{Arc, MutexGuard, PoisonError};
 use whycpu_address::LinkAddress;
+use whycpu_profile::original_name;
 
 impl Image {
     /// The source file and line of `address`, inside the innermost inlined function.
@@ -17,12 +21,11 @@ impl Image {
 
     /// The bounds of the code around `address`, and its lines. `None` if the image has no lines at all.
     pub(crate) fn lines_at(&self, address: LinkAddress) -> Option<(Range<LinkAddress>, Arc<FunctionLines>)> {
-        if !self.is_go() && self.file_with_lines().is_none() {
+        if !self.is_go() && self.dwarf_file().is_none() {
             return None;
         }
         let bounds = self.named_bounds(address).unwrap_or(address..address.saturating_add(1));
-        let go_function = || self.go()?.function_at(address);
-        let lines = self.line_store().lines(&bounds, go_function, || self.file_with_lines(), self.origin());
+        let lines = self.line_store().lines(self, &bounds);
         Some((bounds, lines))
     }
 
@@ -44,8 +47,28 @@ impl Image {
     fn line_store(&self) -> MutexGuard<'_, LineStore> {
         self.lines.lock().unwrap_or_else(PoisonError::into_inner)
     }
+}
 
-    pub(crate) fn file_with_lines(&self) -> Option<&Arc<Elf>> {
+impl LineSource for Image {
+    fn go_function(&self, address: LinkAddress) -> Option<GoFunction<'_>> {
+        self.go()?.function_at(address)
+    }
+
+    fn origin(&self) -> Option<&Origin> {
+        self.origin.as_ref()
+    }
+
+    fn symbol_at(&self, address: LinkAddress) -> Option<String> {
+        let (table, aliases) =
+            self.symbol_tables().find_map(|table| Some((table, table.aliases_at(address)?)))?;
+        let mut names = aliases
+            .iter()
+            .map(|alias| original_name(&demangle(&String::from_utf8_lossy(table.name(alias)))).to_owned());
+        // A linker that folds identical functions leaves the names of them all.
+        names.next().filter(|first| names.all(|other| other == *first))
+    }
+
+    fn dwarf_file(&self) -> Option<&Arc<Elf>> {
         let has_lines = |file: &&Arc<Elf>| file.section(".debug_line").is_some();
         Some(self.elf()).filter(has_lines).or_else(|| self.debug_file().filter(has_lines))
     }

@@ -53,7 +53,7 @@ struct Tables {
     exported: OnceLock<Option<SymbolTable>>,
     separate: OnceLock<Option<SymbolTable>>,
     embedded: OnceLock<Option<SymbolTable>>,
-    /// Whether there was a debug file when bounds were first sought there.
+    /// Whether the debug file had come when [`Image::separate_bounds`] was first called.
     had_debug_file: OnceLock<bool>,
 }
 
@@ -159,7 +159,7 @@ impl Image {
         Some(segment.address_of(file_offset))
     }
 
-    /// Like [`Self::link_address`], for a mapping that may start in a segment before the code.
+    /// The address of the byte at `file_offset` as a part of the next code segment, which a mapping may start before.
     pub fn code_link_address(&self, file_offset: u64) -> Option<LinkAddress> {
         let mut segments = self.elf.layout.segments.iter();
         let code = segments.find(|segment| segment.is_code && file_offset < segment.file.end)?;
@@ -191,14 +191,11 @@ impl Image {
         &self.elf
     }
 
-    pub(crate) fn origin(&self) -> Option<&Origin> {
-        self.origin.as_ref()
-    }
-
     /// The separate debug file. One that is being downloaded is missing until it has come.
     pub(crate) fn debug_file(&self) -> Option<&Arc<Elf>> {
-        let local = self.tables.debug_file.get_or_init(|| self.origin()?.debug_file(&self.elf).map(Arc::new));
-        let start = || self.origin().and_then(|_| Download::start(self.build_id()?));
+        let local =
+            self.tables.debug_file.get_or_init(|| self.origin.as_ref()?.debug_file(&self.elf).map(Arc::new));
+        let start = || self.origin.as_ref().and_then(|_| Download::start(self.build_id()?));
         local.as_ref().or_else(|| self.tables.download.get_or_init(start).as_ref()?.file())
     }
 
@@ -256,7 +253,9 @@ impl Image {
         self.tables.embedded.get_or_init(read).as_ref()
     }
 
-    /// The bounds that the debug file gives. They must not change, so one that comes too late gives none.
+    /// The bounds of the function at `address` by the debug file.
+    ///
+    /// Callers rely on bounds never changing, so a file that is downloaded after the first call is not used here.
     pub(crate) fn separate_bounds(&self, address: LinkAddress) -> Option<Range<LinkAddress>> {
         if !self.tables.had_debug_file.get_or_init(|| self.debug_file().is_some()) {
             let own_frames =

@@ -42,7 +42,7 @@ impl Image {
         self.exported_symbol(name).or_else(|| self.symbol_tables().find_map(|table| table.address_of(name)))
     }
 
-    /// Like [`Self::symbol`], but quick to fail: it looks for no debug file.
+    /// The address of the exported function or variable whose raw name is `name`. This looks for no debug file.
     pub fn exported_symbol(&self, name: &str) -> Option<LinkAddress> {
         self.exported_symbols()?.address_of(name)
     }

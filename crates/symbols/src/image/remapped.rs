@@ -16,7 +16,7 @@ const PAGE_BYTES: u64 = 4096;
 const PROBES: u64 = 16;
 const PROBE_BYTES: u64 = 256;
 
-/// Whether `mapping` has no file that could still be opened by its name, as a copy has not.
+/// Whether `mapping` is anonymous or its file is deleted, as the memory that holds copied code is.
 pub fn may_be_copy(mapping: &Mapping) -> bool {
     if mapping.has_file() { mapping.deleted } else { !mapping.is_vdso() }
 }

@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use whycpu_address::RunAddress;
 
+/// Longer names are cut.
+pub(super) const MAX_NAME_BYTES: usize = 4096;
 /// At either limit, replaced functions are dropped; after that, further functions get no name.
 const MAX_FUNCTIONS: usize = 2_000_000;
 const MAX_TOTAL_NAME_BYTES: usize = 256 << 20;
@@ -54,7 +56,7 @@ pub(super) struct Functions {
     replaced: BTreeMap<(RunAddress, u64), (Published, u64)>,
     longest_replaced: u64,
     last_replaced_ns: u64,
-    /// Nothing is known of earlier times.
+    /// What was replaced before this time has been dropped, so earlier times get no names.
     horizon_ns: u64,
     name_bytes: usize,
     pub additions: u64,

@@ -1,6 +1,6 @@
 //! `jit-PID.dump`, as `tools/perf/Documentation/jitdump-specification.txt` in the kernel's source has it.
 
-use super::MAX_NAME_BYTES;
+use super::functions::MAX_NAME_BYTES;
 use super::source::Reading;
 use crate::elf::{u32_at, u64_at};
 use std::fs::File;

@@ -21,9 +21,7 @@ use whycpu_address::{LoadBias, RunAddress};
 use whycpu_os::confined::HeldRoot;
 use whycpu_os::process::{LiveProcess, ReadMemory};
 
-/// Longer names are cut.
-const MAX_NAME_BYTES: usize = 4096;
-/// The perf map, and the jitdump files. Each keeps a descriptor open.
+/// How many files are read for one process: its perf map and its jitdumps. Each keeps a descriptor open.
 const MAX_SOURCES: usize = 16;
 
 /// What one process's generated functions were called, and when. Times are on the monotonic clock.
@@ -131,7 +129,7 @@ impl JitNames {
         (self.sources, self.memory, self.root) = (Vec::new(), None, None);
     }
 
-    /// Looks at the code that has just run at `address`, unless that was done after `since_ns`.
+    /// Reads the code that has just run at `address` to notice its replacement, unless it was read after `since_ns`.
     pub fn look(&mut self, address: RunAddress, since_ns: u64) {
         let Some(memory) = self.memory.as_deref() else { return };
         if let Some(code_cache) = &mut self.code_cache {
@@ -179,7 +177,7 @@ impl JitNames {
         Some((function.bounds.clone(), &function.name))
     }
 
-    /// The same for the present.
+    /// The bounds and name of the generated function that holds `address` now.
     pub fn now_at(&self, address: RunAddress) -> Option<(Range<RunAddress>, &str)> {
         self.at(address, u64::MAX)
     }
@@ -189,7 +187,7 @@ impl JitNames {
         self.changes.replacements(address, &(address..RunAddress::MAX)).any(|when| when.latest_ns > time_ns)
     }
 
-    /// Changes with what is known.
+    /// A value that changes whenever an answer of [`Self::at`] may have.
     pub fn revision(&self) -> Revision {
         let Functions { additions, replacements, .. } = self.functions;
         Revision { gains: additions, losses: replacements + self.changes.count }

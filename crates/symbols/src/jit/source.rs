@@ -1,7 +1,7 @@
 //! One perf map or jitdump, read as it grows.
 
-use super::functions::{Functions, Published, When};
-use super::{JitNames, MAX_NAME_BYTES, jitdump, perf_map};
+use super::functions::{Functions, MAX_NAME_BYTES, Published, When};
+use super::{JitNames, jitdump, perf_map};
 use std::fs::{File, Metadata};
 use std::io::{self, BufReader, Read, Seek, SeekFrom};
 use std::ops::Range;
@@ -34,7 +34,7 @@ pub(super) struct Source {
     is_buffered: bool,
 }
 
-/// Whose files are believed.
+/// The process whose files are believed: they must be its user's, and written since it started.
 #[derive(Debug)]
 pub(super) struct Author {
     pub user: u32,

@@ -22,6 +22,18 @@ use whycpu_address::LinkAddress;
 /// what an earlier build of it read.
 const WORTH_CACHING_BYTES: u64 = if cfg!(test) { 1 << 60 } else { 64 << 10 };
 
+/// What the readers of lines need of an image. Each is asked for only when it is needed.
+pub(crate) trait LineSource {
+    /// The function at `address` in Go's own table.
+    fn go_function(&self, address: LinkAddress) -> Option<GoFunction<'_>>;
+    /// The image or its debug file, whichever has DWARF's lines.
+    fn dwarf_file(&self) -> Option<&Arc<Elf>>;
+    /// Where further debug files are sought.
+    fn origin(&self) -> Option<&Origin>;
+    /// The demangled name of the function that the code at `address` is a part or a clone of.
+    fn symbol_at(&self, address: LinkAddress) -> Option<String>;
+}
+
 /// What has been read of one image's lines.
 #[derive(Default)]
 pub(crate) struct LineStore {
@@ -33,21 +45,15 @@ pub(crate) struct LineStore {
 }
 
 impl LineStore {
-    /// The lines of the function at `bounds`, from Go's table if that has `go_function`, or from DWARF.
-    pub fn lines<'a>(
-        &mut self,
-        bounds: &Range<LinkAddress>,
-        go_function: impl FnOnce() -> Option<GoFunction<'a>>,
-        dwarf_file: impl FnOnce() -> Option<&'a Arc<Elf>>,
-        origin: Option<&Origin>,
-    ) -> Arc<FunctionLines> {
+    /// The lines of the function at `bounds`.
+    pub fn lines(&mut self, image: &impl LineSource, bounds: &Range<LinkAddress>) -> Arc<FunctionLines> {
         if let Some(lines) = self.functions.get(bounds) {
             return lines.clone();
         }
         // Go's own table says what its DWARF says, and need not be inflated.
-        let lines = (go_function().map(|function| go::lines(&function, bounds.start)))
+        let lines = (image.go_function(bounds.start).map(|function| go::lines(&function, bounds.start)))
             .filter(|lines| !lines.places.is_empty())
-            .or_else(|| Some(self.read_dwarf(dwarf_file()?, origin, &(bounds.start.0..bounds.end.0))));
+            .or_else(|| Some(self.read_dwarf(image, image.dwarf_file()?, &(bounds.start.0..bounds.end.0))));
         self.functions.entry(bounds.clone()).or_insert(Arc::new(lines.unwrap_or_default())).clone()
     }
 
@@ -59,7 +65,7 @@ impl LineStore {
         }
     }
 
-    fn read_dwarf(&mut self, file: &Arc<Elf>, origin: Option<&Origin>, bounds: &Range<u64>) -> FunctionLines {
+    fn read_dwarf(&mut self, image: &impl LineSource, file: &Arc<Elf>, bounds: &Range<u64>) -> FunctionLines {
         let cache = self.cache.get_or_insert_with(|| {
             let info = &file.section(".debug_info")?.file;
             (info.end - info.start >= WORTH_CACHING_BYTES).then(|| Cache::open(file))?
@@ -67,8 +73,9 @@ impl LineStore {
         if let Some(lines) = cache.as_ref().and_then(|cache| cache.get(bounds)) {
             return lines;
         }
-        let debug_info = self.debug_info.get_or_insert_with(|| DebugInfo::open(file, origin));
-        let (lines, missing) = debug_info.lines(bounds, origin);
+        let debug_info = self.debug_info.get_or_insert_with(|| DebugInfo::open(file, image.origin()));
+        let (lines, missing) =
+            debug_info.lines(bounds, image.origin(), &|address| image.symbol_at(LinkAddress(address)));
         match (missing, cache) {
             // The file may be there next time.
             (Some(path), _) => self.missing = self.missing.take().or(Some(path)),

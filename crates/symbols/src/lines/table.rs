@@ -6,15 +6,18 @@ use serde::{Deserialize, Serialize};
 /// Calls inlined deeper than this are charged to the call that holds them.
 pub(super) const MAX_INLINE_DEPTH: usize = 128;
 
-/// Needs nothing else to be read, so that it can be cached alone.
+/// One function's lines and inlined calls. It refers to nothing outside itself, so that it can be cached alone.
 #[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct FunctionLines {
     pub strings: Vec<String>,
     pub places: Vec<SourceLocation>,
+    /// In order, the strings that are names of inlined functions without their scopes.
+    pub scopeless: Vec<u32>,
     /// Sorted offsets into the function, each with the place of the code from there on.
     rows: Vec<(u32, Option<u32>)>,
 }
 
+/// A line of source, and the inlined call that it lies in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) struct SourceLocation {
     /// An index into the strings.
@@ -53,6 +56,13 @@ impl LinesBuilder {
         intern(&mut self.strings, text, || push(&mut self.lines.strings, text.to_owned()))
     }
 
+    /// The string for the name of an inlined function.
+    pub fn name(&mut self, text: &str, lacks_scope: bool) -> u32 {
+        let string = self.string(text);
+        self.lines.scopeless.extend(lacks_scope.then_some(string));
+        string
+    }
+
     pub fn place(&mut self, place: SourceLocation) -> u32 {
         *self.places.entry(place).or_insert_with(|| push(&mut self.lines.places, place))
     }
@@ -64,7 +74,9 @@ impl LinesBuilder {
         }
     }
 
-    pub fn finish(self) -> FunctionLines {
+    pub fn finish(mut self) -> FunctionLines {
+        self.lines.scopeless.sort_unstable();
+        self.lines.scopeless.dedup();
         self.lines
     }
 }

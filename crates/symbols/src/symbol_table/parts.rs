@@ -7,11 +7,11 @@ use whycpu_address::LinkAddress;
 /// What a part is to its function.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Split {
-    /// Some of its blocks.
+    /// Some of the function's blocks, which it reaches by jumps.
     Fragment,
-    /// The same if the function exists. In a language that writes scopes with dots, it may be a name of its own.
+    /// A fragment, if the function exists. In a language that writes scopes with dots, it may be a name of its own.
     FragmentIfParent,
-    /// Its body, which is called, so that its first lines can be inlined.
+    /// The function's body, split off as a function of its own so that the first lines can be inlined.
     Outlined,
 }
 

@@ -85,6 +85,7 @@ fn batter(build: &str, rounds: usize) {
 #[test]
 fn no_damage_to_c_or_cpp_causes_a_panic() {
     batter("c++ -O2 -g $S/templates.cc -o a", 20);
+    batter("c++ -O2 -g $S/scopes.cc -o a", 5);
     batter("cc -O2 -gdwarf-4 -gz -Wl,--no-eh-frame-hdr $S/shapes.c -o a", 5);
     batter("cc -O2 -g $S/shapes.c -o b; objcopy --compress-debug-sections=zstd b a", 5);
 }

@@ -16,6 +16,13 @@ fn a_small_file_cannot_ask_for_endless_work() {
 }
 
 #[test]
+fn a_type_that_holds_itself_cannot_ask_for_endless_work() {
+    let shop = Workshop::new();
+    shop.run("as $S/cyclic.s -o a.o; ld -e main -o a a.o");
+    assert_eq!(question(fs::read(shop.path("a")).unwrap(), &[shop.address_of("a", "main")]), 1);
+}
+
+#[test]
 fn a_section_that_inflates_far_beyond_its_file_is_missing() {
     let shop = Workshop::new();
     shop.run("cc $S/shapes.c -o plain");

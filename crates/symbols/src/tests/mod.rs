@@ -2,6 +2,7 @@
 
 mod damage;
 mod debug_files;
+mod inlined_names;
 mod jit;
 #[cfg(target_arch = "x86_64")]
 mod limits;

@@ -90,20 +90,24 @@ struct Parser<'a> {
 
 pub(super) fn demangle(raw: &str) -> Option<String> {
     let (mangled, suffixes) = raw.split_at(raw.find('.').unwrap_or(raw.len()));
-    let rest = mangled.strip_prefix("_Z")?;
-    let mut name = [Dialect::Clang, Dialect::Gcc].into_iter().find_map(|dialect| {
-        let (input, nodes) = (Cursor { rest }, Vec::with_capacity(64));
-        let mut parser =
-            Parser { input, dialect, nodes, substitutions: Vec::new(), depth: 0, is_in_conversion: false };
-        let root = parser.encoding().filter(|_| parser.input.rest.is_empty())?;
-        print::print(&parser.nodes, root)
-    })?;
+    let mut name = encoding(mangled.strip_prefix("_Z")?)?;
     // Each suffix is a word, and any numbers after it.
     let words: Vec<_> = suffixes.split('.').skip(1).collect();
     for suffix in words.chunk_by(|_, next| next.bytes().all(|byte| byte.is_ascii_digit())) {
         name += &format!(" [clone .{}]", suffix.join("."));
     }
     Some(name)
+}
+
+/// Demangles what follows the `_Z` of a name that has no suffix.
+pub(crate) fn encoding(rest: &str) -> Option<String> {
+    [Dialect::Clang, Dialect::Gcc].into_iter().find_map(|dialect| {
+        let (input, nodes) = (Cursor { rest }, Vec::with_capacity(64));
+        let mut parser =
+            Parser { input, dialect, nodes, substitutions: Vec::new(), depth: 0, is_in_conversion: false };
+        let root = parser.encoding().filter(|_| parser.input.rest.is_empty())?;
+        print::print(&parser.nodes, root)
+    })
 }
 
 /// What a [`Node::Sequence`] is made from.
@@ -179,7 +183,7 @@ fn unscoped(nodes: &[Node], mut id: Id) -> Id {
     id
 }
 
-/// The same without its template arguments and tags.
+/// The last part of a name, without its scope, template arguments and tags.
 fn stem(nodes: &[Node], mut id: Id) -> Id {
     while let Node::Scoped(_, name) | Node::Template { name, .. } | Node::Tagged(name, _) = nodes[id] {
         id = name;

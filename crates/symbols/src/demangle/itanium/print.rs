@@ -1,8 +1,8 @@
 //! Writes a parsed name as C++. A type has a part before and a part after the name that it would declare.
 
-use super::super::MAX_DEMANGLED_BYTES;
 use super::super::cursor::MAX_DEPTH;
 use super::{Id, Node, unscoped};
+use crate::demangle::cursor::MAX_DEMANGLED_BYTES;
 
 /// Substitutions let a short name stand for a huge tree, not all of which prints anything.
 const MAX_STEPS: usize = 1 << 20;

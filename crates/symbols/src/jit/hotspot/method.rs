@@ -2,7 +2,7 @@
 
 use super::layout::Layout;
 use super::{bytes, word};
-use crate::jit::MAX_NAME_BYTES;
+use crate::jit::functions::MAX_NAME_BYTES;
 use whycpu_address::RunAddress;
 use whycpu_os::process::ReadMemory;
 

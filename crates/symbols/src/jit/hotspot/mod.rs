@@ -12,11 +12,11 @@ use whycpu_address::{LoadBias, RunAddress};
 use whycpu_os::clock::monotonic_ns;
 use whycpu_os::process::ReadMemory;
 
-/// The JVM has at most three.
+/// The JVM has at most three code heaps.
 const MAX_HEAPS: u32 = 8;
 /// In the segment map, a segment that belongs to no block.
 const FREE_SEGMENT: u8 = 0xff;
-/// Each leads back by up to 254 segments; a block that was merged from free ones takes shorter steps.
+/// Steps through the segment map. Each leads back by up to 254 segments; a block that was merged from free ones takes shorter steps.
 const MAX_HOPS: usize = 4096;
 /// The table starts afresh at this size, so that memory stays flat in a long run.
 const MAX_BLOBS: usize = 1 << 17;

@@ -1,26 +1,20 @@
 //! The functions of a unit, and the calls that were inlined into them.
 
+use super::entries::{Entry, next_with_code};
+use super::names::{InlinedName, Names, SymbolAt};
 use super::rows::FileLine;
 use super::spans::RangeBudget;
-use super::units::{Unit, Units};
-use crate::demangle::demangle;
+use super::units::{CompileUnit, Units};
 use crate::elf::Reader;
 use crate::lines::table::MAX_INLINE_DEPTH;
-use gimli::{AttributeValue, DebuggingInformationEntry, DwTag, EntriesRaw, UnitOffset, UnitRef};
+use gimli::{AttributeValue, UnitOffset, UnitRef};
 use rustc_hash::FxHashSet;
 use std::collections::BinaryHeap;
 use std::ops::Range;
 use std::sync::Arc;
 
-type Entry<'a> = DebuggingInformationEntry<Reader<'a>>;
-
-/// How many references are followed in search of a name.
-const MAX_REFERENCES: usize = 8;
-/// An attribute may take no room, so a small file could hold billions.
-const MAX_ATTRIBUTES: usize = 64;
-
 pub(super) struct Call {
-    pub name: Option<Arc<str>>,
+    pub name: Option<InlinedName>,
     pub site: Option<FileLine>,
     /// The earlier call that holds this one.
     pub parent: Option<usize>,
@@ -34,20 +28,15 @@ pub(super) struct Calls {
     budget: RangeBudget,
 }
 
-/// The code and the entry of each function in `unit`.
-pub(super) fn functions(unit: UnitRef<'_, Reader<'_>>) -> Vec<(Range<u64>, UnitOffset)> {
-    let mut functions = Vec::new();
-    let Ok(mut entries) = unit.entries_raw(None) else { return functions };
-    let (mut entry, mut budget) = (Entry::null(), RangeBudget::default());
-    while next_with_code(&mut entries, &[gimli::DW_TAG_subprogram], isize::MIN, &mut entry).is_some() {
-        functions.extend(budget.read(unit.die_ranges(&entry)).map(|range| (range, entry.offset())));
-    }
-    functions
-}
-
 impl Calls {
     /// The calls that have code within `bounds`.
-    pub fn within<'a>(units: &mut Units<'a>, unit: &Arc<Unit<'a>>, bounds: &Range<u64>) -> Self {
+    pub fn within<'a>(
+        units: &mut Units<'a>,
+        names: &mut Names,
+        unit: &Arc<CompileUnit<'a>>,
+        bounds: &Range<u64>,
+        symbol_at: SymbolAt,
+    ) -> Self {
         let (mut calls, mut origins, mut reached) = (Self::default(), Vec::new(), 0);
         let mut read = FxHashSet::default();
         for (code, function) in unit.functions(units).overlapping(bounds) {
@@ -58,7 +47,7 @@ impl Calls {
             reached = reached.max(code.end);
         }
         for (call, origin) in calls.list.iter_mut().zip(origins) {
-            call.name = origin.and_then(|origin| name(units, unit, origin));
+            call.name = origin.and_then(|origin| names.of_inlined(units, unit, origin, symbol_at));
         }
         calls
     }
@@ -126,76 +115,4 @@ impl Calls {
         };
         edges.chunk_by(|a, b| a.0 == b.0).map(step).collect()
     }
-}
-
-/// Reads the next entry that lies deeper than `depth`, and has one of `tags` and addresses. Returns the least
-/// depth on the way there.
-fn next_with_code<'a>(
-    entries: &mut EntriesRaw<'_, Reader<'a>>,
-    tags: &[DwTag],
-    depth: isize,
-    entry: &mut Entry<'a>,
-) -> Option<isize> {
-    let mut least_depth = isize::MAX;
-    while entries.next_depth() > depth {
-        (entry.depth, entry.offset) = (entries.next_depth(), entries.next_offset());
-        least_depth = least_depth.min(entry.depth);
-        let Some(form) = entries.read_abbreviation().ok()? else { continue };
-        if form.attributes().len() > MAX_ATTRIBUTES {
-            return None;
-        }
-        let names = || form.attributes().iter().map(|attribute| attribute.name());
-        if tags.contains(&form.tag())
-            && names().any(|name| matches!(name, gimli::DW_AT_low_pc | gimli::DW_AT_ranges))
-        {
-            entry.tag = form.tag();
-            return entries.read_attributes(form.attributes(), &mut entry.attrs).ok().and(Some(least_depth));
-        }
-        entries.skip_attributes(form.attributes()).ok()?;
-    }
-    None
-}
-
-/// The demangled name of the function that `origin`, an attribute in `unit`, refers to.
-fn name<'a>(
-    units: &mut Units<'a>,
-    unit: &Arc<Unit<'a>>,
-    origin: AttributeValue<Reader<'a>>,
-) -> Option<Arc<str>> {
-    let (unit, offset) = units.follow(unit, origin)?;
-    let key = (unit.key, offset.0);
-    if let Some(known) = units.names.get(&key) {
-        return known.clone();
-    }
-    let name = raw_name(units, unit, offset).map(|raw| demangle(&raw.to_string_lossy()).into());
-    units.names.insert(key, name.clone());
-    name
-}
-
-/// The linker's name tells the scope, so it is preferred wherever it stands in the chain of references.
-fn raw_name<'a>(
-    units: &mut Units<'a>,
-    mut unit: Arc<Unit<'a>>,
-    mut offset: UnitOffset,
-) -> Option<Reader<'a>> {
-    let mut plain = None;
-    for _ in 0..MAX_REFERENCES {
-        let reader = unit.reader(units);
-        let Ok(entry) = reader.entry(offset) else { break };
-        let text = |name| reader.attr_string(entry.attr_value(name)?).ok();
-        let linkage = text(gimli::DW_AT_linkage_name).or_else(|| text(gimli::DW_AT_MIPS_linkage_name));
-        plain = plain.or_else(|| text(gimli::DW_AT_name));
-        if let Some(linkage) = linkage {
-            // In C it is an alias for the assembler, such as glibc's `__GI_memchr`.
-            let is_mangled = linkage.starts_with(b"_Z") || linkage.starts_with(b"_R");
-            return Some(plain.filter(|_| !is_mangled).unwrap_or(linkage));
-        }
-        let next =
-            [gimli::DW_AT_abstract_origin, gimli::DW_AT_specification].map(|name| entry.attr_value(name));
-        let Some(next) = next.into_iter().flatten().next().and_then(|next| units.follow(&unit, next)) else {
-            break;
-        };
-        (unit, offset) = next;
-    }
-    plain
 }

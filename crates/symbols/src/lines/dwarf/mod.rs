@@ -1,9 +1,20 @@
 //! Reads a function's lines from DWARF.
 //!
 //! Only the units that hold the function are parsed. libc has four thousand, and a short run needs a hundred.
+//!
+//! The addr2line crate parses the header of every unit first, and keeps them all. With version 0.27 in this
+//! module's place and libc6-dbg installed, the lines for `whycpu exact -- /bin/true` took 252 million instructions,
+//! 64 ms and 39 MB, against 156 million, 47 ms and 20 MB. Those for `python3 -c pass` took 55 MB against 32, and for
+//! C++ with split DWARF or `dwz` 26 to 35% more instructions. It was no cheaper on Rust. It also gives only the
+//! bare name of a C++ function with internal linkage, such as `operator()` for each lambda.
 
 mod calls;
+mod die;
+mod entries;
+mod mangle;
+mod names;
 mod rows;
+mod scopes;
 mod spans;
 mod split;
 mod units;
@@ -14,6 +25,7 @@ use crate::elf::Elf;
 use crate::elf::Reader;
 use calls::Calls;
 use gimli::{DwarfSections, LittleEndian, SectionId};
+use names::{Names, SymbolAt};
 use rows::{FileLine, Rows};
 use rustc_hash::FxHashMap;
 use split::{Search, SplitFiles, SplitUnits};
@@ -22,7 +34,7 @@ use std::convert::Infallible;
 use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
-use units::{Unit, Units};
+use units::{CompileUnit, Units};
 
 /// The file's pages are given back whenever units of this size have been parsed.
 const MAX_RESIDENT_BYTES: usize = 1 << 20;
@@ -47,6 +59,7 @@ struct Files {
 
 struct Parser<'a> {
     units: Units<'a>,
+    names: Names,
     split: SplitUnits<'a>,
 }
 
@@ -68,7 +81,11 @@ impl DebugInfo {
             let supplement = files.supplement.iter().flatten().map(Inflated::borrow_dependent).next();
             let sections = files.main.borrow_dependent();
             let dwarf = sections.borrow_with_sup(supplement, |bytes| Reader::new(bytes, LittleEndian));
-            Parser { units: Units::new(dwarf, lowest_code), split: SplitUnits::default() }
+            Parser {
+                units: Units::new(dwarf, lowest_code),
+                names: Names::default(),
+                split: SplitUnits::default(),
+            }
         })
     }
 
@@ -77,8 +94,9 @@ impl DebugInfo {
         &mut self,
         bounds: &Range<u64>,
         origin: Option<&Origin>,
+        symbol_at: SymbolAt,
     ) -> (FunctionLines, Option<PathBuf>) {
-        self.with_dependent_mut(|files, Parser { units, split }| {
+        self.with_dependent_mut(|files, Parser { units, names, split }| {
             let file = files.main.borrow_owner();
             if units.parsed_bytes > MAX_RESIDENT_BYTES {
                 units.parsed_bytes = 0;
@@ -89,8 +107,8 @@ impl DebugInfo {
             let mut found = units.holding(bounds).into_iter().map(|unit| {
                 let search = origin.map(|origin| Search { origin, debug: file, files: &files.split });
                 let calls = match search.and_then(|search| split.of(&search, units, &unit)) {
-                    None => Calls::within(units, &unit, bounds),
-                    Some(Ok((units, unit))) => Calls::within(units, unit, bounds),
+                    None => Calls::within(units, names, &unit, bounds, symbol_at),
+                    Some(Ok((units, unit, names))) => Calls::within(units, names, unit, bounds, symbol_at),
                     Some(Err(path)) => {
                         missing = Some(path.clone());
                         Calls::default()
@@ -118,7 +136,7 @@ fn inflate(file: Arc<Elf>) -> Inflated {
     })
 }
 
-fn read<'a>(units: &Units<'a>, unit: &Unit<'a>, calls: &Calls, bounds: &Range<u64>) -> FunctionLines {
+fn read<'a>(units: &Units<'a>, unit: &CompileUnit<'a>, calls: &Calls, bounds: &Range<u64>) -> FunctionLines {
     let positions = unit.rows(units).within(bounds);
     // Positions and inlined calls change at separate addresses; either starts a row.
     let innermost = calls.innermost();
@@ -177,7 +195,7 @@ impl Places<'_, '_> {
             return known;
         }
         let call = &self.calls.list[index];
-        let name = call.name.as_deref().map(|name| self.builder.string(name));
+        let name = call.name.as_ref().map(|name| self.builder.name(&name.text, name.lacks_scope));
         let site = self.place(call.site, call.parent);
         *self.inlined[index].insert((name, site))
     }

@@ -1,6 +1,7 @@
 //! Split DWARF: a skeleton unit keeps the lines, and its entries lie in a `.dwo` file or a `.dwp` package.
 
-use super::units::{Key, Unit, Units};
+use super::names::Names;
+use super::units::{CompileUnit, Key, Units};
 use crate::debug_files::Origin;
 use crate::elf::Elf;
 use crate::elf::Reader;
@@ -26,8 +27,8 @@ pub(super) struct Search<'a, 'b> {
     pub files: &'a SplitFiles,
 }
 
-/// A split unit among those of its file, or the name of the file that is missing.
-type Found<'a> = Result<(Units<'a>, Arc<Unit<'a>>), PathBuf>;
+/// A split unit among those of its file with their names, or the name of the file that is missing.
+type Found<'a> = Result<(Units<'a>, Arc<CompileUnit<'a>>, Names), PathBuf>;
 
 #[derive(Default)]
 pub(super) struct SplitUnits<'a> {
@@ -41,7 +42,7 @@ impl<'a> SplitUnits<'a> {
         &mut self,
         search: &Search<'a, '_>,
         units: &Units<'a>,
-        skeleton: &Unit<'a>,
+        skeleton: &CompileUnit<'a>,
     ) -> Option<&mut Found<'a>> {
         let reader = skeleton.reader(units);
         let id = reader.dwo_id?;
@@ -58,8 +59,8 @@ impl<'a> SplitUnits<'a> {
         });
         Some(self.by_skeleton.entry(skeleton.key).or_insert_with(|| {
             let mut packed = packages.iter().filter_map(|package| package.find_cu(id, reader.dwarf).ok()?);
-            if let Some(found) = packed.find_map(|dwarf| units.split(dwarf, skeleton)) {
-                return Ok(found);
+            if let Some((units, unit)) = packed.find_map(|dwarf| units.split(dwarf, skeleton)) {
+                return Ok((units, unit, Names::default()));
             }
             let path = |text: Option<Reader<'a>>| path_from_bytes(text.unwrap_or_default().slice());
             let name = path(reader.dwo_name().ok().flatten().and_then(|name| reader.attr_string(name).ok()));
@@ -70,7 +71,7 @@ impl<'a> SplitUnits<'a> {
                 dwarf.make_dwo(reader.dwarf);
                 units.split(dwarf, skeleton)
             });
-            found.ok_or_else(|| folder.join(name))
+            found.map(|(units, unit)| (units, unit, Names::default())).ok_or_else(|| folder.join(name))
         }))
     }
 }

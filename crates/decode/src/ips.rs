@@ -10,9 +10,9 @@ use whycpu_text::listing::push_hex;
 const MAX_RUNS: usize = 200_000;
 
 #[derive(Default)]
-pub(crate) struct Addresses(FxHashMap<Run, Vec<u8>>);
+pub(crate) struct AddressWriter(FxHashMap<Run, Vec<u8>>);
 
-impl Addresses {
+impl AddressWriter {
     pub fn write(&mut self, code: &CodeMap, events: &[Event], out: &mut dyn Write) -> io::Result<()> {
         if self.0.len() > MAX_RUNS {
             self.0.clear();

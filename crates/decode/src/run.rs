@@ -1,6 +1,6 @@
 //! One run of `whycpu decode`.
 
-use crate::calls::{ListingDetails, Profiler};
+use crate::calls::{ListingDetails, TraceProfiler};
 use crate::code::CodeMap;
 use crate::input::{Contents, Input, Request};
 use crate::{ips, packets};
@@ -92,10 +92,10 @@ fn follow(
     let everything = Choices::default();
     let (choices, listing, mut addresses) = match (view, out) {
         (View::Calls(choices, details), Some(out)) => (choices, Some((details, out as &mut dyn Write)), None),
-        (_, out) => (&everything, None, out.map(|out| (ips::Addresses::default(), out))),
+        (_, out) => (&everything, None, out.map(|out| (ips::AddressWriter::default(), out))),
     };
     let runs = addresses.is_some() || listing.as_ref().is_some_and(|(details, _)| details.instructions);
-    let mut profiler = Profiler::new(code, inputs, choices, listing, request);
+    let mut profiler = TraceProfiler::new(code, inputs, choices, listing, request);
     let mut decoder = Decoder::new(code, request.jobs, Wants { runs, executions: request.sites });
     for input in inputs {
         profiler.begin(input);

@@ -26,7 +26,7 @@ enum Crystal {
 
 /// Cycles counted since a known time, from which to learn their rate.
 #[derive(Clone, Copy, Debug)]
-struct Stretch {
+struct CycleCount {
     start: u64,
     cycles: u64,
 }
@@ -47,8 +47,8 @@ pub struct Clock {
     /// The crystal clock when the cycles of the next CYC began.
     crystal_at_cycles: u32,
     ticks_per_cycle: Option<u64>,
-    since_mtc: Option<Stretch>,
-    since_tsc: Option<Stretch>,
+    since_mtc: Option<CycleCount>,
+    since_tsc: Option<CycleCount>,
     in_header: bool,
     first_mtc_after_psb: bool,
     ratio: Option<u8>,
@@ -104,13 +104,13 @@ impl Clock {
 
     fn set(&mut self, ticks: u64) {
         // Outside a header, a TSC tells that the core slept, and cycles were not counted.
-        if let Some(Stretch { start, cycles }) = self.since_tsc
+        if let Some(CycleCount { start, cycles }) = self.since_tsc
             && self.in_header
             && self.since_mtc.is_none()
         {
             self.learn_rate(ticks.saturating_sub(start), cycles);
         }
-        self.since_tsc = Some(Stretch { start: ticks, cycles: 0 });
+        self.since_tsc = Some(CycleCount { start: ticks, cycles: 0 });
         (self.estimate, self.base, self.since_base) = (ticks, ticks, 0);
         (self.has_time, self.crystal, self.crystal_at_cycles, self.lost) =
             (true, Crystal::Unaligned, 0, (0, 0));
@@ -155,8 +155,8 @@ impl Clock {
         if self.since_mtc.is_some_and(|stretch| stretch.cycles == 0) {
             return;
         }
-        let Some(Stretch { start, cycles }) =
-            self.since_mtc.replace(Stretch { start: crystal.into(), cycles: 0 })
+        let Some(CycleCount { start, cycles }) =
+            self.since_mtc.replace(CycleCount { start: crystal.into(), cycles: 0 })
         else {
             return;
         };

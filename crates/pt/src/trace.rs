@@ -54,7 +54,7 @@ pub struct Chunk {
 
 /// What the packets from a PSB to its PSBEND say.
 #[derive(Default)]
-struct Header {
+struct PsbHeader {
     length: usize,
     ticks: u64,
     has_mode: bool,
@@ -170,7 +170,7 @@ impl<'a> Trace<'a> {
         self.divide(|header| header.has_mode && (header.has_paging || !needs_paging))
     }
 
-    fn divide(&self, suits: impl Fn(&Header) -> bool) -> Vec<Chunk> {
+    fn divide(&self, suits: impl Fn(&PsbHeader) -> bool) -> Vec<Chunk> {
         let mut chunks = Vec::new();
         let (mut from, mut ticks) = (0, self.first_ticks_from(1).unwrap_or(0));
         for end in self.gaps.iter().copied().chain([self.len()]) {
@@ -181,7 +181,7 @@ impl<'a> Trace<'a> {
                 let first = self.next_sync(start + CHUNK_BYTES..end);
                 let seam = std::iter::successors(first, |at| self.next_sync(at + PSB.len()..end))
                     .find_map(|at| Some((at, self.header(at..end).filter(&suits)?)));
-                let (next, header) = seam.unwrap_or((end, Header::default()));
+                let (next, header) = seam.unwrap_or((end, PsbHeader::default()));
                 chunks.push(Chunk { bytes: start..next, reach: next + header.length, continues, ticks });
                 if next == end {
                     break;
@@ -204,12 +204,12 @@ impl<'a> Trace<'a> {
         pieces.find_map(|(start, piece)| Some(start + find_sync(piece, 0)?))
     }
 
-    fn header(&self, range: Range<usize>) -> Option<Header> {
+    fn header(&self, range: Range<usize>) -> Option<PsbHeader> {
         let bytes = self.bytes(range.start..range.end.min(range.start + MAX_HEADER_BYTES));
-        let mut header = Header::default();
+        let mut header = PsbHeader::default();
         for (offset, packet) in Packets::at(&bytes, PSB.len(), self.config.errata()) {
             match packet.ok()? {
-                Packet::PsbEnd => return Some(Header { length: offset + 2, ..header }),
+                Packet::PsbEnd => return Some(PsbHeader { length: offset + 2, ..header }),
                 Packet::Tsc(ticks) => header.ticks = ticks,
                 Packet::ModeExec { .. } => header.has_mode = true,
                 Packet::Pip { .. } => header.has_paging = true,

@@ -1,4 +1,4 @@
-//! Tallies the symbolizer where a trace could not be followed.
+//! Tallies the locations where a trace could not be followed.
 
 use crate::code::CodeMap;
 use rustc_hash::FxHashMap;

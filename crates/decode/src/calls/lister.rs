@@ -1,6 +1,6 @@
 //! Writes the events of a trace as lines of the call listing.
 
-use super::symbolizer::Symbolizer;
+use super::locations::LocationWriter;
 use crate::code::CodeMap;
 use rustc_hash::FxHashMap;
 use std::io::Write;
@@ -35,31 +35,31 @@ pub(super) struct TracePosition {
 
 /// The flags that a remark gives to the instructions before and after it.
 #[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Flags {
+pub(super) struct InstructionFlags {
     pub before: &'static str,
     pub after: &'static str,
 }
 
 /// An instruction's line, held until the next event tells its flags.
-struct Held {
+struct PendingLine {
     row: Row,
     text: Vec<u8>,
 }
 
-pub(super) struct Lister<'a> {
+pub(super) struct TraceLister<'a> {
     pub listing: Listing<'a>,
-    symbolizer: Symbolizer<'a>,
+    locations: LocationWriter<'a>,
     details: ListingDetails,
     /// How many instructions were listed. They are listed before the event that counts them.
     listed: u64,
     runs: FxHashMap<Run, Rc<[(Instruction, String)]>>,
-    held: Option<Held>,
+    held: Option<PendingLine>,
     next_flag: &'static str,
     /// A time that a TSC packet stated, and that no line has shown.
     unshown: Option<Row>,
 }
 
-impl<'a> Lister<'a> {
+impl<'a> TraceLister<'a> {
     pub fn new(
         code: &'a CodeMap,
         choices: &'a Choices,
@@ -68,7 +68,7 @@ impl<'a> Lister<'a> {
     ) -> Self {
         Self {
             listing: Listing::new(choices, out),
-            symbolizer: Symbolizer::new(code, choices),
+            locations: LocationWriter::new(code, choices),
             details,
             listed: 0,
             runs: FxHashMap::default(),
@@ -91,26 +91,33 @@ impl<'a> Lister<'a> {
         let (from, to) = (branch.from(), branch.to());
         let row =
             row(now, Some(from.address), class, Some(before.of_line(after, branch.kind == BranchKind::Jump)));
-        self.line(&row, now, |symbolizer, text| {
+        self.line(&row, now, |locations, text| {
             if !lead.is_empty() {
                 text.extend_from_slice(lead.as_bytes());
             }
-            symbolizer.push(text, from, now.cr3);
+            locations.push(text, from, now.cr3);
             text.extend_from_slice(b" -> ");
-            symbolizer.push(text, to, now.cr3);
+            locations.push(text, to, now.cr3);
         });
     }
 
     /// Writes the line `WORDS at LOCATION`.
-    pub fn remark(&mut self, now: TracePosition, level: Option<Level>, words: &str, at: Point, flags: Flags) {
+    pub fn remark(
+        &mut self,
+        now: TracePosition,
+        level: Option<Level>,
+        words: &str,
+        at: Point,
+        flags: InstructionFlags,
+    ) {
         self.release(flags.before);
         self.next_flag = flags.after;
         self.line(
             &row(now, Some(at.address).filter(|&it| it != 0), Class::REMARK, level),
             now,
-            |symbolizer, text| {
+            |locations, text| {
                 let _ = write!(text, "{} at ", neutralise(words));
-                symbolizer.push(text, at, now.cr3);
+                locations.push(text, at, now.cr3);
             },
         );
     }
@@ -157,9 +164,9 @@ impl<'a> Lister<'a> {
             );
             if self.listing.indent(&row).is_some() {
                 let mut line = Vec::with_capacity(128);
-                self.symbolizer.push(&mut line, Point { address, ..run.start }, now.cr3);
+                self.locations.push(&mut line, Point { address, ..run.start }, now.cr3);
                 let _ = write!(line, ": {text}{}{flag}", if run.speculative { " TSX" } else { "" });
-                self.held = Some(Held { row, text: line });
+                self.held = Some(PendingLine { row, text: line });
             }
         }
     }
@@ -177,7 +184,7 @@ impl<'a> Lister<'a> {
         if self.runs.len() > MAX_CACHED {
             self.runs.clear();
         }
-        let code = self.symbolizer.code;
+        let code = self.locations.code;
         let architecture = match run.bitness {
             64 => "x86_64",
             32 => "i386",
@@ -197,16 +204,21 @@ impl<'a> Lister<'a> {
 
     #[inline]
     fn release(&mut self, flags: &str) {
-        if let Some(Held { row, text }) = self.held.take() {
+        if let Some(PendingLine { row, text }) = self.held.take() {
             self.listing.line(&row, |line| line.extend(text.iter().chain(flags.as_bytes())));
         }
     }
 
     #[inline]
-    fn line(&mut self, row: &Row, now: TracePosition, location: impl FnOnce(&mut Symbolizer, &mut Vec<u8>)) {
+    fn line(
+        &mut self,
+        row: &Row,
+        now: TracePosition,
+        location: impl FnOnce(&mut LocationWriter, &mut Vec<u8>),
+    ) {
         self.unshown = None;
         self.listing.line(row, |text| {
-            location(&mut self.symbolizer, text);
+            location(&mut self.locations, text);
             if self.details.lost_packets && now.lost != (0, 0) {
                 let _ = write!(text, " [lost {} MTC, {} CYC]", now.lost.0, now.lost.1);
             }

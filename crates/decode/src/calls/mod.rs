@@ -4,10 +4,10 @@
 mod chosen;
 mod errors;
 mod lister;
+mod locations;
 mod recovery;
 mod routines;
 mod stack;
-mod symbolizer;
 mod threads;
 
 pub(crate) use errors::Errors;
@@ -16,10 +16,10 @@ pub use lister::ListingDetails;
 use crate::code::CodeMap;
 use crate::input::{Input, Request};
 use crate::perf::TraceScope;
-use lister::{Flags, Lister, TracePosition};
-use recovery::Failure;
-use routines::Routines;
-use stack::Collector;
+use lister::{InstructionFlags, TraceLister, TracePosition};
+use recovery::Desync;
+use routines::RoutineTable;
+use stack::StackSink;
 use std::io::{self, Write};
 use threads::Threads;
 use whycpu_profile::{CallTree, Decoding, Profile};
@@ -37,16 +37,16 @@ struct TraceState {
     stack: Option<usize>,
     cr3: u64,
     lost_packets: (u32, u32),
-    failure: Option<Failure>,
+    failure: Option<Desync>,
 }
 
 /// Turns the events of all traces into one profile, and lists them if asked to.
-pub(crate) struct Profiler<'a> {
+pub(crate) struct TraceProfiler<'a> {
     code: &'a CodeMap,
     choices: &'a Choices,
-    collector: Collector<'a>,
+    sink: StackSink<'a>,
     threads: Threads,
-    lister: Option<Lister<'a>>,
+    lister: Option<TraceLister<'a>>,
     traces: Vec<TraceState>,
     /// The trace that the listing shows now.
     listed: Option<usize>,
@@ -61,7 +61,7 @@ pub(crate) struct Profiler<'a> {
     overflows: u64,
 }
 
-impl<'a> Profiler<'a> {
+impl<'a> TraceProfiler<'a> {
     pub fn new(
         code: &'a CodeMap,
         inputs: &[Input],
@@ -71,13 +71,13 @@ impl<'a> Profiler<'a> {
     ) -> Self {
         let traces = || inputs.iter().flat_map(|input| input.traces.iter().map(move |trace| (input, trace)));
         let origin = traces().filter_map(|(input, trace)| Some(input.time(trace.first_ticks()?))).min();
-        let (routines, tree) = (Routines::new(code, choices), CallTree::default());
+        let (routines, tree) = (RoutineTable::new(code, choices), CallTree::default());
         Self {
             code,
             choices,
-            collector: Collector { routines, tree, root: choices.root(), now: 0, lost_deep_stack: false },
+            sink: StackSink { routines, tree, root: choices.root(), now: 0, lost_deep_stack: false },
             threads: Threads::new(request.timeline, request.sites),
-            lister: listing.map(|(details, out)| Lister::new(code, choices, details, out)),
+            lister: listing.map(|(details, out)| TraceLister::new(code, choices, details, out)),
             traces: Vec::new(),
             listed: None,
             now: TracePosition::default(),
@@ -118,7 +118,7 @@ impl<'a> Profiler<'a> {
                 }
                 Event::Note(note @ Note::Frequency(_)) => {
                     if let Some(lister) = &mut self.lister {
-                        lister.note(self.now, self.collector.root, note);
+                        lister.note(self.now, self.sink.root, note);
                     }
                     1
                 }
@@ -132,8 +132,8 @@ impl<'a> Profiler<'a> {
             };
             events = &events[taken..];
         }
-        self.threads.bound_contexts(&mut self.collector);
-        self.threads.bound_timeline(self.traces[trace].stack, &self.collector);
+        self.threads.bound_contexts(&mut self.sink);
+        self.threads.bound_timeline(self.traces[trace].stack, &self.sink);
         self.lister.as_mut().map_or(Ok(()), |lister| lister.listing.check())
     }
 
@@ -148,13 +148,13 @@ impl<'a> Profiler<'a> {
                 (self.now.time, self.now.lost, state.lost_packets) = (Some(time), lost, lost);
                 self.latest = self.latest.max(time);
                 if self.is_timed {
-                    self.collector.now = time;
+                    self.sink.now = time;
                 }
                 if is_exact
                     && self.listed == Some(trace)
                     && let (Some(lister), Some(stack)) = (&mut self.lister, state.stack)
                 {
-                    lister.time(self.now, self.threads.stack(stack).level(&self.collector));
+                    lister.time(self.now, self.threads.stack(stack).level(&self.sink));
                 }
             }
             Event::Task(task) if (task.pid, task.tid) != (state.task.pid, state.task.tid) => {
@@ -168,7 +168,7 @@ impl<'a> Profiler<'a> {
     /// The index of the stack of the thread that runs in `trace`. Also switches the listing to that thread.
     fn running_stack(&mut self, input: &Input, trace: usize) -> usize {
         let state = &mut self.traces[trace];
-        let profile = &mut self.collector.routines.profile;
+        let profile = &mut self.sink.routines.profile;
         let stack = *state.stack.get_or_insert_with(|| self.threads.find(profile, input, trace, state.task));
         if let Some(lister) = self.lister.as_mut().filter(|_| self.listed.replace(trace) != Some(trace)) {
             let thread = &profile.threads[self.threads.stack(stack).thread];
@@ -186,7 +186,7 @@ impl<'a> Profiler<'a> {
     /// Takes the branches that `events` starts with, and gives their number.
     fn take_branches(&mut self, input: &Input, trace: usize, events: &[Event]) -> usize {
         let stack = self.running_stack(input, trace);
-        let (stack, collector) = (self.threads.stack(stack), &mut self.collector);
+        let (stack, sink) = (self.threads.stack(stack), &mut self.sink);
         let branches = events
             .iter()
             .map_while(|event| if let Event::Branch(branch) = event { Some(branch) } else { None });
@@ -195,13 +195,13 @@ impl<'a> Profiler<'a> {
             let instructions = u64::from(branch.instructions);
             taken += 1;
             self.now.instructions += instructions;
-            collector.now += if self.is_timed { 0 } else { instructions };
-            stack.charge(collector, instructions);
-            let before = self.lister.as_ref().map(|_| stack.level(collector));
-            if stack.branch(collector, branch)
+            sink.now += if self.is_timed { 0 } else { instructions };
+            stack.charge(sink, instructions);
+            let before = self.lister.as_ref().map(|_| stack.level(sink));
+            if stack.branch(sink, branch)
                 && let (Some(lister), Some(before)) = (&mut self.lister, before)
             {
-                let after = stack.level(collector);
+                let after = stack.level(sink);
                 lister.branch(self.now, branch, before, after);
             }
         }
@@ -217,43 +217,43 @@ impl<'a> Profiler<'a> {
         };
         let has_failed = self.traces[trace].failure.is_some();
         match arrival {
-            Some(at) if has_failed && self.collector.routines.get(at.routine).is_missing => return,
+            Some(at) if has_failed && self.sink.routines.get(at.routine).is_missing => return,
             Some(at) if has_failed => return self.recover(trace, index, at),
             _ => {}
         }
-        let (stack, collector) = (self.threads.stack(index), &mut self.collector);
+        let (stack, sink) = (self.threads.stack(index), &mut self.sink);
         let (words, at, flags) = match event {
             Event::Ran(instructions) => {
                 self.now.instructions += instructions;
-                collector.now += if self.is_timed { 0 } else { instructions };
-                return stack.charge(collector, instructions);
+                sink.now += if self.is_timed { 0 } else { instructions };
+                return stack.charge(sink, instructions);
             }
             Event::Run(run) => {
                 if let Some(lister) = &mut self.lister {
-                    lister.run(self.now, stack.level(collector), run);
+                    lister.run(self.now, stack.level(sink), run);
                 }
                 return;
             }
-            Event::Continued(at) => return stack.settle_in(collector, at),
+            Event::Continued(at) => return stack.settle_in(sink, at),
             Event::Note(note) => return self.note(index, note),
             Event::Error { offset, at, cause } => return self.fail(trace, offset, at, cause),
             Event::Resynced(at) => return self.recover(trace, index, at),
             Event::Enabled(at) => {
                 let flag = if stack.resumes_at(at.address) { " RES" } else { " ENA" };
-                stack.resume(collector, at);
-                ("enabled", at, Flags { before: "", after: flag })
+                stack.resume(sink, at);
+                ("enabled", at, InstructionFlags { before: "", after: flag })
             }
             Event::Disabled { .. } if has_failed => return,
             Event::Disabled { at, interrupted } => {
                 stack.leave(at.address);
                 let (words, before) =
                     if interrupted { ("interrupted", " INT DIS") } else { ("disabled", " DIS") };
-                (words, at, Flags { before, after: "" })
+                (words, at, InstructionFlags { before, after: "" })
             }
             _ => return,
         };
         if let Some(lister) = &mut self.lister {
-            lister.remark(self.now, Some(stack.level(collector)), words, at, flags);
+            lister.remark(self.now, Some(stack.level(sink)), words, at, flags);
         }
     }
 
@@ -262,10 +262,10 @@ impl<'a> Profiler<'a> {
         stack.has_aborted |= note == Note::Aborted;
         if matches!(note, Note::Overflow | Note::Gap) {
             self.overflows += 1;
-            stack.cut(&self.collector);
+            stack.cut(&self.sink);
         }
         if let Some(lister) = &mut self.lister {
-            lister.note(self.now, stack.level(&self.collector), note);
+            lister.note(self.now, stack.level(&self.sink), note);
         }
     }
 
@@ -275,8 +275,8 @@ impl<'a> Profiler<'a> {
             lister.pause(true);
             lister.listing.finish()?;
         }
-        self.threads.store_call_sites(&mut self.collector.routines.profile);
-        let Collector { routines, tree, lost_deep_stack, .. } = self.collector;
+        self.threads.store_call_sites(&mut self.sink.routines.profile);
+        let StackSink { routines, tree, lost_deep_stack, .. } = self.sink;
         let mut profile = routines.finish(&executions);
         let (errors, caveats) = self.errors.finish();
         profile.caveats = caveats;

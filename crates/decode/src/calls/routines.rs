@@ -45,7 +45,7 @@ pub(super) struct RoutineInfo {
     pub is_chosen: bool,
 }
 
-pub(super) struct Routines<'a> {
+pub(super) struct RoutineTable<'a> {
     pub profile: Profile,
     code: &'a CodeMap,
     chosen: FunctionFilter,
@@ -56,7 +56,7 @@ pub(super) struct Routines<'a> {
     landing_pads: FxHashMap<(u32, u64), Option<u64>>,
 }
 
-impl<'a> Routines<'a> {
+impl<'a> RoutineTable<'a> {
     pub fn new(code: &'a CodeMap, choices: &'a Choices) -> Self {
         Self {
             profile: Profile::default(),

@@ -1,6 +1,6 @@
 //! The threads that the traces name, with their stacks and their tracks in the timeline.
 
-use super::stack::{CallStack, Collector};
+use super::stack::{CallStack, StackSink};
 use crate::input::Input;
 use rustc_hash::FxHashMap;
 use std::ops::Range;
@@ -40,11 +40,10 @@ impl Threads {
     }
 
     /// Folds the calling contexts, if there are too many.
-    pub fn bound_contexts(&mut self, collector: &mut Collector) {
-        if collector.tree.is_crowded() {
-            let moved = collector
-                .tree
-                .fold(self.stacks.iter_mut().flat_map(CallStack::contexts).map(|context| *context));
+    pub fn bound_contexts(&mut self, sink: &mut StackSink) {
+        if sink.tree.is_crowded() {
+            let moved =
+                sink.tree.fold(self.stacks.iter_mut().flat_map(CallStack::contexts).map(|context| *context));
             self.stacks
                 .iter_mut()
                 .flat_map(CallStack::contexts)
@@ -88,12 +87,12 @@ impl Threads {
     }
 
     /// Notes that `stack` ran until now, and ends the timeline if that has made it too large.
-    pub fn bound_timeline(&mut self, stack: Option<usize>, collector: &Collector) {
+    pub fn bound_timeline(&mut self, stack: Option<usize>, sink: &StackSink) {
         let Some((index, track)) = stack.and_then(|index| Some((index, self.stacks[index].track.as_ref()?)))
         else {
             return;
         };
-        let (before, _) = std::mem::replace(&mut self.extents[index], (track.packed_len(), collector.now));
+        let (before, _) = std::mem::replace(&mut self.extents[index], (track.packed_len(), sink.now));
         self.timeline_bytes += track.packed_len() - before;
         if self.timeline_bytes > MAX_TIMELINE_BYTES {
             self.close_tracks();

@@ -68,16 +68,16 @@ pub(crate) struct FileIdentity {
 /// A file of code, opened when it is first needed.
 pub(crate) struct CodeFile {
     pub identity: FileIdentity,
-    opened: OnceLock<Result<Opened, String>>,
+    opened: OnceLock<Result<OpenedFile, String>>,
     kernel_names: OnceLock<Option<KernelNames>>,
 }
 
-pub(crate) struct Opened {
+pub(crate) struct OpenedFile {
     pub bytes: Option<MappedFile>,
     pub image: Option<Arc<Image>>,
 }
 
-impl Opened {
+impl OpenedFile {
     /// Opens `path`, which the recording knows as `known_as`.
     pub fn at(path: &Path, known_as: &Path, search: &Search) -> Result<Self> {
         // Opening a pipe would wait for ever.
@@ -94,7 +94,7 @@ impl Opened {
 }
 
 impl CodeFile {
-    pub fn new(identity: FileIdentity, opened: Option<Opened>) -> Self {
+    pub fn new(identity: FileIdentity, opened: Option<OpenedFile>) -> Self {
         let opened = opened.map_or_else(OnceLock::new, |opened| Ok(opened).into());
         Self { identity, opened, kernel_names: OnceLock::new() }
     }
@@ -105,7 +105,7 @@ impl CodeFile {
     }
 
     /// The file, or why it is missing.
-    pub fn open(&self, search: &Search) -> &Result<Opened, String> {
+    pub fn open(&self, search: &Search) -> &Result<OpenedFile, String> {
         self.opened.get_or_init(|| self.identity.find(search).map_err(|error| format!("{error:#}")))
     }
 
@@ -144,21 +144,21 @@ impl FileIdentity {
         moved
     }
 
-    fn find(&self, search: &Search) -> Result<Opened> {
+    fn find(&self, search: &Search) -> Result<OpenedFile> {
         let mut failure = anyhow!("it was not found");
         for path in self.candidates(search).into_iter().filter(|path| path.exists()) {
             let opened =
-                Opened::at(&path, Path::new(&self.path), search).and_then(|opened| self.check(opened));
+                OpenedFile::at(&path, Path::new(&self.path), search).and_then(|opened| self.check(opened));
             match opened.with_context(|| format!("{} cannot stand for it", path.display())) {
                 Ok(opened) => return Ok(opened),
                 Err(error) => failure = error,
             }
         }
         let has_our_vdso = self.path == VDSO && (self.build_id.is_some() || self.ran_this_kernel());
-        has_our_vdso.then(Opened::own_vdso).flatten().and_then(|own| self.check(own).ok()).ok_or(failure)
+        has_our_vdso.then(OpenedFile::own_vdso).flatten().and_then(|own| self.check(own).ok()).ok_or(failure)
     }
 
-    fn check(&self, opened: Opened) -> Result<Opened> {
+    fn check(&self, opened: OpenedFile) -> Result<OpenedFile> {
         let found = opened.image.as_ref().and_then(|image| image.module().build_id);
         // A copy of /proc/kcore has no build id.
         let is_core = self.path == KERNEL_MODULE && found.is_none();

@@ -1,7 +1,7 @@
 //! The code that the command line or a sideband file puts at its addresses.
 
-use super::files::Opened;
-use super::{CodeFile, CodeMap, ElfSpec, FileIdentity, KERNEL_ADDRESSES, Mapping, Placement, RawSpec};
+use super::files::OpenedFile;
+use super::{CodeFile, CodeMap, CodeMapping, ElfSpec, FileIdentity, KERNEL_ADDRESSES, Placement, RawSpec};
 use anyhow::{Context, Result, ensure};
 use std::path::Path;
 use whycpu_address::{LoadBias, RunAddress};
@@ -24,7 +24,7 @@ impl CodeMap {
         for (address, bytes) in image.code_segments() {
             let start = bias.loaded(address);
             let addresses = start..start.saturating_add(bytes.len() as u64);
-            self.spaces.add_override(Mapping { addresses, file, placement: Placement::Biased(bias) });
+            self.spaces.add_override(CodeMapping { addresses, file, placement: Placement::Biased(bias) });
         }
         Ok(())
     }
@@ -41,7 +41,11 @@ impl CodeMap {
         let addresses =
             RunAddress(*base)..RunAddress(*base).saturating_add(offsets.end.min(size) - offsets.start);
         let file = self.add_given(path, opened);
-        self.spaces.add_override(Mapping { addresses, file, placement: Placement::Offset(offsets.start) });
+        self.spaces.add_override(CodeMapping {
+            addresses,
+            file,
+            placement: Placement::Offset(offsets.start),
+        });
         Ok(())
     }
 
@@ -49,14 +53,18 @@ impl CodeMap {
     pub fn add_unknown_kernel(&mut self) -> u32 {
         let file =
             self.file(FileIdentity { path: whycpu_profile::KERNEL_MODULE.into(), ..FileIdentity::default() });
-        self.spaces.add_mapping(Mapping { addresses: KERNEL_ADDRESSES, file, placement: Placement::Kernel })
+        self.spaces.add_mapping(CodeMapping {
+            addresses: KERNEL_ADDRESSES,
+            file,
+            placement: Placement::Kernel,
+        })
     }
 
-    fn open_given(&self, path: &Path) -> Result<Opened> {
-        Opened::at(path, path, &self.search).with_context(|| format!("cannot open {}", path.display()))
+    fn open_given(&self, path: &Path) -> Result<OpenedFile> {
+        OpenedFile::at(path, path, &self.search).with_context(|| format!("cannot open {}", path.display()))
     }
 
-    fn add_given(&mut self, path: &Path, opened: Opened) -> u32 {
+    fn add_given(&mut self, path: &Path, opened: OpenedFile) -> u32 {
         let identity = FileIdentity { path: path.to_string_lossy().into_owned(), ..FileIdentity::default() };
         self.files.push(CodeFile::new(identity, Some(opened)));
         self.files.len() as u32 - 1
@@ -89,7 +97,7 @@ impl CodeMap {
             };
             let length = if line.length == 0 { rest().unwrap_or(1) } else { line.length };
             let addresses = RunAddress(line.address)..RunAddress(line.address).saturating_add(length);
-            let mapping = self.spaces.add_mapping(Mapping {
+            let mapping = self.spaces.add_mapping(CodeMapping {
                 addresses,
                 file,
                 placement: Placement::Offset(line.offset),

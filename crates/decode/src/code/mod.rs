@@ -8,7 +8,7 @@ mod zones;
 
 pub use files::Search;
 pub(crate) use files::{CodeFile, FileIdentity, folder_of};
-pub(crate) use spaces::{Mapping, Placement, Spaces};
+pub(crate) use spaces::{CodeMapping, Placement, Spaces};
 pub use spec::{ElfSpec, RawSpec, parse_range};
 
 use rustc_hash::FxHashMap;
@@ -81,7 +81,7 @@ impl CodeMap {
 
     /// What the mapping with this id holds. Its file is opened if it has not been.
     pub fn source(&self, mapping: u32) -> MappedCode<'_> {
-        let Mapping { addresses, file, placement } = self.spaces.mapping(mapping);
+        let CodeMapping { addresses, file, placement } = self.spaces.mapping(mapping);
         let file = &self.files[*file as usize];
         let image = file.open(&self.search).as_ref().ok().and_then(|opened| opened.image.as_ref());
         let (image, bias) = match *placement {
@@ -172,7 +172,7 @@ impl CodeMap {
     /// A mapping's bytes from `address` on.
     fn bytes_at<'a>(
         &self,
-        mapping: &Mapping,
+        mapping: &CodeMapping,
         source: &MappedCode<'a>,
         address: RunAddress,
     ) -> Option<&'a [u8]> {

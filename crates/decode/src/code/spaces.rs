@@ -26,13 +26,13 @@ pub(crate) enum Placement {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Mapping {
+pub(crate) struct CodeMapping {
     pub addresses: Range<RunAddress>,
     pub file: u32,
     pub placement: Placement,
 }
 
-impl Mapping {
+impl CodeMapping {
     fn conflicts_with(&self, other: &Self) -> bool {
         let file_start = |mapping: &Self| match mapping.placement {
             Placement::Offset(offset) => Some((mapping.file, mapping.addresses.start - offset)),
@@ -46,7 +46,7 @@ impl Mapping {
 
 /// The mappings of one program from its `exec` to the next.
 #[derive(Clone, Debug, Default)]
-struct Layout {
+struct MappingHistory {
     /// A forked child shares these with its parent until either maps more.
     own: Arc<Zones>,
     /// The space whose mappings every process of the recording has.
@@ -55,21 +55,21 @@ struct Layout {
     successor: Option<u32>,
 }
 
-/// An address space at one time: the first `known` mappings of a layout. A mapping that replaces another begins a
+/// An address space at one time: the first `known` mappings of a history. A mapping that replaces another begins a
 /// new space. Later mappings fill its holes too, because a trace's clock may lag behind the record of a mapping.
 #[derive(Clone, Copy, Debug)]
-struct Space {
-    layout: u32,
+struct SpaceVersion {
+    history: u32,
     known: usize,
 }
 
 #[derive(Debug, Default)]
 pub(crate) struct Spaces {
-    mappings: Vec<Mapping>,
+    mappings: Vec<CodeMapping>,
     /// Mappings that hold in every space, over any other.
     overrides: Vec<u32>,
-    layouts: Vec<Layout>,
-    spaces: Vec<Space>,
+    histories: Vec<MappingHistory>,
+    spaces: Vec<SpaceVersion>,
     work: AtomicUsize,
 }
 
@@ -92,46 +92,46 @@ impl Spaces {
         indices
     }
 
-    pub fn mapping(&self, id: u32) -> &Mapping {
+    pub fn mapping(&self, id: u32) -> &CodeMapping {
         &self.mappings[id as usize]
     }
 
-    pub fn add_mapping(&mut self, mapping: Mapping) -> u32 {
+    pub fn add_mapping(&mut self, mapping: CodeMapping) -> u32 {
         self.mappings.push(mapping);
         self.mappings.len() as u32 - 1
     }
 
-    pub fn add_override(&mut self, mapping: Mapping) {
+    pub fn add_override(&mut self, mapping: CodeMapping) {
         let id = self.add_mapping(mapping);
         self.overrides.push(id);
     }
 
     /// A space with no mappings but those of `shared`.
     pub fn empty(&mut self, shared: Option<u32>) -> u32 {
-        self.add_layout(Layout { shared, ..Layout::default() })
+        self.add_history(MappingHistory { shared, ..MappingHistory::default() })
     }
 
     /// The space of a child of `space`.
     pub fn fork(&mut self, space: u32) -> u32 {
-        self.add_layout(Layout { successor: None, ..self.layout(space).clone() })
+        self.add_history(MappingHistory { successor: None, ..self.history(space).clone() })
     }
 
     /// The space that follows `space` by an `exec`.
     pub fn exec(&mut self, space: u32) -> u32 {
-        let next = self.empty(self.layout(space).shared);
-        self.layouts[self.spaces[space as usize].layout as usize].successor = Some(next);
+        let next = self.empty(self.history(space).shared);
+        self.histories[self.spaces[space as usize].history as usize].successor = Some(next);
         next
     }
 
     /// The space that all spaces of the recording share.
     pub fn shared(&self, space: u32) -> u32 {
-        self.layout(space).shared.unwrap_or(space)
+        self.history(space).shared.unwrap_or(space)
     }
 
     /// Maps `mapping` in `space`, over whatever lay there.
     pub fn overlay(&mut self, space: u32, mapping: u32) {
-        let Space { layout, known } = &mut self.spaces[space as usize];
-        let own = &mut self.layouts[*layout as usize].own;
+        let SpaceVersion { history, known } = &mut self.spaces[space as usize];
+        let own = &mut self.histories[*history as usize].own;
         if Arc::strong_count(own) > 1 {
             *self.work.get_mut() += own.mappings.len() * WORK_OF_A_COPY;
         }
@@ -140,8 +140,8 @@ impl Spaces {
     }
 
     /// Maps `mapping` from now on. The result is a new space if it replaces another mapping.
-    pub fn map(&mut self, mut space: u32, mapping: Mapping) -> u32 {
-        let own = &self.layout(space).own;
+    pub fn map(&mut self, mut space: u32, mapping: CodeMapping) -> u32 {
+        let own = &self.history(space).own;
         let near = self.near(own, &mapping.addresses);
         let mut newest_first = near.into_iter().map(|index| self.mapping(own.mappings[index]));
         match newest_first.find(|old| **old == mapping || old.conflicts_with(&mapping)) {
@@ -159,15 +159,15 @@ impl Spaces {
 
     /// The mapping that holds `address`, and some addresses around it that no other one hides.
     pub fn find(&self, space: u32, address: RunAddress) -> Option<(u32, Range<RunAddress>)> {
-        let Space { layout, known } = *self.spaces.get(space as usize)?;
-        let layout = &self.layouts[layout as usize];
+        let SpaceVersion { history, known } = *self.spaces.get(space as usize)?;
+        let history = &self.histories[history as usize];
         let zone = address - address.0 % ZONE_BYTES;
         let mut visible = zone..zone.saturating_add(ZONE_BYTES);
-        let near = self.near(&layout.own, &visible);
+        let near = self.near(&history.own, &visible);
         let (later, earlier) = near.split_at(near.partition_point(|&index| index >= known));
-        let own = earlier.iter().chain(later.iter().rev()).map(|&index| layout.own.mappings[index]);
+        let own = earlier.iter().chain(later.iter().rev()).map(|&index| history.own.mappings[index]);
         let others =
-            [layout.shared, layout.successor].into_iter().flatten().map(|other| &self.layout(other).own);
+            [history.shared, history.successor].into_iter().flatten().map(|other| &self.history(other).own);
         let zone = visible.clone();
         let others =
             others.flat_map(|other| self.near(other, &zone).into_iter().map(|index| other.mappings[index]));
@@ -184,13 +184,14 @@ impl Spaces {
         None
     }
 
-    fn layout(&self, space: u32) -> &Layout {
-        &self.layouts[self.spaces[space as usize].layout as usize]
+    fn history(&self, space: u32) -> &MappingHistory {
+        &self.histories[self.spaces[space as usize].history as usize]
     }
 
-    fn add_layout(&mut self, layout: Layout) -> u32 {
-        self.spaces.push(Space { layout: self.layouts.len() as u32, known: layout.own.mappings.len() });
-        self.layouts.push(layout);
+    fn add_history(&mut self, history: MappingHistory) -> u32 {
+        self.spaces
+            .push(SpaceVersion { history: self.histories.len() as u32, known: history.own.mappings.len() });
+        self.histories.push(history);
         self.spaces.len() as u32 - 1
     }
 }
@@ -199,8 +200,8 @@ impl Spaces {
 mod tests {
     use super::*;
 
-    fn mapping(file: u32, Range { start, end }: Range<u64>) -> Mapping {
-        Mapping { addresses: RunAddress(start)..RunAddress(end), file, placement: Placement::Offset(0) }
+    fn mapping(file: u32, Range { start, end }: Range<u64>) -> CodeMapping {
+        CodeMapping { addresses: RunAddress(start)..RunAddress(end), file, placement: Placement::Offset(0) }
     }
 
     #[test]

@@ -7,7 +7,7 @@ pub use contents::Contents;
 pub use request::Request;
 
 use crate::code::{CodeMap, folder_of};
-use crate::perf::{self, Processes, Recording, Timebase, TraceScope};
+use crate::perf::{self, PerfFile, Processes, Timebase, TraceScope};
 use anyhow::{Context, Result, ensure};
 use std::fs::File;
 use std::io::Read;
@@ -40,7 +40,7 @@ impl<'a> Input<'a> {
         );
         let name = path.display().to_string();
         let mut input = if perf::is_perf_data(bytes) {
-            let recording = Recording::read(bytes)?;
+            let recording = PerfFile::read(bytes)?;
             let processes = Processes::replay(&recording, folder_of(path), code)?;
             let (traces, timebase) = recording.traces(&processes)?;
             let (scopes, traces) = traces.into_iter().unzip();

@@ -1,7 +1,7 @@
 //! The events that were recorded, and which of them wrote a record.
 
-use super::fields::Fields;
-use super::records::Record;
+use super::fields::FieldReader;
+use super::records::PerfRecord;
 use linux_perf_event_reader::constants::{
     PERF_ATTR_SIZE_VER7, PERF_COUNT_SW_CPU_CLOCK, PERF_COUNT_SW_TASK_CLOCK, PERF_TYPE_HARDWARE,
     PERF_TYPE_HW_CACHE, PERF_TYPE_RAW, PERF_TYPE_SOFTWARE,
@@ -22,7 +22,7 @@ pub(crate) const SECOND: u64 = 1_000_000_000;
 
 /// One event, as its `perf_event_attr` describes it.
 #[derive(Clone, Debug)]
-pub(crate) struct Event {
+pub(crate) struct RecordedEvent {
     /// perf's name for it. A recording that perf did not finish has none.
     pub name: Option<String>,
     /// `type`, which tells the PMU.
@@ -37,11 +37,11 @@ pub(crate) struct Event {
     layout: RecordParseInfo,
 }
 
-impl Event {
+impl RecordedEvent {
     fn parse(recorded: &[u8]) -> Option<Self> {
         let mut bytes = [0; PERF_ATTR_SIZE_VER7 as usize];
         bytes.iter_mut().zip(recorded).for_each(|(to, from)| *to = *from);
-        let word = |offset: usize| Fields(&bytes[offset..]).u64();
+        let word = |offset: usize| FieldReader(&bytes[offset..]).u64();
         let (kind, config, clock) = (word(0)? as u32, word(CONFIG)?, word(CLOCK_ID)? as u32);
         let (read_format, branch_sample_type) = (word(READ_FORMAT)?, word(BRANCH_SAMPLE_TYPE)?);
         // The library refuses events and clocks that it does not know, so it is shown a raw event on clock 0.
@@ -80,22 +80,22 @@ impl Event {
     }
 
     /// `record`, which this event wrote, ready for the library to parse.
-    pub(super) fn raw<'a>(&self, record: Record<'a>) -> RawEventRecord<'a> {
+    pub(super) fn raw<'a>(&self, record: PerfRecord<'a>) -> RawEventRecord<'a> {
         RawEventRecord::new(RecordType(record.kind), record.misc, record.body.0.into(), self.layout)
     }
 }
 
 /// The events of a recording, in the order of its header.
 #[derive(Debug, Default)]
-pub(crate) struct Events {
-    pub all: Vec<Event>,
+pub(crate) struct RecordedEvents {
+    pub all: Vec<RecordedEvent>,
     /// The kernel gives an event one id for each CPU or thread that it is opened on.
     by_id: FxHashMap<u64, usize>,
 }
 
-impl Events {
-    pub(super) fn add(&mut self, attributes: &[u8], ids: Fields) -> Option<()> {
-        self.all.push(Event::parse(attributes)?);
+impl RecordedEvents {
+    pub(super) fn add(&mut self, attributes: &[u8], ids: FieldReader) -> Option<()> {
+        self.all.push(RecordedEvent::parse(attributes)?);
         self.by_id.extend(ids.numbers().map(|id| (id, self.all.len() - 1)));
         Some(())
     }
@@ -107,7 +107,7 @@ impl Events {
 
     /// The index of the event that wrote `record`. perf makes all events put their id at the same offset, and what
     /// it writes itself is laid out as for the first event.
-    pub(super) fn writer_of(&self, record: Record) -> Option<usize> {
+    pub(super) fn writer_of(&self, record: PerfRecord) -> Option<usize> {
         let (first, others) = self.all.split_first()?;
         let id = if others.is_empty() { None } else { first.raw(record).id() };
         Some(id.and_then(|id| self.with_id(id)).unwrap_or(0))

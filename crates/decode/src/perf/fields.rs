@@ -3,9 +3,9 @@
 use std::fmt::Write;
 
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Fields<'a>(pub &'a [u8]);
+pub(super) struct FieldReader<'a>(pub &'a [u8]);
 
-impl<'a> Fields<'a> {
+impl<'a> FieldReader<'a> {
     pub fn bytes(&mut self, length: u64) -> Option<&'a [u8]> {
         self.0.split_off(..length as usize)
     }

@@ -11,18 +11,18 @@
 
 mod events;
 mod fields;
+mod file;
 mod processes;
-mod recording;
 mod records;
 mod sample;
 mod sideband;
 mod timebase;
 mod traces;
 
-pub(crate) use events::{Event, Events, SECOND};
+pub(crate) use events::{RecordedEvent, RecordedEvents, SECOND};
+pub(crate) use file::PerfFile;
+pub use file::is_perf_data;
 pub(crate) use processes::{GENERATED_CODE, Processes};
-pub(crate) use recording::Recording;
-pub use recording::is_perf_data;
 pub(crate) use sample::SampleRecord;
 pub(crate) use timebase::Timebase;
 pub(crate) use traces::TraceScope;

@@ -1,8 +1,8 @@
 //! The recorded processes: their names, and their address spaces over time.
 
-use super::Recording;
+use super::PerfFile;
 use super::sideband::{Mmap, SidebandRecord, TaskChange};
-use crate::code::{CodeMap, FileIdentity, KERNEL_ADDRESSES, Mapping, Placement};
+use crate::code::{CodeMap, CodeMapping, FileIdentity, KERNEL_ADDRESSES, Placement};
 use anyhow::Result;
 use linux_perf_event_reader::CpuMode;
 use rustc_hash::FxHashMap;
@@ -39,7 +39,7 @@ pub(crate) struct Processes {
 
 impl Processes {
     /// Adds the mappings of `recording`, which lies in the folder `beside`, to `code`.
-    pub fn replay(recording: &Recording, beside: &Path, code: &mut CodeMap) -> Result<Self> {
+    pub fn replay(recording: &PerfFile, beside: &Path, code: &mut CodeMap) -> Result<Self> {
         let mut all = Self { kernel_space: code.spaces.empty(None), ..Self::default() };
         for &SidebandRecord { pid, tid, time, ref change, .. } in &recording.sideband {
             let current = all.latest_space(pid);
@@ -113,16 +113,27 @@ impl Processes {
 
 /// `None` for a kernel module. Modules count as part of the kernel, because kallsyms has their names too, and only
 /// a copy of `/proc/kcore` has their code as it was linked.
-fn kernel_mapping(recording: &Recording, mmap: &Mmap, beside: &Path, code: &mut CodeMap) -> Option<Mapping> {
+fn kernel_mapping(
+    recording: &PerfFile,
+    mmap: &Mmap,
+    beside: &Path,
+    code: &mut CodeMap,
+) -> Option<CodeMapping> {
     let symbol = mmap.path.strip_prefix(KERNEL)?;
     // perf writes 0 where the kernel hides its addresses.
     let kernel_anchor = (mmap.offset != 0).then(|| (symbol.to_owned(), RunAddress(mmap.offset)));
     let identity = identity(recording, KERNEL, mmap, beside);
     let file = code.file(FileIdentity { path: KERNEL_MODULE.into(), kernel_anchor, ..identity });
-    Some(Mapping { addresses: KERNEL_ADDRESSES, file, placement: Placement::Kernel })
+    Some(CodeMapping { addresses: KERNEL_ADDRESSES, file, placement: Placement::Kernel })
 }
 
-fn user_mapping(recording: &Recording, pid: u32, mmap: &Mmap, beside: &Path, code: &mut CodeMap) -> Mapping {
+fn user_mapping(
+    recording: &PerfFile,
+    pid: u32,
+    mmap: &Mmap,
+    beside: &Path,
+    code: &mut CodeMap,
+) -> CodeMapping {
     let (identity, offset) = if ANONYMOUS.iter().any(|start| mmap.path.starts_with(start)) {
         // With its address for an offset, no part of it seems to replace another.
         (
@@ -133,10 +144,10 @@ fn user_mapping(recording: &Recording, pid: u32, mmap: &Mmap, beside: &Path, cod
         (identity(recording, &mmap.path, mmap, beside), mmap.offset)
     };
     let addresses = mmap.start..mmap.start.saturating_add(mmap.length);
-    Mapping { addresses, file: code.file(identity), placement: Placement::Offset(offset) }
+    CodeMapping { addresses, file: code.file(identity), placement: Placement::Offset(offset) }
 }
 
-fn identity(recording: &Recording, path: &str, mmap: &Mmap, beside: &Path) -> FileIdentity {
+fn identity(recording: &PerfFile, path: &str, mmap: &Mmap, beside: &Path) -> FileIdentity {
     FileIdentity {
         path: path.into(),
         build_id: mmap.build_id.as_ref().or(recording.build_ids.get(path)).cloned(),

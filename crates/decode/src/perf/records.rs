@@ -1,6 +1,6 @@
 //! The stream of records in a perf.data file.
 
-use super::fields::Fields;
+use super::fields::FieldReader;
 use anyhow::{Context, Result, ensure};
 use linux_perf_event_reader::constants::PERF_RECORD_SAMPLE;
 use zstd::stream::raw::{Decoder, Operation};
@@ -20,18 +20,18 @@ const WEIGHT_OF_OTHERS: usize = 20;
 const LIGHTEST_RECORD: usize = 1000;
 
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Record<'a> {
+pub(super) struct PerfRecord<'a> {
     pub kind: u32,
     pub misc: u16,
-    pub body: Fields<'a>,
+    pub body: FieldReader<'a>,
 }
 
-impl<'a> Record<'a> {
+impl<'a> PerfRecord<'a> {
     /// Takes the next record off `rest`, if all of it is there.
-    pub fn take(rest: &mut Fields<'a>) -> Option<Self> {
+    pub fn take(rest: &mut FieldReader<'a>) -> Option<Self> {
         let mut fields = *rest;
         let (kind, misc, size) = (fields.u32()?, fields.u16()?, fields.u16()?);
-        let body = Fields(fields.bytes(size.checked_sub(HEADER_BYTES)?.into())?);
+        let body = FieldReader(fields.bytes(size.checked_sub(HEADER_BYTES)?.into())?);
         *rest = fields;
         Some(Self { kind, misc, body })
     }
@@ -39,10 +39,10 @@ impl<'a> Record<'a> {
 
 /// Gives `each` every record in `data`, with the bytes that follow it if it has any. Tells whether the data
 /// ends with a whole record.
-pub(super) fn for_each<'a>(data: &'a [u8], mut each: impl FnMut(Record, &'a [u8])) -> Result<bool> {
-    let mut rest = Fields(data);
+pub(super) fn for_each<'a>(data: &'a [u8], mut each: impl FnMut(PerfRecord, &'a [u8])) -> Result<bool> {
+    let mut rest = FieldReader(data);
     let mut inflater = Inflater { decoder: None, pending: Vec::new(), allowance: data.len() * MAX_INFLATION };
-    while let Some(record) = Record::take(&mut rest) {
+    while let Some(record) = PerfRecord::take(&mut rest) {
         let mut body = record.body;
         let trailing = match record.kind {
             AUXTRACE => body.u64(),
@@ -77,7 +77,7 @@ struct Inflater {
 }
 
 impl Inflater {
-    fn feed(&mut self, mut packed: &[u8], each: &mut dyn FnMut(Record)) -> Result<()> {
+    fn feed(&mut self, mut packed: &[u8], each: &mut dyn FnMut(PerfRecord)) -> Result<()> {
         let decoder = match &mut self.decoder {
             Some(decoder) => decoder,
             none => none.insert(Decoder::new()?),
@@ -91,8 +91,8 @@ impl Inflater {
 
             packed = &packed[status.bytes_read..];
             self.pending.truncate(kept + status.bytes_written);
-            let mut rest = Fields(&self.pending);
-            while let Some(record) = Record::take(&mut rest) {
+            let mut rest = FieldReader(&self.pending);
+            while let Some(record) = PerfRecord::take(&mut rest) {
                 let weight = record.body.0.len()
                     * if record.kind == PERF_RECORD_SAMPLE { 1 } else { WEIGHT_OF_OTHERS };
                 self.allowance = self

@@ -3,9 +3,9 @@
 //! linux-perf-event-reader 0.10 has a parser for these, but it misreads the counter values of `perf record -e
 //! '{A,B}:S'`: it parsed none of the 1,311 samples of such a file. It also drops those values, which are the weights.
 
-use super::events::{Event, SECOND};
-use super::fields::Fields;
-use super::records::Record;
+use super::events::{RecordedEvent, SECOND};
+use super::fields::FieldReader;
+use super::records::PerfRecord;
 use linux_perf_event_reader::constants::{
     PERF_FORMAT_GROUP, PERF_FORMAT_ID, PERF_FORMAT_TOTAL_TIME_ENABLED, PERF_FORMAT_TOTAL_TIME_RUNNING,
     PERF_SAMPLE_BRANCH_HW_INDEX,
@@ -30,14 +30,14 @@ pub(crate) struct SampleRecord<'a> {
     pub period: u64,
     /// The copy of the user stack, from the stack pointer up.
     pub stack: &'a [u8],
-    counters: Counters<'a>,
-    call_chain: Fields<'a>,
-    registers: Fields<'a>,
+    counters: CounterValues<'a>,
+    call_chain: FieldReader<'a>,
+    registers: FieldReader<'a>,
     register_mask: u64,
 }
 
 /// The values of `PERF_SAMPLE_READ`: an entry for each event of a group, which starts with its running total.
-struct Counters<'a> {
+struct CounterValues<'a> {
     entries: &'a [u8],
     entry_words: usize,
     /// The word of an entry that holds the event's id.
@@ -46,10 +46,10 @@ struct Counters<'a> {
 
 impl<'a> SampleRecord<'a> {
     /// Parses a `record` of `event`, which has `index` in its recording.
-    pub(super) fn parse(record: Record<'a>, event: &Event, index: usize) -> Option<Self> {
+    pub(super) fn parse(record: PerfRecord<'a>, event: &RecordedEvent, index: usize) -> Option<Self> {
         let (format, mut body) = (event.attributes.sample_format, record.body);
         let body = &mut body;
-        let word = |body: &mut Fields, field| if format.contains(field) { body.u64() } else { Some(0) };
+        let word = |body: &mut FieldReader, field| if format.contains(field) { body.u64() } else { Some(0) };
         word(body, Field::IDENTIFIER)?;
         let (ip, task, time) = (word(body, Field::IP)?, word(body, Field::TID)?, word(body, Field::TIME)?);
         let skipped = format & (Field::ADDR | Field::ID | Field::STREAM_ID | Field::CPU);
@@ -61,9 +61,9 @@ impl<'a> SampleRecord<'a> {
             SamplingPolicy::Frequency(_) | SamplingPolicy::NoSampling => 1,
         };
         let counters = if format.contains(Field::READ) {
-            Counters::parse(body, event.read_format)?
+            CounterValues::parse(body, event.read_format)?
         } else {
-            Counters::NONE
+            CounterValues::NONE
         };
         let depth = word(body, Field::CALLCHAIN)?;
         let call_chain = body.words(depth)?;
@@ -111,18 +111,18 @@ impl<'a> SampleRecord<'a> {
 
     /// The id and the running total of each event that was read when the sample was taken.
     pub fn counters(&self) -> impl Iterator<Item = (u64, u64)> {
-        let Counters { entries, entry_words, id_word } = self.counters;
-        entries
-            .chunks_exact(8 * entry_words)
-            .filter_map(move |entry| Some((Fields(entry).numbers().nth(id_word?)?, Fields(entry).u64()?)))
+        let CounterValues { entries, entry_words, id_word } = self.counters;
+        entries.chunks_exact(8 * entry_words).filter_map(move |entry| {
+            Some((FieldReader(entry).numbers().nth(id_word?)?, FieldReader(entry).u64()?))
+        })
     }
 }
 
-impl<'a> Counters<'a> {
+impl<'a> CounterValues<'a> {
     const NONE: Self = Self { entries: &[], entry_words: 1, id_word: None };
 
     /// A group has its times once, before its entries. A lone event has them between its total and its id.
-    fn parse(body: &mut Fields<'a>, format: u64) -> Option<Self> {
+    fn parse(body: &mut FieldReader<'a>, format: u64) -> Option<Self> {
         let words = |flags: u64| (format & flags).count_ones() as usize;
         let times = words(PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING);
         let (count, before_id) = if format & PERF_FORMAT_GROUP == 0 {

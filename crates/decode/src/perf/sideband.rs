@@ -1,8 +1,8 @@
 //! The sideband records, which tell what threads did besides running: map code, change name, fork, or switch.
 
-use super::events::Event;
-use super::fields::Fields;
-use super::records::Record;
+use super::events::RecordedEvent;
+use super::fields::FieldReader;
+use super::records::PerfRecord;
 use linux_perf_event_reader::constants::{
     PERF_RECORD_MISC_FORK_EXEC, PERF_RECORD_MISC_MMAP_BUILD_ID, PERF_RECORD_MISC_MMAP_DATA,
 };
@@ -54,14 +54,14 @@ pub(super) struct Mmap {
 
 impl SidebandRecord {
     /// Parses a `record` of `event`, unless it is damaged or tells nothing that a profile needs.
-    pub fn parse(record: Record, event: &Event) -> Option<Self> {
+    pub fn parse(record: PerfRecord, event: &RecordedEvent) -> Option<Self> {
         let (raw, has) = (event.raw(record), |flag: u16| record.misc & flag != 0);
         let has_build_id = raw.record_type == RecordType::MMAP2 && has(PERF_RECORD_MISC_MMAP_BUILD_ID);
         if has_build_id && *record.body.0.get(BUILD_ID_LENGTH_OFFSET)? > MAX_BUILD_ID_BYTES {
             // The library would panic.
             return None;
         }
-        let text = |data: RawData| Fields(&data.as_slice()).text();
+        let text = |data: RawData| FieldReader(&data.as_slice()).text();
         let mmap = |start, length, offset, path, build_id| {
             let mode = CpuMode::from_misc(record.misc);
             TaskChange::Mmap(Box::new(Mmap {
@@ -80,7 +80,7 @@ impl SidebandRecord {
             }
             EventRecord::Mmap2(it) if !has(PERF_RECORD_MISC_MMAP_DATA) && may_be_code(it.protection) => {
                 let build_id = match &it.file_id {
-                    Mmap2FileId::BuildId(id) => Fields(id).build_id(),
+                    Mmap2FileId::BuildId(id) => FieldReader(id).build_id(),
                     Mmap2FileId::InodeAndVersion(_) => None,
                 };
                 (it.pid, it.tid, mmap(it.address, it.length, it.page_offset, it.path, build_id))

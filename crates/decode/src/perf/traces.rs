@@ -1,8 +1,8 @@
 //! The Intel PT traces in a perf.data file.
 
-use super::recording::AuxBuffer;
+use super::file::AuxBuffer;
 use super::sideband::TaskChange;
-use super::{Processes, Recording, Timebase};
+use super::{PerfFile, Processes, Timebase};
 use anyhow::{Result, bail};
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
@@ -48,7 +48,7 @@ impl fmt::Display for TraceScope {
 type TimeSlice = (u64, u32, u32);
 type ScopedTrace<'a> = (TraceScope, Trace<'a>);
 
-impl<'a> Recording<'a> {
+impl<'a> PerfFile<'a> {
     /// Each trace with its scope, and the clock that they share.
     pub(crate) fn traces(&self, processes: &Processes) -> Result<(Vec<ScopedTrace<'a>>, Option<Timebase>)> {
         let Some(words) = &self.intel_pt else {

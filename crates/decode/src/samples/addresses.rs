@@ -1,7 +1,7 @@
 //! The addresses on a sample's stack: those that the kernel found, and those that its copy of the stack unwinds to.
 
 use crate::code::CodeMap;
-use crate::perf::{Recording, SampleRecord};
+use crate::perf::{PerfFile, SampleRecord};
 use linux_perf_event_reader::CpuMode;
 use linux_perf_event_reader::constants::{
     PERF_CONTEXT_GUEST, PERF_CONTEXT_GUEST_KERNEL, PERF_CONTEXT_GUEST_USER, PERF_CONTEXT_HV,
@@ -49,7 +49,7 @@ pub(super) struct StackReader<'a> {
 }
 
 impl<'a> StackReader<'a> {
-    pub fn new(recording: &Recording, code: &'a CodeMap) -> Self {
+    pub fn new(recording: &PerfFile, code: &'a CodeMap) -> Self {
         Self {
             code,
             can_unwind: recording.architecture.as_deref().is_none_or(|it| it == std::env::consts::ARCH),

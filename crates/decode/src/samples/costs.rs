@@ -2,7 +2,7 @@
 
 use super::event_names::{EventName, counts_cycles};
 use super::weights::Weigher;
-use crate::perf::{Event, Recording, SECOND, SampleRecord};
+use crate::perf::{PerfFile, RecordedEvent, SECOND, SampleRecord};
 use anyhow::{Context, Result};
 use linux_perf_event_reader::constants::{PERF_COUNT_SW_DUMMY, PERF_TYPE_SOFTWARE};
 use linux_perf_event_reader::{SampleFormat, SamplingPolicy};
@@ -17,15 +17,15 @@ const OFF_CPU: &str = "offcpu-time";
 
 pub(super) struct EventCosts<'a> {
     pub table: CostTable,
-    events: &'a [Event],
+    events: &'a [RecordedEvent],
     /// By event.
     costs: Vec<Option<Id<Cost>>>,
     /// By event: whether it is a clock or counts cycles.
     measures_cpu: Vec<bool>,
     /// The event that took most of the default cost's samples.
-    default_sampler: &'a Event,
+    default_sampler: &'a RecordedEvent,
     /// The cost that CPU times come from, and one of its events.
-    timer: Option<(Id<Cost>, &'a Event)>,
+    timer: Option<(Id<Cost>, &'a RecordedEvent)>,
 }
 
 /// The events that make one cost: a single one, or one for each kind of core of a hybrid CPU.
@@ -36,7 +36,7 @@ struct EventSum {
 }
 
 impl<'a> EventCosts<'a> {
-    pub fn of(recording: &'a Recording) -> Result<Self> {
+    pub fn of(recording: &'a PerfFile) -> Result<Self> {
         let events = &recording.events.all[..];
         let measures_cpu: Vec<bool> =
             events.iter().map(|event| event.is_clock() || counts_cycles(event)).collect();
@@ -86,7 +86,7 @@ impl<'a> EventCosts<'a> {
     }
 
     /// The event that took the samples of the default cost. In a group that is the leader.
-    pub fn default_sampler(&self) -> &Event {
+    pub fn default_sampler(&self) -> &RecordedEvent {
         self.default_sampler
     }
 
@@ -97,7 +97,7 @@ impl<'a> EventCosts<'a> {
     }
 
     /// The event that CPU times come from, if any tells them.
-    pub fn timer(&self) -> Option<&Event> {
+    pub fn timer(&self) -> Option<&RecordedEvent> {
         Some(self.timer?.1)
     }
 
@@ -121,7 +121,7 @@ impl<'a> EventCosts<'a> {
     }
 }
 
-impl Event {
+impl RecordedEvent {
     /// The samples for each second, where the kernel keeps that steady while the event happens.
     fn rate_hz(&self) -> Option<u32> {
         let rate = match self.attributes.sampling_policy {
@@ -134,7 +134,7 @@ impl Event {
 }
 
 /// perf adds this event only to be told of mappings and threads.
-fn is_dummy(event: &Event) -> bool {
+fn is_dummy(event: &RecordedEvent) -> bool {
     (event.kind, event.config) == (PERF_TYPE_SOFTWARE, PERF_COUNT_SW_DUMMY)
 }
 
@@ -146,7 +146,7 @@ struct SampleTally {
 }
 
 /// By event.
-fn tally_samples(recording: &Recording) -> Result<Vec<SampleTally>> {
+fn tally_samples(recording: &PerfFile) -> Result<Vec<SampleTally>> {
     let own = recording.records_by_event.iter().enumerate();
     let mut tallies: Vec<_> = own.map(|(sampler, &samples)| SampleTally { samples, sampler }).collect();
     if recording.events.all.iter().any(|event| event.attributes.sample_format.contains(SampleFormat::READ)) {
@@ -162,7 +162,7 @@ fn tally_samples(recording: &Recording) -> Result<Vec<SampleTally>> {
 }
 
 /// Adds up the events that count the same on different kinds of core, and gives each sum a name of its own.
-fn sums(events: &[Event], tallies: &[SampleTally]) -> Vec<EventSum> {
+fn sums(events: &[RecordedEvent], tallies: &[SampleTally]) -> Vec<EventSum> {
     let mut sums: Vec<EventSum> = Vec::new();
     // By what is counted: the latest sum of it, and the kinds of core that this sum has.
     let mut open: FxHashMap<String, (usize, Vec<_>)> = FxHashMap::default();

@@ -1,6 +1,6 @@
 //! The names of events, as perf gives them, and the one name of an event that runs on several kinds of core.
 
-use crate::perf::Event;
+use crate::perf::RecordedEvent;
 use linux_perf_event_reader::AttrFlags;
 use linux_perf_event_reader::constants::{
     PERF_COUNT_HW_CPU_CYCLES, PERF_COUNT_HW_REF_CPU_CYCLES, PERF_TYPE_HARDWARE, PERF_TYPE_RAW,
@@ -30,7 +30,7 @@ pub(super) struct EventName {
 }
 
 impl EventName {
-    pub fn of(event: &Event) -> Self {
+    pub fn of(event: &RecordedEvent) -> Self {
         Self::parse(
             event.name.clone().filter(|name| !name.is_empty()).unwrap_or_else(|| from_attributes(event)),
         )
@@ -70,7 +70,7 @@ impl EventName {
 }
 
 /// Whether `event` counts the cycles for which a core runs.
-pub(super) fn counts_cycles(event: &Event) -> bool {
+pub(super) fn counts_cycles(event: &RecordedEvent) -> bool {
     match event.kind {
         PERF_TYPE_HARDWARE => [PERF_COUNT_HW_CPU_CYCLES, PERF_COUNT_HW_REF_CPU_CYCLES]
             .map(u32::from)
@@ -81,7 +81,7 @@ pub(super) fn counts_cycles(event: &Event) -> bool {
 }
 
 /// The name of an event whose recording has none, as after perf was killed.
-fn from_attributes(event: &Event) -> String {
+fn from_attributes(event: &RecordedEvent) -> String {
     // The upper half of a hardware event's `config` tells the kind of core.
     let listed = |names: &str| names.split(' ').nth(event.config as u32 as usize).map(String::from);
     let name = match event.kind {

@@ -1,7 +1,7 @@
 //! The names of generated code, from the files that its runtime wrote for perf.
 
 use crate::code::{CodeMap, FileIdentity};
-use crate::perf::{Processes, Recording};
+use crate::perf::{PerfFile, Processes};
 use rustc_hash::FxHashMap;
 use std::ops::Range;
 use std::path::Path;
@@ -22,7 +22,7 @@ pub(super) struct GeneratedNames<'a> {
 
 impl<'a> GeneratedNames<'a> {
     /// For `recording`, which lies in the folder `beside`. No file is read until it is needed.
-    pub fn new(recording: &Recording, processes: &'a Processes, code: &'a CodeMap, beside: &'a Path) -> Self {
+    pub fn new(recording: &PerfFile, processes: &'a Processes, code: &'a CodeMap, beside: &'a Path) -> Self {
         let has_monotonic_times = recording.events.all.iter().all(|event| event.has_monotonic_times);
         Self { processes, code, beside, has_monotonic_times, files: FxHashMap::default() }
     }

@@ -9,7 +9,7 @@ mod threads;
 mod weights;
 
 use crate::code::{CodeMap, Search, folder_of};
-use crate::perf::{Event, Processes, Recording, SampleRecord};
+use crate::perf::{PerfFile, Processes, RecordedEvent, SampleRecord};
 use addresses::{Completeness, StackReader};
 use anyhow::{Result, ensure};
 use costs::EventCosts;
@@ -31,7 +31,7 @@ const FIRST_MADE_UP_TIME: u64 = u64::MAX << 32;
 /// # Errors
 /// The file is damaged or has no samples.
 pub fn sampled_profile(file: &[u8], path: &Path, search: Search) -> Result<Profile> {
-    let recording = Recording::read(file)?;
+    let recording = PerfFile::read(file)?;
     ensure!(
         recording.has_samples(),
         match recording.intel_pt {
@@ -125,7 +125,7 @@ impl Builder<'_> {
         self.samples.push(RawSample { time_us: time / 1000, thread, stack, weight });
     }
 
-    fn finish(self, recording: &Recording) -> Profile {
+    fn finish(self, recording: &PerfFile) -> Profile {
         let Self { costs, mut profile, mut samples, .. } = self;
         let (start, threads) = self.threads.finish(costs.timer());
         samples.iter_mut().for_each(|sample| sample.time_us -= start / 1000);
@@ -146,7 +146,7 @@ impl Builder<'_> {
     }
 }
 
-fn caveat_on_stacks(event: &Event) -> Option<&'static str> {
+fn caveat_on_stacks(event: &RecordedEvent) -> Option<&'static str> {
     match event.attributes.sample_format {
         fields if fields.contains(SampleFormat::STACK_USER) => None,
         fields if fields.contains(SampleFormat::CALLCHAIN) => {

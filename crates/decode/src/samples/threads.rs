@@ -1,6 +1,6 @@
 //! The threads that have samples, and the CPU time of each.
 
-use crate::perf::{Event, Processes, SampleRecord};
+use crate::perf::{Processes, RecordedEvent, SampleRecord};
 use linux_perf_event_reader::{AttrFlags, CpuMode};
 use rustc_hash::FxHashMap;
 use whycpu_profile::{Id, Process, Profile, Thread, ThreadActivity};
@@ -52,7 +52,7 @@ impl<'a> SampledThreads<'a> {
 
     /// The time of the first sample, and what each thread did from then on. CPU time is known only in the modes that
     /// `timer` counts.
-    pub fn finish(mut self, timer: Option<&Event>) -> (u64, Vec<ThreadActivity>) {
+    pub fn finish(mut self, timer: Option<&RecordedEvent>) -> (u64, Vec<ThreadActivity>) {
         let start = self.activities.iter().map(|thread| thread.first_seen_ns).min().unwrap_or(0);
         let known = |spent: Option<u64>, exclusion| {
             timer.filter(|timer| !timer.has_flag(exclusion)).map(|_| spent.unwrap_or(0))

@@ -1,6 +1,6 @@
 //! How much of each event a sample stands for.
 
-use crate::perf::{Events, SampleRecord};
+use crate::perf::{RecordedEvents, SampleRecord};
 use linux_perf_event_reader::AttrFlags;
 use rustc_hash::FxHashMap;
 
@@ -9,13 +9,13 @@ use rustc_hash::FxHashMap;
 /// A plain sample stands for its period. With `perf record -e '{A,B}:S'` only the group's leader takes samples, and
 /// each holds the running totals of all members. It then stands for what each has counted since the last sample.
 pub(super) struct Weigher<'a> {
-    events: &'a Events,
+    events: &'a RecordedEvents,
     /// By the counter's id, and by thread where each thread inherits a counter of its own.
     totals: FxHashMap<(u64, Option<u32>), u64>,
 }
 
 impl<'a> Weigher<'a> {
-    pub fn new(events: &'a Events) -> Self {
+    pub fn new(events: &'a RecordedEvents) -> Self {
         Self { events, totals: FxHashMap::default() }
     }
 

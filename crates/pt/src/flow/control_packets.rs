@@ -1,6 +1,6 @@
 //! The packets that move the flow: TNT, TIP, FUP, PSB headers and overflows.
 
-use super::cursor::{Flow, Walker};
+use super::cursor::{FlowState, Walker};
 use super::{Cause, Class, Event, Note};
 use crate::packet::{Outcomes, Packet};
 
@@ -42,11 +42,12 @@ impl Walker<'_, '_> {
             (Packet::Ovf, _) => {
                 self.note(Note::Overflow);
                 self.cursor.returns.clear();
-                (self.cursor.flow, self.cursor.header, self.cursor.located) = (Flow::Overflowed, None, None);
+                (self.cursor.flow, self.cursor.header, self.cursor.located) =
+                    (FlowState::Overflowed, None, None);
             }
             (Packet::Stop, _) => {
                 self.note(Note::Stopped);
-                self.cursor.flow = Flow::Off;
+                self.cursor.flow = FlowState::Off;
             }
             _ if packet.has_ip() => self.note_at_next_address(Note::Packet(packet)),
             (Packet::Ptw { .. }, _) if self.is_on() => {
@@ -58,45 +59,46 @@ impl Walker<'_, '_> {
     }
 
     fn is_on(&self) -> bool {
-        matches!(self.cursor.flow, Flow::On | Flow::Announced)
+        matches!(self.cursor.flow, FlowState::On | FlowState::Announced)
     }
 
     #[inline]
     pub(super) fn take_outcomes(&mut self, outcomes: Outcomes) {
         match self.cursor.flow {
-            Flow::On | Flow::Announced => {
-                self.cursor.flow = Flow::On;
+            FlowState::On | FlowState::Announced => {
+                self.cursor.flow = FlowState::On;
                 self.follow_outcomes(outcomes).unwrap_or_else(|cause| self.fail(cause));
             }
-            Flow::Off | Flow::Interrupted => self.fail(Cause::OutOfPlace),
-            Flow::Lost | Flow::Overflowed => self.cursor.flow = Flow::Lost,
+            FlowState::Off | FlowState::Interrupted => self.fail(Cause::OutOfPlace),
+            FlowState::Lost | FlowState::Overflowed => self.cursor.flow = FlowState::Lost,
         }
     }
 
     #[inline]
     fn take_target(&mut self, target: Option<u64>) {
         match (self.cursor.flow, target) {
-            (Flow::On | Flow::Announced, Some(target)) => match self.follow_target(target) {
-                Ok(()) => self.cursor.flow = Flow::On,
+            (FlowState::On | FlowState::Announced, Some(target)) => match self.follow_target(target) {
+                Ok(()) => self.cursor.flow = FlowState::On,
                 Err(cause) => self.fail_and_resync(cause, target),
             },
-            (Flow::Interrupted, Some(target)) => self.take_interrupt(target),
-            (Flow::Off, Some(target)) => self.fail_and_resync(Cause::OutOfPlace, target),
-            (Flow::Lost | Flow::Overflowed, Some(target)) => self.resync(target),
-            (Flow::Lost | Flow::Overflowed, None) => {}
+            (FlowState::Interrupted, Some(target)) => self.take_interrupt(target),
+            (FlowState::Off, Some(target)) => self.fail_and_resync(Cause::OutOfPlace, target),
+            (FlowState::Lost | FlowState::Overflowed, Some(target)) => self.resync(target),
+            (FlowState::Lost | FlowState::Overflowed, None) => {}
             (_, None) => self.fail(Cause::NoAddress),
         }
     }
 
     /// Takes a FUP packet outside a PSB header.
     fn take_address(&mut self, address: u64) {
-        let (located, follows_overflow) = (self.cursor.located.take(), self.cursor.flow == Flow::Overflowed);
+        let (located, follows_overflow) =
+            (self.cursor.located.take(), self.cursor.flow == FlowState::Overflowed);
         let aborts = located == Some(Some(Note::Aborted));
         let was_misled = aborts && self.errata.bdm64 && self.is_on() && !self.can_reach(address);
         match self.cursor.flow {
             _ if was_misled => self.land(address),
-            Flow::Off if located.is_some() => {}
-            Flow::Off | Flow::Interrupted => self.fail_and_resync(Cause::OutOfPlace, address),
+            FlowState::Off if located.is_some() => {}
+            FlowState::Off | FlowState::Interrupted => self.fail_and_resync(Cause::OutOfPlace, address),
             _ => self.arrive(address),
         }
         match located {
@@ -109,7 +111,7 @@ impl Walker<'_, '_> {
             _ => {}
         }
         if self.is_on() && (aborts || located.is_none() && !follows_overflow) {
-            self.cursor.flow = Flow::Interrupted;
+            self.cursor.flow = FlowState::Interrupted;
         }
     }
 
@@ -120,14 +122,14 @@ impl Walker<'_, '_> {
             self.emit(Event::Task(self.cursor.task));
             if address.is_some() {
                 self.emit(Event::Continued(self.here()));
-                self.cursor.flow = Flow::Announced;
+                self.cursor.flow = FlowState::Announced;
             }
             return;
         }
         match (self.cursor.flow, address) {
-            (Flow::Off, Some(address)) => {
+            (FlowState::Off, Some(address)) => {
                 self.land(address);
-                self.cursor.flow = Flow::Announced;
+                self.cursor.flow = FlowState::Announced;
                 self.emit(Event::Enabled(self.here()));
             }
             (_, Some(address)) => {
@@ -135,28 +137,28 @@ impl Walker<'_, '_> {
                 self.land(address);
             }
             (flow, None) => {
-                if matches!(flow, Flow::On | Flow::Interrupted) {
+                if matches!(flow, FlowState::On | FlowState::Interrupted) {
                     self.fail(Cause::OutOfPlace);
                 }
                 self.enter_next_mode();
-                self.cursor.flow = Flow::Off;
+                self.cursor.flow = FlowState::Off;
             }
         }
     }
 
     fn enable(&mut self, address: u64) {
-        let is_repeated = self.cursor.flow == Flow::Announced && self.here().address == address;
-        if matches!(self.cursor.flow, Flow::On | Flow::Interrupted) {
+        let is_repeated = self.cursor.flow == FlowState::Announced && self.here().address == address;
+        if matches!(self.cursor.flow, FlowState::On | FlowState::Interrupted) {
             self.fail(Cause::OutOfPlace);
         }
-        if self.cursor.flow == Flow::Lost {
+        if self.cursor.flow == FlowState::Lost {
             self.settle_returns(address);
         }
         if let Some(Some(note)) = self.cursor.located.take() {
             self.note(note);
         }
         self.land(address);
-        self.cursor.flow = Flow::On;
+        self.cursor.flow = FlowState::On;
         if !is_repeated {
             self.emit(Event::Enabled(self.here()));
         }
@@ -166,24 +168,24 @@ impl Walker<'_, '_> {
         let block = *self.graph.block(self.at);
         let is_skd022 = self.errata.skd022 && block.exit == Class::EnterGuest && block.instructions == 1;
         match self.cursor.flow {
-            Flow::Interrupted if !is_skd022 => {
+            FlowState::Interrupted if !is_skd022 => {
                 self.emit(Event::Disabled { at: self.here(), interrupted: true })
             }
-            Flow::On | Flow::Announced | Flow::Interrupted => match self.follow_out(target) {
+            FlowState::On | FlowState::Announced | FlowState::Interrupted => match self.follow_out(target) {
                 Ok(at) => self.emit(Event::Disabled { at, interrupted: false }),
                 Err(cause) => self.fail(cause),
             },
-            Flow::Off | Flow::Lost | Flow::Overflowed => {}
+            FlowState::Off | FlowState::Lost | FlowState::Overflowed => {}
         }
-        if self.cursor.flow == Flow::Lost {
+        if self.cursor.flow == FlowState::Lost {
             self.cursor.returns.clear();
         }
-        (self.cursor.flow, self.cursor.located) = (Flow::Off, None);
+        (self.cursor.flow, self.cursor.located) = (FlowState::Off, None);
     }
 
     /// Follows the flow up to `address`, which a packet has named as the next instruction.
     fn arrive(&mut self, address: u64) {
-        if matches!(self.cursor.flow, Flow::Lost | Flow::Overflowed) {
+        if matches!(self.cursor.flow, FlowState::Lost | FlowState::Overflowed) {
             self.resync(address);
         } else if let Err(cause) = self.follow_to(address) {
             self.fail_and_resync(cause, address);
@@ -199,7 +201,7 @@ impl Walker<'_, '_> {
     #[cold]
     fn resync(&mut self, address: u64) {
         self.land(address);
-        self.cursor.flow = Flow::Announced;
+        self.cursor.flow = FlowState::Announced;
         if self.graph.block(self.at).instructions > 0 {
             self.settle_returns(address);
             self.emit(Event::Resynced(self.here()));
@@ -216,7 +218,7 @@ impl Walker<'_, '_> {
 
     /// Reports `note` where the next FUP packet says. While tracing is off there may be none.
     fn note_at_next_address(&mut self, note: Note) {
-        if self.cursor.flow == Flow::Off {
+        if self.cursor.flow == FlowState::Off {
             self.note(note);
             self.cursor.located = Some(None);
         } else if let Some(Some(earlier)) = self.cursor.located.replace(Some(note)) {

@@ -11,7 +11,7 @@ pub(super) const MAX_EVENTS: usize = 1 << 17;
 
 /// Whether the decoder knows which instruction runs next.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Flow {
+pub(super) enum FlowState {
     /// Tracing is off.
     Off,
     /// Tracing is on, and the next instruction is known.
@@ -29,11 +29,11 @@ pub(super) enum Flow {
 
 /// The state of decoding one chunk. It holds no block ids, so another thread can resume it with its own graph.
 #[derive(Clone, Debug)]
-pub(super) struct Cursor {
+pub(super) struct ChunkCursor {
     offset: usize,
     address: u64,
     is_done: bool,
-    pub flow: Flow,
+    pub flow: FlowState,
     pub last_ip: u64,
     pub mode: Mode,
     pub returns: ReturnStack,
@@ -60,7 +60,7 @@ pub(super) struct Cursor {
     pub located: Option<Option<Note>>,
 }
 
-impl Cursor {
+impl ChunkCursor {
     pub fn new(trace: &Trace, chunk: &Chunk) -> Self {
         let scheduled = trace.schedule.partition_point(|&(from, _)| from <= chunk.ticks).max(1);
         let task = trace.schedule.get(scheduled - 1).map_or_else(Task::default, |&(_, task)| task);
@@ -68,7 +68,7 @@ impl Cursor {
             offset: 0,
             address: 0,
             is_done: false,
-            flow: Flow::Off,
+            flow: FlowState::Off,
             last_ip: 0,
             mode: Mode { space: task.space, bitness: 64 },
             returns: ReturnStack::new(chunk.continues),
@@ -95,7 +95,7 @@ impl Cursor {
 
 /// Moves a cursor through the packets of its chunk and the blocks of one graph, and collects the events.
 pub(super) struct Walker<'a, 'code> {
-    pub cursor: Cursor,
+    pub cursor: ChunkCursor,
     pub graph: &'a mut BlockGraph<'code>,
     pub trace: &'a Trace<'a>,
     pub errata: Errata,
@@ -121,7 +121,13 @@ pub(super) struct ChunkJob<'a> {
 
 impl ChunkJob<'_> {
     /// Decodes `bytes`, the chunk's, to their end or to a pause. `events` is replaced by what was found.
-    pub fn decode(self, bytes: &[u8], cursor: &mut Cursor, graph: &mut BlockGraph, events: &mut Vec<Event>) {
+    pub fn decode(
+        self,
+        bytes: &[u8],
+        cursor: &mut ChunkCursor,
+        graph: &mut BlockGraph,
+        events: &mut Vec<Event>,
+    ) {
         if graph.blocks.len() > self.max_blocks {
             graph.clear();
         }
@@ -147,7 +153,7 @@ impl ChunkJob<'_> {
         let is_done = walker.run(self.max_blocks);
         walker.report_time();
         walker.report_instructions();
-        *cursor = Cursor {
+        *cursor = ChunkCursor {
             offset: walker.packets.offset(),
             address: walker.here().address,
             is_done,
@@ -198,7 +204,7 @@ impl Walker<'_, '_> {
         if cause != Cause::NoCode {
             self.cursor.returns.clear();
         }
-        (self.cursor.flow, self.cursor.located) = (Flow::Lost, None);
+        (self.cursor.flow, self.cursor.located) = (FlowState::Lost, None);
     }
 
     pub fn emit(&mut self, event: Event) {

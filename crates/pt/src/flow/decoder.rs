@@ -1,6 +1,6 @@
 //! Decodes chunks in parallel, and merges their events in order of time.
 
-use super::cursor::{ChunkJob, Cursor};
+use super::cursor::{ChunkCursor, ChunkJob};
 use super::graph::BlockGraph;
 use super::returns::ReturnStack;
 use super::{Code, Event, Note, Totals, parallel};
@@ -33,7 +33,7 @@ struct Batch<'a> {
     work: ChunkJob<'a>,
     trace: usize,
     bytes: Cow<'a, [u8]>,
-    cursor: Cursor,
+    cursor: ChunkCursor,
     events: Vec<Event>,
     delivered: usize,
 }
@@ -71,13 +71,13 @@ impl<'code> Decoder<'code> {
             let trace = &traces[*index];
             let work = ChunkJob { trace, chunk, wants_runs, max_blocks };
             let (bytes, mut cursor) =
-                (trace.bytes(chunk.bytes.start..chunk.reach), Cursor::new(trace, chunk));
+                (trace.bytes(chunk.bytes.start..chunk.reach), ChunkCursor::new(trace, chunk));
             let mut events = spare.lock().ok().and_then(|mut spare| spare.pop()).unwrap_or_default();
             work.decode(&bytes, &mut cursor, graph, &mut events);
             Batch { work, trace: *index, bytes, cursor, events, delivered: 0 }
         };
         let inputs = traces.iter().map(|_| MergeInput::default()).collect();
-        let mut merger = Merger { inputs, due: BinaryHeap::new(), spare: &spare, sink };
+        let mut merger = TimeMerger { inputs, due: BinaryHeap::new(), spare: &spare, sink };
         let mut later = chunks.iter().skip(1).map(|(_, chunk)| chunk.ticks);
         parallel::in_order(&mut self.graphs, chunks.len(), start, |graph, batch| {
             merger.add(batch, graph)?;
@@ -110,7 +110,7 @@ struct MergeInput<'a> {
     returns: Option<ReturnStack>,
 }
 
-struct Merger<'a, Sink> {
+struct TimeMerger<'a, Sink> {
     inputs: Vec<MergeInput<'a>>,
     /// The inputs that have a batch, by the time of its next event.
     due: BinaryHeap<Reverse<(u64, usize)>>,
@@ -118,7 +118,7 @@ struct Merger<'a, Sink> {
     sink: Sink,
 }
 
-impl<'a, E, Sink: FnMut(usize, &[Event], usize) -> Result<(), E>> Merger<'a, Sink> {
+impl<'a, E, Sink: FnMut(usize, &[Event], usize) -> Result<(), E>> TimeMerger<'a, Sink> {
     fn add(&mut self, mut batch: Batch<'a>, graph: &mut BlockGraph) -> Result<(), E> {
         let (index, chunk) = (batch.trace, batch.work.chunk);
         // An estimated time can lie past the next chunk's exact one.

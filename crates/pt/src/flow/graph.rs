@@ -1,6 +1,6 @@
 //! The basic blocks that one thread has met, with their execution counts.
 
-use super::instruction::{Class, Reader};
+use super::instruction::{Class, InstructionReader};
 use super::{Cause, Code, CodeRange, Point, Run, Totals};
 use rustc_hash::FxHashMap;
 
@@ -14,7 +14,7 @@ const UNFOLLOWED: u32 = u32::MAX;
 /// Instructions up to a branch. Two of these fill a cache line.
 #[derive(Clone, Copy, Debug)]
 #[repr(align(32))]
-pub(super) struct Block {
+pub(super) struct BasicBlock {
     pub address: u64,
     pub executions: u64,
     /// The ids of the fall-through block and of the direct branch's target.
@@ -28,7 +28,7 @@ pub(super) struct Block {
     pub exit: Class,
 }
 
-impl Block {
+impl BasicBlock {
     #[inline]
     pub fn start(&self) -> Point {
         Point { address: self.address, routine: self.routine }
@@ -57,7 +57,7 @@ struct BlockDetails {
 }
 
 pub(super) struct BlockGraph<'a> {
-    pub blocks: Vec<Block>,
+    pub blocks: Vec<BasicBlock>,
     code: &'a dyn Code,
     details: Vec<BlockDetails>,
     ranges: Vec<CodeRange<'a>>,
@@ -90,7 +90,7 @@ impl<'a> BlockGraph<'a> {
     }
 
     #[inline]
-    pub fn block(&self, id: u32) -> &Block {
+    pub fn block(&self, id: u32) -> &BasicBlock {
         &self.blocks[id as usize]
     }
 
@@ -195,7 +195,7 @@ impl<'a> BlockGraph<'a> {
     fn build(&mut self, address: u64, mode: Mode, range: u32, limit: u8) -> u32 {
         let holder = &self.ranges[range as usize];
         let mut details = BlockDetails { target: 0, range, mode, fault: Cause::NoCode };
-        let mut block = Block {
+        let mut block = BasicBlock {
             address,
             executions: 0,
             next: [UNFOLLOWED; 2],
@@ -205,7 +205,7 @@ impl<'a> BlockGraph<'a> {
             last_length: 0,
             exit: Class::Other,
         };
-        for instruction in Reader::new(self.code, holder, mode.space, mode.bitness, address) {
+        for instruction in InstructionReader::new(self.code, holder, mode.space, mode.bitness, address) {
             let Ok(instruction) = instruction.map_err(|cause| details.fault = cause) else { break };
             self.offsets.push(block.length);
             block.instructions += 1;

@@ -85,13 +85,13 @@ impl Run {
     /// Decodes its instructions again.
     pub fn decode<'a>(&self, code: &'a dyn Code) -> impl Iterator<Item = Instruction> + use<'a> {
         let range = code.range_at(self.space, self.start.address);
-        let reader = Reader::new(code, &range, self.space, self.bitness, self.start.address);
+        let reader = InstructionReader::new(code, &range, self.space, self.bitness, self.start.address);
         reader.map_while(Result::ok).take(self.instructions.into())
     }
 }
 
 /// Decodes instructions one after another, without end.
-pub(super) struct Reader<'a> {
+pub(super) struct InstructionReader<'a> {
     code: &'a dyn Code,
     space: u32,
     decoder: Decoder<'a>,
@@ -100,7 +100,7 @@ pub(super) struct Reader<'a> {
     offset: usize,
 }
 
-impl<'a> Reader<'a> {
+impl<'a> InstructionReader<'a> {
     pub fn new(code: &'a dyn Code, range: &CodeRange<'a>, space: u32, bitness: u8, address: u64) -> Self {
         let bytes = range.bytes_at(address);
         let decoder = Decoder::new(bitness.into(), bytes, DecoderOptions::NO_INVALID_CHECK);
@@ -134,7 +134,7 @@ impl<'a> Reader<'a> {
     }
 }
 
-impl Iterator for Reader<'_> {
+impl Iterator for InstructionReader<'_> {
     type Item = Result<Instruction, Cause>;
 
     #[inline]

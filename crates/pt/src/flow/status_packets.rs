@@ -1,6 +1,6 @@
 //! The packets that change time, mode or task, and move no instruction.
 
-use super::cursor::{Flow, Walker};
+use super::cursor::{FlowState, Walker};
 use super::{Event, Note, Task, bitness};
 use crate::THREAD_MARK;
 use crate::packet::Packet;
@@ -34,7 +34,7 @@ impl Walker<'_, '_> {
             Packet::ModeExec { long, default_32, .. } => {
                 self.cursor.next_bitness = Some(bitness(long, default_32));
                 if self.cursor.header.is_none()
-                    && matches!(self.cursor.flow, Flow::On | Flow::Announced | Flow::Off)
+                    && matches!(self.cursor.flow, FlowState::On | FlowState::Announced | FlowState::Off)
                 {
                     self.cursor.located.get_or_insert(None);
                 }

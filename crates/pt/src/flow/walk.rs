@@ -1,7 +1,7 @@
 //! Walks from block to block as far as one packet shows.
 
-use super::cursor::{Flow, MAX_EVENTS, Walker};
-use super::graph::{Block, CROSSES};
+use super::cursor::{FlowState, MAX_EVENTS, Walker};
+use super::graph::{BasicBlock, CROSSES};
 use super::returns::UNKNOWN_BLOCK;
 use super::{Branch, BranchKind, Cause, Class, Event, Point};
 use crate::packet::{Outcomes, Packet};
@@ -9,7 +9,7 @@ use crate::packet::{Outcomes, Packet};
 /// A walk without packets is searched for a loop once it is this long.
 const FIRST_LOOP_CHECK: u32 = 16;
 
-impl Block {
+impl BasicBlock {
     /// Whether the flow cannot leave it without a packet.
     #[inline]
     fn needs_packet(&self) -> bool {
@@ -188,7 +188,7 @@ impl Walker<'_, '_> {
 
     /// Runs blocks up to the first that needs a packet or that `stops` it, and gives that one, not yet run.
     #[inline(always)]
-    fn walk(&mut self, mut stops: impl FnMut(&mut Self, &Block) -> bool) -> Result<Block, Cause> {
+    fn walk(&mut self, mut stops: impl FnMut(&mut Self, &BasicBlock) -> bool) -> Result<BasicBlock, Cause> {
         // Brent's method: a loop comes back to the block that was marked at the last power of two.
         let (mut steps, mut marked) = (0u32, UNKNOWN_BLOCK);
         loop {
@@ -209,7 +209,7 @@ impl Walker<'_, '_> {
     }
 
     #[inline(always)]
-    fn take_direct(&mut self, block: &Block) {
+    fn take_direct(&mut self, block: &BasicBlock) {
         self.execute(self.at);
         if block.exit == Class::Call {
             self.cursor.returns.push(block.end(), self.at);
@@ -224,7 +224,7 @@ impl Walker<'_, '_> {
     }
 
     #[inline(always)]
-    fn take_edge(&mut self, block: &Block, taken: bool) {
+    fn take_edge(&mut self, block: &BasicBlock, taken: bool) {
         let edge = self.graph.edge(self.at, taken);
         self.at = edge & !CROSSES;
         if edge >= CROSSES {
@@ -233,7 +233,7 @@ impl Walker<'_, '_> {
     }
 
     #[inline(always)]
-    fn take_indirect(&mut self, block: &Block, target: u64) {
+    fn take_indirect(&mut self, block: &BasicBlock, target: u64) {
         let kind = match block.exit {
             Class::IndirectCall => {
                 self.cursor.returns.push(block.end(), self.at);
@@ -255,9 +255,9 @@ impl Walker<'_, '_> {
 
     /// An interrupt leads from the current instruction to `target`.
     pub(super) fn take_interrupt(&mut self, target: u64) {
-        let before = Block { length: 0, last_length: 0, ..*self.graph.block(self.at) };
+        let before = BasicBlock { length: 0, last_length: 0, ..*self.graph.block(self.at) };
         self.land(target);
-        (self.cursor.flow, self.cursor.left_at) = (Flow::On, Some(before.address));
+        (self.cursor.flow, self.cursor.left_at) = (FlowState::On, Some(before.address));
         self.report(BranchKind::Interrupt, &before, self.here());
     }
 
@@ -278,7 +278,7 @@ impl Walker<'_, '_> {
     }
 
     #[inline(always)]
-    fn report(&mut self, kind: BranchKind, from: &Block, to: Point) {
+    fn report(&mut self, kind: BranchKind, from: &BasicBlock, to: Point) {
         self.report_time();
         if self.unreported > u32::MAX.into() {
             self.report_instructions();

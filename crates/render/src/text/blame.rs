@@ -27,7 +27,9 @@ fn describe(profile: &Profile, culprit: &Culprit, total: u64) -> String {
     let mut text = format!("{} is {place} {}", share(*cost, total), shorten(name, NAME_WIDTH));
     text.extend(line.as_ref().map(|line| format!(" ({})", short_position(profile, line))));
     text.extend(spent_in.as_ref().map(|callee| format!(", in {}", shorten(callee, NAME_WIDTH))));
-    text.extend(caller.as_ref().map(|caller| format!(", mostly called from {}", shorten(caller, NAME_WIDTH))));
+    text.extend(
+        caller.as_ref().map(|caller| format!(", mostly called from {}", shorten(caller, NAME_WIDTH))),
+    );
     text
 }
 

@@ -5,7 +5,7 @@
 
 mod jumps;
 
-use super::routines::{Owner, RoutineInfo, Routines};
+use super::routines::{Owner, RoutineInfo, RoutineTable};
 use whycpu_address::RunAddress;
 use whycpu_profile::{
     CallSites, CallTree, Context, Event, Id, Moment, Position, Profile, Thread, TrackBuilder,
@@ -22,7 +22,7 @@ const BUDGET_PER_CALL: usize = 8;
 
 /// How a frame was entered.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Entry {
+enum FrameEntry {
     Call,
     Tail,
     /// By a signal, an interrupt or a system call.
@@ -33,7 +33,7 @@ enum Entry {
 
 /// Whether a frame is a function, or one of the steps by which a call reaches a function in another module.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Role {
+enum FrameRole {
     Function,
     /// A linkage stub, to be replaced by the function that it leads to.
     Stub,
@@ -56,8 +56,8 @@ struct TracedFrame {
     level: Level,
     /// A stub passes this on to the function that replaces it.
     origin: CallOrigin,
-    entry: Entry,
-    role: Role,
+    entry: FrameEntry,
+    role: FrameRole,
     /// Whether it has called `setjmp`.
     has_set_jump: bool,
 }
@@ -72,8 +72,8 @@ struct CallOrigin {
 }
 
 /// What the stacks of all threads add their calls and costs to.
-pub(super) struct Collector<'a> {
-    pub routines: Routines<'a>,
+pub(super) struct StackSink<'a> {
+    pub routines: RoutineTable<'a>,
     pub tree: CallTree,
     /// The listing's level outside every call.
     pub root: Level,
@@ -121,8 +121,8 @@ impl CallStack {
     }
 
     #[inline]
-    pub fn level(&self, collector: &Collector) -> Level {
-        self.frames.last().map_or(collector.root, |top| top.level)
+    pub fn level(&self, sink: &StackSink) -> Level {
+        self.frames.last().map_or(sink.root, |top| top.level)
     }
 
     #[inline]
@@ -131,46 +131,46 @@ impl CallStack {
     }
 
     #[inline]
-    pub fn charge(&mut self, collector: &mut Collector, instructions: u64) {
+    pub fn charge(&mut self, sink: &mut StackSink, instructions: u64) {
         self.instructions += instructions;
         match self.context() {
-            Some(context) => collector.tree.charge(context, instructions),
+            Some(context) => sink.tree.charge(context, instructions),
             None => self.uncharged += instructions,
         }
     }
 
     /// Follows a branch, and tells whether it entered or left a function.
     #[inline]
-    pub fn branch(&mut self, collector: &mut Collector, branch: &Branch) -> bool {
+    pub fn branch(&mut self, sink: &mut StackSink, branch: &Branch) -> bool {
         let (to, returns_to) = (branch.to(), branch.return_address());
         match branch.kind {
             BranchKind::Call => {
-                let origin = self.origin(collector, branch);
-                self.enter(collector, to, Entry::Call, returns_to, origin);
+                let origin = self.origin(sink, branch);
+                self.enter(sink, to, FrameEntry::Call, returns_to, origin);
             }
             BranchKind::Return => match self.find_return(to.address) {
-                Some(index) => self.truncate(collector, index),
-                None => self.unmatched_return(collector, to),
+                Some(index) => self.truncate(sink, index),
+                None => self.unmatched_return(sink, to),
             },
             BranchKind::Jump => {
-                let origin = self.origin(collector, branch);
-                return self.jump(collector, to, origin);
+                let origin = self.origin(sink, branch);
+                return self.jump(sink, to, origin);
             }
-            BranchKind::Interrupt if std::mem::take(&mut self.has_aborted) && self.is_open(collector, to) => {
-                self.settle_in(collector, to);
+            BranchKind::Interrupt if std::mem::take(&mut self.has_aborted) && self.is_open(sink, to) => {
+                self.settle_in(sink, to);
             }
             BranchKind::FarCall | BranchKind::Interrupt => {
-                self.enter_uncalled(collector, to, Entry::Interrupt, returns_to)
+                self.enter_uncalled(sink, to, FrameEntry::Interrupt, returns_to)
             }
             BranchKind::FarReturn => {
                 let is_unmatched = self.find_return(to.address).is_none();
                 if let Some(index) =
-                    self.find(|frame| frame.entry == Entry::Interrupt).filter(|_| is_unmatched)
+                    self.find(|frame| frame.entry == FrameEntry::Interrupt).filter(|_| is_unmatched)
                 {
                     self.left_at = Some(self.frames[index].returns_to);
-                    self.truncate(collector, index);
+                    self.truncate(sink, index);
                 }
-                self.resume(collector, to);
+                self.resume(sink, to);
             }
         }
         true
@@ -186,44 +186,44 @@ impl CallStack {
     }
 
     /// The thread comes back from the kernel at `to`: where it left, in a signal handler, or after one.
-    pub fn resume(&mut self, collector: &mut Collector, to: Point) {
-        let (known, left_at) = (collector.routines.get(to.routine), self.left_at.take());
+    pub fn resume(&mut self, sink: &mut StackSink, to: Point) {
+        let (known, left_at) = (sink.routines.get(to.routine), self.left_at.take());
         match left_at {
             Some(left_at) if left_at == to.address && !self.frames.is_empty() => {}
             // An `exec` leaves no call open.
             _ if known.is_program_entry && known.start == to.address => {
-                self.truncate(collector, 0);
-                self.settle_in(collector, to);
+                self.truncate(sink, 0);
+                self.settle_in(sink, to);
             }
             Some(left_at) if known.starts_at(to) && self.find_return(to.address).is_none() => {
-                self.enter_uncalled(collector, to, Entry::Interrupt, left_at);
+                self.enter_uncalled(sink, to, FrameEntry::Interrupt, left_at);
             }
-            _ => self.resync(collector, to),
+            _ => self.resync(sink, to),
         }
     }
 
     /// The thread is found at `at`, after a stretch that could not be followed.
-    pub fn resync(&mut self, collector: &mut Collector, at: Point) {
+    pub fn resync(&mut self, sink: &mut StackSink, at: Point) {
         match self.find_return(at.address) {
-            Some(index) if index > 0 => self.truncate(collector, index),
-            _ => self.settle_in(collector, at),
+            Some(index) if index > 0 => self.truncate(sink, index),
+            _ => self.settle_in(sink, at),
         }
     }
 
     /// Makes the function at `at` the innermost, by leaving others if it is open.
-    pub fn settle_in(&mut self, collector: &mut Collector, at: Point) {
-        let known = collector.routines.get(at.routine);
+    pub fn settle_in(&mut self, sink: &mut StackSink, at: Point) {
+        let known = sink.routines.get(at.routine);
         if let Some(index) = self.find(|frame| frame.owner == known.owner) {
-            return self.truncate(collector, index + 1);
+            return self.truncate(sink, index + 1);
         } else if known.is_missing || known.is_part && !self.frames.is_empty() {
             return;
         }
         if let [.., below, top] = &self.frames[..]
-            && [below.entry, top.entry] == [Entry::Found; 2]
+            && [below.entry, top.entry] == [FrameEntry::Found; 2]
         {
-            self.truncate(collector, self.frames.len() - 1);
+            self.truncate(sink, self.frames.len() - 1);
         }
-        self.enter_uncalled(collector, at, Entry::Found, 0);
+        self.enter_uncalled(sink, at, FrameEntry::Found, 0);
     }
 
     /// The contexts of the open calls.
@@ -241,19 +241,19 @@ impl CallStack {
 
     /// Forgets every open call.
     #[cold]
-    pub fn cut(&mut self, collector: &Collector) {
+    pub fn cut(&mut self, sink: &StackSink) {
         self.pop_frames(0);
         self.left_at = None;
-        self.record(collector, Event::Gap);
+        self.record(sink, Event::Gap);
     }
 
     #[inline(always)]
-    fn origin(&self, collector: &mut Collector, branch: &Branch) -> CallOrigin {
+    fn origin(&self, sink: &mut StackSink, branch: &Branch) -> CallOrigin {
         if self.track.is_none() && self.call_sites.is_none() {
             return CallOrigin::default();
         }
         let Point { address, routine } = branch.from();
-        let from = collector.routines.get(routine);
+        let from = sink.routines.get(routine);
         // After an error, the innermost frame may be another function's.
         let is_innermost = from.is_part || self.frames.last().is_some_and(|top| top.owner == from.owner);
         let bias = from.bias.filter(|_| is_innermost && from.owner != Owner::Stub);
@@ -266,45 +266,46 @@ impl CallStack {
     #[inline(always)]
     fn enter(
         &mut self,
-        collector: &mut Collector,
+        sink: &mut StackSink,
         to: Point,
-        entry: Entry,
+        entry: FrameEntry,
         returns_to: u64,
         origin: CallOrigin,
     ) {
-        let known = collector.routines.get(to.routine);
-        if entry == Entry::Tail && known.owner != Owner::Stub && self.reenter(collector, known.owner, origin)
+        let known = sink.routines.get(to.routine);
+        if entry == FrameEntry::Tail && known.owner != Owner::Stub && self.reenter(sink, known.owner, origin)
         {
             return;
         } else if self.frames.len() >= MAX_FRAMES {
-            collector.lost_deep_stack = true;
-            self.cut(collector);
+            sink.lost_deep_stack = true;
+            self.cut(sink);
         }
-        if let Some(caller) = self.frames.last_mut().filter(|_| known.is_setjmp && entry == Entry::Call) {
+        if let Some(caller) = self.frames.last_mut().filter(|_| known.is_setjmp && entry == FrameEntry::Call)
+        {
             caller.has_set_jump = true;
         }
         let (level, mut context) = match self.frames.last() {
             Some(caller) => (caller.level, caller.context),
-            None => (collector.root, None),
+            None => (sink.root, None),
         };
         let (level, owner, mut role) =
-            (level.inside(returns_to != 0, known.is_chosen), known.owner, Role::Stub);
+            (level.inside(returns_to != 0, known.is_chosen), known.owner, FrameRole::Stub);
         if owner != Owner::Stub {
             let (function, calls) =
-                (collector.routines.function(to, known), u64::from(entry != Entry::Found));
-            let callee = collector.tree.enter(self.thread, context, function, calls);
+                (sink.routines.function(to, known), u64::from(entry != FrameEntry::Found));
+            let callee = sink.tree.enter(self.thread, context, function, calls);
             if self.uncharged > 0 {
-                collector.tree.charge(callee, std::mem::take(&mut self.uncharged));
+                sink.tree.charge(callee, std::mem::take(&mut self.uncharged));
             }
-            (context, role) = (Some(callee), Role::Function);
+            (context, role) = (Some(callee), FrameRole::Function);
             if let Some(sites) = &mut self.call_sites {
                 sites.enter(origin.position, function, calls);
             }
             let event = match entry {
-                Entry::Found => Event::Inside(function),
-                _ => Event::Enter { function, site: origin.offset, tail: entry == Entry::Tail },
+                FrameEntry::Found => Event::Inside(function),
+                _ => Event::Enter { function, site: origin.offset, tail: entry == FrameEntry::Tail },
             };
-            self.record(collector, event);
+            self.record(sink, event);
         }
         let (began, has_set_jump) = (self.instructions, false);
         self.frames.push(TracedFrame {
@@ -323,12 +324,12 @@ impl CallStack {
 
     /// Opens a frame that no call or jump of the program has led to.
     #[inline(never)]
-    fn enter_uncalled(&mut self, collector: &mut Collector, to: Point, entry: Entry, returns_to: u64) {
-        self.enter(collector, to, entry, returns_to, CallOrigin::default());
+    fn enter_uncalled(&mut self, sink: &mut StackSink, to: Point, entry: FrameEntry, returns_to: u64) {
+        self.enter(sink, to, entry, returns_to, CallOrigin::default());
     }
 
-    fn is_open(&mut self, collector: &mut Collector, at: Point) -> bool {
-        let owner = collector.routines.get(at.routine).owner;
+    fn is_open(&mut self, sink: &mut StackSink, at: Point) -> bool {
+        let owner = sink.routines.get(at.routine).owner;
         self.find(|frame| frame.owner == owner).is_some()
     }
 
@@ -348,9 +349,9 @@ impl CallStack {
 
     /// Ends all calls but the outermost `length`, on the timeline too.
     #[inline(always)]
-    fn truncate(&mut self, collector: &Collector, length: usize) {
+    fn truncate(&mut self, sink: &StackSink, length: usize) {
         if let Some(track) = &mut self.track {
-            let now = Moment { time: collector.now, instructions: self.instructions };
+            let now = Moment { time: sink.now, instructions: self.instructions };
             let left = self.frames[length..].iter().filter(|frame| frame.owner != Owner::Stub);
             left.for_each(|_| track.push(now, Event::Leave));
         }
@@ -370,9 +371,9 @@ impl CallStack {
     }
 
     #[inline(always)]
-    fn record(&mut self, collector: &Collector, event: Event) {
+    fn record(&mut self, sink: &StackSink, event: Event) {
         if let Some(track) = &mut self.track {
-            track.push(Moment { time: collector.now, instructions: self.instructions }, event);
+            track.push(Moment { time: sink.now, instructions: self.instructions }, event);
         }
     }
 }

@@ -9,7 +9,7 @@ use whycpu_pt::flow::Point;
 use whycpu_text::listing::{Choices, push_hex};
 use whycpu_text::neutralise;
 
-pub(super) struct Symbolizer<'a> {
+pub(super) struct LocationWriter<'a> {
     pub code: &'a CodeMap,
     choices: &'a Choices,
     /// By routine.
@@ -23,7 +23,7 @@ struct RoutineLabel {
     start: u64,
 }
 
-impl<'a> Symbolizer<'a> {
+impl<'a> LocationWriter<'a> {
     pub fn new(code: &'a CodeMap, choices: &'a Choices) -> Self {
         Self { code, choices, labels: Vec::new(), lines: FxHashMap::default() }
     }

@@ -1,8 +1,8 @@
 //! A perf.data file's header, and what its records say of the recording as a whole.
 
-use super::events::Events;
-use super::fields::Fields;
-use super::records::{self, AUXTRACE, Record};
+use super::events::RecordedEvents;
+use super::fields::FieldReader;
+use super::records::{self, AUXTRACE, PerfRecord};
 use super::sample::SampleRecord;
 use super::sideband::{MAX_BUILD_ID_BYTES, SidebandRecord};
 use anyhow::{Context, Result, bail, ensure};
@@ -40,10 +40,10 @@ pub fn is_perf_data(bytes: &[u8]) -> bool {
 
 /// Everything in a perf.data file but its samples.
 #[derive(Debug, Default)]
-pub(crate) struct Recording<'a> {
+pub(crate) struct PerfFile<'a> {
     pub host: Option<String>,
     pub architecture: Option<String>,
-    pub events: Events,
+    pub events: RecordedEvents,
     /// How many sample records each event wrote.
     pub records_by_event: Vec<u64>,
     /// The words that describe an Intel PT recording.
@@ -79,13 +79,13 @@ pub(super) struct AuxBuffer<'a> {
     pub cpu: u32,
 }
 
-impl<'a> Recording<'a> {
+impl<'a> PerfFile<'a> {
     /// Reads a whole file. One that was cut short gives what it has.
     ///
     /// # Errors
     /// It is no perf.data file, or its header is damaged.
     pub fn read(file: &'a [u8]) -> Result<Self> {
-        let mut header = Fields(file);
+        let mut header = FieldReader(file);
         match &header.array() {
             Some(magic) if magic == MAGIC => {}
             _ if is_perf_data(file) => {
@@ -108,17 +108,17 @@ impl<'a> Recording<'a> {
     }
 
     /// Reads the header of a file that was not piped, and returns the stream of records.
-    fn read_header(&mut self, mut header: Fields<'a>, file: &'a [u8]) -> Option<&'a [u8]> {
+    fn read_header(&mut self, mut header: FieldReader<'a>, file: &'a [u8]) -> Option<&'a [u8]> {
         let entry_bytes = header.u64().filter(|&size| size > 16)? as usize;
         let mut id_bytes = 0;
         for entry in header.section(file)?.0.chunks_exact(entry_bytes) {
             let (attributes, ids) = entry.split_at(entry_bytes - 16);
-            let ids = Fields(ids).section(file)?;
+            let ids = FieldReader(ids).section(file)?;
             id_bytes = Some(id_bytes + ids.0.len()).filter(|&total| total <= file.len())?;
             self.events.add(attributes, ids)?;
         }
         let (offset, size) = (header.u64()?, header.u64()?);
-        let mut rest = Fields(file.get(offset as usize..)?);
+        let mut rest = FieldReader(file.get(offset as usize..)?);
         // perf writes the size last, so a recording that it did not finish has none.
         let Some(data) = rest.bytes(size).filter(|_| size > 0) else {
             self.is_cut = true;
@@ -134,11 +134,10 @@ impl<'a> Recording<'a> {
         Some(data)
     }
 
-    fn read_feature(&mut self, feature: u64, mut body: Fields) -> Option<()> {
+    fn read_feature(&mut self, feature: u64, mut body: FieldReader) -> Option<()> {
         match feature {
-            FEATURE_BUILD_ID => {
-                std::iter::from_fn(|| Record::take(&mut body)).for_each(|entry| _ = self.read_build_id(entry))
-            }
+            FEATURE_BUILD_ID => std::iter::from_fn(|| PerfRecord::take(&mut body))
+                .for_each(|entry| _ = self.read_build_id(entry)),
             FEATURE_HOSTNAME => self.host = body.counted_text(),
             FEATURE_OS_RELEASE => self.release = body.counted_text(),
             FEATURE_ARCH => self.architecture = body.counted_text(),
@@ -156,14 +155,14 @@ impl<'a> Recording<'a> {
         Some(())
     }
 
-    fn read_build_id(&mut self, Record { misc, mut body, .. }: Record) -> Option<()> {
+    fn read_build_id(&mut self, PerfRecord { misc, mut body, .. }: PerfRecord) -> Option<()> {
         let (_pid, id) = (body.u32()?, body.bytes(24)?);
         let length = if misc & PERF_RECORD_MISC_BUILD_ID_SIZE == 0 { MAX_BUILD_ID_BYTES } else { id[20] };
-        self.build_ids.insert(body.text(), Fields(id.get(..length.into())?).build_id()?);
+        self.build_ids.insert(body.text(), FieldReader(id.get(..length.into())?).build_id()?);
         Some(())
     }
 
-    fn read_record(&mut self, record: Record, trailing: &'a [u8]) -> Option<()> {
+    fn read_record(&mut self, record: PerfRecord, trailing: &'a [u8]) -> Option<()> {
         let mut body = record.body;
         match record.kind {
             PERF_RECORD_SAMPLE => {
@@ -177,7 +176,7 @@ impl<'a> Recording<'a> {
             PERF_RECORD_LOST_SAMPLES => self.lost_by_events = self.lost_by_events.saturating_add(body.u64()?),
             PERF_RECORD_AUX => self.full_buffers += body.numbers().nth(2)? & 1,
             HEADER_ATTR => {
-                let size = Fields(body.0.get(4..)?).u32()?;
+                let size = FieldReader(body.0.get(4..)?).u32()?;
                 self.events.add(body.bytes(size.into())?, body)?;
             }
             HEADER_BUILD_ID => self.read_build_id(record)?,

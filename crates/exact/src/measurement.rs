@@ -146,10 +146,10 @@ impl<'a> Measurement<'a> {
 
     fn profile(&mut self) -> Result<Profile, Error> {
         let options = &self.run.options;
-        let ledger = std::mem::take(&mut *self.run.ledger());
-        let (obstacle, met_marker) = (ledger.first_obstacle().cloned(), ledger.met_marker);
+        let collector = std::mem::take(&mut *self.run.collector());
+        let (obstacle, met_marker) = (collector.first_obstacle().cloned(), collector.met_marker);
         let routines = self.run.registry.routines();
-        let (mut profile, mut catalog) = ledger.into_profile(&routines, self.run.recording.is_some());
+        let (mut profile, mut catalog) = collector.into_profile(&routines, self.run.recording.is_some());
         if let Some(recording) = &self.run.recording {
             let trigger = options.tracing.as_ref().and_then(|tracing| tracing.trigger.as_ref());
             match (trigger, recording.ending()) {
@@ -165,12 +165,10 @@ impl<'a> Measurement<'a> {
             recording.complete(&mut profile, self.tracer.off_cpu.take(), !options.only.is_empty());
         }
         catalog.finish(&mut profile);
-        if profile
-            .contexts
-            .iter()
-            .try_fold(0u64, |total, context| total.checked_add(context.costs.default_cost()))
-            .is_none()
-        {
+        let fits = |cost| {
+            profile.contexts.iter().try_fold(0u64, |total, it| total.checked_add(it.costs[cost])).is_some()
+        };
+        if !profile.costs.ids().all(fits) {
             return Err(Error::Obstacle { pid: self.pid, obstacle: crate::api::Obstacle::Lost });
         }
         if let Some(obstacle) = obstacle.filter(|_| profile.total_cost() == 0) {

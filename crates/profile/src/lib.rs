@@ -5,6 +5,7 @@
 mod addresses;
 mod apportion;
 mod blame;
+mod call_site_fit;
 mod call_sites;
 mod call_tree;
 mod callers;

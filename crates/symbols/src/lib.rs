@@ -29,7 +29,9 @@ pub use elf::Error;
 pub use image::{Image, Preparer, remapped};
 pub use jit::{JitNames, RecordedJitNames, Revision};
 pub use kernel::KernelNames;
-pub use unwind::{Code, Ending, Preserved, ReadLive, Registers, Unwinder, UnwoundFrame, follows_call};
+pub use unwind::{
+    Code, Ending, Preserved, ReadLive, Registers, Unwinder, UnwoundFrame, follows_call, start_of_call,
+};
 
 #[cfg(test)]
 mod tests;

@@ -39,7 +39,7 @@ mod x86;
 
 pub use decode::{
     CodeKind, CodeSource, EmulationId, FiberSwitchDetector, FunctionFacts, FunctionKey, InstructionClass,
-    SwitchEnd,
+    RepOperands, SwitchEnd,
 };
 pub use emit::{DirectExit, EmittedEntry, EntryKind, EntryRoute, EntryStub, PltBypass};
 pub use inspect::{CpuState, EmulationError, StopPoint, Surroundings, emulate};

@@ -1,9 +1,9 @@
-//! Collects what threads leave behind when they end, and makes the profile of it.
+//! Collects the counts of threads as they end, and makes a profile of them.
 
-use crate::accounting::costs::{Counts, add};
+use crate::accounting::costs::{Amounts, CallSiteTotal, CostKind, Counts, add};
 use crate::accounting::markers::RegionTotals;
-use crate::accounting::side_work::{self, Bystanders};
-use crate::accounting::thread::Totals;
+use crate::accounting::profiler::FinishedThread;
+use crate::accounting::side_work::{self, SideWorkTracker};
 use crate::api::Obstacle;
 use crate::code::{RoutineId, Routines};
 use rustc_hash::FxHashMap;
@@ -11,7 +11,8 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use whycpu_profile::{
-    CallTree, Context, Exact, Forest, Function, Id, Process, Profile, Region, Site, Thread,
+    CallSite, CallTree, Context, Exact, Forest, Function, Id, Position, Process, Profile, Region, Site,
+    Thread,
 };
 use whycpu_symbols::Catalog;
 
@@ -21,17 +22,17 @@ const MAX_NAMED_IN_CAVEAT: usize = 3;
 
 /// The results of a run so far.
 #[derive(Default)]
-pub struct Ledger {
+pub struct Collector {
     /// Its processes and threads.
     profile: Profile,
     executables: FxHashMap<Id<Process>, usize>,
-    /// An empty tree, whose siblings share the limit on contexts.
+    /// Each thread's tree is made from this empty one, so that all share one limit on contexts.
     seed: CallTree,
     forest: Forest,
     counts: Counts,
     undumped: FxHashMap<Id<Process>, Undumped>,
     regions: BTreeMap<Arc<str>, RegionTotals>,
-    bystanders: Bystanders,
+    side_work: SideWorkTracker,
     uncounted: BTreeMap<Obstacle, Vec<Id<Process>>>,
     pub met_marker: bool,
 }
@@ -42,16 +43,16 @@ struct Undumped {
     living_threads: usize,
     trees: Vec<Id<CallTree>>,
     counts: Counts,
-    instructions: u64,
+    costs: Amounts,
 }
 
-impl Ledger {
+impl Collector {
     pub fn add_process(&mut self, pid: u32) -> Id<Process> {
         self.profile.processes.add(Process { pid, ..Process::default() })
     }
 
-    pub fn set_executable(&mut self, process: Id<Process>, unit: usize) {
-        self.executables.insert(process, unit);
+    pub fn set_executable(&mut self, process: Id<Process>, module_id: usize) {
+        self.executables.insert(process, module_id);
     }
 
     /// A new thread's row, and an empty tree for it.
@@ -71,8 +72,8 @@ impl Ledger {
         row.name = name;
     }
 
-    pub fn add_totals(&mut self, totals: Totals) {
-        self.bystanders.add(&totals);
+    pub fn add_finished(&mut self, totals: FinishedThread) {
+        self.side_work.add(&totals);
         let tree = self.forest.add(totals.tree);
         self.counts.absorb(totals.dumped);
         totals
@@ -86,7 +87,7 @@ impl Ledger {
             undumped.trees.push(tree);
             undumped.counts.threads_merged = self.counts.threads_merged;
             undumped.counts.absorb(totals.recent);
-            add(&mut undumped.instructions, totals.recent_instructions);
+            undumped.costs += totals.recent_costs;
         } else if let Some(undumped) = self.undumped.remove(&totals.process) {
             self.counts.absorb(undumped.counts);
             self.counts.absorb(totals.recent);
@@ -100,12 +101,13 @@ impl Ledger {
         }
     }
 
-    /// Adds the same to the region `name`, for good.
+    /// Adds what the ended threads of `process` counted since its last dump to the region `name`, and keeps it from
+    /// zeroing.
     pub fn dump(&mut self, process: Id<Process>, name: &Arc<str>) {
-        let Undumped { counts, instructions, .. } = self.take_undumped(process);
+        let Undumped { counts, costs, .. } = self.take_undumped(process);
         self.counts.absorb(counts);
-        if instructions > 0 {
-            self.regions.entry(name.clone()).or_default().add(RegionTotals { entries: 0, instructions });
+        if !costs.is_zero() {
+            self.regions.entry(name.clone()).or_default().add(RegionTotals { entries: 0, costs });
         }
     }
 
@@ -123,7 +125,7 @@ impl Ledger {
         }
     }
 
-    /// The same for one that was never followed.
+    /// Notes a process that could not be attached to.
     pub fn add_unattached(&mut self, pid: u32, name: String, obstacle: Obstacle) {
         let process = self.profile.processes.add(Process { pid, name, ..Process::default() });
         self.add_uncounted(process, obstacle);
@@ -137,8 +139,9 @@ impl Ledger {
             .map(|(obstacle, _)| obstacle)
     }
 
-    /// The profile, but for its run and for what the catalog has to finish. It is marked complete if nothing went uncounted. That of a trace has
-    /// no counts, and a function for each routine, with the same number.
+    /// The profile, and the catalog that has yet to finish it. It is marked complete if nothing went uncounted.
+    ///
+    /// That of a trace has no counts, and a function for each routine, with the same number.
     pub fn into_profile(mut self, routines: &Routines, is_trace: bool) -> (Profile, Catalog) {
         let caveats =
             self.uncounted.iter().map(|(obstacle, processes)| self.caveat(obstacle, processes)).collect();
@@ -147,9 +150,9 @@ impl Ledger {
             namer: Namer { catalog: Catalog::default(), functions: vec![None; routines.len()], routines },
         };
         for process in (0..rows.profile.processes.len()).map(Id::new) {
-            let unit = self.executables.get(&process);
-            rows.profile.processes[process].executable =
-                unit.map(|&unit| routines.module(unit, &mut rows.namer.catalog, &mut rows.profile));
+            let module_id = self.executables.get(&process);
+            rows.profile.processes[process].executable = module_id
+                .map(|&module_id| routines.module(module_id, &mut rows.namer.catalog, &mut rows.profile));
         }
         if is_trace {
             let ids: Vec<_> = (0..routines.len())
@@ -159,8 +162,9 @@ impl Ledger {
                 ids.into_iter().map(|id| rows.profile.functions[id].clone()).collect::<Vec<_>>().into();
             return (rows.profile, rows.namer.catalog);
         }
+        rows.profile.costs = CostKind::table();
         for tree in self.forest.trees {
-            let wanted = |context: &Context| context.costs.default_cost() > 0 || context.calls > 0;
+            let wanted = |context: &Context| !context.costs.is_zero() || context.calls > 0;
             tree.append(&mut rows.profile, wanted, |routine, profile| rows.namer.function(routine, profile));
         }
         self.undumped.into_values().for_each(|undumped| self.counts.absorb(undumped.counts));
@@ -169,18 +173,22 @@ impl Ledger {
             sites.iter_mut().for_each(|site| site.thread = site.thread.filter(|_| apart));
             rows.add_sites(routine, sites);
         }
+        for site in self.counts.take_call_sites() {
+            rows.add_call_site(CallSiteTotal { thread: site.thread.filter(|_| apart), ..site });
+        }
+        rows.profile.fit_call_sites_to_contexts(apart);
         let mut iterations = BTreeMap::new();
         for (&routine, &count) in self.counts.rep_iterations.iter().filter(|(_, count)| **count > 0) {
             add(iterations.entry(rows.function(routine)).or_default(), count);
         }
         let named =
             |(&number, &count): (&i64, &u64)| (whycpu_linux::machine::system_call_name(number), count);
-        let region = |(name, RegionTotals { entries, instructions }): (Arc<str>, _)| Region {
+        let region = |(name, RegionTotals { entries, costs }): (Arc<str>, _)| Region {
             name: name.to_string(),
             entries,
-            costs: instructions.into(),
+            costs: costs.into(),
         };
-        let side_work = self.bystanders.side_work();
+        let side_work = self.side_work.side_work();
         rows.profile.caveats.extend(side_work::caveats(&side_work));
         rows.profile.exact = Some(Exact {
             complete: self.uncounted.is_empty(),
@@ -218,10 +226,10 @@ struct Rows<'a> {
 
 impl Rows<'_> {
     fn add_sites(&mut self, routine: RoutineId, mut sites: Vec<Site>) {
-        if self.namer.routines.is_loose(routine) {
+        if self.namer.routines.is_unnamed(routine) {
             for site in sites {
                 let function = self.function(
-                    self.namer.routines.owner(routine, site.position.address().unwrap_or_default().0),
+                    self.namer.routines.owner(routine, site.position.address().unwrap_or_default()),
                 );
                 self.profile.functions[function].sites.push(site);
             }
@@ -230,6 +238,22 @@ impl Rows<'_> {
             sites.append(&mut self.profile.functions[function].sites);
             self.profile.functions[function].sites = sites;
         }
+    }
+
+    /// The functions must have their sites already.
+    fn add_call_site(&mut self, total: CallSiteTotal) {
+        let CallSiteTotal { caller, from, callee, thread, calls, gross } = total;
+        let (caller, callee) = (self.function(caller), self.function(callee));
+        let function = &mut self.profile.functions[caller];
+        // The branch may lie in code that ran on the function's behalf, and is no part of it.
+        let position = function.address.and_then(|start| {
+            let address = from.near(start)?;
+            let is_inside = function.size.is_some_and(|size| address - start < size)
+                || function.sites.iter().any(|site| site.position == Position::at(address));
+            is_inside.then(|| Position::at(address))
+        });
+        let inclusive = gross.into();
+        function.call_sites.push(CallSite { position, callee, calls, inclusive, thread, location: None });
     }
 
     fn function(&mut self, routine: RoutineId) -> Id<Function> {

@@ -4,9 +4,9 @@ pub mod calls;
 mod collector;
 pub mod costs;
 pub mod markers;
+mod profiler;
 pub mod record;
 mod side_work;
-mod thread;
 
-pub use collector::Ledger;
-pub use thread::Tally;
+pub use collector::Collector;
+pub use profiler::ThreadProfiler;

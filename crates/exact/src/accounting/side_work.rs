@@ -1,8 +1,8 @@
-//! Adds up the work that other threads and child processes did beside a region, or beside the counting.
+//! Adds up side work: what other threads and child processes ran during a region, or while one thread was counted.
 
 use crate::accounting::costs::add;
 use crate::accounting::markers::{Overlap, Progress, Scope};
-use crate::accounting::thread::Totals;
+use crate::accounting::profiler::FinishedThread;
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -12,8 +12,8 @@ use whycpu_profile::{Id, Process, SideWork};
 const MAX_CAVEATS: usize = 3;
 
 #[derive(Default)]
-pub struct Bystanders {
-    /// The work of threads beside the scopes of their own process.
+pub struct SideWorkTracker {
+    /// By scope, what other threads of the same process ran meanwhile.
     beside: BTreeMap<Scope, u64>,
     /// When each process was first and last in each scope.
     periods: FxHashMap<Id<Process>, FxHashMap<Scope, Range<Instant>>>,
@@ -21,9 +21,9 @@ pub struct Bystanders {
     threads: Vec<(Id<Process>, Range<Instant>, Progress)>,
 }
 
-impl Bystanders {
+impl SideWorkTracker {
     /// Adds a thread that has ended.
-    pub fn add(&mut self, thread: &Totals) {
+    pub fn add(&mut self, thread: &FinishedThread) {
         for (scope, overlap) in &thread.overlaps {
             match overlap {
                 Overlap::Beside(instructions) => {

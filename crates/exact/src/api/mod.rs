@@ -8,6 +8,6 @@ mod options;
 
 pub use dump::TranslationDump;
 pub use error::Error;
-pub use observer::{Happening, Observer, Path, Stretch, Transfer};
-pub use obstacle::{Hindrance, Obstacle};
+pub use observer::{InstructionRun, Observer, PathObserver, RunEvent, Transfer};
+pub use obstacle::{Obstacle, TraceError};
 pub use options::{AddressRange, Options, Tracing};

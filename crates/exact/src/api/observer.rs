@@ -1,26 +1,27 @@
 //! Seeing a run as it happens: every instruction in order, and the events around them.
 
+use whycpu_address::{LoadBias, RunAddress};
 use whycpu_linux::process::{Mapping, Memory};
 
-/// Is told of a run by whichever of whycpu's threads learns of each thing.
+/// Receives a run's events as they happen. Any of whycpu's threads may call it.
 pub trait Observer: Send + Sync + std::fmt::Debug {
     /// Whether [`Self::path`] will give anything. That makes the run several times slower.
     fn wants_paths(&self) -> bool;
 
-    /// What is to follow thread `tid` while it is in the address space with the number `space`.
-    fn path(&self, space: u32, tid: u32) -> Option<Box<dyn Path>>;
+    /// The receiver of the instructions that thread `tid` runs in the address space with the number `space`.
+    fn path(&self, space: u32, tid: u32) -> Option<Box<dyn PathObserver>>;
 
     /// Something other than an instruction has happened.
-    fn notice(&self, happening: Happening);
+    fn notice(&self, event: RunEvent);
 }
 
 /// What an [`Observer`] is told.
 #[derive(Clone, Copy, Debug)]
 #[allow(missing_docs, reason = "each variant explains its fields")]
-pub enum Happening<'a> {
+pub enum RunEvent<'a> {
     /// A thread is followed from now on.
     ThreadStarted { pid: u32, tid: u32 },
-    /// It no longer is.
+    /// A thread has ended, or has been let go.
     ThreadEnded { tid: u32 },
     /// A marker has switched a thread's counting.
     Switched { tid: u32, on: bool },
@@ -31,12 +32,12 @@ pub enum Happening<'a> {
 }
 
 /// Follows the counted instructions of one thread.
-pub trait Path: Send {
+pub trait PathObserver: Send {
     /// These instructions ran.
-    fn run(&mut self, stretch: Stretch);
+    fn run(&mut self, run: InstructionRun);
 
-    /// The thread has got to `address`, and what it runs next need not start there.
-    fn stop(&mut self, address: u64);
+    /// The thread has stopped at `address`. A signal handler may run next, so it need not go on there.
+    fn stop(&mut self, address: RunAddress);
 
     /// The time is now this many nanoseconds. Only a trace tells it.
     fn time(&mut self, _ns: u64) {}
@@ -44,11 +45,11 @@ pub trait Path: Send {
 
 /// Instructions that lie next to each other, and ran one after the other.
 #[derive(Clone, Copy, Debug)]
-pub struct Stretch<'a> {
+pub struct InstructionRun<'a> {
     /// The run-time address of the first.
-    pub address: u64,
-    /// That address less the link-time one.
-    pub bias: u64,
+    pub address: RunAddress,
+    /// The load bias of their module.
+    pub bias: LoadBias,
     /// The length of each.
     pub lengths: &'a [u8],
     /// What the last one does.
@@ -58,15 +59,15 @@ pub struct Stretch<'a> {
 /// How an instruction picks the next.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Transfer {
-    /// Its bytes tell: it is no branch, or a direct jump.
+    /// It is no branch, or a direct jump.
     Fixed,
-    /// By a condition.
+    /// It is a conditional branch.
     Conditional,
-    /// It calls an address in its bytes.
+    /// It is a direct call.
     Call,
     /// It calls an address in a register or in memory.
     IndirectCall,
-    /// It jumps to such an address.
+    /// It jumps to an address in a register or in memory.
     IndirectJump,
     /// It returns.
     Return,

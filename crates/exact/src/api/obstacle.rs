@@ -26,7 +26,7 @@ pub enum Obstacle {
     /// Translated code returns to other addresses than were called from.
     #[error("it has the processor check its return addresses; set GLIBC_TUNABLES=glibc.cpu.hwcaps=-SHSTK")]
     ShadowStack,
-    /// A trace reads that counter at every call.
+    /// A trace reads the time-stamp counter at every call.
     #[error("it forbids itself to read the time-stamp counter")]
     NoClock,
     /// Linux hides its memory from an ordinary user.
@@ -35,10 +35,10 @@ pub enum Obstacle {
     /// Its state in translated code made no sense.
     #[error("it has overwritten whycpu's memory")]
     Lost,
-    /// If whycpu died of that, it could not let the process go.
+    /// If whycpu ran out of memory, it could not let the process go.
     #[error("whycpu was running out of memory; raise `ulimit -v` or the cgroup's cap, or measure less")]
     NoMemory,
-    /// It may fit without whycpu's memory.
+    /// Under this limit, the process may have enough room without whycpu's mappings.
     #[error("it needed the room that whycpu's memory took under `ulimit {0}`; raise that limit")]
     NoRoom(&'static str),
     /// A measurement ends with the first process.
@@ -75,9 +75,9 @@ impl From<std::io::Error> for Obstacle {
     }
 }
 
-/// Why a thread cannot simply go on being counted.
+/// Why a thread cannot go on being counted: ptrace has failed, or its process has to be let go.
 #[derive(Debug, thiserror::Error)]
-pub enum Hindrance {
+pub enum TraceError {
     #[error(transparent)]
     Ptrace(#[from] whycpu_linux::ptrace::Error),
     #[error(transparent)]

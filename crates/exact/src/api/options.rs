@@ -1,9 +1,10 @@
 //! What to count, and how.
 
-use crate::api::{Happening, Observer, TranslationDump};
+use crate::api::{Observer, RunEvent, TranslationDump};
 use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
+use whycpu_address::LinkAddress;
 use whycpu_profile::Engine;
 
 /// What to count, and how. The default counts everything, by translation.
@@ -29,7 +30,7 @@ pub struct Options {
     pub time_limit: Option<Duration>,
     /// Record every call with its time, in place of counting by context and address.
     pub tracing: Option<Tracing>,
-    /// Is told of the run as it happens.
+    /// Receives the run's events as they happen.
     pub observer: Option<Arc<dyn Observer>>,
 }
 
@@ -38,8 +39,8 @@ impl Options {
         self.observer.as_ref().is_some_and(|observer| observer.wants_paths())
     }
 
-    pub(crate) fn notice(&self, happening: Happening) {
-        self.observer.iter().for_each(|observer| observer.notice(happening));
+    pub(crate) fn notice(&self, event: RunEvent) {
+        self.observer.iter().for_each(|observer| observer.notice(event));
     }
 }
 
@@ -52,7 +53,7 @@ pub struct Tracing {
     pub last: Option<Duration>,
     /// End the recording as this function or region begins.
     pub trigger: Option<String>,
-    /// Or rather as it ends, if it took longer than this.
+    /// End it instead as the trigger ends, if that took longer than this.
     pub slower_than: Option<Duration>,
 }
 
@@ -62,5 +63,5 @@ pub struct AddressRange {
     /// The module's file name or its start, such as `libc`. `None` is the first process's executable.
     pub module: Option<String>,
     /// The addresses, as `objdump` shows them.
-    pub addresses: Range<u64>,
+    pub addresses: Range<LinkAddress>,
 }

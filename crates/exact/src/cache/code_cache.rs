@@ -8,8 +8,8 @@ use super::promotion::Promotions;
 use super::service;
 use super::space::SharedSpace;
 use super::thread::CacheThread;
-use crate::accounting::Tally;
-use crate::api::{Hindrance, Obstacle, Options};
+use crate::accounting::ThreadProfiler;
+use crate::api::{Obstacle, Options, TraceError};
 use crate::hooks::Change;
 use crate::program::Program;
 use rustc_hash::FxHashMap;
@@ -51,7 +51,7 @@ impl CodeCache {
         tracee: Tracee,
         program: &mut Program,
         space: &Arc<SharedSpace>,
-    ) -> Result<Self, Hindrance> {
+    ) -> Result<Self, TraceError> {
         let mut mappings = TargetMappings::create(tracee, program)?;
         let measure = measure_for(&program.run.options);
         let reuse_key = ReuseKey::of(program, mappings.code).filter(|_| measure == Measure::Contexts);
@@ -98,7 +98,7 @@ impl CodeCache {
         program: &mut Program,
         native: &Registers,
         deferred: u64,
-    ) -> Result<Registers, Hindrance> {
+    ) -> Result<Registers, TraceError> {
         let index = self.index_for(tracee, program)?;
         let offset = self.resume_at(index, program, RunAddress(native.rip)).ok_or(Obstacle::Lost)?;
         self.doorbell.wait_for_service();
@@ -124,7 +124,7 @@ impl CodeCache {
     }
 
     /// The place of `tracee` in `threads`, which it is given if it has none.
-    fn index_for(&mut self, tracee: Tracee, program: &Program) -> Result<usize, Hindrance> {
+    fn index_for(&mut self, tracee: Tracee, program: &Program) -> Result<usize, TraceError> {
         if let Some(&index) = self.index_of_tid.get(&tracee.0) {
             return Ok(index);
         }
@@ -144,47 +144,42 @@ impl CodeCache {
 
     /// Reads what can be read of the log of thread `tid` while it runs.
     pub fn read_ahead(&mut self, tid: u32, program: &mut Program) {
-        if let (Some(&index), Some(tally)) = (self.index_of_tid.get(&tid), program.tallies.get_mut(&tid)) {
-            self.threads[index].read_ahead(&mut self.fragments, tally);
+        if let (Some(&index), Some(profiler)) = (self.index_of_tid.get(&tid), program.profilers.get_mut(&tid))
+        {
+            self.threads[index].read_ahead(&mut self.fragments, profiler);
         }
     }
 
     /// Completes the counts of a thread that will not come back.
-    pub fn remove_thread(&mut self, tid: u32, tally: &mut Tally) {
+    pub fn remove_thread(&mut self, tid: u32, profiler: &mut ThreadProfiler) {
         if let Some(index) = self.index_of_tid.remove(&tid) {
-            self.threads[index].catch_up_if_lost(&mut self.fragments, tally);
-            self.collect_counts(index, tally);
+            self.threads[index].catch_up_if_lost(&mut self.fragments, profiler);
+            self.collect_counts(index, profiler);
             self.threads[index].tid = None;
             self.free_threads.push(index);
         }
     }
 
-    pub(super) fn collect_counts(&mut self, index: usize, tally: &mut Tally) {
+    pub(super) fn collect_counts(&mut self, index: usize, profiler: &mut ThreadProfiler) {
         // This fails only if the target has cut the file short, which it was sealed against.
-        let _ = self.threads[index].collect_counts(&self.mappings.file, &self.fragments, tally);
+        let _ = self.threads[index].collect_counts(&self.mappings.file, &self.fragments, profiler);
     }
 
     /// Invalidates the fragments of memory that a system call has changed.
     pub fn follow_change(&mut self, program: &mut Program, change: Change) {
         let mut has_invalidated = false;
         for range in change.ranges.iter().filter(|range| !range.is_empty()) {
-            let range = RunAddress(range.start)..RunAddress(range.end);
-            has_invalidated |= self.fragments.invalidate_range(&range, |span| self.inherited.holds(span));
+            has_invalidated |= self.fragments.invalidate_range(range, |span| self.inherited.holds(span));
             if change.may_bring_code {
-                self.inherited.verify(
-                    &range,
-                    change.is_fresh_mapping,
-                    &mut self.fragments,
-                    &mut program.code,
-                );
+                self.inherited.verify(range, change.is_fresh_mapping, &mut self.fragments, &mut program.code);
             }
         }
         if has_invalidated {
             self.threads.iter().for_each(|thread| thread.forget_invalidated(&self.fragments));
         }
-        if has_invalidated && change.lets_code_be_patched && program.tallies.len() > 1 {
+        if has_invalidated && change.lets_code_be_patched && program.profilers.len() > 1 {
             // Another thread may loop in one of those fragments for good.
-            program.summon_all();
+            program.interrupt_all();
         }
     }
 
@@ -196,8 +191,8 @@ impl CodeCache {
     /// Starts again with an empty cache. No thread may be in the old one.
     pub fn flush(&mut self, program: &mut Program) -> Result<(), Obstacle> {
         for index in 0..self.threads.len() {
-            if let Some(tally) = self.threads[index].tid.and_then(|tid| program.tallies.get_mut(&tid)) {
-                self.collect_counts(index, tally);
+            if let Some(profiler) = self.threads[index].tid.and_then(|tid| program.profilers.get_mut(&tid)) {
+                self.collect_counts(index, profiler);
             }
             self.threads[index].forget_code();
         }
@@ -245,7 +240,7 @@ impl CodeCache {
     }
 
     /// Takes our memory out of the target, by way of `tracee`. No thread may be in translated code, or go there again.
-    pub fn remove(&mut self, tracee: Tracee, program: &Program) -> Result<(), Hindrance> {
+    pub fn remove(&mut self, tracee: Tracee, program: &Program) -> Result<(), TraceError> {
         self.mappings.remove(tracee, program)
     }
 
@@ -255,7 +250,7 @@ impl CodeCache {
     }
 
     /// Makes `mlockall` for `tracee` in such a way that our memory stays out of it, and gives its result.
-    pub fn lock_memory(&self, tracee: Tracee, program: &Program, flags: u64) -> Result<i64, Hindrance> {
+    pub fn lock_memory(&self, tracee: Tracee, program: &Program, flags: u64) -> Result<i64, TraceError> {
         self.mappings.lock_all_else(tracee, program, flags)
     }
 }

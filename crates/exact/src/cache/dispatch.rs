@@ -3,13 +3,13 @@
 use super::code_cache::CodeCache;
 use super::markers::needs_tracer;
 use crate::accounting::record::Pause;
-use crate::code::Arrival;
+use crate::code::{Arrival, BranchAddress};
 use crate::hooks;
 use crate::instruction::{SYSTEM_CALL_BYTES, Special};
 use crate::program::Program;
 use whycpu_address::RunAddress;
 use whycpu_linux::ptrace::{Interrupted, Registers, Tracee};
-use whycpu_translator::layout::{EXIT_TIME, RESUME, SIGNAL_FRAME, TARGET};
+use whycpu_translator::layout::{BRANCH, EXIT_TIME, RESUME, SIGNAL_FRAME, TARGET, decode_branch};
 use whycpu_translator::{CacheOffset, ExitReason, Gpr, Point};
 
 /// What became of an exit. Only the tracer may use ptrace, so the service has to leave some to it.
@@ -29,11 +29,11 @@ impl CodeCache {
         let Some(tid) = self.threads.get(index).and_then(|thread| thread.tid) else { return false };
         if self.threads[index].area.pending_exit().is_some() {
             if self.needs_flush() {
-                program.summon_all();
+                program.interrupt_all();
                 return false;
             }
             if self.dispatch(index, program) != Some(Dispatched::Resume) {
-                program.run.summon([tid]);
+                program.run.interrupt([tid]);
                 return false;
             }
             if program.run.options.promotes_at_once {
@@ -43,8 +43,8 @@ impl CodeCache {
             self.threads[index].area.release_waiter();
         }
         self.watch_selection(program);
-        let tally = program.tallies.get_mut(&tid);
-        tally.is_some_and(|tally| self.threads[index].keep_up(&mut self.fragments, tally))
+        let profiler = program.profilers.get_mut(&tid);
+        profiler.is_some_and(|profiler| self.threads[index].keep_up(&mut self.fragments, profiler))
     }
 
     /// Deals with the exit of the thread at `index`. `None` if it makes no sense: the target has overwritten the
@@ -64,18 +64,18 @@ impl CodeCache {
             };
             thread.pause(
                 &mut self.fragments,
-                program.tallies.get_mut(&tid)?,
+                program.profilers.get_mut(&tid)?,
                 thread.area.get(EXIT_TIME),
                 why,
             );
         }
         let resume = match reason {
             LogFull => {
-                thread.make_room_in_log(&mut self.fragments, program.tallies.get_mut(&tid)?);
+                thread.make_room_in_log(&mut self.fragments, program.profilers.get_mut(&tid)?);
                 return Some(Dispatched::Resume);
             }
             TreeFull => {
-                thread.make_room_in_tree(&mut self.fragments, program.tallies.get_mut(&tid)?);
+                thread.make_room_in_tree(&mut self.fragments, program.profilers.get_mut(&tid)?);
                 return Some(Dispatched::Resume);
             }
             Unlinked(link) => self.fragments.link(&mut program.code, link),
@@ -93,14 +93,14 @@ impl CodeCache {
             }
             AfterSystemCall(_) if needs_review => return Some(Dispatched::NeedsReview),
             CodeChanged { fragment, block } => {
-                let tally = program.tallies.get_mut(&tid)?;
-                thread.leave(&mut self.fragments, tally, fragment, Point::start_of(block.into()));
+                let profiler = program.profilers.get_mut(&tid)?;
+                thread.leave(&mut self.fragments, profiler, fragment, Point::start_of(block.into()));
                 self.fragments.invalidate(fragment);
                 let address = self.fragments.tables().fragment(fragment).blocks[usize::from(block)].address;
                 self.resume_at(index, program, address)?
             }
             _ => {
-                thread.catch_up(&mut self.fragments, program.tallies.get_mut(&tid)?);
+                thread.catch_up(&mut self.fragments, program.profilers.get_mut(&tid)?);
                 let mut registers = thread.area.saved_registers();
                 self.complete_instruction(index, program, reason, &mut registers)?;
                 let resume = self.resume_at(index, program, RunAddress(registers.rip))?;
@@ -149,7 +149,7 @@ impl CodeCache {
         match reason {
             ExitReason::UnexpectedReturn | ExitReason::StackSwitch => {
                 let target = RunAddress(thread.area.get(TARGET));
-                let calls = &program.tallies.get(&tid)?.calls;
+                let calls = &program.profilers.get(&tid)?.calls;
                 // Some runtimes move the return address, to add or drop arguments.
                 let has_moved = matches!(reason, ExitReason::UnexpectedReturn)
                     && thread.tree.expects_return_to(calls, target);
@@ -157,14 +157,15 @@ impl CodeCache {
                 (registers.rip, registers.rsp) = (target.0, registers.rsp.wrapping_add(8));
                 // The name of generated code was looked up when it was translated, and that reads files.
                 let arrival = match self.fragments.has_entry_point(target) {
-                    true => program.code.found_again_at(target.0),
-                    false => program.code.found_at(target.0),
+                    true => program.code.found_again_at(target),
+                    false => program.code.found_at(target),
                 };
                 program.arrive_from(tid, arrival, from, registers);
             }
             ExitReason::NonLocalJump { address, arrival } => {
                 registers.rip = address.0;
-                program.arrive(tid, arrival, registers);
+                let from = BranchAddress::of(decode_branch(thread.area.get(BRANCH) as u32));
+                program.arrive(tid, Arrival { from, ..arrival }, registers);
             }
             ExitReason::Emulate { address, length, emulation } => {
                 registers.rip = address.0;
@@ -173,19 +174,19 @@ impl CodeCache {
                     self.fragments.special(emulation),
                     length,
                     registers,
-                    |tally, marker| self.prepare_for(tid, tally, marker),
+                    |profiler, marker| self.prepare_for(tid, profiler, marker),
                 );
                 self.pass_notices_on(program);
             }
             ExitReason::AfterSystemCall(address) => {
                 let (call, following) = (thread.area.system_call(registers), address + SYSTEM_CALL_BYTES);
                 (registers.rip, registers.rcx) = (following.0, following.0);
-                let change = hooks::finish(program, tid, address.0, &call, registers);
+                let change = hooks::finish(program, tid, address, &call, registers);
                 self.follow_change(program, change);
             }
             ExitReason::AfterSignalHandler(address) => {
                 registers.rip = thread.area.get(TARGET);
-                program.return_from_signal(tid, address.0, thread.area.get(SIGNAL_FRAME), registers);
+                program.return_from_signal(tid, address, thread.area.get(SIGNAL_FRAME), registers);
             }
             _ => return None,
         }
@@ -202,7 +203,7 @@ impl CodeCache {
     ) -> Option<CacheOffset> {
         let thread = &mut self.threads[index];
         let entry = self.fragments.entry_point(&mut program.code, address);
-        thread.enter(&self.fragments, program.tallies.get_mut(&thread.tid?)?, entry.fragment, entry.point);
+        thread.enter(&self.fragments, program.profilers.get_mut(&thread.tid?)?, entry.fragment, entry.point);
         Some(entry.offset)
     }
 }

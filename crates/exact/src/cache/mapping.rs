@@ -1,6 +1,6 @@
 //! Puts the shared memory into a target, and takes it out again, by having one of its threads do so.
 
-use crate::api::{Hindrance, Obstacle};
+use crate::api::{Obstacle, TraceError};
 use crate::program::Program;
 use libc::{MAP_FIXED_NOREPLACE, MAP_SHARED, PROT_EXEC, PROT_READ, PROT_WRITE};
 use std::path::Path;
@@ -37,7 +37,7 @@ struct Injector<'a> {
 }
 
 impl Injector<'_> {
-    fn call(&self, number: i64, given: &[u64]) -> Result<u64, Hindrance> {
+    fn call(&self, number: i64, given: &[u64]) -> Result<u64, TraceError> {
         let arguments = std::array::from_fn(|index| given.get(index).copied().unwrap_or(0));
         if !self.program.allows(&SystemCall { number, arguments }) {
             return Err(Obstacle::Sandbox.into());
@@ -53,13 +53,13 @@ impl Injector<'_> {
         protection: i32,
         fd: u64,
         offset: usize,
-    ) -> Result<u64, Hindrance> {
+    ) -> Result<u64, TraceError> {
         let mut outcome = Err(Obstacle::Refused("no address is free".to_owned()).into());
         for address in addresses {
             let flags = (MAP_SHARED | MAP_FIXED_NOREPLACE) as u64;
             outcome = self
                 .call(libc::SYS_mmap, &[address, bytes as u64, protection as u64, flags, fd, offset as u64]);
-            if !matches!(&outcome, Err(Hindrance::Ptrace(ptrace::Error::Refused(error))) if error.raw_os_error() == Some(libc::EEXIST))
+            if !matches!(&outcome, Err(TraceError::Ptrace(ptrace::Error::Refused(error))) if error.raw_os_error() == Some(libc::EEXIST))
             {
                 break;
             }
@@ -69,7 +69,7 @@ impl Injector<'_> {
         let advised = [libc::MADV_DONTFORK, libc::MADV_DONTDUMP].into_iter().try_for_each(|advice| {
             self.call(libc::SYS_madvise, &[address, bytes as u64, advice as u64]).map(drop)
         });
-        if !self.program.is_pristine {
+        if !self.program.code_matches_files {
             // After `mlockall(MCL_FUTURE)`, it would count against the limit on locked memory.
             let _ = self.call(libc::SYS_munlock, &[address, bytes as u64]);
         }
@@ -86,17 +86,17 @@ fn inject<T>(
     tracee: Tracee,
     site: CallSite,
     program: &Program,
-    work: impl FnOnce(&Injector) -> Result<T, Hindrance>,
-) -> Result<T, Hindrance> {
+    work: impl FnOnce(&Injector) -> Result<T, TraceError>,
+) -> Result<T, TraceError> {
     let injector = Injector { injection: Injection::begin(tracee, &program.code.memory, site)?, program };
     match work(&injector) {
-        ended @ Err(Hindrance::Ptrace(ptrace::Error::Gone | ptrace::Error::Overtaken(_))) => ended,
-        outcome => injector.injection.finish().map_err(Hindrance::from).and(outcome),
+        ended @ Err(TraceError::Ptrace(ptrace::Error::Gone | ptrace::Error::Overtaken(_))) => ended,
+        outcome => injector.injection.finish().map_err(TraceError::from).and(outcome),
     }
 }
 
 impl TargetMappings {
-    pub fn create(tracee: Tracee, program: &mut Program) -> Result<Self, Hindrance> {
+    pub fn create(tracee: Tracee, program: &mut Program) -> Result<Self, TraceError> {
         let trampolines = Trampolines::place(&program.code.process, &program.code.memory);
         let (site, empty_name) = trampolines
             .filter(|trampolines| trampolines.can_be_installed(&program.code.memory))
@@ -105,7 +105,7 @@ impl TargetMappings {
                 find_instruction(program).map(|(address, zero)| (CallSite::Instruction(address), zero))
             })
             .ok_or(Obstacle::Refused("no system-call instruction".to_owned()))?;
-        let entry = program.entry;
+        let entry = program.entry.0;
         let places = (0..8).map(move |step| PREFERRED_ADDRESS + step * ROOM_TO_GROW);
         let places = places.filter(move |place| !(*place..place + ROOM_TO_GROW).contains(&entry));
         // In reach of the program's own data, most instructions can simply be copied.
@@ -144,7 +144,7 @@ impl TargetMappings {
     }
 
     /// Makes room for more threads.
-    pub fn grow(&mut self, tracee: Tracee, program: &Program) -> Result<(), Hindrance> {
+    pub fn grow(&mut self, tracee: Tracee, program: &Program) -> Result<(), TraceError> {
         if self.areas == MAX_THREADS {
             return Err(Obstacle::Refused(format!("more than {MAX_THREADS} threads at once")).into());
         }
@@ -155,7 +155,7 @@ impl TargetMappings {
     }
 
     /// Leaves nothing of ours in the target. None of its threads may be in translated code.
-    pub fn remove(&mut self, tracee: Tracee, program: &Program) -> Result<(), Hindrance> {
+    pub fn remove(&mut self, tracee: Tracee, program: &Program) -> Result<(), TraceError> {
         if !self.is_removed {
             inject(tracee, self.site, program, |thread| {
                 self.parts().iter().try_for_each(|part| thread.call(libc::SYS_munmap, part).map(drop))
@@ -176,7 +176,7 @@ impl TargetMappings {
 
     /// Does what `mlockall` with `MCL_CURRENT` among its `flags` would without our memory, and gives its result.
     /// The call itself would give all of that its pages.
-    pub fn lock_all_else(&self, tracee: Tracee, program: &Program, flags: u64) -> Result<i64, Hindrance> {
+    pub fn lock_all_else(&self, tracee: Tracee, program: &Program, flags: u64) -> Result<i64, TraceError> {
         let [future, on_fault] = [libc::MCL_FUTURE, libc::MCL_ONFAULT].map(|flag| flag as u64);
         let maps = program.code.process.maps().map_err(Obstacle::from)?;
         let outcome = inject(tracee, self.site, program, |thread| {
@@ -192,7 +192,7 @@ impl TargetMappings {
             Ok(0)
         });
         match outcome {
-            Err(Hindrance::Ptrace(ptrace::Error::Refused(error))) => {
+            Err(TraceError::Ptrace(ptrace::Error::Refused(error))) => {
                 Ok((-error.raw_os_error().unwrap_or(libc::ENOMEM)).into())
             }
             outcome => outcome,

@@ -4,7 +4,7 @@
 //! blocks need not be, unless the marker changes what it counts.
 
 use super::code_cache::CodeCache;
-use crate::accounting::Tally;
+use crate::accounting::ThreadProfiler;
 use crate::accounting::markers::{Marker, Notice};
 use crate::program::Program;
 use std::time::Duration;
@@ -20,26 +20,32 @@ const WATCH_INTERVAL: Duration = Duration::from_micros(5);
 /// Whether the marker that thread `tid` has described at `request` must be left to the tracer. That also puts it in
 /// order with the ends of other threads.
 pub fn needs_tracer(measure: Measure, program: &Program, tid: u32, request: RunAddress) -> bool {
-    let has_siblings = |tally: &&Tally| tally.has_siblings || program.tallies.len() > 1;
-    let tally = program.tallies.get(&tid).filter(has_siblings).filter(|tally| tally.calls.recorder.is_none());
-    tally.is_some_and(|tally| {
-        !tally.notices.is_empty()
+    let is_multithreaded =
+        |profiler: &&ThreadProfiler| profiler.is_multithreaded || program.profilers.len() > 1;
+    let profiler = program
+        .profilers
+        .get(&tid)
+        .filter(is_multithreaded)
+        .filter(|profiler| profiler.calls.recorder.is_none());
+    profiler.is_some_and(|profiler| {
+        !profiler.notices.is_empty()
             || Marker::read(&program.code.memory, request.0).is_some_and(|marker| {
-                measure == Measure::Contexts && program.tallies.len() > 1 || tally.is_for_all_threads(&marker)
+                measure == Measure::Contexts && program.profilers.len() > 1
+                    || profiler.is_for_all_threads(&marker)
             })
     })
 }
 
-fn has_request(tally: &Tally) -> bool {
-    tally.notices.iter().any(|notice| matches!(notice, Notice::Request(_)))
+fn has_request(profiler: &ThreadProfiler) -> bool {
+    profiler.notices.iter().any(|notice| matches!(notice, Notice::Request(_)))
 }
 
 impl CodeCache {
     /// Separates what thread `tid` ran before `marker` from what it runs after, where that matters.
-    pub fn prepare_for(&mut self, tid: u32, tally: &mut Tally, marker: &Marker) {
+    pub fn prepare_for(&mut self, tid: u32, profiler: &mut ThreadProfiler, marker: &Marker) {
         let Some(&index) = self.index_of_tid.get(&tid) else { return };
-        if self.fragments.measure() == Measure::Contexts || tally.is_divided_by(marker) {
-            self.collect_counts(index, tally);
+        if self.fragments.measure() == Measure::Contexts || profiler.needs_flush_before(marker) {
+            self.collect_counts(index, profiler);
             self.collecting_markers += 1;
         }
         if self.collecting_markers > MARKERS_BEFORE_LOGGING_BLOCKS && self.wanted_measure == Measure::Contexts
@@ -49,14 +55,14 @@ impl CodeCache {
     }
 
     /// Brings the counts of thread `tid`, which is outside translated code, up to date for other threads' markers.
-    pub fn prepare_for_notices(&mut self, tid: u32, tally: &mut Tally) {
+    pub fn prepare_for_notices(&mut self, tid: u32, profiler: &mut ThreadProfiler) {
         let Some(&index) = self.index_of_tid.get(&tid) else { return };
         let thread = &mut self.threads[index];
-        thread.catch_up_if_lost(&mut self.fragments, tally);
-        if has_request(tally) {
-            self.collect_counts(index, tally);
+        thread.catch_up_if_lost(&mut self.fragments, profiler);
+        if has_request(profiler) {
+            self.collect_counts(index, profiler);
         } else {
-            thread.tree.collect(&thread.area, &self.fragments.tables().sites, tally, tally.calls.on);
+            thread.tree.collect(&thread.area, &self.fragments.tables().sites, profiler, profiler.calls.on);
         }
     }
 
@@ -66,7 +72,7 @@ impl CodeCache {
             return;
         }
         for tid in program.notified().collect::<Vec<_>>() {
-            if !program.tallies.get(&tid).is_some_and(has_request) {
+            if !program.profilers.get(&tid).is_some_and(has_request) {
                 self.read_ahead(tid, program);
                 program.take_notices(tid, |_| {});
             }
@@ -76,15 +82,15 @@ impl CodeCache {
     /// Reads what can be read of every thread's log.
     pub fn read_all_ahead(&mut self, program: &mut Program) {
         for thread in &mut self.threads {
-            if let Some(tally) = thread.tid.and_then(|tid| program.tallies.get_mut(&tid)) {
-                thread.read_ahead(&mut self.fragments, tally);
+            if let Some(profiler) = thread.tid.and_then(|tid| program.profilers.get_mut(&tid)) {
+                thread.read_ahead(&mut self.fragments, profiler);
             }
         }
     }
 
     /// Every so often, notes what other threads have run while one was in a selected function.
     pub(super) fn watch_selection(&mut self, program: &mut Program) {
-        let threads = program.tallies.len() as u32;
+        let threads = program.profilers.len() as u32;
         if program.selects_functions() && program.selection_watched.elapsed() > threads * WATCH_INTERVAL {
             if threads > 1 {
                 self.read_all_ahead(program);

@@ -33,7 +33,8 @@ pub struct InheritedCode(Vec<Loaded>);
 impl ReuseKey {
     /// `None` for a process whose code may differ from its files, or that is sandboxed and so not trusted.
     pub fn of(program: &Program, cache: CacheAddress) -> Option<Self> {
-        let executable = program.executable.filter(|_| program.is_pristine && program.filters.is_empty())?;
+        let executable =
+            program.executable.filter(|_| program.code_matches_files && program.filters.is_empty())?;
         Some(Self { executable, cache, user: program.code.process.status().ok()?.uid })
     }
 }
@@ -75,7 +76,10 @@ impl CachePool {
 impl InheritedCode {
     /// Whether `span` lies in one of the mappings, so that a change there is no change to its code.
     pub fn holds(&self, span: &Range<RunAddress>) -> bool {
-        self.0.iter().map(addresses_of).any(|loaded| loaded.start <= span.start && span.end <= loaded.end)
+        self.0
+            .iter()
+            .map(|loaded| &loaded.addresses)
+            .any(|loaded| loaded.start <= span.start && span.end <= loaded.end)
     }
 
     /// Something can now be run in `range`. Keeps the inherited fragments there only if that is the same part of
@@ -88,17 +92,13 @@ impl InheritedCode {
         code: &mut Code,
     ) {
         let overlaps = |loaded: &mut Loaded| {
-            let loaded = addresses_of(loaded);
+            let loaded = &loaded.addresses;
             loaded.start < range.end && range.start < loaded.end
         };
         for earlier in self.0.extract_if(.., overlaps) {
             if !is_untouched || code.loaded_at(earlier.addresses.start).as_ref() != Some(&earlier) {
-                fragments.invalidate_range(&addresses_of(&earlier), |_| false);
+                fragments.invalidate_range(&earlier.addresses, |_| false);
             }
         }
     }
-}
-
-fn addresses_of(loaded: &Loaded) -> Range<RunAddress> {
-    RunAddress(loaded.addresses.start)..RunAddress(loaded.addresses.end)
 }

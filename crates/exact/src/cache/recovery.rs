@@ -16,8 +16,8 @@ use whycpu_translator::{
     CpuState, FragmentId, Gpr, NativePosition, RangeKind, RegisterSet, StopPoint, Surroundings, emulate,
 };
 
-/// Far more than the longest run of added instructions.
-const MAX_STEPS: usize = 10_000;
+/// More than the longest run of added instructions, which logs a full shadow stack.
+const MAX_STEPS: usize = 50_000;
 const CALL_BYTES: u64 = 5;
 
 impl CodeCache {
@@ -135,7 +135,7 @@ impl CodeCache {
         id: FragmentId,
         position: NativePosition,
     ) -> Option<Recovered> {
-        let (tally, top_frame) = (program.tallies.get_mut(&self.threads[index].tid?)?, registers.r10);
+        let (profiler, top_frame) = (program.profilers.get_mut(&self.threads[index].tid?)?, registers.r10);
         let spilled = match position.kind {
             RangeKind::Replaced { spilled, .. } => spilled,
             RangeKind::Copied | RangeKind::Repeat { .. } => RegisterSet::EMPTY,
@@ -146,11 +146,10 @@ impl CodeCache {
         if self.fragments.tables().fragment(id).is_leaf() {
             ContextTree::push_leaf_frame(&thread.area);
         }
-        thread.leave(&mut self.fragments, tally, id, position.point);
+        thread.leave(&mut self.fragments, profiler, id, position.point);
         self.fragments.keep_entry_point(id, &position);
         if let RangeKind::Repeat { .. } = position.kind {
-            // The iterations that are left were logged too, and will be again.
-            tally.count_iterations(self.fragments.routine_of(id), registers.rcx.wrapping_neg());
+            thread.interrupt_repeat(profiler, registers.rcx);
         }
         Some(Recovered::Between)
     }
@@ -223,7 +222,7 @@ impl CodeCache {
     ) -> Option<()> {
         self.restore_registers(index, registers, spilled, address);
         let thread = &mut self.threads[index];
-        thread.catch_up(&mut self.fragments, program.tallies.get_mut(&thread.tid?)?);
+        thread.catch_up(&mut self.fragments, program.profilers.get_mut(&thread.tid?)?);
         Some(())
     }
 

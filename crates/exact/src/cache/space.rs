@@ -13,18 +13,18 @@ pub struct Space {
     /// Made when a thread first needs it.
     pub code_cache: Option<CodeCache>,
     /// Whether threads that were let go still have the cache's memory.
-    pub is_littered: bool,
+    pub has_leftover_memory: bool,
     /// Whether the program needs the room that that memory takes, so that no thread may go on before it is gone.
-    pub is_cramped: bool,
+    pub needs_our_room: bool,
 }
 
 impl Space {
     /// Has the code that is `exposed` check itself from now on.
     pub fn distrust(&mut self, exposed: &Exposed) {
         for range in self.program.code.distrust(exposed) {
-            self.program.is_pristine = false;
+            self.program.code_matches_files = false;
             let change = Change {
-                ranges: [range, 0..0],
+                ranges: [range, Default::default()],
                 lets_code_be_patched: true,
                 may_bring_code: true,
                 ..Change::default()
@@ -37,8 +37,8 @@ impl Space {
 
     /// Has thread `tid`, which is outside translated code, take note of the other threads' markers.
     pub fn take_notices(&mut self, tid: u32) {
-        self.program.take_notices(tid, |tally| {
-            self.code_cache.iter_mut().for_each(|code_cache| code_cache.prepare_for_notices(tid, tally))
+        self.program.take_notices(tid, |profiler| {
+            self.code_cache.iter_mut().for_each(|code_cache| code_cache.prepare_for_notices(tid, profiler))
         });
     }
 
@@ -63,7 +63,12 @@ impl SharedSpace {
     pub fn new(pool: Arc<CachePool>, program: Program) -> Self {
         Self {
             pool,
-            space: Mutex::new(Space { program, code_cache: None, is_littered: false, is_cramped: false }),
+            space: Mutex::new(Space {
+                program,
+                code_cache: None,
+                has_leftover_memory: false,
+                needs_our_room: false,
+            }),
             tracer_waits: false.into(),
         }
     }

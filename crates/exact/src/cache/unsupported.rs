@@ -2,9 +2,9 @@
 
 use super::space::SharedSpace;
 use super::stop::Recovered;
-use crate::accounting::Tally;
+use crate::accounting::ThreadProfiler;
 use crate::accounting::markers::Marker;
-use crate::api::{Hindrance, Obstacle};
+use crate::api::{Obstacle, TraceError};
 use crate::hooks::Change;
 use crate::program::Program;
 use std::sync::Arc;
@@ -21,7 +21,7 @@ impl CachePool {
 }
 
 impl CodeCache {
-    pub fn create(_: Tracee, _: &mut Program, _: &Arc<SharedSpace>) -> Result<Self, Hindrance> {
+    pub fn create(_: Tracee, _: &mut Program, _: &Arc<SharedSpace>) -> Result<Self, TraceError> {
         Err(Obstacle::Refused(crate::api::Error::NoTranslator.to_string()).into())
     }
 
@@ -31,7 +31,7 @@ impl CodeCache {
         _: &mut Program,
         _: &Registers,
         _: u64,
-    ) -> Result<Registers, Hindrance> {
+    ) -> Result<Registers, TraceError> {
         match *self {}
     }
 
@@ -55,7 +55,7 @@ impl CodeCache {
         match *self {}
     }
 
-    pub fn lock_memory(&self, _: Tracee, _: &Program, _: u64) -> Result<i64, Hindrance> {
+    pub fn lock_memory(&self, _: Tracee, _: &Program, _: u64) -> Result<i64, TraceError> {
         match *self {}
     }
 
@@ -69,13 +69,13 @@ impl CodeCache {
 
     pub fn close(&self) {}
 
-    pub fn remove_thread(&mut self, _: u32, _: &mut Tally) {}
+    pub fn remove_thread(&mut self, _: u32, _: &mut ThreadProfiler) {}
 
     pub fn follow_change(&mut self, _: &mut Program, _: Change) {}
 
-    pub fn prepare_for(&mut self, _: u32, _: &mut Tally, _: &Marker) {}
+    pub fn prepare_for(&mut self, _: u32, _: &mut ThreadProfiler, _: &Marker) {}
 
-    pub fn prepare_for_notices(&mut self, _: u32, _: &mut Tally) {}
+    pub fn prepare_for_notices(&mut self, _: u32, _: &mut ThreadProfiler) {}
 
     pub fn read_all_ahead(&mut self, _: &mut Program) {}
 
@@ -89,7 +89,7 @@ impl CodeCache {
         match *self {}
     }
 
-    pub fn remove(&mut self, _: Tracee, _: &Program) -> Result<(), Hindrance> {
+    pub fn remove(&mut self, _: Tracee, _: &Program) -> Result<(), TraceError> {
         match *self {}
     }
 }

@@ -6,13 +6,13 @@ mod routines;
 mod unwind;
 mod writers;
 
-pub use arrival::{Arrival, Frame, Role, Way};
+pub use arrival::{Arrival, BranchAddress, BranchKind, OpenCall, Role};
 pub use registry::{Registry, lock};
-pub use routines::{NOBODY, RoutineId, Routines, Shape};
+pub use routines::{NO_ROUTINE, RoutineId, RoutineKind, Routines};
 pub use writers::{Exposed, Writers};
 
-use crate::api::Happening;
-use routines::UnitId;
+use crate::api::RunEvent;
+use routines::{GENERATED, ModuleId};
 use std::io;
 use std::ops::Range;
 use std::sync::Arc;
@@ -29,7 +29,7 @@ pub struct Code {
     pub memory: Memory,
     /// The executable mappings when last read, less those that have changed since. Sorted.
     mappings: Vec<Area>,
-    generated: Option<UnitId>,
+    generated: Option<ModuleId>,
     unwinder: Option<Unwinder>,
     /// Whether a followed process has opened its /proc/PID/mem for writing.
     is_exposed: bool,
@@ -48,38 +48,42 @@ struct Area {
 
 #[derive(Clone)]
 struct Contents {
-    unit: UnitId,
+    module_id: ModuleId,
     image: Option<Arc<Image>>,
-    bias: u64,
+    bias: LoadBias,
 }
 
 /// A read-only mapping of a file's code.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Loaded {
-    pub addresses: Range<u64>,
-    unit: UnitId,
-    bias: u64,
+    pub addresses: Range<RunAddress>,
+    module_id: ModuleId,
+    bias: LoadBias,
 }
 
 impl Area {
+    fn addresses(&self) -> Range<RunAddress> {
+        RunAddress(self.mapping.start)..RunAddress(self.mapping.end)
+    }
+
     fn loaded(&self) -> Option<Loaded> {
-        let Contents { unit, bias, .. } =
+        let Contents { module_id, bias, .. } =
             *self.contents.as_ref().filter(|contents| contents.image.is_some())?;
-        let Mapping { start, end, writable, shared, .. } = self.mapping;
+        let Mapping { writable, shared, .. } = self.mapping;
         (!writable && !shared && !self.is_exposed && !remapped::may_be_copy(&self.mapping))
-            .then_some(Loaded { addresses: start..end, unit, bias })
+            .then_some(Loaded { addresses: self.addresses(), module_id, bias })
     }
 }
 
-/// The facts that hold for an address and for its neighbours in `extent`.
+/// What is known of the code at an address. It holds for the other addresses in `extent` too.
 #[derive(Clone, Debug)]
-pub struct Place {
+pub struct CodeInfo {
     pub routine: RoutineId,
-    pub shape: Shape,
+    pub kind: RoutineKind,
     /// Run-time addresses. Empty where nothing can run.
-    pub extent: Range<u64>,
-    /// The run-time address less the link-time one.
-    pub bias: u64,
+    pub extent: Range<RunAddress>,
+    /// The load bias of its module.
+    pub bias: LoadBias,
     /// Whether the code can change without a system call.
     pub changeable: bool,
     /// Whether it lies in the range of addresses to count.
@@ -87,25 +91,22 @@ pub struct Place {
     /// Whether it is the code by which Go moves to another goroutine.
     pub switches_goroutine: bool,
     /// The whole function, of which `extent` may be a part.
-    pub bounds: Range<u64>,
-    unit: UnitId,
-    /// Set for loose code, amid which this image's functions may lie.
+    pub bounds: Range<RunAddress>,
+    module_id: ModuleId,
+    /// For unnamed code, its image. Functions of that may lie inside `extent`, and are not covered.
     amid: Option<Arc<Image>>,
 }
 
-impl Place {
+impl CodeInfo {
     /// Whether these facts hold for `address` too.
-    pub fn covers(&self, address: u64) -> bool {
+    pub fn covers(&self, address: RunAddress) -> bool {
         self.extent.contains(&address)
-            && self
-                .amid
-                .as_ref()
-                .is_none_or(|image| image.function_at(LinkAddress(self.linked(address))).is_none())
+            && self.amid.as_ref().is_none_or(|image| image.function_at(self.linked(address)).is_none())
     }
 
     /// The link-time form of `address`.
-    pub fn linked(&self, address: u64) -> u64 {
-        address.wrapping_sub(self.bias)
+    pub fn linked(&self, address: RunAddress) -> LinkAddress {
+        self.bias.linked(address)
     }
 }
 
@@ -127,127 +128,130 @@ impl Code {
     }
 
     /// What lies at `address`.
-    pub fn place(&mut self, address: u64) -> Place {
+    pub fn info_at(&mut self, address: RunAddress) -> CodeInfo {
         let (contents, mut extent, changeable) = match self.area(address) {
             Some(index) => {
                 let contents = self.contents(index);
-                let Mapping { start, end, readable, writable, shared, .. } = self.mappings[index].mapping;
+                let Mapping { readable, writable, shared, .. } = self.mappings[index].mapping;
                 let is_exposed = self.is_exposed || self.mappings[index].is_exposed;
-                (contents, start..end, readable && (writable || shared || is_exposed))
+                (contents, self.mappings[index].addresses(), readable && (writable || shared || is_exposed))
             }
             None => (self.generated(), address..address, false),
         };
-        let Contents { unit, image, bias } = contents;
-        let linked = address.wrapping_sub(bias);
-        let found = self.registry.routines().find(unit, linked);
-        let mut narrow = |bounds: &Range<u64>| {
-            extent.start = extent.start.max(address.saturating_sub(linked - bounds.start));
+        let Contents { module_id, image, bias } = contents;
+        let linked = bias.linked(address);
+        let found = self.registry.routines().find(module_id, linked);
+        let mut narrow = |bounds: &Range<LinkAddress>| {
+            extent.start = extent.start.max(RunAddress(address.0.saturating_sub(linked - bounds.start)));
             extent.end = extent.end.min(address.saturating_add(bounds.end - linked));
         };
         narrow(&found.bounds);
         narrow(&found.equally_counted);
-        Place {
+        CodeInfo {
             routine: found.routine,
-            shape: found.shape,
+            kind: found.kind,
             extent,
             bias,
             changeable,
             counted: found.counted,
             switches_goroutine: found.switches_goroutine,
-            bounds: found.bounds.start.wrapping_add(bias)..found.bounds.end.wrapping_add(bias),
-            unit,
-            amid: image.filter(|_| found.shape == Shape::Loose),
+            bounds: bias.loaded(found.bounds.start)..bias.loaded(found.bounds.end),
+            module_id,
+            amid: image.filter(|_| found.kind == RoutineKind::Unnamed),
         }
     }
 
-    /// The same for code that may be new, and so may have had its name published just now.
-    pub fn new_place(&mut self, address: u64) -> Place {
-        let place = self.place(address);
-        if Some(place.unit) != self.generated {
-            return place;
+    /// As [`Self::info_at`], but first reads the names that a JIT has published since the last time.
+    pub fn refreshed_info_at(&mut self, address: RunAddress) -> CodeInfo {
+        let info = self.info_at(address);
+        if Some(info.module_id) != self.generated {
+            return info;
         }
-        self.look_at_generated(place.unit, address);
-        self.place(address)
+        self.look_at_generated(info.module_id, address);
+        self.info_at(address)
     }
 
-    fn look_at_generated(&mut self, unit: UnitId, address: u64) {
-        let has_map = self.registry.routines().jit_names(unit).is_some_and(|names| {
+    fn look_at_generated(&mut self, module_id: ModuleId, address: RunAddress) {
+        let has_map = self.registry.routines().jit_names(module_id).is_some_and(|names| {
             names.refresh();
             !names.is_empty() && !names.reads_jvm()
         });
         let jvm = has_map.then(|| self.mappings.iter().position(|area| JitNames::is_jvm(&area.mapping.path)));
         let jvm = jvm.flatten().map(|index| self.contents(index));
-        if let Some(names) = self.registry.routines().jit_names(unit) {
+        if let Some(names) = self.registry.routines().jit_names(module_id) {
             if let Some(Contents { image: Some(image), bias, .. }) = jvm {
-                names.add_jvm(&image, LoadBias(bias));
+                names.add_jvm(&image, bias);
             }
-            names.look(RunAddress(address), u64::MAX);
+            names.look(address, u64::MAX);
         }
     }
 
-    /// What it means for the stack of calls that control gets to `address`, which lies at `place`.
-    pub fn arrival(&self, way: Way, place: &Place, address: u64) -> Arrival {
+    /// The transfer that a `branch` to `address` amounts to. `info` describes that address.
+    pub fn arrival(&self, branch: BranchKind, info: &CodeInfo, address: RunAddress) -> Arrival {
         let mut routines = self.registry.routines();
-        let shape = if way == Way::Call { routines.called(place.routine) } else { place.shape };
-        let (routine, role) = match (shape, way) {
-            (Shape::Function, _) if address == place.bounds.start => (place.routine, Role::Entry),
-            (Shape::Function, _) => (place.routine, Role::Middle),
-            (Shape::Loose, Way::Call) => {
-                (routines.entered_at(place.unit, place.linked(address)), Role::Entry)
+        let kind = if branch == BranchKind::Call { routines.called(info.routine) } else { info.kind };
+        let (routine, role) = match (kind, branch) {
+            (RoutineKind::Function, _) if address == info.bounds.start => (info.routine, Role::Entry),
+            (RoutineKind::Function, _) => (info.routine, Role::Middle),
+            (RoutineKind::Unnamed, BranchKind::Call) => {
+                (routines.entered_at(info.module_id, info.linked(address)), Role::Entry)
             }
-            (Shape::Loose, Way::Jump) => {
-                (routines.entered_at(place.unit, place.linked(address)), Role::Unknown)
+            (RoutineKind::Unnamed, BranchKind::Jump) => {
+                (routines.entered_at(info.module_id, info.linked(address)), Role::Unknown)
             }
-            (Shape::Part | Shape::Loose, _) => routines
-                .whole(place.routine)
-                .map_or((place.routine, Role::Borrowed), |whole| (whole, Role::Middle)),
+            (RoutineKind::Part | RoutineKind::Unnamed, _) => routines
+                .whole(info.routine)
+                .map_or((info.routine, Role::Transparent), |whole| (whole, Role::Middle)),
         };
         Arrival {
             routine,
-            way,
+            branch,
             role,
             selected: routines.is_selected(routine),
-            counted: place.counted,
+            counted: info.counted,
             is_from_stub: false,
+            is_to_plt: role == Role::Transparent && routines.is_plt(routine),
+            from: BranchAddress::UNKNOWN,
         }
     }
 
-    /// The arrival of a jump within loose code that may have left the running frame.
-    pub fn return_by_jump(&self, place: &Place, address: u64) -> Arrival {
-        Arrival { way: Way::Jump, ..self.arrival(Way::Return, place, address) }
+    /// The transfer of a jump within unnamed code that may be a return, as from the JVM's interpreter.
+    pub fn return_by_jump(&self, info: &CodeInfo, address: RunAddress) -> Arrival {
+        Arrival { branch: BranchKind::Jump, ..self.arrival(BranchKind::Return, info, address) }
     }
 
-    /// The arrival of a thread that is found at `address`.
-    pub fn found_at(&mut self, address: u64) -> Arrival {
-        let place = self.new_place(address);
-        self.arrival(Way::Return, &place, address)
+    /// The transfer of a thread that is found at `address`, without having been seen to get there.
+    pub fn found_at(&mut self, address: RunAddress) -> Arrival {
+        let info = self.refreshed_info_at(address);
+        self.arrival(BranchKind::Return, &info, address)
     }
 
-    /// The same where no new name can have been published.
-    pub fn found_again_at(&mut self, address: u64) -> Arrival {
-        let place = self.place(address);
-        self.arrival(Way::Return, &place, address)
+    /// As [`Self::found_at`], for code whose name has been looked up before.
+    pub fn found_again_at(&mut self, address: RunAddress) -> Arrival {
+        let info = self.info_at(address);
+        self.arrival(BranchKind::Return, &info, address)
     }
 
     /// Forgets what was mapped in `range`.
-    pub fn forget(&mut self, range: &Range<u64>) {
-        self.mappings.retain(|area| area.mapping.end <= range.start || range.end <= area.mapping.start);
+    pub fn forget(&mut self, range: &Range<RunAddress>) {
+        self.mappings
+            .retain(|area| area.addresses().end <= range.start || range.end <= area.addresses().start);
     }
 
-    /// Notes that code is `exposed`, and gives the addresses here that this is news for.
-    pub fn distrust(&mut self, exposed: &Exposed) -> Vec<Range<u64>> {
+    /// Notes that code may be written to from now on, and gives the ranges here that were trusted until now.
+    pub fn distrust(&mut self, exposed: &Exposed) -> Vec<Range<RunAddress>> {
         match exposed {
             Exposed::Memory(pid) => {
                 let inner_id = || self.process.status().ok().map(|status| status.inner_id);
                 let is_news = !self.is_exposed && (self.process.pid() == *pid || inner_id() == Some(*pid));
                 self.is_exposed |= is_news;
-                is_news.then_some(0..u64::MAX).into_iter().collect()
+                is_news.then_some(RunAddress(0)..RunAddress::MAX).into_iter().collect()
             }
             Exposed::File(inode) => {
                 let is_news = |area: &&mut Area| !area.is_exposed && area.mapping.inode == *inode;
                 let mark = |area: &mut Area| {
                     area.is_exposed = true;
-                    area.mapping.start..area.mapping.end
+                    area.addresses()
                 };
                 self.mappings.iter_mut().filter(is_news).map(mark).collect()
             }
@@ -259,7 +263,7 @@ impl Code {
         self.mappings.iter().filter_map(Area::loaded)
     }
 
-    pub fn loaded_at(&mut self, address: u64) -> Option<Loaded> {
+    pub fn loaded_at(&mut self, address: RunAddress) -> Option<Loaded> {
         let index = self.area(address)?;
         self.contents(index);
         self.mappings[index].loaded()
@@ -274,11 +278,11 @@ impl Code {
     }
 
     /// Notes the program's own file, and gives an address in it.
-    pub fn note_executable(&mut self) -> Option<(UnitId, u64)> {
-        let entry = self.process.entry_point()?;
+    pub fn note_executable(&mut self) -> Option<(ModuleId, RunAddress)> {
+        let entry = RunAddress(self.process.entry_point()?);
         let index = self.area(entry)?;
         self.registry.routines().expect_executable();
-        Some((self.contents(index).unit, entry))
+        Some((self.contents(index).module_id, entry))
     }
 
     /// Reads the names of generated code, while the process's files can still be reached.
@@ -286,19 +290,19 @@ impl Code {
         if std::mem::replace(&mut self.is_finished, true) {
             return;
         }
-        self.registry.options.notice(Happening::SpaceEnding { space: self.number, memory: &self.memory });
-        if let Some(unit) = self.generated {
+        self.registry.options.notice(RunEvent::SpaceEnding { space: self.number, memory: &self.memory });
+        if let Some(module_id) = self.generated {
             self.read_mappings();
-            self.registry.routines().end_generated(unit, self.process.pid());
+            self.registry.routines().end_generated(module_id, self.process.pid());
         }
     }
 
-    fn known_area(&self, address: u64) -> Option<usize> {
-        let index = self.mappings.partition_point(|area| area.mapping.end <= address);
-        self.mappings.get(index).is_some_and(|area| area.mapping.start <= address).then_some(index)
+    fn known_area(&self, address: RunAddress) -> Option<usize> {
+        let index = self.mappings.partition_point(|area| area.addresses().end <= address);
+        self.mappings.get(index).is_some_and(|area| area.addresses().start <= address).then_some(index)
     }
 
-    fn area(&mut self, address: u64) -> Option<usize> {
+    fn area(&mut self, address: RunAddress) -> Option<usize> {
         self.known_area(address).or_else(|| {
             self.read_mappings();
             self.known_area(address)
@@ -310,7 +314,7 @@ impl Code {
         // The kernel only pretends that there is code at `[vsyscall]`.
         let code = maps.iter().filter(|mapping| mapping.executable && mapping.start.cast_signed() >= 0);
         let with_contents = |mapping: Mapping| {
-            let old = self.known_area(mapping.start).map(|index| &self.mappings[index]);
+            let old = self.known_area(RunAddress(mapping.start)).map(|index| &self.mappings[index]);
             let old = old.filter(|old| old.mapping == mapping);
             Area {
                 contents: old.and_then(|old| old.contents.clone()),
@@ -320,8 +324,10 @@ impl Code {
             }
         };
         self.mappings = code.cloned().map(with_contents).collect();
-        if let Some(unit) = self.generated {
-            self.registry.routines().add_jitdumps(unit, self.mappings.iter().map(|area| &*area.mapping.path));
+        if let Some(module_id) = self.generated {
+            self.registry
+                .routines()
+                .add_jitdumps(module_id, self.mappings.iter().map(|area| &*area.mapping.path));
         }
     }
 
@@ -336,7 +342,7 @@ impl Code {
             .or_else(|| routines.load(&self.process, mapping));
         drop(routines);
         let is_elf_file = loaded.is_some() && mapping.has_file() && !mapping.deleted;
-        self.registry.options.notice(Happening::Mapped {
+        self.registry.options.notice(RunEvent::Mapped {
             space: self.number,
             pid: self.process.pid(),
             mapping,
@@ -347,19 +353,19 @@ impl Code {
             && !(loaded.is_some() && self.registry.writers().trust(&self.process, mapping));
         self.mappings[index].is_exposed = is_exposed;
         let contents = match loaded {
-            Some((unit, image, bias)) => Contents { unit, image: Some(image), bias },
+            Some((module_id, image, bias)) => Contents { module_id, image: Some(image), bias },
             None => self.generated(),
         };
         self.mappings[index].contents.insert(contents).clone()
     }
 
     fn generated(&mut self) -> Contents {
-        let unit = *self.generated.get_or_insert_with(|| {
+        let module_id = *self.generated.get_or_insert_with(|| {
             let mut routines = self.registry.routines();
-            let unit = routines.add_generated(&self.process);
-            routines.add_jitdumps(unit, self.mappings.iter().map(|area| &*area.mapping.path));
-            unit
+            let module_id = routines.add_generated(&self.process);
+            routines.add_jitdumps(module_id, self.mappings.iter().map(|area| &*area.mapping.path));
+            module_id
         });
-        Contents { unit, image: None, bias: 0 }
+        Contents { module_id, image: None, bias: GENERATED }
     }
 }

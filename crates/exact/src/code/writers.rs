@@ -14,10 +14,10 @@ const MAX_OPENERS: usize = 8;
 /// Code that may change from now on.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Exposed {
-    /// That of the file with this inode. Devices do not tell, since btrfs and overlayfs give one file two, and taking
-    /// another file for it costs only time.
+    /// The code of the file with this inode. The device is ignored, since btrfs and overlayfs give one file two, and
+    /// mistaking another file for this one only costs time.
     File(u64),
-    /// All that of the process with this id, as the opener knows it.
+    /// All code of the process with this id, in the opener's PID namespace.
     Memory(u32),
 }
 
@@ -47,7 +47,7 @@ impl Writers {
         self.trusted.contains(&inode).then_some(Exposed::File(inode))
     }
 
-    /// The same for all that `process` has open.
+    /// Calls [`Self::note`] for each descriptor that `process` has open for writing.
     pub fn note_all(&mut self, process: &Process) -> Vec<Exposed> {
         writable(process).filter_map(|fd| self.note(process.pid(), fd)).collect()
     }

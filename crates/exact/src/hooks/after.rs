@@ -1,11 +1,12 @@
 //! The system calls that change code or give random bytes, once they are made.
 #![allow(non_upper_case_globals, reason = "libc spells the numbers so")]
 
-use crate::code::Way;
+use crate::code::BranchKind;
 use crate::program::Program;
 use libc::*;
 use std::ops::Range;
 use std::path::Path;
+use whycpu_address::RunAddress;
 use whycpu_linux::ptrace::{Registers, SystemCall};
 
 const PAGE: u64 = 4096;
@@ -14,7 +15,7 @@ const PAGE: u64 = 4096;
 #[derive(Debug, Default)]
 pub struct Change {
     /// Addresses whose contents or protection may differ now.
-    pub ranges: [Range<u64>; 2],
+    pub ranges: [Range<RunAddress>; 2],
     /// Whether they became writable, and can still be run.
     pub lets_code_be_patched: bool,
     /// Whether they may be run now.
@@ -27,28 +28,29 @@ pub struct Change {
 pub fn finish(
     program: &mut Program,
     tid: u32,
-    address: u64,
+    address: RunAddress,
     call: &SystemCall,
     registers: &Registers,
 ) -> Change {
-    let place = program.count_system_call(tid, address, call.number);
+    let executed = program.count_system_call(tid, address, call.number);
     let change = apply(program, tid, call, registers.result());
     change.ranges.iter().for_each(|range| program.code.forget(range));
-    program.follow(tid, Way::Jump, &place, registers);
+    program.follow(tid, BranchKind::Jump, &executed, registers);
     change
 }
 
 fn apply(program: &mut Program, tid: u32, call: &SystemCall, result: i64) -> Change {
     let [first, second, third, ..] = call.arguments;
-    let pages =
-        |start: u64, length: u64| start..start.saturating_add(length).saturating_add(PAGE - 1) & !(PAGE - 1);
-    let one = |range| Change { ranges: [range, 0..0], ..Change::default() };
+    let pages = |start: u64, length: u64| {
+        RunAddress(start)..RunAddress(start.saturating_add(length).saturating_add(PAGE - 1) & !(PAGE - 1))
+    };
+    let one = |range| Change { ranges: [range, Range::default()], ..Change::default() };
     let may_bring_code = third & PROT_EXEC as u64 != 0;
     let outcome = u64::try_from(result);
     match (call.number, outcome) {
         // One that fails may have changed the first pages all the same.
         (SYS_mprotect | SYS_pkey_mprotect, _) => {
-            program.is_pristine &= !may_bring_code;
+            program.code_matches_files &= !may_bring_code;
             let patchable = (PROT_WRITE | PROT_EXEC) as u64;
             Change {
                 lets_code_be_patched: third & patchable == patchable,
@@ -61,7 +63,8 @@ fn apply(program: &mut Program, tid: u32, call: &SystemCall, result: i64) -> Cha
         }
         // Pages that are dropped show their file again, or zeros.
         (SYS_madvise, _)
-            if [MADV_DONTNEED, MADV_DONTNEED_LOCKED].contains(&(third as i32)) && !program.is_pristine =>
+            if [MADV_DONTNEED, MADV_DONTNEED_LOCKED].contains(&(third as i32))
+                && !program.code_matches_files =>
         {
             one(pages(first, second))
         }
@@ -73,7 +76,7 @@ fn apply(program: &mut Program, tid: u32, call: &SystemCall, result: i64) -> Cha
         },
         // Shared code checks itself, so only the mapping has to be forgotten.
         (SYS_shmat, Ok(start)) if third & SHM_EXEC as u64 != 0 => {
-            Change { may_bring_code: true, ..one(start..u64::MAX) }
+            Change { may_bring_code: true, ..one(RunAddress(start)..RunAddress::MAX) }
         }
         (SYS_shmat, Ok(start)) => one(pages(start, 1)),
         (SYS_shmdt, Ok(_)) => one(pages(first, 1)),

@@ -13,10 +13,10 @@ const STACK_BYTES: i64 = 8 << 20;
 const SYS_setrlimit: i64 = 164;
 
 /// What the tracer has to do about a call that has been made.
-pub enum Concern {
+pub enum FollowUp {
     /// It has failed only because of whycpu's memory, and must be made again without that.
     NoRoom(Limit),
-    /// It has left less room than whycpu's memory takes.
+    /// It has lowered `ulimit -v` so far that whycpu's memory leaves the program too little.
     Overdrawn,
     /// It has given a way to change code that may have been translated.
     Exposed(Exposed),
@@ -29,22 +29,22 @@ pub fn review(
     call: &SystemCall,
     result: i64,
     our_bytes: u64,
-) -> Option<Concern> {
+) -> Option<FollowUp> {
     let [first, second, third, ..] = call.arguments;
     let lacked_room = |limit, bytes: u64| {
         let room = i128::from(program.code.process.room_under(limit)?);
-        (room + i128::from(our_bytes) >= bytes.into() && our_bytes > 0).then_some(Concern::NoRoom(limit))
+        (room + i128::from(our_bytes) >= bytes.into() && our_bytes > 0).then_some(FollowUp::NoRoom(limit))
     };
     let overdrawn = || {
         let room = program.code.process.room_under(Limit::AddressSpace)?;
-        (room < STACK_BYTES && our_bytes > 0).then_some(Concern::Overdrawn)
+        (room < STACK_BYTES && our_bytes > 0).then_some(FollowUp::Overdrawn)
     };
     let opened = |flags: u64| {
         let fd = u32::try_from(result).ok().filter(|_| flags as i32 & O_ACCMODE != O_RDONLY)?;
-        program.code.registry.writers().note(tid, fd).map(Concern::Exposed)
+        program.code.registry.writers().note(tid, fd).map(FollowUp::Exposed)
     };
     match call.number {
-        // It gives the old end of the heap when it fails.
+        // `brk` gives the old end of the heap when it fails.
         SYS_brk => {
             lacked_room(Limit::AddressSpace, first.checked_sub(result as u64).filter(|&bytes| bytes > 0)?)
         }

@@ -3,7 +3,8 @@
 use super::Kind;
 use super::exclusive::{Sequence, is_load};
 use crate::api::Transfer;
-use crate::code::{Code, Place, Way};
+use crate::code::{BranchKind, Code, CodeInfo};
+use whycpu_address::RunAddress;
 use whycpu_linux::process::Memory;
 use whycpu_linux::ptrace::Registers;
 
@@ -27,8 +28,8 @@ impl Special {
         false
     }
 
-    pub fn way(self) -> Way {
-        Way::Jump
+    pub fn branch(self) -> BranchKind {
+        BranchKind::Jump
     }
 
     /// Does to `registers` what the instruction would, and gives the address of a marker's request.
@@ -42,7 +43,8 @@ impl Special {
 }
 
 /// The kind and length of the instruction at `address`.
-pub fn read_instruction(code: &Code, place: &Place, address: u64) -> (Kind, u8) {
+pub fn read_instruction(code: &Code, info: &CodeInfo, address: RunAddress) -> (Kind, u8) {
+    let RunAddress(address) = address;
     let word_at = |address: u64| code.memory.array(address).map_or(0, u32::from_le_bytes);
     let word = word_at(address);
     let follows_preamble =
@@ -50,7 +52,7 @@ pub fn read_instruction(code: &Code, place: &Place, address: u64) -> (Kind, u8) 
     // Of the branches to a register, with or without pointer authentication: 0 jumps, 1 calls, 2 returns.
     let by_register = (word >> 25 == 0b110_1011).then_some(word >> 21 & 7);
     let kind = match by_register {
-        Some(0) if place.switches_goroutine => Kind::Special(Special::Goroutine((word >> 5 & 31) as u8)),
+        Some(0) if info.switches_goroutine => Kind::Special(Special::Goroutine((word >> 5 & 31) as u8)),
         Some(0) => Kind::JumpToRegister,
         Some(1) => Kind::Call,
         Some(2) => Kind::Return,
@@ -64,7 +66,7 @@ pub fn read_instruction(code: &Code, place: &Place, address: u64) -> (Kind, u8) 
 }
 
 /// Only x86-64 code is written out as a processor trace, which is what needs to tell transfers apart.
-pub fn read_transfer(_: &Memory, _: u64) -> (Transfer, u8) {
+pub fn read_transfer(_: &Memory, _: RunAddress) -> (Transfer, u8) {
     (Transfer::Fixed, 4)
 }
 
@@ -73,8 +75,8 @@ pub fn entry_slot(registers: &Registers) -> u64 {
     registers.sp.wrapping_sub(8)
 }
 
-pub fn return_address(_: &Memory, registers: &Registers) -> u64 {
-    registers.regs[30]
+pub fn return_address(_: &Memory, registers: &Registers) -> RunAddress {
+    RunAddress(registers.regs[30])
 }
 
 pub fn iterations_left(_: &Registers) -> u64 {

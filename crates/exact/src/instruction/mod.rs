@@ -14,6 +14,15 @@ pub use aarch64::*;
 #[cfg(target_arch = "x86_64")]
 pub use {cpuid::cpu_level, x86_64::*};
 
+use whycpu_address::RunAddress;
+use whycpu_linux::ptrace::Registers;
+
+/// The address of the instruction that a thread runs next.
+#[inline]
+pub fn program_counter(registers: &Registers) -> RunAddress {
+    RunAddress(registers.instruction_pointer())
+}
+
 /// What an instruction does, as far as counting goes.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[cfg_attr(target_arch = "x86_64", derive(Copy))]
@@ -25,7 +34,12 @@ pub enum Kind {
     JumpToRegister,
     SystemCall,
     /// It has a `rep` prefix, and stops a stepper after each iteration.
-    Repeat,
+    Repeat {
+        /// How many bytes each iteration covers.
+        element_bytes: u8,
+        /// The bits of `rcx` that count the iterations: with 32-bit addresses, only the low half.
+        counter_mask: u64,
+    },
     /// It would show the program the stepper's trap flag.
     PushFlags,
     /// It may set the trap flag for the program itself.
@@ -38,6 +52,6 @@ pub enum Kind {
     /// It is an exclusive load whose way to its store cannot be told.
     #[cfg(target_arch = "aarch64")]
     Unsteppable,
-    /// whycpu carries it out itself.
+    /// whycpu emulates it, because it is a marker or has to be intercepted.
     Special(Special),
 }

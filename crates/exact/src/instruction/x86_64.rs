@@ -3,10 +3,11 @@
 use super::Kind;
 use super::cpuid::cpuid;
 use crate::api::Transfer;
-use crate::code::{Code, Place, Way};
+use crate::code::{BranchKind, Code, CodeInfo};
 use iced_x86::{
     Code as Opcode, Decoder, DecoderOptions, FlowControl, Instruction, Mnemonic, OpKind, Register,
 };
+use whycpu_address::RunAddress;
 use whycpu_linux::process::Memory;
 use whycpu_linux::ptrace::Registers;
 
@@ -27,7 +28,7 @@ pub enum Special {
     Greenlet,
     /// The jump, through this register, by which a switch of fibers ends.
     FiberJump(u8),
-    /// Or the return.
+    /// The return by which a switch of fibers ends.
     FiberReturn,
 }
 
@@ -38,8 +39,8 @@ impl Special {
     }
 
     /// How it leads to the next instruction.
-    pub fn way(self) -> Way {
-        if self == Self::FiberReturn { Way::Return } else { Way::Jump }
+    pub fn branch(self) -> BranchKind {
+        if self == Self::FiberReturn { BranchKind::Return } else { BranchKind::Jump }
     }
 
     /// Does to `registers` what the instruction would, and gives the address of a marker's request.
@@ -56,7 +57,7 @@ impl Special {
             }
             Self::FiberReturn => {
                 (registers.rip, registers.rsp) =
-                    (return_address(memory, registers), registers.rsp.wrapping_add(8))
+                    (return_address(memory, registers).0, registers.rsp.wrapping_add(8))
             }
             Self::Greenlet => registers.rax = 0,
         }
@@ -65,18 +66,18 @@ impl Special {
 }
 
 /// The kind and length of the instruction at `address`.
-pub fn read_instruction(code: &Code, place: &Place, address: u64) -> (Kind, u8) {
+pub fn read_instruction(code: &Code, info: &CodeInfo, address: RunAddress) -> (Kind, u8) {
     let mut buffer = [0; 18];
-    let bytes = code.memory.read_some(address, &mut buffer);
-    let instruction = Decoder::with_ip(64, bytes, address, DecoderOptions::NONE).decode();
-    let kind = if place.covers(address) { classify(&instruction, bytes, code, place) } else { Kind::Plain };
+    let bytes = code.memory.read_some(address.0, &mut buffer);
+    let instruction = Decoder::with_ip(64, bytes, address.0, DecoderOptions::NONE).decode();
+    let kind = if info.covers(address) { classify(&instruction, bytes, code, info) } else { Kind::Plain };
     (kind, instruction.len() as u8)
 }
 
 /// How the instruction at `address` picks the next, and its length.
-pub fn read_transfer(memory: &Memory, address: u64) -> (Transfer, u8) {
+pub fn read_transfer(memory: &Memory, address: RunAddress) -> (Transfer, u8) {
     let instruction =
-        Decoder::new(64, memory.read_some(address, &mut [0; 15]), DecoderOptions::NONE).decode();
+        Decoder::new(64, memory.read_some(address.0, &mut [0; 15]), DecoderOptions::NONE).decode();
     (transfer_of(instruction.code()), instruction.len() as u8)
 }
 
@@ -94,7 +95,7 @@ pub fn transfer_of(opcode: Opcode) -> Transfer {
 
 /// The kind of `instruction`, which `bytes` start with.
 #[inline]
-pub fn classify(instruction: &Instruction, bytes: &[u8], code: &Code, place: &Place) -> Kind {
+pub fn classify(instruction: &Instruction, bytes: &[u8], code: &Code, info: &CodeInfo) -> Kind {
     let repeats = instruction.has_rep_prefix() || instruction.has_repne_prefix();
     let (first, second) = (instruction.op0_register(), instruction.op1_register());
     let descriptor = match instruction.code() {
@@ -116,7 +117,7 @@ pub fn classify(instruction: &Instruction, bytes: &[u8], code: &Code, place: &Pl
         Mnemonic::Pushf | Mnemonic::Pushfq => Kind::PushFlags,
         Mnemonic::Popf | Mnemonic::Popfq | Mnemonic::Iretq => Kind::PopFlags,
         Mnemonic::Cpuid if code.registry.options.repeatable => Kind::Special(Special::Cpuid),
-        Mnemonic::Jmp if place.switches_goroutine && first.is_gpr64() => {
+        Mnemonic::Jmp if info.switches_goroutine && first.is_gpr64() => {
             Kind::Special(Special::Goroutine(first.number() as u8))
         }
         Mnemonic::Jmp if first.is_gpr64() => Kind::JumpToRegister,
@@ -131,11 +132,14 @@ pub fn classify(instruction: &Instruction, bytes: &[u8], code: &Code, place: &Pl
         }
         Mnemonic::Xor
             if (first, second) == (Register::RAX, Register::RAX)
-                && follows_stack_shift(code, instruction.ip()) =>
+                && follows_stack_shift(code, RunAddress(instruction.ip())) =>
         {
             Kind::Special(Special::Greenlet)
         }
-        _ if repeats && instruction.is_string_instruction() => Kind::Repeat,
+        _ if repeats && instruction.is_string_instruction() => {
+            let operands = whycpu_translator::RepOperands::of(instruction);
+            Kind::Repeat { element_bytes: operands.element_bytes, counter_mask: operands.counter_mask() }
+        }
         _ if descriptor > 0xffff && describes_sequence(&code.memory, descriptor, instruction.ip()) => {
             Kind::Restartable
         }
@@ -144,9 +148,9 @@ pub fn classify(instruction: &Instruction, bytes: &[u8], code: &Code, place: &Pl
 }
 
 /// Whether `add rsp, REGISTER` and `add rbp, REGISTER` come shortly before `address`.
-fn follows_stack_shift(code: &Code, address: u64) -> bool {
+fn follows_stack_shift(code: &Code, address: RunAddress) -> bool {
     let is_shift = |bytes: &[u8]| matches!(*bytes, [0x48 | 0x4c, 1, sp, 0x48 | 0x4c, 1, bp] if sp & 0xc7 == 0xc4 && bp == sp + 1);
-    code.memory.array::<128>(address.wrapping_sub(128)).is_ok_and(|before| before.windows(6).any(is_shift))
+    code.memory.array::<128>((address - 128).0).is_ok_and(|before| before.windows(6).any(is_shift))
 }
 
 /// Whether a 64-bit store follows, perhaps through `fs`.
@@ -170,8 +174,8 @@ pub fn entry_slot(registers: &Registers) -> u64 {
 }
 
 /// The return address of a function that starts.
-pub fn return_address(memory: &Memory, registers: &Registers) -> u64 {
-    memory.word(registers.rsp).unwrap_or(0)
+pub fn return_address(memory: &Memory, registers: &Registers) -> RunAddress {
+    RunAddress(memory.word(registers.rsp).unwrap_or(0))
 }
 
 /// The iterations that a `rep` instruction has left.

@@ -1,9 +1,9 @@
 //! Follows a thread onto a stack whose calls it has not seen: a fiber that last ran on another thread, or before
 //! the counting began.
 
-use crate::accounting::calls::MAX_PARKED;
-use crate::code::{Arrival, Role, Way};
-use crate::instruction;
+use crate::accounting::calls::MAX_SUSPENDED;
+use crate::code::{Arrival, BranchKind, Role};
+use crate::instruction::{self, program_counter};
 use crate::program::Program;
 use std::collections::BTreeMap;
 use whycpu_linux::ptrace::Registers;
@@ -17,7 +17,7 @@ pub struct Fibers(BTreeMap<u32, u32>);
 
 impl Fibers {
     fn suspend(&mut self, slot: u32, tid: u32) {
-        if self.0.len() == MAX_PARKED {
+        if self.0.len() == MAX_SUSPENDED {
             self.0.clear();
         }
         self.0.insert(slot, tid);
@@ -31,24 +31,26 @@ impl Fibers {
 }
 
 impl Program {
-    /// Reads the calls of thread `tid` from its stack, if `arrival` resumes a fiber that it knows nothing true of.
-    /// Tells whether it did.
+    /// Reads the open calls of thread `tid` from its stack, if `arrival` resumes a fiber that this thread has not run
+    /// last. Tells whether it did.
     pub fn take_over_fiber(&mut self, tid: u32, arrival: Arrival, slot: u32, registers: &Registers) -> bool {
-        let Some(calls) = self.tallies.get_mut(&tid).map(|tally| &mut tally.calls) else { return false };
-        let stack_pointer = slot.wrapping_add(if arrival.way == Way::Return { 8 } else { 0 });
-        if arrival.way == Way::Call || !calls.leaves_stack(arrival, stack_pointer) {
+        let Some(calls) = self.profilers.get_mut(&tid).map(|profiler| &mut profiler.calls) else {
+            return false;
+        };
+        let stack_pointer = slot.wrapping_add(if arrival.branch == BranchKind::Return { 8 } else { 0 });
+        if arrival.branch == BranchKind::Call || !calls.leaves_stack(arrival, stack_pointer) {
             return false;
         }
         let last_thread = self.fibers.resume(stack_pointer.wrapping_sub(8));
         self.fibers.suspend(calls.now().slot(), tid);
-        calls.park();
+        calls.suspend();
         if last_thread.map_or_else(|| calls.has_called_from(arrival, stack_pointer), |last| last == tid) {
             return false;
         }
         // A new fiber has no callers yet, and only leftovers lie on its stack.
         let resumes_at = match arrival.role {
             Role::Entry => instruction::return_address(&self.code.memory, registers),
-            _ => registers.instruction_pointer(),
+            _ => program_counter(registers),
         };
         if !self.code.follows_call(resumes_at) {
             return false;
@@ -58,7 +60,7 @@ impl Program {
         if frames.len() > 1 && frames[0].arrival.role == Role::Entry {
             frames.remove(0);
         }
-        self.reseat(tid, frames, registers, true);
+        self.replace_stack(tid, frames, registers, true);
         true
     }
 }

@@ -11,17 +11,19 @@ pub use repeatable::{Randomness, fix_start};
 pub use run::Run;
 pub use seccomp::Filter;
 
-use crate::accounting::Tally;
-use crate::accounting::calls::Hint;
+use crate::accounting::ThreadProfiler;
+use crate::accounting::calls::LinkCache;
+use crate::accounting::costs::Event;
 use crate::accounting::markers::Marker;
-use crate::api::Stretch;
-use crate::code::{Arrival, Code, Frame, Place, Role, Shape, Way};
-use crate::instruction::{self, Special};
+use crate::api::InstructionRun;
+use crate::code::{Arrival, BranchAddress, BranchKind, Code, CodeInfo, OpenCall, Role, RoutineKind};
+use crate::instruction::{self, Special, program_counter};
 use fibers::Fibers;
 use rustc_hash::FxHashMap;
 use std::sync::Arc;
 use std::time::Instant;
 use trap_guard::TrapGuard;
+use whycpu_address::RunAddress;
 use whycpu_linux::ptrace::{Registers, SystemCall};
 use whycpu_profile::Engine;
 
@@ -29,13 +31,13 @@ use whycpu_profile::Engine;
 pub struct Program {
     pub run: Arc<Run>,
     pub code: Code,
-    /// The entry point of its executable, or 0.
-    pub entry: u64,
-    /// The unit of that executable.
+    /// The entry point of its executable, or 0 if that is unknown.
+    pub entry: RunAddress,
+    /// The module of its executable.
     pub executable: Option<usize>,
     /// Whether its files' code is known to be as it is on disk.
-    pub is_pristine: bool,
-    pub tallies: FxHashMap<u32, Tally>,
+    pub code_matches_files: bool,
+    pub profilers: FxHashMap<u32, ThreadProfiler>,
     /// The seccomp filters that any of its threads is under, beyond whycpu's own.
     pub filters: Vec<Filter>,
     /// Whether `rdtsc` may be a fault in one of its threads.
@@ -47,6 +49,12 @@ pub struct Program {
     pub selection_watched: Instant,
 }
 
+/// An instruction that has been counted.
+pub struct Executed {
+    pub address: RunAddress,
+    pub info: CodeInfo,
+}
+
 impl Program {
     /// Whether its sandbox lets `call` through.
     pub fn allows(&self, call: &SystemCall) -> bool {
@@ -54,117 +62,139 @@ impl Program {
     }
 
     /// Has the tracer stop each of its threads.
-    pub fn summon_all(&self) {
-        self.run.summon(self.tallies.keys().copied());
+    pub fn interrupt_all(&self) {
+        self.run.interrupt(self.profilers.keys().copied());
     }
 
-    /// Counts the instruction at `address`, and gives its place.
-    pub fn count_instruction(&mut self, tid: u32, address: u64) -> Place {
-        let place = self.code.place(address);
-        if let Some(tally) = self.tallies.get_mut(&tid)
-            && tally.count_instruction(&place, address)
-            && let Some(path) = &mut tally.path
+    /// Counts one execution of the instruction at `address`.
+    pub fn count_instruction(&mut self, tid: u32, address: RunAddress) -> Executed {
+        let info = self.code.info_at(address);
+        if let Some(profiler) = self.profilers.get_mut(&tid)
+            && profiler.count_instruction(&info, address)
+            && let Some(path) = &mut profiler.path
         {
             let (transfer, length) = instruction::read_transfer(&self.code.memory, address);
-            path.run(Stretch { address, bias: place.bias, lengths: &[length], transfer });
+            path.run(InstructionRun { address, bias: info.bias, lengths: &[length], transfer });
         }
-        place
+        Executed { address, info }
     }
 
-    /// Follows an instruction at `from` that led, this `way`, to the state in `registers`.
-    pub fn follow(&mut self, tid: u32, way: Way, from: &Place, registers: &Registers) {
-        let address = registers.instruction_pointer();
-        if way == Way::Jump && from.covers(address) {
+    /// Follows the instruction `from`, which has led to the state in `registers` by this kind of `branch`.
+    pub fn follow(&mut self, tid: u32, branch: BranchKind, from: &Executed, registers: &Registers) {
+        let Executed { info: from, address: origin } = from;
+        let address = program_counter(registers);
+        if branch == BranchKind::Jump && from.covers(address) {
             return;
         }
-        let place = self.code.new_place(address);
-        if way != Way::Jump || place.routine != from.routine {
-            let is_from_stub = way == Way::Jump && self.code.registry.routines().is_stub(from.routine);
-            self.arrive(tid, Arrival { is_from_stub, ..self.code.arrival(way, &place, address) }, registers);
+        let info = self.code.refreshed_info_at(address);
+        if branch != BranchKind::Jump || info.routine != from.routine {
+            let is_from_stub =
+                branch == BranchKind::Jump && self.code.registry.routines().is_stub(from.routine);
+            // Translated code does not note where its returns lie.
+            let from = match branch {
+                BranchKind::Call | BranchKind::Jump => BranchAddress::of(from.linked(*origin)),
+                BranchKind::Return => BranchAddress::UNKNOWN,
+            };
+            self.arrive(
+                tid,
+                Arrival { is_from_stub, from, ..self.code.arrival(branch, &info, address) },
+                registers,
+            );
         }
     }
 
-    /// Follows a jump to a register that stays within the loose code `from`, and so may be a return.
-    pub fn follow_return_by_jump(&mut self, tid: u32, from: &Place, registers: &Registers) {
-        let address = registers.instruction_pointer();
-        if from.shape == Shape::Loose && self.code.place(address).routine == from.routine {
+    /// Follows a jump to a register that stays within the unnamed code `from`, and so may be a return.
+    pub fn follow_return_by_jump(&mut self, tid: u32, from: &CodeInfo, registers: &Registers) {
+        let address = program_counter(registers);
+        if from.kind == RoutineKind::Unnamed && self.code.info_at(address).routine == from.routine {
             self.arrive(tid, self.code.return_by_jump(from, address), registers);
         }
     }
 
-    /// Follows the thread, this `way`, from another function to the state in `registers`.
-    pub fn go(&mut self, tid: u32, way: Way, registers: &Registers) {
-        let place = self.code.place(registers.instruction_pointer());
-        self.arrive(tid, self.code.arrival(way, &place, registers.instruction_pointer()), registers);
+    /// Follows a `branch` that no instruction has made, such as the call of a signal handler.
+    pub fn go(&mut self, tid: u32, branch: BranchKind, registers: &Registers) {
+        let info = self.code.info_at(program_counter(registers));
+        self.arrive(tid, self.code.arrival(branch, &info, program_counter(registers)), registers);
     }
 
-    /// The same, where that is known to be `arrival`.
+    /// Follows `arrival`, which has led to the state in `registers`.
     pub fn arrive(&mut self, tid: u32, arrival: Arrival, registers: &Registers) {
-        let slot = match arrival.way {
-            Way::Return => registers.stack_pointer().wrapping_sub(8),
-            Way::Call | Way::Jump => instruction::entry_slot(registers),
+        let slot = match arrival.branch {
+            BranchKind::Return => registers.stack_pointer().wrapping_sub(8),
+            BranchKind::Call | BranchKind::Jump => instruction::entry_slot(registers),
         };
         self.arrive_from(tid, arrival, slot as u32, registers);
     }
 
-    /// The same, with the `slot` that [`Calls::arrive`](crate::accounting::calls::Calls::arrive) takes.
+    /// As [`Self::arrive`], where the frame's `slot` does not follow from the stack pointer.
     pub fn arrive_from(&mut self, tid: u32, arrival: Arrival, slot: u32, registers: &Registers) {
         if !self.take_over_fiber(tid, arrival, slot, registers)
-            && let Some(tally) = self.tallies.get_mut(&tid)
+            && let Some(profiler) = self.profilers.get_mut(&tid)
         {
-            tally.calls.arrive(arrival, slot, &mut Hint::default());
-            // The translator keeps positions of its own, and so has to choose the moment.
+            profiler.calls.arrive(arrival, slot, &mut LinkCache::default());
+            // The code cache keeps cursors of its own, so there it chooses when to fold.
             if self.run.options.engine == Engine::Step {
-                tally.calls.bound_tree();
+                profiler.calls.fold_if_crowded();
             }
         }
     }
 
     /// The thread starts here, or its new program does, with no open calls.
     pub fn begin(&mut self, tid: u32, registers: &Registers) {
-        let frame = Frame {
-            arrival: self.code.found_at(registers.instruction_pointer()),
+        let frame = OpenCall {
+            arrival: self.code.found_at(program_counter(registers)),
             slot: instruction::entry_slot(registers) as u32,
         };
-        if let Some(tally) = self.tallies.get_mut(&tid) {
+        if let Some(profiler) = self.profilers.get_mut(&tid) {
             // What a selected function starts goes on with its work.
-            tally.calls.selects_all |= tally.calls.is_selected();
-            tally.calls.reseat(&[frame]);
+            profiler.calls.selects_all |= profiler.calls.is_selected();
+            profiler.calls.replace_stack(&[frame]);
         }
     }
 
-    /// The thread is found here, in calls that only its stack tells of.
-    pub fn rejoin(&mut self, tid: u32, registers: &Registers, may_be_entering: bool) {
+    /// Reads the open calls of a thread from its stack. If it `may_be_entering` a function, that counts as a call.
+    pub fn unwind(&mut self, tid: u32, registers: &Registers, may_be_entering: bool) {
         let frames = self.code.open_calls(registers);
-        self.reseat(tid, frames, registers, may_be_entering);
+        self.replace_stack(tid, frames, registers, may_be_entering);
     }
 
-    /// The same, with those calls.
-    pub fn reseat(&mut self, tid: u32, mut frames: Vec<Frame>, registers: &Registers, may_be_entering: bool) {
+    /// As [`Self::unwind`], with the `frames` that have been read.
+    pub fn replace_stack(
+        &mut self,
+        tid: u32,
+        mut frames: Vec<OpenCall>,
+        registers: &Registers,
+        may_be_entering: bool,
+    ) {
         let entered = frames.pop_if(|frame| may_be_entering && frame.arrival.role == Role::Entry);
-        if let Some(tally) = self.tallies.get_mut(&tid) {
-            tally.calls.reseat(&frames);
+        if let Some(profiler) = self.profilers.get_mut(&tid) {
+            profiler.calls.replace_stack(&frames);
         }
         if let Some(frame) = entered {
-            self.arrive(tid, Arrival { way: Way::Call, ..frame.arrival }, registers);
+            self.arrive(tid, Arrival { branch: BranchKind::Call, ..frame.arrival }, registers);
         }
     }
 
-    /// Counts the system call at `address`, and gives its place.
-    pub fn count_system_call(&mut self, tid: u32, address: u64, number: i64) -> Place {
-        let place = self.count_instruction(tid, address);
-        if let Some(tally) = self.tallies.get_mut(&tid).filter(|_| place.counted) {
-            tally.count_system_call(number);
+    /// Counts the system call at `address`, as an instruction and as an event.
+    pub fn count_system_call(&mut self, tid: u32, address: RunAddress, number: i64) -> Executed {
+        let executed = self.count_instruction(tid, address);
+        self.count_event(tid, &executed.info, address, Event::SystemCall(number));
+        executed
+    }
+
+    /// Counts an `event` of the instruction at `address`.
+    pub fn count_event(&mut self, tid: u32, info: &CodeInfo, address: RunAddress, event: Event) {
+        if let Some(profiler) = self.profilers.get_mut(&tid).filter(|_| info.counted) {
+            profiler.count_event(info.routine, info.linked(address), event);
         }
-        place
     }
 
     /// Counts the `rt_sigreturn` at `address`, made with the stack pointer at `frame`.
-    pub fn return_from_signal(&mut self, tid: u32, address: u64, frame: u64, registers: &Registers) {
+    pub fn return_from_signal(&mut self, tid: u32, address: RunAddress, frame: u64, registers: &Registers) {
         self.count_system_call(tid, address, libc::SYS_rt_sigreturn);
-        let arrival = self.code.found_at(registers.instruction_pointer());
-        if let Some(tally) = self.tallies.get_mut(&tid) {
-            tally.calls.leave_signal_frame(
+        let arrival = self.code.found_at(program_counter(registers));
+        if let Some(profiler) = self.profilers.get_mut(&tid) {
+            profiler.calls.leave_signal_frame(
                 frame.wrapping_sub(8) as u32,
                 arrival,
                 instruction::entry_slot(registers) as u32,
@@ -179,23 +209,23 @@ impl Program {
         special: Special,
         length: u8,
         registers: &mut Registers,
-        prepare: impl FnOnce(&mut Tally, &Marker),
+        prepare: impl FnOnce(&mut ThreadProfiler, &Marker),
     ) {
-        let place = self.count_instruction(tid, registers.instruction_pointer());
+        let executed = self.count_instruction(tid, program_counter(registers));
         let request = special.apply(length, &self.code.memory, registers);
         if let Some(marker) = request.and_then(|request| Marker::read(&self.code.memory, request)) {
             self.mark(tid, marker, prepare);
         }
-        if place.switches_goroutine {
-            self.rejoin(tid, registers, true);
+        if executed.info.switches_goroutine {
+            self.unwind(tid, registers, true);
         } else if special.follows_stack_copy() {
             let frames = self.code.open_calls(registers);
-            self.tallies
+            self.profilers
                 .get_mut(&tid)
                 .into_iter()
-                .for_each(|tally| tally.calls.reseat_on_same_stack(&frames));
+                .for_each(|profiler| profiler.calls.replace_inner_calls(&frames));
         } else {
-            self.follow(tid, special.way(), &place, registers);
+            self.follow(tid, special.branch(), &executed, registers);
         }
     }
 }

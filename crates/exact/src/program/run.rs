@@ -1,6 +1,6 @@
 //! The state that the tracer and every service thread share.
 
-use crate::accounting::Ledger;
+use crate::accounting::Collector;
 use crate::accounting::record::Recording;
 use crate::api::Options;
 use crate::code::{Registry, lock};
@@ -14,11 +14,11 @@ pub struct Run {
     pub registry: Arc<Registry>,
     /// Present in a trace.
     pub recording: Option<Arc<Recording>>,
-    ledger: Mutex<Ledger>,
+    collector: Mutex<Collector>,
     /// The time-stamp counter and the monotonic clock at its start.
     began: (u64, u64),
     /// Threads that the tracer should stop and look at.
-    summoned: Mutex<Vec<u32>>,
+    to_interrupt: Mutex<Vec<u32>>,
 }
 
 impl Run {
@@ -30,15 +30,15 @@ impl Run {
             options,
             recording,
 
-            ledger: Mutex::default(),
+            collector: Mutex::default(),
 
             began: (ticks(), monotonic_ns()),
-            summoned: Mutex::default(),
+            to_interrupt: Mutex::default(),
         }
     }
 
-    pub fn ledger(&self) -> MutexGuard<'_, Ledger> {
-        lock(&self.ledger)
+    pub fn collector(&self) -> MutexGuard<'_, Collector> {
+        lock(&self.collector)
     }
 
     /// The monotonic clock at the moment of this run when the time-stamp counter showed `then`.
@@ -49,12 +49,12 @@ impl Run {
     }
 
     /// Asks the tracer to stop these threads. Only its own thread may use ptrace.
-    pub fn summon(&self, tids: impl IntoIterator<Item = u32>) {
-        lock(&self.summoned).extend(tids);
+    pub fn interrupt(&self, tids: impl IntoIterator<Item = u32>) {
+        lock(&self.to_interrupt).extend(tids);
         guardian::nudge();
     }
 
-    pub fn take_summoned(&self) -> Vec<u32> {
-        std::mem::take(&mut lock(&self.summoned))
+    pub fn take_interrupt_requests(&self) -> Vec<u32> {
+        std::mem::take(&mut lock(&self.to_interrupt))
     }
 }

@@ -3,6 +3,7 @@
 #[cfg(target_arch = "x86_64")]
 use whycpu_linux::ptrace::TrapHandler;
 
+/// The handler, and the threads for whose sake it is taken out for now.
 #[derive(Default)]
 pub struct TrapGuard {
     #[cfg(target_arch = "x86_64")]

@@ -1,8 +1,9 @@
 //! One step of a thread in its original code, and counting what it ran.
 
-use crate::api::Hindrance;
-use crate::code::Way;
-use crate::instruction::{self, Kind};
+use crate::accounting::costs::Event;
+use crate::api::TraceError;
+use crate::code::BranchKind;
+use crate::instruction::{self, Kind, program_counter};
 use crate::program::Program;
 use whycpu_linux::ptrace::{Registers, SignalInfo, Tracee};
 
@@ -13,12 +14,12 @@ pub struct Step {
 
 impl Step {
     /// Sets `tracee` going from `before`, where an instruction of this `kind` lies.
-    pub fn begin(tracee: Tracee, before: &Registers, kind: Kind) -> Result<Self, Hindrance> {
+    pub fn begin(tracee: Tracee, before: &Registers, kind: Kind) -> Result<Self, TraceError> {
         #[cfg(target_arch = "aarch64")]
         if let Kind::Exclusive(sequence) = &kind {
             tracee.set_breakpoints(&sequence.exits).map_err(|error| match error {
                 whycpu_linux::ptrace::Error::Refused(_) => crate::api::Obstacle::ExclusiveLoads.into(),
-                error => Hindrance::from(error),
+                error => TraceError::from(error),
             })?;
         }
         match kind {
@@ -36,7 +37,7 @@ impl Step {
         program: &mut Program,
         registers: &mut Registers,
         signal: &mut Option<SignalInfo>,
-    ) -> Result<(), Hindrance> {
+    ) -> Result<(), TraceError> {
         let was_trapped = signal.is_some_and(|signal| signal.is_step());
         if was_trapped && !instruction::traps_itself(&self.before) {
             *signal = None;
@@ -47,9 +48,9 @@ impl Step {
                 tracee.clear_breakpoints(&sequence.exits)?;
                 let mut registers = *registers;
                 for pair in sequence.way_to(registers.instruction_pointer()).windows(2) {
-                    let place = program.count_instruction(tracee.0, pair[0]);
+                    let executed = program.count_instruction(tracee.0, whycpu_address::RunAddress(pair[0]));
                     registers.set_instruction_pointer(pair[1]);
-                    program.follow(tracee.0, Way::Jump, &place, &registers);
+                    program.follow(tracee.0, BranchKind::Jump, &executed, &registers);
                 }
             }
             _ => self.count_instruction(tracee.0, program, registers, was_trapped),
@@ -64,30 +65,35 @@ impl Step {
         registers: &mut Registers,
         was_trapped: bool,
     ) {
-        let address = self.before.instruction_pointer();
-        let has_moved = registers.instruction_pointer() != address;
+        let address = program_counter(&self.before);
+        let has_moved = program_counter(registers) != address;
         if !(instruction::traps_itself(&self.before) || self.kind == Kind::PopFlags && has_moved) {
             instruction::clear_trap_flag(registers);
         }
-        if self.kind == Kind::Repeat {
-            let place = program.code.place(address);
+        if let Kind::Repeat { element_bytes, counter_mask } = self.kind {
             let done = instruction::iterations_left(&self.before)
                 .wrapping_sub(instruction::iterations_left(registers));
-            if let Some(tally) = program.tallies.get_mut(&tid).filter(|_| place.counted) {
-                tally.count_iterations(place.routine, done);
-            }
+            let info = program.code.info_at(address);
+            program.count_event(
+                tid,
+                &info,
+                address,
+                Event::Repeat { iterations: done & counter_mask, element_bytes },
+            );
         }
         // A jump may lead to itself. A call made with `int 0x80` may have been interrupted.
-        if (has_moved || was_trapped && self.kind != Kind::Repeat) && !registers.restarts_system_call() {
-            let place = program.count_instruction(tid, address);
-            let way = match self.kind {
-                Kind::Call => Way::Call,
-                Kind::Return => Way::Return,
-                _ => Way::Jump,
+        if (has_moved || was_trapped && !matches!(self.kind, Kind::Repeat { .. }))
+            && !registers.restarts_system_call()
+        {
+            let executed = program.count_instruction(tid, address);
+            let branch = match self.kind {
+                Kind::Call => BranchKind::Call,
+                Kind::Return => BranchKind::Return,
+                _ => BranchKind::Jump,
             };
-            program.follow(tid, way, &place, registers);
+            program.follow(tid, branch, &executed, registers);
             if self.kind == Kind::JumpToRegister {
-                program.follow_return_by_jump(tid, &place, registers);
+                program.follow_return_by_jump(tid, &executed.info, registers);
             }
             if self.kind == Kind::PushFlags && !instruction::traps_itself(&self.before) {
                 instruction::hide_trap_flag(&program.code.memory, registers);

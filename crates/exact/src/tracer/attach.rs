@@ -1,8 +1,8 @@
 //! Taking hold of every thread of a running process, and of its descendants.
 
-use super::family::{Heritage, SPARE_FILES};
-use super::thread::{Motion, Origin, Thread};
-use super::{PATIENCE, Tracer};
+use super::lifecycle::{Inherited, SPARE_FILES};
+use super::thread::{Origin, Thread, ThreadState};
+use super::{Tracer, WAKE_TIMEOUT};
 use crate::api::{Error, Obstacle};
 use crate::cache::SharedSpace;
 use crate::program::Filter;
@@ -43,7 +43,7 @@ impl Tracer {
             if let Err(obstacle) = self.attach_to(&child, shared)
                 && child.is_alive()
             {
-                self.run.ledger().add_unattached(pid, child.name().unwrap_or_default(), obstacle);
+                self.run.collector().add_unattached(pid, child.name().unwrap_or_default(), obstacle);
             }
             unvisited.extend(child.children().into_iter().map(|child| (pid, child)));
             // Those that have paused need not wait for the rest of a large family.
@@ -53,15 +53,15 @@ impl Tracer {
     }
 
     fn attach_to(&mut self, target: &Process, space: Option<Arc<SharedSpace>>) -> Result<(), Obstacle> {
-        let heritage = examine(target)?;
+        let inherited = examine(target)?;
         let flags = (libc::MFD_CLOEXEC | libc::MFD_ALLOW_SEALING).into();
         let first_call = SystemCall { number: libc::SYS_memfd_create, arguments: [0, flags, 0, 0, 0, 0] };
         if self.run.options.engine == Engine::Translate
-            && !heritage.filters.iter().all(|filter| filter.allows(&first_call))
+            && !inherited.filters.iter().all(|filter| filter.allows(&first_call))
         {
             return Err(Obstacle::Sandbox);
         }
-        self.seize_threads(target, heritage, space).map_err(|error| {
+        self.seize_threads(target, inherited, space).map_err(|error| {
             let is_alive = target.is_alive() && error.raw_os_error() != Some(libc::ESRCH);
             let why = if is_alive {
                 ptrace::explain_refusal(target.pid(), &error)
@@ -75,30 +75,30 @@ impl Tracer {
     fn seize_threads(
         &mut self,
         target: &Process,
-        heritage: Heritage,
+        inherited: Inherited,
         space: Option<Arc<SharedSpace>>,
     ) -> io::Result<()> {
         target.writable_memory()?;
-        let known_filters = heritage.known_filters;
+        let known_filters = inherited.known_filters;
         let mut seized = self.seize_new(target)?;
-        let (pid, process) = (target.pid(), self.run.ledger().add_process(target.pid()));
+        let (pid, process) = (target.pid(), self.run.collector().add_process(target.pid()));
         // Only now: an `exec` before the seize would go unseen.
-        let space = space.map_or_else(|| self.new_space(pid, process, heritage), Ok)?;
+        let space = space.map_or_else(|| self.new_space(pid, process, inherited), Ok)?;
         let exposed = self.run.registry.writers().note_all(target);
         exposed.iter().for_each(|exposed| space.lock().distrust(exposed));
-        let deadline = Instant::now() + PATIENCE;
+        let deadline = Instant::now() + WAKE_TIMEOUT;
         // A thread that is not yet seized may start another.
         loop {
             for tracee in seized {
                 let sleep = Sleep::of(target, tracee.0, known_filters > 0);
                 let _ = tracee.interrupt();
-                // Its turn may come late, and whycpu may be killed before.
+                // Its stop may be handled late, and whycpu may be killed before. So its system call is made safe now.
                 if let Some(registers) = sleep.and_then(|_| tracee.secure_call(deadline)) {
                     carry_on_alone(tracee, registers, sleep, 0, |call| space.lock().program.allows(call));
                 }
                 let origin = Origin::Attached { sleep, known_filters };
-                let thread = Thread::new(tracee, pid, process, space.clone(), Motion::Arriving(origin));
-                self.add_thread(thread, self.new_tally(process, pid, tracee.0));
+                let thread = Thread::new(tracee, pid, process, space.clone(), ThreadState::Arriving(origin));
+                self.add_thread(thread, self.new_profiler(process, pid, tracee.0));
             }
             let Ok(more) = self.seize_new(target) else { break };
             seized = more;
@@ -153,15 +153,15 @@ fn carry_on_alone(
 }
 
 /// Looks for what would keep `target` from being counted, and reads its seccomp filters.
-fn examine(target: &Process) -> Result<Heritage, Obstacle> {
-    // Its address space takes two of its own.
+fn examine(target: &Process) -> Result<Inherited, Obstacle> {
+    // Reading its address space takes two more descriptors.
     target.check_spare_files(SPARE_FILES + 2)?;
     let shows_shadow_stack = |line: &str| line.starts_with("x86_Thread_features:") && line.contains("shstk");
     if target.read("status").is_ok_and(|status| status.lines().any(shows_shadow_stack)) {
         return Err(Obstacle::ShadowStack);
     }
     let shared = target.filters_shared_with_us();
-    let mut heritage = Heritage { known_filters: shared, ..Heritage::default() };
+    let mut inherited = Inherited { known_filters: shared, ..Inherited::default() };
     for tracee in own_threads(target) {
         if target.thread_status(tracee.0).map_or(0, |status| status.seccomp_filters) <= shared {
             continue;
@@ -169,11 +169,11 @@ fn examine(target: &Process) -> Result<Heritage, Obstacle> {
         // Each thread may have others, even as many.
         let filters =
             identity::may_read_filters().then(|| read_filters(target, tracee)).ok_or(Obstacle::Sandbox)??;
-        heritage.known_filters = heritage.known_filters.max(filters.len() as u64);
-        let new: Vec<_> = filters.into_iter().filter(|filter| !heritage.filters.contains(filter)).collect();
-        heritage.filters.extend(new);
+        inherited.known_filters = inherited.known_filters.max(filters.len() as u64);
+        let new: Vec<_> = filters.into_iter().filter(|filter| !inherited.filters.contains(filter)).collect();
+        inherited.filters.extend(new);
     }
-    Ok(heritage)
+    Ok(inherited)
 }
 
 /// Stops `tracee` for as long as it takes to read its filters.

@@ -25,7 +25,7 @@ impl Mask {
         self.deferral.as_ref().map_or(0, |deferral| deferral.signals)
     }
 
-    /// Whether one is, and the thread has run nothing since.
+    /// Whether a signal has been deferred, and the thread has run nothing since.
     pub fn has_just_deferred(&self) -> bool {
         self.deferral.as_ref().is_some_and(|deferral| !deferral.has_got_on)
     }
@@ -53,7 +53,7 @@ impl Mask {
         }
     }
 
-    /// The thread is to run translated code.
+    /// Blocks `SIGTRAP` again if the program does, before the thread runs translated code.
     pub fn before_run(&mut self, tracee: Tracee) -> Result<()> {
         if std::mem::take(&mut self.blocks_trap) { change(tracee, TRAP, 0) } else { Ok(()) }
     }

@@ -1,17 +1,17 @@
 //! The ptrace loop: it follows every thread of the target, and in the end lets each go.
 
 mod attach;
-mod calling;
-mod family;
+mod lifecycle;
 mod mask;
 mod native;
 mod release;
 mod storm;
+mod system_calls;
 mod thread;
 mod trap_guard;
 
 use crate::accounting::record::OffCpu;
-use crate::api::{Hindrance, Obstacle};
+use crate::api::{Obstacle, TraceError};
 use crate::cache::{CachePool, Space};
 use crate::code::Exposed;
 use crate::program::Run;
@@ -31,8 +31,8 @@ use whycpu_profile::Ending;
 /// So that a busy target cannot keep us from seeing the clock or Ctrl-C.
 const STOPS_BETWEEN_CHECKS: usize = 256;
 
-/// How long the tracer waits, in all, for the sleeping threads that it interrupts one after another.
-const PATIENCE: Duration = Duration::from_millis(10);
+/// How long the tracer waits in all for sleeping threads to stop, when it interrupts them one after another.
+const WAKE_TIMEOUT: Duration = Duration::from_millis(10);
 
 const POLL_INTERVAL: Duration = Duration::from_millis(20);
 
@@ -45,8 +45,9 @@ pub struct Tracer {
     /// Whether that is our child, and has yet to start its program.
     is_starting: bool,
     pub status: Option<Status>,
-    /// New threads that are not in `threads`: whether each has stopped, or else is to be let go when it does.
-    newcomers: FxHashMap<u32, bool>,
+    /// New threads that are not in `threads`. True for one that has stopped before its parent's event came; false for
+    /// one that is to be let go at its first stop.
+    unannounced: FxHashMap<u32, bool>,
     waiting: Vec<Waiting>,
     /// When to stop each thread that has a signal deferred.
     alarms: Vec<(Instant, u32)>,
@@ -65,7 +66,7 @@ pub enum End {
 
 impl Tracer {
     pub fn new(run: Arc<Run>, root: u32, is_starting: bool) -> Self {
-        let (threads, newcomers, waiting, alarms) = Default::default();
+        let (threads, unannounced, waiting, alarms) = Default::default();
         Self {
             run,
             cache_pool: Arc::default(),
@@ -73,7 +74,7 @@ impl Tracer {
             root,
             is_starting,
             status: None,
-            newcomers,
+            unannounced,
             waiting,
             alarms,
             headroom: LazyCell::new(Headroom::find),
@@ -93,16 +94,16 @@ impl Tracer {
                 next_poll = Instant::now() + POLL_INTERVAL;
             }
             let due: Vec<_> = self.alarms.extract_if(.., |alarm| alarm.0 <= Instant::now()).collect();
-            due.into_iter().for_each(|(_, tid)| self.summon(tid));
+            due.into_iter().for_each(|(_, tid)| self.interrupt(tid));
             let is_idle = self.threads.is_empty()
                 && !self.is_starting
-                && self.newcomers.values().all(|&stopped| stopped);
+                && self.unannounced.values().all(|&stopped| stopped);
             let is_late = deadline.is_some_and(|deadline| deadline <= Instant::now());
             end = end
                 .or_else(|| self.ending(is_idle).or(is_late.then_some(Ending::Elapsed)).map(End::Measured));
             match end {
                 Some(end) if is_idle => {
-                    self.detach_newcomers();
+                    self.detach_unannounced();
                     self.cache_pool.clear();
                     return end;
                 }
@@ -123,30 +124,31 @@ impl Tracer {
         }
     }
 
-    /// Tells whether there may be more.
+    /// Handles a batch of stops, and tells whether there may be more.
     fn handle_stops(&mut self) -> bool {
         let mut stops = 0;
         while let Some((tracee, stop)) = (stops < STOPS_BETWEEN_CHECKS).then(next_stop).flatten() {
             // A thread that has passed a marker may go on only once the threads that it concerns are interrupted.
-            self.summon_wanted();
+            self.interrupt_requested();
             self.handle(tracee, stop);
             stops += 1;
         }
-        self.summon_wanted();
+        self.interrupt_requested();
         self.resume_waiting();
         // Threads of a killed process can end before their parent has told of them.
         if !ptrace::any_left() {
             self.threads.keys().copied().collect::<Vec<_>>().into_iter().for_each(|tid| self.retire(tid));
-            self.newcomers.clear();
+            self.unannounced.clear();
         }
         stops == STOPS_BETWEEN_CHECKS
     }
 
     fn ending(&self, is_idle: bool) -> Option<Ending> {
-        let unfollowed = || match (self.run.ledger().first_obstacle().is_some(), ptrace::any_left()) {
+        let unfollowed = || match (self.run.collector().first_obstacle().is_some(), ptrace::any_left()) {
             // An attached process, which goes on natively.
             (true, false) => Some(Ending::Elapsed),
-            // Our child does, and will tell its status. Or the main thread had ended before the attach.
+            // A launched process goes on natively, and will tell its status. Or the main thread had ended before the
+            // attach.
             (true, true) | (false, false) => Some(Ending::Gone),
             (false, true) => None,
         };
@@ -154,7 +156,7 @@ impl Tracer {
         recorded.or(self.status.map(Ending::from)).or_else(|| is_idle.then(unfollowed).flatten())
     }
 
-    /// Looks at what cannot wake us.
+    /// Checks the things that raise no event: free memory, context switches and a trace's trigger.
     fn poll(&mut self) {
         if self.headroom.is_short() {
             self.give_up_all(&Obstacle::NoMemory);
@@ -175,18 +177,18 @@ impl Tracer {
             while let Some((tracee, stop)) = next_stop() {
                 self.handle(tracee, stop);
             }
-            self.detach_newcomers();
+            self.detach_unannounced();
             if self.status.is_some() || guardian.wait(None) == Wake::Orphaned {
                 return self.status;
             }
         }
     }
 
-    fn summon_wanted(&self) {
-        self.run.take_summoned().into_iter().for_each(|tid| self.summon(tid));
+    fn interrupt_requested(&self) {
+        self.run.take_interrupt_requests().into_iter().for_each(|tid| self.interrupt(tid));
     }
 
-    fn summon(&self, tid: u32) {
+    fn interrupt(&self, tid: u32) {
         if let Some(thread) = self.threads.get(&tid).filter(|thread| thread.is_translated()) {
             let _ = thread.tracee.interrupt();
         }
@@ -199,28 +201,28 @@ impl Tracer {
                 Ok(())
             }
             Stop::Executed => self.executed(tracee),
-            _ if !self.threads.contains_key(&tracee.0) => self.greet(tracee, stop),
+            _ if !self.threads.contains_key(&tracee.0) => self.handle_unknown(tracee, stop),
             Stop::Spawned => self.spawned(tracee),
             _ => self.stopped(tracee, stop),
         };
         self.settle(tracee, outcome);
     }
 
-    /// Deals with whatever kept `tracee` from going on.
-    fn settle(&mut self, tracee: Tracee, outcome: Result<(), Hindrance>) {
+    /// Deals with the error, if any, that kept `tracee` from going on.
+    fn settle(&mut self, tracee: Tracee, outcome: Result<(), TraceError>) {
         match outcome {
-            Ok(()) | Err(Hindrance::Ptrace(ptrace::Error::Gone)) => {}
-            Err(Hindrance::Ptrace(ptrace::Error::Overtaken(stop))) => self.handle(tracee, stop),
-            Err(Hindrance::Ptrace(ptrace::Error::Refused(error))) => self.abandon(tracee, error.into()),
-            Err(Hindrance::Obstacle(obstacle)) => self.abandon(tracee, obstacle),
+            Ok(()) | Err(TraceError::Ptrace(ptrace::Error::Gone)) => {}
+            Err(TraceError::Ptrace(ptrace::Error::Overtaken(stop))) => self.handle(tracee, stop),
+            Err(TraceError::Ptrace(ptrace::Error::Refused(error))) => self.abandon(tracee, error.into()),
+            Err(TraceError::Obstacle(obstacle)) => self.abandon(tracee, obstacle),
         }
     }
 
-    fn stopped(&mut self, tracee: Tracee, stop: Stop) -> Result<(), Hindrance> {
+    fn stopped(&mut self, tracee: Tracee, stop: Stop) -> Result<(), TraceError> {
         let Some(thread) = self.threads.get_mut(&tracee.0) else { return Ok(()) };
         let recovered = thread.recover_state(stop);
         if stop == Stop::Exiting {
-            self.take_last_look(tracee.0);
+            self.read_before_exit(tracee.0);
             // Its memory is freed while its counts are gathered.
             let resumed = tracee.resume(0);
             self.retire(tracee.0);
@@ -243,7 +245,7 @@ impl Tracer {
     }
 
     /// Hands a thread the signal that it has stopped for, or leaves that pending for now.
-    fn deliver(&mut self, tracee: Tracee, native: Native, signal: &SignalInfo) -> Result<(), Hindrance> {
+    fn deliver(&mut self, tracee: Tracee, native: Native, signal: &SignalInfo) -> Result<(), TraceError> {
         let Some(thread) = self.threads.get_mut(&tracee.0) else { return Ok(()) };
         let space = thread.space.clone();
         let mut space = space.lock();
@@ -270,18 +272,22 @@ impl Tracer {
     /// Tells every address space of code that is `exposed`.
     fn distrust(&self, exposed: &Exposed) {
         self.threads.values().for_each(|thread| thread.space.lock().distrust(exposed));
-        self.summon_wanted();
+        self.interrupt_requested();
     }
 
     /// Lets a thread go on from its native state: counted if it can be, and otherwise without us.
-    fn go_on(&mut self, tracee: Tracee, mut native: Native) -> Result<(), Hindrance> {
+    fn go_on(&mut self, tracee: Tracee, mut native: Native) -> Result<(), TraceError> {
         let Some(thread) = self.threads.get(&tracee.0) else { return Ok(()) };
-        let (is_cramped, needs_flush) = {
+        let (needs_our_room, needs_flush) = {
             let space = thread.space.lock();
-            (space.is_cramped, space.code_cache.as_ref().is_some_and(|code_cache| code_cache.needs_flush()))
+            (
+                space.needs_our_room,
+                space.code_cache.as_ref().is_some_and(|code_cache| code_cache.needs_flush()),
+            )
         };
-        if if thread.is_leaving { is_cramped && !self.is_vacated(&thread.space) } else { needs_flush } {
-            return self.wait_until_vacated(tracee, native);
+        if if thread.is_leaving { needs_our_room && !self.has_left_cache(&thread.space) } else { needs_flush }
+        {
+            return self.wait_for_empty_cache(tracee, native);
         }
         if thread.is_leaving {
             return self.release(tracee, &native.registers);
@@ -290,9 +296,9 @@ impl Tracer {
         let refusal = match thread.proceed(&mut native) {
             Ok(Ok(())) => return Ok(()),
             Ok(Err(refusal)) => refusal,
-            Err(Hindrance::Obstacle(obstacle)) => obstacle.into(),
-            Err(Hindrance::Ptrace(ptrace::Error::Refused(error))) => Obstacle::from(error).into(),
-            Err(hindrance) => return Err(hindrance),
+            Err(TraceError::Obstacle(obstacle)) => obstacle.into(),
+            Err(TraceError::Ptrace(ptrace::Error::Refused(error))) => Obstacle::from(error).into(),
+            Err(error) => return Err(error),
         };
         self.give_up(tracee, native, refusal)
     }

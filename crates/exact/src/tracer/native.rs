@@ -1,15 +1,15 @@
 //! Takes a thread from any stop to its native state, and counts what it ran on the way.
 
 use super::attach::first_interruption;
-use super::calling::Call;
-use super::thread::{Motion, Origin, Thread};
-use crate::api::{Hindrance, Obstacle};
+use super::system_calls::Call;
+use super::thread::{Origin, Thread, ThreadState};
+use crate::api::{Obstacle, TraceError};
 use crate::cache::{EndedCall, Recovered, Space};
-use crate::code::Way;
+use crate::code::BranchKind;
 use crate::hooks;
-use crate::instruction::SYSTEM_CALL_BYTES;
+use crate::instruction::{SYSTEM_CALL_BYTES, program_counter};
 use crate::program::{Filter, Program, fix_start};
-use whycpu_address::{CacheAddress, RunAddress};
+use whycpu_address::CacheAddress;
 use whycpu_linux::process::Limit;
 use whycpu_linux::ptrace::{Cause, Registers, SignalInfo, Stop, Tracee};
 
@@ -24,14 +24,14 @@ pub struct Native {
 
 impl Thread {
     /// Handles `stop`. Gives `None` if the thread was not done with what it was set to do, and runs again.
-    pub fn recover_state(&mut self, stop: Stop) -> Result<Option<Native>, Hindrance> {
+    pub fn recover_state(&mut self, stop: Stop) -> Result<Option<Native>, TraceError> {
         let tracee = self.tracee;
-        match (&mut self.motion, stop) {
+        match (&mut self.state, stop) {
             // The trap of the step may be pending, and must not outlive us.
-            (Motion::Stepping(_), Stop::Paused | Stop::Suspended) => {
+            (ThreadState::Stepping(_), Stop::Paused | Stop::Suspended) => {
                 return Ok(tracee.step().map(|()| None)?);
             }
-            (Motion::Calling(calling), Stop::SystemCall) if !calling.has_entered => {
+            (ThreadState::Calling(calling), Stop::SystemCall) if !calling.has_entered => {
                 (calling.has_entered, self.interrupted, self.storm.is_stalled) = (true, None, false);
                 self.mask.restore(tracee)?;
                 if self.is_leaving {
@@ -46,7 +46,7 @@ impl Thread {
         let mut native = Native { registers: tracee.registers()?, signal, must_step: false };
         let (tid, is_ending) = (tracee.0, stop == Stop::Exiting);
         if !is_ending
-            && (self.is_translated() || matches!(self.motion, Motion::Arriving(Origin::Attached { .. })))
+            && (self.is_translated() || matches!(self.state, ThreadState::Arriving(Origin::Attached { .. })))
         {
             tracee.hide_failure(&mut native.registers);
         }
@@ -54,17 +54,17 @@ impl Thread {
         let space = &mut *space.lock();
         if !self.is_translated() {
             space.take_notices(tid);
-            if matches!(self.motion, Motion::Calling(_)) {
+            if matches!(self.state, ThreadState::Calling(_)) {
                 space.watch_selection();
             }
-            space.program.tallies.get_mut(&tid).into_iter().for_each(|tally| tally.hold(true));
+            space.program.profilers.get_mut(&tid).into_iter().for_each(|profiler| profiler.hold(true));
         }
-        match std::mem::replace(&mut self.motion, Motion::Resting) {
-            Motion::Resting => {}
-            Motion::Arriving(origin) => self.arrive(origin, &mut space.program, &mut native.registers),
-            Motion::Receiving(before) => self.receive(&before, &mut space.program, &native.registers),
-            Motion::Translated(start) => self.leave_translation(start, space, &mut native, is_ending)?,
-            Motion::Stepping(step) => {
+        match std::mem::replace(&mut self.state, ThreadState::Resting) {
+            ThreadState::Resting => {}
+            ThreadState::Arriving(origin) => self.arrive(origin, &mut space.program, &mut native.registers),
+            ThreadState::Receiving(before) => self.receive(&before, &mut space.program, &native.registers),
+            ThreadState::Translated(start) => self.leave_translation(start, space, &mut native, is_ending)?,
+            ThreadState::Stepping(step) => {
                 step.finish(tracee, &mut space.program, &mut native.registers, &mut native.signal)?;
                 if native.signal.is_none() {
                     self.storm.is_stalled = false;
@@ -72,10 +72,10 @@ impl Thread {
                     self.mask.after_step(tracee)?;
                 }
             }
-            Motion::Calling(calling) if !calling.has_entered => {
+            ThreadState::Calling(calling) if !calling.has_entered => {
                 native.registers = calling.restarted_from.unwrap_or(native.registers);
             }
-            Motion::Calling(calling) => {
+            ThreadState::Calling(calling) => {
                 if !self.leave_call(&calling, space, &mut native.registers, is_ending) && !is_ending {
                     // Only the kernel's signal path can repeat a call.
                     tracee.set_registers(&native.registers)?;
@@ -83,8 +83,9 @@ impl Thread {
                 }
             }
         }
-        if let Some(path) = space.program.tallies.get_mut(&tid).and_then(|tally| tally.path.as_mut()) {
-            path.stop(native.registers.instruction_pointer());
+        if let Some(path) = space.program.profilers.get_mut(&tid).and_then(|profiler| profiler.path.as_mut())
+        {
+            path.stop(program_counter(&native.registers));
         }
         Ok(Some(native))
     }
@@ -103,7 +104,7 @@ impl Thread {
                     self.obstacle = Some(Obstacle::RestartableSequences);
                 }
                 self.interrupted = first_interruption(tracee, registers, sleep);
-                return program.rejoin(tracee.0, registers, false);
+                return program.unwind(tracee.0, registers, false);
             }
             Origin::Executed if program.run.options.repeatable => {
                 fix_start(program, registers.stack_pointer())
@@ -125,11 +126,11 @@ impl Thread {
         if let Some(interrupted) = self.interrupted.take() {
             program.count_system_call(
                 tid,
-                before.instruction_pointer() - SYSTEM_CALL_BYTES,
+                program_counter(before) - SYSTEM_CALL_BYTES,
                 interrupted.call().number,
             );
         }
-        program.go(tid, Way::Call, registers);
+        program.go(tid, BranchKind::Call, registers);
     }
 
     /// The thread has left the call that it was set to make. Tells whether that is over.
@@ -149,12 +150,7 @@ impl Thread {
         }
         let cause =
             if self.is_leaving || self.tracee.has_signal_due() { Cause::Seen } else { Cause::Unknown };
-        self.end_call(
-            space,
-            EndedCall { address: RunAddress(address), call, cause, timing },
-            registers,
-            is_ending,
-        )
+        self.end_call(space, EndedCall { address, call, cause, timing }, registers, is_ending)
     }
 
     /// Turns a state in translated code, which the thread entered at `start`, into the native one.
@@ -164,7 +160,7 @@ impl Thread {
         space: &mut Space,
         native: &mut Native,
         is_ending: bool,
-    ) -> Result<(), Hindrance> {
+    ) -> Result<(), TraceError> {
         let (tracee, from) = (self.tracee, native.registers.instruction_pointer());
         let Space { program, code_cache: Some(code_cache), .. } = space else {
             return Err(crash(tracee).into());
@@ -175,7 +171,7 @@ impl Thread {
         native.signal.take_if(|signal| signal.is_step() && !code_cache.follows_copy(CacheAddress(from)));
         // With alignment checks on, as the JVM has them to tell CPUs apart, the fault may be our own.
         native.must_step = native.signal.take_if(|signal| signal.is_misalignment()).is_some();
-        // So may that of a thread which had forbidden itself the clock before we came.
+        // So may a fault at our `rdtsc`, in a thread that had turned that off before the attach.
         if native
             .signal
             .take_if(|signal| signal.fault_address().is_some() && code_cache.reads_clock(CacheAddress(from)))
@@ -194,14 +190,14 @@ impl Thread {
         let lacked_room =
             |address| hooks::stack_lacked_room(program, address, native.registers.stack_pointer());
         if native.signal.take_if(|signal| signal.fault_address().is_some_and(lacked_room)).is_some() {
-            (self.obstacle, space.is_cramped) = (Some(Obstacle::no_room(Limit::AddressSpace)), true);
+            (self.obstacle, space.needs_our_room) = (Some(Obstacle::no_room(Limit::AddressSpace)), true);
         }
         match recovered {
             Recovered::Between => {}
             Recovered::BeforeStep => native.must_step = true,
             Recovered::AfterCall(ended) => _ = self.end_call(space, ended, &mut native.registers, is_ending),
         }
-        // A signal may join those that are deferred.
+        // With a signal at hand, the deferred ones stay blocked, since this one may be deferred too.
         if native.signal.is_none() { Ok(self.mask.restore(tracee)?) } else { Ok(()) }
     }
 }

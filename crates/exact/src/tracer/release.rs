@@ -2,9 +2,9 @@
 
 use super::attach::own_threads;
 use super::native::Native;
-use super::thread::{Motion, Origin, Thread};
-use super::{PATIENCE, Tracer};
-use crate::api::{Hindrance, Obstacle};
+use super::thread::{Origin, Thread, ThreadState};
+use super::{Tracer, WAKE_TIMEOUT};
+use crate::api::{Obstacle, TraceError};
 use crate::cache::{SharedSpace, Space};
 use crate::hooks::Refusal;
 use std::sync::Arc;
@@ -22,13 +22,13 @@ enum Until {
     /// Every other thread of these processes is let go: its next system call counts on that.
     Released([u32; 2]),
     /// No thread of its space is in translated code, so that the cache can be renewed or removed.
-    Vacated,
+    CacheEmpty,
 }
 
 impl Tracer {
     /// Has each `chosen` thread stop, to be let go.
     pub(super) fn let_go(&mut self, chosen: impl Fn(&Thread) -> bool) {
-        let deadline = Instant::now() + PATIENCE;
+        let deadline = Instant::now() + WAKE_TIMEOUT;
         for thread in self.threads.values_mut().filter(|thread| !thread.is_leaving && chosen(thread)) {
             thread.is_leaving = true;
             let sleep = Sleep::of(&thread.space.lock().program.code.process, thread.tracee.0, false);
@@ -43,10 +43,10 @@ impl Tracer {
         tracee: Tracee,
         native: Native,
         refusal: Refusal,
-    ) -> Result<(), Hindrance> {
+    ) -> Result<(), TraceError> {
         let affected = [Some(tracee.0), refusal.other].map(|tid| self.threads.get(&tid?));
         for thread in affected.iter().flatten() {
-            self.run.ledger().add_uncounted(thread.process, refusal.obstacle.clone());
+            self.run.collector().add_uncounted(thread.process, refusal.obstacle.clone());
         }
         let pids = affected.map(|thread| thread.map_or(0, |thread| thread.pid));
         self.let_go(|thread| pids.contains(&thread.pid));
@@ -54,10 +54,10 @@ impl Tracer {
         Ok(())
     }
 
-    /// The same for every process.
+    /// Lets every process go on natively, and says so in the profile.
     pub(super) fn give_up_all(&mut self, obstacle: &Obstacle) {
         for thread in self.threads.values().filter(|thread| !thread.is_leaving) {
-            self.run.ledger().add_uncounted(thread.process, obstacle.clone());
+            self.run.collector().add_uncounted(thread.process, obstacle.clone());
         }
         self.let_go(|_| true);
     }
@@ -69,10 +69,11 @@ impl Tracer {
         let _ = thread.mask.restore(tracee).and_then(|()| tracee.detach(0));
         {
             let space = &mut *thread.space.lock();
-            // One that was seized only to clean up has no tally, and gets no successor.
-            space.is_littered = space.code_cache.is_some() && space.program.tallies.contains_key(&tracee.0);
+            // A thread that was seized only to remove our memory has no profiler. If it fails, no other is tried.
+            space.has_leftover_memory =
+                space.code_cache.is_some() && space.program.profilers.contains_key(&tracee.0);
         }
-        self.run.ledger().add_uncounted(process, obstacle);
+        self.run.collector().add_uncounted(process, obstacle);
         self.retire(tracee.0);
         self.let_go(|thread| thread.pid == pid);
     }
@@ -80,19 +81,19 @@ impl Tracer {
     /// Notes the processes that are left when the first has ended.
     pub(super) fn note_survivors(&self) {
         for thread in self.threads.values().filter(|thread| !thread.is_leaving) {
-            self.run.ledger().add_uncounted(thread.process, Obstacle::Outlived);
+            self.run.collector().add_uncounted(thread.process, Obstacle::Outlived);
         }
     }
 
-    pub(super) fn is_vacated(&self, space: &Arc<SharedSpace>) -> bool {
+    pub(super) fn has_left_cache(&self, space: &Arc<SharedSpace>) -> bool {
         self.threads.values().all(|thread| !Arc::ptr_eq(&thread.space, space) || !thread.is_translated())
     }
 
-    pub(super) fn wait_until_vacated(&mut self, tracee: Tracee, native: Native) -> Result<(), Hindrance> {
+    pub(super) fn wait_for_empty_cache(&mut self, tracee: Tracee, native: Native) -> Result<(), TraceError> {
         if let Some(thread) = self.threads.get(&tracee.0) {
-            thread.space.lock().program.summon_all();
+            thread.space.lock().program.interrupt_all();
         }
-        self.waiting.push(Waiting { tracee, native, until: Until::Vacated });
+        self.waiting.push(Waiting { tracee, native, until: Until::CacheEmpty });
         Ok(())
     }
 
@@ -102,7 +103,7 @@ impl Tracer {
             let renewed = self
                 .threads
                 .get(&tracee.0)
-                .filter(|thread| matches!(until, Until::Vacated) && !thread.is_leaving)
+                .filter(|thread| matches!(until, Until::CacheEmpty) && !thread.is_leaving)
                 .map(|thread| {
                     let Space { program, code_cache, .. } = &mut *thread.space.lock();
                     code_cache
@@ -130,31 +131,32 @@ impl Tracer {
                 .values()
                 .all(|thread| !pids.contains(&thread.pid) || is_waiting(thread) || awaits_own(thread)),
             // Another waiting thread may have renewed the cache, and be back in it.
-            Until::Vacated => !own.is_leaving && !is_due() || self.is_vacated(&own.space),
+            Until::CacheEmpty => !own.is_leaving && !is_due() || self.has_left_cache(&own.space),
         }
     }
 
     /// Detaches from a thread in its native state. The last one of a space takes our memory out of it, or the
     /// first if the program needs the room.
-    pub(super) fn release(&mut self, tracee: Tracee, registers: &Registers) -> Result<(), Hindrance> {
+    pub(super) fn release(&mut self, tracee: Tracee, registers: &Registers) -> Result<(), TraceError> {
         tracee.set_registers(registers)?;
         if let Some(thread) = self.threads.get_mut(&tracee.0) {
             thread.mask.restore(tracee)?;
-            let Space { program, code_cache, is_littered, is_cramped } = &mut *thread.space.lock();
-            let is_last = program.tallies.keys().all(|&tid| tid == tracee.0);
-            *is_littered = code_cache.is_some();
+            let Space { program, code_cache, has_leftover_memory, needs_our_room } =
+                &mut *thread.space.lock();
+            let is_last = program.profilers.keys().all(|&tid| tid == tracee.0);
+            *has_leftover_memory = code_cache.is_some();
             let removed = match code_cache {
-                Some(code_cache) if is_last || *is_cramped => Some(code_cache.remove(tracee, program)),
+                Some(code_cache) if is_last || *needs_our_room => Some(code_cache.remove(tracee, program)),
                 None if is_last => Some(thread.restore_trap_action(program, 0).map(drop)),
                 _ => None,
             };
             match removed {
                 None => {}
                 // Where a sandbox forbids it, the memory has to stay.
-                Some(Ok(()) | Err(Hindrance::Obstacle(_) | Hindrance::Ptrace(Refused(_)))) => {
-                    *is_littered = false
+                Some(Ok(()) | Err(TraceError::Obstacle(_) | TraceError::Ptrace(Refused(_)))) => {
+                    *has_leftover_memory = false
                 }
-                Some(Err(hindrance)) => return Err(hindrance),
+                Some(Err(error)) => return Err(error),
             }
             let allows = |call: &_| program.allows(call);
             let restarting =
@@ -169,10 +171,10 @@ impl Tracer {
     pub(super) fn clean_up_after(&mut self, last: &Thread) {
         let space = last.space.lock();
         let code = &space.program.code;
-        // After an `exec`, the handle reads nothing.
-        if !space.is_littered
-            || !space.program.tallies.is_empty()
-            || code.memory.word(space.program.entry).is_err()
+        // After an `exec` the old memory is gone, and reading it fails.
+        if !space.has_leftover_memory
+            || !space.program.profilers.is_empty()
+            || code.memory.word(space.program.entry.0).is_err()
         {
             return;
         }
@@ -187,7 +189,7 @@ impl Tracer {
                 code.process.pid(),
                 last.process,
                 last.space.clone(),
-                Motion::Arriving(origin),
+                ThreadState::Arriving(origin),
             );
             self.threads.insert(tracee.0, thread.leaving(true));
         }

@@ -9,7 +9,8 @@ use whycpu_linux::ptrace::{SignalInfo, signal_bit};
 
 /// How many signals in a row make a storm. A busy machine, or a handler's first translation, brings a few.
 const STREAK: u32 = 16;
-/// The same if the process sends them itself: a handler may raise its signal again, and count on each at once.
+/// How many make a storm if the process sends them itself: a handler may raise its signal again, and rely on getting
+/// each.
 const OWN_STREAK: u32 = 10_000;
 /// The program gets this many times as long as a delivery takes.
 const SHARE: u32 = 12;

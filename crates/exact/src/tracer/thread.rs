@@ -1,14 +1,14 @@
 //! One traced thread, and setting it going from its native state.
 
-use super::calling::Call;
 use super::mask::Mask;
 use super::native::Native;
 use super::storm::Storm;
-use crate::api::{Hindrance, Obstacle};
+use super::system_calls::Call;
+use crate::api::{Obstacle, TraceError};
 use crate::cache::{CodeCache, SharedSpace, Space};
 use crate::code::Exposed;
 use crate::hooks::Refusal;
-use crate::instruction::{self, Kind};
+use crate::instruction::{self, Kind, program_counter};
 use crate::program::Program;
 use crate::stepper::Step;
 use std::sync::Arc;
@@ -21,7 +21,7 @@ pub struct Thread {
     pub pid: u32,
     pub process: Id<Process>,
     pub space: Arc<SharedSpace>,
-    pub motion: Motion,
+    pub state: ThreadState,
     /// Whether it is to be let go at its next stop.
     pub is_leaving: bool,
     /// The system call that it is to carry on, unless a handler runs first.
@@ -35,10 +35,10 @@ pub struct Thread {
 }
 
 /// What a thread was last set to do.
-pub enum Motion {
-    /// It is native and will pause. What it runs is not yet known.
+pub enum ThreadState {
+    /// It is in the program's own code and about to stop. Its open calls are not known yet.
     Arriving(Origin),
-    /// It is native, and stopped or about to pause.
+    /// It is in the program's own code, and stopped or about to stop.
     Resting,
     /// It was given a signal in this state, and will pause.
     Receiving(Box<Registers>),
@@ -67,7 +67,7 @@ impl Thread {
         pid: u32,
         process: Id<Process>,
         space: Arc<SharedSpace>,
-        motion: Motion,
+        state: ThreadState,
     ) -> Self {
         let (interrupted, obstacle, exposed, mask, storm) = Default::default();
         Self {
@@ -75,7 +75,7 @@ impl Thread {
             pid,
             process,
             space,
-            motion,
+            state,
             is_leaving: false,
             interrupted,
             obstacle,
@@ -86,45 +86,45 @@ impl Thread {
     }
 
     pub fn is_translated(&self) -> bool {
-        matches!(self.motion, Motion::Translated(_))
+        matches!(self.state, ThreadState::Translated(_))
     }
 
-    /// The same thread, to be let go if `is_leaving`.
+    /// Marks it to be let go at its next stop if `is_leaving`.
     pub fn leaving(self, is_leaving: bool) -> Self {
         Self { is_leaving, ..self }
     }
 
     /// Takes it from any stop to a pause before its next instruction.
-    pub fn pause(&self) -> Result<(), Hindrance> {
+    pub fn pause(&self) -> Result<(), TraceError> {
         self.tracee.interrupt()?;
         Ok(self.tracee.resume(0)?)
     }
 
     /// Hands it a signal in its native state. It pauses again before a handler runs.
-    pub fn deliver(&mut self, registers: &Registers, signal: &SignalInfo) -> Result<(), Hindrance> {
+    pub fn deliver(&mut self, registers: &Registers, signal: &SignalInfo) -> Result<(), TraceError> {
         self.tracee.set_registers(registers)?;
         self.tracee.set_signal_info(signal)?;
-        self.motion = Motion::Receiving(Box::new(*registers));
+        self.state = ThreadState::Receiving(Box::new(*registers));
         self.tracee.interrupt()?;
         Ok(self.tracee.resume(signal.signal())?)
     }
 
     /// Lets it go on, counted. If that cannot be, it stays stopped in the state that `native` then holds.
-    pub fn proceed(&mut self, native: &mut Native) -> Result<Result<(), Refusal>, Hindrance> {
+    pub fn proceed(&mut self, native: &mut Native) -> Result<Result<(), Refusal>, TraceError> {
         let (tracee, registers) = (self.tracee, &mut native.registers);
         let shared = self.space.clone();
         let space = &mut *shared.lock();
         space.take_notices(tracee.0);
-        let cramped = space.is_cramped.then_some(Obstacle::no_room(Limit::AddressSpace));
+        let lacks_room = space.needs_our_room.then_some(Obstacle::no_room(Limit::AddressSpace));
         let narrowed = instruction::is_32_bit(registers).then_some(Obstacle::ThirtyTwoBit);
-        if let Some(obstacle) = self.obstacle.take().or(cramped).or(narrowed) {
+        if let Some(obstacle) = self.obstacle.take().or(lacks_room).or(narrowed) {
             return Err(obstacle.into());
         }
         if self.restart_call(space, registers)? {
             return Ok(Ok(()));
         }
         let translates = space.program.run.options.engine == Engine::Translate;
-        // A hook on the call would let the deferred signal in again, and so for ever.
+        // Translated code would unblock the deferred signal before this system call, and so never get to make it.
         let must_step =
             native.must_step || self.mask.has_just_deferred() && is_at_call(&mut space.program, registers);
         if translates
@@ -135,9 +135,9 @@ impl Thread {
             return self.enter(space, registers).map(Ok);
         }
         loop {
-            let address = registers.instruction_pointer();
-            let place = space.program.code.place(address);
-            let (kind, length) = instruction::read_instruction(&space.program.code, &place, address);
+            let address = program_counter(registers);
+            let info = space.program.code.info_at(address);
+            let (kind, length) = instruction::read_instruction(&space.program.code, &info, address);
             tracee.set_registers(registers)?;
             match kind {
                 // Only `int 0x80` is left to the kernel to repeat.
@@ -146,12 +146,12 @@ impl Thread {
                 }
                 Kind::Special(special) => {
                     let Space { program, code_cache, .. } = space;
-                    program.perform(tracee.0, special, length, registers, |tally, marker| {
+                    program.perform(tracee.0, special, length, registers, |profiler, marker| {
                         code_cache
                             .iter_mut()
-                            .for_each(|code_cache| code_cache.prepare_for(tracee.0, tally, marker));
+                            .for_each(|code_cache| code_cache.prepare_for(tracee.0, profiler, marker));
                     });
-                    program.summon_notified();
+                    program.interrupt_notified();
                 }
                 Kind::Restartable => return Err(Obstacle::RestartableSequences.into()),
                 #[cfg(target_arch = "aarch64")]
@@ -167,7 +167,7 @@ impl Thread {
                         self.guard_against_trap(&mut space.program)?;
                     }
                     self.mask.before_step(tracee)?;
-                    self.motion = Motion::Stepping(Box::new(Step::begin(tracee, registers, kind)?));
+                    self.state = ThreadState::Stepping(Box::new(Step::begin(tracee, registers, kind)?));
                     return Ok(Ok(()));
                 }
             }
@@ -175,7 +175,7 @@ impl Thread {
     }
 
     /// Lets it go on in translated code.
-    fn enter(&mut self, space: &mut Space, registers: &Registers) -> Result<(), Hindrance> {
+    fn enter(&mut self, space: &mut Space, registers: &Registers) -> Result<(), TraceError> {
         let (tracee, Space { program, code_cache, .. }) = (self.tracee, space);
         let code_cache = match code_cache {
             Some(code_cache) => code_cache,
@@ -187,13 +187,12 @@ impl Thread {
         let translated = code_cache.enter(tracee, program, registers, self.mask.deferred())?;
         self.mask.before_run(tracee)?;
         tracee.set_registers(&translated)?;
-        self.motion = Motion::Translated(translated.instruction_pointer());
+        self.state = ThreadState::Translated(translated.instruction_pointer());
         Ok(tracee.resume(0)?)
     }
 }
 
 fn is_at_call(program: &mut Program, registers: &Registers) -> bool {
-    let place = program.code.place(registers.instruction_pointer());
-    instruction::read_instruction(&program.code, &place, registers.instruction_pointer()).0
-        == Kind::SystemCall
+    let info = program.code.info_at(program_counter(registers));
+    instruction::read_instruction(&program.code, &info, program_counter(registers)).0 == Kind::SystemCall
 }

@@ -3,7 +3,7 @@
 //! The program's own action is put back whenever the program could tell the difference.
 
 use super::thread::Thread;
-use crate::api::Hindrance;
+use crate::api::TraceError;
 use crate::program::Program;
 use whycpu_linux::ptrace::SystemCall;
 #[cfg(target_arch = "x86_64")]
@@ -12,7 +12,7 @@ use whycpu_linux::ptrace::{Error, Trampolines, TrapHandler};
 #[cfg(target_arch = "x86_64")]
 impl Thread {
     /// Installs the handler before a step, if that can be.
-    pub(super) fn guard_against_trap(&self, program: &mut Program) -> Result<(), Hindrance> {
+    pub(super) fn guard_against_trap(&self, program: &mut Program) -> Result<(), TraceError> {
         let (guard, code) = (&program.trap_guard, &program.code);
         // A child in `vfork` has actions of its own.
         if guard.handler.is_some()
@@ -34,7 +34,7 @@ impl Thread {
 
     /// Puts the program's own action back until the thread has got on. Tells whether that took a system call, in
     /// which case the `signal` that the thread was stopped for, unless that is 0, comes again.
-    pub(super) fn restore_trap_action(&self, program: &mut Program, signal: i32) -> Result<bool, Hindrance> {
+    pub(super) fn restore_trap_action(&self, program: &mut Program, signal: i32) -> Result<bool, TraceError> {
         if self.pid != program.code.process.pid() {
             return Ok(false);
         }
@@ -44,12 +44,12 @@ impl Thread {
         Ok(handler.remove(self.tracee, &program.code.memory, signal).map(|()| true)?)
     }
 
-    /// The same if `call` reads or copies the action, or may forbid changing it.
+    /// Puts the program's own action back if `call` reads or copies it, or may forbid changing it.
     pub(super) fn show_own_trap_action(
         &self,
         program: &mut Program,
         call: &SystemCall,
-    ) -> Result<(), Hindrance> {
+    ) -> Result<(), TraceError> {
         let matters = match call.number {
             libc::SYS_rt_sigaction => call.arguments[0] as i32 == libc::SIGTRAP,
             libc::SYS_prctl => call.arguments[0] as i32 == libc::PR_SET_SECCOMP,
@@ -68,15 +68,15 @@ impl Thread {
 /// No system call is injected on other architectures.
 #[cfg(not(target_arch = "x86_64"))]
 impl Thread {
-    pub(super) fn guard_against_trap(&self, _: &mut Program) -> Result<(), Hindrance> {
+    pub(super) fn guard_against_trap(&self, _: &mut Program) -> Result<(), TraceError> {
         Ok(())
     }
 
-    pub(super) fn restore_trap_action(&self, _: &mut Program, _: i32) -> Result<bool, Hindrance> {
+    pub(super) fn restore_trap_action(&self, _: &mut Program, _: i32) -> Result<bool, TraceError> {
         Ok(false)
     }
 
-    pub(super) fn show_own_trap_action(&self, _: &mut Program, _: &SystemCall) -> Result<(), Hindrance> {
+    pub(super) fn show_own_trap_action(&self, _: &mut Program, _: &SystemCall) -> Result<(), TraceError> {
         Ok(())
     }
 }

@@ -70,11 +70,16 @@ fn aarch64(address: LinkAddress, word: u32) -> Flow {
 
 /// The call that returns to `address`, if what lies before that may be one.
 pub(crate) fn call_before(elf: &Elf, address: LinkAddress) -> Option<Flow> {
+    located_call_before(elf, address).map(|(_, call)| call)
+}
+
+/// The call that returns to `address`, with its own address.
+pub(crate) fn located_call_before(elf: &Elf, address: LinkAddress) -> Option<(LinkAddress, Flow)> {
     // A direct call comes first: its last bytes may look like an indirect one.
     let lengths: &[u64] = if elf.layout.is_aarch64 { &[4] } else { &[5, 2, 3, 4, 6, 7] };
     lengths.iter().find_map(|&length| match at(elf, address - length)? {
         (_, Flow::Call(Some(target))) if elf.bytes_at(target).is_none() => None,
-        (decoded, call @ Flow::Call(_)) if decoded == length => Some(call),
+        (decoded, call @ Flow::Call(_)) if decoded == length => Some((address - length, call)),
         _ => None,
     })
 }

@@ -26,7 +26,7 @@ mod stack;
 mod step;
 
 pub use registers::{Preserved, Registers};
-pub use rule::follows_call;
+pub use rule::{follows_call, start_of_call};
 pub use stack::ReadLive;
 
 use crate::image::Image;

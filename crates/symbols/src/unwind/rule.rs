@@ -105,6 +105,11 @@ impl Rule {
     }
 }
 
+/// Where the call starts that returns to `address`. A prefix of an indirect call may be left out.
+pub fn start_of_call(image: &Image, address: LinkAddress) -> Option<LinkAddress> {
+    flow::located_call_before(image.elf(), address).map(|(start, _)| start)
+}
+
 /// Whether the instruction before `address` may be a call.
 pub fn follows_call(image: &Image, address: LinkAddress) -> bool {
     flow::call_before(image.elf(), address).is_some()

@@ -6,6 +6,7 @@ mod graph;
 mod idioms;
 mod reader;
 mod relocate;
+mod repeat;
 mod source;
 
 pub use discover::{MAX_CHECKED_BYTES, SearchLimits};
@@ -13,4 +14,5 @@ pub use graph::{BasicBlock, DecodedInstruction, FlowGraph, Successor, Terminator
 pub use idioms::{FiberSwitchDetector, SwitchEnd};
 #[cfg(test)]
 pub use relocate::Rewriter;
+pub use repeat::RepOperands;
 pub use source::{CodeKind, CodeSource, EmulationId, FunctionFacts, FunctionKey, InstructionClass};

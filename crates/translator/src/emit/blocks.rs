@@ -1,7 +1,7 @@
 //! Emits a fragment block by block.
 
 use super::entry::{EmittedEntry, EntryEmitter, EntryStub};
-use crate::decode::{FlowGraph, FunctionFacts, Successor, Terminator};
+use crate::decode::{DecodedInstruction, FlowGraph, FunctionFacts, Successor, Terminator};
 use crate::layout::{RegisterSet, SharedRoutines};
 use crate::plan::{BlockCounters, FlowEdge, MayClobber};
 use crate::tables::{CodeTables, DetachRecord, ExitReason, Fragment, FragmentId, Point, TransferKind};
@@ -45,7 +45,9 @@ pub struct EmittedBlocks {
     /// Jumps within the fragment that are aimed once every block has its place.
     pub(super) jumps: Vec<(Rel32, usize)>,
     /// Taken branches that go by way of a counter, which is emitted after the blocks.
-    pub(super) counted_branches: Vec<(Rel32, FlowEdge, Successor)>,
+    pub(super) counted_branches: Vec<(Rel32, FlowEdge, Successor, Option<RunAddress>)>,
+    /// The instruction by which control leaves the block that is being emitted.
+    pub(super) branch: Option<RunAddress>,
     /// Where in the fragment the next instruction goes.
     pub(super) point: Point,
 }
@@ -57,9 +59,10 @@ impl<A: Copy> FragmentEmitter<'_, A> {
         for index in 0..self.graph.blocks.len() {
             self.block(index, counters.map(|counters| counters[index]));
         }
-        for (jump, edge, successor) in std::mem::take(&mut self.emitted.counted_branches) {
+        for (jump, edge, successor, branch) in std::mem::take(&mut self.emitted.counted_branches) {
             self.code.aim(jump, self.code.here());
             self.count_taken_branch(edge, successor);
+            self.emitted.branch = branch;
             self.jump(successor);
         }
         for &(jump, block) in &self.emitted.jumps {
@@ -96,6 +99,7 @@ impl<A: Copy> FragmentEmitter<'_, A> {
         self.instructions(after_probe);
 
         let address = block.addresses.end;
+        self.emitted.branch = after_block.or(instructions.last()).map(DecodedInstruction::address);
         match (block.terminator, last.first().or(after_block)) {
             (Terminator::FallThrough(next), _) => self.fall_through(next),
             (Terminator::Jump(next), Some(last)) => self.direct_jump(last, next),

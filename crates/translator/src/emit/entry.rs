@@ -135,8 +135,8 @@ impl<A: Copy> EntryEmitter<'_, A> {
             {
                 self.logged(hit, arrival)
             }
-            Call(arrival) => self.call(hit, arrival),
-            BorrowedCall(_) => self.borrowed_call(hit),
+            Call(arrival) | BorrowedCall(arrival) => self.call(hit, arrival),
+
             TailCall(arrival) | Return(arrival) => self.tail_call(hit, arrival),
             BorrowedJump(_) => self.local(hit),
             NonLocal(arrival) => {
@@ -210,17 +210,13 @@ impl<A: Copy> EntryEmitter<'_, A> {
     }
 
     /// Adds the site that keys this entry's nodes, and its out-of-line code.
-    fn node_miss_stub(&mut self, event: SiteEvent<A>, spills_rcx: bool) -> (NodeMissStub, CountSource) {
-        let detach = DetachRecord::at(self.stub.address).with_rax();
-        let site = self.tables.add_tree_site(
-            event,
-            self.potential,
-            if spills_rcx { detach.with_rcx() } else { detach },
-        );
+    fn node_miss_stub(&mut self, arrival: A, is_tail_call: bool) -> (NodeMissStub, CountSource) {
+        let detach = DetachRecord::at(self.stub.address).with_rax().with_rcx();
+        let site = self.tables.add_tree_site(SiteEvent::Arrival(arrival), self.potential, detach);
         if self.is_leaf {
             self.tables.sites[site as usize].leaf_cost = -self.potential as u16;
         }
-        (self.code.node_miss_stub(self.routines, site), CountSource::Site(site))
+        (self.code.node_miss_stub(self.routines, site, is_tail_call), CountSource::Site(site))
     }
 
     fn local(&mut self, hit: Option<Rel8>) -> MainPart {
@@ -234,43 +230,29 @@ impl<A: Copy> EntryEmitter<'_, A> {
 
     fn call(&mut self, hit: Option<Rel8>, arrival: A) -> MainPart {
         let flags_dead = self.flags_dead;
-        let spills_rcx = self.has_compared() || !flags_dead;
-        let (miss, count) = self.node_miss_stub(SiteEvent::Arrival(arrival), spills_rcx);
+        let (miss, count) = self.node_miss_stub(arrival, false);
         let start = self.begin(hit);
-        if spills_rcx {
-            self.spill_for_call();
-        }
+        self.spill_for_call();
         self.code.fill_frame().retry_from_here(&miss);
         self.code.check_room_for_frame(&miss, flags_dead).count_call(&miss, flags_dead);
         if self.is_leaf {
-            self.code.enter_leaf();
+            // Its return adds nothing to the caller's total, so the whole path is added now.
+            self.code
+                .enter_leaf()
+                .add_to_total(-self.potential, MayClobber::flags_or(flags_dead, MayClobber::Rax));
         } else {
-            self.code.follow_redirection().push_frame().set_total(-self.potential);
+            self.code.push_frame().set_total(-self.potential);
         }
-        self.code.restore_rax();
-        if spills_rcx {
-            self.code.restore_rcx();
-        }
+        self.code.restore_rax_rcx();
         (start, count)
     }
 
     fn tail_call(&mut self, hit: Option<Rel8>, arrival: A) -> MainPart {
-        let (miss, count) = self.node_miss_stub(SiteEvent::Arrival(arrival), true);
+        let (miss, count) = self.node_miss_stub(arrival, true);
         let start = self.begin(hit);
         self.spill_for_jump();
         self.code.retry_from_here(&miss).count_call(&miss, self.flags_dead).follow_redirection();
         self.code.replace_node(self.flags_dead).set_total(-self.potential).restore_rax_rcx();
-        (start, count)
-    }
-
-    fn borrowed_call(&mut self, hit: Option<Rel8>) -> MainPart {
-        let (miss, _) = self.node_miss_stub(SiteEvent::Nothing, true);
-        let start = self.begin(hit);
-        self.spill_for_call();
-        self.code.fill_frame().retry_from_here(&miss).check_room_for_frame(&miss, false);
-        self.code.push_frame_for_caller().set_total(0);
-        let count = self.count(MayClobber::Rax);
-        self.code.restore_rax_rcx();
         (start, count)
     }
 
@@ -287,6 +269,8 @@ impl<A: Copy> EntryEmitter<'_, A> {
         self.code.log(self.routines, Some(chunk_full), Some(site), RecordContents::StackPointer);
         if let EntryKind::Return(_) = self.stub.kind {
             self.code.put(x86!("lea rsp, [rsp + 8]"));
+        } else if self.routines.instrumentation.logs_branches() {
+            self.code.add_branch_to_record();
         }
         self.code.restore_rax_rcx();
         (start, CountSource::Site(site))

@@ -1,7 +1,7 @@
 //! Emits the instructions that do not transfer control, and notes for state recovery where each lies.
 
 use super::blocks::FragmentEmitter;
-use crate::decode::{DecodedInstruction, Treatment};
+use crate::decode::{DecodedInstruction, RepOperands, Treatment};
 use crate::layout::{CacheOffset, RegisterSet};
 use crate::sequences::RecordContents;
 use crate::tables::{RangeKind, RecoveryRange, SiteEvent};
@@ -36,13 +36,14 @@ impl<A: Copy> FragmentEmitter<'_, A> {
             Treatment::Rewrite(_) => self.rewritten(decoded, start),
             Treatment::Repeat if !self.fragment.is_counted => self.copy(bytes),
             Treatment::Repeat => {
-                self.log_rcx(SiteEvent::RepStart(self.function.key));
+                let (function, operands) = (self.function.key, RepOperands::of(&decoded.instruction));
+                let address = self.function.bias.linked(decoded.address());
+                self.log_rcx(SiteEvent::RepStart { function, address, operands });
                 let core = self.code.here();
                 self.code.put(bytes);
                 self.mark(core, self.code.here(), RangeKind::Repeat { prologue: (core - start) as u8 });
-                if decoded.instruction.rflags_modified() != 0 {
-                    // A comparison may stop early.
-                    self.log_rcx(SiteEvent::RepEnd(self.function.key));
+                if operands.may_stop_early {
+                    self.log_rcx(SiteEvent::RepEnd);
                 }
             }
         }

@@ -19,9 +19,8 @@ impl<A: Copy> FragmentEmitter<'_, A> {
             return self.count(edge, MayClobber::before(self.graph, successor));
         }
         let counter = self.add_counter(edge);
-        self.code.spill_rax().leave_leaf().set_total(self.fragment.tree.increment(&edge));
-        self.code.count(counter, 0, MayClobber::Rax);
-        self.code.restore_rax();
+        self.code.leave_leaf().set_total(self.fragment.tree.increment(&edge));
+        self.code.count(counter, 0, MayClobber::before(self.graph, successor));
     }
 
     /// Logs that the current block, of `length` instructions, begins.

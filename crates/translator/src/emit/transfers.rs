@@ -2,7 +2,7 @@
 
 use super::blocks::{DirectExit, FragmentEmitter};
 use crate::decode::{CodeKind, DecodedInstruction, Successor};
-use crate::layout::{Gpr, RegisterSet, TAG_CALL};
+use crate::layout::{CacheOffset, Gpr, RegisterSet, TAG_CALL};
 use crate::plan::{BlockCounters, MayClobber};
 use crate::tables::{DetachRecord, ExitReason, SiteEvent, Tier, TransferKind};
 use crate::x86::x86;
@@ -21,7 +21,7 @@ impl<A: Copy> FragmentEmitter<'_, A> {
 
     pub(super) fn direct_jump(&mut self, decoded: &DecodedInstruction, target: Successor) {
         if !self.comes_next(target) {
-            self.note_branch_if_leaving(decoded, target);
+            self.note_offset_if_leaving(decoded, target);
             let start = self.code.here();
             self.jump(target);
             self.mark_replaced(start, start, RegisterSet::EMPTY);
@@ -36,12 +36,13 @@ impl<A: Copy> FragmentEmitter<'_, A> {
         next: Successor,
         counters: BlockCounters,
     ) {
-        self.note_branch_if_leaving(decoded, taken);
+        self.note_offset_if_leaving(decoded, taken);
         let bytes = self.graph.reader.decoded(decoded.address()..decoded.next_address());
         let start = self.code.here();
         let take = |emitter: &mut Self, short: &[u8], long: &[u8]| match counters.taken {
             Some(edge) => {
-                emitter.emitted.counted_branches.push((emitter.code.put(long).rel32(), edge, taken))
+                let jump = emitter.code.put(long).rel32();
+                emitter.emitted.counted_branches.push((jump, edge, taken, emitter.emitted.branch))
             }
             None => emitter.transfer(short, long, taken),
         };
@@ -69,8 +70,9 @@ impl<A: Copy> FragmentEmitter<'_, A> {
     /// A real `call` keeps the processor's prediction of returns right. The entry stub gets the program's return
     /// address in `rax`, or after a lookup in `RETURN_ADDRESS`.
     pub(super) fn call(&mut self, decoded: &DecodedInstruction, next: Successor) {
-        self.note_branch(decoded);
+        self.note_offset(decoded);
         let (start, return_address) = (self.code.here(), decoded.next_address().0);
+        self.note_branch();
         if decoded.instruction.is_call_near() {
             let core = self.code.spill_rax().load_constant(Gpr::RAX, return_address).here();
             self.direct_exit(
@@ -80,7 +82,7 @@ impl<A: Copy> FragmentEmitter<'_, A> {
             );
             self.mark_replaced(start, core, RegisterSet::of(Gpr::RAX));
         } else {
-            self.load_target(decoded);
+            self.load_target(decoded, start);
             self.code.spill_rcx().load_constant(Gpr::RCX, return_address);
             let core = self.code.put(x86!("mov [r11 + {RETURN_ADDRESS}], rcx")).look_up(TAG_CALL).here();
             self.code.put(x86!("call rax"));
@@ -92,12 +94,16 @@ impl<A: Copy> FragmentEmitter<'_, A> {
         } else {
             self.code.continuation();
         }
+        // If the call is the function's last instruction, it is a return that leads to the next one.
+        self.emitted.branch = None;
         self.go_on(next);
     }
 
     pub(super) fn indirect_jump(&mut self, decoded: &DecodedInstruction) {
-        self.note_branch(decoded);
-        self.load_target(decoded);
+        self.note_offset(decoded);
+        let start = self.code.here();
+        self.note_branch();
+        self.load_target(decoded, start);
         let from = self.function.key;
         let tag = self.tables.tag(if self.graph.moves_stack {
             let may_return = self.graph.returns_by_jump && self.function.kind == CodeKind::Unnamed;
@@ -144,9 +150,8 @@ impl<A: Copy> FragmentEmitter<'_, A> {
         self.go_on(next);
     }
 
-    /// Spills `rax`, and sets it to the target of an indirect call or jump.
-    fn load_target(&mut self, decoded: &DecodedInstruction) {
-        let start = self.code.here();
+    /// Spills `rax`, and sets it to the target of an indirect call or jump whose code began at `start`.
+    fn load_target(&mut self, decoded: &DecodedInstruction, start: CacheOffset) {
         self.code.spill_rax();
         self.rewritten(decoded, start);
     }
@@ -180,6 +185,9 @@ impl<A: Copy> FragmentEmitter<'_, A> {
             Successor::Outside(address) => {
                 let source_matters = self.function.may_own(address) || self.function.kind == CodeKind::Part;
                 let from = source_matters.then_some(self.function.key);
+                if self.function.kind != CodeKind::Function || !self.function.bounds.contains(&address) {
+                    self.note_branch();
+                }
                 self.direct_exit(long, address, TransferKind::Jump { from });
             }
         }
@@ -190,14 +198,21 @@ impl<A: Copy> FragmentEmitter<'_, A> {
         self.emitted.exits.push(DirectExit { jump, target, kind });
     }
 
-    fn note_branch_if_leaving(&mut self, decoded: &DecodedInstruction, successor: Successor) {
+    fn note_offset_if_leaving(&mut self, decoded: &DecodedInstruction, successor: Successor) {
         if matches!(successor, Successor::Outside(_)) {
-            self.note_branch(decoded);
+            self.note_offset(decoded);
+        }
+    }
+
+    /// Notes the instruction that ends the block as the call site of what is entered next. A trace has its own way.
+    fn note_branch(&mut self) {
+        if !self.routines.instrumentation.timestamps {
+            self.code.note_branch(self.emitted.branch.map(|address| self.function.bias.linked(address)));
         }
     }
 
     /// In a trace, notes where in its function a call or jump lies.
-    fn note_branch(&mut self, decoded: &DecodedInstruction) {
+    fn note_offset(&mut self, decoded: &DecodedInstruction) {
         if !self.routines.instrumentation.timestamps {
             return;
         }

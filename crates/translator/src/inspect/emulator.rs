@@ -142,9 +142,12 @@ impl<S: Surroundings> Emulator<'_, S> {
         if self.instruction.op0_kind() == OpKind::Memory {
             return self.store(self.address(0)?, result, bytes);
         }
-        // A narrower write would keep the rest of the register.
-        let register = Gpr::containing(self.instruction.op0_register()).filter(|_| bytes >= 4);
-        *self.register(register.ok_or(EmulationError::UnknownForm)?) = truncated(result, bytes);
+        let part = self.instruction.op0_register();
+        let register = self.value_of(part).and(Gpr::containing(part)).ok_or(EmulationError::UnknownForm)?;
+        let whole = self.register(register);
+        // A write of one or two bytes keeps the rest of the register.
+        let kept = if bytes < 4 { *whole - truncated(*whole, bytes) } else { 0 };
+        *whole = kept | truncated(result, bytes);
         Ok(())
     }
 

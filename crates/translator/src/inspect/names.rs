@@ -13,19 +13,21 @@ pub fn field_name(instruction: &Instruction) -> Option<String> {
     let find = |names: &[(&str, i64)], wanted| {
         names.iter().find(|name| name.1 == wanted).map(|name| name.0.to_owned())
     };
-    let in_frame = named!(FRAME_RETURN FRAME_CONTINUATION FRAME_NODE FRAME_SP FRAME_TOTAL);
+    let in_frame = named!(FRAME_RETURN FRAME_CONTINUATION FRAME_NODE FRAME_LOGGED FRAME_SP FRAME_TOTAL);
     match (instruction.memory_base(), instruction.memory_index()) {
         (Register::R10, Register::None) if instruction.code() == iced_x86::Code::Lea_r64_m => {
             find(&named!(FRAME_BYTES), displacement)
         }
         (Register::R10, Register::None) => find(&in_frame, displacement).or_else(|| {
-            find(&in_frame, displacement - i64::from(FRAME_BYTES)).map(|field| format!("FRAME_BYTES+{field}"))
+            let beside = |frames: i64| find(&in_frame, displacement - frames * i64::from(FRAME_BYTES));
+            let in_new = beside(1).map(|field| format!("FRAME_BYTES+{field}"));
+            in_new.or_else(|| beside(-1).map(|field| format!("{field}-FRAME_BYTES")))
         }),
         (Register::R11, Register::None) => thread_field_name(displacement, find),
         (Register::R11, _) => match displacement - i64::from(BUCKETS) {
             bucket @ 0.. => Some(format!("BUCKETS+{bucket}")),
             _ => find(
-                &named!(NODE_KEY NODE_TARGET NODE_BUCKET NODE_COST NODE_CALLS RETURNS CONTINUATIONS),
+                &named!(NODE_KEY NODE_TARGET NODE_BUCKETS NODE_COST NODE_CALLS RETURNS CONTINUATIONS),
                 displacement,
             ),
         },
@@ -41,8 +43,8 @@ fn thread_field_name(field: i64, find: impl Fn(&[(&str, i64)], i64) -> Option<St
     let counter = field - (COUNTERS - ANCHOR) as i64;
     let fields = named!(
         LOG TARGET TAG RETURN_ADDRESS SYSCALL_NUMBER AFTER_SYSCALL RESUME FREE_NODE SEARCH_KEY SEARCH_BUCKET
-        SEARCH_STEPS BRANCH_OFFSET EXIT_CODE SCRATCH TOP_FRAME CONTROL SIGNAL_FRAME SIGNAL_R11 EXIT_TIME RESUME_TIME
-        SYSCALL_TIME AFTER_HOOK DEFERRED_SIGNALS PENDING_EXIT
+        SEARCH_STEPS BRANCH BRANCH_OFFSET EXIT_CODE SCRATCH TOP_FRAME CONTROL SIGNAL_FRAME SIGNAL_R11 EXIT_TIME
+        RESUME_TIME SYSCALL_TIME AFTER_HOOK DEFERRED_SIGNALS PENDING_EXIT
     );
     find(&fields, field)
         .or_else(|| register(Gpr::spill_field))
@@ -65,7 +67,9 @@ pub fn place_name(routines: &SharedRoutines, offset: CacheOffset) -> Option<&'st
         ("return", routines.ret),
         ("return_after_switch", routines.ret_after_switch),
         ("return_from_leaf", routines.ret_from_leaf),
-        ("find_child", routines.find_child),
+        ("find_callee", routines.find_callee),
+        ("find_tail_callee", routines.find_tail_callee),
+        ("log_frames", routines.log_frames),
         ("system_call", routines.system_call),
     ];
     names.into_iter().find(|name| name.1 == offset).map(|name| name.0)

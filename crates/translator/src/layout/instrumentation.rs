@@ -27,4 +27,11 @@ impl Instrumentation {
     pub fn logs_calls(self) -> bool {
         self.measure != Measure::Contexts
     }
+
+    /// Whether the record of a call or jump has `BRANCH` in place of the high half of the running total, which stays
+    /// small where each block is logged.
+    #[inline]
+    pub fn logs_branches(self) -> bool {
+        self.measure == Measure::BlockLog && !self.timestamps
+    }
 }

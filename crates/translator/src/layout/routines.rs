@@ -27,8 +27,12 @@ pub struct SharedRoutines {
     pub(crate) ret_after_switch: CacheOffset,
     /// Stands in for `ret` in a leaf fragment.
     pub(crate) ret_from_leaf: CacheOffset,
-    /// Finds or makes the child `SEARCH_KEY` of the running node, then jumps to `rax`.
-    pub(crate) find_child: CacheOffset,
+    /// Finds or makes the node for a call by `BRANCH` to the site in `SEARCH_KEY`, then jumps to `rax`.
+    pub(crate) find_callee: CacheOffset,
+    /// Finds or makes the node for such a tail jump, then jumps to `rax`.
+    pub(crate) find_tail_callee: CacheOffset,
+    /// Logs the shadow frames that the log has not told of yet, then jumps to `rcx`. Overwrites `rax`.
+    pub(crate) log_frames: CacheOffset,
     /// Makes the system call of the exit in `TAG`, then jumps to `AFTER_SYSCALL`. `rcx` must be spilled.
     pub(crate) system_call: CacheOffset,
     /// The `syscall` instruction in that routine, at which `rbx` points to the thread area.

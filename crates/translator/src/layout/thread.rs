@@ -23,10 +23,10 @@ pub const SITE_COUNTS: usize = MIB;
 /// The edge counters, which translated code adds to.
 pub const COUNTERS: usize = 16 * MIB;
 /// How many sites there is room for, and how many counters.
-pub(crate) const MAX_COUNTS: u32 = ((COUNTERS - SITE_COUNTS) / 8) as u32;
+pub(crate) const MAX_COUNTS: u32 = (14 * MIB / 8) as u32;
 
-// The spill fields lie below the anchor. The word at 0 stays 0, so that a missing node matches no key.
-/// The address of the log's next record.
+// The spill fields lie below the anchor.
+/// The address of the log's next record. It lies where a missing node has its key, and is no key.
 pub const LOG: i32 = 8;
 /// The program's address that an indirect branch or a return is going to.
 pub const TARGET: i32 = 16;
@@ -48,6 +48,8 @@ pub(crate) const SEARCH_KEY: i32 = 72;
 pub(crate) const SEARCH_BUCKET: i32 = 76;
 /// How many more nodes the search may look at.
 pub(crate) const SEARCH_STEPS: i32 = 80;
+/// Unless it is a trace, the last call or jump that may have left its function; see `encode_branch`.
+pub const BRANCH: i32 = 88;
 /// In a trace, how far into its function the last call or jump lay.
 pub(crate) const BRANCH_OFFSET: i32 = 96;
 /// The `EXIT_` code of the exit that is being taken.

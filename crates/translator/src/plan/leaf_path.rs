@@ -5,7 +5,7 @@
 //! then.
 
 use super::frequency::Frequency;
-use crate::decode::{BasicBlock, FlowGraph, Successor, Terminator};
+use crate::decode::{BasicBlock, FlowGraph, Successor, Terminator, Treatment};
 use iced_x86::{Code, Instruction, InstructionInfoFactory, OpAccess, Register, UsedRegister};
 
 /// The share of calls that must keep to the path. One that leaves it loses about twice what one that stays gains.
@@ -31,6 +31,14 @@ impl LeafPath {
         let (mut blocks, mut length, mut chance, mut index) = (Vec::new(), 0, 1.0, entry);
         while chance >= LEAST_CHANCE && length < MAX_INSTRUCTIONS && !graph.moves_stack {
             let mut block = graph.blocks[index].clone();
+            // The record of a `rep` names the innermost frame, which a leaf has not pushed.
+            if graph
+                .instructions_of(&block)
+                .iter()
+                .any(|decoded| matches!(decoded.treatment, Treatment::Repeat))
+            {
+                return None;
+            }
             length += block.instructions.len();
             let following = Successor::Block(blocks.len() + 1);
             let usual;

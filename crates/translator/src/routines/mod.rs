@@ -4,6 +4,7 @@
 mod detach;
 mod exit;
 mod find_child;
+mod log_frames;
 mod next_chunk;
 mod returns;
 mod system_call;
@@ -26,6 +27,7 @@ impl SharedRoutines {
         } else {
             routines.emit_find_child(code);
             routines.emit_return(code);
+            routines.emit_log_frames(code);
         }
         routines.emit_system_call(code);
         routines.end = code.here();

@@ -8,7 +8,8 @@ use crate::sequences::RecordContents;
 use crate::x86::{Assembler, x86};
 
 impl SharedRoutines {
-    /// Charges the running total to the innermost frame's node, and pops the frame. `rax` is the same afterwards.
+    /// Charges the running total to the innermost frame's node and to the caller's frame, and pops the frame. `rax` is
+    /// the same afterwards.
     pub(super) fn emit_return(&mut self, code: &mut Assembler) {
         // After a switch of stacks, the same return address may be another fiber's.
         self.ret_after_switch = code.here();
@@ -30,9 +31,12 @@ impl SharedRoutines {
         code.aim_short(other, unexpected);
         code.bind(expected);
         code.put(x86!(
+            "mov rax, [r10 + {FRAME_TOTAL}]",
+            "mov rcx, [r10 - {FRAME_BYTES} + {FRAME_TOTAL}]",
+            "lea rcx, [rcx + rax]",
+            "mov [r10 - {FRAME_BYTES} + {FRAME_TOTAL}], rcx",
             "mov ecx, [r10 + {FRAME_NODE}]",
-            "mov rax, [r11 + rcx + {NODE_COST}]",
-            "mov rcx, [r10 + {FRAME_TOTAL}]",
+            "mov rcx, [r11 + rcx + {NODE_COST}]",
             "lea rax, [rax + rcx]",
             "mov ecx, [r10 + {FRAME_NODE}]",
             "mov [r11 + rcx + {NODE_COST}], rax",

@@ -1,7 +1,7 @@
 //! Writes records to the thread's log.
 
 use crate::layout::{CacheOffset, SharedRoutines};
-use crate::tables::{SITE_TIMESTAMP, SiteId};
+use crate::tables::{SITE_FRAME, SITE_TIMESTAMP, SiteId};
 use crate::x86::{Assembler, Rel32, x86};
 
 /// Out-of-line code that gets the log a new chunk, and then tries the record again.
@@ -15,11 +15,12 @@ pub struct ChunkFullStub {
 pub enum RecordContents {
     /// The running total and the stack pointer. In a trace, a record of the time comes first.
     StackPointer,
-    /// The running total and the number of the system call. In a trace, a record of the time comes first.
+    /// The running total and the number of the system call. In a trace, a record of the time comes first. Where calls
+    /// are not logged, the number and the innermost shadow frame.
     SystemCallNumber,
     /// The running total alone.
     Total,
-    /// The program's `rcx`.
+    /// The program's `rcx`, and the innermost shadow frame.
     Rcx,
 }
 
@@ -45,8 +46,19 @@ impl Assembler {
         if routines.instrumentation.timestamps && matches!(contents, StackPointer | SystemCallNumber) {
             self.log_time(routines, stub.take());
         }
+        // Where calls are not logged, the log's reader learns from the shadow frames whom an event is charged to.
+        let names_frame =
+            !routines.instrumentation.logs_calls() && matches!(contents, SystemCallNumber | Rcx);
+        if names_frame {
+            let back = self.put(x86!("lea rcx, [rip + 0x1000]")).rel32();
+            self.jump().towards(routines.log_frames);
+            self.aim(back, self.here());
+        }
         self.open_record(routines, stub);
         match contents {
+            SystemCallNumber if names_frame => {
+                self.put(x86!("mov rcx, [r11 + {SYSCALL_NUMBER}]", "mov [rax], rcx"))
+            }
             Rcx => self.put(x86!("mov rcx, [r11 + {RCX}]", "mov [rax], rcx")),
             _ => self.put(x86!("mov rcx, [r10 + {FRAME_TOTAL}]", "mov [rax], rcx")),
         };
@@ -54,10 +66,33 @@ impl Assembler {
             self.set_record_site(site);
         }
         match contents {
+            _ if names_frame => self.put(x86!("mov [rax + 12], r10d")),
             StackPointer => self.put(x86!("mov [rax + 12], esp")),
             SystemCallNumber => self.put(x86!("mov ecx, [r11 + {SYSCALL_NUMBER}]", "mov [rax + 12], ecx")),
             Total | Rcx => self,
         };
+        self.close_record();
+    }
+
+    /// Logs the node of the shadow frame whose address is in the second `SCRATCH` word. Overwrites `rax` and `rcx`.
+    pub fn log_frame(&mut self, routines: &SharedRoutines, stub: ChunkFullStub) {
+        self.open_record(routines, Some(stub));
+        self.set_record_site(SITE_FRAME).put(x86!(
+            "mov rcx, [r11 + {SCRATCH} + 8]",
+            "mov [rax + 12], ecx",
+            "mov ecx, [rcx + {FRAME_NODE}]",
+            "mov [rax], rcx"
+        ));
+        self.close_record();
+    }
+
+    /// Puts `BRANCH` into the record in `rax`, over the high half of its running total. Overwrites `rcx`.
+    pub fn add_branch_to_record(&mut self) {
+        self.put(x86!("mov ecx, [r11 + {BRANCH}]", "mov [rax + 4], ecx"));
+    }
+
+    /// Moves `LOG` past the record in `rax`. Overwrites `rcx`.
+    fn close_record(&mut self) {
         // The reader had these lines last, and fetching one from its core takes hundreds of nanoseconds.
         self.put(x86!("lea rcx, [rax + 16]", "mov [r11 + {LOG}], rcx", "prefetchw [rax + 2048]"));
     }

@@ -19,14 +19,9 @@ impl Assembler {
         ))
     }
 
-    /// Makes the new frame the innermost, with the node in `eax`.
+    /// Makes the new frame the innermost, with the node in `rax`.
     pub fn push_frame(&mut self) -> &mut Self {
-        self.put(x86!("lea r10, [r10 + {FRAME_BYTES}]", "mov [r10 + {FRAME_NODE}], eax"))
-    }
-
-    /// Makes the new frame the innermost, with the caller's node. Overwrites `rax`.
-    pub fn push_frame_for_caller(&mut self) -> &mut Self {
-        self.put(x86!("mov eax, [r10 + {FRAME_NODE}]")).push_frame()
+        self.put(x86!("lea r10, [r10 + {FRAME_BYTES}]", "mov [r10 + {FRAME_NODE}], rax"))
     }
 
     /// Jumps if the innermost frame's return address is on top of the stack. Overwrites `rcx`.
@@ -53,14 +48,14 @@ impl Assembler {
         self.put(x86!("mov [rsp - 8], rax", "mov rax, [r11 + {RAX}]"));
     }
 
-    /// On entry to a leaf fragment: keeps the node in `eax` in the new frame, in case that is pushed later.
+    /// On entry to a leaf fragment: keeps the node in `rax` in the new frame, in case that is pushed later.
     pub fn enter_leaf(&mut self) -> &mut Self {
-        self.put(x86!("mov [r10 + {FRAME_BYTES} + {FRAME_NODE}], eax"))
+        self.put(x86!("mov [r10 + {FRAME_BYTES} + {FRAME_NODE}], rax"))
     }
 
-    /// Pushes the frame of a leaf fragment, for a thread that leaves its path. Overwrites `rax`.
+    /// Pushes the frame of a leaf fragment, for a thread that leaves its path.
     pub fn leave_leaf(&mut self) -> &mut Self {
-        self.put(x86!("mov eax, [r10 + {FRAME_BYTES} + {FRAME_NODE}]")).follow_redirection().push_frame()
+        self.put(x86!("lea r10, [r10 + {FRAME_BYTES}]"))
     }
 
     /// Returns from a leaf fragment that cannot have changed its return address.

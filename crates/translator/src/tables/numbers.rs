@@ -30,7 +30,9 @@ pub struct CodeTables<A> {
 
 impl<A: Copy> CodeTables<A> {
     pub(crate) fn new() -> Self {
-        let sites = vec![EventSite { event: SiteEvent::Timestamp, potential: 0, leaf_cost: 0 }];
+        let sites = [SiteEvent::Timestamp, SiteEvent::Frame]
+            .map(|event| EventSite { event, potential: 0, leaf_cost: 0 })
+            .into();
         let (fragments, exits, new_detach_records, tags, tagged) = Default::default();
         Self { fragments, sites, counters: 0, exits, new_detach_records, tags, tagged }
     }

@@ -1,13 +1,16 @@
 //! Sites: the places in emitted code that write a log record, or count a call in the thread's tree.
 
 use super::fragment::FragmentId;
-use crate::decode::FunctionKey;
+use crate::decode::{FunctionKey, RepOperands};
+use whycpu_address::LinkAddress;
 
 /// A site's index in [`CodeTables::sites`](super::CodeTables::sites). Log records and tree nodes carry it.
 pub type SiteId = u32;
 
 /// The site of every record of the time.
 pub const SITE_TIMESTAMP: SiteId = 0;
+/// The site of every record of a shadow frame.
+pub const SITE_FRAME: SiteId = 1;
 
 /// A place that writes a log record, or counts a call in the thread's tree.
 pub struct EventSite<A> {
@@ -30,12 +33,12 @@ pub enum SiteEvent<A> {
     Block { fragment: FragmentId, block: u16 },
     /// The system call after this block has been made. The record has the running total and the call's number.
     SystemCall { fragment: FragmentId, block: u16 },
-    /// A `rep` instruction in this function begins. The record has `rcx`.
-    RepStart(FunctionKey),
-    /// A `rep` comparison in this function has ended, perhaps early. The record has what is left in `rcx`.
-    RepEnd(FunctionKey),
+    /// The `rep` instruction at `address` begins. The record has `rcx`.
+    RepStart { function: FunctionKey, address: LinkAddress, operands: RepOperands },
+    /// The `rep` comparison that began last has ended, perhaps early. The record has what is left in `rcx`.
+    RepEnd,
     /// The record has the time of the next one, and how far into its function the last branch lay.
     Timestamp,
-    /// Nothing: the site is only there to have a detach record.
-    Nothing,
+    /// A shadow frame is open at the next event. The record has its node and the low half of its address.
+    Frame,
 }

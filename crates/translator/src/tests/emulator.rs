@@ -43,6 +43,7 @@ fn results_have_the_width_of_their_destination() {
     assert_eq!(run(x86!("mov eax, ecx")), Ok(0xffff_ffff));
     assert_eq!(run(x86!("movzx eax, cx")), Ok(0xffff));
     assert_eq!(run(x86!("lea eax, [rcx + rdx + 5]")), Ok(3));
+    assert_eq!(run(x86!("mov eax, 0x12fe", "mov cl, 3", "add al, cl")), Ok(0x1201));
     assert_eq!(run(x86!("mov eax, 0x01020304", "bswap eax", "not eax")), Ok(!0x0403_0201_u32 as u64));
     assert_eq!(
         run(x86!("mov qword ptr [8], -2", "mov dword ptr [8], 1", "mov rax, [8]")),
@@ -73,7 +74,7 @@ fn the_stack_moves_by_words() {
 #[test]
 fn what_it_would_get_wrong_is_refused() {
     for code in [
-        x86!("mov al, 1"),
+        x86!("mov ah, 1"),
         x86!("movzx eax, ah"),
         x86!("bswap rax"),
         x86!("ret 8"),

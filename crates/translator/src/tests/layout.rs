@@ -35,7 +35,6 @@ fn the_parts_of_the_code_do_not_overlap() {
 #[test]
 fn the_parts_of_a_thread_area_do_not_overlap() {
     let words = [
-        0,
         LOG,
         TARGET,
         TAG,
@@ -44,6 +43,7 @@ fn the_parts_of_a_thread_area_do_not_overlap() {
         AFTER_SYSCALL,
         RESUME,
         FREE_NODE,
+        BRANCH,
         BRANCH_OFFSET,
         EXIT_CODE,
         DOORBELL,
@@ -63,6 +63,7 @@ fn the_parts_of_a_thread_area_do_not_overlap() {
         (RETURNS, 0x10008),
         (CONTINUATIONS, 0x10008),
         (FRAMES, (LAST_FRAME + 2 * FRAME_BYTES - FRAMES) as usize),
+        ((NODE_BUCKETS + NODES / 8) as i32, (NODES_END - NODES) as usize / 8),
         (NODES as i32, (NODES_END - NODES) as usize),
         (NODES_END as i32, (BUCKETS + 4 * BUCKETS_OF_A_NODE) as usize),
     ];
@@ -89,7 +90,11 @@ fn a_key_tells_its_site_and_its_bucket() {
     for site in [1, 2, BUCKETS_OF_A_NODE - 1, BUCKETS_OF_A_NODE, 123_456, MAX_COUNTS] {
         let key = key_of_site(site);
         assert_eq!((site_of_key(key), BUCKETS + (key & 0xffff)), (site, bucket_of_site(site)));
-        assert_ne!(key, 0, "that is the key of a missing node");
+        let (parent, branch) =
+            (NODES + 7 * NODE_BYTES, encode_branch(whycpu_address::LinkAddress(0x40_1139)));
+        let bucket = (parent & !0xff | (parent + branch) & 0xff) + bucket_of_site(site);
+        let decoded = NodeKey::decode(u64::from(key) << 32 | u64::from(branch), bucket);
+        assert_eq!((decoded, decode_branch(branch).0), (NodeKey { parent, branch, site }, 0x40_1139));
     }
 }
 

@@ -30,7 +30,7 @@ scenarios! {
     stolen_registers rip_relative_operands changeable_code instructions_that_leave_the_cache uncounted_code
     entries_with_dead_flags entries_with_live_flags non_local_entries plt_bypass
     optimized_function leaf_that_stores
-    logged_call logged_entries logged_blocks
+    logged_call logged_entries logged_blocks entry_among_logged_blocks
     routines_for_contexts routines_for_traces
 }
 
@@ -277,6 +277,11 @@ fn logged_entries() -> TestCache {
     let stubs =
         [(EntryKind::Call(()), DIRECT), (EntryKind::TailCall(()), DIRECT), (EntryKind::Return(()), LOOKUP)];
     with_entries(TestCache::new(Measure::CallLog, false), &TestFunction::new(x86!("ret")), &stubs)
+}
+
+fn entry_among_logged_blocks() -> TestCache {
+    let stubs = [(EntryKind::Call(()), DIRECT)];
+    with_entries(TestCache::new(Measure::BlockLog, false), &TestFunction::new(x86!("ret")), &stubs)
 }
 
 fn logged_blocks() -> TestCache {

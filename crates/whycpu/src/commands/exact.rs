@@ -9,7 +9,7 @@ use anyhow::{Result, ensure};
 use std::io::Write;
 use std::sync::Arc;
 use whycpu_exact::{AddressRange, Options, TranslationDump};
-use whycpu_profile::{Ending, Engine, Kind, Profile};
+use whycpu_profile::{Ending, Engine, Kind, LinkAddress, Profile};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -145,7 +145,7 @@ fn parse_range(text: &str) -> Result<AddressRange, String> {
     let (module, bounds) =
         text.rsplit_once(':').map_or((None, text), |(module, bounds)| (Some(module), bounds));
     let (from, to) = bounds.split_once('-').ok_or("expected two addresses, as in 0x1130-0x11a0")?;
-    let addresses = parse_address(from)?..parse_address(to)?;
+    let addresses = LinkAddress(parse_address(from)?)..LinkAddress(parse_address(to)?);
     if addresses.is_empty() {
         return Err("the second address is the first one past the range, so it must be the higher".to_owned());
     }

@@ -105,7 +105,8 @@ impl OutputArgs {
 /// The costs that the command `kind` is going to measure.
 fn measured_costs(kind: Kind) -> Option<CostTable> {
     match kind {
-        Kind::Exact | Kind::Stat => None,
+        Kind::Exact => Some(whycpu_exact::cost_table()),
+        Kind::Stat => None,
         Kind::Decode => Some(CostTable::new(Cost::instructions())),
         Kind::Inspect | Kind::Watch => Some(CostTable::new(Cost::samples())),
         Kind::Trace => Some(CostTable::new(Cost::wall_time())),

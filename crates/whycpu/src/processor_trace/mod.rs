@@ -10,7 +10,7 @@ use std::fs::File;
 use std::io::{self, Seek, Write};
 use std::path::Path as FilePath;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use whycpu_exact::{Happening, Observer, Path};
+use whycpu_exact::{Observer, PathObserver, RunEvent};
 use whycpu_pt::sideband::{Mapping, Sideband};
 use whycpu_render::Format;
 
@@ -128,13 +128,13 @@ impl Observer for ProcessorTrace {
         true
     }
 
-    fn path(&self, space: u32, tid: u32) -> Option<Box<dyn Path>> {
+    fn path(&self, space: u32, tid: u32) -> Option<Box<dyn PathObserver>> {
         Some(Box::new(Packets::new(self.clone(), cr3_of(space), tid)))
     }
 
-    fn notice(&self, happening: Happening) {
-        match happening {
-            Happening::Mapped { space, pid, mapping, is_elf_file } => {
+    fn notice(&self, event: RunEvent) {
+        match event {
+            RunEvent::Mapped { space, pid, mapping, is_elf_file } => {
                 let (address, length) = (mapping.start, mapping.end - mapping.start);
                 let path = if is_elf_file { text_of(&mapping.path) } else { String::new() };
                 let mapping =
@@ -146,7 +146,7 @@ impl Observer for ProcessorTrace {
                     list.push(mapping);
                 }
             }
-            Happening::SpaceEnding { space, memory } => {
+            RunEvent::SpaceEnding { space, memory } => {
                 let mut files = self.files();
                 for mapping in files.fileless.remove(&space).unwrap_or_default() {
                     if let Err(error) =

@@ -1,7 +1,8 @@
 //! Turns the path of one thread into packets.
 
 use super::ProcessorTrace;
-use whycpu_exact::{Path, Stretch, Transfer};
+use whycpu_exact::{InstructionRun, PathObserver, Transfer};
+use whycpu_profile::RunAddress;
 use whycpu_pt::Encoder;
 
 /// A thread's packets go to the file in pieces of about this size.
@@ -49,13 +50,16 @@ impl Packets {
     }
 }
 
-impl Path for Packets {
-    fn run(&mut self, Stretch { address, lengths, transfer, .. }: Stretch) {
+impl PathObserver for Packets {
+    fn run(
+        &mut self,
+        InstructionRun { address: RunAddress(address), lengths, transfer, .. }: InstructionRun,
+    ) {
         if lengths.is_empty() {
             return;
         }
         if self.encoder.buffered() >= PIECE_BYTES {
-            self.stop(address);
+            self.stop(RunAddress(address));
             self.trace.files().append(&self.encoder.take());
             self.encoder.switch_to(self.tid);
         }
@@ -74,7 +78,7 @@ impl Path for Packets {
         }
     }
 
-    fn stop(&mut self, address: u64) {
+    fn stop(&mut self, RunAddress(address): RunAddress) {
         if self.arrive(address) {
             self.encoder.interrupt(address);
         }

@@ -1,80 +1,108 @@
 //! Follows one thread from function to function, by its calls, returns and jumps and its stack pointer.
 //!
-//! There is no list of open calls. Each call leaves the caller's position at the stack address that holds its
-//! return address, so that `longjmp`, exceptions and fibers find their way back just as a return does.
+//! Each call saves the caller's cursor in shadow memory, at the stack address that holds its return address. So
+//! `longjmp`, exceptions and fibers find their way back just as a return does.
+//!
+//! A *slot* is the low half of the stack address of a return address. It identifies a frame.
 
+mod call_sites;
+mod chains;
+mod open_frames;
 mod shadow;
 mod stacks;
-mod tails;
+mod tail_calls;
 #[cfg(test)]
 mod tests;
 
-use crate::accounting::costs::add;
+use crate::accounting::costs::{CostKind, add};
 use crate::accounting::record::Recorder;
-use crate::code::{Arrival, NOBODY, Role, RoutineId, Way};
+use crate::code::{Arrival, BranchKind, NO_ROUTINE, Role, RoutineId};
+pub use chains::{ChainId, Chains};
+use chains::{Edge, Taken};
+pub use open_frames::OpenFrames;
 use rustc_hash::FxHashSet;
 pub use shadow::Shadow;
-pub use stacks::MAX_PARKED;
+pub use stacks::MAX_SUSPENDED;
 use std::sync::atomic::{AtomicU32, Ordering};
 use whycpu_profile::{CallTree, Context, Id, Link, Thread};
 
-/// The last call made at one place, which the next one will likely repeat.
+/// An inline cache: where the last transfer to one entry led, which the next will likely repeat.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Hint {
-    /// The tree's edition, and the calling context plus one.
+pub struct LinkCache {
+    /// The tree's generation, and the calling context plus one.
     caller: (u32, u32),
     link: Link,
+    edge: Option<(Edge, Taken)>,
 }
 
-/// Where a thread is. Stack addresses are cut to 32 bits.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Position {
+/// Where the calls along one edge are counted.
+#[derive(Clone, Copy, Debug)]
+pub struct CallCounter {
+    link: Link,
+    call_site: ChainId,
+}
+
+/// Where a thread is among its calling contexts and on its stack.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Cursor {
     routine: RoutineId,
     /// 0 outside the selected functions. Otherwise the context's index plus one; in a trace, the call's serial.
     context: u32,
-    /// Where the running function's return address lies.
+    /// The slot of the running frame.
     slot: u32,
-    /// How many functions before the running one have jumped on in this frame, and are its callers.
-    hops: u8,
+    /// How many tail jumps in this frame have led to the running function.
+    tail_jumps: u8,
     /// Whether the functions of this frame jump to each other in a loop.
     has_looped: bool,
+    /// The call sites that have led to the running function within this frame.
+    chain: ChainId,
 }
 
-const NOWHERE: Position = Position::NOWHERE;
+const NOWHERE: Cursor = Cursor::NOWHERE;
 
-impl Position {
-    pub const NOWHERE: Self = Self { routine: NOBODY, context: 0, slot: 0, hops: 0, has_looped: false };
+impl Cursor {
+    pub const NOWHERE: Self = Self {
+        routine: NO_ROUTINE,
+        context: 0,
+        slot: 0,
+        tail_jumps: 0,
+        has_looped: false,
+        chain: ChainId::EMPTY,
+    };
 
     pub fn slot(self) -> u32 {
         self.slot
     }
 
-    /// Tells apart the positions from which calls and jumps lead to different contexts, in a thread in which
-    /// everything is selected.
-    pub fn identity(self) -> u64 {
-        u64::from(self.context) | u64::from(self.hops) << 32 | u64::from(self.has_looped) << 40
+    pub fn chain(self) -> ChainId {
+        self.chain
+    }
+
+    /// The cursor in no particular frame. Calls and jumps lead to the same places from all that are equal so.
+    pub fn without_slot(self) -> Self {
+        Self { slot: 0, ..self }
     }
 
     #[inline]
-    fn context(self) -> Option<Id<Context>> {
+    pub fn context(self) -> Option<Id<Context>> {
         self.context.checked_sub(1).map(|index| Id::new(index as usize))
     }
 
-    /// Whether a thread that is here may be at `arrival` without having entered anything.
+    /// Whether `arrival` stays in the running function, so that no context has to be entered.
     #[inline]
     fn holds(self, arrival: Arrival) -> bool {
         self.routine == arrival.routine
-            || matches!(arrival.role, Role::Borrowed | Role::Unknown) && self.routine != NOBODY
+            || matches!(arrival.role, Role::Transparent | Role::Unknown) && self.routine != NO_ROUTINE
     }
 
     /// How much lies on the stack below the return address.
     fn depth_of(self, stack_pointer: u32) -> u32 {
-        if self.routine == NOBODY { u32::MAX } else { self.slot.wrapping_sub(stack_pointer) }
+        if self.routine == NO_ROUTINE { u32::MAX } else { self.slot.wrapping_sub(stack_pointer) }
     }
 }
 
 /// One thread's calling contexts, and its place in them.
-pub struct Calls {
+pub struct CallTracker {
     pub thread: Id<Thread>,
     pub tree: CallTree,
     /// Whether calls and costs are counted.
@@ -83,20 +111,23 @@ pub struct Calls {
     pub selects_all: bool,
     /// In a trace, this takes the place of the tree.
     pub recorder: Option<Box<Recorder>>,
-    /// Tells the tree from those of other threads, and from itself before it was folded. Never 0.
-    edition: u32,
-    now: Position,
-    shadow: Shadow<Position>,
-    /// Where the return addresses lie of the calls that were left for another stack.
-    parked: FxHashSet<u32>,
+    /// Differs between threads, and changes when the tree is folded, which makes a [`LinkCache`] stale. Never 0.
+    generation: u32,
+    now: Cursor,
+    shadow: Shadow<Cursor>,
+    pub chains: Chains,
+    /// The frames that were open when a cost was last charged or a call made.
+    frames: OpenFrames,
+    /// The slots of the calls in which the thread has switched to another stack.
+    suspended: FxHashSet<u32>,
 }
 
-fn new_edition() -> u32 {
-    static EDITIONS: AtomicU32 = AtomicU32::new(1);
-    EDITIONS.fetch_add(1, Ordering::Relaxed)
+fn new_generation() -> u32 {
+    static GENERATIONS: AtomicU32 = AtomicU32::new(1);
+    GENERATIONS.fetch_add(1, Ordering::Relaxed)
 }
 
-impl Calls {
+impl CallTracker {
     pub fn new(thread: Id<Thread>, tree: CallTree, on: bool) -> Self {
         Self {
             thread,
@@ -104,10 +135,12 @@ impl Calls {
             on,
             selects_all: false,
             recorder: None,
-            edition: new_edition(),
+            generation: new_generation(),
             now: NOWHERE,
             shadow: Shadow::new(NOWHERE),
-            parked: FxHashSet::default(),
+            chains: Chains::new(),
+            frames: OpenFrames::default(),
+            suspended: FxHashSet::default(),
         }
     }
 
@@ -123,14 +156,32 @@ impl Calls {
         self.now.context != 0
     }
 
-    /// Adds to the cost of the function at `position`.
+    /// Adds to the own costs of `context`, but to no call site.
     #[inline]
-    pub fn charge(&mut self, position: Position, instructions: u64) {
-        match (&mut self.recorder, position.context()) {
-            (Some(recorder), _) => add(&mut recorder.now.instructions, instructions),
-            (None, Some(context)) => self.tree.charge(context, instructions),
-            (None, None) => {}
+    pub fn charge_context(&mut self, context: Option<Id<Context>>, kind: CostKind, amount: u64) {
+        match (&mut self.recorder, context) {
+            (Some(recorder), _) if kind == CostKind::Instructions => {
+                add(&mut recorder.now.instructions, amount)
+            }
+            (None, Some(context)) => self.tree.costs_mut(context).add(kind.id(), amount),
+            _ => {}
         }
+    }
+
+    /// Adds to the call sites that are in progress.
+    #[inline]
+    pub fn charge_call_sites(&mut self, kind: CostKind, amount: u64) {
+        if self.recorder.is_none()
+            && let Some(costs) = self.open_call_sites(0)
+        {
+            costs.add(kind, amount);
+        }
+    }
+
+    #[inline]
+    pub fn count_calls(&mut self, counter: CallCounter, calls: u64) {
+        self.tree.follow(counter.link, calls);
+        self.chains.count_calls(counter.call_site, calls);
     }
 
     /// Tells the recorder of the calls that have been left.
@@ -141,53 +192,55 @@ impl Calls {
         }
     }
 
-    /// Folds the tree if it is crowded. No position or link from before may be used afterwards.
+    /// Folds the tree if it is crowded. No cursor or link from before may be used afterwards.
     #[inline]
-    pub fn bound_tree(&mut self) {
+    pub fn fold_if_crowded(&mut self) {
         if self.tree.is_crowded() {
-            // Any position in the shadow may be that of a fiber's open call.
-            let mut positions: Vec<_> =
+            // Any saved cursor may be that of a fiber's open call.
+            let mut cursors: Vec<_> =
                 self.shadow.values().chain([&mut self.now]).filter(|at| at.context != 0).collect();
-            let moved = self.tree.fold(positions.iter().filter_map(|position| position.context()));
-            positions
-                .iter_mut()
-                .for_each(|at| at.context = moved[at.context as usize - 1].index() as u32 + 1);
-            self.edition = new_edition();
+            let moved = self.tree.fold(cursors.iter().filter_map(|cursor| cursor.context()));
+            cursors.iter_mut().for_each(|at| at.context = moved[at.context as usize - 1].index() as u32 + 1);
+            self.generation = new_generation();
         }
     }
 
-    pub fn now(&self) -> Position {
+    pub fn now(&self) -> Cursor {
         self.now
     }
 
-    /// Puts the thread at `position`, in the frame whose return address lies at `slot`.
-    pub fn go_to(&mut self, position: Position, slot: u32) {
-        self.now = Position { slot, ..position };
+    /// Puts the thread at `cursor`, in the frame whose return address lies at `slot`.
+    pub fn go_to(&mut self, cursor: Cursor, slot: u32) {
+        self.now = Cursor { slot, ..cursor };
     }
 
     /// Follows a transfer. `slot` is the stack pointer on arrival; for a return, where its address lay.
     #[inline(always)]
-    pub fn arrive(&mut self, arrival: Arrival, slot: u32, hint: &mut Hint) {
-        match arrival.way {
-            Way::Call => {
+    pub fn arrive(&mut self, arrival: Arrival, slot: u32, cache: &mut LinkCache) {
+        match arrival.branch {
+            BranchKind::Call => {
                 self.open(slot);
                 if arrival.role == Role::Entry || !self.now.holds(arrival) {
-                    self.enter(arrival, 1, hint);
+                    self.enter(arrival, 1, cache);
                 } else if arrival.role == Role::Middle {
-                    self.now = self.now.without_hops();
+                    self.now = self.now.first_in_frame();
+                } else {
+                    self.now = self.in_stub(self.now.first_in_frame(), arrival);
                 }
             }
-            Way::Return if slot == self.now.slot => {
+            BranchKind::Return if slot == self.now.slot => {
                 self.now = *self.shadow.at(slot);
                 if !self.now.holds(arrival) {
-                    self.nest(arrival, slot.wrapping_add(8), hint);
+                    self.enter_without_call(arrival, slot.wrapping_add(8), cache);
                 }
             }
-            Way::Jump if slot == self.now.slot && arrival.role == Role::Entry && arrival.is_from_stub => {
-                self.enter(arrival, 1, hint)
+            BranchKind::Jump
+                if slot == self.now.slot && arrival.role == Role::Entry && arrival.is_from_stub =>
+            {
+                self.enter(arrival, 1, cache)
             }
-            Way::Return => self.return_elsewhere(arrival, slot, hint),
-            Way::Jump => self.jump(arrival, slot, hint),
+            BranchKind::Return => self.return_elsewhere(arrival, slot, cache),
+            BranchKind::Jump => self.jump(arrival, slot, cache),
         }
         self.record_position();
     }
@@ -199,24 +252,28 @@ impl Calls {
         match arrival.role {
             _ if self.now.holds(arrival) => {}
             // The handler has planted a call, as Go does to preempt a goroutine.
-            Role::Entry => {
-                self.arrive(Arrival { way: Way::Call, ..arrival }, stack_pointer, &mut Hint::default())
-            }
-            _ => self.jump(arrival, stack_pointer, &mut Hint::default()),
+            Role::Entry => self.arrive(
+                Arrival { branch: BranchKind::Call, ..arrival },
+                stack_pointer,
+                &mut LinkCache::default(),
+            ),
+            _ => self.jump(arrival, stack_pointer, &mut LinkCache::default()),
         }
         self.record_position();
     }
 
-    /// Leaves the thread's position at `slot`, as a call does.
+    /// Opens a frame at `slot`, and saves the cursor there for its return.
     #[inline(always)]
     pub fn open(&mut self, slot: u32) {
+        self.push_frame(slot);
         *self.shadow.at(slot) = self.now;
-        self.now.slot = slot;
+        (self.now.slot, self.now.chain) = (slot, ChainId::EMPTY);
     }
 
     #[inline(always)]
-    fn enter(&mut self, arrival: Arrival, calls: u64, hint: &mut Hint) {
-        self.now = Position { routine: arrival.routine, ..self.now.without_hops() };
+    fn enter(&mut self, arrival: Arrival, calls: u64, cache: &mut LinkCache) {
+        let before = self.now;
+        self.now = Cursor { routine: arrival.routine, ..before.first_in_frame() };
         if self.now.context == 0 && !arrival.selected && !self.selects_all {
             return;
         }
@@ -224,12 +281,22 @@ impl Calls {
             self.now.context = recorder.enter(arrival.routine, self.now.slot, calls > 0);
             return;
         }
-        let caller = (self.edition, self.now.context);
-        if hint.caller != caller {
-            *hint = Hint { caller, link: self.tree.link(self.thread, self.now.context(), arrival.routine) };
+        let caller = (self.generation, before.context);
+        if cache.caller != caller {
+            let link = self.tree.link(self.thread, before.context(), arrival.routine);
+            *cache = LinkCache { caller, link, edge: None };
         }
-        self.now.context =
-            self.tree.follow(hint.link, if self.on && arrival.counted { calls } else { 0 }).index() as u32
-                + 1;
+        let calls = if self.on && arrival.counted { calls } else { 0 };
+        self.now.context = self.tree.follow(cache.link, calls).index() as u32 + 1;
+        if before.context != 0 {
+            let edge = self.edge_from(before, arrival);
+            let taken = match cache.edge {
+                Some((cached, taken)) if cached == edge => taken,
+                _ => self.chains.take(edge),
+            };
+            cache.edge = Some((edge, taken));
+            self.chains.count_calls(taken.counted, calls);
+            self.now.chain = taken.running;
+        }
     }
 }

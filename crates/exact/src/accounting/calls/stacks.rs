@@ -1,24 +1,24 @@
 //! Transfers that leave the running frame in an unusual way: up its stack, or to another.
 
-use super::{Calls, Hint, NOWHERE, Position};
-use crate::code::{Arrival, Frame, NOBODY, Role, Way};
+use super::{CallTracker, Cursor, LinkCache, NOWHERE};
+use crate::code::{Arrival, BranchAddress, BranchKind, NO_ROUTINE, OpenCall, Role};
 
 /// A jump to a function is no tail call if more than this is on the stack; it starts a stack of its own.
 const MAX_TAIL_BYTES: u32 = 2 << 10;
 /// A stack pointer further than this from a frame belongs to another stack.
 const MAX_FRAME_BYTES: u32 = 8 << 20;
-const MAX_FRAMES: usize = 1 << 20;
-pub const MAX_PARKED: usize = 1 << 20;
+pub(super) const MAX_FRAMES: usize = 1 << 20;
+pub const MAX_SUSPENDED: usize = 1 << 20;
 
-impl Calls {
+impl CallTracker {
     /// Replaces the open calls with `frames`, outermost first. None of them counts as a call.
-    pub fn reseat(&mut self, frames: &[Frame]) {
-        self.reseat_under(NOWHERE, frames);
+    pub fn replace_stack(&mut self, frames: &[OpenCall]) {
+        self.replace_stack_above(NOWHERE, frames);
     }
 
-    /// The same for frames on the running stack. The outer calls that they share with it stay as they are, and so
-    /// keep their tail calls, which no stack shows.
-    pub fn reseat_on_same_stack(&mut self, frames: &[Frame]) {
+    /// As [`Self::replace_stack`], for frames that have been copied onto the running stack. The outer calls that they
+    /// share with it stay as they are, and so keep their tail calls, which no stack shows.
+    pub fn replace_inner_calls(&mut self, frames: &[OpenCall]) {
         let Some((outermost, inner)) = frames.split_first() else { return };
         let mut open = self.innermost(MAX_FRAMES).into_iter().peekable();
         // Where the outermost frame's return address lies is not known.
@@ -27,19 +27,19 @@ impl Calls {
         while let Some(outer) = open.next_if(|outer| (1..MAX_FRAME_BYTES).contains(&outer.depth_of(above))) {
             base = outer;
         }
-        let is_shared = |frame: &&Frame| {
+        let is_shared = |frame: &&OpenCall| {
             open.next_if(|call| call.slot == frame.slot && call.holds(frame.arrival))
                 .map(|call| base = call)
                 .is_some()
         };
         let shared = inner.iter().take_while(is_shared).count();
-        self.reseat_under(
+        self.replace_stack_above(
             base,
             if shared > 0 || base.holds(outermost.arrival) { &inner[shared..] } else { frames },
         );
     }
 
-    fn reseat_under(&mut self, base: Position, frames: &[Frame]) {
+    fn replace_stack_above(&mut self, base: Cursor, frames: &[OpenCall]) {
         self.now = base;
         self.record_other_stack();
         for frame in frames {
@@ -47,40 +47,44 @@ impl Calls {
                 self.open(frame.slot);
             }
             if !self.now.holds(frame.arrival) {
-                self.enter(frame.arrival, 0, &mut Hint::default());
+                self.enter(frame.arrival, 0, &mut LinkCache::default());
             }
-            self.now = self.now.without_hops();
+            self.now = self.now.first_in_frame();
         }
     }
 
-    /// The positions of the innermost open calls, outermost first.
-    pub fn innermost(&mut self, limit: usize) -> Vec<Position> {
-        let is_somewhere = |position: &Position| position.routine != NOBODY;
-        let chain =
-            std::iter::successors(Some(self.now), |&callee| Some(self.caller(callee)).filter(is_somewhere));
-        let mut positions: Vec<_> = chain.take(limit).collect();
-        positions.reverse();
-        positions
+    /// The cursors of the innermost open calls, outermost first.
+    pub fn innermost(&mut self, limit: usize) -> Vec<Cursor> {
+        self.innermost_while(limit, |caller| caller.routine != NO_ROUTINE)
+    }
+
+    /// The cursor and its callers up to the first that is not `wanted`, outermost first.
+    pub(super) fn innermost_while(&mut self, limit: usize, wanted: fn(&Cursor) -> bool) -> Vec<Cursor> {
+        let chain = std::iter::successors(Some(self.now), |&callee| Some(self.caller(callee)).filter(wanted));
+        let mut cursors: Vec<_> = chain.take(limit).collect();
+        cursors.reverse();
+        cursors
     }
 
     /// The open calls, outermost first. Those that ended in a tail call share their callee's slot.
-    pub fn frames(&mut self) -> Vec<Frame> {
+    pub fn frames(&mut self) -> Vec<OpenCall> {
         let mut frames = Vec::new();
         let mut caller = NOWHERE;
         for call in self.innermost(MAX_FRAMES) {
             let chain = self.chain_between(std::mem::replace(&mut caller, call), call);
-            frames.extend(chain.into_iter().rev().map(|routine| Frame {
-                arrival: Arrival::call_of(routine, call.context != 0),
-                slot: call.slot,
-            }));
+            for routine in chain.into_iter().rev() {
+                let arrival = Arrival::call_of(routine, call.context != 0);
+                let arrival = Arrival { from: self.branch_into(call, arrival), ..arrival };
+                frames.push(OpenCall { arrival, slot: call.slot });
+            }
         }
         frames
     }
 
-    /// The position that `callee` was called from. Anything but a frame further up the same stack, such as
-    /// the leftovers of a call that never returned, ends the chain.
-    fn caller(&mut self, callee: Position) -> Position {
-        if callee.routine == NOBODY {
+    /// The cursor that `callee` was called from. Anything but a frame further up the same stack, such as what a call
+    /// that never returned has saved, ends the list of callers.
+    fn caller(&mut self, callee: Cursor) -> Cursor {
+        if callee.routine == NO_ROUTINE {
             return NOWHERE;
         }
         let caller = *self.shadow.at(callee.slot);
@@ -88,10 +92,10 @@ impl Calls {
     }
 
     /// The innermost open call whose frame does not lie below `stack_pointer`.
-    fn frame_above(&mut self, stack_pointer: u32) -> Position {
+    fn frame_above(&mut self, stack_pointer: u32) -> Cursor {
         let mut frame = self.now;
         for _ in 0..MAX_FRAMES {
-            if frame.routine == NOBODY || frame.depth_of(stack_pointer).cast_signed() >= 0 {
+            if frame.routine == NO_ROUTINE || frame.depth_of(stack_pointer).cast_signed() >= 0 {
                 break;
             }
             frame = self.caller(frame);
@@ -101,7 +105,7 @@ impl Calls {
 
     /// Whether a return or a jump to `arrival`, which leaves this `stack_pointer`, lands in no open call.
     pub fn leaves_stack(&mut self, arrival: Arrival, stack_pointer: u32) -> bool {
-        if arrival.way == Way::Return && stack_pointer.wrapping_sub(8) == self.now.slot {
+        if arrival.branch == BranchKind::Return && stack_pointer.wrapping_sub(8) == self.now.slot {
             return false;
         }
         let frame = self.frame_above(stack_pointer);
@@ -125,18 +129,18 @@ impl Calls {
         }
     }
 
-    /// Lands in the open frame that holds `stack_pointer`, for code that has no function to tell its frame by, and tells
-    /// whether there is one. The leftovers of any earlier call would seem to be that frame too.
-    fn land_in_loose_code(&mut self, arrival: Arrival, stack_pointer: u32) -> bool {
+    /// For an arrival in unnamed code: goes back to the open frame that holds `stack_pointer`, and tells whether there
+    /// is one. Such code has no function by which a live saved cursor could be told from a stale one.
+    fn land_in_unnamed_code(&mut self, arrival: Arrival, stack_pointer: u32) -> bool {
         let is_far = self.now.depth_of(stack_pointer).cast_signed().unsigned_abs() > MAX_TAIL_BYTES;
-        let is_fiber = is_far && self.parked.contains(&stack_pointer.wrapping_sub(8));
-        if is_fiber || !matches!(arrival.role, Role::Borrowed | Role::Unknown) {
+        let is_fiber = is_far && self.suspended.contains(&stack_pointer.wrapping_sub(8));
+        if is_fiber || !matches!(arrival.role, Role::Transparent | Role::Unknown) {
             return false;
         }
         let frame = self.frame_above(stack_pointer);
         if frame.depth_of(stack_pointer) < MAX_FRAME_BYTES {
             self.now = frame;
-        } else if !is_far && arrival.role == Role::Borrowed && self.now.routine != NOBODY {
+        } else if !is_far && arrival.role == Role::Transparent && self.now.routine != NO_ROUTINE {
             // A return that went unseen has cut the chain of callers. The context still has the thread's root.
             self.now.slot = stack_pointer;
         } else {
@@ -147,104 +151,111 @@ impl Calls {
 
     /// Leaves the running call unfinished, and comes back from the one whose return address lies at `slot`.
     fn resume(&mut self, slot: u32) {
-        self.park();
-        self.parked.remove(&slot);
+        self.suspend();
+        self.suspended.remove(&slot);
         self.now = *self.shadow.at(slot);
     }
 
     /// Notes that the running call is left for another stack.
-    pub fn park(&mut self) {
-        if self.parked.len() == MAX_PARKED {
-            self.parked.clear();
+    pub fn suspend(&mut self) {
+        if self.suspended.len() == MAX_SUSPENDED {
+            self.suspended.clear();
         }
-        self.parked.insert(self.now.slot);
+        self.suspended.insert(self.now.slot);
     }
 
     /// Enters a function that no call instruction led to.
     #[inline(never)]
-    pub(super) fn nest(&mut self, arrival: Arrival, stack_pointer: u32, hint: &mut Hint) {
+    pub(super) fn enter_without_call(&mut self, arrival: Arrival, stack_pointer: u32, cache: &mut LinkCache) {
         self.record_position();
         let depth = self.now.depth_of(stack_pointer);
-        let is_call = arrival.role == Role::Entry || arrival.way == Way::Jump && self.now.routine != NOBODY;
+        let is_call = arrival.role == Role::Entry
+            || arrival.branch == BranchKind::Jump && self.now.routine != NO_ROUTINE;
+        let arrival = Arrival { from: self.edge_from(self.now, arrival).from, ..arrival };
         if depth != 0 {
             self.open(stack_pointer);
         }
-        self.enter(arrival, u64::from(is_call), hint);
+        self.enter(arrival, u64::from(is_call), cache);
     }
 
     /// A return that does not match the last call: another fiber's, or a jump made with `ret`.
     #[inline(never)]
-    pub(super) fn return_elsewhere(&mut self, arrival: Arrival, slot: u32, hint: &mut Hint) {
+    pub(super) fn return_elsewhere(&mut self, arrival: Arrival, slot: u32, cache: &mut LinkCache) {
         let stack_pointer = slot.wrapping_add(8);
-        if self.land_in_loose_code(arrival, stack_pointer) {
+        if self.land_in_unnamed_code(arrival, stack_pointer) {
             return;
         }
         if self.has_called_from(arrival, stack_pointer) && stack_pointer != self.now.slot {
             self.resume(slot);
         } else {
-            self.jump(arrival, stack_pointer, hint);
+            self.jump(arrival, stack_pointer, cache);
         }
     }
 
     #[inline(never)]
-    pub(super) fn jump(&mut self, arrival: Arrival, stack_pointer: u32, hint: &mut Hint) {
+    pub(super) fn jump(&mut self, arrival: Arrival, stack_pointer: u32, cache: &mut LinkCache) {
         let depth = self.now.depth_of(stack_pointer);
         if depth <= MAX_TAIL_BYTES {
-            return self.jump_in_frame(arrival, stack_pointer, hint);
+            return self.jump_in_frame(arrival, stack_pointer, cache);
         } else if arrival.role != Role::Entry && depth < MAX_FRAME_BYTES && self.now.holds(arrival)
-            || self.land_in_loose_code(arrival, stack_pointer)
+            || self.land_in_unnamed_code(arrival, stack_pointer)
         {
             return;
         } else if self.has_called_from(arrival, stack_pointer) {
             // `longjmp` and exceptions land just after a call that the function once made from here.
             return self.resume(stack_pointer.wrapping_sub(8));
         }
+        // From here on the caller is not the function that jumped.
+        let arrival = Arrival { from: BranchAddress::UNKNOWN, ..arrival };
         // On AArch64 a return pops nothing, and so is also a way to jump.
-        let is_bare = cfg!(target_arch = "aarch64") && arrival.way == Way::Return;
+        let is_bare = cfg!(target_arch = "aarch64") && arrival.branch == BranchKind::Return;
         let slot = stack_pointer.wrapping_sub(if is_bare { 8 } else { 0 });
         if arrival.role == Role::Entry
-            && self.parked.contains(&slot)
+            && self.suspended.contains(&slot)
             && self.leaves_stack(arrival, stack_pointer)
         {
             // The function runs on top of a suspended fiber, in the place of the call that left that.
             self.resume(slot);
-            return self.nest(arrival, slot, hint);
+            return self.enter_without_call(arrival, slot, cache);
         }
         if self.leaves_stack(arrival, stack_pointer) {
             // A fiber that a selected function starts goes on with its work.
             let arrival = Arrival { selected: arrival.selected || self.is_selected(), ..arrival };
-            self.park();
+            self.suspend();
             self.now = NOWHERE;
             self.record_other_stack();
-            return self.nest(arrival, stack_pointer, hint);
+            return self.enter_without_call(arrival, stack_pointer, cache);
         }
         self.now = self.frame_above(stack_pointer);
         if arrival.role != Role::Entry && self.now.holds(arrival) {
             return;
         }
         self.record_position();
-        if arrival.role == Role::Middle && self.has_hopped_from(arrival.routine) {
-            self.hop(arrival);
+        if arrival.role == Role::Middle && self.is_in_tail_chain(arrival.routine) {
+            self.tail_jump(arrival);
         } else {
-            self.nest(arrival, stack_pointer, hint);
+            self.enter_without_call(arrival, stack_pointer, cache);
         }
     }
 
-    /// Translated code follows these by itself, and does not look at the stack pointer unless it may have been
-    /// loaded. So nothing else may depend on it here.
-    fn jump_in_frame(&mut self, arrival: Arrival, stack_pointer: u32, hint: &mut Hint) {
-        if arrival.role == Role::Borrowed
+    /// Follows a jump that stays in the running frame. Translated code follows such jumps without reading the stack
+    /// pointer, so for the engines to agree, only a jump out of a stub may depend on it.
+    fn jump_in_frame(&mut self, arrival: Arrival, stack_pointer: u32, cache: &mut LinkCache) {
+        if arrival.is_to_plt {
+            self.now = self.in_stub(self.now, arrival);
+        }
+        if arrival.role == Role::Transparent
             || arrival.role != Role::Entry && arrival.routine == self.now.routine
         {
             return;
         }
         if arrival.is_from_stub && arrival.role == Role::Entry {
             // The first stub of a PLT pushes arguments for the dynamic linker, which is left when it drops them.
-            self.nest(arrival, stack_pointer, hint);
+            self.enter_without_call(arrival, stack_pointer, cache);
         } else if arrival.is_from_stub || !self.is_selected() {
-            self.nest(arrival, self.now.slot, hint);
+            self.enter_without_call(arrival, self.now.slot, cache);
         } else {
-            self.hop(arrival);
+            self.tail_jump(arrival);
         }
     }
 }

@@ -1,9 +1,11 @@
-//! What is counted beside the calling contexts: instructions by address, system calls and `rep` iterations.
+//! What is counted beside the calling contexts: costs by address and by call site, system calls
+//! by number, and `rep` iterations.
 
-use crate::code::RoutineId;
+use super::{Amounts, add};
+use crate::code::{BranchAddress, RoutineId};
 use rustc_hash::FxHashMap;
 use std::collections::hash_map::Entry;
-use whycpu_profile::Site;
+use whycpu_profile::{Id, Site, Thread};
 
 const MIN_SITES_TO_MERGE: usize = 64;
 
@@ -11,13 +13,16 @@ const MIN_SITES_TO_MERGE: usize = 64;
 #[derive(Debug, Default)]
 pub struct Counts {
     sites: FxHashMap<RoutineId, Sites>,
+    call_sites: Vec<CallSiteTotal>,
+    /// How many of those there were after the last merge.
+    merged_call_sites: usize,
     /// Once set, threads are no longer told apart in the sites.
     pub threads_merged: bool,
     pub system_calls: FxHashMap<i64, u64>,
     pub rep_iterations: FxHashMap<RoutineId, u64>,
 }
 
-/// By link-time address. An instruction may have several.
+/// The sites of one routine. Until they are merged, an instruction may have several.
 #[derive(Debug)]
 struct Sites {
     list: Vec<Site>,
@@ -25,7 +30,47 @@ struct Sites {
     merged: usize,
 }
 
+/// The calls from one instruction to one callee.
+#[derive(Clone, Copy, Debug)]
+pub struct CallSiteTotal {
+    pub caller: RoutineId,
+    pub from: BranchAddress,
+    pub callee: RoutineId,
+    pub thread: Option<Id<Thread>>,
+    pub calls: u64,
+    /// The sum of each call's inclusive costs, in which recursion counts once for each level.
+    pub gross: Amounts,
+}
+
 impl Counts {
+    pub fn add_call_sites(&mut self, mut more: Vec<CallSiteTotal>) {
+        if self.call_sites.is_empty() {
+            (self.merged_call_sites, self.call_sites) = (more.len(), more);
+            return;
+        }
+        self.call_sites.append(&mut more);
+        if self.call_sites.len() > MIN_SITES_TO_MERGE.max(2 * self.merged_call_sites) {
+            if self.threads_merged {
+                self.call_sites.iter_mut().for_each(|site| site.thread = None);
+            }
+            let key = |site: &CallSiteTotal| (site.caller, site.from, site.callee, site.thread);
+            self.call_sites.sort_unstable_by_key(key);
+            self.call_sites.dedup_by(|site, kept| {
+                let is_same = key(site) == key(kept);
+                if is_same {
+                    add(&mut kept.calls, site.calls);
+                    kept.gross += site.gross;
+                }
+                is_same
+            });
+            self.merged_call_sites = self.call_sites.len();
+        }
+    }
+
+    pub fn take_call_sites(&mut self) -> Vec<CallSiteTotal> {
+        std::mem::take(&mut self.call_sites)
+    }
+
     pub fn add_sites(&mut self, routine: RoutineId, list: impl AsRef<[Site]> + Into<Vec<Site>>) {
         let sites = match self.sites.entry(routine) {
             Entry::Occupied(sites) => sites.into_mut(),
@@ -50,6 +95,7 @@ impl Counts {
 
     pub fn absorb(&mut self, mut other: Counts) {
         other.take_sites().for_each(|(routine, list)| self.add_sites(routine, list));
+        self.add_call_sites(other.call_sites);
         for (number, count) in other.system_calls {
             add(self.system_calls.entry(number).or_default(), count);
         }
@@ -57,10 +103,4 @@ impl Counts {
             add(self.rep_iterations.entry(routine).or_default(), count);
         }
     }
-}
-
-/// Counts come from memory that the target can write to, so they may overflow.
-#[inline]
-pub fn add(total: &mut u64, count: u64) {
-    *total = total.wrapping_add(count);
 }

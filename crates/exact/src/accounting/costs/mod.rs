@@ -1,5 +1,12 @@
-//! The costs that are counted.
+//! The costs that are counted, and sums of them.
+//!
+//! To add a cost, add a [`CostKind`] and have the engines report an [`Event`] that has it. Contexts, addresses, call
+//! sites, regions and markers treat every kind alike.
 
 mod counts;
+mod event;
+mod kinds;
 
-pub use counts::{Counts, add};
+pub use counts::{CallSiteTotal, Counts};
+pub use event::Event;
+pub use kinds::{Amounts, CostKind, add};

@@ -70,10 +70,10 @@ impl Marker {
 /// What a thread is told of another thread of its process.
 #[derive(Clone, Debug)]
 pub enum Notice {
-    /// That one has made a request that holds for the whole process.
+    /// The other thread has passed a marker that holds for the whole process.
     Request(Marker),
-    /// It has entered a scope.
+    /// The other thread has entered a scope.
     Entered(Id<Thread>, Scope),
-    /// It has left one.
+    /// The other thread has left a scope.
     Left(Id<Thread>, Scope),
 }

@@ -28,9 +28,9 @@ impl Scope {
 /// What a thread had to do with a scope.
 #[derive(Clone, Debug)]
 pub enum Overlap {
-    /// It was in there itself, first and last at these times. So its markers tell what belongs to the scope.
+    /// The thread was in the scope itself, first and last at these times. So its own markers tell what belongs to it.
     Inside(Range<Instant>),
-    /// It ran this many instructions while others were.
+    /// The thread ran this many instructions while others were in the scope.
     Beside(u64),
 }
 
@@ -39,7 +39,7 @@ struct Record {
     /// How many times the thread is in the scope now.
     depth: u32,
     inside: Option<Range<Instant>>,
-    /// Held by the other threads that are in it.
+    /// Runs while any other thread is in the scope.
     beside: Stopwatch,
 }
 
@@ -52,14 +52,14 @@ impl Record {
 #[derive(Default)]
 pub struct Overlaps {
     scopes: FxHashMap<Scope, Record>,
-    /// Where the thread was at the last look at the selected functions.
+    /// The thread's progress when [`Self::follow_selection`] was last called.
     watched: Progress,
-    /// What it left uncounted while another thread was in those.
+    /// The instructions that it left uncounted while another thread was in a selected function.
     beside_selection: u64,
 }
 
 impl Overlaps {
-    /// Those of a thread that this one starts.
+    /// The overlaps of a thread that this one starts, for which this one's open scopes are another thread's.
     pub fn for_new_thread(&self) -> Self {
         let open = self.scopes.iter().filter(|(_, record)| record.depth > 0 || record.beside.is_held());
         let scopes = open.map(|(scope, record)| {
@@ -81,7 +81,7 @@ impl Overlaps {
         record.was_inside(now..now);
     }
 
-    /// Another thread does.
+    /// Another thread enters `scope`, or leaves it.
     pub fn follow(&mut self, scope: Scope, enters: bool, now: Progress) {
         let left_out = scope.left_out(now);
         self.scopes.entry(scope).or_default().beside.hold(enters, left_out);

@@ -1,6 +1,6 @@
 //! The named regions that one thread is in, and what it has run in each.
 
-use crate::accounting::costs::add;
+use crate::accounting::costs::{Amounts, CostKind};
 use rustc_hash::FxHashMap;
 use std::sync::Arc;
 use whycpu_profile::{Id, Thread};
@@ -8,31 +8,32 @@ use whycpu_profile::{Id, Thread};
 const MAX_OPEN: usize = 1 << 12;
 const MAX_NAMES: usize = 1 << 16;
 
-/// The instructions that a thread has run so far.
+/// What a thread has run so far.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Progress {
-    pub counted: u64,
+    pub counted: Amounts,
+    /// The instructions that ran while it was not counting.
     pub uncounted: u64,
-    /// Those of both that lay in no region; see [`Regions::with_unmarked`].
+    /// The instructions, counted or not, that lay in no region; see [`Regions::with_unmarked`].
     pub unmarked: u64,
 }
 
 impl Progress {
     fn all(self) -> u64 {
-        self.counted.wrapping_add(self.uncounted)
+        self.counted.instructions().wrapping_add(self.uncounted)
     }
 }
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct RegionTotals {
     pub entries: u64,
-    pub instructions: u64,
+    pub costs: Amounts,
 }
 
 impl RegionTotals {
     pub fn add(&mut self, more: Self) {
         self.entries += more.entries;
-        add(&mut self.instructions, more.instructions);
+        self.costs += more.costs;
     }
 }
 
@@ -67,7 +68,7 @@ impl Stopwatch {
 
 /// A region that was open when the thread was started.
 #[derive(Clone)]
-struct Inherited {
+struct InheritedRegion {
     name: Arc<str>,
     /// The thread that began it, and how many times that one is in it now.
     starter: Id<Thread>,
@@ -82,30 +83,34 @@ pub struct Regions {
     open: Vec<Arc<str>>,
     /// How many more were begun past the limit.
     excess: u64,
-    inherited: Vec<Inherited>,
-    by_name: FxHashMap<Arc<str>, (RegionTotals, Stopwatch)>,
-    /// Runs in any region, on all instructions.
+    inherited: Vec<InheritedRegion>,
+    by_name: FxHashMap<Arc<str>, (RegionTotals, [Stopwatch; CostKind::ALL.len()])>,
+    /// Measures the instructions, counted or not, that run in any region.
     marked: Stopwatch,
 }
 
 impl Regions {
     /// The regions of a thread that `starter` starts. After a fork, that is a copy which may end them itself.
-    pub fn hand_down(&self, starter: Id<Thread>, is_forked: bool) -> Self {
-        let mut heir = Self { inherited: self.inherited.clone(), ..Self::default() };
+    pub fn for_child(&self, starter: Id<Thread>, is_forked: bool) -> Self {
+        let mut child = Self { inherited: self.inherited.clone(), ..Self::default() };
         if is_forked {
-            (heir.open, heir.excess) = (self.open.clone(), self.excess);
+            (child.open, child.excess) = (self.open.clone(), self.excess);
         } else {
             let mut depths = FxHashMap::<_, usize>::default();
             self.open.iter().for_each(|name| *depths.entry(name.clone()).or_default() += 1);
-            let own =
-                depths.into_iter().map(|(name, depth)| Inherited { name, starter, depth, is_active: true });
-            heir.inherited.extend(own.take(MAX_OPEN - self.inherited.len()));
+            let own = depths.into_iter().map(|(name, depth)| InheritedRegion {
+                name,
+                starter,
+                depth,
+                is_active: true,
+            });
+            child.inherited.extend(own.take(MAX_OPEN - self.inherited.len()));
         }
-        let active = heir.inherited.iter().filter(|region| region.is_active).map(|region| &region.name);
-        for name in active.chain(&heir.open).cloned().collect::<Vec<_>>() {
-            heir.hold(name, true, Progress::default());
+        let active = child.inherited.iter().filter(|region| region.is_active).map(|region| &region.name);
+        for name in active.chain(&child.open).cloned().collect::<Vec<_>>() {
+            child.hold(name, true, Progress::default());
         }
-        heir
+        child
     }
 
     pub fn is_in_any(&self) -> bool {
@@ -127,7 +132,7 @@ impl Regions {
             self.excess += 1;
             return None;
         }
-        let name = self.add(name, RegionTotals { entries: 1, instructions: 0 });
+        let name = self.add(name, RegionTotals { entries: 1, costs: Amounts::default() });
         self.hold(name.clone(), true, now);
         self.open.push(name.clone());
         Some(name)
@@ -166,13 +171,19 @@ impl Regions {
     }
 
     fn hold(&mut self, name: Arc<str>, holds: bool, now: Progress) {
-        self.by_name.entry(name).or_default().1.hold(holds, now.counted);
+        let (_, inside) = self.by_name.entry(name).or_default();
+        CostKind::ALL
+            .into_iter()
+            .zip(inside)
+            .for_each(|(kind, inside)| inside.hold(holds, now.counted[kind]));
         self.marked.hold(holds, now.all());
     }
 
     pub fn finish(self, now: Progress) -> Vec<(Arc<str>, RegionTotals)> {
-        let close = |(name, (mut totals, inside)): (_, (RegionTotals, Stopwatch))| {
-            add(&mut totals.instructions, inside.read(now.counted));
+        let close = |(name, (mut totals, inside)): (_, (RegionTotals, [Stopwatch; CostKind::ALL.len()]))| {
+            for (kind, inside) in CostKind::ALL.into_iter().zip(inside) {
+                totals.costs.add(kind, inside.read(now.counted[kind]));
+            }
             (name, totals)
         };
         self.by_name.into_iter().map(close).collect()

@@ -29,13 +29,13 @@ impl Switches {
         Self { start_off, instrumented: None, has_toggled: false, collection: Collection::AsAtStart }
     }
 
-    /// Those of a thread that this one starts.
+    /// The switches of a thread that this one starts.
     pub fn for_new_thread(mut self) -> Self {
         self.forget_toggle();
         self
     }
 
-    /// Under `--start-off`, a named region counts by itself.
+    /// Whether the thread is counted. Under `--start-off`, being in a named region is enough.
     pub fn are_on(self, in_region: bool) -> bool {
         self.start_off && in_region || self.instrumented != Some(false) && self.collects()
     }
@@ -46,7 +46,7 @@ impl Switches {
     }
 
     /// Whether `marker` shows that collection was off all along, though instrumentation was started.
-    pub fn voids_the_past(self, marker: &Marker) -> bool {
+    pub fn discards_counts(self, marker: &Marker) -> bool {
         *marker == Marker::Toggle
             && self.is_for_all_threads(marker)
             && self.instrumented.is_some()
@@ -77,7 +77,7 @@ impl Switches {
         }
     }
 
-    /// Applies what it then means for the calling thread.
+    /// Applies what `marker` means for the thread that passes it. This comes after [`Self::set_process`].
     pub fn set_thread(&mut self, marker: &Marker) {
         match *marker {
             Marker::Switch(on) => (self.instrumented, self.collection) = (None, Collection::Switched(on)),

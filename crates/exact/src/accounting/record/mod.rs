@@ -33,9 +33,9 @@ pub struct Recording {
 
 #[derive(Default)]
 struct State {
-    /// Its labels and its trigger.
+    /// Holds only the labels and the trigger until the end.
     timeline: Timeline,
-    /// Of the threads that have ended, in that order.
+    /// The tracks of the threads that have ended, in that order.
     tracks: VecDeque<Track>,
     /// The latest time from which the ring still holds every thread.
     whole_since: u64,
@@ -43,7 +43,7 @@ struct State {
     stopped: Option<String>,
     caveats: Vec<String>,
     met_trigger: bool,
-    /// Steps of the clock with next to nothing in them, and their sum.
+    /// The number and total length of the intervals with almost no instructions, which measure the overhead.
     empty_steps: (u64, u64),
 }
 

@@ -8,9 +8,9 @@ use whycpu_profile::{Profile, Span, SpanKind, Timeline};
 const MAX_SWITCHES: usize = 1 << 21;
 
 pub struct OffCpu {
-    /// Or why they cannot be watched.
+    /// The kernel's records of context switches, or why they cannot be had.
     watch: Result<Switches, String>,
-    /// The latest ones.
+    /// The latest context switches.
     switches: VecDeque<Switch>,
     dropped: u64,
 }

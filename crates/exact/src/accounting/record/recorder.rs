@@ -1,18 +1,18 @@
 //! One thread's calls in order, with their times.
 
 use super::Recording;
-use super::store::{Store, Stretch};
+use super::store::{Chunk, Store};
 use crate::code::{Registry, RoutineId};
 use rustc_hash::FxHashMap;
 use std::sync::Arc;
 use whycpu_linux::machine::system_call_name;
 use whycpu_profile::{Event, Id, Moment, Span, SpanKind, Thread, TrackBuilder};
 
-const MAX_PARKED: usize = 100_000;
-const STRETCH_BYTES: usize = 256 << 10;
+const MAX_SUSPENDED: usize = 100_000;
+const CHUNK_BYTES: usize = 256 << 10;
 /// Between two events with at most this many instructions, nearly all the time is the recording's own.
 const FEW_INSTRUCTIONS: u64 = 8;
-/// But not if it is more than this: then the thread was interrupted, or waited for memory.
+/// Such an interval that is longer than this was interrupted or waited for memory, and is no measure of overhead.
 const MAX_OVERHEAD_NS: u64 = 200;
 
 /// Why whycpu holds a thread.
@@ -48,7 +48,7 @@ pub struct Recorder {
     prelude: Vec<u8>,
     open: Vec<Activation>,
     /// The open calls of fibers that were left, by the serial of the call that they will return to.
-    parked: FxHashMap<u32, Vec<Activation>>,
+    suspended: FxHashMap<u32, Vec<Activation>>,
     serial: u32,
     pub now: Moment,
     /// The reading of the clock before `now`.
@@ -58,12 +58,12 @@ pub struct Recorder {
     /// Since when, in ticks, the thread has been held, and why.
     pause: Option<(u64, Pause)>,
     paused_ns: u64,
-    /// Each open region's start, by both clocks.
+    /// Each open region's start: as it was, and with whycpu's pauses left out.
     regions: Vec<(u64, u64)>,
     labels: FxHashMap<Label, Id<String>>,
     /// By routine: whether it is the trigger.
     triggers: Vec<Option<bool>>,
-    /// Steps of the clock with next to nothing in them, and their sum.
+    /// The number and total length of the intervals with almost no instructions, which measure the overhead.
     empty_steps: (u64, u64),
 }
 
@@ -78,7 +78,7 @@ impl Recorder {
             store: Store::default(),
             prelude: Vec::new(),
             open: Vec::new(),
-            parked: FxHashMap::default(),
+            suspended: FxHashMap::default(),
             serial: 0,
             now,
             before: now,
@@ -158,8 +158,8 @@ impl Recorder {
     fn add_span(&mut self, span: Span) {
         self.track.span(span);
         self.recording.grow(size_of::<Span>());
-        if self.track.span_count().is_multiple_of(STRETCH_BYTES / size_of::<Span>()) {
-            self.put_away();
+        if self.track.span_count().is_multiple_of(CHUNK_BYTES / size_of::<Span>()) {
+            self.store_chunk();
         }
     }
 
@@ -207,8 +207,8 @@ impl Recorder {
         watched_since.inspect(|_| self.watch(None));
         self.serial = self.serial.wrapping_add(1).max(1);
         self.open.push(Activation { serial: self.serial, routine, slot, watched_since });
-        if self.track.packed_len() >= STRETCH_BYTES {
-            self.put_away();
+        if self.track.packed_len() >= CHUNK_BYTES {
+            self.store_chunk();
         }
         self.serial
     }
@@ -268,14 +268,14 @@ impl Recorder {
         let shared = left.iter().any(|open| open.serial == innermost).then(|| left.clone());
         if let Some(switcher) = left.last() {
             self.track.push(self.now, Event::Gap);
-            if self.parked.len() == MAX_PARKED {
-                self.parked.clear();
+            if self.suspended.len() == MAX_SUSPENDED {
+                self.suspended.clear();
             }
             let caller = left.iter().rfind(|open| open.slot != switcher.slot).map(|caller| caller.serial);
-            self.parked.extend(caller.map(|caller| (caller, left)));
+            self.suspended.extend(caller.map(|caller| (caller, left)));
         }
-        // A parked stack knows more: its tail calls, and when a trigger began.
-        self.open = self.parked.remove(&innermost).or(shared).unwrap_or_else(|| {
+        // What was kept of a suspended stack is better than `calls`: it has the tail calls, and when a trigger began.
+        self.open = self.suspended.remove(&innermost).or(shared).unwrap_or_else(|| {
             let recorded = calls.iter().filter(|call| call.0 != 0);
             recorded
                 .map(|&(serial, routine, slot)| Activation { serial, routine, slot, watched_since: None })
@@ -288,7 +288,7 @@ impl Recorder {
         self.open.iter().for_each(|open| self.track.push(self.now, Event::Inside(open.routine)));
     }
 
-    fn take_stretch(&mut self) -> Stretch {
+    fn take_chunk(&mut self) -> Chunk {
         let mut prelude = TrackBuilder::new(self.thread, true);
         if self.recording.options.is_ring {
             prelude.push(self.track.last_moment(), Event::Gap);
@@ -296,7 +296,7 @@ impl Recorder {
                 .iter()
                 .for_each(|open| prelude.push(self.track.last_moment(), Event::Inside(open.routine)));
         }
-        Stretch {
+        Chunk {
             prelude: std::mem::replace(&mut self.prelude, prelude.take_packed()),
             events: self.track.take_packed(),
             end: self.now.time,
@@ -304,16 +304,16 @@ impl Recorder {
     }
 
     #[cold]
-    fn put_away(&mut self) {
-        let stretch = self.take_stretch();
-        self.store.add(stretch, &self.recording);
+    fn store_chunk(&mut self) {
+        let chunk = self.take_chunk();
+        self.store.add(chunk, &self.recording);
         self.recording.shrink(size_of::<Span>() * self.track.drop_spans_before(self.store.dropped_until));
     }
 
     /// Hands the thread's track to the recording.
     pub fn finish(mut self) {
         self.resume(whycpu_linux::machine::ticks());
-        let last = self.take_stretch();
+        let last = self.take_chunk();
         let was_cut = self.store.dropped_until > 0;
         match self.store.finish(last, &self.recording) {
             Ok(packed) => self.recording.add_track(

@@ -9,7 +9,7 @@ use std::os::unix::fs::FileExt;
 use whycpu_os::mapped::MappedFile;
 
 /// Events that lie together, with what is needed to start reading at them.
-pub struct Stretch {
+pub struct Chunk {
     /// Events that open the calls which were open before `events`.
     pub prelude: Vec<u8>,
     pub events: Vec<u8>,
@@ -20,29 +20,29 @@ pub struct Stretch {
 pub struct Store {
     /// The oldest events, and how many bytes of them were written.
     spool: Option<(File, u64)>,
-    stretches: VecDeque<Stretch>,
+    chunks: VecDeque<Chunk>,
     /// The time up to which events were dropped.
     pub dropped_until: u64,
 }
 
 impl Store {
-    pub fn add(&mut self, stretch: Stretch, recording: &Recording) {
-        recording.grow(stretch.events.len());
-        let end = stretch.end;
-        self.stretches.push_back(stretch);
+    pub fn add(&mut self, chunk: Chunk, recording: &Recording) {
+        recording.grow(chunk.events.len());
+        let end = chunk.end;
+        self.chunks.push_back(chunk);
         if !recording.options.is_ring {
             return self.spill().unwrap_or_else(|error| {
                 recording
                     .stop(format!("its temporary file failed ({error}); set TMPDIR to a folder with room"))
             });
         }
-        let is_spare = |oldest: &Stretch| recording.has_expired(oldest.end, end) || recording.is_full();
+        let is_spare = |oldest: &Chunk| recording.has_expired(oldest.end, end) || recording.is_full();
         while let Some(oldest) =
-            self.stretches.front().filter(|oldest| self.stretches.len() > 1 && is_spare(oldest))
+            self.chunks.front().filter(|oldest| self.chunks.len() > 1 && is_spare(oldest))
         {
             recording.shrink(oldest.events.len());
             self.dropped_until = oldest.end;
-            self.stretches.pop_front();
+            self.chunks.pop_front();
         }
     }
 
@@ -51,27 +51,27 @@ impl Store {
             Some(spool) => spool,
             None => self.spool.insert((tempfile::tempfile()?, 0)),
         };
-        while let Some(stretch) = self.stretches.front() {
-            file.write_all_at(&stretch.events, *written)?;
-            *written += stretch.events.len() as u64;
-            self.stretches.pop_front();
+        while let Some(chunk) = self.chunks.front() {
+            file.write_all_at(&chunk.events, *written)?;
+            *written += chunk.events.len() as u64;
+            self.chunks.pop_front();
         }
         file.flush()
     }
 
     /// All that is kept, ending with `last`.
-    pub fn finish(mut self, last: Stretch, recording: &Recording) -> io::Result<Bytes> {
+    pub fn finish(mut self, last: Chunk, recording: &Recording) -> io::Result<Bytes> {
         recording.grow(last.events.len());
-        self.stretches.push_back(last);
+        self.chunks.push_back(last);
         let is_on_disk = self.spool.is_some() && self.spill().is_ok();
         let mut bytes = match &self.spool {
             Some((file, _)) if is_on_disk => return Ok(Bytes::from_owner(Mapped(MappedFile::new(file)?))),
             Some((file, written)) => MappedFile::new(file)?.iter().copied().take(*written as usize).collect(),
             None => {
-                self.stretches.front_mut().map(|first| std::mem::take(&mut first.prelude)).unwrap_or_default()
+                self.chunks.front_mut().map(|first| std::mem::take(&mut first.prelude)).unwrap_or_default()
             }
         };
-        self.stretches.into_iter().for_each(|stretch| bytes.extend(stretch.events));
+        self.chunks.into_iter().for_each(|chunk| bytes.extend(chunk.events));
         Ok(bytes.into())
     }
 }

@@ -4,7 +4,7 @@ use super::FragmentCache;
 use super::invalidate::Inbound;
 use super::links::LinkTarget;
 use super::source::{key_of, routine_of};
-use crate::code::{Arrival, Code, Place, Role, Shape, Way};
+use crate::code::{Arrival, BranchKind, Code, CodeInfo, Role, RoutineKind};
 use whycpu_address::RunAddress;
 use whycpu_translator::{
     CacheOffset, EmittedEntry, EntryKind, EntryPoint, EntryRoute, EntryStub, LinkId, Measure, PltBypass,
@@ -50,7 +50,7 @@ impl FragmentCache {
         let LinkTarget { address, kind, .. } = *self.links.target(link);
         if kind != TransferKind::Call
             || self.measure() != Measure::Contexts
-            || code.place(address.0).shape != Shape::Part
+            || code.info_at(address).kind != RoutineKind::Part
         {
             return None;
         }
@@ -74,7 +74,7 @@ impl FragmentCache {
         kind: TransferKind,
         route: EntryRoute,
     ) -> CacheOffset {
-        let place = code.new_place(address.0);
+        let place = code.refreshed_info_at(address);
         let stub = EntryStub { address, route, kind: entry_kind(code, &place, address, kind) };
         let (entry, emitted) = self.find_or_translate(code, &place, address, Some(stub));
         self.connect(stub, entry, emitted)
@@ -122,26 +122,29 @@ impl FragmentCache {
 }
 
 /// What it means for the open calls that a transfer of this `kind` comes to `address`, which lies at `place`.
-fn entry_kind(code: &Code, place: &Place, address: RunAddress, kind: TransferKind) -> EntryKind<Arrival> {
+fn entry_kind(code: &Code, place: &CodeInfo, address: RunAddress, kind: TransferKind) -> EntryKind<Arrival> {
     let own = key_of(place.routine);
-    let arrival = |way| code.arrival(way, place, address.0);
+    let arrival = |way| code.arrival(way, place, address);
     let jump_from = |from: Option<_>| {
         let is_from_stub = from.is_some_and(|from| code.registry.routines().is_stub(routine_of(from)));
-        Arrival { is_from_stub, ..arrival(Way::Jump) }
+        Arrival { is_from_stub, ..arrival(BranchKind::Jump) }
     };
     match kind {
-        TransferKind::Return => EntryKind::Return(arrival(Way::Return)),
-        TransferKind::Call => match arrival(Way::Call) {
-            arrival @ Arrival { role: Role::Borrowed, .. } => EntryKind::BorrowedCall(arrival),
+        TransferKind::Return => EntryKind::Return(arrival(BranchKind::Return)),
+        TransferKind::Call => match arrival(BranchKind::Call) {
+            arrival @ Arrival { role: Role::Transparent, .. } => EntryKind::BorrowedCall(arrival),
             arrival => EntryKind::Call(arrival),
         },
         TransferKind::Jump { from } if from == Some(own) => EntryKind::Local,
         TransferKind::Jump { from } => match jump_from(from) {
-            arrival @ Arrival { role: Role::Borrowed, .. } => EntryKind::BorrowedJump(arrival),
+            // A jump to a PLT stub gets a node, which keeps its call site for the stub's target.
+            arrival @ Arrival { role: Role::Transparent, is_to_plt: false, .. } => {
+                EntryKind::BorrowedJump(arrival)
+            }
             arrival => EntryKind::TailCall(arrival),
         },
         TransferKind::NonLocalJump { from, may_return: true } if from == own => {
-            EntryKind::LocalOrNonLocal(code.return_by_jump(place, address.0))
+            EntryKind::LocalOrNonLocal(code.return_by_jump(place, address))
         }
         TransferKind::NonLocalJump { from, .. } if from == own => EntryKind::LocalAfterSwitch,
         TransferKind::NonLocalJump { from, .. } => match jump_from(Some(from)) {

@@ -14,9 +14,9 @@ mod translate;
 pub use hooks::OBSERVE_SIGNALS;
 pub use source::routine_of;
 
-use crate::accounting::calls::Hint;
+use crate::accounting::calls::LinkCache;
 use crate::api::Options;
-use crate::code::{Arrival, RoutineId};
+use crate::code::Arrival;
 use crate::instruction::Special;
 use dump::Dumper;
 use entry_points::EntryPointMap;
@@ -28,7 +28,7 @@ use whycpu_address::CacheAddress;
 use whycpu_linux::shared::{Shared, SharedFile};
 use whycpu_translator::layout::{CODE_BYTES, FRAGMENTS, HOOK_TABLE};
 use whycpu_translator::{
-    CacheOffset, CodeTables, EmulationId, FragmentId, Instrumentation, Measure, SyscallHook, Translator,
+    CacheOffset, CodeTables, EmulationId, Instrumentation, Measure, SyscallHook, Translator,
 };
 
 /// The cache is given its pages in batches of this size.
@@ -44,7 +44,7 @@ pub struct FragmentCache {
     memory: Shared,
     pub translator: Translator<Arrival>,
     /// Where calls are logged, the last call that was made at each site.
-    pub hints: Vec<Hint>,
+    pub hints: Vec<LinkCache>,
     /// The instructions that the service carries out, by their `EmulationId`.
     specials: Vec<Special>,
     entry_points: EntryPointMap,
@@ -93,10 +93,6 @@ impl FragmentCache {
     #[inline]
     pub fn measure(&self) -> Measure {
         self.instrumentation().measure
-    }
-
-    pub fn routine_of(&self, fragment: FragmentId) -> RoutineId {
-        routine_of(self.tables().fragment(fragment).function)
     }
 
     pub fn special(&self, emulation: EmulationId) -> Special {

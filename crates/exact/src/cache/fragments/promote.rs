@@ -13,8 +13,11 @@ impl FragmentCache {
     /// Promotes the function that has these `fragments`, by the counts that `read` gives.
     pub fn promote(&mut self, code: &mut Code, fragments: &[FragmentId], read: impl Fn(CountSource) -> u64) {
         let history = self.history(code, fragments, read);
-        let Some(place) = history.busiest_entry().map(|entry| code.place(entry.0)) else { return };
-        if place.routine != self.routine_of(fragments[0]) || !place.counted || place.changeable {
+        let Some(place) = history.busiest_entry().map(|entry| code.info_at(entry)) else { return };
+        if place.routine != super::routine_of(self.tables().fragment(fragments[0]).function)
+            || !place.counted
+            || place.changeable
+        {
             return;
         }
         let ((function, on_return), instrumentation) = (describe(code, &place), self.instrumentation());

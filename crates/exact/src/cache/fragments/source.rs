@@ -1,9 +1,9 @@
 //! Tells the translator about the target's code.
 
-use crate::code::{Arrival, Code, Place, RoutineId, Shape, Way};
+use crate::code::{Arrival, BranchKind, Code, CodeInfo, RoutineId, RoutineKind};
 use crate::instruction::{Kind, Special, classify};
 use iced_x86::Instruction;
-use whycpu_address::{LoadBias, RunAddress};
+use whycpu_address::RunAddress;
 use whycpu_translator::{
     CodeKind, CodeSource, EmulationId, FiberSwitchDetector, FunctionFacts, FunctionKey, InstructionClass,
     Instrumentation, SwitchEnd,
@@ -20,27 +20,27 @@ pub fn routine_of(key: FunctionKey) -> RoutineId {
 }
 
 /// What the translator needs to know of the code at `place`, and what a return into that code means.
-pub fn describe(code: &Code, place: &Place) -> (FunctionFacts, Arrival) {
+pub fn describe(code: &Code, place: &CodeInfo) -> (FunctionFacts, Arrival) {
     let function = FunctionFacts {
         key: key_of(place.routine),
-        kind: match place.shape {
-            Shape::Function => CodeKind::Function,
-            Shape::Part => CodeKind::Part,
-            Shape::Loose => CodeKind::Unnamed,
+        kind: match place.kind {
+            RoutineKind::Function => CodeKind::Function,
+            RoutineKind::Part => CodeKind::Part,
+            RoutineKind::Unnamed => CodeKind::Unnamed,
         },
-        bounds: RunAddress(place.bounds.start)..RunAddress(place.bounds.end),
-        bias: LoadBias(place.bias),
+        bounds: place.bounds.clone(),
+        bias: place.bias,
         is_counted: place.counted,
         is_changeable: place.changeable,
     };
     // A return never comes to the start of a function, so any other address will do.
-    (function, code.arrival(Way::Return, place, u64::MAX))
+    (function, code.arrival(BranchKind::Return, place, RunAddress::MAX))
 }
 
 /// The code of one function, as it lies in the target's memory.
 pub struct TargetCode<'a> {
     code: &'a Code,
-    place: &'a Place,
+    place: &'a CodeInfo,
     /// The instructions that the service carries out, by their `EmulationId`. There are a few dozen at most.
     specials: &'a mut Vec<Special>,
     /// Present if the service carries out each switch of fibers.
@@ -50,12 +50,12 @@ pub struct TargetCode<'a> {
 impl<'a> TargetCode<'a> {
     pub fn new(
         code: &'a Code,
-        place: &'a Place,
+        place: &'a CodeInfo,
         specials: &'a mut Vec<Special>,
         measured: Instrumentation,
     ) -> Self {
         // Logs do not tell in which order threads took turns with a fiber.
-        let exits_at_switches = measured.logs_calls() && place.shape == Shape::Function;
+        let exits_at_switches = measured.logs_calls() && place.kind == RoutineKind::Function;
         Self { code, place, specials, fiber_switch: exits_at_switches.then(FiberSwitchDetector::default) }
     }
 
@@ -75,7 +75,7 @@ impl CodeSource for TargetCode<'_> {
 
     #[inline]
     fn covers(&self, address: RunAddress) -> bool {
-        self.place.covers(address.0)
+        self.place.covers(address)
     }
 
     #[inline]
@@ -88,7 +88,7 @@ impl CodeSource for TargetCode<'_> {
             (Some(SwitchEnd::Return), _) => self.emulated(Special::FiberReturn),
             (Some(SwitchEnd::Jump(register)), _) => self.emulated(Special::FiberJump(register.0)),
             (None, Kind::SystemCall) => InstructionClass::SystemCall,
-            (None, Kind::Repeat) => InstructionClass::Repeated,
+            (None, Kind::Repeat { .. }) => InstructionClass::Repeated,
             (None, Kind::Restartable) => InstructionClass::SingleStepped,
             (None, _) => InstructionClass::Ordinary,
         }

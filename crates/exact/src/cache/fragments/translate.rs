@@ -3,7 +3,7 @@
 use super::FragmentCache;
 use super::invalidate::Inbound;
 use super::source::{TargetCode, describe, key_of};
-use crate::code::{Arrival, Code, Place};
+use crate::code::{Arrival, Code, CodeInfo};
 use whycpu_address::RunAddress;
 use whycpu_translator::{
     DirectExit, EmittedEntry, EntryPoint, EntryStub, FragmentId, Measure, NativePosition, Translation,
@@ -15,7 +15,7 @@ impl FragmentCache {
         if let Some(entry) = self.entry_points.get(address) {
             return entry;
         }
-        let place = code.new_place(address.0);
+        let place = code.refreshed_info_at(address);
         let (entry, _) = self.find_or_translate(code, &place, address, None);
         self.publish();
         entry
@@ -49,7 +49,7 @@ impl FragmentCache {
     pub(super) fn find_or_translate(
         &mut self,
         code: &Code,
-        place: &Place,
+        place: &CodeInfo,
         address: RunAddress,
         stub: Option<EntryStub<Arrival>>,
     ) -> (EntryPoint, Option<EmittedEntry>) {

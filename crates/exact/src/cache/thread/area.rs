@@ -28,6 +28,12 @@ impl ThreadArea {
             & -FRAME_BYTES
     }
 
+    /// How many frames lie below the one whose address has this `low` half.
+    pub fn depth_of(&self, low: u32) -> usize {
+        let frame = low.wrapping_sub(self.anchor().0 as u32).cast_signed().clamp(FIRST_FRAME, LAST_FRAME);
+        ((frame - FIRST_FRAME) / FRAME_BYTES) as usize
+    }
+
     pub fn set_top_frame(&self, frame: i32) {
         self.set(TOP_FRAME, self.anchor().0.wrapping_add_signed(frame.into()));
     }

@@ -18,7 +18,7 @@ impl CallCounts {
     pub fn read(area: &ThreadArea, site_count: usize) -> Self {
         let mut sites = vec![(0u64, 0); site_count];
         let earlier = (NODES..area.free_node()).step_by(NODE_BYTES as usize).map(|node| {
-            let site = site_of_key(area.half((node + NODE_KEY).cast_signed()).load(Relaxed));
+            let site = site_of_key(area.half((node + NODE_KEY + 4).cast_signed()).load(Relaxed));
             sites.get_mut(site as usize).map_or(0, |(calls, last)| {
                 *calls = calls.wrapping_add(calls_of(area, node));
                 std::mem::replace(last, node)

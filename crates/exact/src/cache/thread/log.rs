@@ -1,18 +1,20 @@
 //! Reads a thread's log: its system calls and `rep` instructions, and where order matters, its calls too.
 
 use super::area::ThreadArea;
-use crate::accounting::Tally;
-use crate::accounting::calls::Hint;
-use crate::api::{Stretch, Transfer};
+use super::tree::ContextTree;
+use crate::accounting::ThreadProfiler;
+use crate::accounting::calls::LinkCache;
+use crate::accounting::costs::Event;
+use crate::api::{InstructionRun, Transfer};
 use crate::cache::fragments::{FragmentCache, routine_of};
-use crate::code::Arrival;
+use crate::code::{Arrival, BranchAddress, BranchKind, RoutineId};
 use crate::instruction::{SYSTEM_CALL_BYTES, transfer_of};
 use std::sync::atomic::Ordering::{Relaxed, Release};
-use whycpu_address::CacheAddress;
+use whycpu_address::{CacheAddress, LinkAddress};
 use whycpu_translator::layout::{
-    CHUNK_BYTES, CHUNKS, LOG, LOG_START, RECORD_BYTES, RESUME_TIME, SITE_COUNTS,
+    CHUNK_BYTES, CHUNKS, LOG, LOG_START, RECORD_BYTES, RESUME_TIME, SITE_COUNTS, decode_branch,
 };
-use whycpu_translator::{CodeTables, Fragment, FragmentId, SiteEvent};
+use whycpu_translator::{CodeTables, Fragment, FragmentId, RepOperands, SiteEvent};
 
 const LOG_BYTES: usize = CHUNKS * CHUNK_BYTES;
 
@@ -26,7 +28,30 @@ pub struct LogReader {
     pub charged: u64,
     /// The last block that began, while the thread's observer waits to hear how much of it ran.
     running: Option<(FragmentId, u16)>,
+    /// The last `rep` instruction that began.
+    repeat: Option<Repeat>,
 }
+
+/// A `rep` instruction that has begun. Its iterations are counted at once, unless it may stop early.
+#[derive(Clone, Copy)]
+struct Repeat {
+    routine: RoutineId,
+    address: LinkAddress,
+    operands: RepOperands,
+    /// The iterations that it set out to make and that are not counted yet.
+    uncounted: u64,
+}
+
+impl Repeat {
+    /// What remains to be counted if it stops with this `rcx`. That takes back what was counted too early.
+    fn until(self, rcx: u64) -> Located {
+        let iterations = self.uncounted.wrapping_sub(rcx & self.operands.counter_mask());
+        (self.routine, self.address, Event::Repeat { iterations, element_bytes: self.operands.element_bytes })
+    }
+}
+
+/// An event with its instruction.
+type Located = (RoutineId, LinkAddress, Event);
 
 fn first_record(area: &ThreadArea, chunk: usize) -> CacheAddress {
     area.start + (LOG_START + chunk * CHUNK_BYTES + RECORD_BYTES) as u64
@@ -52,7 +77,14 @@ fn chunk_of(cursor: usize) -> usize {
 impl LogReader {
     pub fn new(area: &ThreadArea) -> Self {
         area.set(LOG, first_record(area, 0).0);
-        Self { cursor: RECORD_BYTES, has_whole_ring: false, copy: Vec::new(), charged: 0, running: None }
+        Self {
+            cursor: RECORD_BYTES,
+            has_whole_ring: false,
+            copy: Vec::new(),
+            charged: 0,
+            running: None,
+            repeat: None,
+        }
     }
 
     /// Offers the thread the other chunks. Most threads never fill the first, so the rest get their memory only now.
@@ -67,7 +99,8 @@ impl LogReader {
         &mut self,
         area: &ThreadArea,
         cache: &mut FragmentCache,
-        tally: &mut Tally,
+        tree: &mut ContextTree,
+        profiler: &mut ThreadProfiler,
         mut limit: usize,
     ) -> bool {
         let writing = chunk_of(head(area));
@@ -79,7 +112,7 @@ impl LogReader {
             let end = (chunk + 1) * CHUNK_BYTES;
             let bytes = limit.min(end - self.cursor);
             limit -= bytes;
-            self.read(area, self.cursor + bytes, cache, tally);
+            self.read(area, self.cursor + bytes, cache, tree, profiler);
             if self.cursor == end {
                 offer(area, chunk);
                 self.cursor = end % LOG_BYTES + RECORD_BYTES;
@@ -89,40 +122,73 @@ impl LogReader {
     }
 
     /// Reads all of the log of a thread that stands still.
-    pub fn read_all(&mut self, area: &ThreadArea, cache: &mut FragmentCache, tally: &mut Tally) {
-        self.read_full_chunks(area, cache, tally, usize::MAX);
-        self.read(area, head(area).max(self.cursor), cache, tally);
+    pub fn read_all(
+        &mut self,
+        area: &ThreadArea,
+        cache: &mut FragmentCache,
+        tree: &mut ContextTree,
+        profiler: &mut ThreadProfiler,
+    ) {
+        self.read_full_chunks(area, cache, tree, profiler, usize::MAX);
+        self.read(area, head(area).max(self.cursor), cache, tree, profiler);
     }
 
     /// Reads all but the last record, whose site a running thread may be yet to fill in.
-    pub fn read_ahead(&mut self, area: &ThreadArea, cache: &mut FragmentCache, tally: &mut Tally) {
-        self.read_full_chunks(area, cache, tally, usize::MAX);
+    pub fn read_ahead(
+        &mut self,
+        area: &ThreadArea,
+        cache: &mut FragmentCache,
+        tree: &mut ContextTree,
+        profiler: &mut ThreadProfiler,
+    ) {
+        self.read_full_chunks(area, cache, tree, profiler, usize::MAX);
         let end = head(area) - RECORD_BYTES;
         if end > self.cursor && chunk_of(end) == chunk_of(self.cursor) {
-            self.read(area, end, cache, tally);
+            self.read(area, end, cache, tree, profiler);
         }
     }
 
     /// Tells the thread's observer of the block that began last: of its first `done` instructions, or else of all.
     #[inline]
-    pub fn finish_block(&mut self, tables: &CodeTables<Arrival>, tally: &mut Tally, done: Option<u16>) {
-        if let (Some((fragment, block)), Some(path)) = (self.running.take(), &mut tally.path) {
+    pub fn finish_block(
+        &mut self,
+        tables: &CodeTables<Arrival>,
+        profiler: &mut ThreadProfiler,
+        done: Option<u16>,
+    ) {
+        if let (Some((fragment, block)), Some(path)) = (self.running.take(), &mut profiler.path) {
             let fragment = tables.fragment(fragment);
             let block = fragment.blocks[usize::from(block)];
             let (lengths, transfer) = match done {
                 Some(done) => (&fragment.lengths_of(block)[..done.into()], Transfer::Fixed),
                 None => (fragment.lengths_of(block), transfer_of(block.last_opcode)),
             };
-            path.run(Stretch { address: block.address.0, bias: fragment.bias.0, lengths, transfer });
+            path.run(InstructionRun { address: block.address, bias: fragment.bias, lengths, transfer });
+        }
+    }
+
+    /// For a thread that has stopped in a `rep` instruction with this `rcx`, and will log the rest of it anew. The
+    /// accounting must be up to date.
+    pub fn interrupt_repeat(&mut self, profiler: &mut ThreadProfiler, rcx: u64) {
+        if let Some((routine, address, event)) = self.repeat.take().map(|repeat| repeat.until(rcx)) {
+            profiler.count_event(routine, address, event);
         }
     }
 
     /// Reads the records from the cursor to `end`.
-    fn read(&mut self, area: &ThreadArea, end: usize, cache: &mut FragmentCache, tally: &mut Tally) {
+    fn read(
+        &mut self,
+        area: &ThreadArea,
+        end: usize,
+        cache: &mut FragmentCache,
+        tree: &mut ContextTree,
+        profiler: &mut ThreadProfiler,
+    ) {
         let (words, logs_calls) = (area.memory.words(), cache.instrumentation().logs_calls());
+        let logs_branches = cache.instrumentation().logs_branches();
         let (tables, hints) = (&cache.translator.tables, &mut cache.hints);
         if logs_calls {
-            hints.resize(tables.sites.len(), Hint::default());
+            hints.resize(tables.sites.len(), LinkCache::default());
         }
         let site_counts = &words[SITE_COUNTS / 8..][..tables.sites.len()];
         // A plain copy has many cache lines on their way from the other core at once, which the loop below cannot.
@@ -136,64 +202,115 @@ impl LogReader {
             let (Some(site), Some(count)) = (tables.sites.get(index), site_counts.get(index)) else {
                 continue;
             };
-            let mut charge = || {
-                tally.charge(value.wrapping_sub(self.charged));
+            let mut charge = |value: u64| {
+                profiler.charge(value.wrapping_sub(self.charged));
                 self.charged = value.wrapping_add_signed(site.potential.into());
             };
+            let mut event = None;
             match site.event {
-                SiteEvent::Arrival(arrival) => {
+                SiteEvent::Arrival(mut arrival) => {
                     let Some(hint) = hints.get_mut(index) else { continue };
-                    charge();
-                    tally.calls.arrive(arrival, operand, hint);
+                    if logs_branches && arrival.branch != BranchKind::Return {
+                        arrival.from = BranchAddress::of(decode_branch((value >> 32) as u32));
+                        charge(i64::from(value as i32).cast_unsigned());
+                    } else {
+                        charge(value);
+                    }
+                    profiler.calls.arrive(arrival, operand, hint);
                     // Where calls are logged, a count by address comes only from a block's own record.
                     continue;
                 }
                 SiteEvent::Block { fragment, block } => {
-                    charge();
-                    if tally.path.is_some() {
-                        self.finish_block(tables, tally, None);
-                        self.running = tally.calls.is_counting().then_some((fragment, block));
+                    charge(value);
+                    if profiler.path.is_some() {
+                        self.finish_block(tables, profiler, None);
+                        self.running = profiler.calls.is_counting().then_some((fragment, block));
                     }
                 }
                 SiteEvent::SystemCall { fragment, block } => {
                     // Otherwise the thread charges its own running total.
                     if logs_calls {
-                        charge();
+                        charge(value);
                     }
-                    self.finish_block(tables, tally, None);
-                    count_system_call(tables.fragment(fragment), block, operand, tally);
+                    self.finish_block(tables, profiler, None);
+                    let number = if logs_calls { operand } else { value as u32 };
+                    event = system_call(tables.fragment(fragment), block, number, profiler);
                 }
-                SiteEvent::RepStart(function) => tally.count_iterations(routine_of(function), value),
-                SiteEvent::RepEnd(function) => {
-                    tally.count_iterations(routine_of(function), value.wrapping_neg())
+                SiteEvent::RepStart { function, address, operands } => {
+                    let uncounted = value & operands.counter_mask();
+                    let repeat = Repeat { routine: routine_of(function), address, operands, uncounted };
+                    event = (!operands.may_stop_early).then(|| repeat.until(0));
+                    self.repeat =
+                        Some(if event.is_some() { Repeat { uncounted: 0, ..repeat } } else { repeat });
                 }
+                SiteEvent::RepEnd => event = self.repeat.take().map(|repeat| repeat.until(value)),
                 SiteEvent::Timestamp => {
-                    if let Some(recorder) = &mut tally.calls.recorder {
+                    if let Some(recorder) = &mut profiler.calls.recorder {
                         recorder.stamp(value, operand, || area.get(RESUME_TIME));
-                        tally.path.iter_mut().for_each(|path| path.time(recorder.now.time));
+                        profiler.path.iter_mut().for_each(|path| path.time(recorder.now.time));
                     }
                     continue;
                 }
-                SiteEvent::Nothing => continue,
+                SiteEvent::Frame => {
+                    let cursor = tree.cursor_of(value as u32, area, &tables.sites, &mut profiler.calls);
+                    tree.logged.note(area.depth_of(operand), cursor);
+                    continue;
+                }
             }
-            count.store(count.load(Relaxed).wrapping_add(tally.calls.is_counting().into()), Relaxed);
+            match event {
+                Some((routine, address, event)) if logs_calls => {
+                    profiler.count_event(routine, address, event)
+                }
+                Some(event) => count_in_frame(event, area.depth_of(operand), tree, profiler),
+                None => {}
+            }
+            count.store(count.load(Relaxed).wrapping_add(profiler.calls.is_counting().into()), Relaxed);
         }
         (self.cursor, self.copy) = (end, copy);
         if logs_calls {
-            tally.calls.bound_tree();
+            profiler.calls.fold_if_crowded();
         }
     }
 }
 
-/// Counts the system call that follows `block`.
-fn count_system_call(fragment: &Fragment, block: u16, number: u32, tally: &mut Tally) {
-    if fragment.is_counted && tally.calls.is_counting() {
-        tally.count_system_call(number.cast_signed().into());
-        if let Some(path) = &mut tally.path {
-            let block = fragment.blocks[usize::from(block)];
-            let address = fragment.address_after(block, fragment.lengths_of(block).len()).0;
-            let lengths = &[SYSTEM_CALL_BYTES as u8];
-            path.run(Stretch { address, bias: fragment.bias.0, lengths, transfer: Transfer::Kernel });
-        }
+/// Counts an event that the thread had in the shadow frame at `depth`.
+fn count_in_frame(
+    (routine, address, event): Located,
+    depth: usize,
+    tree: &mut ContextTree,
+    profiler: &mut ThreadProfiler,
+) {
+    let frame = tree.logged.at(depth, &mut profiler.calls.chains);
+    if let Some((context, call_sites)) = frame.filter(|_| profiler.calls.on) {
+        let (kind, amount) = event.cost();
+        call_sites.add(kind, amount);
+        profiler.count_event_in(Some(context), routine, address, event);
     }
+}
+
+/// The system call that follows `block`, if it counts. Tells the thread's observer of it.
+fn system_call(
+    fragment: &Fragment,
+    block: u16,
+    number: u32,
+    profiler: &mut ThreadProfiler,
+) -> Option<Located> {
+    if !fragment.is_counted || !profiler.calls.is_counting() {
+        return None;
+    }
+    let block = fragment.blocks[usize::from(block)];
+    let (address, bias) = (fragment.address_after(block, fragment.lengths_of(block).len()), fragment.bias);
+    if let Some(path) = &mut profiler.path {
+        path.run(InstructionRun {
+            address,
+            bias,
+            lengths: &[SYSTEM_CALL_BYTES as u8],
+            transfer: Transfer::Kernel,
+        });
+    }
+    Some((
+        routine_of(fragment.function),
+        bias.linked(address),
+        Event::SystemCall(number.cast_signed().into()),
+    ))
 }

@@ -3,6 +3,7 @@
 mod area;
 mod call_counts;
 mod log;
+mod logged_frames;
 mod tree;
 mod uncounted;
 
@@ -11,7 +12,7 @@ pub use call_counts::CallCounts;
 pub use tree::ContextTree;
 
 use super::fragments::{FragmentCache, routine_of};
-use crate::accounting::Tally;
+use crate::accounting::ThreadProfiler;
 use crate::accounting::record::Pause;
 use log::LogReader;
 use std::io;
@@ -89,18 +90,18 @@ impl CacheThread {
     }
 
     /// Does a little of what can be done while the thread runs, and tells whether there is more.
-    pub fn keep_up(&mut self, cache: &mut FragmentCache, tally: &mut Tally) -> bool {
-        self.log.read_full_chunks(&self.area, cache, tally, LOG_BYTES_AT_A_TIME)
-            | self.tree.resolve(&self.area, &cache.tables().sites, &mut tally.calls, NODES_AT_A_TIME)
+    pub fn keep_up(&mut self, cache: &mut FragmentCache, profiler: &mut ThreadProfiler) -> bool {
+        self.log.read_full_chunks(&self.area, cache, &mut self.tree, profiler, LOG_BYTES_AT_A_TIME)
+            | self.tree.resolve(&self.area, &cache.tables().sites, &mut profiler.calls, NODES_AT_A_TIME)
     }
 
-    pub fn make_room_in_log(&mut self, cache: &mut FragmentCache, tally: &mut Tally) {
+    pub fn make_room_in_log(&mut self, cache: &mut FragmentCache, profiler: &mut ThreadProfiler) {
         self.log.use_whole_ring(&self.area);
-        self.log.read_full_chunks(&self.area, cache, tally, usize::MAX);
+        self.log.read_full_chunks(&self.area, cache, &mut self.tree, profiler, usize::MAX);
     }
 
     /// Makes room for frames and nodes.
-    pub fn make_room_in_tree(&mut self, cache: &mut FragmentCache, tally: &mut Tally) {
+    pub fn make_room_in_tree(&mut self, cache: &mut FragmentCache, profiler: &mut ThreadProfiler) {
         if self.tree.make_room(&self.area) {
             return;
         }
@@ -108,56 +109,63 @@ impl CacheThread {
         let fields = (0..FRAME_BYTES).step_by(8).map(|field| FRAME_BYTES + field);
         let new_frame: Vec<u64> =
             fields.clone().map(|field| self.area.get(self.area.top_frame() + field)).collect();
-        self.catch_up(cache, tally);
-        self.tree.write_frames(&self.area, cache, tally, &mut self.uncounted);
+        self.catch_up(cache, profiler);
+        self.tree.write_frames(&self.area, cache, profiler, &mut self.uncounted);
         fields.zip(new_frame).for_each(|(field, value)| self.area.set(self.area.top_frame() + field, value));
     }
 
     /// Reads what can be read of the log while the thread runs.
-    pub fn read_ahead(&mut self, cache: &mut FragmentCache, tally: &mut Tally) {
-        self.log.read_ahead(&self.area, cache, tally);
+    pub fn read_ahead(&mut self, cache: &mut FragmentCache, profiler: &mut ThreadProfiler) {
+        self.log.read_ahead(&self.area, cache, &mut self.tree, profiler);
     }
 
     /// Reads all of the log. In a trace, also notes that the thread has stood still since `ticks`.
-    pub fn pause(&mut self, cache: &mut FragmentCache, tally: &mut Tally, ticks: u64, why: Pause) {
-        self.log.read_all(&self.area, cache, tally);
-        if let Some(recorder) = &mut tally.calls.recorder {
+    pub fn pause(
+        &mut self,
+        cache: &mut FragmentCache,
+        profiler: &mut ThreadProfiler,
+        ticks: u64,
+        why: Pause,
+    ) {
+        self.log.read_all(&self.area, cache, &mut self.tree, profiler);
+        if let Some(recorder) = &mut profiler.calls.recorder {
             recorder.pause(ticks, why, self.area.get(RESUME_TIME));
         }
     }
 
     /// Brings the accounting to where the thread stands still, and gives the part of the running total that is yet
     /// to be charged there.
-    fn read_state(&mut self, cache: &mut FragmentCache, tally: &mut Tally) -> u64 {
-        self.pause(cache, tally, ticks(), Pause::Other);
-        self.tree.read_frames(&self.area, cache, tally, &mut self.uncounted);
+    fn read_state(&mut self, cache: &mut FragmentCache, profiler: &mut ThreadProfiler) -> u64 {
+        self.pause(cache, profiler, ticks(), Pause::Other);
+        self.tree.read_frames(&self.area, cache, profiler, &mut self.uncounted);
         let total = self.area.word(self.area.top_frame() + FRAME_TOTAL).swap(0, Relaxed);
         total.wrapping_sub(std::mem::take(&mut self.log.charged))
     }
 
     /// Brings the accounting up to date with a thread that stands still between fragments.
-    pub fn catch_up(&mut self, cache: &mut FragmentCache, tally: &mut Tally) {
-        self.catch_up_at(cache, tally, None, 0);
+    pub fn catch_up(&mut self, cache: &mut FragmentCache, profiler: &mut ThreadProfiler) {
+        self.catch_up_at(cache, profiler, None, 0);
     }
 
     fn catch_up_at(
         &mut self,
         cache: &mut FragmentCache,
-        tally: &mut Tally,
+        profiler: &mut ThreadProfiler,
         point: Option<Point>,
         potential: i32,
     ) {
-        let uncharged = self.read_state(cache, tally);
+        let uncharged = self.read_state(cache, profiler);
         let done = point.filter(|point| point.is_past_probe).map(|point| point.done);
-        self.log.finish_block(cache.tables(), tally, done);
-        tally.charge(uncharged.wrapping_add_signed(potential.into()));
+        self.log.finish_block(cache.tables(), profiler, done);
+        profiler.charge(uncharged.wrapping_add_signed(potential.into()));
     }
 
     /// Brings the accounting up to date with a thread that may have vanished without a last stop. Its potential is
     /// then unknown, so the total may be a little off, but it is not allowed to be negative.
-    pub fn catch_up_if_lost(&mut self, cache: &mut FragmentCache, tally: &mut Tally) {
-        let uncharged = self.read_state(cache, tally);
-        tally.charge(uncharged.cast_signed().max(0).cast_unsigned());
+    pub fn catch_up_if_lost(&mut self, cache: &mut FragmentCache, profiler: &mut ThreadProfiler) {
+        self.tree.give_up_frames(&self.area);
+        let uncharged = self.read_state(cache, profiler);
+        profiler.charge(uncharged.cast_signed().max(0).cast_unsigned());
         self.area.half(PENDING_EXIT).store(0, Release);
     }
 
@@ -165,26 +173,43 @@ impl CacheThread {
     pub fn leave(
         &mut self,
         cache: &mut FragmentCache,
-        tally: &mut Tally,
+        profiler: &mut ThreadProfiler,
         fragment: FragmentId,
         point: Point,
     ) {
-        self.catch_up_at(cache, tally, Some(point), cache.tables().fragment(fragment).potential(point));
-        self.note_uncounted(tally, fragment, point, -1);
+        self.catch_up_at(cache, profiler, Some(point), cache.tables().fragment(fragment).potential(point));
+        self.note_uncounted(profiler, fragment, point, -1);
+    }
+
+    /// Counts only the iterations that have run of the `rep` instruction that the thread has left with this `rcx`.
+    pub fn interrupt_repeat(&mut self, profiler: &mut ThreadProfiler, rcx: u64) {
+        self.log.interrupt_repeat(profiler, rcx);
     }
 
     /// Puts the thread, whose accounting is up to date, into a fragment at `point`.
-    pub fn enter(&mut self, cache: &FragmentCache, tally: &mut Tally, fragment: FragmentId, point: Point) {
-        self.note_uncounted(tally, fragment, point, 1);
+    pub fn enter(
+        &mut self,
+        cache: &FragmentCache,
+        profiler: &mut ThreadProfiler,
+        fragment: FragmentId,
+        point: Point,
+    ) {
+        self.note_uncounted(profiler, fragment, point, 1);
         if cache.measure() == Measure::Contexts {
-            self.tree.write_frames(&self.area, cache, tally, &mut self.uncounted);
+            self.tree.write_frames(&self.area, cache, profiler, &mut self.uncounted);
         }
         self.area.start_total(self.area.top_frame(), cache.tables().fragment(fragment).potential(point));
     }
 
-    fn note_uncounted(&mut self, tally: &Tally, fragment: FragmentId, point: Point, entries: i64) {
-        if tally.calls.is_counting() {
-            self.uncounted.add(tally, fragment, point, entries);
+    fn note_uncounted(
+        &mut self,
+        profiler: &ThreadProfiler,
+        fragment: FragmentId,
+        point: Point,
+        entries: i64,
+    ) {
+        if profiler.calls.is_counting() {
+            self.uncounted.add(profiler, fragment, point, entries);
         }
     }
 
@@ -194,13 +219,13 @@ impl CacheThread {
         &mut self,
         file: &SharedFile,
         cache: &FragmentCache,
-        tally: &mut Tally,
+        profiler: &mut ThreadProfiler,
     ) -> io::Result<()> {
         let tables = cache.tables();
         // Logged blocks are counted only while the thread is on, so what they have is always kept.
         let is_kept =
-            (tally.calls.on || cache.measure() == Measure::BlockLog) && tally.calls.recorder.is_none();
-        self.tree.collect(&self.area, &tables.sites, tally, is_kept);
+            (profiler.calls.on || cache.measure() == Measure::BlockLog) && profiler.calls.recorder.is_none();
+        self.tree.collect(&self.area, &tables.sites, profiler, is_kept);
         self.tree.shrink(&self.area);
         // Reading the file, unlike the mapping, gives no memory to the pages that were never written.
         let take = |offset: usize, count: usize| {
@@ -223,9 +248,9 @@ impl CacheThread {
                 own.push((point, count));
             }
             fragment
-                .count_instructions(read, &own, |address, count| sites.push(tally.site(address.0, count)));
+                .count_instructions(read, &own, |address, count| sites.push(profiler.site(address, count)));
             if !sites.is_empty() {
-                tally.recent.add_sites(routine_of(fragment.function), sites.as_slice());
+                profiler.recent.add_sites(routine_of(fragment.function), sites.as_slice());
                 sites.clear();
             }
         }

@@ -1,20 +1,25 @@
-//! The calling contexts that a thread keeps by itself, as a cache in front of [`Calls`].
+//! The calling contexts that a thread keeps by itself, as a cache in front of [`CallTracker`].
 //!
 //! Handing every call to another core would cost more than the call. So the thread has a shadow stack, and a tree of
 //! nodes that it extends as it goes, where it adds up calls and costs. The service resolves each node to its true
 //! context afterwards, and where that has a node already, redirects the calls there. Anything but a plain call, tail
-//! call or return is left to [`Calls`]: the frames are read into that, and the innermost ones are written back.
+//! call or return is left to [`CallTracker`]: the frames are read into that, and the innermost ones are written back.
+//!
+//! A node is charged the inclusive cost of its calls, which is what a call site needs. A context's own cost is that of
+//! its nodes less that of their callees' nodes.
 
 use super::area::ThreadArea;
+use super::logged_frames::LoggedFrames;
 use super::uncounted::UncountedEntries;
-use crate::accounting::Tally;
-use crate::accounting::calls::{Calls, Position, Shadow};
+use crate::accounting::ThreadProfiler;
+use crate::accounting::calls::{CallCounter, CallTracker, Cursor, Shadow};
+use crate::accounting::costs::{CostKind, add};
 use crate::cache::fragments::FragmentCache;
-use crate::code::Arrival;
+use crate::code::{Arrival, BranchAddress, BranchKind};
 use rustc_hash::FxHashMap;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use whycpu_address::{CacheAddress, RunAddress};
-use whycpu_profile::Link;
+use whycpu_profile::{Context, Id};
 use whycpu_translator::layout::*;
 use whycpu_translator::{EventSite, FragmentId, Point, SiteEvent, SiteId};
 
@@ -25,14 +30,22 @@ const BLOCK_BYTES: u32 = 1 << 16;
 /// The nodes are collected when they fill this much, which doubles for a thread that keeps needing them all.
 const FIRST_CAPACITY: u32 = 2 << 20;
 
+const _: () = assert!(BRANCH_BITS == BranchAddress::BITS);
+
 /// What a node stands for.
 #[derive(Clone, Copy)]
 struct ResolvedNode {
-    position: Position,
+    cursor: Cursor,
+    /// The context of the frame that it returns to, unless the shadow stack does not hold that.
+    caller: Option<Id<Context>>,
     /// The site that made it, or 0 if whycpu did.
     site: SiteId,
     /// The call that it counts, if it counts one.
-    link: Option<Link>,
+    counter: Option<CallCounter>,
+    /// Whether another node stands in for it.
+    is_redirected: bool,
+    /// Whether a tail jump has made it.
+    is_tail: bool,
 }
 
 /// What is kept of a frame that was read, so that it can be written back.
@@ -49,16 +62,23 @@ struct SavedFrame {
 pub struct ContextTree {
     /// One for each node that has been resolved, in order.
     resolved: Vec<ResolvedNode>,
-    /// The first node of each position.
-    nodes: FxHashMap<u64, u32>,
+    /// For each context, the node whose children are its calls.
+    parents: FxHashMap<Option<Id<Context>>, u32>,
+    /// By cursor and caller, the node that has a frame which a tail jump has entered, or which whycpu has written.
+    frame_nodes: FxHashMap<(Cursor, Option<Id<Context>>), u32>,
+    pub logged: LoggedFrames,
+    /// Whether the thread has vanished while it ran, and the totals of its open calls with it.
+    is_lost: bool,
     /// By the stack address of their return addresses.
     saved_frames: Shadow<SavedFrame>,
-    /// Whether the shadow stack, and not `Calls`, says where the thread is.
+    /// Whether the shadow stack, and not `CallTracker`, says where the thread is.
     frames_are_live: bool,
     capacity: u32,
     /// How many contexts there were at the last collection.
     earlier_contexts: usize,
-    /// How many nodes were found to repeat a context since the frames were written.
+    /// How many nodes since then are for one of those contexts, and no duplicates.
+    made_again: usize,
+    /// How many nodes were made under a redirected one since the frames were written. Each repeats a node elsewhere.
     duplicates: u32,
 }
 
@@ -67,10 +87,15 @@ impl ContextTree {
         area.set_top_frame(FIRST_FRAME);
         // What an earlier tree left there has been charged.
         area.start_total(FIRST_FRAME, 0);
+        area.half(FRAMES + FRAME_LOGGED).store(1, Relaxed);
         area.set(FREE_NODE, (NODES + NODE_BYTES).into());
         Self {
             resolved: Vec::new(),
-            nodes: FxHashMap::default(),
+            parents: FxHashMap::default(),
+            frame_nodes: FxHashMap::default(),
+            logged: LoggedFrames::default(),
+            is_lost: false,
+            made_again: 0,
             saved_frames: Shadow::new(SavedFrame::default()),
             frames_are_live: false,
             capacity: FIRST_CAPACITY,
@@ -83,50 +108,91 @@ impl ContextTree {
         self.resolved.get((node.checked_sub(NODES)? / NODE_BYTES) as usize).copied()
     }
 
+    /// The cursor that `node` stands for, which is resolved now if need be.
+    pub fn cursor_of(
+        &mut self,
+        node: u32,
+        area: &ThreadArea,
+        sites: &[EventSite<Arrival>],
+        calls: &mut CallTracker,
+    ) -> Cursor {
+        if self.resolved_node(node).is_none() {
+            self.resolve(area, sites, calls, usize::MAX);
+        }
+        self.resolved_node(node).map_or(Cursor::NOWHERE, |resolved| resolved.cursor)
+    }
+
     /// Finds the contexts of up to `limit` new nodes, and tells whether there are more.
     pub fn resolve(
         &mut self,
         area: &ThreadArea,
         sites: &[EventSite<Arrival>],
-        calls: &mut Calls,
+        calls: &mut CallTracker,
         limit: usize,
     ) -> bool {
         let first = NODES + self.resolved.len() as u32 * NODE_BYTES;
         let mut nodes = (first..area.free_node()).step_by(NODE_BYTES as usize);
         for node in nodes.by_ref().take(limit) {
-            let field = |offset: u32| area.half((node + offset).cast_signed());
-            let site = site_of_key(field(NODE_KEY).load(Relaxed));
-            let parent = field(NODE_BUCKET).load(Relaxed).wrapping_sub(bucket_of_site(site));
-            let resolved = match (self.resolved_node(parent), sites.get(site as usize)) {
+            let key = NodeKey::decode(
+                area.get((node + NODE_KEY).cast_signed()),
+                area.half(bucket_entry(node)).load(Relaxed),
+            );
+            let resolved = match (self.resolved_node(key.parent), sites.get(key.site as usize)) {
                 (Some(parent), Some(EventSite { event: SiteEvent::Arrival(arrival), .. })) => {
-                    let (position, link) = calls.after(parent.position, *arrival);
-                    let first = *self.nodes.entry(position.identity()).or_insert(node);
-                    if first != node {
-                        field(NODE_TARGET).store(first, Relaxed);
-                        self.duplicates += 1;
+                    let from = BranchAddress::of(decode_branch(key.branch));
+                    let (cursor, counter) = calls.after(parent.cursor, Arrival { from, ..*arrival });
+                    let is_call = arrival.branch == BranchKind::Call;
+                    let caller = if is_call { parent.cursor.context() } else { parent.caller };
+                    let target = match is_call {
+                        true => *self.parents.entry(cursor.context()).or_insert(node),
+                        false => *self.frame_nodes.entry((cursor, caller)).or_insert(node),
+                    };
+                    if target != node {
+                        area.half((node + NODE_TARGET).cast_signed()).store(target, Relaxed);
                     }
-                    ResolvedNode { position, site, link }
+                    // A tail jump starts from the node of a call even if that is redirected.
+                    if parent.is_redirected && (is_call || parent.is_tail) {
+                        self.duplicates += 1;
+                    } else if cursor.context().is_some_and(|context| context.index() < self.earlier_contexts)
+                    {
+                        self.made_again += 1;
+                    }
+                    ResolvedNode {
+                        cursor,
+                        caller,
+                        site: key.site,
+                        counter,
+                        is_redirected: target != node,
+                        is_tail: !is_call,
+                    }
                 }
-                _ => ResolvedNode { position: Position::NOWHERE, site: 0, link: None },
+                _ => ResolvedNode {
+                    cursor: Cursor::NOWHERE,
+                    caller: None,
+                    site: 0,
+                    counter: None,
+                    is_redirected: false,
+                    is_tail: false,
+                },
             };
             self.resolved.push(resolved);
         }
         nodes.next().is_some()
     }
 
-    /// Reads the frames of a thread that stands still into `Calls`, and charges all but the innermost one's total.
+    /// Reads the frames of a thread that stands still into `CallTracker`, and charges all but the innermost one's total.
     /// The counters take a call to return where it was made, so each open one is noted as an exit from its fragment.
     pub fn read_frames(
         &mut self,
         area: &ThreadArea,
         cache: &FragmentCache,
-        tally: &mut Tally,
+        profiler: &mut ThreadProfiler,
         uncounted: &mut UncountedEntries,
     ) {
         if !std::mem::take(&mut self.frames_are_live) {
             return;
         }
-        self.resolve(area, &cache.tables().sites, &mut tally.calls, usize::MAX);
+        self.resolve(area, &cache.tables().sites, &mut profiler.calls, usize::MAX);
         for frame in (FIRST_FRAME..=area.top_frame()).step_by(FRAME_BYTES as usize) {
             let slot = area.half(frame + FRAME_SP).load(Relaxed);
             if frame != FIRST_FRAME {
@@ -140,13 +206,40 @@ impl ContextTree {
                 if let Some((id, point)) = saved.call {
                     callers_total = callers_total
                         .wrapping_add_signed(cache.tables().fragment(id).potential(point).into());
-                    uncounted.add(tally, id, point, -1);
+                    uncounted.add(profiler, id, point, -1);
                 }
-                tally.charge(callers_total);
-                tally.calls.open(slot);
+                profiler.charge(callers_total);
+                profiler.calls.open(slot);
             }
             let resolved = self.resolved_node(area.half(frame + FRAME_NODE).load(Relaxed));
-            tally.calls.go_to(resolved.map_or(Position::NOWHERE, |resolved| resolved.position), slot);
+            profiler.calls.go_to(resolved.map_or(Cursor::NOWHERE, |resolved| resolved.cursor), slot);
+            if frame == FIRST_FRAME {
+                self.charge_outer_calls(area, &mut profiler.calls);
+            }
+        }
+    }
+
+    /// Hands what the first frame has passed outwards to the call sites of its callers.
+    fn charge_outer_calls(&mut self, area: &ThreadArea, calls: &mut CallTracker) {
+        let mut passed = self.logged.close(&mut calls.chains);
+        passed.add(CostKind::Instructions, area.word(FRAMES + FRAME_TOTAL).swap(0, Relaxed));
+        if calls.on && !passed.is_zero() {
+            calls.open_call_sites(1).into_iter().for_each(|costs| *costs += passed);
+        }
+    }
+
+    /// For a thread that may have vanished without a last stop. Only its `r10` knew which frames were open, so all but
+    /// the first are given up.
+    pub fn give_up_frames(&mut self, area: &ThreadArea) {
+        self.is_lost |= self.frames_are_live;
+        if self.frames_are_live {
+            area.set_top_frame(FIRST_FRAME);
+            let node = area.half(FIRST_FRAME + FRAME_NODE).load(Relaxed);
+            let total = area.word(FIRST_FRAME + FRAME_TOTAL).swap(0, Relaxed);
+            if (NODES..area.free_node()).contains(&node) {
+                area.word((node / NODE_BYTES * NODE_BYTES + NODE_COST).cast_signed())
+                    .fetch_add(total, Relaxed);
+            }
         }
     }
 
@@ -155,21 +248,21 @@ impl ContextTree {
         &mut self,
         area: &ThreadArea,
         cache: &FragmentCache,
-        tally: &mut Tally,
+        profiler: &mut ThreadProfiler,
         uncounted: &mut UncountedEntries,
     ) {
         let tables = cache.tables();
         if self.is_full(area) {
-            self.grow_or_collect(area, &tables.sites, tally);
+            self.grow_or_collect(area, &tables.sites, profiler);
         }
-        let mut frame = FRAMES;
-        for position in tally.calls.innermost(FRAMES_WRITTEN) {
+        let (mut frame, mut caller) = (FRAMES, None);
+        for cursor in profiler.calls.innermost(FRAMES_WRITTEN) {
             frame += FRAME_BYTES;
-            let mut saved = *self.saved_frames.at(position.slot());
+            let mut saved = *self.saved_frames.at(cursor.slot());
             match saved.call.map(|(id, point)| (id, tables.fragment(id), point)) {
                 Some((id, fragment, point)) if frame != FIRST_FRAME && !fragment.is_invalidated => {
                     area.start_total(frame - FRAME_BYTES, fragment.potential(point));
-                    uncounted.add(tally, id, point, 1);
+                    uncounted.add(profiler, id, point, 1);
                 }
                 // No return address matches that, so the return will leave the cache.
                 _ => saved = SavedFrame::default(),
@@ -177,42 +270,56 @@ impl ContextTree {
             area.set(frame + FRAME_RETURN, saved.return_check);
             area.set(frame + FRAME_CONTINUATION, saved.continuation.0);
             area.start_total(frame, 0);
-            area.half(frame + FRAME_SP).store(position.slot(), Relaxed);
-            let node = self.node_for(area, &tables.sites, &mut tally.calls, position);
-            area.half(frame + FRAME_NODE).store(node, Relaxed);
+            area.half(frame + FRAME_SP).store(cursor.slot(), Relaxed);
+            let node = self.node_for(area, &tables.sites, &mut profiler.calls, cursor.without_slot(), caller);
+            area.set(frame + FRAME_NODE, node.into());
+            caller = cursor.context();
         }
         area.set_top_frame(frame);
         (self.frames_are_live, self.duplicates) = (true, 0);
     }
 
     /// A full tree grows if most of its nodes only make again what the last collection freed.
-    fn grow_or_collect(&mut self, area: &ThreadArea, sites: &[EventSite<Arrival>], tally: &mut Tally) {
-        let new_contexts = tally.calls.tree.contexts().len() - self.earlier_contexts;
-        let made_again = self.nodes.len().saturating_sub(new_contexts);
-        if 2 * made_again > self.resolved.len() && self.capacity < NODES_END - NODES {
+    fn grow_or_collect(
+        &mut self,
+        area: &ThreadArea,
+        sites: &[EventSite<Arrival>],
+        profiler: &mut ThreadProfiler,
+    ) {
+        if 2 * self.made_again > self.resolved.len() && self.capacity < NODES_END - NODES {
             self.capacity *= 2;
         } else {
-            self.collect(area, sites, tally, tally.calls.on);
+            self.collect(area, sites, profiler, profiler.calls.on);
         }
     }
 
-    /// The node of `position`, which is made if there is none.
+    /// The node for a frame at `cursor` that returns to `caller`. It is made if there is none.
     fn node_for(
         &mut self,
         area: &ThreadArea,
         sites: &[EventSite<Arrival>],
-        calls: &mut Calls,
-        position: Position,
+        calls: &mut CallTracker,
+        cursor: Cursor,
+        caller: Option<Id<Context>>,
     ) -> u32 {
-        if let Some(&node) = self.nodes.get(&position.identity()) {
+        if let Some(&node) = self.frame_nodes.get(&(cursor, caller)) {
             return node;
         }
         skip_first_of_block(area);
         self.resolve(area, sites, calls, usize::MAX);
         let node = area.free_node();
         area.set(FREE_NODE, (node + NODE_BYTES).into());
-        self.resolved.push(ResolvedNode { position, site: 0, link: None });
-        self.nodes.insert(position.identity(), node);
+        let target = *self.parents.entry(cursor.context()).or_insert(node);
+        area.half((node + NODE_TARGET).cast_signed()).store(target, Relaxed);
+        self.resolved.push(ResolvedNode {
+            cursor,
+            caller,
+            site: 0,
+            counter: None,
+            is_redirected: target != node,
+            is_tail: false,
+        });
+        self.frame_nodes.insert((cursor, caller), node);
         node
     }
 
@@ -237,7 +344,7 @@ impl ContextTree {
     }
 
     /// Whether the innermost open call was made to return to `address`.
-    pub fn expects_return_to(&mut self, calls: &Calls, address: RunAddress) -> bool {
+    pub fn expects_return_to(&mut self, calls: &CallTracker, address: RunAddress) -> bool {
         self.saved_frames.at(calls.now().slot()).return_check == !address.0
     }
 
@@ -257,8 +364,8 @@ impl ContextTree {
     /// Gives back the memory of a tree that had grown large, and has just been collected.
     pub fn shrink(&mut self, area: &ThreadArea) {
         if std::mem::replace(&mut self.capacity, FIRST_CAPACITY) > FIRST_CAPACITY {
-            (self.resolved, self.nodes) = Default::default();
-            let _ = area.memory.discard(NODES as usize..AREA_BYTES);
+            (self.resolved, self.parents, self.frame_nodes) = Default::default();
+            let _ = area.memory.discard((NODE_BUCKETS + NODES / 8) as usize..AREA_BYTES);
         }
     }
 
@@ -268,22 +375,30 @@ impl ContextTree {
         &mut self,
         area: &ThreadArea,
         sites: &[EventSite<Arrival>],
-        tally: &mut Tally,
+        profiler: &mut ThreadProfiler,
         is_kept: bool,
     ) {
-        self.resolve(area, sites, &mut tally.calls, usize::MAX);
+        self.resolve(area, sites, &mut profiler.calls, usize::MAX);
+        // The callees of a lost frame are known and its own total is not, so a context may come out below 0.
+        let mut of_lost = std::mem::take(&mut self.is_lost).then(FxHashMap::<_, u64>::default);
         for (resolved, node) in self.resolved.drain(..).zip((NODES..NODES_END).step_by(NODE_BYTES as usize)) {
             let [cost, calls] = [NODE_COST, NODE_CALLS].map(|field| area.get((node + field).cast_signed()));
             let cost = cost.wrapping_add(calls.wrapping_mul(sites[resolved.site as usize].leaf_cost.into()));
             if is_kept {
-                tally.charge_at(resolved.position, cost);
-                resolved.link.inspect(|&link| _ = tally.calls.tree.follow(link, calls));
+                let mut charge = |context, amount| match &mut of_lost {
+                    Some(own) => add(own.entry(context).or_default(), amount),
+                    None => profiler.charge_context(context, CostKind::Instructions, amount),
+                };
+                charge(resolved.cursor.context(), cost);
+                resolved.caller.inspect(|&caller| charge(Some(caller), cost.wrapping_neg()));
+                profiler.calls.chains.gross_mut(resolved.cursor.chain()).add(CostKind::Instructions, cost);
+                resolved.counter.inspect(|&counter| profiler.calls.count_calls(counter, calls));
                 let count = area.memory.word(SITE_COUNTS + 8 * resolved.site as usize);
                 count.store(count.load(Acquire).wrapping_add(calls), Relaxed);
-            } else {
-                tally.pass_over(cost);
+            } else if resolved.caller.is_none() {
+                profiler.skip(cost);
             }
-            let bucket = area.half((node + NODE_BUCKET).cast_signed()).load(Relaxed);
+            let bucket = area.half(bucket_entry(node)).load(Relaxed);
             if (NODES_END..NODES_END + BUCKETS + 4 * BUCKETS_OF_A_NODE).contains(&bucket) {
                 area.half(bucket.cast_signed()).store(0, Relaxed);
             }
@@ -291,11 +406,25 @@ impl ContextTree {
                 .step_by(8)
                 .for_each(|field| area.word(field.cast_signed()).store(0, Relaxed));
         }
-        self.nodes.clear();
-        tally.calls.bound_tree();
-        self.earlier_contexts = tally.calls.tree.contexts().len();
+        for (context, own) in of_lost.into_iter().flatten() {
+            profiler.charge_context(
+                context,
+                CostKind::Instructions,
+                own.cast_signed().max(0).cast_unsigned(),
+            );
+        }
+        self.parents.clear();
+        self.frame_nodes.clear();
+        self.made_again = 0;
+        profiler.calls.fold_if_crowded();
+        self.earlier_contexts = profiler.calls.tree.contexts().len();
         area.set(FREE_NODE, (NODES + NODE_BYTES).into());
     }
+}
+
+/// The field that tells which bucket holds `node`.
+fn bucket_entry(node: u32) -> i32 {
+    (NODE_BUCKETS + node / 8).cast_signed()
 }
 
 fn continuation_of(area: &ThreadArea, frame: i32) -> CacheAddress {

@@ -1,6 +1,6 @@
 //! Entries into fragments, and exits from them, that no counter sees because whycpu moved the thread itself.
 
-use crate::accounting::Tally;
+use crate::accounting::ThreadProfiler;
 use rustc_hash::FxHashMap;
 use whycpu_translator::{FragmentId, Point};
 
@@ -9,8 +9,8 @@ use whycpu_translator::{FragmentId, Point};
 pub struct UncountedEntries(FxHashMap<(FragmentId, Point), i64>);
 
 impl UncountedEntries {
-    pub fn add(&mut self, tally: &Tally, fragment: FragmentId, point: Point, entries: i64) {
-        if tally.calls.on {
+    pub fn add(&mut self, profiler: &ThreadProfiler, fragment: FragmentId, point: Point, entries: i64) {
+        if profiler.calls.on {
             *self.0.entry((fragment, point)).or_default() += entries;
         }
     }

@@ -5,7 +5,8 @@ use crate::output::Destination;
 use std::fs::File;
 use std::io::Write;
 use std::sync::{Arc, OnceLock};
-use whycpu_exact::{Happening, Observer, Path, Stretch};
+use whycpu_exact::{InstructionRun, Observer, PathObserver, RunEvent};
+use whycpu_profile::RunAddress;
 
 const BUFFER_BYTES: usize = 64 << 10;
 
@@ -23,22 +24,22 @@ impl Observer for Log {
         self.console || self.spool.is_some()
     }
 
-    fn path(&self, _: u32, _: u32) -> Option<Box<dyn Path>> {
+    fn path(&self, _: u32, _: u32) -> Option<Box<dyn PathObserver>> {
         self.wants_paths().then(|| Box::new(Addresses { log: self.clone(), text: Vec::new() }) as _)
     }
 
-    fn notice(&self, happening: Happening) {
+    fn notice(&self, event: RunEvent) {
         if self.verbose {
-            console::note(&match happening {
-                Happening::ThreadStarted { pid, tid } => format!("thread {tid} of process {pid} started"),
-                Happening::ThreadEnded { tid } => format!("thread {tid} ended"),
-                Happening::Switched { tid, on } => {
+            console::note(&match event {
+                RunEvent::ThreadStarted { pid, tid } => format!("thread {tid} of process {pid} started"),
+                RunEvent::ThreadEnded { tid } => format!("thread {tid} ended"),
+                RunEvent::Switched { tid, on } => {
                     format!("thread {tid}: ssp {}", if on { "on" } else { "off" })
                 }
-                Happening::Mapped { mapping, .. } => {
+                RunEvent::Mapped { mapping, .. } => {
                     format!("module {} has code at {:#x}", mapping.path.display(), mapping.start)
                 }
-                Happening::SpaceEnding { .. } => return,
+                RunEvent::SpaceEnding { .. } => return,
             });
         }
     }
@@ -62,19 +63,19 @@ impl Addresses {
     }
 }
 
-impl Path for Addresses {
-    fn run(&mut self, stretch: Stretch) {
-        let mut address = stretch.address.wrapping_sub(stretch.bias);
-        for &length in stretch.lengths {
+impl PathObserver for Addresses {
+    fn run(&mut self, run: InstructionRun) {
+        let mut address = run.bias.linked(run.address);
+        for &length in run.lengths {
             let _ = writeln!(self.text, "{address:#x}");
-            address = address.wrapping_add(length.into());
+            address += length.into();
         }
         if self.text.len() >= BUFFER_BYTES {
             self.flush();
         }
     }
 
-    fn stop(&mut self, _: u64) {}
+    fn stop(&mut self, _: RunAddress) {}
 }
 
 impl Drop for Addresses {

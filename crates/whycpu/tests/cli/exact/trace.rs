@@ -168,5 +168,8 @@ fn libipt_decodes_the_packets_to_the_same_count_at_each_address() {
             .entry(("jumps".to_owned(), u64::from_str_radix(line.trim_start_matches("0x"), 16).unwrap()))
             .or_default() += 1;
     }
-    assert_same(decoded, addresses(&count(&sandbox, &[], &[&program], 0).1));
+    let counted = addresses(&count(&sandbox, &[], &[&program], 0).1).into_iter();
+    let counted =
+        counted.map(|((module, at), costs)| ((module, at.address().unwrap().0), costs.default_cost()));
+    assert_same(decoded, counted.collect());
 }

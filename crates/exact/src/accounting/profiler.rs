@@ -1,95 +1,108 @@
 //! All that is counted for one thread.
 
-use crate::accounting::calls::{Calls, Position};
-use crate::accounting::costs::{Counts, add};
+use crate::accounting::calls::CallTracker;
+use crate::accounting::costs::{Amounts, CostKind, Counts, Event, add};
 use crate::accounting::markers::{
     Marker, Notice, Overlap, Overlaps, Progress, RegionTotals, Regions, Scope, Switches,
 };
 use crate::accounting::record::Pause;
-use crate::api::Path;
-use crate::code::{Place, RoutineId};
+use crate::api::PathObserver;
+use crate::code::{CodeInfo, RoutineId};
+use rustc_hash::FxHashMap;
 use std::ops::Range;
 use std::sync::Arc;
 use std::time::Instant;
+use whycpu_address::{LinkAddress, RunAddress};
 use whycpu_linux::machine::ticks;
-use whycpu_profile::{CallTree, Id, Process, Site, Thread};
+use whycpu_profile::{CallTree, Context, Id, Process, Site, Thread};
 
 /// One thread's counts.
-pub struct Tally {
+pub struct ThreadProfiler {
     pub process: Id<Process>,
-    /// The process that started that one, if this is its first thread.
+    /// The parent of its process, if this is the first thread of that.
     parent: Option<Id<Process>>,
     started: Instant,
-    pub calls: Calls,
+    pub calls: CallTracker,
     /// Follows each counted instruction, where that was asked for.
-    pub path: Option<Box<dyn Path>>,
+    pub path: Option<Box<dyn PathObserver>>,
     /// `None` for a thread that is never counted.
     switches: Option<Switches>,
-    /// Since the last dump.
+    /// What it has counted since the last dump, apart from the contexts.
     pub recent: Counts,
+    /// What it had counted up to the last dump. A zeroing marker leaves this alone.
     dumped: Counts,
     progress: Progress,
-    /// The instructions that were counted up to the last dump or zeroing.
-    instructions_dumped: u64,
+    /// What was counted up to the last dump or zeroing.
+    costs_dumped: Amounts,
+    /// By instruction, the events that are not in `recent` yet.
+    events: FxHashMap<(RoutineId, LinkAddress), EventTotals>,
     regions: Regions,
     overlaps: Overlaps,
-    /// What it has yet to take note of, as soon as its counts are up to date.
+    /// The other threads' markers, to be applied as soon as its own counts are up to date.
     pub notices: Vec<Notice>,
     /// Whether its process has ever had another thread.
-    pub has_siblings: bool,
+    pub is_multithreaded: bool,
     met_marker: bool,
 }
 
+/// What the events of one instruction add up to.
+#[derive(Default)]
+struct EventTotals {
+    costs: Amounts,
+    rep_iterations: u64,
+}
+
 /// The counts of a thread that has ended.
-pub struct Totals {
+pub struct FinishedThread {
     pub process: Id<Process>,
     pub parent: Option<Id<Process>>,
     pub life: Range<Instant>,
     pub tree: CallTree,
-    /// Up to the last dump, and since then.
+    /// What it counted up to the last dump. `recent` has the rest.
     pub dumped: Counts,
     pub recent: Counts,
-    pub recent_instructions: u64,
+    pub recent_costs: Amounts,
     pub regions: Vec<(Arc<str>, RegionTotals)>,
     pub overlaps: Vec<(Scope, Overlap)>,
     pub progress: Progress,
     pub met_marker: bool,
 }
 
-impl Tally {
+impl ThreadProfiler {
     pub fn new(process: Id<Process>, thread: Id<Thread>, tree: CallTree, switches: Option<Switches>) -> Self {
         Self {
             process,
             parent: None,
             started: Instant::now(),
-            calls: Calls::new(thread, tree, switches.is_some_and(|switches| switches.are_on(false))),
+            calls: CallTracker::new(thread, tree, switches.is_some_and(|switches| switches.are_on(false))),
             switches,
             path: None,
             recent: Counts::default(),
             dumped: Counts::default(),
             progress: Progress::default(),
-            instructions_dumped: 0,
+            costs_dumped: Amounts::default(),
+            events: FxHashMap::default(),
             regions: Regions::default(),
             overlaps: Overlaps::default(),
             notices: Vec::new(),
-            has_siblings: false,
+            is_multithreaded: false,
             met_marker: false,
         }
     }
 
     /// Takes over the switches and regions of the thread that started this one, and a new process also its open calls.
-    pub fn inherit(&mut self, starter: &mut Tally) {
-        let is_sibling = self.process == starter.process;
-        if is_sibling {
-            (self.has_siblings, starter.has_siblings) = (true, true);
+    pub fn inherit(&mut self, starter: &mut ThreadProfiler) {
+        let is_same_process = self.process == starter.process;
+        if is_same_process {
+            (self.is_multithreaded, starter.is_multithreaded) = (true, true);
             (self.overlaps, self.notices) = (starter.overlaps.for_new_thread(), starter.notices.clone());
         } else {
             self.parent = Some(starter.process);
-            self.calls.reseat(&starter.calls.frames());
+            self.calls.replace_stack(&starter.calls.frames());
         }
         if let (Some(own), Some(switches)) = (&mut self.switches, starter.switches) {
-            *own = if is_sibling { switches.for_new_thread() } else { switches };
-            self.regions = starter.regions.hand_down(starter.calls.thread, !is_sibling);
+            *own = if is_same_process { switches.for_new_thread() } else { switches };
+            self.regions = starter.regions.for_child(starter.calls.thread, !is_same_process);
             self.follow_switches();
         }
     }
@@ -99,23 +112,25 @@ impl Tally {
     pub fn charge(&mut self, instructions: u64) -> bool {
         let counts = self.calls.is_counting();
         if counts {
-            self.charge_at(self.calls.now(), instructions);
+            self.charge_context(self.calls.now().context(), CostKind::Instructions, instructions);
+            self.calls.charge_call_sites(CostKind::Instructions, instructions);
         } else {
-            self.pass_over(instructions);
+            self.skip(instructions);
         }
         counts
     }
 
     /// Notes instructions that ran and do not count.
     #[inline]
-    pub fn pass_over(&mut self, instructions: u64) {
+    pub fn skip(&mut self, instructions: u64) {
         add(&mut self.progress.uncounted, instructions);
     }
 
-    /// Adds to the cost of some context, whether or not the thread is switched on.
-    pub fn charge_at(&mut self, position: Position, instructions: u64) {
-        self.calls.charge(position, instructions);
-        add(&mut self.progress.counted, instructions);
+    /// Adds to the own costs of `context`, whether or not the thread is switched on.
+    #[inline]
+    pub fn charge_context(&mut self, context: Option<Id<Context>>, kind: CostKind, amount: u64) {
+        self.calls.charge_context(context, kind, amount);
+        self.progress.counted.add(kind, amount);
     }
 
     /// In a trace, notes that whycpu holds the thread from now on, or no longer.
@@ -128,44 +143,75 @@ impl Tally {
     }
 
     /// Counts one execution of the instruction at `address`, and tells whether that counts.
-    pub fn count_instruction(&mut self, place: &Place, address: u64) -> bool {
-        let counts = place.counted && self.charge(1);
+    pub fn count_instruction(&mut self, info: &CodeInfo, address: RunAddress) -> bool {
+        let counts = info.counted && self.charge(1);
         if counts {
-            self.recent.add_sites(place.routine, [self.site(place.linked(address), 1)]);
+            self.recent.add_sites(info.routine, [self.site(info.linked(address), 1)]);
         }
         counts
     }
 
     /// This thread's executions of the instruction at a link-time `address`.
     #[inline]
-    pub fn site(&self, address: u64, cost: u64) -> Site {
-        Site { thread: Some(self.calls.thread), ..Site::at(whycpu_profile::LinkAddress(address), cost) }
+    pub fn site(&self, address: LinkAddress, cost: u64) -> Site {
+        Site { thread: Some(self.calls.thread), ..Site::at(address, cost) }
     }
 
-    pub fn count_system_call(&mut self, number: i64) {
+    /// Counts an `event` of the instruction at `address` in the running function, if the thread is counting.
+    pub fn count_event(&mut self, routine: RoutineId, address: LinkAddress, event: Event) {
         if self.calls.is_counting() {
-            // Beyond this, no kernel has a call, and the table would grow with every wrong number.
-            let number = number.clamp(-1, 4095);
-            *self.recent.system_calls.entry(number).or_default() += 1;
-            self.calls.recorder.iter_mut().for_each(|recorder| recorder.system_call(number));
+            let (kind, amount) = event.cost();
+            self.calls.charge_call_sites(kind, amount);
+            self.count_event_in(self.calls.now().context(), routine, address, event);
         }
     }
 
-    /// Adds to the iterations of `rep` instructions. A wrapped count takes away.
-    pub fn count_iterations(&mut self, routine: RoutineId, iterations: u64) {
-        if self.calls.is_counting() {
-            add(self.recent.rep_iterations.entry(routine).or_default(), iterations);
+    /// Counts an `event` for `context` and for its instruction. The call sites are left to the caller.
+    pub fn count_event_in(
+        &mut self,
+        context: Option<Id<Context>>,
+        routine: RoutineId,
+        address: LinkAddress,
+        event: Event,
+    ) {
+        let (kind, amount) = event.cost();
+        self.charge_context(context, kind, amount);
+        let totals = self.events.entry((routine, address)).or_default();
+        totals.costs.add(kind, amount);
+        match event {
+            Event::SystemCall(number) => {
+                // Beyond this, no kernel has a call, and the table would grow with every wrong number.
+                let number = number.clamp(-1, 4095);
+                *self.recent.system_calls.entry(number).or_default() += 1;
+                self.calls.recorder.iter_mut().for_each(|recorder| recorder.system_call(number));
+            }
+            Event::Repeat { iterations, .. } => add(&mut totals.rep_iterations, iterations),
         }
     }
 
-    /// Whether `marker` needs all that ran before it to be in `recent`.
-    pub fn is_divided_by(&self, marker: &Marker) -> bool {
-        matches!(marker, Marker::Zero | Marker::Dump(_)) || self.is_voided_by(marker)
+    /// Takes all that was counted since the last dump, apart from the contexts.
+    fn take_recent(&mut self) -> Counts {
+        let mut recent = std::mem::take(&mut self.recent);
+        for ((routine, address), totals) in self.events.drain().filter(|(_, totals)| !totals.costs.is_zero())
+        {
+            recent.add_sites(
+                routine,
+                [Site { thread: Some(self.calls.thread), ..Site::at(address, totals.costs) }],
+            );
+            add(recent.rep_iterations.entry(routine).or_default(), totals.rep_iterations);
+        }
+        recent.add_call_sites(self.calls.take_call_sites());
+        recent
+    }
+
+    /// Whether the engine has to hand over all its counts before `marker` is applied.
+    pub fn needs_flush_before(&self, marker: &Marker) -> bool {
+        matches!(marker, Marker::Zero | Marker::Dump(_)) || self.is_reset_by(marker)
     }
 
     /// Whether `marker` takes back what the process has counted since the last dump.
-    pub fn is_voided_by(&self, marker: &Marker) -> bool {
-        *marker == Marker::Zero || self.switches.is_some_and(|switches| switches.voids_the_past(marker))
+    pub fn is_reset_by(&self, marker: &Marker) -> bool {
+        *marker == Marker::Zero || self.switches.is_some_and(|switches| switches.discards_counts(marker))
     }
 
     /// Whether `marker` changes what the other threads of the process count.
@@ -179,8 +225,8 @@ impl Tally {
         let mut notices = Vec::new();
         self.met_marker = true;
         if before.is_for_all_threads(&marker) {
-            self.obey(&marker, 1);
-            notices.extend(self.has_siblings.then(|| Notice::Request(marker.clone())));
+            self.apply_process_marker(&marker, 1);
+            notices.extend(self.is_multithreaded.then(|| Notice::Request(marker.clone())));
         }
         let crossing = match marker {
             Marker::Begin(name) => self.regions.begin(name, self.progress).map(|name| {
@@ -197,7 +243,7 @@ impl Tally {
         if let Some((scope, enters)) = crossing {
             self.overlaps.cross(&scope, enters);
             let notice = if enters { Notice::Entered } else { Notice::Left };
-            notices.extend(self.has_siblings.then(|| notice(self.calls.thread, scope)));
+            notices.extend(self.is_multithreaded.then(|| notice(self.calls.thread, scope)));
         }
         self.follow_switches();
         notices
@@ -208,7 +254,7 @@ impl Tally {
         for notice in std::mem::take(&mut self.notices) {
             let (thread, scope, enters) = match notice {
                 Notice::Request(marker) => {
-                    self.obey(&marker, 0);
+                    self.apply_process_marker(&marker, 0);
                     continue;
                 }
                 Notice::Entered(thread, scope) => (thread, scope, true),
@@ -233,17 +279,18 @@ impl Tally {
         self.overlaps.follow_selection(any_was_selected, was_selected.then_some(period), self.progress);
     }
 
-    /// Does this thread's share of a request that holds for its whole process.
-    fn obey(&mut self, marker: &Marker, entries: u64) {
-        if self.is_voided_by(marker) {
-            self.recent = Counts::default();
+    /// Applies a marker that holds for the whole process to this thread. A dump adds `entries` to its region.
+    fn apply_process_marker(&mut self, marker: &Marker, entries: u64) {
+        if self.is_reset_by(marker) {
+            self.take_recent();
             self.calls.tree.roll_back();
-            self.instructions_dumped = self.progress.counted;
+            self.costs_dumped = self.progress.counted;
         } else if let Marker::Dump(name) = marker {
-            let instructions = self.progress.counted.wrapping_sub(self.instructions_dumped);
-            self.regions.add(name.clone(), RegionTotals { entries, instructions });
-            self.instructions_dumped = self.progress.counted;
-            self.dumped.absorb(std::mem::take(&mut self.recent));
+            let costs = self.progress.counted - self.costs_dumped;
+            self.regions.add(name.clone(), RegionTotals { entries, costs });
+            self.costs_dumped = self.progress.counted;
+            let recent = self.take_recent();
+            self.dumped.absorb(recent);
             self.calls.tree.checkpoint();
         }
         self.switches.iter_mut().for_each(|switches| switches.set_process(marker));
@@ -262,20 +309,21 @@ impl Tally {
         Some(Scope::Region(name))
     }
 
-    pub fn finish(mut self) -> Totals {
+    pub fn finish(mut self) -> FinishedThread {
         while self.regions.has_begun_any() {
             self.end_region(true);
         }
+        let recent = self.take_recent();
         self.calls.recorder.take().into_iter().for_each(|recorder| recorder.finish());
         let progress = self.regions.with_unmarked(self.progress);
-        Totals {
+        FinishedThread {
             process: self.process,
             parent: self.parent,
             life: self.started..Instant::now(),
             tree: self.calls.tree,
             dumped: self.dumped,
-            recent: self.recent,
-            recent_instructions: progress.counted.wrapping_sub(self.instructions_dumped),
+            recent,
+            recent_costs: progress.counted - self.costs_dumped,
             regions: self.regions.finish(progress),
             overlaps: self.overlaps.finish(progress),
             progress,

@@ -1,17 +1,17 @@
 //! A system call that a thread makes from its original place, and the end of any call at a stop.
 
-use super::thread::{Motion, Thread};
-use crate::api::{Hindrance, Obstacle};
+use super::thread::{Thread, ThreadState};
+use crate::api::{Obstacle, TraceError};
 use crate::cache::{EndedCall, Space};
-use crate::hooks::{self, Concern, Refusal};
-use crate::instruction::SYSTEM_CALL_BYTES;
+use crate::hooks::{self, FollowUp, Refusal};
+use crate::instruction::{SYSTEM_CALL_BYTES, program_counter};
 use whycpu_address::RunAddress;
 use whycpu_linux::process::Limit;
 use whycpu_linux::ptrace::{Interrupted, Registers, SystemCall, Timing};
 
 /// A call that a thread has been set to make, up to which it runs.
 pub struct Call {
-    pub address: u64,
+    pub address: RunAddress,
     pub call: SystemCall,
     pub stack_pointer: u64,
     pub timing: Timing,
@@ -26,10 +26,10 @@ impl Thread {
         &mut self,
         space: &mut Space,
         registers: &mut Registers,
-    ) -> Result<Option<Result<(), Refusal>>, Hindrance> {
-        let (address, call) = (registers.instruction_pointer(), registers.coming_system_call());
-        if let Some(result) = self.call_in_its_stead(space, &call)? {
-            registers.set_instruction_pointer(address + SYSTEM_CALL_BYTES);
+    ) -> Result<Option<Result<(), Refusal>>, TraceError> {
+        let (address, call) = (program_counter(registers), registers.coming_system_call());
+        if let Some(result) = self.emulate_call(space, &call)? {
+            registers.set_instruction_pointer((address + SYSTEM_CALL_BYTES).0);
             registers.set_system_call(&call, result);
             self.finish_call(space, address, &call, registers);
             return Ok(self.obstacle.take().map(|obstacle| Err(obstacle.into())));
@@ -44,8 +44,9 @@ impl Thread {
         self.run_to_call(space, call).map(|()| Some(Ok(())))
     }
 
-    /// The result of a `call` that would go wrong beside whycpu's memory, and was made in another way.
-    fn call_in_its_stead(&self, space: &Space, call: &SystemCall) -> Result<Option<i64>, Hindrance> {
+    /// The result of `call` if whycpu has made it in the thread's place, as it does an `mlockall` that would lock its
+    /// own memory.
+    fn emulate_call(&self, space: &Space, call: &SystemCall) -> Result<Option<i64>, TraceError> {
         let flags = call.arguments[0];
         let locks_all = call.number == libc::SYS_mlockall && flags & libc::MCL_CURRENT as u64 != 0;
         let code_cache = space.code_cache.as_ref().filter(|_| locks_all);
@@ -57,10 +58,10 @@ impl Thread {
         &mut self,
         space: &mut Space,
         registers: &mut Registers,
-    ) -> Result<bool, Hindrance> {
+    ) -> Result<bool, TraceError> {
         let Some(interrupted) = &self.interrupted else { return Ok(false) };
         let (call, timing) = (interrupted.call(), interrupted.timing());
-        let address = registers.instruction_pointer().wrapping_sub(SYSTEM_CALL_BYTES);
+        let address = program_counter(registers) - SYSTEM_CALL_BYTES;
         let Some(restarting) = interrupted.restart(self.tracee, registers, |call| space.program.allows(call))
         else {
             self.interrupted = None;
@@ -76,14 +77,15 @@ impl Thread {
         Ok(true)
     }
 
-    fn run_to_call(&mut self, space: &mut Space, call: Call) -> Result<(), Hindrance> {
+    fn run_to_call(&mut self, space: &mut Space, call: Call) -> Result<(), TraceError> {
         self.mask.before_call(self.tracee, call.call.number)?;
-        space.program.tallies.get_mut(&self.tracee.0).into_iter().for_each(|tally| tally.hold(false));
-        self.motion = Motion::Calling(Box::new(call));
+        space.program.profilers.get_mut(&self.tracee.0).into_iter().for_each(|profiler| profiler.hold(false));
+        self.state = ThreadState::Calling(Box::new(call));
         Ok(self.tracee.run_to_system_call(0)?)
     }
 
-    /// Counts the call at whose end the thread has stopped, unless that is only because of us. Tells whether it is over.
+    /// Counts the call at whose end the thread has stopped, unless whycpu has interrupted it. Tells whether it is
+    /// over.
     pub(super) fn end_call(
         &mut self,
         space: &mut Space,
@@ -91,7 +93,7 @@ impl Thread {
         registers: &mut Registers,
         is_ending: bool,
     ) -> bool {
-        let EndedCall { address: RunAddress(address), call, cause, timing } = ended;
+        let EndedCall { address, call, cause, timing } = ended;
         if !is_ending {
             self.interrupted = Interrupted::find(self.tracee, registers, call, cause, || timing);
         }
@@ -104,18 +106,24 @@ impl Thread {
         is_over
     }
 
-    fn finish_call(&mut self, space: &mut Space, address: u64, call: &SystemCall, registers: &mut Registers) {
-        let Space { program, code_cache, is_cramped, .. } = space;
+    fn finish_call(
+        &mut self,
+        space: &mut Space,
+        address: RunAddress,
+        call: &SystemCall,
+        registers: &mut Registers,
+    ) {
+        let Space { program, code_cache, needs_our_room, .. } = space;
         let our_bytes = code_cache.as_ref().map_or(0, |code_cache| code_cache.mapped_bytes());
         match hooks::review(program, self.tracee.0, call, registers.result(), our_bytes) {
-            Some(Concern::NoRoom(limit)) => {
-                (self.obstacle, *is_cramped) = (Some(Obstacle::no_room(limit)), true);
+            Some(FollowUp::NoRoom(limit)) => {
+                (self.obstacle, *needs_our_room) = (Some(Obstacle::no_room(limit)), true);
                 return registers.undo_system_call(call);
             }
-            Some(Concern::Overdrawn) => {
-                (self.obstacle, *is_cramped) = (Some(Obstacle::no_room(Limit::AddressSpace)), true)
+            Some(FollowUp::Overdrawn) => {
+                (self.obstacle, *needs_our_room) = (Some(Obstacle::no_room(Limit::AddressSpace)), true)
             }
-            Some(Concern::Exposed(exposed)) => self.exposed = Some(exposed),
+            Some(FollowUp::Exposed(exposed)) => self.exposed = Some(exposed),
             None => {}
         }
         let change = hooks::finish(program, self.tracee.0, address, call, registers);

@@ -1,0 +1,25 @@
+//! What an instruction may do that costs more than the instruction itself.
+
+use super::CostKind;
+
+/// Work that an instruction count hides. Both engines report it in this form.
+#[derive(Clone, Copy, Debug)]
+pub enum Event {
+    /// A system call, by its number.
+    SystemCall(i64),
+    /// Iterations of a `rep` instruction. A wrapped number takes back those that were reported and never ran.
+    Repeat { iterations: u64, element_bytes: u8 },
+}
+
+impl Event {
+    /// The cost that it adds to, and how much.
+    #[inline]
+    pub fn cost(self) -> (CostKind, u64) {
+        match self {
+            Self::SystemCall(_) => (CostKind::SystemCalls, 1),
+            Self::Repeat { iterations, element_bytes } => {
+                (CostKind::RepBytes, iterations.wrapping_mul(element_bytes.into()))
+            }
+        }
+    }
+}

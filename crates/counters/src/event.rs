@@ -7,7 +7,7 @@ use whycpu_linux::perf::{Attributes, sys};
 pub enum Source {
     /// A hardware event under the name that the kernel gives it on every processor.
     Hardware,
-    /// The same, for a cache, a TLB or the branch predictor.
+    /// An event of a cache, a TLB or the branch predictor, under the kernel's generic name for it.
     Cache,
     /// A hardware event under the name or code that the processor's vendor gives it.
     Vendor,

@@ -7,9 +7,9 @@ use crate::process::Process;
 use nix::sys::resource::{Resource, getrlimit};
 use std::{fs, io};
 
-/// More than whycpu takes between two looks.
+/// The memory to keep free: more than whycpu allocates between two checks.
 const MARGIN_BYTES: u64 = 12 << 20;
-/// The same in addresses, which a library and its debug file take all at once.
+/// The address space to keep free. Mapping a library and its debug file takes much of it at once.
 const MARGIN_OF_ADDRESSES: u64 = 128 << 20;
 
 /// The limits on whycpu's memory.

@@ -30,7 +30,7 @@ const SIGNALS: [Signal; 9] = {
 #[derive(Debug)]
 pub struct Terminal {
     device: File,
-    /// The same device, which never waits: a launched command may have taken the key.
+    /// The terminal, opened for reads that never block: a launched command may have taken the key.
     keyboard: File,
     signals: SignalFd,
     usual: Termios,

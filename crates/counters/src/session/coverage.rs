@@ -21,7 +21,7 @@ pub enum Coverage {
     Cgroup(Cgroup),
     /// Running processes, with their threads and descendants, present and future.
     Processes(Vec<Identity>),
-    /// The same for a process that is about to call `execve`, from then on.
+    /// A process that is about to call `execve`, with its threads and descendants, from that call on.
     Command(u32),
 }
 

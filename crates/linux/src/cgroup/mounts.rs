@@ -80,7 +80,7 @@ impl Mounts {
         self.of_membership(&process.read_thread(tid, "cgroup").ok()?, controller)
     }
 
-    /// The same, from the text of a `/proc/PID/cgroup` file.
+    /// The cgroup that applies `controller`, by the text of a `/proc/PID/cgroup` file.
     pub fn of_membership(&self, membership: &str, controller: &str) -> Option<Cgroup> {
         let rows = || membership.lines().filter_map(|line| line.split_once(':')?.1.split_once(':'));
         match rows().find(|(controllers, _)| lists(controllers, controller)) {

@@ -122,7 +122,7 @@ impl Collector {
         self.sample_on(tid, &self.cpus)
     }
 
-    /// The same on some CPUs only, which are in order.
+    /// Samples as [`Self::sample`] does, but only on `cpus`, which are sorted.
     pub fn sample_on(&self, tid: Option<u32>, cpus: &[u32]) -> Result<Vec<Event>, OpenError> {
         let mut attributes = self.shared.timer.attributes();
         attributes.wakeup_events = self.is_hasty().into();

@@ -149,7 +149,7 @@ impl Registers {
         self.rax = result.cast_unsigned();
     }
 
-    /// The same, so that the call is not taken for unfinished at a later stop.
+    /// Sets the result of the system call, and marks it as finished so that no later stop restarts it.
     pub fn end_system_call(&mut self, result: i64) {
         (self.rax, self.orig_rax) = (result.cast_unsigned(), u64::MAX);
     }
@@ -186,7 +186,7 @@ impl Registers {
         self
     }
 
-    /// The same past the `syscall` instruction that it is at.
+    /// These registers, moved past the `syscall` instruction that they point to.
     pub(super) fn after_system_call(mut self) -> Self {
         self.rip = self.rip.wrapping_add(SYSTEM_CALL_BYTES);
         self
@@ -274,7 +274,7 @@ impl Registers {
         self.regs[0] = result.cast_unsigned();
     }
 
-    /// The same.
+    /// Sets the result of the system call. AArch64 has no register that marks one as unfinished.
     pub fn end_system_call(&mut self, result: i64) {
         self.set_result(result);
     }

@@ -56,7 +56,7 @@ impl Descriptor {
         flags.is_some_and(|flags| flags & libc::O_NONBLOCK == 0)
     }
 
-    /// The same open file, to ask for its settings. That takes Linux 5.6.
+    /// A descriptor of our own for the thread's open file, to ask for its settings. That takes Linux 5.6.
     pub fn borrow(&self) -> Option<Borrowed> {
         let pid = crate::process::Process::open(self.tid).ok()?.status().ok()?.pid;
         let call = |number, first: i32, second: u32| {

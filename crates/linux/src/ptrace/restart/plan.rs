@@ -71,7 +71,7 @@ pub struct Timeout {
 pub enum Form {
     /// In the `timespec` at [`Situation::time_address`].
     Timespec,
-    /// The same, for a timeout that has just started again because the call got on.
+    /// As for [`Self::Timespec`], but the timeout has just started again because the call made progress.
     Renewed,
     /// In the argument with this index.
     Milliseconds(usize),

@@ -11,8 +11,14 @@ pub(super) struct Locations {
     /// A number for the name of each inlined function, which spares hashing the name for each of its lines.
     names: FxHashMap<String, u32>,
     /// By number, the names that the debug information gives without their scopes.
-    scopeless: FxHashMap<u32, String>,
+    scopeless: FxHashMap<u32, ScopelessName>,
     locations: FxHashMap<Key, Id<Location>>,
+}
+
+#[derive(Clone, Debug)]
+struct ScopelessName {
+    bare: String,
+    with_file: String,
 }
 
 /// A file, a line, and the number and call of the inlined function.
@@ -61,24 +67,19 @@ impl Locations {
         }
     }
 
-    /// Puts the source file before each inlined name that lacks its scopes and occurs in several files, as in
-    /// `slice/iter.rs::next`. Views would otherwise add up every `next` and `new` as one function.
-    pub fn tell_namesakes_apart(&self, profile: &mut Profile) {
+    /// An inlined name that lacks its scopes comes with its source file, as in `slice/iter.rs::next`, or views would
+    /// add up every `next` as one function. This leaves out the file wherever the name occurs in only one.
+    pub fn shorten_unique_names(&self, profile: &mut Profile) {
         if self.scopeless.is_empty() {
             return;
         }
-        let mut rows_by_name = FxHashMap::<_, Vec<_>>::default();
-        for (&(file, _, inlined), &row) in &self.locations {
-            if let Some(name) = inlined.and_then(|(number, _)| self.scopeless.get(&number)) {
-                rows_by_name.entry(name).or_default().push((file, row));
-            }
-        }
-        for (name, rows) in rows_by_name.iter().filter(|(_, rows)| rows.iter().any(|row| row.0 != rows[0].0))
-        {
-            for &(file, row) in rows {
-                if let Some(inlined) = &mut profile.locations[row].inlined {
-                    inlined.name = format!("{}::{name}", path_tail(&profile.source_files[file].path, 1));
-                }
+        let mut files = FxHashMap::<&str, u32>::default();
+        self.scopeless.values().for_each(|name| *files.entry(&name.bare).or_default() += 1);
+        for (&(_, _, numbered), &row) in &self.locations {
+            if let Some(name) = numbered.and_then(|(number, _)| self.scopeless.get(&number))
+                && let Some(inlined) = &mut profile.locations[row].inlined
+            {
+                inlined.name.clone_from(if files[&*name.bare] == 1 { &name.bare } else { &name.with_file });
             }
         }
     }
@@ -97,8 +98,9 @@ impl Locations {
             let next = self.names.len() as u32;
             let number = rows.names[name].get_or_insert_with(|| {
                 let number = intern(&mut self.names, &strings[name], || next);
-                if rows.lines.scopeless.binary_search(&(name as u32)).is_ok() {
-                    self.scopeless.entry(number).or_insert_with(|| strings[name].clone());
+                if let Some(bare) = rows.lines.bare_name(name as u32) {
+                    let both = || ScopelessName { bare: bare.to_owned(), with_file: strings[name].clone() };
+                    self.scopeless.entry(number).or_insert_with(both);
                 }
                 number
             });
@@ -110,9 +112,4 @@ impl Locations {
         });
         *rows.places[place].insert(row)
     }
-}
-
-/// The file name in `path`, with as many `folders` before it.
-pub(super) fn path_tail(path: &str, folders: usize) -> &str {
-    &path[path.rmatch_indices('/').nth(folders).map_or(0, |(slash, _)| slash + 1)..]
 }

@@ -5,8 +5,8 @@ mod downloads;
 mod locations;
 
 use crate::image::Image;
-use crate::lines::intern;
-use locations::{Locations, path_tail};
+use crate::lines::{intern, path_tail};
+use locations::Locations;
 use rustc_hash::FxHashMap;
 use std::ops::Range;
 use std::sync::Arc;
@@ -131,7 +131,7 @@ impl Catalog {
             }
         }
         profile.functions = functions;
-        self.locations.tell_namesakes_apart(profile);
+        self.locations.shorten_unique_names(profile);
         profile.locate_stacks();
         self.images.values().for_each(|image| image.save_lines());
         let mut missing: Vec<_> = self.images.values().filter_map(|image| image.missing_lines()).collect();

@@ -15,7 +15,7 @@ use whycpu_os::confined::private_folder;
 use whycpu_os::mapped::MappedFile;
 
 /// Changes with the format, and with anything else that changes the lines.
-const EXTENSION: &str = "lines4";
+const EXTENSION: &str = "lines5";
 const HEADER_BYTES: usize = 24;
 const MAX_FILE_BYTES: usize = 32 << 20;
 const MAX_FOLDER_BYTES: u64 = 128 << 20;

@@ -5,7 +5,7 @@ mod dwarf;
 mod go;
 mod table;
 
-pub(crate) use table::{FunctionLines, SourceLocation, intern};
+pub(crate) use table::{FunctionLines, SourceLocation, intern, path_tail};
 
 use crate::debug_files::Origin;
 use crate::elf::Elf;

@@ -11,8 +11,8 @@ pub(super) const MAX_INLINE_DEPTH: usize = 128;
 pub(crate) struct FunctionLines {
     pub strings: Vec<String>,
     pub places: Vec<SourceLocation>,
-    /// In order, the strings that are names of inlined functions without their scopes.
-    pub scopeless: Vec<u32>,
+    /// Sorted pairs of strings: an inlined name with a file in place of its unknown scopes, and the bare name.
+    scopeless: Vec<(u32, u32)>,
     /// Sorted offsets into the function, each with the place of the code from there on.
     rows: Vec<(u32, Option<u32>)>,
 }
@@ -31,6 +31,12 @@ impl FunctionLines {
     /// The index of the place of the instruction at `offset`.
     pub fn place_at(&self, offset: u64) -> Option<u32> {
         self.rows[..self.rows.partition_point(|row| u64::from(row.0) <= offset)].last()?.1
+    }
+
+    /// The inlined name with the index `string` without its file, if it has one in place of scopes.
+    pub fn bare_name(&self, string: u32) -> Option<&str> {
+        let (_, bare) = self.scopeless[self.scopeless.binary_search_by_key(&string, |pair| pair.0).ok()?];
+        self.strings.get(bare as usize).map(String::as_str)
     }
 
     /// Whether every index is in range.
@@ -56,11 +62,11 @@ impl LinesBuilder {
         intern(&mut self.strings, text, || push(&mut self.lines.strings, text.to_owned()))
     }
 
-    /// The string for the name of an inlined function.
-    pub fn name(&mut self, text: &str, lacks_scope: bool) -> u32 {
-        let string = self.string(text);
-        self.lines.scopeless.extend(lacks_scope.then_some(string));
-        string
+    /// The string for an inlined function's `bare` name, with the `path` of its source for scopes.
+    pub fn scopeless_name(&mut self, path: &str, bare: &str) -> u32 {
+        let pair = (self.string(&format!("{}::{bare}", path_tail(path, 1))), self.string(bare));
+        self.lines.scopeless.push(pair);
+        pair.0
     }
 
     pub fn place(&mut self, place: SourceLocation) -> u32 {
@@ -89,4 +95,9 @@ fn push<T>(list: &mut Vec<T>, item: T) -> u32 {
 /// The value of `text` in `known`, which is made if it is new. Only then is the text copied.
 pub(crate) fn intern<T: Copy>(known: &mut FxHashMap<String, T>, text: &str, make: impl FnOnce() -> T) -> T {
     known.get(text).copied().unwrap_or_else(|| *known.entry(text.to_owned()).or_insert(make()))
+}
+
+/// The file name in `path`, with as many `folders` before it.
+pub(crate) fn path_tail(path: &str, folders: usize) -> &str {
+    &path[path.rmatch_indices('/').nth(folders).map_or(0, |(slash, _)| slash + 1)..]
 }

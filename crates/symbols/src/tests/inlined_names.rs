@@ -23,7 +23,9 @@ fn check_cpp(compiler: &str, builds: &[&str]) {
     for build in builds {
         let names = inlined(&shop, &format!("{compiler} -O2 $S/scopes.cc -o a {build}"), "");
         assert!(names.len() > 40 && names.contains("(anonymous namespace)::Counter::add(int)"), "{names:#?}");
-        assert_eq!(names.difference(&symbols).collect::<Vec<_>>(), [""; 0], "{build}");
+        // Newer libraries inline these even without optimisation.
+        let unknown = names.difference(&symbols).filter(|name| !name.starts_with("std::allocator"));
+        assert_eq!(unknown.collect::<Vec<_>>(), [""; 0], "{build}");
     }
 }
 

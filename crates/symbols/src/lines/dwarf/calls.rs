@@ -95,6 +95,25 @@ impl Calls {
         }
     }
 
+    /// The source file of each call's function, or nothing if every name has its scopes.
+    ///
+    /// Debug information of lines only does not tell, and an optimiser may leave a caller's line in an inlined call.
+    /// So this takes the file of the function's own calls, or else that of most of its `rows`.
+    pub fn source_files(&self, rows: impl Iterator<Item = (usize, FileLine)>) -> Vec<Option<u32>> {
+        if !self.list.iter().flat_map(|call| &call.name).any(|name| name.lacks_scope) {
+            return Vec::new();
+        }
+        let mut rows: Vec<_> = rows.map(|(call, position)| (call, position.file)).collect();
+        rows.sort_unstable();
+        let mut groups: Vec<_> = rows.chunk_by(|a, b| a == b).collect();
+        groups.sort_by_key(|group| group.len());
+        let by_rows = groups.into_iter().map(|group| group[0]);
+        let by_calls = self.list.iter().filter_map(|call| Some((call.parent?, call.site?.file)));
+        let mut files = vec![None; self.list.len()];
+        by_rows.chain(by_calls).for_each(|(call, file)| files[call] = Some(file));
+        files
+    }
+
     /// Each address at which the innermost call changes, in order, and that call.
     pub fn innermost(&self) -> Vec<(u64, Option<usize>)> {
         let mut edges: Vec<_> = self

@@ -145,7 +145,11 @@ fn read<'a>(units: &Units<'a>, unit: &CompileUnit<'a>, calls: &Calls, bounds: &R
     edges.sort_unstable();
     edges.dedup();
 
+    let runs = edges
+        .iter()
+        .map(|&address| (address, value_from(&positions, address), value_from(&innermost, address)));
     let mut places = Places {
+        source_files: calls.source_files(runs.clone().filter_map(|(_, position, call)| call.zip(position))),
         rows: unit.rows(units),
         dwarf: unit.reader(units),
         calls,
@@ -153,8 +157,8 @@ fn read<'a>(units: &Units<'a>, unit: &CompileUnit<'a>, calls: &Calls, bounds: &R
         files: FxHashMap::default(),
         inlined: vec![None; calls.list.len()],
     };
-    for address in edges {
-        let place = places.place(value_from(&positions, address), value_from(&innermost, address));
+    for (address, position, call) in runs {
+        let place = places.place(position, call);
         places.builder.row(address - bounds.start, place);
     }
     places.builder.finish()
@@ -170,6 +174,8 @@ struct Places<'a, 'data> {
     rows: &'a Rows<'data>,
     dwarf: gimli::UnitRef<'a, Reader<'data>>,
     calls: &'a Calls,
+    /// See [`Calls::source_files`].
+    source_files: Vec<Option<u32>>,
     builder: LinesBuilder,
     files: FxHashMap<u32, Option<u32>>,
     /// For each call that was met, its function's name and the place of the call.
@@ -195,7 +201,13 @@ impl Places<'_, '_> {
             return known;
         }
         let call = &self.calls.list[index];
-        let name = call.name.as_ref().map(|name| self.builder.name(&name.text, name.lacks_scope));
+        let name = call.name.as_ref().map(|name| {
+            let file = self.source_files.get(index).copied().flatten().filter(|_| name.lacks_scope);
+            match file.and_then(|file| self.rows.path(self.dwarf, file)) {
+                Some(path) => self.builder.scopeless_name(&path, &name.text),
+                None => self.builder.string(&name.text),
+            }
+        });
         let site = self.place(call.site, call.parent);
         *self.inlined[index].insert((name, site))
     }

@@ -1,8 +1,8 @@
 //! Any bytes as an ELF file, with its symbols, DWARF and unwinding tables.
 #![no_main]
 
-use whycpu_address::{LoadBias, RunAddress};
 use std::sync::Arc;
+use whycpu_address::{LoadBias, RunAddress};
 use whycpu_profile::{Profile, Site, capture};
 use whycpu_symbols::{Catalog, Code, Image, Registers, Unwinder};
 
@@ -16,7 +16,12 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     for address in addresses {
         let _ = (image.is_entry(address), image.landing_pad(address));
         let registers = Registers::from_pointers(RunAddress(address.0), RunAddress(1 << 40));
-        unwinder.unwind(|address| Code::Image(&image, LoadBias(0).linked(address)), registers, &stack, &mut Vec::new());
+        unwinder.unwind(
+            |address| Code::Image(&image, LoadBias(0).linked(address)),
+            registers,
+            &stack,
+            &mut Vec::new(),
+        );
         let function = catalog.function(&mut profile, &image, address);
         profile.functions[function].sites.push(Site::at(address, 1));
     }

@@ -25,7 +25,7 @@ struct ScopelessName {
 type Key = (Id<SourceFile>, u32, Option<(u32, Id<Location>)>);
 
 /// The rows that one function's strings and places have been given.
-struct Rows<'a> {
+struct FunctionRows<'a> {
     lines: &'a FunctionLines,
     files: Vec<Option<Id<SourceFile>>>,
     names: Vec<Option<u32>>,
@@ -58,8 +58,12 @@ impl Locations {
         while let Some((bounds, lines)) = sites.first().and_then(|&(address, _)| image.lines_at(address)) {
             let inside = sites.partition_point(|&(address, _)| address < bounds.end).max(1);
             let (strings, places) = (lines.strings.len(), vec![None; lines.places.len()]);
-            let mut rows =
-                Rows { lines: &lines, files: vec![None; strings], names: vec![None; strings], places };
+            let mut rows = FunctionRows {
+                lines: &lines,
+                files: vec![None; strings],
+                names: vec![None; strings],
+                places,
+            };
             for (address, location) in sites.split_off_mut(..inside).into_iter().flatten() {
                 let place = lines.place_at(*address - bounds.start);
                 **location = place.map(|place| self.row(profile, &mut rows, place as usize));
@@ -85,7 +89,7 @@ impl Locations {
     }
 
     /// The row of `place`, after those of the calls that it is inlined in.
-    fn row(&mut self, profile: &mut Profile, rows: &mut Rows, place: usize) -> Id<Location> {
+    fn row(&mut self, profile: &mut Profile, rows: &mut FunctionRows, place: usize) -> Id<Location> {
         if let Some(row) = rows.places[place] {
             return row;
         }

@@ -15,12 +15,12 @@ const USUAL_HEADER: [u8; 4] = [1, 0x1b, 0x03, 0x3b];
 /// The entries of one section, by address.
 pub(crate) struct CallFrames {
     elf: Arc<Elf>,
-    section: Section,
+    section: FrameSection,
     bases: BaseAddresses,
     index: Index,
 }
 
-enum Section {
+enum FrameSection {
     /// Where `.eh_frame` lies in the file.
     Eh(Range<u64>),
     Debug(Vec<u8>),
@@ -40,8 +40,8 @@ macro_rules! with_section {
         let vendor =
             if $frames.elf.layout.is_aarch64 { gimli::Vendor::AArch64 } else { gimli::Vendor::Default };
         match $frames.section {
-            Section::Eh(_) => with_section!(EhFrame, $frames, size, vendor, $section, $body),
-            Section::Debug(_) => with_section!(DebugFrame, $frames, size, vendor, $section, $body),
+            FrameSection::Eh(_) => with_section!(EhFrame, $frames, size, vendor, $section, $body),
+            FrameSection::Debug(_) => with_section!(DebugFrame, $frames, size, vendor, $section, $body),
         }
     }};
     ($kind:ident, $frames:expr, $size:ident, $vendor:ident, $section:ident, $body:expr) => {{
@@ -61,15 +61,16 @@ impl CallFrames {
         };
         let file =
             elf.section(".eh_frame").map(|section| section.file.clone()).or(elf.layout.locate(address))?;
-        Some(Self::new(elf, Section::Eh(file), BaseAddresses::default().set_eh_frame(address.0), linked))
+        Some(Self::new(elf, FrameSection::Eh(file), BaseAddresses::default().set_eh_frame(address.0), linked))
     }
 
     pub fn from_debug_frame(elf: &Arc<Elf>) -> Option<Self> {
         let bytes = elf.contents(".debug_frame").into_owned();
-        (!bytes.is_empty()).then(|| Self::new(elf, Section::Debug(bytes), BaseAddresses::default(), None))
+        (!bytes.is_empty())
+            .then(|| Self::new(elf, FrameSection::Debug(bytes), BaseAddresses::default(), None))
     }
 
-    fn new(elf: &Arc<Elf>, section: Section, bases: BaseAddresses, index: Option<Index>) -> Self {
+    fn new(elf: &Arc<Elf>, section: FrameSection, bases: BaseAddresses, index: Option<Index>) -> Self {
         let mut frames = Self { elf: elf.clone(), section, bases, index: Index::Scanned(Vec::new()) };
         frames.index =
             index.unwrap_or_else(|| with_section!(frames, |section| scan(&section, &frames.bases)));
@@ -86,8 +87,8 @@ impl CallFrames {
 
     fn bytes(&self) -> &[u8] {
         match &self.section {
-            Section::Eh(file) => self.elf.read(file),
-            Section::Debug(bytes) => bytes,
+            FrameSection::Eh(file) => self.elf.read(file),
+            FrameSection::Debug(bytes) => bytes,
         }
     }
 

@@ -20,9 +20,9 @@ type ImageAddress = (u32, LinkAddress);
 
 /// Remembers, for the target of a call and the start of a function, whether one leads to the other.
 #[derive(Default)]
-pub(super) struct Calls(FxHashMap<(ImageAddress, Option<ImageAddress>), bool>);
+pub(super) struct CallChecker(FxHashMap<(ImageAddress, Option<ImageAddress>), bool>);
 
-impl Calls {
+impl CallChecker {
     /// Whether the call that returns to `caller` may have led to `callee`.
     pub fn fits(&mut self, caller: Code, callee: Code) -> bool {
         match caller {

@@ -1,6 +1,6 @@
 //! Go's frames, and the way back from a thread's own stack to the goroutine's (`runtime/asm_amd64.s`).
 
-use super::calls::Calls;
+use super::calls::CallChecker;
 use super::registers::{ABI, IS_AARCH64, Registers};
 use super::rule::Rule;
 use super::stack::StackMemory;
@@ -87,7 +87,7 @@ pub(super) struct SwitchFrame<'a, 'b> {
 
 impl SwitchFrame<'_, '_> {
     /// The caller's registers.
-    pub fn cross(&self, calls: &mut Calls) -> Result<Registers, Ending> {
+    pub fn cross(&self, calls: &mut CallChecker) -> Result<Registers, Ending> {
         self.stack.switch();
         let leave =
             |step: &Step, registers: &Registers| step.apply(registers, self.stack, ABI.return_address).ok();
@@ -142,7 +142,7 @@ impl SwitchFrame<'_, '_> {
 
     /// Whether `caller` passed the function that is running. Since the sample, the goroutine may have made another
     /// switch from the same depth, to run something else.
-    fn has_callee_as_argument(&self, caller: &Registers, calls: &mut Calls) -> bool {
+    fn has_callee_as_argument(&self, caller: &Registers, calls: &mut CallChecker) -> bool {
         let Some(callee) = self.callee else { return true };
         let argument = self.stack.read(caller.stack_pointer().0.wrapping_add(if IS_AARCH64 { 8 } else { 0 }));
         let function = match self.switch {
@@ -172,7 +172,7 @@ impl SwitchFrame<'_, '_> {
     }
 
     /// The frame that asked for a larger stack, from what is left of the old one once the goroutine has gone on.
-    fn growing_function(&self, calls: &mut Calls) -> Option<Registers> {
+    fn growing_function(&self, calls: &mut CallChecker) -> Option<Registers> {
         let frame_pointer =
             self.registers.get(ABI.frame_pointer).filter(|_| self.switch == Switch::Growth)?;
         let outer = (self.code_at)(RunAddress(self.stack.read(frame_pointer.wrapping_add(8)).ok()?));

@@ -30,7 +30,7 @@ pub use rule::{follows_call, start_of_call};
 pub use stack::ReadLive;
 
 use crate::image::Image;
-use calls::Calls;
+use calls::CallChecker;
 use go::SwitchFrame;
 use registers::ABI;
 use rule::Rule;
@@ -80,7 +80,7 @@ pub enum Ending {
 /// Unwinds stacks of this machine's architecture, and remembers how for each address.
 pub struct Unwinder {
     rules: Rules,
-    calls: Calls,
+    calls: CallChecker,
     by_frame_pointer: Step,
     out_of_signal: Step,
     preserved: Vec<Preserved>,
@@ -92,7 +92,7 @@ impl Default for Unwinder {
     fn default() -> Self {
         Self {
             rules: Rules::default(),
-            calls: Calls::default(),
+            calls: CallChecker::default(),
             by_frame_pointer: Step::by_frame_pointer(),
             out_of_signal: Step::out_of_signal(),
             preserved: Vec::new(),

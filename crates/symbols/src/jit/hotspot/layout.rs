@@ -13,7 +13,7 @@ const MAX_TABLE_BYTES: usize = 256 << 10;
 
 /// The offsets of fields and the sizes of types, in bytes.
 #[derive(Debug)]
-pub(super) struct Layout {
+pub(super) struct JvmLayout {
     pub heaps: Heaps,
     pub heap_memory: u64,
     pub heap_segment_map: u64,
@@ -53,7 +53,7 @@ pub(super) enum BlobCode {
     Offset(u64),
 }
 
-impl Layout {
+impl JvmLayout {
     pub fn read(memory: &dyn ReadMemory, image: &Image, bias: LoadBias) -> Option<Self> {
         let variable = |name: &str| memory.word(bias.loaded(image.exported_symbol(name)?));
         let text = |entry: &[u8], column: u64| {

@@ -1,13 +1,13 @@
 //! The name of a Java method, spelled as in the JVM's perf map: `long a.Busy.fib(int)`.
 
-use super::layout::Layout;
+use super::layout::JvmLayout;
 use super::{bytes, word};
 use crate::jit::functions::MAX_NAME_BYTES;
 use whycpu_address::RunAddress;
 use whycpu_os::process::ReadMemory;
 
 /// The name of the `Method` at `method`.
-pub(super) fn name(memory: &dyn ReadMemory, layout: &Layout, method: u64) -> Option<String> {
+pub(super) fn name(memory: &dyn ReadMemory, layout: &JvmLayout, method: u64) -> Option<String> {
     let symbol = |symbol: u64| {
         let length = u16::from_ne_bytes(bytes(memory, symbol, layout.symbol_length)?);
         let mut text = vec![0; usize::from(length).min(MAX_NAME_BYTES)];

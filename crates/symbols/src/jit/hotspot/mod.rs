@@ -5,7 +5,7 @@ mod method;
 
 use crate::elf::string_at;
 use crate::image::Image;
-use layout::{BlobCode, FIELD_TABLE, Heaps, Layout};
+use layout::{BlobCode, FIELD_TABLE, Heaps, JvmLayout};
 use std::collections::BTreeMap;
 use std::ops::Range;
 use whycpu_address::{LoadBias, RunAddress};
@@ -25,7 +25,7 @@ const MAX_BLOBS: usize = 1 << 17;
 pub(super) struct CodeCache {
     pub opened_ns: u64,
     /// `None` if the JVM cannot be read.
-    layout: Option<Layout>,
+    layout: Option<JvmLayout>,
     /// By the start of their code. No two overlap.
     blobs: BTreeMap<RunAddress, Blob>,
 }
@@ -55,7 +55,7 @@ impl CodeCache {
         image.exported_symbol(FIELD_TABLE)?;
         Some(Self {
             opened_ns: monotonic_ns(),
-            layout: memory.and_then(|memory| Layout::read(memory, image, bias)),
+            layout: memory.and_then(|memory| JvmLayout::read(memory, image, bias)),
             blobs: BTreeMap::new(),
         })
     }
@@ -115,7 +115,7 @@ impl CodeCache {
 }
 
 impl Header {
-    fn read(memory: &dyn ReadMemory, layout: &Layout, blob: u64) -> Option<Self> {
+    fn read(memory: &dyn ReadMemory, layout: &JvmLayout, blob: u64) -> Option<Self> {
         let number = |field| bytes(memory, blob, field).map(u32::from_ne_bytes);
         let mut buffer = [0; 128];
         let kind =
@@ -140,7 +140,7 @@ impl Header {
 }
 
 /// The address of the blob that holds `address`, as `CodeHeap::find_start` finds it.
-fn find_blob(memory: &dyn ReadMemory, layout: &Layout, address: u64) -> Option<u64> {
+fn find_blob(memory: &dyn ReadMemory, layout: &JvmLayout, address: u64) -> Option<u64> {
     let (pointers, count) = match layout.heaps {
         Heaps::One(variable) => (variable, 1),
         Heaps::Array { variable, length, data } => {

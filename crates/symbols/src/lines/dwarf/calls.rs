@@ -13,7 +13,7 @@ use std::collections::BinaryHeap;
 use std::ops::Range;
 use std::sync::Arc;
 
-pub(super) struct Call {
+pub(super) struct InlinedCall {
     pub name: Option<InlinedName>,
     pub site: Option<FileLine>,
     /// The earlier call that holds this one.
@@ -21,14 +21,14 @@ pub(super) struct Call {
 }
 
 #[derive(Default)]
-pub(super) struct Calls {
-    pub list: Vec<Call>,
+pub(super) struct InlinedCalls {
+    pub list: Vec<InlinedCall>,
     /// The code of each call.
     spans: Vec<(Range<u64>, usize)>,
     budget: RangeBudget,
 }
 
-impl Calls {
+impl InlinedCalls {
     /// The calls that have code within `bounds`.
     pub fn within<'a>(
         units: &mut Units<'a>,
@@ -85,7 +85,7 @@ impl Calls {
             }
             let number = |name| entry.attr(name)?.udata_value();
             let site = number(gimli::DW_AT_call_file).zip(number(gimli::DW_AT_call_line));
-            self.list.push(Call {
+            self.list.push(InlinedCall {
                 name: None,
                 site: site.and_then(|(file, line)| FileLine::new(file, line)),
                 parent: open.last().and_then(|holder| holder.1),

@@ -23,7 +23,7 @@ use super::table::{FunctionLines, LinesBuilder, SourceLocation};
 use crate::debug_files::Origin;
 use crate::elf::Elf;
 use crate::elf::Reader;
-use calls::Calls;
+use calls::InlinedCalls;
 use gimli::{DwarfSections, LittleEndian, SectionId};
 use names::{Names, SymbolAt};
 use rows::{FileLine, Rows};
@@ -107,11 +107,13 @@ impl DebugInfo {
             let mut found = units.holding(bounds).into_iter().map(|unit| {
                 let search = origin.map(|origin| Search { origin, debug: file, files: &files.split });
                 let calls = match search.and_then(|search| split.of(&search, units, &unit)) {
-                    None => Calls::within(units, names, &unit, bounds, symbol_at),
-                    Some(Ok((units, unit, names))) => Calls::within(units, names, unit, bounds, symbol_at),
+                    None => InlinedCalls::within(units, names, &unit, bounds, symbol_at),
+                    Some(Ok((units, unit, names))) => {
+                        InlinedCalls::within(units, names, unit, bounds, symbol_at)
+                    }
                     Some(Err(path)) => {
                         missing = Some(path.clone());
-                        Calls::default()
+                        InlinedCalls::default()
                     }
                 };
                 read(units, &unit, &calls, bounds)
@@ -136,7 +138,12 @@ fn inflate(file: Arc<Elf>) -> Inflated {
     })
 }
 
-fn read<'a>(units: &Units<'a>, unit: &CompileUnit<'a>, calls: &Calls, bounds: &Range<u64>) -> FunctionLines {
+fn read<'a>(
+    units: &Units<'a>,
+    unit: &CompileUnit<'a>,
+    calls: &InlinedCalls,
+    bounds: &Range<u64>,
+) -> FunctionLines {
     let positions = unit.rows(units).within(bounds);
     // Positions and inlined calls change at separate addresses; either starts a row.
     let innermost = calls.innermost();
@@ -173,8 +180,8 @@ fn value_from<T: Copy>(runs: &[(u64, Option<T>)], address: u64) -> Option<T> {
 struct Places<'a, 'data> {
     rows: &'a Rows<'data>,
     dwarf: gimli::UnitRef<'a, Reader<'data>>,
-    calls: &'a Calls,
-    /// See [`Calls::source_files`].
+    calls: &'a InlinedCalls,
+    /// See [`InlinedCalls::source_files`].
     source_files: Vec<Option<u32>>,
     builder: LinesBuilder,
     files: FxHashMap<u32, Option<u32>>,

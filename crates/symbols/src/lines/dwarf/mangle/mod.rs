@@ -19,7 +19,7 @@ use crate::demangle::{demangle, demangle_cpp_encoding};
 use gimli::constants::*;
 use rustc_hash::FxHashMap;
 use std::sync::Arc;
-use templates::Name;
+use templates::UnscopedName;
 
 /// How deep scopes and types may nest.
 const MAX_DEPTH: usize = 64;
@@ -76,8 +76,8 @@ impl<'a> Mangler<'_, 'a> {
         if self.has_c_linkage(declaration, &bare, &scope) {
             return Some(bare.into_owned());
         }
-        let special = |mangled| Name { mangled, has_arguments: false };
-        let Name { mangled: name, has_arguments } = match &*bare {
+        let special = |mangled| UnscopedName { mangled, has_arguments: false };
+        let UnscopedName { mangled: name, has_arguments } = match &*bare {
             _ if bare.starts_with('~') => special("D2".to_owned()),
             "<lambda>" => special("C2".to_owned()),
             _ if is_conversion(&bare) => special(format!("cv{}", self.type_of(declaration)?)),

@@ -9,7 +9,7 @@ impl<'a> Mangler<'_, 'a> {
     /// The `name` of a class or function, with any template arguments taken from its `children`.
     ///
     /// GCC leaves those out for a class that is only declared. The text of its name has to do then.
-    pub(super) fn with_arguments(&mut self, name: &str, children: &[Die<'a>]) -> Name {
+    pub(super) fn with_arguments(&mut self, name: &str, children: &[Die<'a>]) -> UnscopedName {
         let rebuilt = split_arguments(name).and_then(|(stem, text)| {
             let count = count_arguments(text);
             let is_whole = |arguments: &Vec<String>| arguments.len() == count;
@@ -17,7 +17,7 @@ impl<'a> Mangler<'_, 'a> {
             let arguments = own.or_else(|| self.arguments_of_base(text, children).filter(is_whole))?;
             Some(format!("{}I{}E", identifier(stem), arguments.concat()))
         });
-        Name {
+        UnscopedName {
             has_arguments: rebuilt.is_some(),
             mangled: rebuilt.unwrap_or_else(|| identifier(&respelled(name))),
         }
@@ -68,7 +68,7 @@ impl<'a> Mangler<'_, 'a> {
 }
 
 /// A mangled name without its scopes.
-pub(super) struct Name {
+pub(super) struct UnscopedName {
     pub mangled: String,
     pub has_arguments: bool,
 }

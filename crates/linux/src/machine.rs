@@ -85,6 +85,14 @@ pub fn system_call_name(number: i64) -> String {
     known.map_or_else(|| format!("syscall {number}"), |call| call.name().to_owned())
 }
 
+/// The name of an error's number, such as `EAGAIN`.
+pub fn error_name(number: i32) -> String {
+    match nix::errno::Errno::from_raw(number) {
+        nix::errno::Errno::UnknownErrno => format!("error {number}"),
+        known => format!("{known:?}"),
+    }
+}
+
 /// The size of a page of memory.
 pub(crate) fn page_bytes() -> usize {
     sysconf(SysconfVar::PAGE_SIZE).ok().flatten().unwrap_or(4096) as usize

@@ -39,6 +39,8 @@ pub enum FindingKind {
     Contended,
     /// The hypervisor takes CPU time away.
     Steal,
+    /// How the time after the trigger of `watch` differs from the time before.
+    Changed,
     /// A sort that only a later release knows.
     #[serde(other)]
     Other,

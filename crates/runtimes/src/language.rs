@@ -23,6 +23,15 @@ pub struct Language {
     pub collector_functions: &'static [&'static str],
     /// How the names of the threads begin that only collect garbage.
     pub collector_threads: &'static [&'static str],
+    /// How the names of the functions begin through which a program allocates on the collected heap.
+    pub allocator_functions: &'static [&'static str],
+    /// The functions of its library that ask whether there is something to do, and need not wait. One that is written
+    /// in a script is given as `FILE:NAME`, without its class.
+    pub polling_functions: &'static [&'static str],
+    /// The functions that run only when such a question has found something, or has blocked.
+    pub handoff_functions: &'static [&'static str],
+    /// The functions through which a program starts a thread or a process, given as the polling ones are.
+    pub spawning_functions: &'static [&'static str],
     /// How to read its own frames. Without that, only its native frames are shown.
     pub attach: Option<Attach>,
 }
@@ -37,6 +46,10 @@ impl Language {
             threading_files: &[],
             collector_functions: &[],
             collector_threads: &[],
+            allocator_functions: &[],
+            polling_functions: &[],
+            handoff_functions: &[],
+            spawning_functions: &[],
             attach: None,
         }
     }

@@ -25,6 +25,27 @@ pub static LANGUAGES: &[Language] = &[
             "runtime.sweepone",
             "runtime.(*sweepLocked).sweep",
         ],
+        allocator_functions: &["runtime.mallocgc"],
+        polling_functions: &[
+            "runtime.selectnbrecv",
+            "runtime.selectnbsend",
+            "runtime.selectgo",
+            "runtime.Gosched",
+            "runtime.gosched_m",
+            "runtime.osyield",
+            "runtime.procyield",
+            "context.(*cancelCtx).Done",
+            "context.(*cancelCtx).Err",
+        ],
+        handoff_functions: &[
+            "runtime.gopark",
+            "runtime.park_m",
+            "runtime.goready",
+            "runtime.send",
+            "runtime.recv",
+            "runtime.typedmemmove",
+        ],
+        spawning_functions: &["os.StartProcess", "os/exec.(*Cmd).Start", "syscall.forkExec"],
         ..Language::named("Go")
     },
     Language {
@@ -61,6 +82,8 @@ pub static LANGUAGES: &[Language] = &[
             "GenCollectedHeap::do_collection",
         ],
         collector_threads: &["GC Thread", "G1 ", "ZWorker", "Shenandoah", "ParGC", "Gang worker"],
+        allocator_functions: &["MemAllocator::", "OptoRuntime::new_"],
+        spawning_functions: &["JVM_StartThread"],
         ..Language::named("Java")
     },
     Language {

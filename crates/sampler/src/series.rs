@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 use std::ops::{Add, Range};
+use whycpu_linux::process::Stat;
 
 /// Times of a thread or a process: in all, or in one stretch.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -13,12 +14,19 @@ pub struct Times {
     pub kernel_ns: u64,
     /// Ready to run, and without a CPU.
     pub waiting_ns: u64,
+    /// The page faults in that time. They are counted for threads only.
+    pub faults: u64,
 }
 
 impl Times {
     /// Times that are known only in ticks.
     pub fn of_ticks(user_ns: u64, kernel_ns: u64) -> Self {
-        Self { cpu_ns: user_ns + kernel_ns, user_ns, kernel_ns, waiting_ns: 0 }
+        Self { cpu_ns: user_ns + kernel_ns, user_ns, kernel_ns, ..Self::default() }
+    }
+
+    /// What the `stat` file of a thread tells.
+    pub fn of_thread(stat: &Stat) -> Self {
+        Self { faults: stat.faults, ..Self::of_ticks(stat.user_ns, stat.kernel_ns) }
     }
 
     pub fn since(self, earlier: Self) -> Self {
@@ -47,6 +55,7 @@ impl Times {
             user_ns: operation(self.user_ns, other.user_ns),
             kernel_ns: operation(self.kernel_ns, other.kernel_ns),
             waiting_ns: operation(self.waiting_ns, other.waiting_ns),
+            faults: operation(self.faults, other.faults),
         }
     }
 }

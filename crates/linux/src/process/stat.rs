@@ -59,6 +59,8 @@ pub struct Stat {
     pub children_user_ns: u64,
     /// Time in the kernel of the children that it has waited for.
     pub children_kernel_ns: u64,
+    /// Its page faults, minor and major.
+    pub faults: u64,
     /// Its nice value.
     pub nice: i32,
     /// How many threads the process has.
@@ -103,6 +105,7 @@ impl Stat {
             kernel_ns: time(15)?,
             children_user_ns: time(16)?,
             children_kernel_ns: time(17)?,
+            faults: number(10)?.saturating_add(number(12)?),
             nice: fields[19].parse().ok()?,
             threads: fields[20].parse().ok()?,
             started_ns: time(22)?,

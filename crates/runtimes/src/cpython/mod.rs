@@ -40,6 +40,25 @@ pub(crate) const PYTHON: Language = Language {
     threading_files: &["threading.py"],
     collector_functions: &["gc_collect", "_PyGC_Collect", "_Py_RunGC", "deduce_unreachable"],
     collector_threads: &[],
+    allocator_functions: &[],
+    polling_functions: &[
+        "threading.py:is_set",
+        "threading.py:is_alive",
+        "queue.py:empty",
+        "queue.py:get_nowait",
+        "queues.py:empty",
+        "subprocess.py:poll",
+        "process.py:is_alive",
+        "_base.py:done",
+        "selectors.py:select",
+    ],
+    handoff_functions: &["queue.py:_get"],
+    spawning_functions: &[
+        "threading.py:start",
+        "process.py:start",
+        "subprocess.py:__init__",
+        "subprocess.py:run",
+    ],
     attach: Some(attach),
 };
 

@@ -1,9 +1,12 @@
 //! A profile with the facts beside it, and the questions that several findings ask of them.
 
+use super::attribution::Attribution;
 use super::facts::{Behaviour, Limits};
 use rustc_hash::FxHashMap;
+use std::borrow::Cow;
 use std::hash::Hash;
-use whycpu_profile::{Context, Function, KERNEL_MODULE, Profile, Sampling, ThreadActivity};
+use whycpu_profile::{Function, Id, Profile, Sample, Sampling, Stack, ThreadActivity};
+use whycpu_runtimes::{LANGUAGES, Language};
 
 /// A target that wants fewer cores has no CPU problem to explain.
 const BUSY_CORES: f64 = 0.25;
@@ -26,24 +29,46 @@ pub fn commonest<K: Hash + Ord>(amounts: impl IntoIterator<Item = (K, u64)>) -> 
     totals.into_iter().filter(|&(_, total)| total > 0).max_by(|a, b| (a.1, &b.0).cmp(&(b.1, &a.0)))
 }
 
-impl Evidence<'_> {
-    pub fn function(&self, context: &Context) -> &Function {
-        &self.profile.functions[context.function]
-    }
+/// The total of each key, the greatest first. Those that are not above zero are left out.
+pub fn ranked<K: Hash + Ord>(amounts: impl IntoIterator<Item = (K, f64)>) -> Vec<(K, f64)> {
+    let mut totals: FxHashMap<K, f64> = FxHashMap::default();
+    amounts.into_iter().for_each(|(key, amount)| *totals.entry(key).or_default() += amount);
+    let mut totals: Vec<_> = totals.into_iter().filter(|&(_, total)| total > 0.0).collect();
+    totals.sort_by(|a, b| b.1.total_cmp(&a.1).then_with(|| a.0.cmp(&b.0)));
+    totals
+}
 
-    pub fn is_in_kernel(&self, context: &Context) -> bool {
-        self.profile.modules[self.function(context).module].name == KERNEL_MODULE
-    }
+/// The samples that were taken on a CPU, each with its stack.
+pub fn on_cpu(sampling: &Sampling) -> impl Iterator<Item = (&Sample, Id<Stack>)> {
+    let samples = sampling.samples.iter().filter(|sample| sample.weight.default_cost() > 0);
+    samples.filter_map(|sample| Some((sample, sample.stack?)))
+}
 
-    /// For each context, the outermost function on its stack that passes `test`.
-    pub fn outermost(&self, test: impl Fn(&Function) -> bool) -> Vec<Option<&Function>> {
-        let passes: Vec<bool> = self.profile.functions.iter().map(test).collect();
-        let mut found: Vec<Option<&Function>> = Vec::with_capacity(self.profile.contexts.len());
-        for context in self.profile.contexts.iter() {
-            let inherited = context.parent.and_then(|parent| found[parent.index()]);
-            found.push(inherited.or(passes[context.function.index()].then(|| self.function(context))));
+impl<'a> Evidence<'a> {
+    /// For each stack, the name of the outermost function on it that passes `test`.
+    pub fn outermost(&self, test: impl Fn(&Function) -> bool) -> Vec<Option<&'a str>> {
+        let functions = self.profile.functions.iter();
+        let names: Vec<Option<&str>> = functions.map(|it| test(it).then_some(it.name.as_str())).collect();
+        let mut found: Vec<Option<&str>> = Vec::with_capacity(self.sampling.stacks.len());
+        for stack in self.sampling.stacks.iter() {
+            found.push(
+                stack.parent.and_then(|parent| found[parent.index()]).or(names[stack.step.function.index()]),
+            );
         }
         found
+    }
+
+    /// Whether `function` is in the `list` of some language.
+    pub fn is_listed(&self, function: &Function, list: fn(&Language) -> &[&str]) -> bool {
+        let name: Cow<str> = match (function.address, function.name.rsplit('.').next()) {
+            (None, Some(method)) => format!("{}:{method}", self.profile.modules[function.module].name).into(),
+            _ => function.name.trim_end_matches(".abi0").into(),
+        };
+        LANGUAGES.iter().any(|language| list(language).contains(&&*name))
+    }
+
+    pub fn attribution(&self) -> Attribution<'a> {
+        Attribution::new(self.profile, &self.sampling.stacks)
     }
 
     pub fn duration_ns(&self) -> u64 {

@@ -1,6 +1,9 @@
 //! What the findings are drawn from, beside the profile.
 
+use crate::stacks::SampledCall;
+use rustc_hash::FxHashMap;
 use whycpu_linux::cgroup::{Quota, Throttling, Version};
+use whycpu_profile::{Id, Thread};
 
 /// What the samples showed of the threads, and the profile does not keep.
 #[derive(Default)]
@@ -9,6 +12,14 @@ pub struct Behaviour {
     pub changed_registers: Vec<Option<u8>>,
     /// The CPU time of threads and processes that were never seen.
     pub unseen_ns: u64,
+    /// Whether samples were taken in the kernel too.
+    pub sees_kernel: bool,
+    /// The system calls that samples fell in, by each sample's thread and time.
+    pub calls: FxHashMap<(Id<Thread>, u64), SampledCall>,
+    /// The page faults of the threads that had any.
+    pub faults: FxHashMap<Id<Thread>, u64>,
+    /// The thread that started each of those that were born meanwhile.
+    pub starters: FxHashMap<Id<Thread>, Id<Thread>>,
 }
 
 /// A cgroup, and what its quota did during the measurement.
@@ -66,6 +77,16 @@ pub struct ThreadFacts {
     pub ancestor_chain: Option<usize>,
 }
 
+/// A process outside the target, and what it used while the target waited for CPUs.
+#[derive(Clone)]
+pub struct Neighbour {
+    pub pid: u32,
+    pub name: String,
+    pub cores: f64,
+    /// The CPU that it ran on, where that is known.
+    pub cpu: Option<u32>,
+}
+
 /// All that bears on how much CPU the target gets.
 #[derive(Clone, Default)]
 pub struct Limits {
@@ -77,6 +98,8 @@ pub struct Limits {
     pub threads: Vec<ThreadFacts>,
     /// The path and the CPUs of the cpuset that the busiest thread is in.
     pub cpuset: Option<(String, String)>,
+    /// A process may be listed several times.
+    pub neighbours: Vec<Neighbour>,
 }
 
 impl Limits {

@@ -1,5 +1,9 @@
 //! Conclusions, as pure functions of what was observed.
 
+#[cfg(test)]
+mod activity_tests;
+mod attribution;
+mod change;
 mod churn;
 mod evidence;
 mod facts;
@@ -8,12 +12,13 @@ mod kernel;
 mod limits;
 mod scheduling;
 mod spinning;
+mod system_calls;
 #[cfg(test)]
 mod tests;
 mod wording;
 
 pub use evidence::commonest;
-pub use facts::{Behaviour, CgroupChain, CgroupFacts, Limits, ThreadFacts};
+pub use facts::{Behaviour, CgroupChain, CgroupFacts, Limits, Neighbour, ThreadFacts};
 pub use wording::{percent, seconds};
 
 use whycpu_profile::{Finding, FindingKind, Profile};
@@ -28,7 +33,9 @@ pub fn of(profile: &Profile, behaviour: &Behaviour, limits: &Limits) -> Vec<Find
     });
     let doing = profile.sampling.iter().flat_map(|sampling| {
         let evidence = evidence::Evidence { profile, sampling, behaviour, limits };
-        [spinning::of, garbage::of, churn::of, kernel::of].map(|find| find(&evidence))
+        let (spinning, spinners) = spinning::of(&evidence).unzip();
+        let kernel = kernel::of(&evidence, &spinners.unwrap_or_default());
+        [spinning, garbage::of(&evidence), churn::of(&evidence), kernel, change::of(profile)]
     });
     let waiting = [scheduling::contended(limits), scheduling::steal(limits)];
     biting.into_iter().chain(doing.chain(waiting).flatten()).chain(explaining).collect()

@@ -2,14 +2,19 @@
 
 use super::facts::Limits;
 use super::limits::{hidden_throttling, is_biting};
-use super::wording::{cpus, decimal, percent, seconds};
+use super::wording::{cpus, decimal, listed, percent, seconds};
+use std::collections::{BTreeMap, BTreeSet};
 use whycpu_linux::cgroup::count_cpus;
+use whycpu_linux::machine::parse_cpu_list;
 use whycpu_profile::{Finding, FindingKind as Kind};
 
 /// Threads wait for a CPU now and then on any machine.
 const WAITING_SHARE: f64 = 0.25;
 const WAITING_CORES: f64 = 0.2;
 const STOLEN_SHARE: f64 = 0.1;
+/// So many neighbours are named, if each used a twentieth of a CPU.
+const NAMED_NEIGHBOURS: usize = 3;
+const NEIGHBOUR_CORES: f64 = 0.05;
 
 /// What keeps the busiest thread to some of the machine's CPUs, as a clause.
 pub fn confinement(limits: &Limits) -> Option<String> {
@@ -72,11 +77,32 @@ pub fn contended(limits: &Limits) -> Option<Finding> {
         ),
     };
     let text = format!(
-        "Threads waited for a CPU for {} of the time that they were ready to run ({} in all): {cause}.",
+        "Threads waited for a CPU for {} of the time that they were ready to run ({} in all){}: {cause}.",
         percent(waiting_ns, waiting_ns + cpu_ns),
         seconds(waiting_ns),
+        neighbours(limits).map_or(String::new(), |names| format!(", while {names}")),
     );
     Some(Finding { kind: Kind::Contended, text })
+}
+
+/// What the busiest other processes used of the CPUs that the target may run on, as a clause. Namesakes count as one.
+fn neighbours(limits: &Limits) -> Option<String> {
+    let allowed = limits.busiest()?.allowed_cpus.as_deref().and_then(parse_cpu_list);
+    let mut by_name: BTreeMap<&str, (f64, BTreeSet<u32>)> = BTreeMap::new();
+    for neighbour in &limits.neighbours {
+        if neighbour.cpu.zip(allowed.as_ref()).is_none_or(|(cpu, allowed)| allowed.contains(&cpu)) {
+            let (cores, pids) = by_name.entry(&neighbour.name).or_default();
+            *cores += neighbour.cores;
+            pids.insert(neighbour.pid);
+        }
+    }
+    let mut busiest: Vec<_> =
+        by_name.into_iter().filter(|(_, (cores, _))| *cores >= NEIGHBOUR_CORES).collect();
+    busiest.sort_by(|(_, (a, _)), (_, (b, _))| b.total_cmp(a));
+    listed(busiest.into_iter().take(NAMED_NEIGHBOURS).map(|(name, (cores, pids))| match pids.first() {
+        Some(pid) if pids.len() == 1 => format!("{name} (PID {pid}) used {}", cpus(cores)),
+        _ => format!("{name} ({} processes) used {}", pids.len(), cpus(cores)),
+    }))
 }
 
 pub fn steal(limits: &Limits) -> Option<Finding> {

@@ -28,3 +28,15 @@ pub fn some_threads(first: &str, count: usize) -> String {
         _ => format!("Thread {first} and {} others", count - 1),
     }
 }
+
+/// `part` of `whole` for amounts that are not counts.
+pub fn share(part: f64, whole: f64) -> String {
+    percent((part * 1e6) as u64, (whole * 1e6) as u64)
+}
+
+/// `a, b and c`, unless there is no item.
+pub fn listed(items: impl IntoIterator<Item = String>) -> Option<String> {
+    let mut items: Vec<String> = items.into_iter().collect();
+    let last = items.pop()?;
+    Some(if items.is_empty() { last } else { format!("{} and {last}", items.join(", ")) })
+}

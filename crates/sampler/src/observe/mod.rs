@@ -3,6 +3,7 @@
 mod admit;
 mod cgroups;
 mod names;
+mod neighbours;
 mod poll;
 mod steps;
 mod survey;

@@ -44,6 +44,7 @@ impl Tracker {
             }
         }
         self.cgroups.poll();
+        self.neighbours.read(&self.tasks, since_ns, thorough);
     }
 
     fn poll_process(&mut self, key: ProcessKey, thorough: bool) {

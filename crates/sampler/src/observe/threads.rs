@@ -40,7 +40,7 @@ impl Tracker {
                 let key = self.tasks.add_thread(process, tid, born_ns);
                 let thread = self.tasks.thread(key);
                 thread.clock.is_active = stat.state == State::Running;
-                thread.clock.first_ticks = Times::of_ticks(stat.user_ns, stat.kernel_ns);
+                thread.clock.first_ticks = Times::of_thread(&stat);
                 thread.update(stat);
             }
         }
@@ -147,7 +147,7 @@ fn read_thread(handle: &Process, tid: u32, earlier: Option<Times>) -> Option<(Ti
         return Some((earlier, None));
     }
     let stat = handle.thread_stat(tid).ok()?;
-    let ticks = Times::of_ticks(stat.user_ns, stat.kernel_ns);
+    let ticks = Times::of_thread(&stat);
     let times = exact.map_or(ticks, |exact| Times {
         cpu_ns: exact.running_ns,
         waiting_ns: exact.waiting_ns,

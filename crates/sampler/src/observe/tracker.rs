@@ -3,6 +3,7 @@
 //! `admit` adds processes, `poll` reads their times, and `threads` reads those of their threads.
 
 use super::cgroups::Cgroups;
+use super::neighbours::Neighbours;
 use crate::scope::{Census, Scope};
 use crate::series::{Series, Times};
 use crate::tasks::Tasks;
@@ -14,6 +15,7 @@ pub struct Tracker {
     pub tasks: Tasks,
     pub cgroups: Cgroups,
     pub reaped: ReapedChildren,
+    pub neighbours: Neighbours,
     /// The start of the measurement, on the monotonic clock.
     pub zero_ns: u64,
     /// How many CPUs the machine has online.
@@ -42,6 +44,7 @@ impl Tracker {
             tasks: Tasks::default(),
             cgroups: Cgroups::new(),
             reaped: ReapedChildren::default(),
+            neighbours: Neighbours::default(),
             zero_ns: monotonic_ns(),
             cpus,
             has_started: false,
@@ -63,6 +66,7 @@ impl Tracker {
     pub fn forget(&mut self, time_ns: u64) {
         self.tasks.forget(time_ns);
         self.reaped.usage.forget(time_ns);
+        self.neighbours.forget(time_ns);
         self.cgroups.forget(time_ns);
     }
 }

@@ -12,6 +12,9 @@ use rustc_hash::FxHashMap;
 use whycpu_profile::Sampler;
 
 const A_WHILE_NS: u64 = 10_000_000;
+/// So many samples tell a thread's share in the kernel, and so many that of the brief threads together.
+const FEW_SAMPLES: u32 = 5;
+const FEW_POOLED_SAMPLES: u32 = 20;
 
 /// One thread's time.
 #[derive(Clone, Copy, Default)]
@@ -56,7 +59,7 @@ impl Extract<'_> {
             let last_reading_ns = tasks.processes[&thread.process].clock.polled_ns;
             let pool = thread.ended_ns.is_none_or(|ended| ended <= last_reading_ns).then_some(thread.process);
             ended_threads.entry(pool).or_default().extend(thread.ended_ns.map(|_| row));
-            let known_share = account.measured.kernel_share().or(sampled_shares[row]);
+            let known_share = sampled_shares[row].or(account.measured.kernel_share());
             account.kernel_share =
                 known_share.or(shares[&pool]).or(shares[&Some(thread.process)]).unwrap_or(0.0);
         }
@@ -112,16 +115,27 @@ impl Extract<'_> {
         divide(remainder_ns, &ended_threads.map(claim).collect::<Vec<_>>())
     }
 
+    /// Each thread's share in the kernel, where samples tell. The kernel's ticks are coarser, and miss most of a brief
+    /// thread; and a report must not show one share in its samples and another in its times.
     fn sampled_kernel_shares(&self) -> Vec<Option<f64>> {
         let mut counts = vec![(0u32, 0u32); self.threads.len()];
         for (thread, sample) in self.samples.iter().filter(|_| self.source.sees_kernel()) {
             let (in_kernel, all) = &mut counts[thread.index()];
             (*in_kernel, *all) = (*in_kernel + u32::from(sample.is_in_kernel), *all + 1);
         }
-        counts
-            .into_iter()
-            .map(|(in_kernel, all)| (all >= 5).then(|| f64::from(in_kernel) / f64::from(all)))
-            .collect()
+        let share = |(in_kernel, all): (u32, u32), fewest| {
+            (all >= fewest).then(|| f64::from(in_kernel) / f64::from(all))
+        };
+        let is_brief = |row: usize| {
+            counts[row].1 < FEW_SAMPLES && self.tracker.tasks.threads[&self.threads[row]].ended_ns.is_some()
+        };
+        let rows = 0..counts.len();
+        let brief = rows.clone().filter(|&row| is_brief(row)).map(|row| counts[row]);
+        let pooled = brief.fold((0, 0), |sum, count| (sum.0 + count.0, sum.1 + count.1));
+        rows.map(|row| {
+            if is_brief(row) { share(pooled, FEW_POOLED_SAMPLES) } else { share(counts[row], FEW_SAMPLES) }
+        })
+        .collect()
     }
 }
 

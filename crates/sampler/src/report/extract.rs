@@ -66,6 +66,11 @@ impl<'a> Extract<'a> {
         self.time.end - self.time.start
     }
 
+    /// The time that the profile gives to `sample`.
+    pub(super) fn time_us(&self, sample: &StoredSample) -> u64 {
+        (sample.time_ns - self.time.start) / 1000
+    }
+
     /// The step that `time_ns` falls in, and the last one for what trails the end.
     pub(super) fn step_of(&self, time_ns: u64) -> usize {
         ((time_ns.saturating_sub(self.time.start) / self.steps.length_ns) as usize).min(self.step_count() - 1)

@@ -1,7 +1,7 @@
 //! Gathers the facts about the limits on a target.
 
 use super::extract::Extract;
-use crate::findings::{CgroupChain, CgroupFacts, Limits, ThreadFacts};
+use crate::findings::{CgroupChain, CgroupFacts, Limits, Neighbour, ThreadFacts};
 use crate::keys::ThreadKey;
 use crate::observe::WatchedCgroup;
 use std::rc::Rc;
@@ -60,7 +60,21 @@ impl Extract<'_> {
                 .collect(),
             cpuset: self.cpuset(&threads),
             threads,
+            neighbours: self.neighbours(),
         }
+    }
+
+    fn neighbours(&self) -> Vec<Neighbour> {
+        let stretches =
+            || self.tracker.neighbours.stretches.iter().filter(|(it, _)| it.end > self.time.start);
+        let span_ns: u64 = stretches().map(|(stretch, _)| stretch.end - stretch.start).sum();
+        let neighbours = stretches().flat_map(|(_, uses)| uses).map(|used| Neighbour {
+            pid: used.pid,
+            name: used.name.clone(),
+            cores: used.cpu_ns as f64 / span_ns.max(1) as f64,
+            cpu: used.cpu,
+        });
+        neighbours.collect()
     }
 
     fn chain(&self, leaf: &Cgroup) -> CgroupChain {

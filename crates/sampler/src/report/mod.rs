@@ -15,16 +15,17 @@ pub use extract::Extract;
 use crate::findings;
 use whycpu_linux::machine::{monotonic_ns, start_run};
 use whycpu_linux::usage::own_peak_bytes;
-use whycpu_profile::{self as model, Id, Kind, Overhead, Profile, Sampling};
+use whycpu_profile::{self as model, Corrections, Id, Kind, Overhead, Profile, Sampling};
 
 impl Extract<'_> {
-    /// The profile of the stretch, with its caveats and findings.
-    pub fn profile(&self) -> Profile {
+    /// The profile of the stretch, with its caveats and findings. `triggered_ns` is when in it `watch` fired.
+    pub fn profile(&self, triggered_ns: Option<u64>, corrections: &Corrections) -> Profile {
         let mut profile = self.recorder.namer.symbols.tables.clone();
-        profile.run = self.run();
+        (profile.run, profile.corrections) = (self.run(), corrections.clone());
         self.add_tasks(&mut profile);
         let accounts = self.accounts();
-        profile.sampling = Some(Sampling { cpu_ns: Some(accounts.total_ns), ..self.sampling() });
+        profile.sampling =
+            Some(Sampling { cpu_ns: Some(accounts.total_ns), triggered_ns, ..self.sampling() });
         self.add_samples(&mut profile);
         self.locate(&mut profile);
         let mut sampling = profile.sampling.take().unwrap_or_default();

@@ -7,7 +7,7 @@ impl Extract<'_> {
     pub(super) fn add_samples(&self, profile: &mut Profile) {
         profile.costs = CostTable::new(Cost::samples());
         let samples = self.samples.iter().map(|&(thread, sample)| RawSample {
-            time_us: (sample.time_ns - self.time.start) / 1000,
+            time_us: self.time_us(sample),
             thread,
             stack: sample.stack,
             weight: 1.into(),

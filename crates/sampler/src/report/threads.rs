@@ -126,7 +126,19 @@ impl Extract<'_> {
             counts.sort_unstable();
             counts.get(counts.len() / 2).copied()
         };
+        let calls = self
+            .samples
+            .iter()
+            .filter_map(|&(thread, sample)| Some(((thread, self.time_us(sample)), sample.call?)));
+        let faults = accounts.threads.iter().enumerate().map(|(row, it)| (Id::new(row), it.measured.faults));
+        let starters = self.each_thread().enumerate().filter_map(|(row, thread)| {
+            Some((Id::new(row), Id::new(self.threads.binary_search(&thread.starter?).ok()?)))
+        });
         Behaviour {
+            sees_kernel: self.source.sees_kernel(),
+            calls: calls.collect(),
+            faults: faults.filter(|&(_, count)| count > 0).collect(),
+            starters: starters.collect(),
             changed_registers: changes.into_iter().map(median).collect(),
             unseen_ns: accounts.unseen_ns,
         }

@@ -17,7 +17,7 @@ use whycpu_linux::machine::{monotonic_ns, online_cpus};
 use whycpu_linux::process::Identity;
 use whycpu_linux::signals::{Interrupts, Wake};
 use whycpu_os::mapped;
-use whycpu_profile::{Kind, Profile, Sampler};
+use whycpu_profile::{Corrections, Kind, Profile, Sampler};
 
 /// Samples wait no longer than this, so that a brief process is still there when its files are opened.
 const BATCH_NS: u64 = 25_000_000;
@@ -37,6 +37,8 @@ pub enum Pause {
 
 /// One measurement in progress. Times in its interface count from its start; those inside are monotonic.
 pub struct Session {
+    /// Which code the user takes for the application's. Findings go by it, and profiles hold it.
+    pub corrections: Corrections,
     is_standing: bool,
     /// Takes the samples.
     source: Source,
@@ -60,6 +62,7 @@ impl Session {
         let cpus = online_cpus()?;
         let source = Source::open(&options, &cpus, &pids)?;
         let mut session = Self {
+            corrections: Corrections::default(),
             is_standing: options.standing,
             tracker: Tracker::new(scope, cpus.len() as u32, source.sampler() == Sampler::Perf),
             source,
@@ -148,11 +151,8 @@ impl Session {
 
     /// The profile from `since_ns` until now of the processes that met `trigger`, with the trigger's time in it.
     pub fn profile_around(&mut self, since_ns: u64, trigger: &Trigger) -> Profile {
-        let mut profile = self.profile_of(since_ns, trigger.process.as_ref().map(|(identity, _)| *identity));
+        let mut profile = self.profile_of(since_ns, Some(trigger));
         profile.run.kind = Kind::Watch;
-        if let Some(sampling) = &mut profile.sampling {
-            sampling.triggered_ns = Some(trigger.time_ns.saturating_sub(since_ns));
-        }
         profile
     }
 
@@ -174,19 +174,21 @@ impl Session {
         }
     }
 
-    /// The profile of `root` and its descendants, or without one, of the whole target.
-    fn profile_of(&mut self, since_ns: u64, root: Option<Identity>) -> Profile {
+    /// The profile of the process that met `trigger` and its descendants, or without one, of the whole target.
+    fn profile_of(&mut self, since_ns: u64, trigger: Option<&Trigger>) -> Profile {
         let asked_ns = monotonic_ns();
         self.take_records();
         self.step(true);
-        let Self { source, recorder, tracker, steps, .. } = self;
+        let Self { source, recorder, tracker, steps, corrections, .. } = self;
         // What a process that goes on has used until its reading counts, however long whycpu took to get there.
         let end_ns =
             tracker.tasks.live_processes().map(|process| process.clock.polled_ns).fold(asked_ns, u64::max);
         tracker.cgroups.read_settings();
         recorder.rename_generated(tracker.tasks.processes.values_mut().map(|process| &mut process.space));
         let time = (tracker.zero_ns + since_ns).min(end_ns - 1)..end_ns;
-        Extract::new(source, recorder, tracker, steps, time, root).profile()
+        let root = trigger.and_then(|trigger| trigger.process.as_ref()).map(|(identity, _)| *identity);
+        let triggered_ns = trigger.map(|trigger| trigger.time_ns.saturating_sub(since_ns));
+        Extract::new(source, recorder, tracker, steps, time, root).profile(triggered_ns, corrections)
     }
 
     /// Reads all that is read at intervals. A `thorough` step leaves no thread's time for later.

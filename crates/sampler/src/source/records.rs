@@ -3,7 +3,7 @@
 use super::{Kind, Source};
 use crate::code::release_pages_if_slow;
 use crate::keys::ThreadKey;
-use crate::stacks::{AddressSpace, Executable, Recorder};
+use crate::stacks::{AddressSpace, Executable, Recorder, SampledCall};
 use crate::tasks::{ProcessClock, ProcessNames, TargetProcess, Tasks};
 use crate::unwind::Snapshot;
 use whycpu_linux::perf::{Happening, Record, StackCopy};
@@ -108,6 +108,7 @@ impl RecordHandler<'_> {
             self.tasks.thread(key).is_covered |= self.source.is_inherited(time_ns);
             return;
         }
+        let starter = Some(parent);
         let Some((parent, owner)) = self.tasks.thread_and_process(parent) else { return };
         let (name, scheduling, mut process) =
             (parent.name.clone(), parent.scheduling.clone(), parent.process);
@@ -128,7 +129,7 @@ impl RecordHandler<'_> {
         }
         let key = self.tasks.add_thread(process, tid, time_ns);
         let thread = self.tasks.thread(key);
-        (thread.name, thread.scheduling) = (name, scheduling);
+        (thread.name, thread.scheduling, thread.starter) = (name, scheduling, starter);
         thread.is_covered = self.source.is_inherited(time_ns);
     }
 
@@ -183,10 +184,13 @@ impl RecordHandler<'_> {
             stack: &copy.stack,
             kernel: &copy.kernel,
         };
+        let (mappings, images) = (&process.space.mappings, &self.recorder.namer.images);
+        let call = registers
+            .and_then(|it| SampledCall::at(&it, !copy.kernel.is_empty(), process.pid, mappings, images));
         for _ in 0..=copy.repeats {
             release_pages_if_slow(|| {
                 let origin = thread.origin(key, process.pid, &mut process.space);
-                self.recorder.add(origin, &snapshot, changed as u8);
+                self.recorder.add(origin, &snapshot, changed as u8, call);
                 identify_once(process, self.recorder);
             });
         }

@@ -9,6 +9,7 @@ mod recorder;
 mod space;
 mod store;
 mod symbolizer;
+mod system_call;
 
 pub use entry::{ThreadEntry, inlined_entry, is_anonymous};
 pub use executable::Executable;
@@ -16,3 +17,4 @@ pub use recorder::{Recorder, SampleOrigin};
 pub use space::AddressSpace;
 pub use store::StoredSample;
 pub use symbolizer::{COLLECTOR, JIT_MODULE, UNNAMED_CODE};
+pub use system_call::{CallResult, SampledCall};

@@ -5,6 +5,7 @@ use super::kernel::KernelFrames;
 use super::namer::{NamedStack, StackNamer};
 use super::space::AddressSpace;
 use super::store::{SampleStore, StoredSample};
+use super::system_call::SampledCall;
 use crate::keys::ThreadKey;
 use crate::unwind::Snapshot;
 use whycpu_profile::CUT_STACK;
@@ -42,7 +43,13 @@ impl Recorder {
     }
 
     /// Adds a sample.
-    pub fn add(&mut self, mut origin: SampleOrigin, snapshot: &Snapshot, changed_registers: u8) {
+    pub fn add(
+        &mut self,
+        mut origin: SampleOrigin,
+        snapshot: &Snapshot,
+        changed_registers: u8,
+        call: Option<SampledCall>,
+    ) {
         self.name(&mut origin, snapshot);
         let (symbols, NamedStack { frames, generated, is_complete }) =
             (&mut self.namer.symbols, &mut self.stack);
@@ -53,7 +60,8 @@ impl Recorder {
         let Some(stack) = self.store.intern(None, frames) else { return };
         let (thread, is_complete, is_in_kernel) = (origin.thread, *is_complete, !snapshot.kernel.is_empty());
         let time_ns = snapshot.time_ns;
-        let sample = StoredSample { time_ns, thread, stack, changed_registers, is_complete, is_in_kernel };
+        let sample =
+            StoredSample { time_ns, thread, stack, changed_registers, is_complete, is_in_kernel, call };
         self.store.samples.push_back(sample);
         if is_in_kernel {
             self.kernel.add(time_ns, thread, snapshot.kernel, &mut self.store, symbols);

@@ -1,5 +1,6 @@
 //! Keeps the samples of a session, and each distinct chain of callers once.
 
+use super::system_call::SampledCall;
 use crate::keys::ThreadKey;
 use rustc_hash::FxHashSet;
 use std::collections::VecDeque;
@@ -22,6 +23,7 @@ pub struct StoredSample {
     /// Whether the stack reaches the thread's root.
     pub is_complete: bool,
     pub is_in_kernel: bool,
+    pub call: Option<SampledCall>,
 }
 
 /// The samples, in their order of arrival.
@@ -104,6 +106,7 @@ mod tests {
             changed_registers: 0,
             is_complete: true,
             is_in_kernel: false,
+            call: None,
         };
         store.samples.push_back(sample);
     }

@@ -18,6 +18,8 @@ pub struct TargetThread {
     pub script_name: Option<String>,
     /// Whether the script's runtime has been asked for that.
     pub has_sought_name: bool,
+    /// The thread that started it, if perf has told.
+    pub starter: Option<ThreadKey>,
     pub first_seen_ns: u64,
     pub ended_ns: Option<u64>,
     pub state: Option<State>,

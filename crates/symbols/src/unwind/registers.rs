@@ -119,7 +119,8 @@ impl Registers {
         std::array::from_fn(|index| self.values[usize::from(ABI.preserved[index])])
     }
 
-    pub(super) fn get(&self, number: u8) -> Option<u64> {
+    /// The register with this DWARF number, if it is known.
+    pub fn get(&self, number: u8) -> Option<u64> {
         self.values.get(usize::from(number)).copied().filter(|_| self.known >> number & 1 != 0)
     }
 

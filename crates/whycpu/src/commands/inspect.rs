@@ -35,6 +35,7 @@ impl Args {
         let outputs = self.output.prepare(Kind::Inspect, source)?;
         let limit_ns = self.target.time_limit().map(|limit| limit.as_nanos() as u64);
         let mut sampled = Sampled::start(target, self.sampling.options()?)?;
+        sampled.session.corrections = outputs.corrections.clone();
         let label = limit_ns
             .filter(|_| source == Source::Observed)
             .map(|limit| format!("Sampling for {}; Ctrl-C ends it early", duration(limit)));

@@ -56,7 +56,7 @@ pub enum Command {
     Stat(stat::Args),
     /// List and search the events that can be counted
     Events(events::Args),
-    /// Publish the counters for Prometheus
+    /// Publish the counters for Prometheus, and CPU profiles for pprof
     Serve(serve::Args),
     /// Show a saved capture again, in any format
     Report(report::Args),

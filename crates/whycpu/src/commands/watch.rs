@@ -96,6 +96,7 @@ impl Args {
             Some(target) => Sampled::start(target, options)?,
             None => Sampled::observe(Scope::Busy { cores: self.above / 100.0 * WARM_SHARE }, options)?,
         };
+        sampled.session.corrections = outputs.corrections.clone();
         if let Some(shortcoming) = sampled.session.shortcoming() {
             console::warn(&shortcoming);
         }

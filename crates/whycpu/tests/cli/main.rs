@@ -33,10 +33,12 @@ mod python;
 mod report;
 mod runtimes;
 mod sampled_calls;
+mod servers;
 #[cfg(target_arch = "x86_64")]
 mod stack_switches;
 mod sums;
 mod support;
+mod targets;
 mod top;
 mod trace_report;
 mod user;

@@ -21,7 +21,7 @@ const FEW_SAMPLES: u64 = 5;
 pub(super) fn answer(profile: &Profile) -> String {
     let sampling = profile.sampling.as_ref();
     let subject = match &*profile.processes {
-        [only] => format!("{} (PID {})", profile.run.target, only.pid),
+        [only] => format!("{} (PID {})", only.title.as_ref().unwrap_or(&profile.run.target), only.pid),
         all => format!("{} ({})", profile.run.target, counted(all.len() as u64, "process")),
     };
     let samples = profile.count_samples(profile.shown());

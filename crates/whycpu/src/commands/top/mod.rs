@@ -74,7 +74,7 @@ impl Args {
 
         let options = self.sampling.options()?;
         let sampled = target.map(|target| Sampled::start(target, options)).transpose()?;
-        let mut view = View::new(sampled, options, self.interval)?;
+        let mut view = View::new(sampled, options, outputs.corrections.clone(), self.interval)?;
         match terminal {
             Some(terminal) => interact(&mut view, terminal, &outputs, self.target.duration)?,
             None => {

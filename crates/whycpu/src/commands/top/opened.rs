@@ -5,7 +5,7 @@ use crate::sampling::Sampled;
 use anyhow::Result;
 use std::path::PathBuf;
 use std::time::Duration;
-use whycpu_profile::{Ending, Profile};
+use whycpu_profile::{Corrections, Ending, Profile};
 use whycpu_render::Options;
 use whycpu_render::live::{self, Window};
 
@@ -26,7 +26,8 @@ pub struct Opened {
 }
 
 impl Opened {
-    pub fn new(sampled: Sampled) -> Self {
+    pub fn new(mut sampled: Sampled, corrections: &Corrections) -> Self {
+        sampled.session.corrections = corrections.clone();
         Self { sampled, shown: None, last: None, focus: None, scroll: None }
     }
 

@@ -12,6 +12,7 @@ use std::time::{Duration, Instant};
 use whycpu_linux::process::Identity;
 use whycpu_linux::signals::{Interrupts, Wake};
 use whycpu_linux::target::Selector;
+use whycpu_profile::Corrections;
 use whycpu_render::live::Window;
 use whycpu_sampler::{Options, Pause, Scope};
 
@@ -21,6 +22,7 @@ const FIRST_READING: Duration = Duration::from_millis(250);
 pub struct View {
     interrupts: Interrupts,
     options: Options,
+    corrections: Corrections,
     interval: Duration,
     /// When the next reading is due.
     pub due: Instant,
@@ -35,14 +37,20 @@ pub struct View {
 
 impl View {
     /// Starts at the threads of `sampled`, or else at the list of processes.
-    pub fn new(sampled: Option<Sampled>, options: Options, interval: Duration) -> Result<Self> {
+    pub fn new(
+        sampled: Option<Sampled>,
+        options: Options,
+        corrections: Corrections,
+        interval: Duration,
+    ) -> Result<Self> {
         Ok(Self {
             interrupts: Interrupts::catch()?,
             options,
             interval,
             due: Instant::now() + interval.min(FIRST_READING),
             list: sampled.is_none().then(List::start).transpose()?,
-            opened: sampled.map(Opened::new),
+            opened: sampled.map(|sampled| Opened::new(sampled, &corrections)),
+            corrections,
             is_paused: false,
             notice: None,
             saved: Vec::new(),
@@ -113,7 +121,7 @@ impl View {
         ensure!(identity.pid != std::process::id(), "That is whycpu itself.");
         ensure!(identity.open().is_some(), "Process {} has ended.", identity.pid);
         let sampled = Sampled::observe(Scope::Live(Selector::Pid(identity.pid)), self.options)?;
-        self.switch(None, Some(Opened::new(sampled)));
+        self.switch(None, Some(Opened::new(sampled, &self.corrections)));
         Ok(())
     }
 

@@ -3,6 +3,7 @@
 mod events;
 mod pdump;
 mod pmu;
+mod pprof;
 mod prometheus;
 mod reports;
 mod serve;

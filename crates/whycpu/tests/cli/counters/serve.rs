@@ -5,7 +5,7 @@ use crate::support::{Running, Sandbox, WHYCPU, assert_contains};
 use std::collections::HashMap;
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
-use std::process::Stdio;
+use std::process::{Command, Stdio};
 use std::thread;
 use whycpu_linux::process::Process;
 
@@ -17,13 +17,15 @@ pub struct Server {
 
 impl Server {
     pub fn start(sandbox: &Sandbox, flags: &str) -> Self {
-        let mut command = sandbox.command(WHYCPU);
+        Self::start_by(sandbox.command(WHYCPU), flags)
+    }
+
+    pub fn start_by(mut whycpu: Command, flags: &str) -> Self {
         let mut process =
-            Running::start(command.args(words("serve --listen 0")).args(words(flags)).stderr(Stdio::piped()));
-        let mut lines = BufReader::new(process.0.stderr.take().unwrap()).lines().map(Result::unwrap);
-        let address = lines.find_map(|line| {
-            Some(line.strip_prefix("Serving http://")?.strip_suffix("/metrics")?.to_owned())
-        });
+            Running::start(whycpu.args(words("serve --listen 0")).args(words(flags)).stderr(Stdio::piped()));
+        let mut lines = BufReader::new(process.0.stderr.as_mut().unwrap()).lines().map(Result::unwrap);
+        let address =
+            lines.find_map(|line| Some(line.strip_prefix("Serving http://")?.split_once('/')?.0.to_owned()));
         Self { address: address.unwrap(), process }
     }
 

@@ -7,10 +7,11 @@ mod scribbles;
 mod shortages;
 mod soak;
 
+use crate::servers::kill;
 use crate::support::{Running, Sandbox, WHYCPU, eventually};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 use std::os::unix::process::CommandExt;
-use std::process::{Command, Stdio};
+use std::process::Stdio;
 
 /// The same number for the same `seed`.
 fn random(seed: impl Hash) -> u64 {
@@ -22,11 +23,6 @@ fn start(sandbox: &Sandbox, line: &str) -> Running {
     let mut whycpu = sandbox.command(WHYCPU);
     whycpu.args(line.split(' ')).process_group(0);
     Running::start(whycpu.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()))
-}
-
-/// Sends `signal` to the process `id`, or to a group if that is negative.
-fn kill(signal: &str, id: &str) {
-    Command::new("sh").args(["-c", r#"kill -s "$0" -- "$1""#, signal, id]).output().unwrap();
 }
 
 /// Waits for whycpu and for all that hold its stderr, and gives the status and what they said there.

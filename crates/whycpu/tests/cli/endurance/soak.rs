@@ -1,9 +1,9 @@
 //! Real servers under load while whycpu attaches and lets go, with clients that check every byte and every deadline.
 
-use crate::support::{Outcome, Running, Sandbox, eventually};
+use crate::servers::{Service, connect, postgresql_tool};
+use crate::support::{Outcome, Sandbox};
 use std::io::{BufRead, BufReader, Read, Write};
-use std::net::{TcpListener, TcpStream};
-use std::process::{Command, Stdio};
+use std::process::Command;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 use whycpu_linux::process::Process;
@@ -13,14 +13,6 @@ const ROUNDS: usize = 3;
 /// Each server is asked to wait for this long. Attaches come far more often, so a wait that each starts anew fails.
 const WAIT: Duration = Duration::from_secs(2);
 const LATENESS: Duration = Duration::from_secs(2);
-
-fn free_port() -> u16 {
-    TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
-}
-
-fn connect(port: u16) -> TcpStream {
-    eventually(|| TcpStream::connect(("127.0.0.1", port)).map_err(|error| error.to_string()))
-}
 
 /// More than any socket's buffer holds.
 fn large_text() -> Vec<u8> {
@@ -37,19 +29,9 @@ fn expect_on_time(wait: impl FnOnce()) {
     assert!(WAIT - Duration::from_millis(100) < took && took < WAIT + LATENESS, "{took:?}");
 }
 
-/// A server, which is asked to end its workers too.
-struct Service(Running);
-
-impl Drop for Service {
-    fn drop(&mut self) {
-        super::kill("INT", &self.0.pid());
-        let _ = self.0.0.wait();
-    }
-}
-
 /// Repeats each of `clients` while whycpu comes and goes, and checks that it has seen `function` run.
 fn soak(sandbox: &Sandbox, service: &Service, function: &str, clients: &[&(dyn Fn() + Sync)]) {
-    let (is_over, pid) = (AtomicBool::new(false), service.0.pid());
+    let (is_over, pid) = (AtomicBool::new(false), service.process.pid());
     let has_run = |summary: &serde_json::Value| {
         summary["functions"].as_array().unwrap().iter().any(|row| row["name"] == function)
     };
@@ -70,7 +52,7 @@ fn soak(sandbox: &Sandbox, service: &Service, function: &str, clients: &[&(dyn F
     });
     assert!(outcomes.iter().all(|(_, outcome)| outcome.status == Some(0)), "{outcomes:#?}");
     assert!(outcomes.iter().any(|&(has_run, _)| has_run), "{function} was never counted");
-    let server = Process::open(service.0.0.id()).unwrap();
+    let server = Process::open(service.process.0.id()).unwrap();
     for process in server.descendants().into_iter().chain([server.pid()]).flat_map(Process::open) {
         let [maps, status] = ["maps", "status"].map(|entry| process.read(entry).unwrap_or_default());
         assert!(
@@ -83,10 +65,9 @@ fn soak(sandbox: &Sandbox, service: &Service, function: &str, clients: &[&(dyn F
 #[test]
 #[ignore = "needs Redis, and the right to attach"]
 fn redis_keeps_every_byte_and_deadline() {
-    let (sandbox, port, text) = (Sandbox::new(), free_port(), large_text());
-    let options = ["--bind", "127.0.0.1", "--save", "", "--port", &port.to_string()];
-    let service =
-        Service(Running::start(sandbox.command("redis-server").args(options).stdout(Stdio::null())));
+    let (sandbox, text) = (Sandbox::new(), large_text());
+    let service = Service::redis(&sandbox);
+    let port = service.port;
     let ask = |words: &[&[u8]], expected: &[u8]| {
         let mut stream = connect(port);
         write!(stream, "*{}\r\n", words.len()).unwrap();
@@ -110,22 +91,12 @@ fn redis_keeps_every_byte_and_deadline() {
 #[test]
 #[ignore = "needs nginx, and the right to attach"]
 fn nginx_keeps_every_byte_and_deadline() {
-    let (sandbox, port, text) = (Sandbox::new(), free_port(), large_text());
+    let (sandbox, text) = (Sandbox::new(), large_text());
     std::fs::write(sandbox.path("file"), &text).unwrap();
-    let configuration = format!(
-        "daemon off; user root; worker_processes 2; pid nginx.pid; events {{}}
-         http {{ access_log off; client_header_timeout {}s;
-                 server {{ listen 127.0.0.1:{port}; root .; location /sent {{ sendfile on; alias file; }} }} }}",
-        WAIT.as_secs()
-    );
-    std::fs::write(sandbox.path("nginx.conf"), configuration).unwrap();
-    let mut nginx = sandbox.command("nginx");
-    let service = Service(Running::start(nginx.arg("-p").arg(sandbox.path("")).args([
-        "-c",
-        "nginx.conf",
-        "-e",
-        "stderr",
-    ])));
+    let directives =
+        format!("client_header_timeout {}s; location /sent {{ sendfile on; alias file; }}", WAIT.as_secs());
+    let service = Service::nginx(&sandbox, &directives);
+    let port = service.port;
     let fetch = || {
         for path in ["file", "sent"] {
             let (mut stream, mut body) = (BufReader::new(connect(port)), Vec::new());
@@ -144,23 +115,11 @@ fn nginx_keeps_every_byte_and_deadline() {
 #[test]
 #[ignore = "needs PostgreSQL, and root"]
 fn postgresql_keeps_every_row_and_deadline() {
-    let (sandbox, port) = (Sandbox::new(), free_port().to_string());
-    let programs =
-        std::fs::read_dir("/usr/lib/postgresql").unwrap().next().unwrap().unwrap().path().join("bin");
-    let tool = |line: &str| -> Command {
-        let mut words = line.split(' ');
-        let mut command = sandbox.as_nobody(programs.join(words.next().unwrap()));
-        command.args(words).envs([("PGHOST", "127.0.0.1"), ("PGPORT", &port), ("PGDATABASE", "postgres")]);
-        command
-    };
+    let sandbox = Sandbox::new();
+    let service = Service::postgresql(&sandbox);
+    let tool = |line: &str| postgresql_tool(&sandbox, service.port, line);
     let run = |command: &mut Command| Outcome::of(command).expect_status(0).stdout;
     let query = |text: &str| run(tool("psql -At -c").arg(text));
-    run(&mut tool("initdb -D data -A trust --no-sync"));
-    let service =
-        Service(Running::start(tool("postgres -D data -F -k . -h 127.0.0.1").stderr(Stdio::null())));
-    eventually(|| {
-        tool("pg_isready -q").status().unwrap().success().then_some(()).ok_or("starting".to_owned())
-    });
     run(&mut tool("pgbench -q -i"));
 
     let load = || assert!(run(&mut tool("pgbench -n -c 2 -T 2")).contains("failed transactions: 0 "));

@@ -1,13 +1,9 @@
 //! Programs that waste the CPU in a library, at the bidding of one of their own functions.
 
-use super::Inspected;
+use super::{Inspected, source};
 use crate::loads::{number, start};
 use crate::support::{Outcome, Sandbox, assert_contains};
 use std::process::Command;
-
-fn source(file: &str) -> String {
-    format!("{}/tests/programs/planted/{file}", env!("CARGO_MANIFEST_DIR"))
-}
 
 /// The argument that plants a problem, the function to blame, and what it spends its time in. The problems of a file
 /// come in the order of its lines that are marked `planted`.

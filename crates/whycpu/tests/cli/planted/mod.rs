@@ -1,16 +1,22 @@
 //! Problems that were planted in programs and real servers. The first two sentences of the report name each one's cause,
 //! and the healthy version of the same program gets no finding.
 
+mod causes;
 mod culprits;
 
-use crate::support::{Sandbox, eventually};
+use crate::support::{Outcome, Sandbox, WHYCPU, eventually};
 use serde_json::Value;
+use std::process::Command;
 
 /// Findings that tell of the machine that the tests run on, and not of the program.
 const OF_THE_MACHINE: [&str; 6] =
     ["no-limit", "limit-not-visible", "limit-not-a-cap", "throttled", "contended", "steal"];
 /// With so many samples, chance does not turn a share of a half into one of a fifth.
 const ENOUGH_SAMPLES: u64 = 60;
+
+fn source(file: &str) -> String {
+    format!("{}/tests/programs/planted/{file}", env!("CARGO_MANIFEST_DIR"))
+}
 
 /// What `inspect` said.
 pub struct Inspected {
@@ -21,16 +27,25 @@ pub struct Inspected {
 impl Inspected {
     /// Inspects `target` for `span`, and leaves the capture in `a.whycpu`.
     pub fn of(sandbox: &Sandbox, target: &str, span: &str) -> Self {
-        let summary =
-            sandbox.summary(&["inspect", target, "--for", span, "-q", "-o", "a.whycpu", "-o", "a.txt"]);
-        Self { summary, report: sandbox.text("a.txt") }
+        Self::by(sandbox, sandbox.command(WHYCPU), target, span)
+    }
+
+    /// The same with a `whycpu` that may have other rights.
+    fn by(sandbox: &Sandbox, mut whycpu: Command, target: &str, span: &str) -> Self {
+        let outputs = ["-o", "a.json", "-o", "a.whycpu", "-o", "a.txt"];
+        Outcome::of(whycpu.args(["inspect", target, "--for", span, "-q"]).args(outputs)).expect_status(0);
+        Self { summary: sandbox.json("a.json"), report: sandbox.text("a.txt") }
     }
 
     /// Inspects a busy `target` for ever longer, until it has had the CPU for enough samples.
     pub fn of_busy(sandbox: &Sandbox, target: &str) -> Self {
+        Self::of_busy_by(sandbox, || sandbox.command(WHYCPU), target)
+    }
+
+    fn of_busy_by(sandbox: &Sandbox, whycpu: impl Fn() -> Command, target: &str) -> Self {
         let mut seconds = 0.5;
         eventually(|| {
-            let inspected = Self::of(sandbox, target, &format!("{seconds}s"));
+            let inspected = Self::by(sandbox, whycpu(), target, &format!("{seconds}s"));
             seconds *= 2.0;
             let samples = inspected.summary["samples"].as_u64().unwrap();
             if samples >= ENOUGH_SAMPLES { Ok(inspected) } else { Err(format!("{samples} samples")) }

@@ -47,3 +47,10 @@ pub fn zigzag(step: u64) -> u64 {
 pub fn unzigzag(number: u64) -> u64 {
     number >> 1 ^ (number & 1).wrapping_neg()
 }
+
+/// How many numbers `bytes` hold.
+pub fn count(bytes: &[u8]) -> usize {
+    // Sums that fit in a byte let the compiler use whole vectors.
+    let ends = |chunk: &[u8]| chunk.iter().fold(0u8, |ends, &byte| ends + u8::from(byte < 0x80));
+    bytes.chunks(128).map(|chunk| usize::from(ends(chunk))).sum()
+}

@@ -47,14 +47,14 @@ impl Profile {
 
     /// Whether all `values` are of known costs, and each cost's sum fits.
     fn costs_fit<'a>(&self, mut values: impl Iterator<Item = &'a Costs>) -> bool {
-        let mut sums = Costs::default();
+        let (mut default, mut others) = (0u64, Costs::default());
         values.all(|costs| {
-            let fits = |(cost, amount)| self.costs.holds(cost) && sums[cost].checked_add(amount).is_some();
-            let all_fit = costs.iter().all(fits);
-            if all_fit {
-                sums += costs;
-            }
-            all_fit
+            let add = |&(cost, amount): &(_, u64)| {
+                let fits = self.costs.holds(cost) && others[cost].checked_add(amount).is_some();
+                fits.then(|| others.add(cost, amount)).is_some()
+            };
+            costs.others().iter().all(add)
+                && default.checked_add(costs.default_cost()).map(|sum| default = sum).is_some()
         })
     }
 

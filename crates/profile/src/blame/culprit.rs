@@ -51,32 +51,29 @@ impl Profile {
             totals[function.index()].inclusive >= least && ownership.is_application(function)
         };
         // Each context's cost goes to the innermost function above it that is large, and to that of the application.
-        let (mut innermost, mut shares) = (Vec::with_capacity(profile.contexts.len()), FxHashMap::default());
-        let mut direct: FxHashMap<Id<Function>, u64> = FxHashMap::default();
+        let (mut innermost, mut shares) =
+            (Vec::with_capacity(profile.contexts.len()), Vec::<((Id<Function>, _), u64)>::new());
+        let mut direct = vec![0; profile.functions.len()];
         for context in profile.contexts.iter() {
             let mut above: Innermost =
                 context.parent.map(|parent| innermost[parent.index()]).unwrap_or_default();
             if ownership.is_application(context.function) {
-                if is_large(context.function)
-                    && above.large.is_none_or(|(large, _)| large != context.function)
-                {
-                    above.large = Some((context.function, above.application));
+                let is_new = |share: u32| shares[share as usize].0.0 != context.function;
+                if is_large(context.function) && above.share.is_none_or(is_new) {
+                    above.share = Some(shares.len() as u32);
+                    shares.push(((context.function, above.application), 0));
                 }
                 above.application = Some(context.function);
             }
             innermost.push(above);
             let cost = context.costs[profile.shown()];
-            above
-                .large
-                .filter(|_| cost > 0)
-                .into_iter()
-                .for_each(|call| *shares.entry(call).or_default() += cost);
-            above
-                .application
-                .filter(|_| cost > 0)
-                .into_iter()
-                .for_each(|it| *direct.entry(it).or_default() += cost);
+            above.share.into_iter().for_each(|share| shares[share as usize].1 += cost);
+            above.application.into_iter().for_each(|function| direct[function.index()] += cost);
         }
+        let shares: FxHashMap<(Id<Function>, Option<Id<Function>>), u64> =
+            sums(shares.into_iter()).into_iter().collect();
+        let direct: FxHashMap<Id<Function>, u64> =
+            (0..).map(Id::new).zip(direct).filter(|&(_, cost)| cost > 0).collect();
         let mut large = sums(shares.iter().map(|(&(function, _), &cost)| (function, cost)));
         // What is left of a function that nearly all runs under, such as `main`, is just the rest of the program.
         let holds_all =
@@ -116,7 +113,7 @@ impl Profile {
     pub fn with_inlined_application(&self, least: u64) -> Cow<'_, Self> {
         let (cost, ownership) = (self.shown(), Ownership::of(self));
         let mut spent = vec![(0u64, None); self.locations.len()];
-        for function in self.functions.iter() {
+        for function in self.functions.iter().filter(|function| function.locations().next().is_some()) {
             let own = function.sites.iter().map(|site| (site.location, site.costs[cost]));
             for (location, amount) in
                 own.chain(function.call_sites.iter().map(|it| (it.location, it.inclusive[cost])))
@@ -151,8 +148,8 @@ impl Profile {
 #[derive(Clone, Copy, Default)]
 struct Innermost {
     application: Option<Id<Function>>,
-    /// One of the application with a large share, and the application's function that called it.
-    large: Option<(Id<Function>, Option<Id<Function>>)>,
+    /// The row of one of the application that is large, with the application's function that called it.
+    share: Option<u32>,
 }
 
 /// Whether no other function of the application calls `function`, as is so for `main` and for a thread's first.

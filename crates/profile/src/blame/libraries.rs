@@ -26,9 +26,57 @@ const SOURCE_FOLDERS: [&str; 21] = [
 ];
 
 /// The first folders of Go's standard library.
-const GO_PACKAGES: &str = "archive bufio bytes cmp compress container context crypto database debug embed encoding errors \
-    expvar flag fmt go hash html image index internal io iter log maps math mime net os path plugin reflect regexp runtime \
-    slices sort strconv strings structs sync syscall testing text time unicode unique vendor weak";
+const GO_PACKAGES: [&str; 49] = [
+    "archive",
+    "bufio",
+    "bytes",
+    "cmp",
+    "compress",
+    "container",
+    "context",
+    "crypto",
+    "database",
+    "debug",
+    "embed",
+    "encoding",
+    "errors",
+    "expvar",
+    "flag",
+    "fmt",
+    "go",
+    "hash",
+    "html",
+    "image",
+    "index",
+    "internal",
+    "io",
+    "iter",
+    "log",
+    "maps",
+    "math",
+    "mime",
+    "net",
+    "os",
+    "path",
+    "plugin",
+    "reflect",
+    "regexp",
+    "runtime",
+    "slices",
+    "sort",
+    "strconv",
+    "strings",
+    "structs",
+    "sync",
+    "syscall",
+    "testing",
+    "text",
+    "time",
+    "unicode",
+    "unique",
+    "vendor",
+    "weak",
+];
 
 /// How the names of libraries' functions begin, in C, C++, Rust, Java and V8.
 const NAMES: [&str; 30] = [
@@ -65,17 +113,45 @@ const NAMES: [&str; 30] = [
 ];
 
 /// What a statically linked program takes from the C library and spends time in, as far as no `_` begins the name.
-const C_FUNCTIONS: &str = "calloc clone clone3 exit fprintf free fwrite malloc memchr memcmp memcpy memmove memset \
-    msort_with_tmp printf qsort qsort_r read realloc regcomp regexec snprintf sprintf start_thread strchr strcmp strcpy \
-    strlen strstr vfprintf write";
+const C_FUNCTIONS: [&str; 31] = [
+    "calloc",
+    "clone",
+    "clone3",
+    "exit",
+    "fprintf",
+    "free",
+    "fwrite",
+    "malloc",
+    "memchr",
+    "memcmp",
+    "memcpy",
+    "memmove",
+    "memset",
+    "msort_with_tmp",
+    "printf",
+    "qsort",
+    "qsort_r",
+    "read",
+    "realloc",
+    "regcomp",
+    "regexec",
+    "snprintf",
+    "sprintf",
+    "start_thread",
+    "strchr",
+    "strcmp",
+    "strcpy",
+    "strlen",
+    "strstr",
+    "vfprintf",
+    "write",
+];
 
 /// Executables that run another program, without their versions.
-const INTERPRETERS: &str = "bash beam.smp bun dash deno dotnet java lua luajit node nodejs perl php php-fpm pypy python \
-    ruby sh tclsh uwsgi zsh";
-
-fn has_word(list: &str, word: &str) -> bool {
-    list.split(' ').any(|known| known == word)
-}
+const INTERPRETERS: [&str; 21] = [
+    "bash", "beam.smp", "bun", "dash", "deno", "dotnet", "java", "lua", "luajit", "node", "nodejs", "perl",
+    "php", "php-fpm", "pypy", "python", "ruby", "sh", "tclsh", "uwsgi", "zsh",
+];
 
 /// Whether the source file or script at `path` belongs to a toolchain or to an installed package.
 pub(super) fn is_library_source(path: &str) -> bool {
@@ -94,7 +170,7 @@ pub(super) fn is_go_library(name: &str, path: &str) -> bool {
     // With -trimpath, a module's folder is its path and its version.
     let is_versioned = !path.starts_with('/') && path.contains("@v");
     let is_go = path.ends_with(".go") || path.ends_with(".s");
-    is_go && (is_versioned || has_word(GO_PACKAGES, package) && in_its_folder || package == "runtime")
+    is_go && (is_versioned || GO_PACKAGES.contains(&package) && in_its_folder || package == "runtime")
 }
 
 /// Whether a function of which only the `name` is known is a library's.
@@ -102,9 +178,9 @@ pub(super) fn is_library_name(name: &str) -> bool {
     // A return type comes first in the names of Java's methods and of C++'s templates.
     let head = name.split(['(', '<']).find(|part| !part.is_empty()).unwrap_or(name);
     let path = if name.starts_with('<') { head } else { head.trim_end().rsplit(' ').next().unwrap_or(head) };
-    let go_package = name.split_once(['.', '/']).filter(|(package, _)| has_word(GO_PACKAGES, package));
+    let go_package = name.split_once(['.', '/']).filter(|(package, _)| GO_PACKAGES.contains(package));
     [name, path.trim_start_matches('&')].iter().any(|name| NAMES.iter().any(|start| name.starts_with(start)))
-        || has_word(C_FUNCTIONS, name.split('.').next().unwrap_or(name))
+        || C_FUNCTIONS.contains(&name.split('.').next().unwrap_or(name))
         || go_package.is_some_and(|(_, rest)| {
             !["part.", "isra.", "constprop.", "cold"].iter().any(|it| rest.starts_with(it))
         })
@@ -146,5 +222,5 @@ pub(super) fn is_installed(path: &str) -> bool {
 
 /// Whether the executable called `name` runs other programs, and so is no application itself.
 pub(super) fn is_interpreter(name: &str) -> bool {
-    has_word(INTERPRETERS, name.split(|letter: char| letter.is_ascii_digit()).next().unwrap_or(name))
+    INTERPRETERS.contains(&name.split(|letter: char| letter.is_ascii_digit()).next().unwrap_or(name))
 }

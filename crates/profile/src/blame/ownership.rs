@@ -121,7 +121,10 @@ fn is_library(name: &str, source: &str) -> bool {
 
 /// The file that `function` is written in.
 fn source_of<'a>(profile: &'a Profile, function: &Function) -> Option<&'a str> {
-    let location = profile.line_in(function, function.locations().next())?;
+    // A function has lines throughout or not at all, but for a few instructions.
+    let (own, calls) = (function.sites.iter().take(8), function.call_sites.iter().take(8));
+    let first = own.map(|site| site.location).chain(calls.map(|site| site.location)).flatten().next();
+    let location = profile.line_in(function, first)?;
     Some(&profile.source_files[location.file].path)
 }
 

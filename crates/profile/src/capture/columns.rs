@@ -27,6 +27,13 @@ impl Columns<'_> {
         self.0.insert(name.to_owned().into(), Column(bytes.into()));
     }
 
+    /// Adds a column of `numbers` as they are, unless all are 0.
+    pub fn put_unless_zero(&mut self, name: &str, numbers: impl Iterator<Item = u64> + Clone) {
+        if numbers.clone().any(|number| number > 0) {
+            self.put(name, numbers);
+        }
+    }
+
     /// Adds a column of `numbers` that differ little from one row to the next, as those differences.
     pub fn put_steps(&mut self, name: &str, numbers: impl Iterator<Item = u64>) {
         let mut previous = 0;
@@ -59,7 +66,7 @@ impl Columns<'_> {
     /// Reads what [`Self::put_costs`] wrote.
     pub fn costs(&self, name: &str) -> CostReader<'_> {
         let mut others = self.reader(&format!("other {name}"));
-        CostReader { defaults: self.reader(name), rows_to_other: others.number(), others }
+        CostReader { defaults: self.reader(name), rows_to_other: others.number().unwrap_or(u64::MAX), others }
     }
 }
 
@@ -72,17 +79,17 @@ pub(super) struct Reader<'a> {
 impl Reader<'_> {
     /// How many numbers are left.
     pub fn len(&self) -> usize {
-        self.bytes.iter().filter(|&&byte| byte < 0x80).count()
+        leb128::count(self.bytes)
     }
 
     /// The next number of a column that [`Columns::put`] wrote.
-    #[inline]
+    #[inline(always)]
     pub fn number(&mut self) -> Option<u64> {
         leb128::take(&mut self.bytes)
     }
 
     /// The next number of a column that [`Columns::put_steps`] wrote.
-    #[inline]
+    #[inline(always)]
     pub fn step(&mut self) -> Option<u64> {
         self.previous = self.previous.wrapping_add(leb128::unzigzag(self.number()?));
         Some(self.previous)
@@ -92,22 +99,31 @@ impl Reader<'_> {
 pub(super) struct CostReader<'a> {
     defaults: Reader<'a>,
     others: Reader<'a>,
-    /// How many rows come before the next that has another cost, if any has.
-    rows_to_other: Option<u64>,
+    /// How many rows come before the next that has another cost. If none has, more than there are.
+    rows_to_other: u64,
 }
 
 impl CostReader<'_> {
     /// The costs of the next row.
-    #[inline]
+    #[inline(always)]
     pub fn row(&mut self) -> Option<Costs> {
-        let mut costs = Costs::from(self.defaults.step()?);
-        while self.rows_to_other == Some(0) {
+        let costs = Costs::from(self.defaults.step()?);
+        match self.rows_to_other.checked_sub(1) {
+            Some(rows) => self.rows_to_other = rows,
+            None => return self.with_others(costs),
+        }
+        Some(costs)
+    }
+
+    #[cold]
+    fn with_others(&mut self, mut costs: Costs) -> Option<Costs> {
+        while self.rows_to_other == 0 {
             let (cost, amount) = (id(self.others.number()?), self.others.number()?);
             // In any other order, a damaged row of many costs would take quadratic time.
             costs.others().last().is_none_or(|&(last, _)| last < cost).then(|| costs.add(cost, amount))?;
-            self.rows_to_other = self.others.number();
+            self.rows_to_other = self.others.number().unwrap_or(u64::MAX);
         }
-        self.rows_to_other = self.rows_to_other.map(|rows| rows - 1);
+        self.rows_to_other -= 1;
         Some(costs)
     }
 }

@@ -112,7 +112,7 @@ fn write_sites(profile: &Profile, columns: &mut Columns) {
     let rows = || profile.functions.iter().flat_map(|function| &function.sites);
     columns.put("count", profile.functions.iter().map(|function| function.sites.len() as u64));
     columns.put_steps("position", rows().map(|row| Position::to_number(Some(row.position))));
-    columns.put("thread", rows().map(|row| optional_number(row.thread)));
+    columns.put_unless_zero("thread", rows().map(|row| optional_number(row.thread)));
     columns.put_steps("location", rows().map(|row| optional_number(row.location)));
     columns.put_costs("costs", rows().map(|row| &row.costs));
 }
@@ -124,7 +124,7 @@ fn read_sites(profile: &mut Profile, columns: &Columns) -> Option<()> {
     let row = |_| {
         Some(Site {
             position: Position::from_number(position.step()?)?,
-            thread: optional_id(thread.number()?),
+            thread: optional_id(thread.number().unwrap_or(0)),
             location: optional_id(location.step()?),
             costs: costs.row()?,
         })
@@ -138,7 +138,7 @@ fn write_call_sites(profile: &Profile, columns: &mut Columns) {
     columns.put_steps("position", rows().map(|row| Position::to_number(row.position)));
     columns.put("callee", rows().map(|row| number(row.callee)));
     columns.put("calls", rows().map(|row| row.calls));
-    columns.put("thread", rows().map(|row| optional_number(row.thread)));
+    columns.put_unless_zero("thread", rows().map(|row| optional_number(row.thread)));
     columns.put_steps("location", rows().map(|row| optional_number(row.location)));
     columns.put_costs("inclusive", rows().map(|row| &row.inclusive));
 }
@@ -152,7 +152,7 @@ fn read_call_sites(profile: &mut Profile, columns: &Columns) -> Option<()> {
             position: Position::from_number(position.step()?),
             callee: id(callee.number()?),
             calls: calls.number()?,
-            thread: optional_id(thread.number()?),
+            thread: optional_id(thread.number().unwrap_or(0)),
             location: optional_id(location.step()?),
             inclusive: inclusive.row()?,
         })

@@ -151,7 +151,7 @@ impl Profile<'_> {
 impl Function<'_> {
     fn migrate(self) -> Option<model::Function> {
         let (mut bytes, mut fields, mut sites) = (self.sites, [0u64; 4], Vec::new());
-        sites.reserve_exact(bytes.iter().filter(|&&byte| byte < 0x80).count() / fields.len());
+        sites.reserve_exact(leb128::count(bytes) / fields.len());
         while !bytes.is_empty() {
             for field in &mut fields {
                 *field = field.wrapping_add(leb128::unzigzag(leb128::take(&mut bytes)?));

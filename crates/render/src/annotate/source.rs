@@ -1,6 +1,6 @@
 //! Costs by source line and by inlined function.
 
-use super::spent::{Spent, by_position, spent_by_location};
+use super::spent::{Spent, by_position, located, spent_by_location};
 use crate::rank::largest;
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::cmp::Reverse;
@@ -50,7 +50,7 @@ pub(crate) fn owners(
     let rows: FxHashMap<_, usize> = lines.zip(0..).collect();
     let row_of: Vec<_> = profile.locations.iter().map(|at| rows.get(&(at.file, at.line)).copied()).collect();
     let mut owners = vec![FxHashMap::default(); rows.len()];
-    for function in profile.functions.iter() {
+    for function in located(profile) {
         for (_, Spent { location, own, .. }) in
             by_position(function, profile.shown()).filter(|(_, it)| it.own > 0)
         {
@@ -85,10 +85,8 @@ pub(crate) fn dearest_inlined(
     floor: u64,
 ) -> (Vec<(&str, SourceCost)>, usize) {
     let all = inlined(profile, None, &spent_by_location(profile, cost));
-    let ownership = Ownership::of(profile);
-    let mut of_application = profile.inlined_functions();
-    of_application.retain(|&(module, _), location| ownership.is_inlined_application(module, location));
-    let of_application: FxHashSet<&str> = of_application.into_keys().map(|(_, name)| name).collect();
+    let has_notable = all.iter().any(|(_, of)| of.inclusive >= floor);
+    let of_application = if has_notable { inlined_application(profile) } else { FxHashSet::default() };
     let weight =
         |&(name, of): &(&str, SourceCost)| if of_application.contains(name) { of.inclusive } else { of.own };
     let count = all.len();
@@ -96,6 +94,13 @@ pub(crate) fn dearest_inlined(
     dearest.iter_mut().for_each(|(name, of)| of.inclusive = inclusive_of_inlined(profile, cost, name, *of));
     dearest.sort_by_key(|&(_, of)| Reverse(of.inclusive));
     (dearest, count)
+}
+
+/// The names of the application's inlined functions.
+pub(crate) fn inlined_application(profile: &Profile) -> FxHashSet<&str> {
+    let (ownership, mut inlined) = (Ownership::of(profile), profile.inlined_functions());
+    inlined.retain(|&(module, _), location| ownership.is_inlined_application(module, location));
+    inlined.into_keys().map(|(_, name)| name).collect()
 }
 
 /// The `cost` of the inlined function `name` with its callees, given its `sum` over all functions. This takes a pass

@@ -40,11 +40,15 @@ pub(super) fn by_position(
     own.chain(called)
 }
 
+/// The functions that have source lines.
+pub(super) fn located(profile: &Profile) -> impl Iterator<Item = &Function> {
+    profile.functions.iter().filter(|function| function.locations().next().is_some())
+}
+
 /// What all functions together spent of `cost` at each location.
 pub(crate) fn spent_by_location(profile: &Profile, cost: Id<Cost>) -> Vec<Spent> {
     let mut sums = vec![Spent::default(); profile.locations.len()];
-    for (_, Spent { location, own, called }) in profile.functions.iter().flat_map(|it| by_position(it, cost))
-    {
+    for (_, Spent { location, own, called }) in located(profile).flat_map(|it| by_position(it, cost)) {
         if let Some(sum) = location.map(|id| &mut sums[id.index()]) {
             *sum = Spent { location, own: sum.own + own, called: sum.called.saturating_add(called) };
         }

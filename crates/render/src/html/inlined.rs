@@ -5,7 +5,8 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use whycpu_profile::{Kind, Profile};
 
 /// An inlined function with less than one part in so many of the total stays within the functions that hold it.
-const SMALLEST_PART: u128 = 10_000;
+/// The first figure is for a library's, and the second for the application's.
+const SMALLEST_PART: [u128; 2] = [100, 10_000];
 /// An inlined function adds a call path to each path of the functions that hold it, and a page must stay small. So
 /// it may add so many,
 const FREE_PATHS: u128 = 100;
@@ -20,7 +21,9 @@ pub(super) fn split(profile: &Profile) -> Option<Profile> {
     let total = u128::from(profile.total_cost().max(1));
     let inlined = annotate::inlined(profile, None, &annotate::spent_by_location(profile, profile.shown()));
     let notable = inlined.into_iter().map(|(name, cost)| (name, u128::from(cost.inclusive)));
-    let notable = notable.filter(|&(_, cost)| cost * SMALLEST_PART >= total);
+    let of_application = annotate::inlined_application(profile);
+    let notable = notable
+        .filter(|&(name, cost)| cost * SMALLEST_PART[usize::from(of_application.contains(name))] >= total);
     let mut room: FxHashMap<&str, u128> =
         notable.map(|(name, cost)| (name, FREE_PATHS + EARNED_PATHS * cost / total)).collect();
     let mut contexts = vec![0; profile.functions.len()];

@@ -5,7 +5,9 @@ use serde::{Serialize, Serializer};
 use whycpu_profile::{CallGraph, Cost, CostTable, Costs, Function, FunctionTotals, Id, Profile};
 
 /// Finding what an inlined function costs with its callees takes a pass over the profile, so only the dearest are listed.
-const MOST_INLINED: usize = 100;
+const MOST_INLINED: usize = 30;
+/// Each has at least one part in so many of the cost.
+const SMALLEST_PART: u64 = 1000;
 
 /// A value for each cost, as an object in the order of the table.
 pub(super) struct ByName<'a, T>(&'a CostTable, Vec<T>);
@@ -82,7 +84,16 @@ pub(super) struct InlinedRow<'a> {
 
 /// The dearest inlined functions, by the cost that is shown.
 pub(super) fn inlined_functions(profile: &Profile) -> Vec<InlinedRow<'_>> {
-    InlinedRow::all(profile, annotate::dearest_inlined(profile, profile.shown(), MOST_INLINED, 0).0)
+    InlinedRow::all(
+        profile,
+        annotate::dearest_inlined(
+            profile,
+            profile.shown(),
+            MOST_INLINED,
+            profile.total_cost() / SMALLEST_PART,
+        )
+        .0,
+    )
 }
 
 impl<'a> InlinedRow<'a> {

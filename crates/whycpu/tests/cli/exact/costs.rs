@@ -92,7 +92,9 @@ fn costs_follow_fork_and_exec() {
     let sandbox = Sandbox::new();
     let program = build(&sandbox, "costs.c", &["-static"]);
     let (summary, profile) = agree(&sandbox, &[], &[&program, "family"], 0);
-    assert_eq!(calls_to(&profile, "main", "middle", SYSCALLS), [(2, 1 + 4), (1, 6)]);
+    // The compiler may give the parent and the child one call instruction, or one each.
+    let sites = calls_to(&profile, "main", "middle", SYSCALLS);
+    assert!(sites == [(2, 1 + 4), (1, 6)] || sites == [(1, 1), (1, 4), (1, 6)], "{sites:?}");
     assert_eq!(own(&summary, "fill", "rep_bytes"), 80 * 11);
 }
 

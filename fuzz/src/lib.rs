@@ -17,8 +17,11 @@ pub fn file(bytes: &[u8]) -> NamedTempFile {
 /// Decodes with a listing, and checks the profile if there is one.
 pub fn decode_and_check(request: Request, instructions: bool) {
     let request = Request { jobs: 1, timeline: true, sites: true, ..request };
-    let (choices, details) = (Choices::default(), ListingDetails { instructions, ..ListingDetails::default() });
-    if let Ok(profile) = decode(&request, View::Calls(&choices, details), Some(&mut std::io::sink()), &|_, _| {}) {
+    let (choices, details) =
+        (Choices::default(), ListingDetails { instructions, ..ListingDetails::default() });
+    if let Ok(profile) =
+        decode(&request, View::Calls(&choices, details), Some(&mut std::io::sink()), &|_, _| {})
+    {
         check(&profile);
     }
 }

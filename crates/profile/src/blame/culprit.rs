@@ -25,7 +25,7 @@ pub struct Culprit {
     pub own: u64,
     /// The function that it calls for most of that cost, if there is one. It may be inlined.
     pub spent_in: Option<String>,
-    /// The function of the application that most of that cost is called from, unless nearly all cost lies under that.
+    /// The function of the application that most of that cost is called from, where that tells something.
     pub caller: Option<String>,
 }
 
@@ -90,11 +90,18 @@ impl Profile {
         let culprit = |&(function, cost): &(Id<Function>, u64)| {
             let callers = shares.iter().filter(|((callee, _), _)| *callee == function);
             let caller = majority(callers.filter_map(|(&(_, caller), &cost)| Some((caller?, cost))), cost);
-            let caller = caller
-                .filter(|&it| it != function && !holds_all(it))
-                .map(|it| profile.functions[it].name.clone());
             let others: Vec<_> = large.iter().map(|&(other, _)| other).collect();
-            let (line, spent_in) = dearest_part(&profile, function, &others, cost);
+            let (line, spent_in) = dearest_part(&profile, function, is_large, cost);
+            let is_named = |name: &String| !name.contains("+0x");
+            let beyond = || {
+                (totals[function.index()].own < cost / 2)
+                    .then(|| named_library(&profile, &ownership, function, cost))?
+            };
+            let spent_in = spent_in.filter(is_named).or_else(beyond);
+            // A leaf needs its caller to make sense. One that calls into a library mostly does not.
+            let tells = |it| !is_root(&profile, &ownership, it) && (spent_in.is_none() || !holds_all(it));
+            let caller = caller.filter(|&it| it != function && !others.contains(&it) && tells(it));
+            let caller = caller.map(|it| profile.functions[it].name.clone());
             let (name, own) = (profile.functions[function].name.clone(), totals[function.index()].own);
             Culprit { name, line, cost, own, spent_in, caller }
         };
@@ -160,16 +167,17 @@ fn is_root(profile: &Profile, ownership: &Ownership, function: Id<Function>) -> 
         .is_some_and(|context| context.parent.and_then(|parent| ownership.innermost(parent)).is_none())
 }
 
-/// The dearest line of `function`, and what it calls for most of its `cost`. Calls of `others` are left out.
+/// The dearest line of `function`, and what it calls for most of its `cost`. Calls of functions that are
+/// large themselves are left out.
 fn dearest_part(
     profile: &Profile,
     function: Id<Function>,
-    others: &[Id<Function>],
+    is_large: impl Fn(Id<Function>) -> bool,
     cost: u64,
 ) -> (Option<Location>, Option<String>) {
     let (row, shown) = (&profile.functions[function], profile.shown());
     let own = row.sites.iter().map(|site| (site.location, None, site.costs[shown]));
-    let calls = row.call_sites.iter().filter(|site| !others.contains(&site.callee));
+    let calls = row.call_sites.iter().filter(|site| !is_large(site.callee));
     let parts: Vec<_> =
         own.chain(calls.map(|site| (site.location, Some(site.callee), site.inclusive[shown]))).collect();
     let lines = parts.iter().filter_map(|&(location, _, amount)| {
@@ -189,11 +197,36 @@ fn dearest_part(
             .call_graph()
             .edges
             .into_iter()
-            .filter(|it| it.caller == function && !others.contains(&it.callee));
+            .filter(|it| it.caller == function && !is_large(it.callee));
         majority(calls.map(|edge| (profile.functions[edge.callee].name.as_str(), edge.inclusive)), cost)
     };
     let spent_in = if profile.knows_call_sites() { majority(callees, cost) } else { by_edges() };
     (line, spent_in.map(str::to_owned))
+}
+
+/// The first function with a name that most of the `cost` of `function` lies under, outside the application. A stripped
+/// file has none for what `function` calls directly.
+fn named_library(
+    profile: &Profile,
+    ownership: &Ownership,
+    function: Id<Function>,
+    cost: u64,
+) -> Option<String> {
+    let is_named =
+        |it: Id<Function>| !profile.functions[it].name.contains("+0x") && !profile.is_in_kernel(it);
+    // For each context that `function` leads to by no other function of the application, the first name since.
+    let mut below: Vec<Option<Option<Id<Function>>>> = Vec::with_capacity(profile.contexts.len());
+    for context in profile.contexts.iter() {
+        let above = context.parent.and_then(|parent| below[parent.index()]);
+        let above = above.filter(|_| !ownership.is_application(context.function));
+        let first = above.map(|first| first.or(Some(context.function).filter(|&it| is_named(it))));
+        below.push(if context.function == function { Some(None) } else { first });
+    }
+    let costs = below
+        .into_iter()
+        .zip(profile.contexts.iter())
+        .filter_map(|(first, it)| Some((first??, it.costs[profile.shown()])));
+    majority(costs, cost).map(|it| profile.functions[it].name.clone())
 }
 
 fn is_plumbing(name: &str) -> bool {

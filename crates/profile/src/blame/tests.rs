@@ -115,10 +115,11 @@ fn the_deepest_large_function_of_the_application_is_blamed() {
         ("_serve handle route _compile _b", 27),
         ("_serve _write", 46),
     ];
-    assert_eq!(blame(&routed), "route 54 in _compile from handle");
+    assert_eq!(blame(&routed), "route 54 in _compile");
     assert_eq!(blame(&[("main a _x", 50), ("main b", 35), ("main c", 15)]), "a 50 in _x, b 35");
     assert_eq!(blame(&[("main outer", 40), ("main outer inner", 60)]), "inner 60, outer 40");
     assert_eq!(blame(&[("main walk walk visit", 10), ("main walk walk", 90)]), "walk 100");
+    assert_eq!(blame(&[("main serve keys next", 90), ("main serve keys", 10)]), "next 90 from keys");
     assert_eq!(blame(&[("main _sort", 100)]), "main 100 in _sort");
     assert_eq!(blame(&[("_collector _mark", 90), ("main work", 10)]), "elsewhere");
     assert_eq!(blame_owned(helpers("main parse", 6)), "parse 96");

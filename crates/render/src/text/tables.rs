@@ -188,7 +188,12 @@ pub(super) struct DearestInlined<'a> {
 
 impl<'a> DearestInlined<'a> {
     pub fn of(profile: &'a Profile, rows: usize) -> Self {
-        let (rows, count) = annotate::dearest_inlined(profile, profile.shown(), rows, floor(profile, rows));
+        let (rows, count) = annotate::dearest_inlined(
+            profile,
+            profile.shown(),
+            rows,
+            floor(profile, rows).max(u64::from(rows != usize::MAX)),
+        );
         Self { rows, count }
     }
 

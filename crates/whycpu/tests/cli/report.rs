@@ -28,7 +28,7 @@ fn text(sandbox: &Sandbox, arguments: &[&str]) -> String {
 fn the_overview_has_functions_lines_threads_and_modules() {
     let printed = text(&holding(&profiles::example()), &[]);
     for line in [
-        "demo ran 1,000 instructions and made 88 calls; 50.0% is in scan (demo.c:7), mostly called from parse, and 20.0% is in parse.\n",
+        "demo ran 1,000 instructions and made 88 calls; 50.0% is in scan (demo.c:7), mostly called from parse, and 20.0% is under main, in memcpy.\n",
         "\n200 20.0% 600 15 demo parse\n",
         "\n400 40.0% demo.c:7 scan\n100 10.0% demo.c:2 peek\n",
         "\n100 100 10.0% peek\n",

@@ -162,7 +162,7 @@ fn the_neighbour_that_takes_the_cpu_is_named() {
 }
 
 /// Sends `request` over and over, and throws the answers away, until `during` returns.
-fn under_load<T>(service: &Service, request: &str, during: impl FnOnce() -> T) -> T {
+pub(super) fn under_load<T>(service: &Service, request: &str, during: impl FnOnce() -> T) -> T {
     /// Ends the clients also when the test fails.
     struct Hangup(std::net::TcpStream);
     impl Drop for Hangup {

@@ -1,9 +1,12 @@
 //! Programs that waste the CPU in a library, at the bidding of one of their own functions.
 
+use super::causes::under_load;
 use super::{Inspected, source};
-use crate::loads::{number, start};
-use crate::support::{Outcome, Sandbox, assert_contains};
-use std::process::Command;
+use crate::loads::{await_line, number, start};
+use crate::servers::{Service, connect, postgresql_tool};
+use crate::support::{Outcome, Running, Sandbox, WHYCPU, assert_contains};
+use std::io::Write;
+use std::process::{Command, Stdio};
 
 /// The argument that plants a problem, the function to blame, and what it spends its time in. The problems of a file
 /// come in the order of its lines that are marked `planted`.
@@ -83,4 +86,69 @@ fn in_python() {
         python,
         &[("deepcopy", "new_cart", "deepcopy"), ("hash", "check_token", "")],
     );
+}
+
+#[test]
+#[ignore = "needs Redis, and root"]
+fn in_redis_that_is_asked_for_all_keys() {
+    let sandbox = Sandbox::new();
+    let service = Service::redis(&sandbox);
+    let mut client = connect(service.port);
+    client.write_all(b"EVAL \"for n = 1, 100000 do redis.call('SET', n, n) end\" 0\r\n").unwrap();
+    await_line(&mut client, "$-1");
+    let inspect = || Inspected::of_busy(&sandbox, &service.process.pid());
+    under_load(&service, "KEYS nothing*\r\n", inspect).expect_cause(&["keysCommand"]);
+}
+
+#[test]
+#[ignore = "needs nginx, and root"]
+fn in_nginx_that_compresses_every_answer() {
+    let sandbox = Sandbox::new();
+    let text: String = (0..9000u64).map(|number| format!("{} ", number * number % 1009)).collect();
+    std::fs::write(sandbox.path("page"), text).unwrap();
+    let service =
+        Service::nginx(&sandbox, "keepalive_requests 1000000000; gzip on; gzip_types *; gzip_comp_level 9;");
+    let request = "GET /page HTTP/1.1\r\nHost: test\r\nAccept-Encoding: gzip\r\n\r\n";
+    under_load(&service, request, || Inspected::of_busy(&sandbox, &service.process.pid()))
+        .expect_cause(&["deflate"]);
+}
+
+#[test]
+#[ignore = "needs PostgreSQL, and root"]
+fn in_postgresql_that_compiles_a_pattern_for_each_row() {
+    let sandbox = Sandbox::new();
+    let service = Service::postgresql(&sandbox);
+    let query = "select count(*) from generate_series(1, 99999) a, generate_series(1, 99999) b where a::text ~ ('^(1+' || a + b || ')+x')";
+    let mut client = postgresql_tool(&sandbox, service.port, "psql -c");
+    let _client = Running::start(
+        client.arg(format!("set jit = off; {query}")).stdout(Stdio::null()).stderr(Stdio::null()),
+    );
+    Inspected::of_busy(&sandbox, &service.process.pid()).expect_cause(&["pg_regcomp"]);
+}
+
+#[test]
+#[ignore = "needs Python, and the right to read its memory"]
+fn the_report_on_a_hundred_threads_fits_one_screen() {
+    let sandbox = Sandbox::new();
+    let idlers = "import runpy, sys, threading\n\
+                  for _ in range(100): threading.Thread(target=threading.Event().wait, daemon=True).start()\n\
+                  del sys.argv[0]; runpy.run_path(sys.argv[0])";
+    let target =
+        start(sandbox.command("/usr/bin/python3").args(["-c", idlers, &source("carts.py"), "deepcopy"]));
+    Inspected::of_busy(&sandbox, &target.pid());
+    let report = |flags: &[&str]| {
+        let mut command = sandbox.command(WHYCPU);
+        Outcome::of(command.args(["report", "a.whycpu"]).args(flags).env("COLUMNS", "100"))
+            .expect_status(0)
+            .stdout
+    };
+    let screen = report(&[]);
+    assert!(
+        screen.lines().count() <= 48 && screen.lines().all(|line| line.chars().count() <= 100),
+        "{screen}"
+    );
+    ["handle > new_cart", "and 100 idle threads: 100 asleep in"]
+        .iter()
+        .for_each(|it| assert_contains(&screen, it));
+    assert!(!screen.contains("No CPU limit applies") && report(&["--rows", "0"]).lines().count() > 100);
 }

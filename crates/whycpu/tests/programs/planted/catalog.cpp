@@ -13,8 +13,8 @@ struct Catalog {
 
     __attribute__((noinline)) long price_of(const std::string &name) const {
         if (mode != "copy") return prices.count(name);
-        Prices snapshot = prices; // planted
-        return snapshot.count(name);
+        long found = Prices(prices).count(name); // planted
+        return found;
     }
 
     __attribute__((noinline)) long parse_quantity(const std::string &text) const {

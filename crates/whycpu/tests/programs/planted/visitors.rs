@@ -10,7 +10,8 @@ fn is_known(seen: &[String], name: &String) -> bool {
 
 #[inline(never)]
 fn snapshot(seen: &HashSet<String>) -> usize {
-    black_box(seen.clone()).len() // planted
+    let copied = black_box(seen.clone()).len(); // planted
+    copied + 1
 }
 
 fn main() {

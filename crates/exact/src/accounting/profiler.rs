@@ -1,7 +1,7 @@
 //! All that is counted for one thread.
 
 use crate::accounting::calls::CallTracker;
-use crate::accounting::costs::{Amounts, CostKind, Counts, Event, add};
+use crate::accounting::costs::{Amounts, CostEvent, CostKind, Counts, add};
 use crate::accounting::markers::{
     Marker, Notice, Overlap, Overlaps, Progress, RegionTotals, Regions, Scope, Switches,
 };
@@ -158,7 +158,7 @@ impl ThreadProfiler {
     }
 
     /// Counts an `event` of the instruction at `address` in the running function, if the thread is counting.
-    pub fn count_event(&mut self, routine: RoutineId, address: LinkAddress, event: Event) {
+    pub fn count_event(&mut self, routine: RoutineId, address: LinkAddress, event: CostEvent) {
         if self.calls.is_counting() {
             let (kind, amount) = event.cost();
             self.calls.charge_call_sites(kind, amount);
@@ -172,20 +172,20 @@ impl ThreadProfiler {
         context: Option<Id<Context>>,
         routine: RoutineId,
         address: LinkAddress,
-        event: Event,
+        event: CostEvent,
     ) {
         let (kind, amount) = event.cost();
         self.charge_context(context, kind, amount);
         let totals = self.events.entry((routine, address)).or_default();
         totals.costs.add(kind, amount);
         match event {
-            Event::SystemCall(number) => {
+            CostEvent::SystemCall(number) => {
                 // Beyond this, no kernel has a call, and the table would grow with every wrong number.
                 let number = number.clamp(-1, 4095);
                 *self.recent.system_calls.entry(number).or_default() += 1;
                 self.calls.recorder.iter_mut().for_each(|recorder| recorder.system_call(number));
             }
-            Event::Repeat { iterations, .. } => add(&mut totals.rep_iterations, iterations),
+            CostEvent::Repeat { iterations, .. } => add(&mut totals.rep_iterations, iterations),
         }
     }
 

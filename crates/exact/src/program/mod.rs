@@ -13,7 +13,7 @@ pub use seccomp::Filter;
 
 use crate::accounting::ThreadProfiler;
 use crate::accounting::calls::LinkCache;
-use crate::accounting::costs::Event;
+use crate::accounting::costs::CostEvent;
 use crate::accounting::markers::Marker;
 use crate::api::InstructionRun;
 use crate::code::{Arrival, BranchAddress, BranchKind, Code, CodeInfo, OpenCall, Role, RoutineKind};
@@ -178,12 +178,12 @@ impl Program {
     /// Counts the system call at `address`, as an instruction and as an event.
     pub fn count_system_call(&mut self, tid: u32, address: RunAddress, number: i64) -> Executed {
         let executed = self.count_instruction(tid, address);
-        self.count_event(tid, &executed.info, address, Event::SystemCall(number));
+        self.count_event(tid, &executed.info, address, CostEvent::SystemCall(number));
         executed
     }
 
     /// Counts an `event` of the instruction at `address`.
-    pub fn count_event(&mut self, tid: u32, info: &CodeInfo, address: RunAddress, event: Event) {
+    pub fn count_event(&mut self, tid: u32, info: &CodeInfo, address: RunAddress, event: CostEvent) {
         if let Some(profiler) = self.profilers.get_mut(&tid).filter(|_| info.counted) {
             profiler.count_event(info.routine, info.linked(address), event);
         }

@@ -1,6 +1,6 @@
 //! One step of a thread in its original code, and counting what it ran.
 
-use crate::accounting::costs::Event;
+use crate::accounting::costs::CostEvent;
 use crate::api::TraceError;
 use crate::code::BranchKind;
 use crate::instruction::{self, Kind, program_counter};
@@ -30,7 +30,8 @@ impl Step {
         Ok(Self { before: *before, kind })
     }
 
-    /// Undoes what [`Self::begin`] did to `tracee`, which has stopped with `registers` and perhaps for a `signal`, and counts.
+    /// Undoes what [`Self::begin`] did to `tracee`, which has stopped with `registers`, and counts.
+    /// Takes the `signal` away if it is only the trap of the step.
     pub fn finish(
         &self,
         tracee: Tracee,
@@ -78,7 +79,7 @@ impl Step {
                 tid,
                 &info,
                 address,
-                Event::Repeat { iterations: done & counter_mask, element_bytes },
+                CostEvent::Repeat { iterations: done & counter_mask, element_bytes },
             );
         }
         // A jump may lead to itself. A call made with `int 0x80` may have been interrupted.

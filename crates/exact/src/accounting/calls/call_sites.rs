@@ -1,6 +1,6 @@
 //! Keeps a thread's call sites in step with its calling contexts.
 
-use super::chains::{ChainId, Edge};
+use super::chains::{ChainEdge, ChainId};
 use super::stacks::MAX_FRAMES;
 use super::{CallTracker, Cursor};
 use crate::accounting::costs::{Amounts, CallSiteTotal};
@@ -10,10 +10,10 @@ impl CallTracker {
     /// The edge by which `caller` gets to `arrival` without opening a frame. Out of a PLT stub, that is the branch
     /// which led to the stub.
     #[inline]
-    pub(super) fn edge_from(&self, caller: Cursor, arrival: Arrival) -> Edge {
+    pub(super) fn edge_from(&self, caller: Cursor, arrival: Arrival) -> ChainEdge {
         let own =
-            Edge { outer: caller.chain, caller: caller.routine, from: arrival.from, callee: NO_ROUTINE };
-        Edge { callee: arrival.routine, ..self.chains.unresolved(caller.chain).unwrap_or(own) }
+            ChainEdge { outer: caller.chain, caller: caller.routine, from: arrival.from, callee: NO_ROUTINE };
+        ChainEdge { callee: arrival.routine, ..self.chains.unresolved(caller.chain).unwrap_or(own) }
     }
 
     /// `caller` in the stub at `arrival`, where it remembers the call site until the stub has found the callee.
@@ -21,7 +21,7 @@ impl CallTracker {
         if caller.context == 0 || self.recorder.is_some() {
             return caller;
         }
-        let edge = Edge { callee: NO_ROUTINE, ..self.edge_from(caller, arrival) };
+        let edge = ChainEdge { callee: NO_ROUTINE, ..self.edge_from(caller, arrival) };
         Cursor { chain: self.chains.take(edge).running, ..caller }
     }
 

@@ -23,7 +23,7 @@ impl ChainId {
 
 /// A call or tail jump, and the chain that it continues.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) struct Edge {
+pub(super) struct ChainEdge {
     pub outer: ChainId,
     pub caller: RoutineId,
     pub from: BranchAddress,
@@ -31,7 +31,7 @@ pub(super) struct Edge {
     pub callee: RoutineId,
 }
 
-/// What taking an [`Edge`] leads to.
+/// What taking an [`ChainEdge`] leads to.
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Taken {
     /// The row that counts the call.
@@ -41,7 +41,7 @@ pub(super) struct Taken {
 }
 
 struct Row {
-    edge: Edge,
+    edge: ChainEdge,
     calls: u64,
     gross: Amounts,
 }
@@ -49,12 +49,12 @@ struct Row {
 pub struct Chains {
     /// The first stands for the empty chain. A row comes after those of its chain.
     rows: Vec<Row>,
-    index: FxHashMap<Edge, Taken>,
+    index: FxHashMap<ChainEdge, Taken>,
 }
 
 impl Chains {
     pub(super) fn new() -> Self {
-        let edge = Edge {
+        let edge = ChainEdge {
             outer: ChainId::EMPTY,
             caller: NO_ROUTINE,
             from: BranchAddress::UNKNOWN,
@@ -64,17 +64,17 @@ impl Chains {
     }
 
     #[inline]
-    pub(super) fn take(&mut self, edge: Edge) -> Taken {
+    pub(super) fn take(&mut self, edge: ChainEdge) -> Taken {
         self.index.get(&edge).copied().unwrap_or_else(|| self.add_row(edge))
     }
 
     #[cold]
-    fn add_row(&mut self, edge: Edge) -> Taken {
+    fn add_row(&mut self, edge: ChainEdge) -> Taken {
         let first = || self.outward(edge.outer).last().map(|(first, _)| first);
         if let Some(outer) =
             (self.rows.len() >= MAX_ROWS).then(first).flatten().filter(|&it| it != edge.outer)
         {
-            return self.take(Edge { outer, ..edge });
+            return self.take(ChainEdge { outer, ..edge });
         }
         let counted = ChainId(self.rows.len() as u32);
         let earlier = self.outward(edge.outer).find(|(_, earlier)| earlier.callee == edge.callee);
@@ -86,14 +86,14 @@ impl Chains {
 
     /// The rows of `chain`, from its last jump back to its call.
     #[inline]
-    pub(super) fn outward(&self, chain: ChainId) -> impl Iterator<Item = (ChainId, Edge)> {
+    pub(super) fn outward(&self, chain: ChainId) -> impl Iterator<Item = (ChainId, ChainEdge)> {
         let row = |id: ChainId| (id != ChainId::EMPTY).then(|| (id, self.rows[id.0 as usize].edge));
         std::iter::successors(row(chain), move |(_, edge)| row(edge.outer))
     }
 
     /// The call or jump to a PLT stub with which `chain` ends, if it does.
     #[inline]
-    pub(super) fn unresolved(&self, chain: ChainId) -> Option<Edge> {
+    pub(super) fn unresolved(&self, chain: ChainId) -> Option<ChainEdge> {
         self.outward(chain).next().map(|(_, edge)| edge).filter(|edge| edge.callee == NO_ROUTINE)
     }
 
@@ -114,7 +114,7 @@ impl Chains {
         for index in (1..self.rows.len()).rev() {
             let row = &mut self.rows[index];
             let (calls, gross) = (std::mem::take(&mut row.calls), std::mem::take(&mut row.gross));
-            let Edge { outer, caller, from, callee } = row.edge;
+            let ChainEdge { outer, caller, from, callee } = row.edge;
             *self.gross_mut(outer) += gross;
             if callee != NO_ROUTINE && (calls > 0 || !gross.is_zero()) {
                 totals.push(CallSiteTotal { caller, from, callee, thread: Some(thread), calls, gross });

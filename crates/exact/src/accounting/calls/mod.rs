@@ -17,8 +17,8 @@ mod tests;
 use crate::accounting::costs::{CostKind, add};
 use crate::accounting::record::Recorder;
 use crate::code::{Arrival, BranchKind, NO_ROUTINE, Role, RoutineId};
+use chains::{ChainEdge, Taken};
 pub use chains::{ChainId, Chains};
-use chains::{Edge, Taken};
 pub use open_frames::OpenFrames;
 use rustc_hash::FxHashSet;
 pub use shadow::Shadow;
@@ -32,7 +32,7 @@ pub struct LinkCache {
     /// The tree's generation, and the calling context plus one.
     caller: (u32, u32),
     link: Link,
-    edge: Option<(Edge, Taken)>,
+    edge: Option<(ChainEdge, Taken)>,
 }
 
 /// Where the calls along one edge are counted.

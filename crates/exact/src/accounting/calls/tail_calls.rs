@@ -4,7 +4,7 @@
 //! a JIT, jump to each other without end. So a jump to a function that led here goes back to it. After such a loop,
 //! or a long chain, each function takes the place of the one before, as it does on the real stack.
 
-use super::chains::{ChainId, Edge, Taken};
+use super::chains::{ChainEdge, ChainId, Taken};
 use super::{CallCounter, CallTracker, Cursor};
 use crate::code::{Arrival, BranchKind, Role, RoutineId};
 
@@ -94,7 +94,7 @@ impl CallTracker {
             (TailJump::Back(_), Some((_, kept))) => kept.outer,
             (TailJump::Back(_), None) => edge.outer,
             (TailJump::Onward(_), Some((_, kept))) => {
-                self.chains.take(Edge { callee: arrival.routine, ..kept }).running
+                self.chains.take(ChainEdge { callee: arrival.routine, ..kept }).running
             }
             (TailJump::Onward(_), None) => taken.running,
         };

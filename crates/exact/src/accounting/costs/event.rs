@@ -4,14 +4,14 @@ use super::CostKind;
 
 /// Work that an instruction count hides. Both engines report it in this form.
 #[derive(Clone, Copy, Debug)]
-pub enum Event {
+pub enum CostEvent {
     /// A system call, by its number.
     SystemCall(i64),
     /// Iterations of a `rep` instruction. A wrapped number takes back those that were reported and never ran.
     Repeat { iterations: u64, element_bytes: u8 },
 }
 
-impl Event {
+impl CostEvent {
     /// The cost that it adds to, and how much.
     #[inline]
     pub fn cost(self) -> (CostKind, u64) {

@@ -1,6 +1,6 @@
 //! The costs that are counted, and sums of them.
 //!
-//! To add a cost, add a [`CostKind`] and have the engines report an [`Event`] that has it. Contexts, addresses, call
+//! To add a cost, add a [`CostKind`] and have the engines report an [`CostEvent`] that has it. Contexts, addresses, call
 //! sites, regions and markers treat every kind alike.
 
 mod counts;
@@ -8,5 +8,5 @@ mod event;
 mod kinds;
 
 pub use counts::{CallSiteTotal, Counts};
-pub use event::Event;
+pub use event::CostEvent;
 pub use kinds::{Amounts, CostKind, add};

@@ -4,7 +4,7 @@ use super::area::ThreadArea;
 use super::tree::ContextTree;
 use crate::accounting::ThreadProfiler;
 use crate::accounting::calls::LinkCache;
-use crate::accounting::costs::Event;
+use crate::accounting::costs::CostEvent;
 use crate::api::{InstructionRun, Transfer};
 use crate::cache::fragments::{FragmentCache, routine_of};
 use crate::code::{Arrival, BranchAddress, BranchKind, RoutineId};
@@ -46,12 +46,16 @@ impl Repeat {
     /// What remains to be counted if it stops with this `rcx`. That takes back what was counted too early.
     fn until(self, rcx: u64) -> Located {
         let iterations = self.uncounted.wrapping_sub(rcx & self.operands.counter_mask());
-        (self.routine, self.address, Event::Repeat { iterations, element_bytes: self.operands.element_bytes })
+        (
+            self.routine,
+            self.address,
+            CostEvent::Repeat { iterations, element_bytes: self.operands.element_bytes },
+        )
     }
 }
 
 /// An event with its instruction.
-type Located = (RoutineId, LinkAddress, Event);
+type Located = (RoutineId, LinkAddress, CostEvent);
 
 fn first_record(area: &ThreadArea, chunk: usize) -> CacheAddress {
     area.start + (LOG_START + chunk * CHUNK_BYTES + RECORD_BYTES) as u64
@@ -311,6 +315,6 @@ fn system_call(
     Some((
         routine_of(fragment.function),
         bias.linked(address),
-        Event::SystemCall(number.cast_signed().into()),
+        CostEvent::SystemCall(number.cast_signed().into()),
     ))
 }

@@ -18,7 +18,7 @@ impl Source {
     pub fn deliver(&mut self, tasks: &mut Tasks, recorder: &mut Recorder, zero_ns: u64) {
         recorder.namer.start_batch();
         let records = self.take();
-        let mut handler = RecordHandler { source: self, tasks, recorder, zero_ns };
+        let mut handler = RecordHandler { source: self, tasks, recorder, zero_ns, has_lost_records: false };
         records.into_iter().for_each(|record| handler.apply(record));
         let Kind::Perf(perf) = &mut self.kind else { return };
         if perf.misses_brief_threads() {
@@ -38,6 +38,7 @@ struct RecordHandler<'a> {
     tasks: &'a mut Tasks,
     recorder: &'a mut Recorder,
     zero_ns: u64,
+    has_lost_records: bool,
 }
 
 impl RecordHandler<'_> {
@@ -46,11 +47,12 @@ impl RecordHandler<'_> {
         match (happening, known) {
             (Happening::Lost(count), _) => {
                 self.source.lost_records += count;
-                // A mapping may have been among them.
-                self.tasks
-                    .live_keys()
-                    .into_iter()
-                    .for_each(|key| self.tasks.process(key).space.mappings.invalidate());
+                // A mapping may have been among them. What /proc shows now covers the batch's later losses too, and
+                // a storm of forks brings thousands of those, with as many processes.
+                if !std::mem::replace(&mut self.has_lost_records, true) {
+                    let keys = self.tasks.live_keys();
+                    keys.into_iter().for_each(|key| self.tasks.process(key).space.mappings.invalidate());
+                }
             }
             (Happening::Born { parent_pid, parent_tid }, _) => {
                 if let Some(parent) = self.tasks.find(parent_pid, parent_tid, time_ns) {

@@ -14,8 +14,9 @@ pub struct Times {
     pub kernel_ns: u64,
     /// Ready to run, and without a CPU.
     pub waiting_ns: u64,
-    /// The page faults in that time. They are counted for threads only.
+    /// The page faults in that time, and how often it was put on a CPU. They are counted for threads only.
     pub faults: u64,
+    pub slices: u64,
 }
 
 impl Times {
@@ -56,6 +57,7 @@ impl Times {
             kernel_ns: operation(self.kernel_ns, other.kernel_ns),
             waiting_ns: operation(self.waiting_ns, other.waiting_ns),
             faults: operation(self.faults, other.faults),
+            slices: operation(self.slices, other.slices),
         }
     }
 }

@@ -135,6 +135,24 @@ fn a_thread_that_runs_half_the_time_spins_only_if_a_hypervisor_withholds_the_res
 }
 
 #[test]
+fn a_thread_that_naps_on_a_busy_machine_does_not_spin() {
+    for (stack, slices, spins) in
+        [("c:nanosleep", 100, true), ("c:nanosleep", 9000, false), ("c:sched_yield", 9000, true)]
+    {
+        let mut looping = case(0, &[(20, stack, call(None, false))]);
+        let mut profile = looping.profile();
+        let thread = &mut profile.sampling.as_mut().unwrap().threads[0];
+        (thread.user_ns, thread.waiting_ns) = (Some(SECOND / 5), Some(SECOND / 5 * 4));
+        looping.behaviour.slices.insert(Id::new(0), slices);
+        expect(
+            &of(&profile, &looping.behaviour, &Limits::default()),
+            if spins { &[Spinning] } else { &[] },
+            "",
+        );
+    }
+}
+
+#[test]
 fn a_loop_of_calls_spins_if_they_bring_nothing() {
     let looping = |result| {
         [

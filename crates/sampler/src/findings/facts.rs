@@ -18,6 +18,8 @@ pub struct Behaviour {
     pub calls: FxHashMap<(Id<Thread>, u64), SampledCall>,
     /// The page faults of the threads that had any.
     pub faults: FxHashMap<Id<Thread>, u64>,
+    /// How often each thread that ran was put on a CPU, where the kernel tells.
+    pub slices: FxHashMap<Id<Thread>, u64>,
     /// The thread that started each of those that were born meanwhile.
     pub starters: FxHashMap<Id<Thread>, Id<Thread>>,
 }

@@ -3,7 +3,7 @@
 //! A server that is doing its job spends much of its time on its sockets, so that part does not count.
 
 use super::attribution::Attribution;
-use super::evidence::{Evidence, ranked};
+use super::evidence::{Evidence, commonest, ranked};
 use super::system_calls::{
     ACCEPTING_CALLS, CpuSample, MULTIPLEXING_CALLS, NamedCall, READING_CALLS, WRITING_CALLS, cpu_samples,
     failure, usual_result,
@@ -20,6 +20,9 @@ const OTHER_ENTRIES: &[(&str, &str)] = &[
     ("do_exit", "exit"),
     ("do_signal", "signals"),
 ];
+/// The calls that start and end threads and processes. Page faults come with them.
+const LIFE_CYCLE_CALLS: &[&str] = &["clone", "clone3", "fork", "vfork", "execve", "exit", "exit_group"];
+const TRANSFER_ADVICE: &str = "Move less data, or more in each call";
 /// So many causes are named, if each has a twentieth.
 const NAMED_CAUSES: usize = 3;
 const LEAST_SHARE: f64 = 0.05;
@@ -70,8 +73,12 @@ fn explain(evidence: &Evidence, suspects: &Suspects) -> Option<String> {
     let (entered, in_user_mode): (Vec<&CpuSample>, Vec<_>) =
         samples.iter().partition(|it| if is_timed { it.is_in_kernel } else { it.call.is_some() });
     let serving = serving_share(&entered);
-    if if is_timed { kernel_share * (1.0 - serving) <= suspects.threshold } else { serving >= SERVING_CALLS }
-    {
+    let is_ordinary = if is_timed {
+        kernel_share * (1.0 - serving) <= suspects.threshold
+    } else {
+        serving >= SERVING_CALLS
+    };
+    if is_ordinary {
         return None;
     }
     let faults: u64 =
@@ -80,17 +87,20 @@ fn explain(evidence: &Evidence, suspects: &Suspects) -> Option<String> {
     let attribution = evidence.attribution();
     let causes: Vec<_> =
         entered.iter().map(|&sample| (cause(evidence, sample, has_many_faults), sample)).collect();
-    let (shares, main_cause) = shares(&attribution, &causes).unzip();
+    let shares = shares(&attribution, &causes);
     let unsampled_faults = (has_many_faults && !is_timed).then(|| {
         let rate = faults as f64 * 1e9 / evidence.duration_ns().max(1) as f64;
         format!("it takes {rate:.0} page faults a second{}", faulting_place(&attribution, &in_user_mode))
     });
-    let advice =
-        advice(if unsampled_faults.is_some() { PAGE_FAULTS } else { main_cause.unwrap_or_default() });
+    let advice = advice(&causes, unsampled_faults.is_some());
     let of_what = if is_timed { "of that" } else { "of the system calls that were sampled" };
     let details: Vec<String> =
         unsampled_faults.into_iter().chain(shares.map(|it| format!("{of_what}, {it}"))).collect();
-    let details = if details.is_empty() { String::new() } else { format!(": {}", details.join("; ")) };
+    let details = if details.is_empty() {
+        ", and no sample shows what for".into()
+    } else {
+        format!(": {}", details.join("; "))
+    };
     let remedy = match evidence.sampling.sampler {
         Sampler::Perf if !is_timed => " For shares of the time, run as root, or add --sampler ptrace.",
         _ => "",
@@ -136,8 +146,8 @@ fn cause<'a>(evidence: &Evidence, sample: &'a CpuSample, has_many_faults: bool) 
     }
 }
 
-/// The largest causes with their shares and who causes them, as a clause, and the name of the first.
-fn shares<'a>(attribution: &Attribution, causes: &[(&'a str, &CpuSample)]) -> Option<(String, &'a str)> {
+/// The largest causes with their shares and who causes them, as a clause.
+fn shares(attribution: &Attribution, causes: &[(&str, &CpuSample)]) -> Option<String> {
     let (whole, mut last_label) = (causes.len() as f64, None);
     let mut largest = ranked(causes.iter().map(|&(cause, _)| (cause, 1.0)));
     largest.retain(|&(_, count)| count >= LEAST_SHARE * whole);
@@ -150,7 +160,7 @@ fn shares<'a>(attribution: &Attribution, causes: &[(&'a str, &CpuSample)]) -> Op
         let fails = fails.map_or(String::new(), |words| format!(" (which {words})"));
         format!("{} in {cause}{fails}{from}", share(count, whole))
     });
-    Some((listed(parts)?, largest.first()?.0))
+    listed(parts)
 }
 
 /// Where the faults seem to be taken, as a clause. The samples that end a fault heap up on the faulting instruction.
@@ -160,18 +170,19 @@ fn faulting_place(attribution: &Attribution, in_user_mode: &[&CpuSample]) -> Str
     place.map_or(String::new(), |place| format!(", probably in {}", place.label))
 }
 
-fn advice(cause: &str) -> &'static str {
+fn advice(causes: &[(&str, &CpuSample)], has_unsampled_faults: bool) -> &'static str {
+    if 10 * causes.iter().filter(|(cause, _)| LIFE_CYCLE_CALLS.contains(cause)).count() > causes.len() {
+        return "Start fewer threads or processes";
+    }
+    let sampled = commonest(causes.iter().map(|&(cause, _)| (cause, 1))).map_or("", |(cause, _)| cause);
+    let cause = if has_unsampled_faults { PAGE_FAULTS } else { sampled };
     match cause {
         PAGE_FAULTS | "mmap" | "munmap" | "madvise" | "brk" | "mremap" => {
             "Reuse memory instead of mapping it afresh"
         }
         "futex" => "Look for a contended lock, or for threads that wake each other for little work",
-        "clone" | "clone3" | "fork" | "vfork" | "execve" | "exit" | "exit_group" => {
-            "Start fewer threads or processes"
-        }
-        _ if [READING_CALLS, WRITING_CALLS].iter().any(|list| list.contains(&cause)) => {
-            "Move less data, or more in each call"
-        }
+        "pread64" | "pwrite64" | "pread" | "pwrite" => TRANSFER_ADVICE,
+        _ if [READING_CALLS, WRITING_CALLS].iter().any(|list| list.contains(&cause)) => TRANSFER_ADVICE,
         "" => "Look for many small system calls, page faults or contended locks",
         _ => "Make fewer of these calls, or keep their results",
     }

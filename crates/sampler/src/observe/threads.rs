@@ -55,6 +55,7 @@ impl Tracker {
                 Some(Times {
                     cpu_ns: exact.running_ns,
                     waiting_ns: exact.waiting_ns,
+                    slices: exact.slices,
                     ..thread.clock.first_ticks
                 })
             };
@@ -151,6 +152,7 @@ fn read_thread(handle: &Process, tid: u32, earlier: Option<Times>) -> Option<(Ti
     let times = exact.map_or(ticks, |exact| Times {
         cpu_ns: exact.running_ns,
         waiting_ns: exact.waiting_ns,
+        slices: exact.slices,
         ..ticks
     });
     Some((times, Some(stat)))

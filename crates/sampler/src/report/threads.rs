@@ -130,14 +130,19 @@ impl Extract<'_> {
             .samples
             .iter()
             .filter_map(|&(thread, sample)| Some(((thread, self.time_us(sample)), sample.call?)));
-        let faults = accounts.threads.iter().enumerate().map(|(row, it)| (Id::new(row), it.measured.faults));
+        let counts = |count: fn(&Times) -> u64| {
+            let all =
+                accounts.threads.iter().enumerate().map(|(row, it)| (Id::new(row), count(&it.measured)));
+            all.filter(|&(_, count)| count > 0).collect()
+        };
         let starters = self.each_thread().enumerate().filter_map(|(row, thread)| {
             Some((Id::new(row), Id::new(self.threads.binary_search(&thread.starter?).ok()?)))
         });
         Behaviour {
             sees_kernel: self.source.sees_kernel(),
             calls: calls.collect(),
-            faults: faults.filter(|&(_, count)| count > 0).collect(),
+            faults: counts(|times| times.faults),
+            slices: counts(|times| times.slices),
             starters: starters.collect(),
             changed_registers: changes.into_iter().map(median).collect(),
             unseen_ns: accounts.unseen_ns,

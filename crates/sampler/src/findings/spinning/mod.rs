@@ -15,6 +15,9 @@ const FEWEST_SAMPLES: usize = 12;
 const RESTLESS_SHARE: f64 = 0.75;
 /// The cores that a function must want where it moves between threads, as a goroutine does, or shares Python's GIL.
 const RESTLESS_CORES: f64 = 0.5;
+/// A thread that never blocks keeps a CPU for longer than this each time, however busy the machine.
+const BRIEF_SLICE_NS: u64 = 100_000;
+const YIELDING_CALLS: &[&str] = &["sched_yield", "osyield"];
 const ADVICE: &str = "If it waits for something, make it block; if not, see why the loop does not end";
 
 /// The finding, and the threads that it is about.
@@ -45,6 +48,7 @@ fn in_threads(
         life_ns >= SHORTEST_NS
             && evidence.ready_ns(activity) as f64 >= RESTLESS_SHARE * life_ns as f64
             && samples.len() >= FEWEST_SAMPLES
+            && !naps(evidence, (activity, samples))
     };
     let mut restless: Vec<_> = sampled.iter().filter(is_restless).collect();
     restless.sort_by_key(|(_, samples)| std::cmp::Reverse(samples.len()));
@@ -67,6 +71,16 @@ fn in_threads(
         place.map_or(String::new(), |place| format!(" in {place}")),
     );
     Some((text, threads))
+}
+
+/// Whether a thread sleeps briefly and often. On a busy machine it then waits for a CPU all the time, as a spinner does.
+fn naps(evidence: &Evidence, (activity, samples): SampledThread) -> bool {
+    let cpu_ns = activity.cpu_ns().unwrap_or(0);
+    let yields =
+        samples.iter().filter_map(|it| it.call.as_ref()).filter(|call| call.is_one_of(&[YIELDING_CALLS]));
+    evidence.behaviour.slices.get(&activity.thread).is_some_and(|slices| cpu_ns / slices < BRIEF_SLICE_NS)
+        && activity.waiting_ns > Some(cpu_ns)
+        && 4 * yields.count() < samples.len()
 }
 
 fn in_tight_loop(

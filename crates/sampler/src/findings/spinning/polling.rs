@@ -132,21 +132,21 @@ impl<'a> Polls<'a> {
         let named = || samples.iter().zip(&polls).filter_map(|(&sample, poll)| Some((sample, (*poll)?)));
         let names = ranked(named().map(|(sample, name)| (name, weight(sample))));
         let notable = names.iter().take(3).filter(|(_, weight)| *weight >= names[0].1 / 10.0);
-        let answer = match fruitless.first() {
-            Some(&(name, result)) => format!(
-                ", where {name} {}",
-                failure(result).unwrap_or("returns 0, as after the other end has closed".into())
-            ),
-            None => ", which return at once".to_owned(),
-        };
         let calls = listed(notable.map(|(name, _)| (*name).to_owned()))?;
+        let answer = fruitless.first().map_or("which return at once".to_owned(), |&(name, result)| {
+            let subject = if calls == name { "which".to_owned() } else { format!("where {name}") };
+            format!(
+                "{subject} {}",
+                failure(result).unwrap_or("returns 0, as after the other end has closed".into())
+            )
+        });
         let blamed = named().filter(|&(_, name)| fruitless.first().is_none_or(|&(first, _)| first == name));
         Some(Polling {
             place: self
                 .attribution
                 .responsible(blamed.map(|(it, _)| (it.stack, weight(it))))
                 .map(|it| it.label),
-            evidence: format!("{} of its time goes to calls of {calls}{answer}", share(polling, whole)),
+            evidence: format!("{} of its time goes to calls of {calls}, {answer}", share(polling, whole)),
         })
     }
 

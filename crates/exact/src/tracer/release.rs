@@ -21,7 +21,7 @@ pub struct Waiting {
 enum Until {
     /// Every other thread of these processes is let go: its next system call counts on that.
     Released([u32; 2]),
-    /// No thread of its space is in translated code, so that the cache can be renewed or removed.
+    /// No thread of its space is in translated code, so that the cache can be flushed or removed.
     CacheEmpty,
 }
 
@@ -100,7 +100,7 @@ impl Tracer {
     pub(super) fn resume_waiting(&mut self) {
         while let Some(index) = self.waiting.iter().position(|waiting| self.may_resume(waiting)) {
             let Waiting { tracee, native, until } = self.waiting.swap_remove(index);
-            let renewed = self
+            let flushed = self
                 .threads
                 .get(&tracee.0)
                 .filter(|thread| matches!(until, Until::CacheEmpty) && !thread.is_leaving)
@@ -111,7 +111,7 @@ impl Tracer {
                         .filter(|code_cache| code_cache.needs_flush())
                         .map_or(Ok(()), |code_cache| code_cache.flush(program))
                 });
-            let outcome = match renewed {
+            let outcome = match flushed {
                 Some(Err(obstacle)) => self.give_up(tracee, native, obstacle.into()),
                 _ => self.go_on(tracee, native),
             };
@@ -130,7 +130,7 @@ impl Tracer {
                 .threads
                 .values()
                 .all(|thread| !pids.contains(&thread.pid) || is_waiting(thread) || awaits_own(thread)),
-            // Another waiting thread may have renewed the cache, and be back in it.
+            // Another waiting thread may have flushed the cache, and be back in it.
             Until::CacheEmpty => !own.is_leaving && !is_due() || self.has_left_cache(&own.space),
         }
     }

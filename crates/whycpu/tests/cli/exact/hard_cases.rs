@@ -71,7 +71,7 @@ fn changed_code_runs_as_changed() {
 
 #[test]
 #[ignore = "slow: it fills the code cache"]
-fn a_full_cache_is_renewed() {
+fn a_full_cache_is_flushed() {
     let sandbox = Sandbox::new();
     let (summary, profile) = count(&sandbox, &[], &[&build(&sandbox, "jit.c", &["-static"]), "1500000"], 0);
     assert_eq!(named(&summary["modules"], "[jit]")["instructions"], 2 * 1_500_000 + 3 * 19 + 2 * 40 + 8);

@@ -79,7 +79,7 @@ fn a_pool_that_a_region_started_does_not_count_in_it_during_another() {
 }
 
 #[test]
-fn every_thread_goes_on_after_many_markers_have_renewed_the_cache() {
+fn every_thread_goes_on_after_many_markers_have_flushed_the_cache() {
     for (summary, _) in runs(&[], "busy pool") {
         assert_eq!(cost_and_calls(&summary, "in_pool"), (250 * 3, 250));
     }

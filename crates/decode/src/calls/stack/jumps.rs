@@ -1,11 +1,11 @@
 //! What a jump between functions means: a tail call, a linkage stub, a `longjmp` or an exception.
 
-use super::{CallOrigin, CallStack, FrameEntry, FrameRole, Owner, StackSink, TracedFrame};
+use super::{CallOrigin, CallStack, FrameEntry, FrameRole, Owner, RoutineInfo, StackSink, TracedFrame};
 use whycpu_pt::flow::Point;
 
 impl CallStack {
-    /// Follows a jump, and tells whether it entered or left a function.
-    pub(super) fn jump(&mut self, sink: &mut StackSink, to: Point, origin: CallOrigin) -> bool {
+    /// Follows a jump, and tells whether it entered or left a function. A return that acts as one has no `origin`.
+    pub(super) fn jump(&mut self, sink: &mut StackSink, to: Point, origin: Option<CallOrigin>) -> bool {
         let known = sink.routines.get(to.routine);
         match self.frames.last().copied() {
             Some(TracedFrame { role: FrameRole::Stub | FrameRole::LazyStub, .. })
@@ -23,10 +23,10 @@ impl CallStack {
             }
             Some(top) if top.owner == known.owner => return false,
             _ if known.starts_at(to) || known.owner == Owner::Stub => {
-                self.enter(sink, to, FrameEntry::Tail, 0, origin)
+                self.enter(sink, to, FrameEntry::Tail, 0, origin.unwrap_or_default())
             }
             _ if known.is_part => return false,
-            _ => self.land(sink, to),
+            _ => self.land(sink, to, origin),
         }
         true
     }
@@ -43,7 +43,7 @@ impl CallStack {
                 self.enter_uncalled(sink, to, FrameEntry::Found, returns_to)
             }
             // A retpoline jumps by returning.
-            Some(_) if to.address != 0 => _ = self.jump(sink, to, CallOrigin::default()),
+            Some(_) if to.address != 0 => _ = self.jump(sink, to, None),
             _ => self.settle_in(sink, to),
         }
     }
@@ -71,14 +71,15 @@ impl CallStack {
         }
     }
 
-    /// Follows a jump into the middle of another function: a `longjmp`, an exception, or the way back from a part.
-    fn land(&mut self, sink: &mut StackSink, to: Point) {
-        let owner = sink.routines.get(to.routine).owner;
-        let is_in_part = self.frames.last().is_none_or(|top| top.entry == FrameEntry::Found);
+    /// Follows a jump into the middle of another function: a `longjmp`, an exception, the way back from a part, or a
+    /// tail call.
+    fn land(&mut self, sink: &mut StackSink, to: Point, origin: Option<CallOrigin>) {
+        let RoutineInfo { owner, is_missing, .. } = sink.routines.get(to.routine);
+        let has_no_known_caller = self.frames.last().is_none_or(|top| top.entry == FrameEntry::Found);
         // While the search walks outwards, this is where the frame that it looks at would go on after its call.
         let mut resumes_at = 0;
         let routines = &mut sink.routines;
-        let target = (!is_in_part).then(|| {
+        let target = (!has_no_known_caller).then(|| {
             self.find(|frame| {
                 let is_target = frame.owner == owner
                     && (frame.has_set_jump
@@ -87,9 +88,13 @@ impl CallStack {
                 is_target
             })
         });
-        match target.flatten() {
-            Some(index) => self.truncate(sink, index + 1),
-            None => self.settle_in(sink, to),
+        match (target.flatten(), origin) {
+            (Some(index), _) => self.truncate(sink, index + 1),
+            // `mempcpy` ends so in `memcpy`.
+            (None, Some(origin)) if !has_no_known_caller && !is_missing && !self.is_open(sink, to) => {
+                self.enter(sink, to, FrameEntry::Tail, 0, origin)
+            }
+            (None, _) => self.settle_in(sink, to),
         }
     }
 }

@@ -154,7 +154,7 @@ impl CallStack {
             },
             BranchKind::Jump => {
                 let origin = self.origin(sink, branch);
-                return self.jump(sink, to, origin);
+                return self.jump(sink, to, Some(origin));
             }
             BranchKind::Interrupt if std::mem::take(&mut self.has_aborted) && self.is_open(sink, to) => {
                 self.settle_in(sink, to);

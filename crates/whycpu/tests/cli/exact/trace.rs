@@ -153,6 +153,25 @@ fn packets_decode_to_the_instructions_that_exact_counts() {
 }
 
 #[test]
+fn packets_decode_to_the_call_sites_that_exact_counts() {
+    let sandbox = Sandbox::new();
+    let recursive = build(&sandbox, "recursion.c", &["-Wl,-z,lazy"]);
+    for command in [&[&*build(&sandbox, "known.S", &["-nostdlib", "-static"])][..], &[&recursive, "deep"]] {
+        sandbox.run(&[&["trace", "-q", "-o", "x.pt", "--"], command].concat()).expect_status(0);
+        sandbox.run(&["decode", "-q", "x.pt", "-o", "x.whycpu"]).expect_status(0);
+        let [decoded, counted] =
+            [sandbox.capture("x.whycpu"), count(&sandbox, &[], command, 0).1].map(|profile| {
+                let sites = super::call_sites(&profile).into_iter();
+                sites
+                    .map(|(site, (calls, costs))| (site, (calls, costs.default_cost())))
+                    .collect::<BTreeMap<_, _>>()
+            });
+        assert!(counted.len() > 5);
+        assert_same(decoded, counted);
+    }
+}
+
+#[test]
 #[ignore = "needs libipt-dev"]
 fn libipt_decodes_the_packets_to_the_same_count_at_each_address() {
     let sandbox = Sandbox::new();

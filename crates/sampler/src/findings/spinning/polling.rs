@@ -108,6 +108,13 @@ impl<'a> Polls<'a> {
         };
         let polls: Vec<Option<&str>> =
             samples.iter().map(|it| empty_call(it).or_else(|| self.asking(it))).collect();
+        let named = || samples.iter().zip(&polls).filter_map(|(&sample, poll)| Some((sample, (*poll)?)));
+        let least = if fruitless.is_empty() { POLLING_LINE } else { FRUITLESS_LINE };
+        let whole = samples.len() as f64 + unsampled;
+        // Most busy threads are cleared here, before the costly look at whose code each frame is.
+        if named().map(|(sample, _)| weight(sample)).sum::<f64>() < least * POLLING_SHARE * whole {
+            return None;
+        }
         let mut lines: FxHashMap<Option<Place>, LineTime> = FxHashMap::default();
         for (sample, poll) in samples.iter().zip(&polls) {
             let line = lines.entry(self.attribution.places(sample.stack).next()).or_default();
@@ -118,18 +125,16 @@ impl<'a> Polls<'a> {
                 (None, None) => {}
             }
         }
-        let least = if fruitless.is_empty() { POLLING_LINE } else { FRUITLESS_LINE };
         let polling = lines.iter().map(|(place, line)| {
             let has_line = place.is_some_and(|place| place.line.is_some());
             let only_polls =
                 has_line && line.polling >= least * line.all && line.in_other_calls <= line.polling / 10.0;
             if only_polls { line.all } else { line.polling }
         });
-        let (polling, whole) = (polling.sum::<f64>(), samples.len() as f64 + unsampled);
+        let polling: f64 = polling.sum();
         if polling < POLLING_SHARE * whole {
             return None;
         }
-        let named = || samples.iter().zip(&polls).filter_map(|(&sample, poll)| Some((sample, (*poll)?)));
         let names = ranked(named().map(|(sample, name)| (name, weight(sample))));
         let notable = names.iter().take(3).filter(|(_, weight)| *weight >= names[0].1 / 10.0);
         let calls = listed(notable.map(|(name, _)| (*name).to_owned()))?;

@@ -159,12 +159,21 @@ fn a_capture_is_private_and_reads_back_the_same() {
     let sandbox = Sandbox::new();
     let program = sandbox.loads();
     let mut command = sandbox.command(WHYCPU);
-    command
-        .env("SECRET", "hunter2")
-        .args(["inspect", "-o", "a.whycpu", "-o", "a.txt", "--", &program, "spin", "600"]);
+    command.env("SECRET", "hunter2").args([
+        "inspect",
+        "--rows=15",
+        "-o",
+        "a.whycpu",
+        "-o",
+        "a.txt",
+        "--",
+        &program,
+        "spin",
+        "600",
+    ]);
     Outcome::of(&mut command).expect_status(0);
     std::fs::remove_file(program).unwrap();
-    sandbox.run(&["report", "a.whycpu", "-o", "b.txt"]).expect_status(0);
+    sandbox.run(&["report", "a.whycpu", "--rows=15", "-o", "b.txt"]).expect_status(0);
     assert_eq!(sandbox.text("a.txt"), sandbox.text("b.txt"));
     ["Pools", "spinner > wait_for_flag", "Hottest loop"]
         .into_iter()

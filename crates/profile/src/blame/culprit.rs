@@ -176,6 +176,9 @@ fn dearest_part(
     cost: u64,
 ) -> (Option<Location>, Option<String>) {
     let (row, shown) = (&profile.functions[function], profile.shown());
+    // The kernel is entered directly only by a fault or an interrupt, whose entry points tell a user nothing.
+    let name =
+        |it: Id<Function>| if profile.is_in_kernel(it) { "the kernel" } else { &*profile.functions[it].name };
     let own = row.sites.iter().map(|site| (site.location, None, site.costs[shown]));
     let calls = row.call_sites.iter().filter(|site| !is_large(site.callee));
     let parts: Vec<_> =
@@ -189,7 +192,7 @@ fn dearest_part(
         let inlined = chain.iter().rev().nth(1).and_then(|at| at.inlined.as_ref()).map(|it| it.name.as_str());
         // A loop's iterator or an operator is inlined into every line, and tells nothing.
         let inlined = inlined.filter(|name| !is_plumbing(name));
-        Some((inlined.or(callee.map(|callee| profile.functions[callee].name.as_str()))?, amount))
+        Some((inlined.or(callee.map(name))?, amount))
     });
     let by_edges = || {
         let calls = profile
@@ -198,7 +201,7 @@ fn dearest_part(
             .edges
             .into_iter()
             .filter(|it| it.caller == function && !is_large(it.callee));
-        majority(calls.map(|edge| (profile.functions[edge.callee].name.as_str(), edge.inclusive)), cost)
+        majority(calls.map(|edge| (name(edge.callee), edge.inclusive)), cost)
     };
     let spent_in = if profile.knows_call_sites() { majority(callees, cost) } else { by_edges() };
     (line, spent_in.map(str::to_owned))

@@ -165,12 +165,13 @@ pub(super) fn is_library_source(path: &str) -> bool {
 /// Whether the function `name`, whose source is at `path`, is of Go's standard library or of a module with a version.
 pub(super) fn is_go_library(name: &str, path: &str) -> bool {
     let package = name.split(['.', '/']).next().unwrap_or(name);
-    let in_its_folder =
-        path.starts_with(&format!("{package}/")) || path.contains(&format!("/src/{package}/"));
+    // The runtime lends functions to other packages, and those in assembly have no package at all.
+    let folder = path.rsplit_once("/src/").map_or(path, |(_, rest)| rest).split('/').next().unwrap_or(path);
+    let is_standard = (GO_PACKAGES.contains(&package) || package == name) && GO_PACKAGES.contains(&folder);
     // With -trimpath, a module's folder is its path and its version.
     let is_versioned = !path.starts_with('/') && path.contains("@v");
     let is_go = path.ends_with(".go") || path.ends_with(".s");
-    is_go && (is_versioned || GO_PACKAGES.contains(&package) && in_its_folder || package == "runtime")
+    is_go && (is_versioned || is_standard || package == "runtime")
 }
 
 /// Whether a function of which only the `name` is known is a library's.

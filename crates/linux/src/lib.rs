@@ -13,6 +13,7 @@ pub mod process;
 pub mod ptrace;
 pub mod shared;
 pub mod signals;
+pub mod sockets;
 mod startup;
 pub mod target;
 pub mod terminal;

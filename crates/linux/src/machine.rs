@@ -93,6 +93,11 @@ pub fn error_name(number: i32) -> String {
     }
 }
 
+/// Has the timers of the calling thread fire when they are due, and not up to 50 µs later along with others.
+pub fn forgo_timer_slack() {
+    let _ = nix::sys::prctl::set_timerslack(1);
+}
+
 /// The size of a page of memory.
 pub(crate) fn page_bytes() -> usize {
     sysconf(SysconfVar::PAGE_SIZE).ok().flatten().unwrap_or(4096) as usize

@@ -152,6 +152,13 @@ pub struct SourceFile {
     pub text: Option<String>,
 }
 
+impl SourceFile {
+    /// Its name, without the folders.
+    pub fn name(&self) -> &str {
+        self.path.rsplit('/').next().unwrap_or(&self.path)
+    }
+}
+
 /// A line of source.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Deserialize)]
 pub struct Location {

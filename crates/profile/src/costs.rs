@@ -50,6 +50,16 @@ impl Cost {
         Self::new("samples", Unit::Count, "sample", "samples")
     }
 
+    /// The time that threads spent blocked or asleep. Its samples each last as long as they weigh.
+    pub fn waiting() -> Self {
+        Self::new("waiting_ns", Unit::Nanoseconds, "waiting time", "waiting time")
+    }
+
+    /// Threads and goroutines, each at one instant.
+    pub fn threads() -> Self {
+        Self::new("threads", Unit::Count, "thread", "threads")
+    }
+
     /// The time between the events of a trace.
     pub fn wall_time() -> Self {
         Self::new("wall_ns", Unit::Nanoseconds, "time", "time")
@@ -117,6 +127,12 @@ impl CostTable {
             wanted: wanted.to_owned(),
             known: self.iter().map(|cost| cost.name.as_str()).collect::<Vec<_>>().join(", "),
         })
+    }
+
+    /// The id of [`Cost::waiting`], if that was measured.
+    pub fn waiting(&self) -> Option<Id<Cost>> {
+        let waiting = Cost::waiting();
+        self.ids().find(|&id| self[id].name == waiting.name)
     }
 
     /// The cost that views show.

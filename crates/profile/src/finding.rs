@@ -41,6 +41,12 @@ pub enum FindingKind {
     Steal,
     /// How the time after the trigger of `watch` differs from the time before.
     Changed,
+    /// Threads wait for a lock.
+    LockWait,
+    /// Threads each wait for a lock that the next one holds.
+    Deadlock,
+    /// Threads are stuck in a call to a socket, a pipe, a child or the disk.
+    Blocked,
     /// A sort that only a later release knows.
     #[serde(other)]
     Other,

@@ -19,17 +19,19 @@ pub enum Kind {
     Decode,
     /// Counters only; there are no costs.
     Stat,
+    /// Each thread's stack was taken once.
+    Stacks,
 }
 
 impl Kind {
     /// Whether results of the two commands can be added up and compared.
     pub fn is_like(self, other: Self) -> bool {
-        self == other || (self.is_sampled() && other.is_sampled())
+        self == other || [self, other].iter().all(|kind| matches!(kind, Self::Inspect | Self::Watch))
     }
 
     /// Whether costs are samples, which leaves calls uncounted.
     pub fn is_sampled(self) -> bool {
-        matches!(self, Self::Inspect | Self::Watch)
+        matches!(self, Self::Inspect | Self::Watch | Self::Stacks)
     }
 }
 

@@ -1,6 +1,6 @@
 //! The stacks of samples, with the position in each frame.
 
-use crate::{CallPath, CallPaths, Costs, Function, Id, Location, Position, Thread};
+use crate::{CallPath, CallPaths, Costs, Function, Id, Location, Position, Profile, Thread};
 
 /// One function on a sampled stack, and how far it has got.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -30,4 +30,35 @@ pub struct RawSample {
     pub stack: Stack,
     /// What it stands for.
     pub weight: Costs,
+}
+
+/// A frame as the source has it: of a function, or of one that was inlined into it.
+#[derive(Clone, Copy, Debug)]
+pub struct SourceFrame<'a> {
+    /// The name of that function.
+    pub name: &'a str,
+    /// The function whose machine code it is.
+    pub function: Id<Function>,
+    /// How far it has got.
+    pub location: Option<&'a Location>,
+    /// Whether it was inlined into the next frame.
+    pub is_inlined: bool,
+}
+
+impl Profile {
+    /// The functions that were inlined where `frame` is, innermost first, and then its own.
+    pub fn source_frames(&self, frame: StackFrame) -> impl Iterator<Item = SourceFrame<'_>> {
+        let (function, row) = (frame.function, &self.functions[frame.function]);
+        let innermost = frame.location.or_else(|| row.location_of(frame.position?));
+        let locations = self.chain_in(row, innermost).map(Some).chain(innermost.is_none().then_some(None));
+        locations.map(move |location| {
+            let inlined = location.and_then(|at| at.inlined.as_ref());
+            SourceFrame {
+                name: inlined.map_or(&row.name, |it| &it.name),
+                function,
+                location,
+                is_inlined: inlined.is_some(),
+            }
+        })
+    }
 }

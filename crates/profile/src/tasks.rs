@@ -31,3 +31,15 @@ pub struct Thread {
     /// Its name when last seen.
     pub name: String,
 }
+
+impl Thread {
+    /// A row for one or more parked goroutines. They are on no thread, so it has the id 0.
+    pub fn goroutine(process: Id<Process>, name: String) -> Self {
+        Self { process, tid: 0, name }
+    }
+
+    /// Whether it stands for goroutines.
+    pub fn is_goroutine(&self) -> bool {
+        self.tid == 0 && self.name.starts_with("goroutine")
+    }
+}

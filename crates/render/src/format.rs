@@ -68,6 +68,7 @@ impl Format {
     /// Whether the format can show what the command `kind` measures.
     pub fn suits(self, kind: Kind) -> bool {
         match self {
+            Self::Html | Self::Firefox | Self::Perfetto if kind == Kind::Stacks => false,
             Self::Capture | Self::Text | Self::Json | Self::Html => true,
             Self::Folded | Self::Pprof | Self::Firefox | Self::Callgrind => kind != Kind::Stat,
             Self::Perfetto => !matches!(kind, Kind::Exact | Kind::Stat),
@@ -102,6 +103,7 @@ impl Format {
             return Ok(());
         }
         let holds = match self {
+            Self::Html | Self::Firefox if kind == Kind::Stacks => "a profile",
             Self::Perfetto => "a timeline",
             Self::Gmon => "exact instruction counts",
             Self::Csv => "counters",

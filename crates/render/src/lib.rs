@@ -16,6 +16,7 @@ mod outliers;
 mod paths;
 mod rank;
 mod spans;
+mod stacks;
 pub mod term;
 pub mod text;
 mod write;

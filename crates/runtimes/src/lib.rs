@@ -16,4 +16,6 @@ mod runtime;
 
 pub use language::{Attach, Language};
 pub use languages::{LANGUAGES, language_of_interpreter};
-pub use runtime::{GlobalLock, MixedFrame, NativeStack, Runtime, ScriptFunction, Target, Unsupported};
+pub use runtime::{
+    GlobalLock, MixedFrame, NativeStack, Runtime, ScriptFunction, ScriptLock, Target, Unsupported,
+};

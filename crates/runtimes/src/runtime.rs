@@ -30,6 +30,21 @@ pub trait Runtime {
     fn global_lock(&mut self) -> Option<GlobalLock> {
         None
     }
+
+    /// The lock of the script that a thread waits for, if it is one. The thread is blocked on the word at `futex`,
+    /// and `stack` is a copy of its stack.
+    fn awaited_lock(&mut self, _futex: u64, _stack: &[u8]) -> Option<ScriptLock> {
+        None
+    }
+}
+
+/// A lock that a script has made.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct ScriptLock {
+    /// Where it lies, which tells it from others.
+    pub address: u64,
+    /// The thread that holds it, if it records that.
+    pub holder: Option<u32>,
 }
 
 /// The process that a runtime lives in.

@@ -14,6 +14,7 @@
 //! | `stacks` | names the frames, and keeps the samples |
 //! | `tasks` | the table of processes and threads |
 //! | `source` | takes samples, with perf events or ptrace |
+//! | `waiting` | finds where blocked threads and parked goroutines wait, and for what |
 //! | `observe` | reads CPU times, states and cgroups from /proc, once in each *step* of the session |
 //! | `findings` | draws conclusions, as pure functions of a profile |
 //! | `report` | puts a profile together |
@@ -35,6 +36,7 @@ mod source;
 mod stacks;
 mod tasks;
 mod unwind;
+mod waiting;
 
 pub use doctor::{Check, examine};
 pub use error::{Error, Refusal};

@@ -7,6 +7,7 @@ mod decode;
 mod exact;
 mod inspect;
 mod report;
+mod stacks;
 mod top;
 mod trace;
 
@@ -22,4 +23,5 @@ pub const ALL: &[(&str, Suite)] = &[
     ("trace", trace::run),
     ("decode", decode::run),
     ("top", top::run),
+    ("stacks", stacks::run),
 ];

@@ -3,6 +3,8 @@
 //! A [`Process`] holds its /proc folder open. The kernel ties that folder to the process and not to its
 //! number, so once the process is gone every read fails, even if another process gets the same PID.
 
+mod blocked;
+mod descriptors;
 mod files;
 mod limits;
 mod live;
@@ -14,6 +16,8 @@ mod stat;
 mod status;
 mod tree;
 
+pub use blocked::{BlockedCall, ThreadProbe};
+pub use descriptors::{OpenFile, file_lock_holder};
 pub use files::open_by_path;
 pub use limits::Limit;
 pub use memory::{Memory, read_stack, write_stack};

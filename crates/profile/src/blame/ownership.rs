@@ -1,7 +1,9 @@
 //! Judges whose code each function is.
 
 use super::libraries;
-use crate::{Context, Function, Id, JIT_MODULE, Location, Module, Pattern, Profile, matches_wildcards};
+use crate::{
+    Context, Function, Id, JIT_MODULE, Location, Module, Pattern, Profile, SourceFrame, matches_wildcards,
+};
 
 /// What a module tells of its functions.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -75,6 +77,16 @@ impl<'a> Ownership<'a> {
     pub fn is_inlined_application(&self, module: Id<Module>, location: &Location) -> bool {
         let path = &self.profile.source_files[location.file].path;
         location.inlined.as_ref().is_some_and(|inlined| self.judge(&inlined.name, module, Some(path), true))
+    }
+
+    /// Whether `frame` is the application's.
+    pub fn owns(&self, frame: &SourceFrame) -> bool {
+        match frame.location.filter(|_| frame.is_inlined) {
+            Some(location) => {
+                self.is_inlined_application(self.profile.functions[frame.function].module, location)
+            }
+            None => self.is_application(frame.function),
+        }
     }
 
     /// The application's innermost function on the stack of `context`.

@@ -228,7 +228,11 @@ impl Profile {
             let is_root = || self.functions[context.function].name != CUT_STACK;
             whole.push(context.parent.map_or_else(is_root, |parent| whole[parent.index()]));
         }
-        let counted = sampling.samples.iter().filter(|sample| whole[sample.context.index()]).count();
+        let counted = sampling
+            .samples
+            .iter()
+            .filter(|it| it.weight.default_cost() > 0 && whole[it.context.index()])
+            .count();
         sampling.complete_stacks = sampling.complete_stacks.min(counted as u64);
     }
 }

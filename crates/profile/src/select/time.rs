@@ -1,7 +1,7 @@
 //! Narrows a profile to a stretch of time.
 
 use super::SelectError;
-use crate::{Clock, Costs, Kind, Profile, Sampling, StepUsage};
+use crate::{Clock, Cost, Costs, Id, Kind, Profile, Sampling, StepUsage};
 use std::ops::Range;
 use std::time::Duration;
 
@@ -20,6 +20,7 @@ impl Profile {
             let last_sample = sampling.samples.last().map_or(0, |last| last.time_us.saturating_add(1));
             let end = self.run.duration_ns.unwrap_or(0).max(last_sample.saturating_mul(1000));
             let time = overlap(wanted, 0..end)?;
+            self.costs.waiting().into_iter().for_each(|waiting| sampling.clip_waits(waiting, &time));
             sampling.select_time(&time);
             self.run.started_unix_ns = self.run.started_unix_ns.map(|start| start.saturating_add(time.start));
             self.run.duration_ns = Some(time.end - time.start);
@@ -57,6 +58,17 @@ impl Profile {
 }
 
 impl Sampling {
+    /// Cuts each sample of the cost `waiting` down to the part of it that lies in `time`, if it has one.
+    fn clip_waits(&mut self, waiting: Id<Cost>, time: &Range<u64>) {
+        for sample in self.samples.iter_mut().filter(|sample| sample.weight[waiting] > 0) {
+            let start = sample.time_us.saturating_mul(1000);
+            if let Ok(part) = overlap(time.clone(), start..start.saturating_add(sample.weight[waiting])) {
+                (sample.time_us, sample.weight) =
+                    (part.start.div_ceil(1000), Costs::only(waiting, part.end - part.start));
+            }
+        }
+    }
+
     /// Keeps `time`, whose start becomes time zero. A step that lies partly in it counts in proportion.
     fn select_time(&mut self, time: &Range<u64>) {
         let rebased = |at: u64| at.clamp(time.start, time.end) - time.start;

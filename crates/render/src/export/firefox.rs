@@ -34,9 +34,10 @@ pub(crate) fn write(profile: &Profile, out: &mut dyn Write) -> Result<(), Error>
     let at = fx::Timestamp::from_nanos_since_reference;
 
     if let Some(sampling) = &profile.sampling {
+        let cpu_ns = if profile.costs.waiting() == Some(profile.shown()) { 0 } else { interval };
         for sample in &sampling.samples {
             let (thread, stack) = (profile.contexts[sample.context].thread, stacks[sample.context.index()]);
-            let (time, cpu) = (at(sample.time_us.saturating_mul(1000)), fx::CpuDelta::from_nanos(interval));
+            let (time, cpu) = (at(sample.time_us.saturating_mul(1000)), fx::CpuDelta::from_nanos(cpu_ns));
             for weight in pieces(sample.weight[profile.shown()]) {
                 file.add_sample(threads[thread.index()], time, Some(stack), cpu, weight);
             }

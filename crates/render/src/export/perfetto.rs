@@ -5,7 +5,11 @@ use super::perfetto_schema::*;
 use crate::{Error, spans};
 use prost::Message;
 use std::io::{self, Write};
-use whycpu_profile::{Event, Profile, Sampling, Timeline, Track};
+use whycpu_profile::{Event, Profile, Sample, Sampling, Timeline, Track};
+
+/// The clock that turns waits into samples ticks so often that there are at most about this many.
+const MOST_TICKS: u64 = 200_000;
+const SHORTEST_TICK_NS: u64 = 1_000_000;
 
 const PACKET_TAG: u32 = 1;
 /// All packets form one sequence.
@@ -159,11 +163,24 @@ impl Writer<'_> {
             let stacks = vec![Callstack { id: id_of(id.index()), frame_ids }];
             self.intern(Interned { stacks, ..Interned::default() })?;
         }
-        for sample in sampling.samples.iter().filter(|sample| sample.weight[profile.shown()] > 0) {
+        // Perfetto's samples have no weights, so a wait gets one for each tick of a clock that falls in it.
+        let shown = profile.shown();
+        let tick_ns = (profile.costs.waiting() == Some(shown))
+            .then(|| (profile.total_cost() / MOST_TICKS).max(SHORTEST_TICK_NS));
+        let times = |sample: &Sample| {
+            let start = sample.time_us.saturating_mul(1000);
+            let (tick_ns, length) = tick_ns.map_or((1, 1), |tick_ns| (tick_ns, sample.weight[shown]));
+            (start.div_ceil(tick_ns).saturating_mul(tick_ns)..start.saturating_add(length))
+                .step_by(tick_ns as usize)
+        };
+        let samples = sampling.samples.iter().filter(|sample| sample.weight[shown] > 0);
+        for (sample, time_ns) in
+            samples.flat_map(|sample| times(sample).map(move |time_ns| (sample, time_ns)))
+        {
             let thread = &profile.threads[profile.contexts[sample.context].thread];
             let (pid, stack_id) = (profile.processes[thread.process].pid, id_of(sample.context.index()));
             self.packet(Packet {
-                timestamp: Some(sample.time_us.saturating_mul(1000)),
+                timestamp: Some(time_ns),
                 sample: Some(PerfSample { pid, tid: thread.tid, stack_id }),
                 sequence_flags: NEEDS_STATE,
                 ..Packet::default()

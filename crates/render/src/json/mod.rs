@@ -6,10 +6,12 @@ mod culprit;
 mod decode;
 mod exact;
 mod sampling;
+mod stacks;
 mod stat;
 mod trace;
 
 use crate::Options;
+use crate::stacks::Dump;
 use serde::Serialize;
 use std::io::{self, Write};
 use whycpu_profile::{Ending, Kind, Listing, Profile};
@@ -46,6 +48,7 @@ pub(crate) fn write(profile: &Profile, options: &Options, out: &mut dyn Write) -
         Kind::Decode => write_with(decode::Summary::of(profile), profile, options, out),
         Kind::Inspect | Kind::Watch => write_with(sampling::Summary::of(profile), profile, options, out),
         Kind::Trace => write_with(trace::Summary::of(profile), profile, options, out),
+        Kind::Stacks => write_with(stacks::Summary::of(profile, &Dump::of(profile)), profile, options, out),
         Kind::Stat => write_with(profile.counters.as_ref().map(stat::Summary::of), profile, options, out),
     }
 }
@@ -71,7 +74,7 @@ fn write_with(
         caveats: &profile.caveats,
         costs: (run.kind != Kind::Stat).then(|| costs::ByName::totals(profile)),
         fields,
-        inlined_functions: if run.kind == Kind::Trace {
+        inlined_functions: if matches!(run.kind, Kind::Trace | Kind::Stacks) {
             Vec::new()
         } else {
             costs::inlined_functions(profile)

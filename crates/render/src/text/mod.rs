@@ -8,6 +8,7 @@ pub mod events;
 pub mod exact;
 mod function;
 pub(crate) mod sampling;
+mod stacks;
 pub mod stat;
 pub mod tables;
 mod trace;
@@ -50,6 +51,7 @@ pub(crate) fn evidence(page: &mut Page, profile: &Profile, options: &Options) {
         Kind::Decode => decode::evidence(page, profile, options),
 
         Kind::Inspect | Kind::Watch => sampling::evidence(page, profile, options),
+        Kind::Stacks => stacks::evidence(page, profile),
 
         Kind::Trace => trace::evidence(page, profile, options),
 
@@ -64,6 +66,7 @@ pub fn answer(profile: &Profile) -> String {
         Kind::Decode => decode::answer(profile),
 
         Kind::Inspect | Kind::Watch => sampling::answer(profile),
+        Kind::Stacks => stacks::answer(profile),
 
         Kind::Trace => trace::answer(profile),
 

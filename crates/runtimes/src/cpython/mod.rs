@@ -15,13 +15,16 @@ mod code_table;
 mod frames;
 mod layout;
 mod line_table;
+mod locks;
 mod native;
 mod remote;
 mod spills;
 mod threads;
 
 use crate::language::Language;
-use crate::runtime::{GlobalLock, MixedFrame, NativeStack, Runtime, ScriptFunction, Target, Unsupported};
+use crate::runtime::{
+    GlobalLock, MixedFrame, NativeStack, Runtime, ScriptFunction, ScriptLock, Target, Unsupported,
+};
 use callers::Callers;
 use code_table::{CodeTable, SampledInstruction};
 use layout::Layout;
@@ -157,6 +160,10 @@ impl Runtime for CPython {
 
     fn global_lock(&mut self) -> Option<GlobalLock> {
         self.threads.gil(&mut self.remote)
+    }
+
+    fn awaited_lock(&mut self, futex: u64, stack: &[u8]) -> Option<ScriptLock> {
+        locks::awaited(&mut self.remote, &mut self.threads, futex, stack)
     }
 }
 

@@ -80,11 +80,16 @@ impl ThreadStates {
     fn id(&mut self, remote: &mut Remote, state: u64) -> Option<u32> {
         let id = remote.word(state, remote.layout.thread.id)?;
         if remote.layout.minor == 10 {
-            let candidates = PTHREAD_ID_FIELDS.map(|field| remote.int(id, field));
-            return self.find(remote.batch(), &candidates);
+            return self.of_pthread(remote, id);
         }
         let id = u32::try_from(id).ok();
         if self.target.has_own_thread_ids() { self.find(remote.batch(), &[id]) } else { id }
+    }
+
+    /// The thread whose `pthread_t` is `handle`.
+    pub fn of_pthread(&mut self, remote: &mut Remote, handle: u64) -> Option<u32> {
+        let candidates = PTHREAD_ID_FIELDS.map(|field| remote.int(handle, field));
+        self.find(remote.batch(), &candidates)
     }
 
     /// The thread that has one of `candidates` for its own id.

@@ -2,7 +2,7 @@
 
 use super::evidence::ranked;
 use rustc_hash::FxHashMap;
-use whycpu_profile::{Id, Ownership, Profile, SourceFile, Stack, StackFrame, Table};
+use whycpu_profile::{Id, Ownership, Profile, SourceFile, Stack, Table};
 
 /// A function of the application, which may be inlined, and the line that it has got to.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -42,24 +42,9 @@ impl<'a> Attribution<'a> {
 
     /// The application's frames on `stack`, innermost first.
     pub fn places(&self, stack: Id<Stack>) -> impl Iterator<Item = Place<'a>> {
-        self.stacks.steps(stack).flat_map(|frame| self.places_in(frame))
-    }
-
-    fn places_in(
-        &self,
-        StackFrame { function, location, .. }: StackFrame,
-    ) -> impl Iterator<Item = Place<'a>> {
-        let (profile, row) = (self.profile, &self.profile.functions[function]);
-        let inlined =
-            profile.inline_chain(location).filter(|at| self.ownership.is_inlined_application(row.module, at));
-        let inlined = inlined.filter_map(|at| {
-            Some(Place { function: &at.inlined.as_ref()?.name, line: Some((at.file, at.line)) })
-        });
-        let own = self.ownership.is_application(function).then(|| Place {
-            function: &row.name,
-            line: profile.line_in(row, location).map(|at| (at.file, at.line)),
-        });
-        inlined.chain(own)
+        let frames = self.stacks.steps(stack).flat_map(|frame| self.profile.source_frames(frame));
+        let own = frames.filter(|frame| self.ownership.owns(frame));
+        own.map(|frame| Place { function: frame.name, line: frame.location.map(|at| (at.file, at.line)) })
     }
 
     /// The innermost function of the application in a third of the weight of `samples`, or else the deepest that half

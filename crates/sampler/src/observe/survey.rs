@@ -1,4 +1,4 @@
-//! The survey: a closer look at each thread, for where it began, what it waits in, and where it may run.
+//! The survey: a closer look at each thread, for where it began and where it may run.
 
 use super::cgroups::Cgroups;
 use super::tracker::Tracker;
@@ -6,12 +6,9 @@ use crate::code::{release_pages_if_slow, start_routines};
 use crate::keys::{ProcessKey, ThreadKey};
 use crate::stacks::Recorder;
 use crate::tasks::{TargetThread, Tasks};
-use crate::unwind::Snapshot;
-use whycpu_address::RunAddress;
 use whycpu_linux::machine::monotonic_ns;
-use whycpu_linux::process::{Process, State, read_stack};
+use whycpu_linux::process::{Process, State};
 use whycpu_linux::usage::own_thread_ns;
-use whycpu_symbols::Registers;
 
 /// The CPU time that one step may spend on the survey. The threads that are left over wait for the next step.
 const BUDGET_NS: u64 = 15_000_000;
@@ -19,7 +16,6 @@ const BUDGET_NS: u64 = 15_000_000;
 const FEWEST_THREADS: u32 = 8;
 /// A thread that keeps running is surveyed ever less often, down to this.
 const LONGEST_INTERVAL_NS: u64 = 1_000_000_000;
-const STACK_BYTES: usize = 64 << 10;
 
 /// Surveys the threads that are due, and reads each process's gauges and global lock. If it is `thorough`, every
 /// thread that has run since its last survey is due.
@@ -41,13 +37,12 @@ pub fn survey(tracker: &mut Tracker, recorder: &mut Recorder, thorough: bool) {
         if let Some(handle) = &(!due.is_empty() && !process.awaits_exec).then(|| process.open()).flatten() {
             let mut survey = ProcessSurvey { tasks, cgroups, recorder, handle };
             release_pages_if_slow(|| survey.read_code(key));
-            let mut buffer = vec![0; STACK_BYTES];
             for thread in due {
                 if surveyed >= FEWEST_THREADS && own_thread_ns() >= budget_end {
                     break;
                 }
                 surveyed += 1;
-                release_pages_if_slow(|| survey.read_thread(thread, &mut buffer));
+                survey.read_thread(thread);
             }
         }
         let process = tasks.process(key);
@@ -96,7 +91,7 @@ impl ProcessSurvey<'_> {
         }
     }
 
-    fn read_thread(&mut self, key: ThreadKey, buffer: &mut [u8]) {
+    fn read_thread(&mut self, key: ThreadKey) {
         let Some((thread, process)) = self.tasks.thread_and_process(key) else { return };
         let (handle, tid) = (self.handle, thread.tid);
         thread.survey.time_ns = Some(monotonic_ns());
@@ -110,40 +105,5 @@ impl ProcessSurvey<'_> {
             let allowed_cpus = handle.thread_status(tid).ok().map(|status| status.allowed_cpus);
             thread.survey.allowed_cpus = allowed_cpus.filter(|list| !list.is_empty());
         }
-        if !matches!(thread.state, Some(State::Sleeping | State::Uninterruptible)) {
-            return;
-        }
-        let by_stack = blocked_stack(handle, tid, buffer).and_then(|(registers, stack)| {
-            let snapshot = Snapshot {
-                tid,
-                time_ns: monotonic_ns(),
-                is_sample: false,
-                registers: Some(registers),
-                stack,
-                kernel: &[],
-            };
-            self.recorder.describe_wait(thread.origin(key, process.pid, &mut process.space), &snapshot)
-        });
-        let by_kernel = || handle.read_thread(tid, "wchan").ok().filter(|name| name.len() > 1);
-        if let Some(waits_in) =
-            by_stack.or_else(|| thread.survey.waits_in.is_none().then(by_kernel).flatten())
-        {
-            thread.survey.waits_in = Some(waits_in);
-        }
     }
-}
-
-/// The stack of a thread that stays blocked while it is copied.
-fn blocked_stack<'a>(process: &Process, tid: u32, buffer: &'a mut [u8]) -> Option<(Registers, &'a [u8])> {
-    let call = process.read_thread(tid, "syscall").ok()?;
-    let mut words = call
-        .split_ascii_whitespace()
-        .rev()
-        .map(|word| u64::from_str_radix(word.strip_prefix("0x")?, 16).ok());
-    let (instruction_pointer, stack_pointer) = (words.next()??, words.next()??);
-    let stack = read_stack(tid, stack_pointer, buffer);
-    let has_stayed = process.read_thread(tid, "syscall").ok()? == call;
-    (has_stayed && stack_pointer != 0).then(|| {
-        (Registers::from_pointers(RunAddress(instruction_pointer), RunAddress(stack_pointer)), stack)
-    })
 }

@@ -18,7 +18,7 @@ impl Extract<'_> {
         let mut processes = self.processes.iter().map(|key| &self.tracker.tasks.processes[key]);
         let caveats = [
             self.source.shortcoming(),
-            lost(sampling),
+            lost(sampling, self.samples.len()),
             naming::cut_stacks(profile, sampling),
             naming::unnamed_generated_code(profile),
             naming::interpreter(profile),
@@ -29,6 +29,7 @@ impl Extract<'_> {
             self.unsampled(sampling, accounts),
             estimated(accounts),
             unseen(accounts),
+            self.unseen_waits(),
             self.disturbed(),
         ];
         caveats.into_iter().flatten().collect()
@@ -44,7 +45,7 @@ impl Extract<'_> {
     /// CPU time that no sample stands for.
     fn unsampled(&self, sampling: &Sampling, accounts: &Accounts) -> Option<String> {
         let source = &self.source;
-        let sampled_ns = sampling.samples.len() as u64 * source.period_ns();
+        let sampled_ns = self.samples.len() as u64 * source.period_ns();
         let missing_ns = accounts.total_ns.saturating_sub(sampled_ns);
         if sampling.sampler == Sampler::Proc
             || missing_ns < (accounts.total_ns / 5).max(FEW_SAMPLES * source.period_ns())
@@ -76,8 +77,8 @@ impl Extract<'_> {
     }
 }
 
-fn lost(sampling: &Sampling) -> Option<String> {
-    let (lost, kept) = (sampling.lost_samples.filter(|&lost| lost > 0)?, sampling.samples.len());
+fn lost(sampling: &Sampling, kept: usize) -> Option<String> {
+    let lost = sampling.lost_samples.filter(|&lost| lost > 0)?;
     Some(format!("{lost} records were lost, beside {kept} samples kept; lower --rate, or raise `ulimit -l`."))
 }
 

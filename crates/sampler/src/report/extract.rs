@@ -5,6 +5,7 @@ use crate::observe::{Steps, Tracker};
 use crate::source::Source;
 use crate::stacks::{Recorder, StoredSample};
 use crate::tasks::TargetThread;
+use crate::waiting::WaitSampler;
 use rustc_hash::FxHashSet;
 use std::ops::Range;
 use whycpu_linux::process::Identity;
@@ -16,6 +17,7 @@ pub struct Extract<'a> {
     pub(super) recorder: &'a Recorder,
     pub(super) tracker: &'a Tracker,
     pub(super) steps: &'a Steps,
+    pub(super) waits: &'a WaitSampler,
     /// On the monotonic clock.
     pub(super) time: Range<u64>,
     /// In the order of the profile's rows.
@@ -33,6 +35,7 @@ impl<'a> Extract<'a> {
         recorder: &'a Recorder,
         tracker: &'a Tracker,
         steps: &'a Steps,
+        waits: &'a WaitSampler,
         time: Range<u64>,
         root: Option<Identity>,
     ) -> Self {
@@ -59,7 +62,7 @@ impl<'a> Extract<'a> {
             .filter_map(|sample| Some((Id::new(threads.binary_search(&sample.thread).ok()?), sample)))
             .collect();
         samples.sort_by_key(|(_, sample)| sample.time_ns);
-        Self { source, recorder, tracker, steps, time, processes, threads, samples }
+        Self { source, recorder, tracker, steps, waits, time, processes, threads, samples }
     }
 
     pub(super) fn duration_ns(&self) -> u64 {

@@ -2,6 +2,7 @@
 
 mod accounts;
 mod caveats;
+mod dump;
 mod extract;
 mod gauges;
 mod generated;
@@ -9,6 +10,7 @@ mod limits;
 mod naming;
 mod samples;
 mod threads;
+mod waits;
 
 pub use extract::Extract;
 
@@ -26,7 +28,7 @@ impl Extract<'_> {
         let accounts = self.accounts();
         profile.sampling =
             Some(Sampling { cpu_ns: Some(accounts.total_ns), triggered_ns, ..self.sampling() });
-        self.add_samples(&mut profile);
+        self.add_samples(&mut profile, &accounts);
         self.locate(&mut profile);
         let mut sampling = profile.sampling.take().unwrap_or_default();
         self.add_threads(&mut profile, &mut sampling, &accounts);
@@ -37,6 +39,8 @@ impl Extract<'_> {
         let caveats = self.caveats(&profile, &accounts);
         profile.caveats.splice(..0, caveats);
         profile.findings = findings::of(&profile, &self.behaviour(&accounts), &limits);
+        let waiting = findings::of_waiting(&self.waiting(&profile));
+        findings::rank_in(&mut profile.findings, waiting);
         profile
     }
 

@@ -19,7 +19,7 @@ fn is_java(profile: &Profile) -> bool {
 }
 
 pub fn cut_stacks(profile: &Profile, sampling: &Sampling) -> Option<String> {
-    let samples = sampling.samples.len() as u64;
+    let samples = profile.total_cost();
     let cut = Some(samples - sampling.complete_stacks).filter(|&cut| cut > samples / 100)?;
     let function = |context: &Context| &profile.functions[context.function];
     let is_outermost = |context: &Context| {

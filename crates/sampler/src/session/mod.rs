@@ -1,5 +1,6 @@
 //! One measurement in progress.
 
+mod dump;
 mod trigger;
 
 pub use trigger::{Condition, Trigger};
@@ -11,6 +12,7 @@ use crate::report::Extract;
 use crate::scope::{self, Scope};
 use crate::source::Source;
 use crate::stacks::Recorder;
+use crate::waiting::{Surroundings, WaitSampler};
 use std::os::fd::BorrowedFd;
 use std::time::{Duration, Instant};
 use whycpu_linux::machine::{monotonic_ns, online_cpus};
@@ -47,6 +49,8 @@ pub struct Session {
     /// Knows the processes and threads, and their CPU times.
     tracker: Tracker,
     steps: Steps,
+    /// Records where threads wait.
+    waits: WaitSampler,
 }
 
 impl Session {
@@ -68,6 +72,7 @@ impl Session {
             source,
             recorder: Recorder::new(),
             steps: Steps::new(options.step),
+            waits: WaitSampler::new(options.standing),
         };
         pids.into_iter().for_each(|pid| session.tracker.admit_tree(pid));
         session.cover();
@@ -120,10 +125,12 @@ impl Session {
         sources: &[BorrowedFd],
         deadline_ns: Option<u64>,
     ) -> Result<Pause, Error> {
+        let mut taken_ns = self.elapsed_ns();
         loop {
             if self.elapsed_ns() >= self.next_step_ns() {
                 self.step(false);
             }
+            self.with_waits(WaitSampler::look_at_due);
             if self.tracker.is_target_gone(self.is_standing) {
                 return Ok(Pause::Gone);
             }
@@ -132,14 +139,20 @@ impl Session {
                 return Ok(Pause::Deadline);
             }
             let batch_ns =
-                (self.is_sampling() || elapsed < self.steps.length_ns).then_some(elapsed + BATCH_NS);
-            let wake_ns = deadline_ns.into_iter().chain(batch_ns).fold(self.next_step_ns(), u64::min);
+                (self.is_sampling() || elapsed < self.steps.length_ns).then_some(taken_ns + BATCH_NS);
+            let look_ns = self.waits.next_ns().map(|next| next.saturating_sub(self.tracker.zero_ns));
+            let wake_ns =
+                deadline_ns.into_iter().chain(batch_ns).chain(look_ns).fold(self.next_step_ns(), u64::min);
             let wake = Instant::now() + Duration::from_nanos(wake_ns.saturating_sub(elapsed));
             let all: Vec<_> = sources.iter().copied().chain(self.source.readiness()).collect();
             match interrupts.wait(&all, Some(wake))? {
                 Wake::Interrupted => return Ok(Pause::Interrupted),
                 Wake::Ready(index) if index < sources.len() => return Ok(Pause::Ready(index)),
-                Wake::Ready(_) | Wake::Deadline => self.take_records(),
+                Wake::Deadline if look_ns == Some(wake_ns) && self.elapsed_ns() < taken_ns + BATCH_NS => {}
+                Wake::Ready(_) | Wake::Deadline => {
+                    self.take_records();
+                    taken_ns = self.elapsed_ns();
+                }
             }
         }
     }
@@ -168,9 +181,11 @@ impl Session {
         self.tracker.forget(time_ns);
         self.recorder.forget(time_ns);
         self.steps.forget(time_ns);
+        self.waits.forget(&self.tracker.tasks, time_ns);
         self.source.release_spent(&self.tracker.tasks);
         if self.recorder.restart_if_bloated() {
             self.tracker.tasks.forget_names();
+            self.waits = WaitSampler::new(self.is_standing);
         }
     }
 
@@ -179,16 +194,17 @@ impl Session {
         let asked_ns = monotonic_ns();
         self.take_records();
         self.step(true);
-        let Self { source, recorder, tracker, steps, corrections, .. } = self;
+        let Self { source, recorder, tracker, steps, waits, corrections, .. } = self;
         // What a process that goes on has used until its reading counts, however long whycpu took to get there.
         let end_ns =
             tracker.tasks.live_processes().map(|process| process.clock.polled_ns).fold(asked_ns, u64::max);
         tracker.cgroups.read_settings();
+        waits.find_silent_upstreams(&tracker.tasks);
         recorder.rename_generated(tracker.tasks.processes.values_mut().map(|process| &mut process.space));
         let time = (tracker.zero_ns + since_ns).min(end_ns - 1)..end_ns;
         let root = trigger.and_then(|trigger| trigger.process.as_ref()).map(|(identity, _)| *identity);
         let triggered_ns = trigger.map(|trigger| trigger.time_ns.saturating_sub(since_ns));
-        Extract::new(source, recorder, tracker, steps, time, root).profile(triggered_ns, corrections)
+        Extract::new(source, recorder, tracker, steps, waits, time, root).profile(triggered_ns, corrections)
     }
 
     /// Reads all that is read at intervals. A `thorough` step leaves no thread's time for later.
@@ -198,12 +214,18 @@ impl Session {
         self.add_checkpoint();
         self.tracker.admit_newcomers();
         self.cover();
+        self.with_waits(WaitSampler::step);
         survey(&mut self.tracker, &mut self.recorder, thorough);
         read_names(&mut self.tracker.tasks, thorough);
         // Unwinding touches ever more pages of the target's files, and remembers what it read there.
         if self.is_sampling() && (thorough || (self.read_at_ns() / self.steps.length_ns).is_multiple_of(4)) {
             mapped::release_all();
         }
+    }
+
+    fn with_waits(&mut self, act: impl FnOnce(&mut WaitSampler, &mut Surroundings)) {
+        let Tracker { tasks, zero_ns, .. } = &mut self.tracker;
+        act(&mut self.waits, &mut Surroundings { tasks, recorder: &mut self.recorder, zero_ns: *zero_ns });
     }
 
     fn take_records(&mut self) {

@@ -4,7 +4,7 @@ mod perf;
 mod ptrace;
 mod records;
 
-pub use ptrace::Pauses;
+pub use ptrace::{Pauses, Release, stop_each};
 
 use crate::error::Refusal;
 use crate::options::Options;

@@ -178,14 +178,8 @@ impl RecordHandler<'_> {
             copy.registers.iter().zip(&thread.registers).filter(|(now, before)| now != before).count();
         thread.registers = copy.registers;
         thread.clock.samples_since_poll += u32::from(time_ns > thread.clock.polled_ns);
-        let snapshot = Snapshot {
-            tid: thread.tid,
-            time_ns,
-            is_sample: true,
-            registers,
-            stack: &copy.stack,
-            kernel: &copy.kernel,
-        };
+        let snapshot =
+            Snapshot { tid: thread.tid, time_ns, registers, stack: &copy.stack, kernel: &copy.kernel };
         let (mappings, images) = (&process.space.mappings, &self.recorder.namer.images);
         let call = registers
             .and_then(|it| SampledCall::at(&it, !copy.kernel.is_empty(), process.pid, mappings, images));

@@ -161,7 +161,7 @@ impl ThreadEntry {
 }
 
 /// The call that a blocked thread made into the system, and who made it. `stack` is innermost first.
-pub(super) fn describe_wait(tables: &Profile, stack: &[StackFrame]) -> Option<String> {
+pub fn describe_wait(tables: &Profile, stack: &[StackFrame]) -> Option<String> {
     let name = |depth: usize| Some(tables.functions[stack.get(depth)?.function].name.as_str());
     let caller =
         stack.iter().position(|frame| !is_plumbing(tables, frame.function)).map(|depth| depth.max(1));

@@ -11,7 +11,7 @@ mod store;
 mod symbolizer;
 mod system_call;
 
-pub use entry::{ThreadEntry, inlined_entry, is_anonymous};
+pub use entry::{ThreadEntry, describe_wait, inlined_entry, is_anonymous};
 pub use executable::Executable;
 pub use recorder::{Recorder, SampleOrigin};
 pub use space::AddressSpace;

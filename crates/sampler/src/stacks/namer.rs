@@ -6,7 +6,7 @@ use crate::code::{Backing, ImageCache};
 use crate::unwind::{Snapshot, StackWalker};
 use whycpu_address::RunAddress;
 use whycpu_profile::{Function, Id, KERNEL_MODULE, StackFrame};
-use whycpu_runtimes::{MixedFrame, NativeStack};
+use whycpu_runtimes::{MixedFrame, NativeStack, Runtime};
 use whycpu_symbols::Preparer;
 
 /// The frames of one snapshot.
@@ -44,6 +44,11 @@ impl StackNamer {
 
     pub fn start_batch(&mut self) {
         self.batch += 1;
+    }
+
+    /// The language runtime of `space`, as of this batch.
+    pub fn runtime_of<'a>(&self, space: &'a mut AddressSpace) -> Option<&'a mut dyn Runtime> {
+        Some(space.runtime()?.for_batch(self.batch))
     }
 
     /// Replaces `stack` with the frames of `snapshot`.
@@ -86,7 +91,7 @@ impl StackNamer {
         address: RunAddress,
         time_ns: u64,
     ) -> Id<Function> {
-        self.name_native(space, address, time_ns, false).0.function
+        self.name_native(space, address, time_ns).0.function
     }
 
     /// Attaches to the runtime whose interpreter is among the native `frames` of the last walk, and tells whether
@@ -142,7 +147,7 @@ impl StackNamer {
         snapshot: &Snapshot,
         stack: &mut NamedStack,
     ) {
-        let (frame, is_generated) = self.name_native(space, address, snapshot.time_ns, snapshot.is_sample);
+        let (frame, is_generated) = self.name_native(space, address, snapshot.time_ns);
         if is_generated {
             let mut runtime = space.runtime().filter(|_| !stack.frames.is_empty());
             if runtime
@@ -162,14 +167,11 @@ impl StackNamer {
         space: &mut AddressSpace,
         address: RunAddress,
         time_ns: u64,
-        needs_lines: bool,
     ) -> (StackFrame, bool) {
         let frame = match space.mappings.backing_at(address, &self.images) {
             Some(Backing::Image(image, bias)) => {
                 let frame = self.symbols.in_image(image, *bias, bias.linked(address));
-                if needs_lines {
-                    self.symbols.prepare_lines(frame.function, image, bias.linked(address));
-                }
+                self.symbols.prepare_lines(frame.function, image, bias.linked(address));
                 frame
             }
             Some(Backing::Generated) => {

@@ -1,6 +1,6 @@
 //! Names each sample as it arrives, and keeps it.
 
-use super::entry::{self, ThreadEntry};
+use super::entry::ThreadEntry;
 use super::kernel::KernelFrames;
 use super::namer::{NamedStack, StackNamer};
 use super::space::AddressSpace;
@@ -8,7 +8,7 @@ use super::store::{SampleStore, StoredSample};
 use super::system_call::SampledCall;
 use crate::keys::ThreadKey;
 use crate::unwind::Snapshot;
-use whycpu_profile::CUT_STACK;
+use whycpu_profile::{CUT_STACK, Profile};
 
 /// A session starts its names afresh at this many functions, which only a stream of new code brings it to.
 const MANY_FUNCTIONS: usize = 50_000;
@@ -51,11 +51,9 @@ impl Recorder {
         call: Option<SampledCall>,
     ) {
         self.name(&mut origin, snapshot);
+        self.mark_if_cut();
         let (symbols, NamedStack { frames, generated, is_complete }) =
             (&mut self.namer.symbols, &mut self.stack);
-        if !*is_complete {
-            frames.push(symbols.by_name(CUT_STACK, CUT_STACK));
-        }
         self.store.simplify_recursion(frames);
         let Some(stack) = self.store.intern(None, frames) else { return };
         let (thread, is_complete, is_in_kernel) = (origin.thread, *is_complete, !snapshot.kernel.is_empty());
@@ -71,10 +69,28 @@ impl Recorder {
         }
     }
 
-    /// What a blocked thread waits in, such as `pthread_cond_wait from take_job`.
-    pub fn describe_wait(&mut self, mut origin: SampleOrigin, snapshot: &Snapshot) -> Option<String> {
+    /// The frames of a blocked thread, which are not kept, and the tables that they refer to.
+    pub fn name_only(&mut self, mut origin: SampleOrigin, snapshot: &Snapshot) -> (&Profile, &NamedStack) {
         self.name(&mut origin, snapshot);
-        entry::describe_wait(&self.namer.symbols.tables, &self.stack.frames)
+        self.mark_if_cut();
+        (&self.namer.symbols.tables, &self.stack)
+    }
+
+    /// Does [`Self::name_only`] for a stack that is no thread's.
+    pub fn name_threadless(
+        &mut self,
+        space: &mut AddressSpace,
+        snapshot: &Snapshot,
+    ) -> (&Profile, &NamedStack) {
+        self.namer.name(space, snapshot, &mut self.stack);
+        self.mark_if_cut();
+        (&self.namer.symbols.tables, &self.stack)
+    }
+
+    fn mark_if_cut(&mut self) {
+        if !self.stack.is_complete {
+            self.stack.frames.push(self.namer.symbols.by_name(CUT_STACK, CUT_STACK));
+        }
     }
 
     fn name(&mut self, origin: &mut SampleOrigin, snapshot: &Snapshot) {

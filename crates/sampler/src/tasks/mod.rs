@@ -44,6 +44,11 @@ impl Tasks {
         Some((thread, process))
     }
 
+    /// The number in the key that was given out last, to a process or a thread.
+    pub fn last_key(&self) -> u64 {
+        self.last_key
+    }
+
     /// The keys of the processes that have not ended, parents first.
     pub fn live_keys(&self) -> Vec<ProcessKey> {
         let mut keys: Vec<_> = self.live.values().copied().collect();

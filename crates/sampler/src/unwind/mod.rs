@@ -15,8 +15,6 @@ use whycpu_symbols::{Code, Ending, Preserved, Registers, Unwinder, UnwoundFrame}
 pub struct Snapshot<'a> {
     pub tid: u32,
     pub time_ns: u64,
-    /// Whether it was taken on the CPU for the profile, and not of a blocked thread.
-    pub is_sample: bool,
     /// Its registers in user mode. A thread of the kernel has none.
     pub registers: Option<Registers>,
     /// A copy of its stack, from the stack pointer up.

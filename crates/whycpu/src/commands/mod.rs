@@ -11,6 +11,7 @@ mod pdump;
 mod report;
 mod serve;
 mod ssp;
+mod stacks;
 mod stat;
 mod top;
 mod trace;
@@ -44,6 +45,8 @@ pub enum Command {
 
     /// Show processes, their threads and their code, live in the terminal
     Top(top::Args),
+    /// Print every thread's stack now, with lines and script frames
+    Stacks(stacks::Args),
 
     /// Count exactly how many instructions and calls a program runs, and where
     Exact(exact::Args),
@@ -79,6 +82,7 @@ impl Command {
             Self::Watch(args) => args.run(),
 
             Self::Top(args) => args.run(),
+            Self::Stacks(args) => args.run(),
 
             Self::Exact(args) => args.run(),
             Self::Trace(args) => args.run(),
@@ -110,5 +114,5 @@ pub fn launches(arguments: &[OsString]) -> bool {
 /// Whether a command line is of a command that takes `-- COMMAND`.
 pub fn takes_target(arguments: &[OsString]) -> bool {
     let command = arguments.get(1).and_then(|command| command.to_str());
-    matches!(command, Some("inspect" | "watch" | "top" | "exact" | "trace" | "stat"))
+    matches!(command, Some("inspect" | "watch" | "top" | "stacks" | "exact" | "trace" | "stat"))
 }

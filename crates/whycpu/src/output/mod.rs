@@ -108,7 +108,8 @@ fn measured_costs(kind: Kind) -> Option<CostTable> {
         Kind::Exact => Some(whycpu_exact::cost_table()),
         Kind::Stat => None,
         Kind::Decode => Some(CostTable::new(Cost::instructions())),
-        Kind::Inspect | Kind::Watch => Some(CostTable::new(Cost::samples())),
+        Kind::Inspect | Kind::Watch => CostTable::of([Cost::samples(), Cost::waiting()]),
+        Kind::Stacks => Some(CostTable::new(Cost::threads())),
         Kind::Trace => Some(CostTable::new(Cost::wall_time())),
     }
 }

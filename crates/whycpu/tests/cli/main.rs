@@ -36,10 +36,12 @@ mod sampled_calls;
 mod servers;
 #[cfg(target_arch = "x86_64")]
 mod stack_switches;
+mod stacks;
 mod sums;
 mod support;
 mod targets;
 mod top;
 mod trace_report;
 mod user;
+mod waiting;
 mod watch;

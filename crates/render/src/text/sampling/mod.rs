@@ -6,6 +6,7 @@ mod method;
 mod screen;
 pub(crate) mod threads;
 mod time;
+mod waits;
 
 use super::blame;
 use crate::Options;
@@ -17,13 +18,24 @@ const IDLE_CORES: f64 = 0.005;
 /// Fewer samples say too little to lead with.
 const FEW_SAMPLES: u64 = 5;
 
+/// The target, with its id or the number of its processes.
+pub(super) fn subject(profile: &Profile) -> String {
+    match &*profile.processes {
+        [only] => format!("{} (PID {})", only.title.as_ref().unwrap_or(&profile.run.target), only.pid),
+        all => format!("{} ({})", profile.run.target, counted(all.len() as u64, "process")),
+    }
+}
+
+/// Whether a finding says that threads wait for something other than work.
+fn is_held_up(profile: &Profile) -> bool {
+    let kinds = [FindingKind::Deadlock, FindingKind::LockWait, FindingKind::Blocked];
+    profile.findings.iter().any(|finding| kinds.contains(&finding.kind))
+}
+
 /// How much CPU the target used, and on what.
 pub(super) fn answer(profile: &Profile) -> String {
     let sampling = profile.sampling.as_ref();
-    let subject = match &*profile.processes {
-        [only] => format!("{} (PID {})", only.title.as_ref().unwrap_or(&profile.run.target), only.pid),
-        all => format!("{} ({})", profile.run.target, counted(all.len() as u64, "process")),
-    };
+    let subject = subject(profile);
     let samples = profile.count_samples(profile.shown());
     let kernel = unsampled_kernel(profile);
     let whole = match profile.shown_cost() {
@@ -33,7 +45,10 @@ pub(super) fn answer(profile: &Profile) -> String {
         _ if kernel.is_some() => "of the rest, ".into(),
         _ => String::new(),
     };
-    let cause = (samples >= FEW_SAMPLES).then(|| blame::clause(profile)).flatten();
+    // One sample of waiting may stand for the whole measurement.
+    let shows_waits = profile.costs.waiting() == Some(profile.shown());
+    let cause =
+        (samples >= FEW_SAMPLES || (shows_waits && samples > 0)).then(|| blame::clause(profile)).flatten();
     let (kernel, cause) =
         (kernel.unwrap_or_default(), cause.map(|it| format!("; {whole}{it}")).unwrap_or_default());
     let Some((sampling, cores)) =
@@ -49,9 +64,11 @@ pub(super) fn answer(profile: &Profile) -> String {
         _ => String::new(),
     };
     if cores < IDLE_CORES {
+        let state = if is_held_up(profile) { "was waiting, not working" } else { "was idle" };
         return format!(
-            "{subject} was idle: it used {} of CPU time in {span}{ending}.",
-            duration(sampling.cpu_ns.unwrap_or(0))
+            "{subject} {state}: it used {} of CPU time in {span}{ending}{}.",
+            duration(sampling.cpu_ns.unwrap_or(0)),
+            if shows_waits { &cause } else { "" }
         );
     }
     let shares = [

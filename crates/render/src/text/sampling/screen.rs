@@ -2,7 +2,7 @@
 
 use super::call_tree::ShortStacks;
 use super::method::method;
-use super::{hot_loop, threads, time};
+use super::{hot_loop, threads, time, waits};
 use crate::Options;
 use crate::rank::largest;
 use crate::term::{Column, Page, Style, Table, Tone, counted, share, shorten};
@@ -51,6 +51,7 @@ pub(super) struct Evidence<'a> {
     pools: Vec<Pool<'a>>,
     stacks: ShortStacks<'a>,
     graph: CallGraph,
+    split_waits: Vec<String>,
     inlined: tables::DearestInlined<'a>,
 }
 
@@ -63,6 +64,7 @@ impl<'a> Evidence<'a> {
             pools,
             stacks,
             graph,
+            split_waits: waits::splits(profile),
             inlined: tables::DearestInlined::of(profile, options.rows),
         }
     }
@@ -92,6 +94,7 @@ impl<'a> Evidence<'a> {
             }
             threads::pools(page, profile, &self.pools, rows);
             threads::threads(page, profile, sampling, rows, options.is_brief);
+            self.split_waits.iter().take(rows / 2).for_each(|line| page.paragraph(Tone::Plain, "  ", line));
         }
         tables::functions(page, profile, &self.graph, rows);
         if has_inlined {
@@ -100,7 +103,7 @@ impl<'a> Evidence<'a> {
         if has_modules {
             modules(page, profile, rows);
         }
-        if has_loop {
+        if has_loop && profile.costs.waiting() != Some(profile.shown()) {
             hot_loop::hottest_loop(page, profile, options);
         }
         if let Some(sampling) = &profile.sampling {

@@ -69,20 +69,24 @@ fn waits_in(activity: &ThreadActivity) -> Option<&str> {
         .filter(|_| matches!(activity.state, Some(ThreadState::Sleeping | ThreadState::Uninterruptible)))
 }
 
-pub(crate) fn state(activity: &ThreadActivity) -> String {
-    let word = match activity.state {
+pub(crate) fn state_word(state: Option<ThreadState>) -> &'static str {
+    match state {
         None => "",
         Some(ThreadState::Running) => "running",
         Some(ThreadState::Sleeping) => "asleep",
         Some(ThreadState::Uninterruptible) => "blocked",
         Some(ThreadState::Stopped) => "stopped",
         Some(ThreadState::Ended) => "ended",
-    };
+    }
+}
+
+pub(crate) fn state(activity: &ThreadActivity) -> String {
+    let word = state_word(activity.state);
     waits_in(activity).map_or(word.to_owned(), |call| format!("{word} in {call}"))
 }
 
 /// Such as `and 97 idle threads: 90 asleep in poll, 7 ended`.
-fn idle_line(idle: &[&ThreadActivity]) -> String {
+fn idle_line(idle: &[&ThreadActivity], noun: &str) -> String {
     let states: Vec<String> = idle.iter().map(|activity| state(activity)).collect();
     let commonest =
         ranked(states.iter().filter(|state| !state.is_empty()).map(|state| (state, 1)), IDLE_STATES);
@@ -90,7 +94,7 @@ fn idle_line(idle: &[&ThreadActivity]) -> String {
         commonest.into_iter().map(|(state, count)| format!("{} {state}", grouped(count))).collect();
     format!(
         "  and {}{}{}",
-        counted(idle.len() as u64, "idle thread"),
+        counted(idle.len() as u64, noun),
         if states.is_empty() { "" } else { ": " },
         states.join(", ")
     )
@@ -152,7 +156,8 @@ pub(super) fn threads(page: &mut Page, profile: &Profile, sampling: &Sampling, r
         page.table(&table);
     }
     if !idle.is_empty() {
-        page.line(Tone::Faint, &idle_line(&idle));
+        let noun = if super::is_held_up(profile) { "waiting thread" } else { "idle thread" };
+        page.line(Tone::Faint, &idle_line(&idle, noun));
     }
     let holders = sampling.threads.iter().filter(|activity| activity.gil_share > Some(0.0));
     if let [holder] = largest(holders, 1, |activity| activity.gil_share.map(f32::to_bits))[..] {

@@ -1,7 +1,10 @@
 //! Samples by stopping running threads for a moment, where perf events are forbidden.
 
 mod budget;
+mod once;
 mod worker;
+
+pub use once::{Release, stop_each};
 
 use crate::error::Refusal;
 use crate::scope::refusal_of_all;

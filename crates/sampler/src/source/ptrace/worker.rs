@@ -170,7 +170,7 @@ impl Worker {
             let worth =
                 known.map(|known| (known.pid, known.pay(&paused))).filter(|&(_, samples)| samples > 0);
             let copy = Some(paused).zip(worth).map(|(paused, (pid, samples))| {
-                (pid, StackCopy { repeats: samples - 1, ..copy_stack(paused, &mut self.buffer) })
+                (pid, StackCopy { repeats: samples - 1, ..copy_stack(&paused, &mut self.buffer) })
             });
             let pause_ns = monotonic_ns() - stopped_ns;
 
@@ -214,12 +214,11 @@ fn system_call(tid: u32, registers: &ptrace::Registers) -> Option<i64> {
     registers.current_system_call().filter(|_| is_at_call).map(|call| call.number)
 }
 
-fn copy_stack(paused: Paused, buffer: &mut [u8]) -> StackCopy {
+pub fn copy_stack(paused: &Paused, buffer: &mut [u8]) -> StackCopy {
     let Some(registers) = paused.registers.map(|registers| registers.words().to_vec()) else {
         return StackCopy::default();
     };
     let stack_pointer = Registers::from_ptrace(&registers).stack_pointer();
     let stack = read_stack(paused.tid, stack_pointer.0, buffer);
-    drop(paused);
     StackCopy { registers, stack: stack.to_vec(), ..StackCopy::default() }
 }

@@ -3,6 +3,7 @@
 
 mod causes;
 mod culprits;
+mod waiting;
 
 use crate::support::{Outcome, Sandbox, WHYCPU, eventually};
 use serde_json::Value;

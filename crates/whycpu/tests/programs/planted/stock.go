@@ -1,0 +1,56 @@
+// A service that asks its own supplier over HTTP. The argument plants a problem. It prints the supplier's address.
+package main
+
+import (
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"os"
+	"sync"
+	"time"
+)
+
+var (
+	problem = os.Args[len(os.Args)-1]
+	shelf   sync.Mutex
+)
+
+//go:noinline
+func reserve() {
+	shelf.Lock()
+	defer shelf.Unlock()
+	if problem == "mutex" {
+		time.Sleep(300 * time.Millisecond)
+	}
+}
+
+//go:noinline
+func askSupplier(address string) {
+	if response, err := http.Get("http://" + address); err == nil {
+		io.Copy(io.Discard, response.Body)
+		response.Body.Close()
+	}
+}
+
+func main() {
+	listener, _ := net.Listen("tcp", "127.0.0.1:0")
+	go http.Serve(listener, http.HandlerFunc(func(http.ResponseWriter, *http.Request) {
+		if problem == "upstream" {
+			time.Sleep(time.Hour)
+		}
+	}))
+	for i := 0; i < 8; i++ {
+		go func() {
+			for {
+				reserve()
+				time.Sleep(5 * time.Millisecond)
+			}
+		}()
+	}
+	fmt.Println(listener.Addr())
+	for {
+		askSupplier(listener.Addr().String())
+		time.Sleep(200 * time.Millisecond)
+	}
+}

@@ -202,7 +202,7 @@ impl Extract<'_> {
         for ((thread, stack), count) in counts {
             let frames: Vec<_> = stack.into_iter().flat_map(|stack| sampling.stacks.steps(stack)).collect();
             let (place, total_ns) = (Rc::new(places.describe(&frames, 0)), count * self.source.period_ns());
-            let running = Occupation { reason: None, place, total_ns, long_ns: 0, ongoing: None };
+            let running = Occupation { reason: None, place, total_ns, count, long_ns: 0, ongoing: None };
             waiting
                 .waiters
                 .get_mut(thread.index())
@@ -225,10 +225,18 @@ impl Places<'_> {
         for (wait, part) in history.during(time) {
             let row = *index.entry((Rc::as_ptr(&wait.stack), &wait.reason)).or_insert_with(|| {
                 let (reason, place) = (Some(wait.reason.clone()), self.of_wait(&wait.stack));
-                occupations.push(Occupation { reason, place, total_ns: 0, long_ns: 0, ongoing: None });
+                occupations.push(Occupation {
+                    reason,
+                    place,
+                    total_ns: 0,
+                    count: 0,
+                    long_ns: 0,
+                    ongoing: None,
+                });
                 occupations.len() - 1
             });
             let occupation: &mut Occupation = &mut occupations[row];
+            occupation.count += 1;
             occupation.total_ns += part.end - part.start;
             occupation.long_ns += if wait.is_long() { part.end - part.start } else { 0 };
             if time.end == part.end && history.current().is_some_and(|current| std::ptr::eq(current, wait)) {

@@ -194,6 +194,7 @@ impl Session {
         let asked_ns = monotonic_ns();
         self.take_records();
         self.step(true);
+        self.with_waits(WaitSampler::confirm);
         let Self { source, recorder, tracker, steps, waits, corrections, .. } = self;
         // What a process that goes on has used until its reading counts, however long whycpu took to get there.
         let end_ns =

@@ -39,6 +39,10 @@ use whycpu_linux::usage::{cpu_ns, own_thread_ns};
 const FIRST_LOOKS_NS: u64 = 15_000_000;
 /// This many of those threads get their look whatever it costs, as the first ones read whole tables of names.
 const FEWEST_FIRST_LOOKS: usize = 8;
+/// More threads than this that appear at once are a crowd.
+const FEW_THREADS: usize = 64;
+/// The CPU time that the last looks before a profile may take.
+const LAST_LOOKS_NS: u64 = 5_000_000;
 /// Looks are paid for after this long at the latest.
 const LONGEST_ROUND_NS: u64 = 1_000_000;
 /// A round that costs more has read tables of names, which is done once, or has swept goroutines, which paces itself.
@@ -55,8 +59,8 @@ pub struct WaitSampler {
     /// The servers that event loops were found waiting for, at the end of the last profile.
     pub silent_upstreams: Vec<SilentUpstream>,
     schedule: Schedule,
-    /// The threads that have had no look yet, and are too many to get one at once.
-    backlog: VecDeque<ThreadKey>,
+    /// The threads that wait for their first look, each with how long it is presumed to have been as it is.
+    backlog: VecDeque<(ThreadKey, u64)>,
     /// The last key of the table of tasks that has been taken in.
     last_key: u64,
     lookout: Lookout,
@@ -130,7 +134,11 @@ impl WaitSampler {
 
     /// Takes the quick looks that are due.
     pub fn look_at_due(&mut self, around: &mut Surroundings) {
+        let is_start = self.last_key == 0;
         self.enroll(around.tasks);
+        if is_start && self.backlog.len() <= FEW_THREADS {
+            self.work_off_backlog(around);
+        }
         // Those that are nearly due come along, which saves being woken again.
         let horizon_ns = monotonic_ns() + self.schedule.pace.shortest_interval_ns / 3;
         self.round(around, |schedule| &mut schedule.quick, horizon_ns);
@@ -144,6 +152,27 @@ impl WaitSampler {
         let now = monotonic_ns();
         while self.round(around, |schedule| &mut schedule.slow, now) && monotonic_ns() < now + FIRST_LOOKS_NS
         {
+        }
+    }
+
+    /// Looks again at the threads whose waits may earn a finding, and have yet to be seen to last.
+    pub fn confirm(&mut self, around: &mut Surroundings) {
+        let is_doubtful = |wait: &Wait| match wait.reason {
+            Reason::Lock(_) | Reason::Blocked(_) => !wait.is_long(),
+            Reason::Descriptor(..) => true,
+            _ => false,
+        };
+        let doubtful =
+            self.threads.iter().filter(|(_, waits)| waits.history.current().is_some_and(is_doubtful));
+        let doubtful: Vec<ThreadKey> = doubtful.map(|(&key, _)| key).collect();
+        around.recorder.namer.start_batch();
+        let (has_time, mut opened) = (peers::budget(LAST_LOOKS_NS), None);
+        for (_, key) in doubtful
+            .into_iter()
+            .enumerate()
+            .take_while(|&(looks, _)| looks < FEWEST_FIRST_LOOKS || has_time())
+        {
+            self.look_at_thread(around, key, &mut opened);
         }
     }
 
@@ -195,17 +224,19 @@ impl WaitSampler {
 
     /// Takes in the threads that have joined the table of tasks.
     fn enroll(&mut self, tasks: &Tasks) {
+        let is_start = self.last_key == 0;
         let keys = std::mem::replace(&mut self.last_key, tasks.last_key()) + 1..=tasks.last_key();
-        let (are_many, now) = (keys.clone().count() > 64, monotonic_ns());
+        let (are_many, now) = (keys.clone().count() > FEW_THREADS, monotonic_ns());
         for (&key, thread) in keys.filter_map(|key| tasks.threads.get_key_value(&ThreadKey(key))) {
             if thread.ended_ns.is_some() {
                 continue;
             }
             self.threads.entry(key).or_default().history = WaitHistory::starting_at(thread.first_seen_ns);
-            if are_many {
-                self.backlog.push_back(key)
+            if are_many || is_start {
+                // Most of a crowd are idle. One that is not shows that at its second look.
+                self.backlog.push_back((key, if are_many { u64::MAX } else { 0 }));
             } else {
-                self.schedule.plan(Subject::Thread(key), now, 0, 0)
+                self.schedule.plan(Subject::Thread(key), now, 0, 0);
             }
         }
     }
@@ -232,12 +263,11 @@ impl WaitSampler {
         around.recorder.namer.start_batch();
         let (deadline_ns, mut opened, mut looks) = (own_thread_ns() + FIRST_LOOKS_NS, None, 0);
         while (looks < FEWEST_FIRST_LOOKS || own_thread_ns() < deadline_ns)
-            && let Some(key) = self.backlog.pop_front()
+            && let Some((key, steady_ns)) = self.backlog.pop_front()
         {
             looks += 1;
             if self.look_at_thread(around, key, &mut opened) {
-                // Most of a crowd of threads are idle. One that is not shows that at its second look.
-                self.schedule.plan(Subject::Thread(key), monotonic_ns(), u64::MAX, 0);
+                self.schedule.plan(Subject::Thread(key), monotonic_ns(), steady_ns, 0);
             }
         }
     }

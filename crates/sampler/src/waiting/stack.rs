@@ -57,7 +57,7 @@ const APIS: &[(WaitApi, &[&str])] = &[
         WaitApi::DatabaseLock,
         &["ProcSleep", "WaitOnLock", "LockAcquire", "LockRelationOid", "XactLockTableWait"],
     ),
-    (WaitApi::Sleep, &["time.Sleep"]),
+    (WaitApi::Sleep, &["time.Sleep", "JVM_Sleep"]),
     (WaitApi::Receive, &["internal/poll.(*FD).Read"]),
     (WaitApi::Send, &["internal/poll.(*FD).Write"]),
     (WaitApi::Request, &["net/http.(*persistConn).roundTrip", "ClientConn).RoundTrip"]),

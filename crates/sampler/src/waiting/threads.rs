@@ -186,6 +186,7 @@ impl Look<'_> {
         let (process, tid) = (self.process, self.tid);
         match (classify(process, tid, call), stack.api()) {
             (_, Some(WaitApi::Work)) => Reason::Work,
+            (_, Some(WaitApi::Sleep)) => Reason::Sleep,
             (_, Some(WaitApi::DatabaseLock)) => {
                 Reason::Lock(Lock { id: LockId::Database, holder: Holder::Unknown, has_timeout: true })
             }

@@ -1,6 +1,6 @@
 //! Threads that are stuck in a call to a socket, a pipe, a child or the disk.
 
-use super::facts::{ProcessFacts, Stay, Waiting};
+use super::facts::{ProcessFacts, Stay, Waiting, proven_ns};
 use super::phrases::{call_and_function, capitalised, doing, main_place, subject, waiters_of, waiting_for};
 use crate::findings::wording::{percent, seconds};
 use crate::waiting::{Blocker, Reason, SilentUpstream, Transfer};
@@ -70,8 +70,8 @@ fn finding(waiting: &Waiting, stays: &[Stay]) -> Option<(u64, Finding)> {
     let waiters = waiters_of(stays);
     let lifetimes_ns: u64 = waiters.iter().map(|waiter| waiter.lifetime_ns).sum();
     // No single wait for a disk need be long for a thread to do little else.
-    let is_disk_bound =
-        matches!(**blocker, Blocker::Disk(_)) && 5 * total_ns > 4 * lifetimes_ns.max(waiting.duration_ns);
+    let is_disk_bound = matches!(**blocker, Blocker::Disk(_))
+        && 5 * proven_ns(stays) > 4 * lifetimes_ns.max(waiting.duration_ns);
     if !is_disk_bound && (2 * long_ns < waiting.duration_ns || 5 * long_ns < lifetimes_ns) {
         return None;
     }

@@ -28,7 +28,9 @@ pub struct Occupation {
     pub reason: Option<Reason>,
     pub place: Rc<Whereabouts>,
     pub total_ns: u64,
-    /// The part of that in long waits.
+    /// How many waits it is made of.
+    pub count: u64,
+    /// The part of the total in long waits.
     pub long_ns: u64,
     /// If it is still there, the time throughout which it is certain not to have run.
     pub ongoing: Option<Range<u64>>,
@@ -69,6 +71,15 @@ pub struct Waiting {
 
 /// One occupation, and whose it is.
 pub type Stay<'a> = (&'a Waiter, &'a Occupation);
+
+/// Fewer short waits may have been found by chance, when whycpu has had few looks.
+const FEWEST_SHORT_WAITS: u64 = 10;
+
+/// The time of `stays` that there is good evidence for.
+pub fn proven_ns(stays: &[Stay]) -> u64 {
+    let are_many = stays.iter().map(|(_, it)| it.count).sum::<u64>() >= FEWEST_SHORT_WAITS;
+    stays.iter().map(|(_, it)| if are_many { it.total_ns } else { it.long_ns }).sum()
+}
 
 impl Occupation {
     pub fn lock(&self) -> Option<&Lock> {

@@ -1,6 +1,6 @@
 //! Threads that spend much of their time waiting for one lock.
 
-use super::facts::{Stay, Waiting, Whereabouts};
+use super::facts::{Stay, Waiting, Whereabouts, proven_ns};
 use super::phrases::{capitalised, doing, function, main_place, subject, waiters_of};
 use crate::findings::evidence::commonest;
 use crate::findings::wording::percent;
@@ -51,7 +51,13 @@ impl<'a> Contention<'a> {
     fn of(waiting: &'a Waiting, id: &'a LockId, stays: Vec<Stay<'a>>) -> Option<Self> {
         let total_ns: u64 = stays.iter().map(|(_, it)| it.total_ns).sum();
         let lifetimes_ns: u64 = waiters_of(&stays).iter().map(|waiter| waiter.lifetime_ns).sum();
-        if 2 * total_ns < waiting.duration_ns || NOTABLE_PART * total_ns < lifetimes_ns {
+        // Transactions that change the same rows queue up briefly all the time.
+        let lost_ns = if *id == LockId::Database {
+            stays.iter().map(|(_, it)| it.long_ns).sum()
+        } else {
+            proven_ns(&stays)
+        };
+        if 2 * lost_ns < waiting.duration_ns || NOTABLE_PART * lost_ns < lifetimes_ns {
             return None;
         }
         let (place, pid) = (main_place(&stays)?, stays[0].0.pid);

@@ -11,7 +11,8 @@ fn thread(tid: u32, reason: Reason, call: &str, function: &str, line: u32) -> Wa
     let frames = vec![OwnFrame { function: function.into(), line: Some(("a.c".into(), line)) }];
     let place = Rc::new(Whereabouts { call: Some(call.into()), frames });
     let (total_ns, ongoing) = (1000 * MS, Some(0..1000 * MS));
-    let occupations = vec![Occupation { reason: Some(reason), place, total_ns, long_ns: total_ns, ongoing }];
+    let occupations =
+        vec![Occupation { reason: Some(reason), place, total_ns, count: 1, long_ns: total_ns, ongoing }];
     Waiter {
         label: format!("thread {tid}"),
         tid: Some(tid),
@@ -28,7 +29,7 @@ fn changed(mut waiter: Waiter, change: impl Fn(&mut Occupation)) -> Waiter {
 
 /// The same thread with so many milliseconds of waits, none of which is long.
 fn briefly(waiter: Waiter, total_ms: u64) -> Waiter {
-    changed(waiter, |it| (it.total_ns, it.long_ns, it.ongoing) = (total_ms * MS, 0, None))
+    changed(waiter, |it| (it.total_ns, it.count, it.long_ns, it.ongoing) = (total_ms * MS, 50, 0, None))
 }
 
 fn locked(tid: u32, id: LockId, holder: Holder, function: &str) -> Waiter {
@@ -74,7 +75,7 @@ fn locks() {
     let syncing = || blocked(13, Blocker::Disk(Some("/log".into())), "fsync");
     let sleeping = |line| thread(13, Reason::Sleep, "sleep", "audit", line);
     let file_holder = Holder::Process(Rc::new(OtherProcess { pid: 99, name: "cron".into() }));
-    let cases: [(Vec<Waiter>, &[&str]); 12] = [
+    let cases: [(Vec<Waiter>, &[&str]); 14] = [
         (
             vec![by(11, 13), by(12, 13), briefly(syncing(), 700)],
             &[
@@ -125,6 +126,8 @@ fn locks() {
         (vec![by(11, 13), by(12, 13), thread(13, Reason::Work, "accept", "audit", 11)], &[]),
         (vec![unowned(11), thread(13, Reason::Work, "recv", "audit", 10)], &[]),
         (vec![briefly(by(11, 13), 400)], &[]),
+        (vec![changed(briefly(by(11, 13), 1000), |it| it.count = 1)], &[]),
+        (vec![briefly(locked(11, LockId::Database, Holder::Unknown, "update"), 800)], &[]),
         ((11..19).map(|tid| briefly(by(tid, 19), 100)).collect(), &[]),
     ];
     cases.into_iter().for_each(|(waiters, expected)| check(&target("app", 0, waiters), expected));

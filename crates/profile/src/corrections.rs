@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 pub struct Corrections {
     /// Code that is the application's.
     pub application: Vec<String>,
-    /// Code that is not. Where both match, this holds.
+    /// Code that is not.
     pub library: Vec<String>,
 }
 

@@ -1,7 +1,7 @@
 //! Finds the functions of the application that account for a large share of a cost.
 
 use super::Ownership;
-use crate::{Function, Id, Location, Profile};
+use crate::{Function, Id, Location, Profile, original_name};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::borrow::Cow;
 use std::cmp::Reverse;
@@ -44,7 +44,8 @@ impl Profile {
     /// What the cost that is shown is due to.
     pub fn blame(&self) -> Blame {
         let least = self.total_cost().div_ceil(LARGE).max(1);
-        let profile = self.with_inlined_application(least);
+        let mut profile = self.with_inlined_application(least.div_ceil(4));
+        join_forms(&mut profile);
         let ownership = Ownership::of(&profile);
         let totals = profile.sums().function_totals();
         let is_large = |function: Id<Function>| {
@@ -92,12 +93,11 @@ impl Profile {
             let caller = majority(callers.filter_map(|(&(_, caller), &cost)| Some((caller?, cost))), cost);
             let others: Vec<_> = large.iter().map(|&(other, _)| other).collect();
             let (line, spent_in) = dearest_part(&profile, function, is_large, cost);
-            let is_named = |name: &String| !name.contains("+0x");
             let beyond = || {
                 (totals[function.index()].own < cost / 2)
                     .then(|| named_library(&profile, &ownership, function, cost))?
             };
-            let spent_in = spent_in.filter(is_named).or_else(beyond);
+            let spent_in = spent_in.filter(|name| is_telling(name)).or_else(beyond);
             // A leaf needs its caller to make sense. One that calls into a library mostly does not.
             let tells = |it| !is_root(&profile, &ownership, it) && (spent_in.is_none() || !holds_all(it));
             let caller = caller.filter(|&it| it != function && !others.contains(&it) && tells(it));
@@ -149,6 +149,44 @@ impl Profile {
         }
         profile
     }
+}
+
+/// Gives the contexts of all forms of one function to its dearest: those that are inlined, or compiled in another tier.
+fn join_forms(profile: &mut Cow<'_, Profile>) {
+    // V8 marks the tier after `JS:`.
+    let plain = |name: &'_ str| {
+        name.strip_prefix("JS:").map_or(name, |rest| rest.trim_start_matches(['*', '~', '^', '+'])).to_owned()
+    };
+    let has_forms = |function: &Function| function.is_inlined || function.name.starts_with("JS:");
+    let mut forms: FxHashMap<_, Vec<Id<Function>>> = profile
+        .functions
+        .iter()
+        .filter(|it| has_forms(it))
+        .map(|it| ((it.module, plain(&it.name)), Vec::new()))
+        .collect();
+    if forms.is_empty() {
+        return;
+    }
+    for (id, function) in profile.functions.rows() {
+        forms.entry((function.module, plain(original_name(&function.name)))).and_modify(|rows| rows.push(id));
+    }
+    let (totals, mut joined) = (profile.sums().function_totals(), FxHashMap::default());
+    for rows in forms.into_values().filter(|rows| rows.len() > 1) {
+        let dearest = rows.iter().copied().max_by_key(|row| totals[row.index()].inclusive).unwrap_or(rows[0]);
+        joined.extend(rows.into_iter().map(|row| (row, dearest)));
+    }
+    if !joined.is_empty() {
+        profile
+            .to_mut()
+            .contexts
+            .iter_mut()
+            .for_each(|it| it.function = *joined.get(&it.function).unwrap_or(&it.function));
+    }
+}
+
+/// Whether `name` tells a user anything. Code may have no name, and V8 enters its library through trampolines.
+fn is_telling(name: &str) -> bool {
+    !name.contains("+0x") && !name.starts_with("Builtins_CEntry")
 }
 
 /// The innermost functions of two sorts on a context's stack.
@@ -215,8 +253,7 @@ fn named_library(
     function: Id<Function>,
     cost: u64,
 ) -> Option<String> {
-    let is_named =
-        |it: Id<Function>| !profile.functions[it].name.contains("+0x") && !profile.is_in_kernel(it);
+    let is_named = |it: Id<Function>| is_telling(&profile.functions[it].name) && !profile.is_in_kernel(it);
     // For each context that `function` leads to by no other function of the application, the first name since.
     let mut below: Vec<Option<Option<Id<Function>>>> = Vec::with_capacity(profile.contexts.len());
     for context in profile.contexts.iter() {

@@ -2,7 +2,8 @@
 
 use super::libraries;
 use crate::{
-    Context, Function, Id, JIT_MODULE, Location, Module, Pattern, Profile, SourceFrame, matches_wildcards,
+    Context, Function, Id, Inlined, JIT_MODULE, LinkAddress, Location, Module, Pattern, Profile, SourceFrame,
+    matches_wildcards,
 };
 
 /// What a module tells of its functions.
@@ -23,6 +24,8 @@ enum Holds {
 pub struct Ownership<'a> {
     profile: &'a Profile,
     modules: Vec<Holds>,
+    /// By module, where the C library begins in a program that is linked statically. The linker puts it last.
+    libc_starts: Vec<Option<LinkAddress>>,
     /// The user's patterns for libraries, and then those for the application, each with its verdict.
     corrections: Vec<(Pattern, bool)>,
     /// By function. Each is judged when it is first asked for, as a large profile has a great many.
@@ -45,7 +48,11 @@ impl<'a> Ownership<'a> {
             _ => Holds::Program,
         };
         let mut modules: Vec<Holds> = profile.modules.iter().zip(is_executable).map(holds).collect();
+        let mut libc_starts = vec![None; modules.len()];
         for function in profile.functions.iter() {
+            if matches!(&*function.name, "__libc_start_main" | "__libc_start_main_impl") {
+                libc_starts[function.module.index()] = function.address;
+            }
             let holds = &mut modules[function.module.index()];
             if *holds == Holds::Program
                 && source_of(profile, function).is_some_and(|it| !is_library(&function.name, it))
@@ -60,6 +67,7 @@ impl<'a> Ownership<'a> {
         Self {
             profile,
             modules,
+            libc_starts,
             corrections: corrections.collect(),
             verdicts: vec![Default::default(); profile.functions.len()],
         }
@@ -69,14 +77,22 @@ impl<'a> Ownership<'a> {
     pub fn is_application(&self, function: Id<Function>) -> bool {
         *self.verdicts[function.index()].get_or_init(|| {
             let row = &self.profile.functions[function];
-            self.judge(&row.name, row.module, source_of(self.profile, row), row.has_sites())
+            let source = source_of(self.profile, row);
+            let is_in_libc = source.is_none()
+                && self.libc_starts[row.module.index()].is_some_and(|it| Some(it) <= row.address);
+            let correction = self.correction(&row.name, row.module, source);
+            correction
+                .unwrap_or_else(|| !is_in_libc && self.judge(&row.name, row.module, source, row.has_sites()))
         })
     }
 
     /// Whether `location` lies directly in a function of the application that is inlined into one of `module`.
     pub fn is_inlined_application(&self, module: Id<Module>, location: &Location) -> bool {
         let path = &self.profile.source_files[location.file].path;
-        location.inlined.as_ref().is_some_and(|inlined| self.judge(&inlined.name, module, Some(path), true))
+        location.inlined.as_ref().is_some_and(|Inlined { name, .. }| {
+            self.correction(name, module, Some(path))
+                .unwrap_or_else(|| self.judge(name, module, Some(path), true))
+        })
     }
 
     /// Whether `frame` is the application's.
@@ -97,17 +113,20 @@ impl<'a> Ownership<'a> {
             .find(|&function| self.is_application(function))
     }
 
+    /// What the user has said of a function. A pattern for its name holds before one for its module or file.
+    fn correction(&self, name: &str, module: Id<Module>, source: Option<&str>) -> Option<bool> {
+        let row = &self.profile.modules[module];
+        let places = || [Some(&*row.name), row.path.as_deref(), source].into_iter().flatten();
+        let by_name = self.corrections.iter().find(|(pattern, _)| pattern.fit(name, &row.name).is_some());
+        let by_place = || {
+            self.corrections.iter().find(|(pattern, _)| places().any(|it| is_within(it, pattern.as_str())))
+        };
+        by_name.or_else(by_place).map(|&(_, verdict)| verdict)
+    }
+
     /// Only a function that `has_sites` has been looked for in the debug information.
     fn judge(&self, name: &str, module: Id<Module>, source: Option<&str>, has_sites: bool) -> bool {
         let row = &self.profile.modules[module];
-        let is_meant = |pattern: &Pattern| {
-            let places = [Some(&*row.name), row.path.as_deref(), source];
-            pattern.fit(name, &row.name).is_some()
-                || places.into_iter().flatten().any(|path| is_within(path, pattern.as_str()))
-        };
-        if let Some(&(_, verdict)) = self.corrections.iter().find(|(pattern, _)| is_meant(pattern)) {
-            return verdict;
-        }
         let is_unnamed =
             name.strip_prefix(&row.name).is_some_and(|rest| rest.is_empty() || rest.starts_with("+0x"));
         match (self.modules[module.index()], source) {

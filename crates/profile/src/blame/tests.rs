@@ -24,6 +24,7 @@ fn the_application_is_told_from_its_libraries_in_every_language() {
         (true, "log_request", "/srv/libshop.so", ""),
         (true, "ExecHashJoin", "/usr/lib/postgresql/15/bin/postgres", ""),
         (true, "time.part.0", "/srv/app", ""),
+        (true, "_encode", "/srv/app", ""),
         (false, "app+0x1a40", "/srv/app", ""),
         (false, "malloc", "/srv/app", "./malloc/malloc.c"),
         (false, "__memmove_avx_unaligned", "/srv/app", ""),
@@ -82,7 +83,7 @@ fn the_user_corrects_the_judgement_by_function_module_or_folder() {
     ));
 }
 
-/// The blame in a few words, for stacks in which the names that begin with `_` are a library's.
+/// The blame in a few words, for stacks in which the names that begin with `__` are a library's.
 fn blame(stacks: &[(&str, u64)]) -> String {
     let (mut profile, mut tree) = (Profile::default(), CallTree::default());
     let module = profile.modules.add(Module { name: "app".into(), ..Module::default() });
@@ -119,17 +120,17 @@ fn the_deepest_large_function_of_the_application_is_blamed() {
         blame(&stacks.iter().map(|(stack, cost)| (&**stack, *cost)).collect::<Vec<_>>())
     };
     let routed = [
-        ("_serve handle route _compile _a", 27),
-        ("_serve handle route _compile _b", 27),
-        ("_serve _write", 46),
+        ("__serve handle route __compile __a", 27),
+        ("__serve handle route __compile __b", 27),
+        ("__serve __write", 46),
     ];
-    assert_eq!(blame(&routed), "route 54 in _compile");
-    assert_eq!(blame(&[("main a _x", 50), ("main b", 35), ("main c", 15)]), "a 50 in _x, b 35");
+    assert_eq!(blame(&routed), "route 54 in __compile");
+    assert_eq!(blame(&[("main a __x", 50), ("main b", 35), ("main c", 15)]), "a 50 in __x, b 35");
     assert_eq!(blame(&[("main outer", 40), ("main outer inner", 60)]), "inner 60, outer 40");
     assert_eq!(blame(&[("main walk walk visit", 10), ("main walk walk", 90)]), "walk 100");
     assert_eq!(blame(&[("main serve keys next", 90), ("main serve keys", 10)]), "next 90 from keys");
-    assert_eq!(blame(&[("main _sort", 100)]), "main 100 in _sort");
-    assert_eq!(blame(&[("_collector _mark", 90), ("main work", 10)]), "elsewhere");
+    assert_eq!(blame(&[("main __sort", 100)]), "main 100 in __sort");
+    assert_eq!(blame(&[("__collector __mark", 90), ("main work", 10)]), "elsewhere");
     assert_eq!(blame_owned(helpers("main parse", 6)), "parse 96");
     assert_eq!(blame_owned(helpers("main", 6)), "spread, at most f0 16");
     assert_eq!(blame_owned(helpers("main serve", 24)), "spread, at most f0 4");

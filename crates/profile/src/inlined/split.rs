@@ -5,7 +5,7 @@ use crate::{
     CallPath, CallSite, Costs, Function, Id, Kind, Location, Module, Position, Profile, StackFrame, Stacks,
     Thread, original_name,
 };
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
 const ESTIMATED: &str = "Inlined functions are counted over all callers together, so how they divide among the callers \
                          of the function that holds them is an estimate, as is the division of what they call.";
@@ -25,7 +25,8 @@ impl Inliner {
     /// The frames of `frame`, outermost first. Each but the last has the location where the next is inlined.
     fn frames(&mut self, profile: &mut Profile, frame: StackFrame) -> Vec<StackFrame> {
         let (mut frames, mut location, mut level) = (Vec::new(), frame.location, frame.location);
-        for _ in 0..super::DEEPEST_INLINING {
+        // Where the function was split off earlier, the chain goes on into the functions that held it.
+        for _ in 1..profile.chain_in(&profile.functions[frame.function], frame.location).count() {
             let Some(id) = level.filter(|id| self.is_within[id.index()]) else { break };
             level = profile.locations[id].inlined.as_ref().map(|inlined| inlined.call);
             if let Some(function) = self.row(profile, frame.function, id) {
@@ -75,15 +76,12 @@ impl Profile {
         if self.run.kind == Kind::Trace || !self.knows_call_sites() {
             return;
         }
-        let is_split: FxHashSet<&str> =
-            self.functions.iter().filter(|it| it.is_inlined).map(|it| &*it.name).collect();
-        let is_chosen = |location: &Location| {
-            location.inlined.as_ref().is_some_and(|it| chosen(&it.name) && !is_split.contains(&*it.name))
-        };
+        let is_chosen = |location: &Location| location.inlined.as_ref().is_some_and(|it| chosen(&it.name));
+        let earlier = self.functions.rows().filter(|(_, function)| function.is_inlined);
         let mut inliner = Inliner {
             is_chosen: self.locations.iter().map(is_chosen).collect(),
             is_within: self.locations_within(is_chosen),
-            rows: FxHashMap::default(),
+            rows: earlier.map(|(id, function)| ((function.module, function.name.clone()), id)).collect(),
             rows_at: FxHashMap::default(),
         };
         if !inliner.is_chosen.contains(&true) {

@@ -62,14 +62,6 @@ impl<Taker: Copy + Ord> Shares<Taker> {
         Self { first, left }
     }
 
-    /// Makes the claims add up to `totals`. They do already, but for recursion and folded contexts.
-    fn scale_to(&mut self, totals: &Costs) {
-        for (&cost, claims) in &mut self.left {
-            let scaled: Vec<u64> = apportion(totals[cost], claims.iter().map(|claim| claim.1)).collect();
-            claims.iter_mut().zip(scaled).for_each(|(claim, amount)| claim.1 = amount);
-        }
-    }
-
     /// Hands `costs` out, and gives each taker's part. There is at least one.
     fn hand_out(&mut self, costs: Costs, divider: &mut Divider) -> Vec<(Taker, Costs)> {
         if self.left.is_empty() || costs.is_zero() {
@@ -179,14 +171,53 @@ impl Spread {
                 *totals.entry(key).or_default() += &with_calls(inclusive, context.calls);
             }
         }
-        let shares = totals.into_iter().filter_map(|(key, totals)| {
-            let claims = Vec::from_iter(self.weights.remove(&key)?);
-            let mut shares = Shares::new(self.nests.child(None, key.0), &claims);
-            shares.scale_to(&totals);
-            Some((key, shares))
-        });
-        shares.collect()
+        let mut shares = FxHashMap::default();
+        // What a call site has beyond its callee's contexts is the stub on the way there, which has no site.
+        let mut stubs: FxHashMap<Key, BTreeMap<Nest, Costs>> = FxHashMap::default();
+        for (&key, totals) in totals.iter().filter(|(key, _)| key.2.is_some()) {
+            let claims = Vec::from_iter(self.weights.remove(&key).unwrap_or_default());
+            let scaled = scaled(&claims, totals);
+            for ((nest, claim), (_, scaled)) in claims.iter().zip(&scaled) {
+                let beyond = claim.iter().map(|(cost, amount)| (cost, amount.saturating_sub(scaled[cost])));
+                *stubs.entry((key.0, key.1, None)).or_default().entry(*nest).or_default() +=
+                    &beyond.collect();
+            }
+            shares.insert(key, Shares::new(self.nests.child(None, key.0), &scaled));
+        }
+        for (&key, totals) in totals.iter().filter(|(key, _)| key.2.is_none()) {
+            let (mut claims, holder) =
+                (self.weights.remove(&key).unwrap_or_default(), self.nests.child(None, key.0));
+            let mut unplaced = less(totals, claims.values());
+            let stubs = Vec::from_iter(stubs.remove(&key).unwrap_or_default());
+            let beyond_stubs = less(&unplaced, stubs.iter().map(|(_, costs)| costs));
+            unplaced -= &beyond_stubs;
+            for (nest, costs) in scaled(&stubs, &unplaced).into_iter().chain([(holder, beyond_stubs)]) {
+                *claims.entry(nest).or_default() += &costs;
+            }
+            shares.insert(key, Shares::new(holder, &scaled(&Vec::from_iter(claims), totals)));
+        }
+        shares
     }
+}
+
+/// `claims` in the same proportions, adding up to `totals`. They do already, but for recursion and folded contexts.
+fn scaled(claims: &[(Nest, Costs)], totals: &Costs) -> Vec<(Nest, Costs)> {
+    let mut scaled: Vec<_> = claims.iter().map(|&(nest, _)| (nest, Costs::default())).collect();
+    for (cost, total) in totals.iter() {
+        let amounts = apportion(total, claims.iter().map(|(_, claim)| claim[cost]));
+        scaled.iter_mut().zip(amounts).for_each(|((_, claim), amount)| claim.add(cost, amount));
+    }
+    scaled
+}
+
+/// What is left of `whole` after `parts`, or 0.
+fn less<'a>(whole: &Costs, parts: impl Iterator<Item = &'a Costs> + Clone) -> Costs {
+    whole
+        .iter()
+        .map(|(cost, amount)| {
+            (cost, parts.clone().fold(amount, |left, part| left.saturating_sub(part[cost])))
+        })
+        .collect()
 }
 
 impl Attempt<'_> {

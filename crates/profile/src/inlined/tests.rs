@@ -84,6 +84,32 @@ fn a_counted_profile_gives_inlined_functions_the_totals_that_whole_stacks_give()
 }
 
 #[test]
+fn a_stub_is_charged_to_the_code_that_calls_through_it_however_often_that_is_split() {
+    let ((mut profile, locations), [main, callee]) = (blank(), [0, 1].map(Id::new));
+    // `main` spends 10 itself and 20 in `inner`, and 7 in a stub on its way to a callee that spends 100.
+    let root = profile.contexts.add(Context { costs: 37.into(), ..Context::new(None, Id::new(0), main) });
+    profile.contexts.add(Context {
+        costs: 100.into(),
+        calls: 7,
+        ..Context::new(Some(root), Id::new(0), callee)
+    });
+    let site = |line: usize, cost| Site {
+        location: Some(locations[0][line]),
+        ..Site::at(LinkAddress(line as u64), cost)
+    };
+    profile.functions[main].sites = vec![site(0, 10), site(2, 20)];
+    for (line, outer) in [(0, (0, 20)), (1, (7, 127))] {
+        let (mut profile, location) = (profile.clone(), Some(locations[0][line]));
+        let call =
+            CallSite { position: None, callee, calls: 7, inclusive: 107.into(), thread: None, location };
+        profile.functions[main].call_sites.push(call);
+        profile.split_inlined(|name| name == "inner");
+        profile.split_inlined(|_| true);
+        assert_eq!((totals(&profile)["inner"][0], totals(&profile)["outer"][0]), ((20, 20), outer));
+    }
+}
+
+#[test]
 fn an_inlined_function_that_runs_below_itself_adds_once() {
     let mut by_stacks = sampled(1);
     let mut by_sites = Profile { sampling: None, ..by_stacks.clone() };

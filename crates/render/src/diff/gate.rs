@@ -163,8 +163,14 @@ impl Comparison<'_> {
         let matches = self.chosen.iter().filter(|chosen| chosen.sum.present[1]).flat_map(|it| &it.matches);
         for function in sums.chain(matches.filter(|one| !one.present[1] && one.change.is_real())) {
             let label = if function.present[0] { "NEW" } else { "OLD" };
+            let is_old = !self.sides[usize::from(function.present[0])].knows_call_sites();
+            let cause = if is_old {
+                "inlined, which an earlier whycpu could not follow"
+            } else {
+                "inlined with no debug information"
+            };
             obstacles.push(format!(
-                "{} did not run in {label}; it may be renamed there, or inlined with no debug information.",
+                "{} did not run in {label}; it may be renamed there, or {cause}.",
                 function.name
             ));
         }

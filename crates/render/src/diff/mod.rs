@@ -16,8 +16,9 @@ use crate::{Error, Format};
 use chosen::{Chooser, Chosen};
 use matching::Aligned;
 use noise::Scale;
+use rustc_hash::FxHashSet;
 use std::collections::BTreeMap;
-use whycpu_profile::{Function, Id, Kind, Profile};
+use whycpu_profile::{Function, Id, Kind, Profile, original_name};
 
 /// Finding what an inlined function costs with its callees takes a pass over a profile, so only so many are followed.
 const MOST_INLINED: usize = 50;
@@ -178,6 +179,10 @@ fn changed_inlined(sides: [&Profile; 2], scale: &Scale) -> Vec<Named> {
             sums.entry(name).or_default()[index] = Some(sum);
         }
     }
+    // One that is a function of its own on the other side has not come or gone.
+    let names: FxHashSet<&str> =
+        sides.iter().flat_map(|side| side.functions.iter()).map(|it| original_name(&it.name)).collect();
+    sums.retain(|name, sums| !sums.contains(&None) || !names.contains(name));
     let change =
         |sums: &[Option<SourceCost>; 2]| scale.change(sums.map(|sum| sum.map_or(0, |sum| sum.inclusive)));
     let changed = sums.into_iter().filter(|(_, sums)| change(sums).is_real());

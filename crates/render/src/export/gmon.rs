@@ -50,8 +50,9 @@ pub(crate) fn write(profile: &Profile, module: Option<&str>, out: &mut dyn Write
     bins.entry(first_entry / BIN_BYTES).or_default();
 
     out.write_all(b"gmon\x01\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0")?;
+    let unit = if profile.shown() == Cost::DEFAULT { "insns" } else { &profile.shown_cost().name };
     for (first, counts) in ranges(&bins) {
-        write_range(first, counts, out)?;
+        write_range(first, counts, unit, out)?;
     }
     for ((caller, callee), calls) in arcs {
         for piece in 0..calls.div_ceil(FULL_BIN).max(1) {
@@ -144,17 +145,19 @@ fn ranges(bins: &BTreeMap<u64, u64>) -> Vec<(u64, Vec<u64>)> {
     ranges
 }
 
-fn write_range(first: u64, mut counts: Vec<u64>, out: &mut dyn Write) -> io::Result<()> {
+fn write_range(first: u64, mut counts: Vec<u64>, unit: &str, out: &mut dyn Write) -> io::Result<()> {
     let (low, high) = (first * BIN_BYTES, (first + counts.len() as u64).saturating_mul(BIN_BYTES));
     let (bins, rate) = (counts.len() as u32, 1u32);
-    let unit = b"insns\0\0\0\0\0\0\0\0\0\0i";
+    // The unit has 15 bytes, and then a letter for short.
+    let unit: Vec<u8> =
+        unit.bytes().take(14).chain(std::iter::repeat(0)).take(15).chain(unit.bytes().next()).collect();
     let mut record = [
         &[HISTOGRAM_TAG][..],
         &low.to_le_bytes(),
         &high.to_le_bytes(),
         &bins.to_le_bytes(),
         &rate.to_le_bytes(),
-        unit,
+        &unit,
     ]
     .concat();
     let header = record.len();

@@ -2,6 +2,7 @@
 
 use crate::scope::MachineClocks;
 use crate::tasks::Tasks;
+use rustc_hash::FxHashSet;
 use std::cmp::Reverse;
 use std::collections::VecDeque;
 use std::ops::Range;
@@ -46,7 +47,9 @@ impl Neighbours {
         let mut advances = self.clocks.advances();
         self.read_ns = Some(now);
         let Some(last_ns) = last_ns else { return };
-        advances.retain(|(pid, _)| !tasks.live.contains_key(pid));
+        // A process of the target that has just ended still has its clock.
+        let own: FxHashSet<u32> = tasks.processes.values().map(|process| process.pid).collect();
+        advances.retain(|(pid, _)| !own.contains(pid));
         advances.sort_unstable_by_key(|&(pid, cpu_ns)| (Reverse(cpu_ns), pid));
         let describe = |(pid, cpu_ns)| {
             let process = Process::open(pid).ok()?;

@@ -52,6 +52,10 @@ impl Args {
             self.list_calls(&profile, &mut outputs)?;
         }
         if !self.calls || !outputs.files.is_empty() {
+            // A filter may take the sites away by which inlined functions are found.
+            if outputs.options.inlined && !self.filters.are_none() {
+                profile.split_inlined(|_| true);
+            }
             outputs.options.functions = self.filters.apply(&mut profile)?;
             outputs.options.module = self.filters.module().map(str::to_owned);
             outputs.deliver(&mut profile)?;

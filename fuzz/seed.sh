@@ -21,6 +21,10 @@ perf record --quiet --no-buildid --no-buildid-cache -e '{cpu-clock,page-faults}:
 for kind in exact inspect watch stat; do
   { printf '\0'; tail -c +29 "$crates/whycpu/tests/captures/$kind-v1.whycpu" | head -c -4 | zstd -dq; } > "capture/$kind"
 done
+# After a byte of 255 it takes a later version from its expanded length on.
+for kind in exact inspect trace stat; do
+  { printf '\377'; tail -c +21 "$crates/whycpu/tests/captures/$kind-v2.whycpu" | head -c -4; } > "capture/$kind-v2"
+done
 
 cc -O2 -g -Wl,-z,noseparate-code -o elf/seed "$crates/whycpu/tests/programs/myapp.c"
 

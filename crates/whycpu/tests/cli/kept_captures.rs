@@ -1,5 +1,6 @@
 //! Captures that releases have written open whole. Each lies in `tests/captures` with the JSON summary and the folded
-//! stacks that its release made of it, and none of those files is ever written again.
+//! stacks that its release made of it, and none of those files is ever written again. A summary may lack the
+//! fields that are a judgement on the figures, such as `culprit`.
 
 use crate::support::{Sandbox, assert_contains};
 use serde_json::Value;
@@ -12,7 +13,7 @@ pub fn names() -> Vec<String> {
     let files = fs::read_dir(FOLDER).unwrap().map(|entry| entry.unwrap().file_name().into_string().unwrap());
     let names: Vec<String> =
         files.filter_map(|file| Some(file.strip_suffix(".whycpu")?.to_owned())).collect();
-    assert!(names.len() >= 11, "{names:?}");
+    assert!(names.len() >= 15, "{names:?}");
     names
 }
 

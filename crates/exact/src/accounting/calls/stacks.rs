@@ -171,7 +171,10 @@ impl CallTracker {
         let depth = self.now.depth_of(stack_pointer);
         let is_call = arrival.role == Role::Entry
             || arrival.branch == BranchKind::Jump && self.now.routine != NO_ROUTINE;
-        let arrival = Arrival { from: self.edge_from(self.now, arrival).from, ..arrival };
+        // A signal handler that returns does not continue a call that it has interrupted in a stub.
+        let is_return = arrival.branch == BranchKind::Return;
+        let from = if is_return { arrival.from } else { self.edge_from(self.now, arrival).from };
+        let arrival = Arrival { from, ..arrival };
         if depth != 0 {
             self.open(stack_pointer);
         }

@@ -40,7 +40,10 @@ impl Args {
         self.debuginfod.apply()?;
         let mut sampled =
             Sampled::start(target, Options { sampler: Some(Sampler::Proc), ..Options::default() })?;
-        sampled.session.check_rights()?;
+        // A command may have ended already, which is no lack of rights.
+        if !sampled.is_launched() {
+            sampled.session.check_rights()?;
+        }
         sampled.session.corrections = outputs.corrections.clone();
         let delay = self.target.duration.or(sampled.is_launched().then_some(LAUNCH_DELAY));
         let ending =
@@ -52,6 +55,9 @@ impl Args {
             }
             crate::console::warn(&format!("{message}; give a shorter --for"));
             return sampled.finish();
+        }
+        if sampled.is_launched() {
+            sampled.session.check_rights()?;
         }
         let mut profile = sampled.session.dump();
         sampled.complete(&mut profile, ending.unwrap_or(Ending::Elapsed))?;

@@ -83,10 +83,9 @@ fn against_perf(bench: &Bench, name: &str, target: &Background) -> Result<()> {
     let ended = started + Duration::from_secs(SECONDS.into());
     // File times come from a clock that lags by up to a tick.
     let answer = fs::metadata(bench.path("run.txt"))?.modified()?.duration_since(ended).unwrap_or_default();
-    let whole = profile
-        .sampling
-        .as_ref()
-        .map(|sampling| 100.0 * sampling.complete_stacks as f64 / sampling.samples.len() as f64);
+    let samples = profile.count_samples(whycpu_profile::Cost::DEFAULT);
+    let whole =
+        profile.sampling.as_ref().map(|sampling| 100.0 * sampling.complete_stacks as f64 / samples as f64);
 
     let record = bench.peer(&format!(
         "perf record -e cpu-clock -F {RATE_HZ} --call-graph dwarf -N -p {pid} -- sleep {SECONDS}"

@@ -3,7 +3,9 @@
 use crate::loads::{expect_finding, number, pool};
 use crate::support::{Sandbox, assert_contains, named};
 
+/// It keeps to one CPU. QEMU runs the two in turn, and while one spins, the other can stand still for seconds.
 const SCRIPT: &str = r#"
+    taskset -p 1 $$
     mkfifo up
     loads pool 2 > up & read _ < up
     for sampler in perf ptrace; do whycpu inspect $! --sampler $sampler --for 500ms -o $sampler.json -o a.whycpu; done

@@ -145,10 +145,12 @@ fn shares(total: u64, callees: &[(u64, u64)]) -> Vec<u64> {
             .for_each(|(share, part)| *share += part);
         left -= given;
         if left == 0 {
-            break;
+            return shares;
         }
     }
-    shares
+    // A thread that was killed has no gross costs for its open calls, and under a folded context no net ones either.
+    let rest = apportion(left, shares.iter().map(|share| share.saturating_add(1)));
+    shares.iter().zip(rest).map(|(share, part)| share + part).collect()
 }
 
 fn sum(amounts: impl Iterator<Item = u64>) -> u64 {
@@ -165,5 +167,6 @@ mod tests {
         assert_eq!(shares(30, &[(10, 25), (90, 5)]), [10, 20]);
         assert_eq!(shares(40, &[(10, 0), (70, 0)]), [5, 35]);
         assert_eq!(shares(30, &[(0, 25), (5, 5)]), [25, 5]);
+        assert_eq!(shares(40, &[(29, 0), (0, 0)]), [40, 0]);
     }
 }

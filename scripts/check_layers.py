@@ -24,6 +24,7 @@ FORBIDDEN = {
     "pt": {"linux"},
     "render": {"linux"},
     "runtimes": {"linux"},
+    "simulator": {"linux"},
     "symbols": {"linux"},
     "translator": {"linux"},
 }

@@ -40,6 +40,6 @@ pub use api::{
 pub use measurement::{Measurement, attach, launch};
 
 /// The costs that a count has, the default first.
-pub fn cost_table() -> whycpu_profile::CostTable {
-    accounting::costs::CostKind::table()
+pub fn cost_table(simulation: Option<whycpu_profile::Simulation>) -> whycpu_profile::CostTable {
+    accounting::costs::CostKind::table(simulation)
 }

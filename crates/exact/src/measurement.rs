@@ -13,7 +13,7 @@ use whycpu_linux::launch::{self, Child, Held, Launch, Status};
 use whycpu_linux::machine;
 use whycpu_linux::process::Process;
 use whycpu_linux::ptrace::{self, FOLLOW_ALL, Tracee};
-use whycpu_profile::{Ending, Engine, Kind, Profile};
+use whycpu_profile::{Ending, Engine, Kind, Profile, Simulation};
 
 /// A target that whycpu has taken hold of.
 pub struct Measurement<'a> {
@@ -97,6 +97,8 @@ pub fn attach<'a>(
 fn check_engine(options: &Options) -> Result<(), Error> {
     if options.engine == Engine::Translate && cfg!(not(target_arch = "x86_64")) {
         Err(Error::NoTranslator)
+    } else if options.simulation.is_some() && cfg!(not(target_arch = "x86_64")) {
+        Err(Error::NoSimulator)
     } else {
         Ok(())
     }
@@ -149,7 +151,8 @@ impl<'a> Measurement<'a> {
         let collector = std::mem::take(&mut *self.run.collector());
         let (obstacle, met_marker) = (collector.first_obstacle().cloned(), collector.met_marker);
         let routines = self.run.registry.routines();
-        let (mut profile, mut catalog) = collector.into_profile(&routines, self.run.recording.is_some());
+        let (mut profile, mut catalog) =
+            collector.into_profile(&routines, self.run.recording.is_some(), options.simulation);
         if let Some(recording) = &self.run.recording {
             let trigger = options.tracing.as_ref().and_then(|tracing| tracing.trigger.as_ref());
             match (trigger, recording.ending()) {
@@ -226,6 +229,10 @@ fn settings(options: &Options) -> Vec<(String, String)> {
         ("only", (!options.only.is_empty()).then(|| options.only.join(", "))),
         ("range", range),
         ("start off", options.start_off.then(|| "yes".to_owned())),
+        (
+            "caches",
+            options.simulation.map(|Simulation { i1, d1, ll, .. }| format!("I1={i1} D1={d1} LL={ll}")),
+        ),
         ("threads", options.main_threads_only.then(|| "main".to_owned())),
         ("repeatable", options.repeatable.then(|| instruction::cpu_level().to_owned())),
         ("CPU features", (!options.repeatable).then(machine::cpu_features)),

@@ -163,14 +163,14 @@ impl Deref for CostTable {
 
 /// A value for each cost of a profile, by the cost's id.
 ///
-/// Most rows have only the default cost, so the others take room only where they are not 0. Sums wrap: counts come
+/// Most rows have only the first two costs, so the others take room only where they are not 0. Sums wrap: counts come
 /// from memory that a target can write to, and [`crate::Profile::validate`] finds those that cannot be true.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(from = "Vec<(Id<Cost>, u64)>", into = "Vec<(Id<Cost>, u64)>")]
 pub struct Costs {
-    default: u64,
+    first: [u64; 2],
     /// Sorted by id, with no 0.
-    others: ThinVec<(Id<Cost>, u64)>,
+    rest: ThinVec<(Id<Cost>, u64)>,
 }
 
 impl Costs {
@@ -182,28 +182,28 @@ impl Costs {
     /// The value of [`Cost::DEFAULT`].
     #[inline]
     pub fn default_cost(&self) -> u64 {
-        self.default
+        self.first[0]
     }
 
     /// Adds `amount` to one cost. A wrapped amount takes away.
     #[inline]
     pub fn add(&mut self, cost: Id<Cost>, amount: u64) {
-        if cost == Cost::DEFAULT {
-            self.default = self.default.wrapping_add(amount);
+        if let Some(value) = self.first.get_mut(cost.index()) {
+            *value = value.wrapping_add(amount);
         } else if amount != 0 {
-            self.add_other(cost, amount);
+            self.add_to_rest(cost, amount);
         }
     }
 
-    fn add_other(&mut self, cost: Id<Cost>, amount: u64) {
-        match self.others.binary_search_by_key(&cost, |&(id, _)| id) {
-            Ok(at) => match self.others[at].1.wrapping_add(amount) {
-                0 => _ = self.others.remove(at),
-                sum => self.others[at].1 = sum,
+    fn add_to_rest(&mut self, cost: Id<Cost>, amount: u64) {
+        match self.rest.binary_search_by_key(&cost, |&(id, _)| id) {
+            Ok(at) => match self.rest[at].1.wrapping_add(amount) {
+                0 => _ = self.rest.remove(at),
+                sum => self.rest[at].1 = sum,
             },
             Err(at) => {
-                self.others.reserve_exact(1);
-                self.others.insert(at, (cost, amount));
+                self.rest.reserve_exact(1);
+                self.rest.insert(at, (cost, amount));
             }
         }
     }
@@ -211,20 +211,22 @@ impl Costs {
     /// Whether every value is 0.
     #[inline]
     pub fn is_zero(&self) -> bool {
-        self.default == 0 && self.others.is_empty()
+        self.first == [0; 2] && self.rest.is_empty()
     }
 
     /// The values that are not 0, in the order of their costs.
     #[inline]
-    pub fn iter(&self) -> impl Iterator<Item = (Id<Cost>, u64)> {
-        let default = (self.default != 0).then_some((Cost::DEFAULT, self.default));
-        default.into_iter().chain(self.others.iter().copied())
+    pub fn iter(&self) -> impl DoubleEndedIterator<Item = (Id<Cost>, u64)> {
+        (self.first[0] != 0).then_some((Cost::DEFAULT, self.first[0])).into_iter().chain(self.others())
     }
 
     /// The values that are not 0, but for the default cost's.
     #[inline]
-    pub(crate) fn others(&self) -> &[(Id<Cost>, u64)] {
-        &self.others
+    pub(crate) fn others(&self) -> impl DoubleEndedIterator<Item = (Id<Cost>, u64)> {
+        (self.first[1] != 0)
+            .then_some((Id::new(1), self.first[1]))
+            .into_iter()
+            .chain(self.rest.iter().copied())
     }
 }
 
@@ -232,7 +234,7 @@ impl Costs {
 impl From<u64> for Costs {
     #[inline]
     fn from(default: u64) -> Self {
-        Self { default, others: ThinVec::new() }
+        Self { first: [default, 0], rest: ThinVec::new() }
     }
 }
 
@@ -261,26 +263,24 @@ impl Index<Id<Cost>> for Costs {
 
     #[inline]
     fn index(&self, cost: Id<Cost>) -> &u64 {
-        if cost == Cost::DEFAULT {
-            return &self.default;
-        }
-        self.others.iter().find(|(id, _)| *id == cost).map_or(&0, |(_, amount)| amount)
+        let in_rest = || self.rest.iter().find(|(id, _)| *id == cost).map_or(&0, |(_, amount)| amount);
+        self.first.get(cost.index()).unwrap_or_else(in_rest)
     }
 }
 
 impl AddAssign<&Costs> for Costs {
     #[inline]
     fn add_assign(&mut self, more: &Self) {
-        self.default = self.default.wrapping_add(more.default);
-        more.others.iter().for_each(|&(cost, amount)| self.add_other(cost, amount));
+        self.first = [0, 1].map(|cost| self.first[cost].wrapping_add(more.first[cost]));
+        more.rest.iter().for_each(|&(cost, amount)| self.add_to_rest(cost, amount));
     }
 }
 
 impl SubAssign<&Costs> for Costs {
     #[inline]
     fn sub_assign(&mut self, less: &Self) {
-        self.default = self.default.wrapping_sub(less.default);
-        less.others.iter().for_each(|&(cost, amount)| self.add_other(cost, amount.wrapping_neg()));
+        self.first = [0, 1].map(|cost| self.first[cost].wrapping_sub(less.first[cost]));
+        less.rest.iter().for_each(|&(cost, amount)| self.add_to_rest(cost, amount.wrapping_neg()));
     }
 }
 

@@ -1,6 +1,6 @@
 //! What `exact` learns beside the calling contexts.
 
-use crate::{Costs, Function, Id};
+use crate::{Costs, Function, Id, Simulation};
 use serde::{Deserialize, Serialize};
 
 /// How instructions were counted.
@@ -31,6 +31,9 @@ pub struct Exact {
     pub repeats: Vec<u64>,
     /// What other threads ran beside the parts that were marked or selected.
     pub side_work: Vec<SideWork>,
+    /// Present if caches and branches were simulated.
+    #[serde(default)]
+    pub simulation: Option<Simulation>,
 }
 
 /// What other threads and child processes ran during a part of the run, and is not counted in it. They may have

@@ -1,7 +1,7 @@
 //! The profile itself: its tables, and the ways from a row of one to a row of another.
 
 use crate::{
-    Context, Corrections, Cost, CostTable, Counters, Decoding, Durations, Exact, Finding, FoldedCall,
+    Context, Corrections, Cost, CostTable, Costs, Counters, Decoding, Durations, Exact, Finding, FoldedCall,
     Function, Id, KERNEL_MODULE, Location, Module, Process, Run, Sampling, SourceFile, Table, Thread,
     Timeline, Track,
 };
@@ -57,6 +57,23 @@ impl Profile {
     /// Its name and unit.
     pub fn shown_cost(&self) -> &Cost {
         &self.costs[self.shown()]
+    }
+
+    /// Visits the costs of every row.
+    pub(crate) fn for_each_costs(&mut self, mut visit: impl FnMut(&mut Costs)) {
+        self.contexts.iter_mut().for_each(|context| visit(&mut context.costs));
+        self.folded_calls
+            .iter_mut()
+            .flat_map(|call| [&mut call.inclusive, &mut call.outermost])
+            .for_each(&mut visit);
+        for function in self.functions.iter_mut() {
+            function.sites.iter_mut().for_each(|site| visit(&mut site.costs));
+            function.call_sites.iter_mut().for_each(|site| visit(&mut site.inclusive));
+        }
+        let regions = self.exact.iter_mut().flat_map(|exact| &mut exact.regions);
+        regions.for_each(|region| visit(&mut region.costs));
+        let samples = self.sampling.iter_mut().flat_map(|sampling| &mut sampling.samples);
+        samples.for_each(|sample| visit(&mut sample.weight));
     }
 
     /// The module that holds `function`.

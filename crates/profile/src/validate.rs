@@ -49,11 +49,11 @@ impl Profile {
     fn costs_fit<'a>(&self, mut values: impl Iterator<Item = &'a Costs>) -> bool {
         let (mut default, mut others) = (0u64, Costs::default());
         values.all(|costs| {
-            let add = |&(cost, amount): &(_, u64)| {
+            let add = |(cost, amount): (_, u64)| {
                 let fits = self.costs.holds(cost) && others[cost].checked_add(amount).is_some();
                 fits.then(|| others.add(cost, amount)).is_some()
             };
-            costs.others().iter().all(add)
+            costs.others().all(add)
                 && default.checked_add(costs.default_cost()).map(|sum| default = sum).is_some()
         })
     }

@@ -11,8 +11,8 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use whycpu_profile::{
-    CallSite, CallTree, Context, Exact, Forest, Function, Id, Position, Process, Profile, Region, Site,
-    Thread,
+    CallSite, CallTree, Context, Exact, Forest, Function, Id, Position, Process, Profile, Region, Simulation,
+    Site, Thread,
 };
 use whycpu_symbols::Catalog;
 
@@ -87,7 +87,7 @@ impl Collector {
             undumped.trees.push(tree);
             undumped.counts.threads_merged = self.counts.threads_merged;
             undumped.counts.absorb(totals.recent);
-            undumped.costs += totals.recent_costs;
+            undumped.costs += &totals.recent_costs;
         } else if let Some(undumped) = self.undumped.remove(&totals.process) {
             self.counts.absorb(undumped.counts);
             self.counts.absorb(totals.recent);
@@ -142,7 +142,12 @@ impl Collector {
     /// The profile, and the catalog that has yet to finish it. It is marked complete if nothing went uncounted.
     ///
     /// That of a trace has no counts, and a function for each routine, with the same number.
-    pub fn into_profile(mut self, routines: &Routines, is_trace: bool) -> (Profile, Catalog) {
+    pub fn into_profile(
+        mut self,
+        routines: &Routines,
+        is_trace: bool,
+        simulation: Option<Simulation>,
+    ) -> (Profile, Catalog) {
         let caveats =
             self.uncounted.iter().map(|(obstacle, processes)| self.caveat(obstacle, processes)).collect();
         let mut rows = Rows {
@@ -162,7 +167,7 @@ impl Collector {
                 ids.into_iter().map(|id| rows.profile.functions[id].clone()).collect::<Vec<_>>().into();
             return (rows.profile, rows.namer.catalog);
         }
-        rows.profile.costs = CostKind::table();
+        rows.profile.costs = CostKind::table(simulation);
         for tree in self.forest.trees {
             let wanted = |context: &Context| !context.costs.is_zero() || context.calls > 0;
             tree.append(&mut rows.profile, wanted, |routine, profile| rows.namer.function(routine, profile));
@@ -196,8 +201,10 @@ impl Collector {
             system_calls: most_first(self.counts.system_calls.iter().map(named)),
             rep_iterations: most_first(iterations),
             side_work,
+            simulation,
             ..Exact::default()
         });
+        rows.profile.weigh_costs_into(CostKind::EstimatedCycles.id());
         (rows.profile, rows.namer.catalog)
     }
 

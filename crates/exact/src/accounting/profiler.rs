@@ -14,7 +14,7 @@ use std::sync::Arc;
 use std::time::Instant;
 use whycpu_address::{LinkAddress, RunAddress};
 use whycpu_linux::machine::ticks;
-use whycpu_profile::{CallTree, Context, Id, Process, Site, Thread};
+use whycpu_profile::{CallTree, Context, Id, Process, REP_BYTES_PER_CYCLE, Site, Thread};
 
 /// One thread's counts.
 pub struct ThreadProfiler {
@@ -160,24 +160,30 @@ impl ThreadProfiler {
     /// Counts an `event` of the instruction at `address` in the running function, if the thread is counting.
     pub fn count_event(&mut self, routine: RoutineId, address: LinkAddress, event: CostEvent) {
         if self.calls.is_counting() {
-            let (kind, amount) = event.cost();
-            self.calls.charge_call_sites(kind, amount);
-            self.count_event_in(self.calls.now().context(), routine, address, event);
+            let costs = self.count_event_in(self.calls.now().context(), routine, address, event);
+            self.calls.charge_all_to_call_sites(&costs);
         }
     }
 
-    /// Counts an `event` for `context` and for its instruction. The call sites are left to the caller.
+    /// Counts an `event` for `context` and for its instruction. Gives the costs that are due to the open call sites.
     pub fn count_event_in(
         &mut self,
         context: Option<Id<Context>>,
         routine: RoutineId,
         address: LinkAddress,
         event: CostEvent,
-    ) {
-        let (kind, amount) = event.cost();
+    ) -> Amounts {
+        // Rounding the running sum gives the same cycles however a `rep` instruction's iterations are reported.
+        let rep_cycles = |progress: &Progress| progress.counted[CostKind::RepBytes] / REP_BYTES_PER_CYCLE;
+        let ((kind, amount), cycles_before) = (event.cost(), rep_cycles(&self.progress));
         self.charge_context(context, kind, amount);
+        let cycles = rep_cycles(&self.progress).wrapping_sub(cycles_before);
+        self.charge_context(context, CostKind::EstimatedCycles, cycles);
+        let mut costs = Amounts::default();
+        costs.add(kind, amount);
+        costs.add(CostKind::EstimatedCycles, cycles);
         let totals = self.events.entry((routine, address)).or_default();
-        totals.costs.add(kind, amount);
+        totals.costs += &costs;
         match event {
             CostEvent::SystemCall(number) => {
                 // Beyond this, no kernel has a call, and the table would grow with every wrong number.
@@ -187,6 +193,7 @@ impl ThreadProfiler {
             }
             CostEvent::Repeat { iterations, .. } => add(&mut totals.rep_iterations, iterations),
         }
+        costs
     }
 
     /// Takes all that was counted since the last dump, apart from the contexts.
@@ -229,7 +236,7 @@ impl ThreadProfiler {
             notices.extend(self.is_multithreaded.then(|| Notice::Request(marker.clone())));
         }
         let crossing = match marker {
-            Marker::Begin(name) => self.regions.begin(name, self.progress).map(|name| {
+            Marker::Begin(name) => self.regions.begin(name, &self.progress).map(|name| {
                 self.calls.recorder.iter_mut().for_each(|recorder| recorder.begin_region(&name));
                 (Scope::Region(name), true)
             }),
@@ -261,22 +268,22 @@ impl ThreadProfiler {
                 Notice::Left(thread, scope) => (thread, scope, false),
             };
             if let Scope::Region(name) = &scope {
-                self.regions.follow_starter(thread, name, enters, self.progress);
+                self.regions.follow_starter(thread, name, enters, &self.progress);
             }
-            self.overlaps.follow(scope, enters, self.regions.with_unmarked(self.progress));
+            self.overlaps.follow(scope, enters, &self.regions.with_unmarked(&self.progress));
         }
         self.follow_switches();
     }
 
     /// Whether it has counted anything since [`Self::overlap_with_selection`], or counts now.
     pub fn was_selected(&self) -> bool {
-        self.calls.is_counting() || self.overlaps.has_counted(self.progress)
+        self.calls.is_counting() || self.overlaps.has_counted(&self.progress)
     }
 
     /// Notes whether any thread of its process was in a selected function since the last time.
     pub fn overlap_with_selection(&mut self, any_was_selected: bool, period: Range<Instant>) {
         let was_selected = self.was_selected();
-        self.overlaps.follow_selection(any_was_selected, was_selected.then_some(period), self.progress);
+        self.overlaps.follow_selection(any_was_selected, was_selected.then_some(period), &self.progress);
     }
 
     /// Applies a marker that holds for the whole process to this thread. A dump adds `entries` to its region.
@@ -284,11 +291,11 @@ impl ThreadProfiler {
         if self.is_reset_by(marker) {
             self.take_recent();
             self.calls.tree.roll_back();
-            self.costs_dumped = self.progress.counted;
+            self.costs_dumped = self.progress.counted.clone();
         } else if let Marker::Dump(name) = marker {
-            let costs = self.progress.counted - self.costs_dumped;
+            let costs = &self.progress.counted - &self.costs_dumped;
             self.regions.add(name.clone(), RegionTotals { entries, costs });
-            self.costs_dumped = self.progress.counted;
+            self.costs_dumped = self.progress.counted.clone();
             let recent = self.take_recent();
             self.dumped.absorb(recent);
             self.calls.tree.checkpoint();
@@ -304,7 +311,7 @@ impl ThreadProfiler {
     }
 
     fn end_region(&mut self, is_cut_off: bool) -> Option<Scope> {
-        let name = self.regions.end(self.progress)?;
+        let name = self.regions.end(&self.progress)?;
         self.calls.recorder.iter_mut().for_each(|recorder| recorder.end_region(&name, is_cut_off));
         Some(Scope::Region(name))
     }
@@ -315,7 +322,7 @@ impl ThreadProfiler {
         }
         let recent = self.take_recent();
         self.calls.recorder.take().into_iter().for_each(|recorder| recorder.finish());
-        let progress = self.regions.with_unmarked(self.progress);
+        let progress = self.regions.with_unmarked(&self.progress);
         FinishedThread {
             process: self.process,
             parent: self.parent,
@@ -323,9 +330,9 @@ impl ThreadProfiler {
             tree: self.calls.tree,
             dumped: self.dumped,
             recent,
-            recent_costs: progress.counted - self.costs_dumped,
-            regions: self.regions.finish(progress),
-            overlaps: self.overlaps.finish(progress),
+            recent_costs: &progress.counted - &self.costs_dumped,
+            regions: self.regions.finish(&progress),
+            overlaps: self.overlaps.finish(&progress),
             progress,
             met_marker: self.met_marker,
         }

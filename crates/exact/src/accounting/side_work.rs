@@ -37,7 +37,7 @@ impl SideWorkTracker {
             }
         }
         self.parents.extend(thread.parent.map(|parent| (thread.process, parent)));
-        self.threads.push((thread.process, thread.life.clone(), thread.progress));
+        self.threads.push((thread.process, thread.life.clone(), thread.progress.clone()));
     }
 
     /// A process does not hear of another's markers. So a child that lives during a scope is taken to do all its
@@ -55,7 +55,7 @@ impl SideWorkTracker {
             scopes.sort_unstable();
             scopes.dedup();
             for scope in scopes {
-                add(self.beside.entry(scope.clone()).or_default(), scope.left_out(*progress));
+                add(self.beside.entry(scope.clone()).or_default(), scope.left_out(progress));
             }
         }
         let row = |(scope, instructions)| match scope {

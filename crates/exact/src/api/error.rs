@@ -36,6 +36,9 @@ pub enum Error {
     /// The translator is for x86-64.
     #[error("the translator runs only on x86-64; here, use the far slower `--engine step`")]
     NoTranslator,
+    /// The simulator knows only x86-64's instructions.
+    #[error("caches and branches can be simulated only on x86-64; here, leave out `--simulate`")]
+    NoSimulator,
     /// A selection matched nothing.
     #[error("nothing was counted: {0}")]
     NothingSelected(String),

@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 use whycpu_address::LinkAddress;
-use whycpu_profile::Engine;
+use whycpu_profile::{Engine, Simulation};
 
 /// What to count, and how. The default counts everything, by translation.
 #[derive(Clone, Debug, Default)]
@@ -16,6 +16,8 @@ pub struct Options {
     pub only: Vec<String>,
     /// Count only the instructions at these addresses.
     pub range: Option<AddressRange>,
+    /// Simulate caches and branches too. It goes with neither `range` nor `tracing`.
+    pub simulation: Option<Simulation>,
     /// Count a thread only once a marker has switched it on.
     pub start_off: bool,
     /// Count only the first thread of each process.

@@ -44,12 +44,12 @@ impl Columns<'_> {
         );
     }
 
-    /// Adds the default cost of each row as the column `name`. The other costs are rare, and go into a second column
+    /// Adds the default cost of each row as the column `name`. The other costs go into a second column
     /// as triples of the rows since the last triple, the cost and the value.
     pub fn put_costs<'c>(&mut self, name: &str, rows: impl Iterator<Item = &'c Costs>) {
         let (mut others, mut previous) = (Vec::new(), 0);
         let defaults = rows.zip(0..).map(|(costs, row): (_, u64)| {
-            for &(cost, amount) in costs.others() {
+            for (cost, amount) in costs.others() {
                 others.extend([row - std::mem::replace(&mut previous, row), cost.index() as u64, amount]);
             }
             costs.default_cost()
@@ -115,12 +115,12 @@ impl CostReader<'_> {
         Some(costs)
     }
 
-    #[cold]
     fn with_others(&mut self, mut costs: Costs) -> Option<Costs> {
         while self.rows_to_other == 0 {
             let (cost, amount) = (id(self.others.number()?), self.others.number()?);
             // In any other order, a damaged row of many costs would take quadratic time.
-            costs.others().last().is_none_or(|&(last, _)| last < cost).then(|| costs.add(cost, amount))?;
+            let is_in_order = costs.others().next_back().is_none_or(|(last, _)| last < cost);
+            is_in_order.then(|| costs.add(cost, amount))?;
             self.rows_to_other = self.others.number().unwrap_or(u64::MAX);
         }
         self.rows_to_other -= 1;

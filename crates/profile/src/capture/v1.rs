@@ -173,7 +173,16 @@ impl Exact {
         let Self { engine, complete, regions, system_calls, rep_iterations, repeats, side_work } = self;
         let region = |(name, entries, cost): (_, _, u64)| model::Region { name, entries, costs: cost.into() };
         let regions = regions.into_iter().map(region).collect();
-        model::Exact { engine, complete, regions, system_calls, rep_iterations, repeats, side_work }
+        model::Exact {
+            engine,
+            complete,
+            regions,
+            system_calls,
+            rep_iterations,
+            repeats,
+            side_work,
+            simulation: None,
+        }
     }
 }
 

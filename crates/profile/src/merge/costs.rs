@@ -1,12 +1,13 @@
 //! Gives two profiles one table of costs, so that their values can be added.
 
 use super::MergeError;
-use crate::{Cost, CostTable, Costs, Id, Profile};
+use crate::{Cost, CostTable, Id, Profile};
+use std::collections::BTreeSet;
 
 /// Leaves both profiles with the costs that both have, in the order of `sum`. A cost that one of them did not
 /// measure has no sum, and is dropped with a caveat.
 pub(super) fn keep_common(sum: &mut Profile, part: &mut Profile) -> Result<(), MergeError> {
-    if *sum.costs == *part.costs {
+    if *sum.costs == *part.costs && are_simulated_alike(sum, part) {
         return Ok(());
     }
     let names = [&*sum, &*part].map(|profile| profile.costs[Cost::DEFAULT].name.clone());
@@ -19,9 +20,11 @@ pub(super) fn keep_common(sum: &mut Profile, part: &mut Profile) -> Result<(), M
     let [ours, theirs] = names;
     let common = common(sum, part).ok_or(MergeError::Costs(ours, theirs))?;
     let dropped = sum.costs.iter().chain(part.costs.iter()).filter(|cost| !common.contains(cost));
-    let caveats: Vec<_> = dropped
-        .map(|cost| format!("Only some of the captures have {}, so it is left out.", cost.name))
-        .collect();
+    let caveat = |cost: &Cost| match sum.costs.contains(cost) && part.costs.contains(cost) {
+        true => format!("The captures were not simulated alike, so {} is left out.", cost.name),
+        false => format!("Only some of the captures have {}, so it is left out.", cost.name),
+    };
+    let caveats: BTreeSet<_> = dropped.map(caveat).collect();
     sum.caveats.extend(caveats);
     sum.keep_costs(&common);
     part.keep_costs(&common);
@@ -29,32 +32,24 @@ pub(super) fn keep_common(sum: &mut Profile, part: &mut Profile) -> Result<(), M
 }
 
 fn common(sum: &Profile, part: &Profile) -> Option<CostTable> {
-    CostTable::of(sum.costs.iter().filter(|cost| part.costs.contains(cost)).cloned())
+    let adds_up = |cost: &Cost| are_simulated_alike(sum, part) || !cost.depends_on_simulation();
+    CostTable::of(sum.costs.iter().filter(|cost| part.costs.contains(cost) && adds_up(cost)).cloned())
+}
+
+fn are_simulated_alike(sum: &Profile, part: &Profile) -> bool {
+    let simulation = |profile: &Profile| profile.exact.as_ref().and_then(|exact| exact.simulation);
+    simulation(sum) == simulation(part)
 }
 
 impl Profile {
     /// Makes `table`, which has some of this profile's costs, its table.
-    fn keep_costs(&mut self, table: &CostTable) {
+    pub fn keep_costs(&mut self, table: &CostTable) {
         let ids: Vec<Option<Id<Cost>>> =
             self.costs.iter().map(|cost| table.iter().position(|kept| kept == cost).map(Id::new)).collect();
-        let renumber = |costs: &mut Costs| {
+        self.for_each_costs(|costs| {
             *costs = costs.iter().filter_map(|(cost, amount)| Some((ids[cost.index()]?, amount))).collect();
-        };
-        self.contexts.iter_mut().for_each(|context| renumber(&mut context.costs));
-        self.folded_calls
-            .iter_mut()
-            .flat_map(|call| [&mut call.inclusive, &mut call.outermost])
-            .for_each(renumber);
-        for function in self.functions.iter_mut() {
-            function.sites.iter_mut().for_each(|site| renumber(&mut site.costs));
-            function.call_sites.iter_mut().for_each(|site| renumber(&mut site.inclusive));
-        }
-        self.exact
-            .iter_mut()
-            .flat_map(|exact| &mut exact.regions)
-            .for_each(|region| renumber(&mut region.costs));
+        });
         if let Some(sampling) = &mut self.sampling {
-            sampling.samples.iter_mut().for_each(|sample| renumber(&mut sample.weight));
             sampling.samples.retain(|sample| !sample.weight.is_zero());
         }
         self.costs = table.clone();

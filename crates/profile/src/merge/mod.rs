@@ -220,7 +220,9 @@ fn add_counts<Key: Eq + Hash + Ord>(
 }
 
 fn add_exact(sum: &mut Option<Exact>, part: Exact, moves: &Moves) {
-    let sum = sum.get_or_insert_with(|| Exact { engine: part.engine, complete: true, ..Exact::default() });
+    let (engine, simulation) = (part.engine, part.simulation);
+    let sum = sum.get_or_insert_with(|| Exact { engine, simulation, complete: true, ..Exact::default() });
+    sum.simulation = sum.simulation.filter(|_| sum.simulation == simulation);
     sum.complete &= part.complete;
     sum.regions.extend(part.regions);
     sum.regions.sort_by(|a, b| a.name.cmp(&b.name));

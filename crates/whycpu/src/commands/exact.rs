@@ -9,12 +9,13 @@ use anyhow::{Result, ensure};
 use std::io::Write;
 use std::sync::Arc;
 use whycpu_exact::{AddressRange, Options, TranslationDump};
-use whycpu_profile::{Ending, Engine, Kind, LinkAddress, Profile};
+use whycpu_profile::{Ending, Engine, Geometry, Kind, LinkAddress, Profile, Simulation};
 
 const EXAMPLES: &str = "\
 Examples:
   whycpu exact -- gzip -k data                     the whole run, with its children
   whycpu exact --only parse -- ./myapp             only parse and what it calls
+  whycpu exact --simulate -- ./myapp               cache misses and mispredictions too
   whycpu exact --repeatable -o new.whycpu -- ./t   the same count on every run, to compare with `diff`
   whycpu exact 4242 --for 2s                       two seconds of a live process";
 
@@ -44,6 +45,9 @@ pub struct Args {
     #[arg(long)]
     repeatable: bool,
 
+    #[command(flatten)]
+    simulation: SimulationArgs,
+
     /// For tests: translate each function again, from its counts, as soon as it has run
     #[arg(long, hide = true)]
     promote_at_once: bool,
@@ -61,6 +65,25 @@ pub struct Args {
 
     #[command(flatten)]
     output: OutputArgs,
+}
+
+#[derive(Debug, clap::Args)]
+struct SimulationArgs {
+    /// Also simulate caches and a branch predictor, for misses, mispredictions and truer estimated cycles
+    #[arg(long, conflicts_with = "range")]
+    simulate: bool,
+
+    /// The first-level instruction cache to simulate
+    #[arg(long, alias = "I1", value_name = "BYTES,WAYS,LINE", requires = "simulate", default_value_t = Simulation::default().i1)]
+    i1: Geometry,
+
+    /// The first-level data cache to simulate
+    #[arg(long, alias = "D1", value_name = "BYTES,WAYS,LINE", requires = "simulate", default_value_t = Simulation::default().d1)]
+    d1: Geometry,
+
+    /// The last-level cache to simulate
+    #[arg(long, alias = "LL", value_name = "BYTES,WAYS,LINE", requires = "simulate", default_value_t = Simulation::default().ll)]
+    ll: Geometry,
 }
 
 #[derive(Clone, Copy, Debug, clap::ValueEnum)]
@@ -84,6 +107,12 @@ impl Args {
         );
         self.debuginfod.apply()?;
         let outputs = self.output.prepare(Kind::Exact, target.source())?;
+        let SimulationArgs { simulate, i1, d1, ll } = self.simulation;
+        let simulation = simulate.then_some(Simulation { i1, d1, ll, is_detailed: false });
+        if let Some(cost) = &outputs.cost {
+            let is_counted = whycpu_exact::cost_table(simulation).find(cost).is_ok();
+            ensure!(is_counted, "the cost `{cost}` comes from the simulator; add `--simulate`");
+        }
         let options = Options {
             engine: match self.engine {
                 EngineName::Translate => Engine::Translate,
@@ -91,6 +120,7 @@ impl Args {
             },
             only: self.only,
             range: self.range,
+            simulation,
             start_off: self.start_off,
             repeatable: self.repeatable,
             promotes_at_once: self.promote_at_once,

@@ -49,7 +49,8 @@ pub struct Outputs {
     pub options: Options,
     /// What the user has said of which code is the application's.
     pub corrections: Corrections,
-    cost: Option<String>,
+    /// The cost that views are to show, as it was typed.
+    pub cost: Option<String>,
     source: Source,
     quiet: bool,
     keep_source: bool,
@@ -105,7 +106,7 @@ impl OutputArgs {
 /// The costs that the command `kind` is going to measure.
 fn measured_costs(kind: Kind) -> Option<CostTable> {
     match kind {
-        Kind::Exact => Some(whycpu_exact::cost_table()),
+        Kind::Exact => Some(whycpu_exact::cost_table(Some(whycpu_profile::Simulation::default()))),
         Kind::Stat => None,
         Kind::Decode => Some(CostTable::new(Cost::instructions())),
         Kind::Inspect | Kind::Watch => CostTable::of([Cost::samples(), Cost::waiting()]),

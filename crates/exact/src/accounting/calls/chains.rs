@@ -115,7 +115,7 @@ impl Chains {
             let row = &mut self.rows[index];
             let (calls, gross) = (std::mem::take(&mut row.calls), std::mem::take(&mut row.gross));
             let ChainEdge { outer, caller, from, callee } = row.edge;
-            *self.gross_mut(outer) += gross;
+            *self.gross_mut(outer) += &gross;
             if callee != NO_ROUTINE && (calls > 0 || !gross.is_zero()) {
                 totals.push(CallSiteTotal { caller, from, callee, thread: Some(thread), calls, gross });
             }

@@ -14,7 +14,7 @@ mod tail_calls;
 #[cfg(test)]
 mod tests;
 
-use crate::accounting::costs::{CostKind, add};
+use crate::accounting::costs::{Amounts, CostKind, add};
 use crate::accounting::record::Recorder;
 use crate::code::{Arrival, BranchKind, NO_ROUTINE, Role, RoutineId};
 use chains::{ChainEdge, Taken};
@@ -175,6 +175,13 @@ impl CallTracker {
             && let Some(costs) = self.open_call_sites(0)
         {
             costs.add(kind, amount);
+        }
+    }
+
+    /// Adds several costs to the call sites that are in progress.
+    pub fn charge_all_to_call_sites(&mut self, costs: &Amounts) {
+        if self.recorder.is_none() {
+            self.open_call_sites(0).into_iter().for_each(|open| *open += costs);
         }
     }
 

@@ -42,11 +42,11 @@ impl OpenFrames {
         while self.0.len() > depth
             && let Some(frame) = self.0.pop()
         {
-            closed += frame.pending;
-            *chains.gross_mut(frame.chain) += closed;
+            closed += &frame.pending;
+            *chains.gross_mut(frame.chain) += &closed;
         }
         if let Some(pending) = self.pending_mut(0) {
-            *pending += std::mem::take(&mut closed);
+            *pending += &std::mem::take(&mut closed);
         }
         closed
     }
@@ -68,8 +68,8 @@ impl OpenFrames {
     pub(super) fn flush(&mut self, chains: &mut Chains) {
         let mut inner = Amounts::default();
         for frame in self.0.iter_mut().rev() {
-            inner += std::mem::take(&mut frame.pending);
-            *chains.gross_mut(frame.chain) += inner;
+            inner += &std::mem::take(&mut frame.pending);
+            *chains.gross_mut(frame.chain) += &inner;
         }
     }
 }

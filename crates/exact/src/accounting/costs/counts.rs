@@ -31,7 +31,7 @@ struct Sites {
 }
 
 /// The calls from one instruction to one callee.
-#[derive(Clone, Copy, Debug)]
+#[derive(Debug)]
 pub struct CallSiteTotal {
     pub caller: RoutineId,
     pub from: BranchAddress,
@@ -59,7 +59,7 @@ impl Counts {
                 let is_same = key(site) == key(kept);
                 if is_same {
                     add(&mut kept.calls, site.calls);
-                    kept.gross += site.gross;
+                    kept.gross += &site.gross;
                 }
                 is_same
             });

@@ -1,27 +1,45 @@
-//! The table of costs, and a value for each.
+//! The costs that `exact` counts, and their names.
 
-use std::ops::{AddAssign, Index, Sub};
-use whycpu_profile::{Cost, CostTable, Costs, Id, Unit};
+use whycpu_profile::{Cost, CostTable, Id, Simulation, Unit};
+use whycpu_simulator::Event;
 
-/// A cost that `exact` counts. Its number is its id in the profile.
+/// A cost that `exact` always counts. Its number is its id in the profile, where the simulator's events follow.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum CostKind {
     Instructions,
+    /// Until the profile is finished, this has only the cycles of `rep` instructions.
+    EstimatedCycles,
     SystemCalls,
     RepBytes,
+    Allocations,
+    AllocatedBytes,
 }
 
 impl CostKind {
-    pub const ALL: [Self; 3] = [Self::Instructions, Self::SystemCalls, Self::RepBytes];
+    pub const ALL: [Self; 6] = [
+        Self::Instructions,
+        Self::EstimatedCycles,
+        Self::SystemCalls,
+        Self::RepBytes,
+        Self::Allocations,
+        Self::AllocatedBytes,
+    ];
 
     /// The table of costs for a profile.
-    pub fn table() -> CostTable {
+    pub fn table(simulation: Option<Simulation>) -> CostTable {
         let describe = |kind| match kind {
             Self::Instructions => Cost::instructions(),
+            Self::EstimatedCycles => Cost::estimated_cycles(),
             Self::SystemCalls => Cost::new("syscalls", Unit::Count, "system call", "system calls"),
             Self::RepBytes => Cost::new("rep_bytes", Unit::Bytes, "byte moved by rep", "bytes moved by rep"),
+            Self::Allocations => Cost::new("allocations", Unit::Count, "allocation", "allocations"),
+            Self::AllocatedBytes => {
+                Cost::new("allocated_bytes", Unit::Bytes, "allocated byte", "allocated bytes")
+            }
         };
-        CostTable::of(Self::ALL.map(describe)).unwrap_or_default()
+        let events = simulation.map_or(&[][..], |simulation| Event::counted(simulation.is_detailed));
+        let simulated = events.iter().copied().map(cost_of_event);
+        CostTable::of(Self::ALL.map(describe).into_iter().chain(simulated)).unwrap_or_default()
     }
 
     #[inline]
@@ -30,60 +48,30 @@ impl CostKind {
     }
 }
 
-/// A value for each kind of cost. Unlike a profile's [`Costs`] it never allocates, so it suits running sums.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Amounts([u64; CostKind::ALL.len()]);
-
-impl Amounts {
-    /// Adds to one cost. A wrapped `amount` takes away.
-    #[inline]
-    pub fn add(&mut self, kind: CostKind, amount: u64) {
-        add(&mut self.0[kind as usize], amount);
-    }
-
-    #[inline]
-    pub fn instructions(self) -> u64 {
-        self[CostKind::Instructions]
-    }
-
-    #[inline]
-    pub fn is_zero(self) -> bool {
-        self == Self::default()
-    }
-}
-
-impl Index<CostKind> for Amounts {
-    type Output = u64;
-
-    #[inline]
-    fn index(&self, kind: CostKind) -> &u64 {
-        &self.0[kind as usize]
-    }
-}
-
-impl AddAssign for Amounts {
-    #[inline]
-    fn add_assign(&mut self, more: Self) {
-        CostKind::ALL.into_iter().for_each(|kind| self.add(kind, more[kind]));
-    }
-}
-
-impl Sub for Amounts {
-    type Output = Self;
-
-    fn sub(self, less: Self) -> Self {
-        Self(CostKind::ALL.map(|kind| self[kind].wrapping_sub(less[kind])))
-    }
-}
-
-impl From<Amounts> for Costs {
-    fn from(amounts: Amounts) -> Self {
-        CostKind::ALL.into_iter().map(|kind| (kind.id(), amounts[kind])).collect()
-    }
-}
-
-/// Counts come from memory that the target can write to, so they may overflow.
+/// The id in the profile of a simulated cost.
 #[inline]
-pub fn add(total: &mut u64, count: u64) {
-    *total = total.wrapping_add(count);
+pub fn id_of_event(event: Event) -> Id<Cost> {
+    Id::new(CostKind::ALL.len() + event as usize)
+}
+
+fn cost_of_event(event: Event) -> Cost {
+    let (name, singular, ending) = match event {
+        Event::Read => ("reads", "read", "s"),
+        Event::Write => ("writes", "write", "s"),
+        Event::Branch => ("branches", "branch", "es"),
+        Event::SlowCycle => ("slow_cycles", "slow-instruction cycle", "s"),
+        Event::Misprediction => ("mispredictions", "misprediction", "s"),
+        Event::I1Miss => ("i1_misses", "instruction cache miss", "es"),
+        Event::D1Miss => ("d1_misses", "cache miss", "es"),
+        Event::LlMiss => ("ll_misses", "last-level cache miss", "es"),
+        Event::RandomD1Miss => ("random_d1_misses", "random cache miss", "es"),
+        Event::RandomLlMiss => ("random_ll_misses", "random last-level cache miss", "es"),
+        Event::NewPage => ("new_pages", "new page", "s"),
+        Event::D1WriteMiss => ("d1_write_misses", "write miss", "es"),
+        Event::LlInstructionMiss => ("ll_instruction_misses", "last-level instruction miss", "es"),
+        Event::LlWriteMiss => ("ll_write_misses", "last-level write miss", "es"),
+        Event::IndirectBranch => ("indirect_branches", "indirect branch", "es"),
+        Event::IndirectMisprediction => ("indirect_mispredictions", "indirect misprediction", "s"),
+    };
+    Cost::new(name, Unit::Count, singular, &format!("{singular}{ending}"))
 }

@@ -17,7 +17,7 @@ pub enum Scope {
 
 impl Scope {
     /// The instructions of a thread that could be work for this scope, and are not counted in it.
-    pub fn left_out(&self, progress: Progress) -> u64 {
+    pub fn left_out(&self, progress: &Progress) -> u64 {
         match self {
             Self::Counting => progress.uncounted,
             Self::Region(_) => progress.unmarked,
@@ -82,19 +82,19 @@ impl Overlaps {
     }
 
     /// Another thread enters `scope`, or leaves it.
-    pub fn follow(&mut self, scope: Scope, enters: bool, now: Progress) {
+    pub fn follow(&mut self, scope: Scope, enters: bool, now: &Progress) {
         let left_out = scope.left_out(now);
         self.scopes.entry(scope).or_default().beside.hold(enters, left_out);
     }
 
     /// Whether the thread has counted anything since [`Self::follow_selection`].
-    pub fn has_counted(&self, now: Progress) -> bool {
-        now.counted != self.watched.counted
+    pub fn has_counted(&self, now: &Progress) -> bool {
+        now.counted.instructions() != self.watched.counted.instructions()
     }
 
     /// Ends a period in which `any` thread may have run a selected function, and this one if it was `inside`.
-    pub fn follow_selection(&mut self, any: bool, inside: Option<Range<Instant>>, now: Progress) {
-        let before = std::mem::replace(&mut self.watched, now);
+    pub fn follow_selection(&mut self, any: bool, inside: Option<Range<Instant>>, now: &Progress) {
+        let before = std::mem::replace(&mut self.watched, now.clone());
         if let Some(period) = inside {
             self.scopes.entry(Scope::Counting).or_default().was_inside(period);
         } else if any {
@@ -102,7 +102,7 @@ impl Overlaps {
         }
     }
 
-    pub fn finish(mut self, now: Progress) -> Vec<(Scope, Overlap)> {
+    pub fn finish(mut self, now: &Progress) -> Vec<(Scope, Overlap)> {
         if self.beside_selection > 0 {
             self.scopes.entry(Scope::Counting).or_default();
         }

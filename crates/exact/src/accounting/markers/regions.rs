@@ -1,6 +1,6 @@
 //! The named regions that one thread is in, and what it has run in each.
 
-use crate::accounting::costs::{Amounts, CostKind};
+use crate::accounting::costs::Amounts;
 use rustc_hash::FxHashMap;
 use std::sync::Arc;
 use whycpu_profile::{Id, Thread};
@@ -9,7 +9,7 @@ const MAX_OPEN: usize = 1 << 12;
 const MAX_NAMES: usize = 1 << 16;
 
 /// What a thread has run so far.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Progress {
     pub counted: Amounts,
     /// The instructions that ran while it was not counting.
@@ -19,12 +19,12 @@ pub struct Progress {
 }
 
 impl Progress {
-    fn all(self) -> u64 {
+    fn all(&self) -> u64 {
         self.counted.instructions().wrapping_add(self.uncounted)
     }
 }
 
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Debug, Default)]
 pub struct RegionTotals {
     pub entries: u64,
     pub costs: Amounts,
@@ -33,7 +33,7 @@ pub struct RegionTotals {
 impl RegionTotals {
     pub fn add(&mut self, more: Self) {
         self.entries += more.entries;
-        self.costs += more.costs;
+        self.costs += &more.costs;
     }
 }
 
@@ -84,7 +84,8 @@ pub struct Regions {
     /// How many more were begun past the limit.
     excess: u64,
     inherited: Vec<InheritedRegion>,
-    by_name: FxHashMap<Arc<str>, (RegionTotals, [Stopwatch; CostKind::ALL.len()])>,
+    /// With each, how many times the thread is in it. While it is, its costs are short by the thread's progress.
+    by_name: FxHashMap<Arc<str>, (RegionTotals, u32)>,
     /// Measures the instructions, counted or not, that run in any region.
     marked: Stopwatch,
 }
@@ -108,7 +109,7 @@ impl Regions {
         }
         let active = child.inherited.iter().filter(|region| region.is_active).map(|region| &region.name);
         for name in active.chain(&child.open).cloned().collect::<Vec<_>>() {
-            child.hold(name, true, Progress::default());
+            child.hold(name, true, &Progress::default());
         }
         child
     }
@@ -122,12 +123,15 @@ impl Regions {
     }
 
     /// `progress`, with its instructions outside every region filled in.
-    pub fn with_unmarked(&self, progress: Progress) -> Progress {
-        Progress { unmarked: progress.all().wrapping_sub(self.marked.read(progress.all())), ..progress }
+    pub fn with_unmarked(&self, progress: &Progress) -> Progress {
+        Progress {
+            unmarked: progress.all().wrapping_sub(self.marked.read(progress.all())),
+            ..progress.clone()
+        }
     }
 
     /// Gives the name that the region is kept under, unless it is nested too deeply.
-    pub fn begin(&mut self, name: Arc<str>, now: Progress) -> Option<Arc<str>> {
+    pub fn begin(&mut self, name: Arc<str>, now: &Progress) -> Option<Arc<str>> {
         if self.open.len() == MAX_OPEN {
             self.excess += 1;
             return None;
@@ -139,7 +143,7 @@ impl Regions {
     }
 
     /// Ends the innermost region, and gives what [`Self::begin`] gave for it.
-    pub fn end(&mut self, now: Progress) -> Option<Arc<str>> {
+    pub fn end(&mut self, now: &Progress) -> Option<Arc<str>> {
         if self.excess > 0 {
             self.excess -= 1;
             return None;
@@ -156,7 +160,7 @@ impl Regions {
     }
 
     /// Another `thread` has entered the region `name`, or has left it.
-    pub fn follow_starter(&mut self, thread: Id<Thread>, name: &str, enters: bool, now: Progress) {
+    pub fn follow_starter(&mut self, thread: Id<Thread>, name: &str, enters: bool, now: &Progress) {
         let mut inherited = std::mem::take(&mut self.inherited);
         for region in inherited.iter_mut().filter(|region| region.starter == thread) {
             if *region.name == *name {
@@ -170,19 +174,21 @@ impl Regions {
         self.inherited = inherited;
     }
 
-    fn hold(&mut self, name: Arc<str>, holds: bool, now: Progress) {
-        let (_, inside) = self.by_name.entry(name).or_default();
-        CostKind::ALL
-            .into_iter()
-            .zip(inside)
-            .for_each(|(kind, inside)| inside.hold(holds, now.counted[kind]));
+    fn hold(&mut self, name: Arc<str>, holds: bool, now: &Progress) {
+        let (totals, depth) = self.by_name.entry(name).or_default();
+        match (holds, *depth) {
+            (true, 0) => totals.costs = &totals.costs - &now.counted,
+            (false, 1) => totals.costs += &now.counted,
+            _ => {}
+        }
+        *depth = if holds { depth.saturating_add(1) } else { depth.saturating_sub(1) };
         self.marked.hold(holds, now.all());
     }
 
-    pub fn finish(self, now: Progress) -> Vec<(Arc<str>, RegionTotals)> {
-        let close = |(name, (mut totals, inside)): (_, (RegionTotals, [Stopwatch; CostKind::ALL.len()]))| {
-            for (kind, inside) in CostKind::ALL.into_iter().zip(inside) {
-                totals.costs.add(kind, inside.read(now.counted[kind]));
+    pub fn finish(self, now: &Progress) -> Vec<(Arc<str>, RegionTotals)> {
+        let close = |(name, (mut totals, depth)): (_, (RegionTotals, u32))| {
+            if depth > 0 {
+                totals.costs += &now.counted;
             }
             (name, totals)
         };

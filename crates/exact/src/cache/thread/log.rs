@@ -286,9 +286,7 @@ fn count_in_frame(
 ) {
     let frame = tree.logged.at(depth, &mut profiler.calls.chains);
     if let Some((context, call_sites)) = frame.filter(|_| profiler.calls.on) {
-        let (kind, amount) = event.cost();
-        call_sites.add(kind, amount);
-        profiler.count_event_in(Some(context), routine, address, event);
+        *call_sites += &profiler.count_event_in(Some(context), routine, address, event);
     }
 }
 

@@ -42,7 +42,7 @@ impl LoggedFrames {
     }
 
     fn truncate(&mut self, depth: usize, chains: &mut Chains) {
-        self.outer += self.open.truncate(depth, chains);
+        self.outer += &self.open.truncate(depth, chains);
         self.contexts.truncate(depth);
     }
 }

@@ -224,7 +224,7 @@ impl ContextTree {
         let mut passed = self.logged.close(&mut calls.chains);
         passed.add(CostKind::Instructions, area.word(FRAMES + FRAME_TOTAL).swap(0, Relaxed));
         if calls.on && !passed.is_zero() {
-            calls.open_call_sites(1).into_iter().for_each(|costs| *costs += passed);
+            calls.open_call_sites(1).into_iter().for_each(|costs| *costs += &passed);
         }
     }
 

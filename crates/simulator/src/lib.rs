@@ -1,0 +1,5 @@
+//! A model of one thread's caches and branch predictor.
+
+mod events;
+
+pub use events::{Event, EventCounts, EventSet};

@@ -148,7 +148,8 @@ impl<'a> Measurement<'a> {
 
     fn profile(&mut self) -> Result<Profile, Error> {
         let options = &self.run.options;
-        let collector = std::mem::take(&mut *self.run.collector());
+        let mut collector = std::mem::take(&mut *self.run.collector());
+        let allocators = std::mem::take(&mut collector.allocators);
         let (obstacle, met_marker) = (collector.first_obstacle().cloned(), collector.met_marker);
         let routines = self.run.registry.routines();
         let (mut profile, mut catalog) =
@@ -213,6 +214,7 @@ impl<'a> Measurement<'a> {
         if let Some(exact) = &mut profile.exact {
             exact.engine = options.engine;
             exact.complete &= self.facts.ending == Ending::Exited(0);
+            allocators.apply(&mut profile);
         }
         profile.run = std::mem::take(&mut self.facts);
         Ok(profile)

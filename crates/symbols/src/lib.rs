@@ -26,7 +26,7 @@ pub use debug_files::debuginfod;
 pub use demangle::demangle;
 pub use disassembly::{Instruction, disassemble};
 pub use elf::Error;
-pub use image::{Image, Preparer, remapped};
+pub use image::{FunctionSymbol, Image, Preparer, remapped};
 pub use jit::{JitNames, RecordedJitNames, Revision};
 pub use kernel::KernelNames;
 pub use unwind::{

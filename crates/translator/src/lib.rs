@@ -41,11 +41,12 @@ pub use decode::{
     CodeKind, CodeSource, EmulationId, FiberSwitchDetector, FunctionFacts, FunctionKey, InstructionClass,
     RepOperands, SwitchEnd,
 };
-pub use emit::{DirectExit, EmittedEntry, EntryKind, EntryRoute, EntryStub, PltBypass};
+pub use emit::{DirectExit, EmittedEntry, EntryKind, EntryProbe, EntryRoute, EntryStub, PltBypass};
 pub use inspect::{CpuState, EmulationError, StopPoint, Surroundings, emulate};
 pub use layout::{CacheOffset, Gpr, Instrumentation, Measure, RegisterSet, SharedRoutines, SyscallHook};
 pub use optimize::{FunctionHistory, Optimized};
 pub use plan::LeafPath;
+pub use sequences::RequestedSize;
 pub use tables::{
     CodeTables, CountSource, EntryPoint, EventSite, ExitReason, Fragment, FragmentBlock, FragmentId, LinkId,
     NativePosition, Point, RangeKind, SiteEvent, SiteId, Tier, TransferKind,

@@ -1,6 +1,7 @@
 //! Collects the counts of threads as they end, and makes a profile of them.
 
-use crate::accounting::costs::{Amounts, CallSiteTotal, CostKind, Counts, add};
+use crate::accounting::allocator_coverage::AllocatorCoverage;
+use crate::accounting::costs::{ALLOCATOR_ENTRY, Amounts, CallSiteTotal, CostKind, Counts, add};
 use crate::accounting::markers::RegionTotals;
 use crate::accounting::profiler::FinishedThread;
 use crate::accounting::side_work::{self, SideWorkTracker};
@@ -34,6 +35,7 @@ pub struct Collector {
     regions: BTreeMap<Arc<str>, RegionTotals>,
     side_work: SideWorkTracker,
     uncounted: BTreeMap<Obstacle, Vec<Id<Process>>>,
+    pub allocators: AllocatorCoverage,
     pub met_marker: bool,
 }
 
@@ -241,6 +243,10 @@ impl Rows<'_> {
                 self.profile.functions[function].sites.push(site);
             }
         } else {
+            if self.namer.routines.allocator(routine).is_some() {
+                let requests = sites.iter_mut().filter(|site| site.position == Position::at(ALLOCATOR_ENTRY));
+                requests.for_each(|site| site.position = Position::at(self.namer.routines.start(routine)));
+            }
             let function = self.function(routine);
             sites.append(&mut self.profile.functions[function].sites);
             self.profile.functions[function].sites = sites;

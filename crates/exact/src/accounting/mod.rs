@@ -1,5 +1,6 @@
 //! Turns what the engines see a thread do into a profile. Nothing here knows how the thread is run.
 
+mod allocator_coverage;
 pub mod calls;
 mod collector;
 pub mod costs;

@@ -1,7 +1,7 @@
 //! All that is counted for one thread.
 
 use crate::accounting::calls::CallTracker;
-use crate::accounting::costs::{Amounts, CostEvent, CostKind, Counts, add};
+use crate::accounting::costs::{ALLOCATOR_ENTRY, Amounts, CostEvent, CostKind, Counts, Requests, add};
 use crate::accounting::markers::{
     Marker, Notice, Overlap, Overlaps, Progress, RegionTotals, Regions, Scope, Switches,
 };
@@ -165,6 +165,16 @@ impl ThreadProfiler {
         }
     }
 
+    /// Counts a request for `bytes` to the allocator that has just been entered, unless another allocator has made it.
+    pub fn count_request(&mut self, bytes: u64) {
+        let now = self.calls.now();
+        if now.allocators() == 1 {
+            for event in (Requests { count: 1, bytes }).events() {
+                self.count_event(now.routine(), ALLOCATOR_ENTRY, event);
+            }
+        }
+    }
+
     /// Counts an `event` for `context` and for its instruction. Gives the costs that are due to the open call sites.
     pub fn count_event_in(
         &mut self,
@@ -192,6 +202,7 @@ impl ThreadProfiler {
                 self.calls.recorder.iter_mut().for_each(|recorder| recorder.system_call(number));
             }
             CostEvent::Repeat { iterations, .. } => add(&mut totals.rep_iterations, iterations),
+            CostEvent::Allocations(_) | CostEvent::AllocatedBytes(_) => {}
         }
         costs
     }

@@ -65,7 +65,7 @@ impl From<std::io::Error> for Obstacle {
     fn from(error: std::io::Error) -> Self {
         let limit = match error.raw_os_error() {
             Some(libc::ENOMEM) => {
-                "; they take 300 MiB of address space and 65 MiB a thread, so raise `ulimit -v`"
+                "; they take 300 MiB of address space and 73 MiB a thread, so raise `ulimit -v`"
             }
             Some(libc::EFBIG) => "; they lie in a large file in memory, so raise `ulimit -f`",
             Some(libc::EMFILE) => "; raise `ulimit -n`",

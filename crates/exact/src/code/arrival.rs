@@ -1,6 +1,6 @@
 //! Transfers of control between functions.
 
-use super::RoutineId;
+use super::{Allocator, RoutineId};
 use whycpu_address::LinkAddress;
 
 /// How control gets to another function.
@@ -57,6 +57,8 @@ pub struct Arrival {
     pub selected: bool,
     /// Whether the target lies in the range of addresses to count.
     pub counted: bool,
+    /// Present if that function is an allocator.
+    pub allocator: Option<Allocator>,
     /// Whether it is a jump out of a PLT stub or a named part. Such code may have pushed to the stack without a call.
     pub is_from_stub: bool,
     /// Whether it leads to a PLT stub, whose target then counts as called from `from`.
@@ -66,6 +68,11 @@ pub struct Arrival {
 }
 
 impl Arrival {
+    /// The allocator that it makes a request to, if it does.
+    pub fn request(self) -> Option<Allocator> {
+        self.allocator.filter(|_| self.role == Role::Entry && self.branch != BranchKind::Return)
+    }
+
     pub fn call_of(routine: RoutineId, selected: bool) -> Self {
         Self {
             routine,
@@ -73,6 +80,7 @@ impl Arrival {
             role: Role::Entry,
             selected,
             counted: true,
+            allocator: None,
             is_from_stub: false,
             is_to_plt: false,
             from: BranchAddress::UNKNOWN,

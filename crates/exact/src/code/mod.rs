@@ -1,11 +1,13 @@
 //! What lies at each address of one address space: which function, and whether it can change.
 
+mod allocators;
 mod arrival;
 mod registry;
 mod routines;
 mod unwind;
 mod writers;
 
+pub use allocators::Allocator;
 pub use arrival::{Arrival, BranchAddress, BranchKind, OpenCall, Role};
 pub use registry::{Registry, lock};
 pub use routines::{NO_ROUTINE, RoutineId, RoutineKind, Routines};
@@ -33,6 +35,9 @@ pub struct Code {
     unwinder: Option<Unwinder>,
     /// Whether a followed process has opened its /proc/PID/mem for writing.
     is_exposed: bool,
+    /// Whether one of its files has an allocator that is recognised, and whether one has any that is not.
+    has_allocator: bool,
+    hides_allocator: bool,
     is_finished: bool,
 }
 
@@ -123,6 +128,8 @@ impl Code {
             generated: None,
             unwinder: None,
             is_exposed: false,
+            has_allocator: false,
+            hides_allocator: false,
             is_finished: false,
         })
     }
@@ -209,6 +216,7 @@ impl Code {
             role,
             selected: routines.is_selected(routine),
             counted: info.counted,
+            allocator: routines.allocator(routine).filter(|_| info.counted),
             is_from_stub: false,
             is_to_plt: role == Role::Transparent && routines.is_plt(routine),
             from: BranchAddress::UNKNOWN,
@@ -256,6 +264,11 @@ impl Code {
                 self.mappings.iter_mut().filter(is_news).map(mark).collect()
             }
         }
+    }
+
+    /// Whether the program's requests to its heap allocator can be counted, by the code that has run.
+    pub fn knows_allocator(&self) -> bool {
+        self.has_allocator && !self.hides_allocator
     }
 
     /// The files whose code has run.
@@ -340,6 +353,10 @@ impl Code {
         let loaded = routines
             .load_copy(&self.process, mapping, origins)
             .or_else(|| routines.load(&self.process, mapping));
+        if let Some(allocators) = loaded.as_ref().map(|loaded| routines.allocators(loaded.0)) {
+            self.has_allocator |= !allocators.is_empty();
+            self.hides_allocator |= allocators.is_any_hidden;
+        }
         drop(routines);
         let is_elf_file = loaded.is_some() && mapping.has_file() && !mapping.deleted;
         self.registry.options.notice(RunEvent::Mapped {

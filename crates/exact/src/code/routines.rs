@@ -1,5 +1,6 @@
 //! The run's functions, numbered when they are first reached and named only at the end.
 
+use super::allocators::{Allocator, Allocators};
 use crate::api::{AddressRange, Options};
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
@@ -50,6 +51,7 @@ struct CodeModule {
     selected: Vec<LinkAddress>,
     /// The starts of the functions that `--trigger` names.
     triggers: Vec<LinkAddress>,
+    allocators: Allocators,
     counted: Range<LinkAddress>,
 }
 
@@ -66,6 +68,7 @@ struct Routine {
     is_plt: bool,
     selected: bool,
     switches_goroutine: bool,
+    allocator: Option<Allocator>,
     /// The name and end of generated code, as published when it ran.
     published: Option<(String, LinkAddress)>,
     /// The function whose body this part is. Other functions call it directly, after inlining the rest.
@@ -95,6 +98,7 @@ pub struct Routines {
     only: Vec<Pattern>,
     trigger: Option<Pattern>,
     range: Option<AddressRange>,
+    counts_allocations: bool,
     next_is_executable: bool,
     preparer: Option<Preparer>,
     /// The names in `only` and `trigger` that some module has.
@@ -117,6 +121,7 @@ impl Routines {
                 .and_then(|tracing| tracing.trigger.as_deref())
                 .map(Pattern::new),
             range: options.range.clone(),
+            counts_allocations: options.tracing.is_none(),
             next_is_executable: false,
             preparer: None,
             known_names: Vec::new(),
@@ -225,12 +230,17 @@ impl Routines {
             Some(range) if in_range => range.addresses.clone(),
             Some(_) => Range::default(),
         };
+        let allocators = match &source {
+            Source::Image { image, .. } if self.counts_allocations => Allocators::of(image),
+            _ => Allocators::default(),
+        };
         self.modules.push(CodeModule {
             source,
             unnamed,
             routines: BTreeMap::new(),
             selected,
             triggers,
+            allocators,
             counted,
         });
         module_id
@@ -324,6 +334,7 @@ impl Routines {
         let mut routine = Routine::new(module_id, start, RoutineKind::Part);
         if let Some(image) = self.image(module_id).cloned() {
             routine.whole = image.outlined_from(start).map(|whole| self.in_image(module_id, whole));
+            routine.allocator = self.modules[module_id].allocators.starting_at(start);
             routine.is_plt = image.is_plt(start);
             if routine.whole.is_none() && image.is_entry(start) && !routine.is_plt {
                 routine.kind = RoutineKind::Function;
@@ -371,6 +382,19 @@ impl Routines {
     /// Whether entering `routine` starts the counting.
     pub fn is_selected(&self, routine: RoutineId) -> bool {
         self.only.is_empty() || self.rows[routine.index()].selected
+    }
+
+    pub fn allocator(&self, routine: RoutineId) -> Option<Allocator> {
+        self.rows[routine.index()].allocator
+    }
+
+    pub(super) fn allocators(&self, module_id: ModuleId) -> &Allocators {
+        &self.modules[module_id].allocators
+    }
+
+    /// The link-time address of the first instruction of `routine`.
+    pub fn start(&self, routine: RoutineId) -> LinkAddress {
+        self.rows[routine.index()].start
     }
 
     pub fn is_trigger(&self, routine: RoutineId) -> bool {
@@ -497,6 +521,7 @@ impl Routine {
             is_plt: false,
             selected: false,
             switches_goroutine: false,
+            allocator: None,
             published: None,
             whole: None,
             entered_ns: 0,

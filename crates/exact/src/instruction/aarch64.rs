@@ -75,6 +75,11 @@ pub fn entry_slot(registers: &Registers) -> u64 {
     registers.sp.wrapping_sub(8)
 }
 
+/// The argument with this `index`, of the first eight that are integers or pointers, of a function that starts.
+pub fn argument(registers: &Registers, index: u8) -> u64 {
+    registers.regs[usize::from(index)]
+}
+
 pub fn return_address(_: &Memory, registers: &Registers) -> RunAddress {
     RunAddress(registers.regs[30])
 }

@@ -173,6 +173,11 @@ pub fn entry_slot(registers: &Registers) -> u64 {
     registers.rsp
 }
 
+/// The argument with this `index`, of the first six that are integers or pointers, of a function that starts.
+pub fn argument(registers: &Registers, index: u8) -> u64 {
+    *{ *registers }.numbered(whycpu_translator::Gpr::ARGUMENTS[usize::from(index)].0)
+}
+
 /// The return address of a function that starts.
 pub fn return_address(memory: &Memory, registers: &Registers) -> RunAddress {
     RunAddress(memory.word(registers.rsp).unwrap_or(0))

@@ -61,6 +61,14 @@ impl Program {
         self.filters.iter().all(|filter| filter.allows(call))
     }
 
+    /// Tells the collector whether its allocations were counted.
+    pub fn report_allocator(&self) {
+        let image =
+            self.executable.and_then(|module_id| self.code.registry.routines().image(module_id).cloned());
+        let name = image.as_ref().map_or("a program", |image| image.module_name());
+        self.run.collector().allocators.add(name, self.code.knows_allocator());
+    }
+
     /// Has the tracer stop each of its threads.
     pub fn interrupt_all(&self) {
         self.run.interrupt(self.profilers.keys().copied());
@@ -132,6 +140,11 @@ impl Program {
             && let Some(profiler) = self.profilers.get_mut(&tid)
         {
             profiler.calls.arrive(arrival, slot, &mut LinkCache::default());
+            if let Some(allocator) = arrival.request() {
+                profiler.count_request(
+                    allocator.requested_bytes(|index| instruction::argument(registers, index)),
+                );
+            }
             // The code cache keeps cursors of its own, so there it chooses when to fold.
             if self.run.options.engine == Engine::Step {
                 profiler.calls.fold_if_crowded();

@@ -302,6 +302,7 @@ fn take_profiler(space: &mut Space, tid: u32) -> Option<ThreadProfiler> {
     }
     if space.program.profilers.is_empty() {
         space.program.code.finish();
+        space.program.report_allocator();
         space.code_cache.iter().for_each(|code_cache| code_cache.close());
         if let Some(code_cache) = space
             .code_cache

@@ -42,6 +42,12 @@ fn are_simulated_alike(sum: &Profile, part: &Profile) -> bool {
 }
 
 impl Profile {
+    /// Takes `unknown` costs out, which renumbers those after them. The default cost is not among them.
+    pub fn drop_costs(&mut self, unknown: &[Id<Cost>]) {
+        let kept = self.costs.rows().filter(|(id, _)| !unknown.contains(id)).map(|(_, cost)| cost.clone());
+        CostTable::of(kept).inspect(|table| self.keep_costs(table));
+    }
+
     /// Makes `table`, which has some of this profile's costs, its table.
     pub fn keep_costs(&mut self, table: &CostTable) {
         let ids: Vec<Option<Id<Cost>>> =

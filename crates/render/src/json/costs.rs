@@ -2,19 +2,21 @@
 
 use crate::annotate;
 use serde::{Serialize, Serializer};
-use whycpu_profile::{CallGraph, Cost, CostTable, Costs, Function, FunctionTotals, Id, Profile};
+use whycpu_profile::{CallGraph, Cost, Costs, Function, FunctionTotals, Id, Kind, Profile};
 
 /// Finding what an inlined function costs with its callees takes a pass over the profile, so only the dearest are listed.
 const MOST_INLINED: usize = 30;
 /// Each has at least one part in so many of the cost.
 const SMALLEST_PART: u64 = 1000;
+/// The costs that are `null` in a result of `exact` that lacks them.
+const MAY_BE_UNKNOWN: [&str; 2] = ["allocations", "allocated_bytes"];
 
 /// A value for each cost, as an object in the order of the table.
-pub(super) struct ByName<'a, T>(&'a CostTable, Vec<T>);
+pub(super) struct ByName<'a, T>(&'a Profile, Vec<T>);
 
 impl<'a, T> ByName<'a, T> {
     fn new(profile: &'a Profile, value: impl Fn(Id<Cost>) -> T) -> Self {
-        Self(&profile.costs, profile.costs.ids().map(value).collect())
+        Self(profile, profile.costs.ids().map(value).collect())
     }
 }
 
@@ -30,7 +32,11 @@ impl<'a> ByName<'a, u64> {
 
 impl<T: Serialize> Serialize for ByName<'_, T> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_map(self.0.iter().map(|cost| &cost.name).zip(&self.1))
+        let Self(profile, values) = self;
+        let names = || profile.costs.iter().map(|cost| cost.name.as_str());
+        let is_unknown = |name: &&str| profile.run.kind == Kind::Exact && names().all(|known| known != *name);
+        let unknown = MAY_BE_UNKNOWN.into_iter().filter(is_unknown).map(|name| (name, None));
+        serializer.collect_map(names().zip(values.iter().map(Some)).chain(unknown))
     }
 }
 

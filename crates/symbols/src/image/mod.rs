@@ -1,6 +1,7 @@
 //! One executable or library, and the tables that it reads as they are needed.
 
 mod bounds;
+mod entries;
 mod landing_pads;
 mod lines;
 mod names;
@@ -9,6 +10,7 @@ mod preparer;
 pub mod remapped;
 mod search;
 
+pub use entries::FunctionSymbol;
 pub use preparer::Preparer;
 
 use crate::debug_files::debuginfod::Download;

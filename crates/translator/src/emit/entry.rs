@@ -3,7 +3,7 @@
 
 use crate::layout::{CacheOffset, SharedRoutines};
 use crate::plan::MayClobber;
-use crate::sequences::{NodeMissStub, RecordContents};
+use crate::sequences::{NodeMissStub, RecordContents, RequestedSize};
 use crate::tables::{CodeTables, CountSource, DetachRecord, ExitReason, FragmentId, LinkId, SiteEvent};
 use crate::x86::{Assembler, Rel8, Rel32, x86};
 use whycpu_address::RunAddress;
@@ -17,6 +17,15 @@ pub struct EntryStub<A> {
     pub route: EntryRoute,
     /// What coming this way means for the open calls.
     pub kind: EntryKind<A>,
+    /// What else is measured, if it is a call or a tail call.
+    pub probe: Option<EntryProbe>,
+}
+
+/// What an entry stub takes from the arguments of the function that it leads to.
+#[derive(Clone, Copy, Debug)]
+pub enum EntryProbe {
+    /// The function is an allocator, and the request is counted.
+    Request(RequestedSize),
 }
 
 /// What leads to an entry stub.
@@ -112,7 +121,7 @@ type MainPart = (CacheOffset, CountSource);
 impl<A: Copy> EntryEmitter<'_, A> {
     pub fn emit(mut self) -> EmittedEntry {
         use EntryKind::*;
-        let EntryStub { address, route, kind } = self.stub;
+        let EntryStub { address, route, kind, .. } = self.stub;
         let comparison = self.code.here();
         let (hit, next_in_chain) = match route {
             EntryRoute::Direct(_) => (None, None),
@@ -243,6 +252,7 @@ impl<A: Copy> EntryEmitter<'_, A> {
         } else {
             self.code.push_frame().set_total(-self.potential);
         }
+        self.probe();
         self.code.restore_rax_rcx();
         (start, count)
     }
@@ -252,8 +262,21 @@ impl<A: Copy> EntryEmitter<'_, A> {
         let start = self.begin(hit);
         self.spill_for_jump();
         self.code.retry_from_here(&miss).count_call(&miss, self.flags_dead).follow_redirection();
-        self.code.replace_node(self.flags_dead).set_total(-self.potential).restore_rax_rcx();
+        self.code.replace_node(self.flags_dead).set_total(-self.potential);
+        self.probe();
+        self.code.restore_rax_rcx();
         (start, count)
+    }
+
+    /// Emits the stub's probe, once the call is counted or logged. Overwrites `rax` and `rcx`.
+    fn probe(&mut self) {
+        match self.stub.probe {
+            Some(EntryProbe::Request(requested)) if self.routines.instrumentation.logs_calls() => {
+                self.code.log_request(self.routines, self.tables.add_site(SiteEvent::Request, 0), requested)
+            }
+            Some(EntryProbe::Request(requested)) => self.code.count_request(requested, self.is_leaf),
+            None => {}
+        }
     }
 
     fn logged(&mut self, hit: Option<Rel8>, arrival: A) -> MainPart {
@@ -272,6 +295,7 @@ impl<A: Copy> EntryEmitter<'_, A> {
         } else if self.routines.instrumentation.logs_branches() {
             self.code.add_branch_to_record();
         }
+        self.probe();
         self.code.restore_rax_rcx();
         (start, CountSource::Site(site))
     }

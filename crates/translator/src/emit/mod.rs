@@ -7,4 +7,4 @@ mod probes;
 mod transfers;
 
 pub use blocks::{DirectExit, EmittedBlocks, FragmentEmitter};
-pub use entry::{EmittedEntry, EntryEmitter, EntryKind, EntryRoute, EntryStub, PltBypass};
+pub use entry::{EmittedEntry, EntryEmitter, EntryKind, EntryProbe, EntryRoute, EntryStub, PltBypass};

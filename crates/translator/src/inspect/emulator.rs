@@ -7,6 +7,7 @@ use crate::layout::Gpr;
 use iced_x86::{Code, Decoder, DecoderOptions, Instruction, Mnemonic, OpKind, Register};
 use whycpu_address::CacheAddress;
 
+const CARRY_FLAG: u64 = 1;
 const ZERO_FLAG: u64 = 1 << 6;
 
 /// The registers of a thread that is in the cache.
@@ -16,7 +17,8 @@ pub struct CpuState {
     pub general: [u64; 16],
     /// The next instruction.
     pub rip: CacheAddress,
-    /// Only the zero flag is kept up to date. Added code reads no other, and changes flags only where they are dead.
+    /// Only the zero flag is kept up to date, and the carry flag by `cmp`. Added code reads no other, and changes flags
+    /// only where they are dead.
     pub flags: u64,
 }
 
@@ -76,11 +78,25 @@ impl<S: Surroundings> Emulator<'_, S> {
             }
             Mnemonic::Inc => self.add(1),
             Mnemonic::Add => self.add(self.operand(1)?),
-            Mnemonic::Cmp => self.set_zero_flag(self.operand(0)?.wrapping_sub(self.operand(1)?)),
+            Mnemonic::Sub => self.add(self.operand(1)?.wrapping_neg()),
+            Mnemonic::Or => self.set_result_and_zero_flag(self.operand(0)? | self.operand(1)?),
+            Mnemonic::Shr => self.set_result_and_zero_flag(self.operand(0)? >> (self.operand(1)? % 64)),
+            Mnemonic::Mul if self.instruction.code() == Code::Mul_rm64 => {
+                let product = u128::from(self.operand(0)?) * u128::from(*self.register(Gpr::RAX));
+                *self.register(Gpr::RAX) = product as u64;
+                *self.register(Gpr::RDX) = (product >> 64) as u64;
+                Ok(())
+            }
+            Mnemonic::Cmp => {
+                let (left, right) = (self.operand(0)?, truncated(self.operand(1)?, self.result_bytes()));
+                self.state.flags = self.state.flags & !CARRY_FLAG | u64::from(left < right);
+                self.set_zero_flag(left.wrapping_sub(right))
+            }
             Mnemonic::Test => self.set_zero_flag(self.operand(0)? & self.operand(1)?),
             Mnemonic::Jmp => self.jump_if(true),
             Mnemonic::Je => self.jump_if(is_zero),
             Mnemonic::Jne => self.jump_if(!is_zero),
+            Mnemonic::Ja => self.jump_if(self.state.flags & (CARRY_FLAG | ZERO_FLAG) == 0),
             Mnemonic::Jrcxz => self.jump_if(self.value_of(Register::RCX) == Some(0)),
             Mnemonic::Ret if moves_word => self.pop().map(|target| self.state.rip = CacheAddress(target)),
             Mnemonic::Pop if moves_word => self.pop().and_then(|value| self.set_result(value)),
@@ -104,8 +120,11 @@ impl<S: Surroundings> Emulator<'_, S> {
     }
 
     fn add(&mut self, addend: u64) -> Result<(), EmulationError> {
-        let sum = self.operand(0)?.wrapping_add(addend);
-        self.set_zero_flag(sum).and_then(|()| self.set_result(sum))
+        self.set_result_and_zero_flag(self.operand(0)?.wrapping_add(addend))
+    }
+
+    fn set_result_and_zero_flag(&mut self, result: u64) -> Result<(), EmulationError> {
+        self.set_zero_flag(result).and_then(|()| self.set_result(result))
     }
 
     fn jump_if(&mut self, is_taken: bool) -> Result<(), EmulationError> {

@@ -25,6 +25,9 @@ pub fn field_name(instruction: &Instruction) -> Option<String> {
         }),
         (Register::R11, Register::None) => thread_field_name(displacement, find),
         (Register::R11, _) => match displacement - i64::from(BUCKETS) {
+            _ if displacement >= HEAP_TOTALS.into() => {
+                Some(format!("HEAP_TOTALS+{}", displacement - i64::from(HEAP_TOTALS)))
+            }
             bucket @ 0.. => Some(format!("BUCKETS+{bucket}")),
             _ => find(
                 &named!(NODE_KEY NODE_TARGET NODE_BUCKETS NODE_COST NODE_CALLS RETURNS CONTINUATIONS),
@@ -44,7 +47,8 @@ fn thread_field_name(field: i64, find: impl Fn(&[(&str, i64)], i64) -> Option<St
     let fields = named!(
         LOG TARGET TAG RETURN_ADDRESS SYSCALL_NUMBER AFTER_SYSCALL RESUME FREE_NODE SEARCH_KEY SEARCH_BUCKET
         SEARCH_STEPS BRANCH BRANCH_OFFSET EXIT_CODE SCRATCH TOP_FRAME CONTROL SIGNAL_FRAME SIGNAL_R11 EXIT_TIME
-        RESUME_TIME SYSCALL_TIME AFTER_HOOK DEFERRED_SIGNALS PENDING_EXIT
+        RESUME_TIME SYSCALL_TIME AFTER_HOOK DEFERRED_SIGNALS PENDING_EXIT ALLOCATOR_FRAME ALLOCATIONS
+        ALLOCATED_BYTES
     );
     find(&fields, field)
         .or_else(|| register(Gpr::spill_field))

@@ -22,7 +22,7 @@ pub const FRAME_RETURN: i32 = 0;
 pub const FRAME_CONTINUATION: i32 = 8;
 /// In a frame: the node of the call or tail jump that last entered it.
 pub const FRAME_NODE: i32 = 16;
-/// In a frame: not 0 once the log has told of its node. Storing the node as 64 bits clears it.
+/// In a frame: a byte that is not 0 once the log has told of its node. Storing the node as 64 bits clears it.
 pub const FRAME_LOGGED: i32 = 20;
 /// In a frame: the running total. Adding the potential of the place where the thread stands gives the instructions
 /// that are yet to be charged to its node: its own, and those of the calls that have returned to it.

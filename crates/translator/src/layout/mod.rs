@@ -11,6 +11,7 @@
 //! there. The program's own `r10` and `r11` are kept in the area. (A `gs` base would spare one register, but a store
 //! and load through it takes 7x as long.)
 
+mod allocations;
 mod code;
 mod contexts;
 mod control;
@@ -19,6 +20,7 @@ mod registers;
 mod routines;
 mod thread;
 
+pub use allocations::*;
 pub use code::*;
 pub use contexts::*;
 pub use control::*;

@@ -26,6 +26,9 @@ impl Gpr {
 }
 
 impl Gpr {
+    /// Those that pass a function its integers and pointers, in order.
+    pub const ARGUMENTS: [Self; 6] = [Self::RDI, Self::RSI, Self::RDX, Self::RCX, Self::R8, Self::R9];
+
     /// All sixteen, in order.
     pub fn all() -> impl Iterator<Item = Self> {
         (0..16).map(Self)

@@ -5,7 +5,7 @@
 use super::{KIB, MIB};
 
 /// The size of an area. Only the pages that are used take memory.
-pub const AREA_BYTES: usize = 65 * MIB;
+pub const AREA_BYTES: usize = 73 * MIB;
 /// Where `r11` points, so that 256 bytes are in reach of an 8-bit displacement.
 pub const ANCHOR: usize = 128;
 /// The pages of `RETURNS`. Zeroing them makes the thread forget where its open calls return to.

@@ -12,11 +12,11 @@ impl SharedRoutines {
         self.log_frames = code.here();
         code.put(x86!("mov [r11 + {SCRATCH}], rcx", "mov rax, r10"));
         let next = code.here();
-        let is_new = code.put(x86!("mov ecx, [rax + {FRAME_LOGGED}]")).jump_if_rcx_is_zero();
+        let is_new = code.put(x86!("movzx ecx, byte ptr [rax + {FRAME_LOGGED}]")).jump_if_rcx_is_zero();
         code.put(x86!("jmp qword ptr [r11 + {SCRATCH}]"));
         let stub = code.chunk_full_stub(self);
         code.bind(is_new);
-        code.put(x86!("mov dword ptr [rax + {FRAME_LOGGED}], 1", "mov [r11 + {SCRATCH} + 8], rax"));
+        code.put(x86!("mov byte ptr [rax + {FRAME_LOGGED}], 1", "mov [r11 + {SCRATCH} + 8], rax"));
         code.log_frame(self, stub);
         code.put(x86!("mov rax, [r11 + {SCRATCH} + 8]", "lea rax, [rax - {FRAME_BYTES}]"))
             .jump()

@@ -3,6 +3,7 @@
 //! Unless its comment says otherwise, a sequence changes no register, no flag and nothing on the program's stack.
 //! Many overwrite `rax` and `rcx`, which their callers spill first. The tests hold the disassembly of each.
 
+mod allocations;
 mod check;
 mod contexts;
 mod counters;
@@ -12,6 +13,7 @@ mod lookup;
 mod shadow_stack;
 mod spill;
 
+pub use allocations::RequestedSize;
 pub use contexts::NodeMissStub;
 pub use log::RecordContents;
 pub use lookup::is_pointer_load;

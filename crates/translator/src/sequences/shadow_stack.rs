@@ -15,7 +15,8 @@ impl Assembler {
             "push rax",
             "not rax",
             "mov [r10 + {FRAME_BYTES} + {FRAME_RETURN}], rax",
-            "mov [r10 + {FRAME_BYTES} + {FRAME_SP}], esp",
+            // The high half clears `FRAME_IN_ALLOCATOR`.
+            "mov [r10 + {FRAME_BYTES} + {FRAME_SP}], rsp",
         ))
     }
 

@@ -1,5 +1,6 @@
 //! Saves the program's `rax` and `rcx` in the thread area, and brings them back.
 
+use crate::layout::Gpr;
 use crate::x86::{Assembler, x86};
 
 impl Assembler {
@@ -26,6 +27,14 @@ impl Assembler {
     #[inline]
     pub fn restore_rcx(&mut self) -> &mut Self {
         self.put(x86!("mov rcx, [r11 + {RCX}]"))
+    }
+
+    /// Sets `rcx` to the program's `register`, which is not stolen. `rax` and `rcx` are spilled.
+    pub fn load_argument(&mut self, register: Gpr) -> &mut Self {
+        match register {
+            Gpr::RAX | Gpr::RCX => self.load(Gpr::RCX, register.spill_field()),
+            _ => self.copy(Gpr::RCX, register),
+        }
     }
 
     #[inline]

@@ -37,6 +37,8 @@ pub enum SiteEvent<A> {
     RepStart { function: FunctionKey, address: LinkAddress, operands: RepOperands },
     /// The `rep` comparison that began last has ended, perhaps early. The record has what is left in `rcx`.
     RepEnd,
+    /// The allocator that has just been entered is asked for memory. The record has the bytes.
+    Request,
     /// The record has the time of the next one, and how far into its function the last branch lay.
     Timestamp,
     /// A shadow frame is open at the next event. The record has its node and the low half of its address.

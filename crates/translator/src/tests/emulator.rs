@@ -50,16 +50,22 @@ fn results_have_the_width_of_their_destination() {
         Ok(0xffff_ffff_0000_0001)
     );
     assert_eq!(run(x86!("add qword ptr [8], -3", "inc qword ptr [8]", "mov rax, [8]")), Ok(-2_i64 as u64));
+    assert_eq!(run(x86!("sub eax, 0xf", "shr eax, 4")), Ok(0xfff_ffff));
+    assert_eq!(run(x86!("mov eax, 4", "mul rcx", "shr rax, 62", "add rax, rdx")), Ok(3 + 3));
+    assert_eq!(run(x86!("mov eax, 5", "mov edx, 3", "or rax, rdx")), Ok(7));
     assert_eq!(run(x86!("rdtsc", "lea rax, [8 * rax + rdx]")), Ok(17));
 }
 
 #[test]
-fn jumps_follow_rcx_and_the_zero_flag() {
+fn jumps_follow_rcx_and_the_flags() {
     let is_taken = |code| run(code).map(|rax| rax != 0);
     assert_eq!(is_taken(x86!("jrcxz 9f", "mov eax, 0")), Ok(false));
     assert_eq!(is_taken(x86!("mov ecx, 0", "jrcxz 9f", "mov eax, 0")), Ok(true));
     assert_eq!(is_taken(x86!("mov r10d, 0x10000", "test r10w, r10w", "je 9f", "mov eax, 0")), Ok(true));
     assert_eq!(is_taken(x86!("mov [0], ecx", "cmp dword ptr [0], -1", "jne 9f", "mov eax, 0")), Ok(false));
+    assert_eq!(is_taken(x86!("cmp rcx, rsp", "ja 9f", "mov eax, 0")), Ok(true));
+    assert_eq!(is_taken(x86!("cmp rsp, rcx", "ja 9f", "mov eax, 0")), Ok(false));
+    assert_eq!(is_taken(x86!("cmp ecx, -1", "ja 9f", "mov eax, 0")), Ok(false));
     assert_eq!(is_taken(x86!("lea rcx, [rip + 9f]", "push rcx", "ret", "mov eax, 0")), Ok(true));
 }
 
@@ -79,7 +85,7 @@ fn what_it_would_get_wrong_is_refused() {
         x86!("bswap rax"),
         x86!("ret 8"),
         x86!("mov rax, fs:[0]"),
-        x86!("sub eax, 1"),
+        x86!("sbb eax, 1"),
         x86!("jc 9f"),
     ] {
         assert_eq!(run(code), Err(EmulationError::UnknownForm), "{code:x?}");

@@ -166,7 +166,7 @@ impl TestCache {
 }
 
 pub fn direct(address: RunAddress, kind: EntryKind<()>) -> EntryStub<()> {
-    EntryStub { address, route: EntryRoute::Direct(0), kind }
+    EntryStub { address, route: EntryRoute::Direct(0), kind, probe: None }
 }
 
 /// What the counters and the entry stub of `fragment` hold once it has run each of `paths`, a list of blocks from

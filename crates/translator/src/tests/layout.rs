@@ -55,6 +55,9 @@ fn the_parts_of_a_thread_area_do_not_overlap() {
         SYSCALL_TIME,
         AFTER_HOOK,
         DEFERRED_SIGNALS,
+        ALLOCATOR_FRAME,
+        ALLOCATIONS,
+        ALLOCATED_BYTES,
     ];
     let registers = Gpr::all().flat_map(|register| [register.spill_field(), register.saved_field()]);
     let halves = [SEARCH_KEY, SEARCH_BUCKET, SEARCH_STEPS, PENDING_EXIT, SLEEPING].map(|field| (field, 4));
@@ -65,6 +68,7 @@ fn the_parts_of_a_thread_area_do_not_overlap() {
         (FRAMES, (LAST_FRAME + 2 * FRAME_BYTES - FRAMES) as usize),
         ((NODE_BUCKETS + NODES / 8) as i32, (NODES_END - NODES) as usize / 8),
         (NODES as i32, (NODES_END - NODES) as usize),
+        (HEAP_TOTALS as i32, totals_of(NODES_END) as usize),
         (NODES_END as i32, (BUCKETS + 4 * BUCKETS_OF_A_NODE) as usize),
     ];
     let fields = words.into_iter().chain(registers).map(|field| (field, 8)).chain(halves).chain(others);

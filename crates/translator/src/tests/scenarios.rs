@@ -29,7 +29,7 @@ scenarios! {
     indirect_call indirect_jump return_that_pops return_after_stack_switch system_call repeated_instructions
     stolen_registers rip_relative_operands changeable_code instructions_that_leave_the_cache uncounted_code
     entries_with_dead_flags entries_with_live_flags non_local_entries plt_bypass
-    optimized_function leaf_that_stores
+    optimized_function leaf_that_stores counted_request logged_request request_to_leaf
     logged_call logged_entries logged_blocks entry_among_logged_blocks
     routines_for_contexts routines_for_traces
 }
@@ -188,7 +188,7 @@ fn with_entries(
     cache.listing.clear();
     for &(kind, route) in stubs {
         let entry = cache.translator.tables.fragment(id).entry_point(id, 0);
-        cache.add_entry_stub(EntryStub { address: function.start(), route, kind }, entry);
+        cache.add_entry_stub(EntryStub { address: function.start(), route, kind, probe: None }, entry);
     }
     cache
 }
@@ -240,8 +240,9 @@ fn plt_bypass() -> TestCache {
 }
 
 /// Lists the optimized and leaf fragments of a function that has been called, and has run `paths`.
-fn promoted(function: &TestFunction, paths: &[(&[usize], u64)]) -> TestCache {
-    let (mut cache, stub) = (TestCache::for_contexts(), direct(START, EntryKind::Call(())));
+fn promoted(function: &TestFunction, probe: Option<EntryProbe>, paths: &[(&[usize], u64)]) -> TestCache {
+    let (mut cache, stub) =
+        (TestCache::for_contexts(), EntryStub { probe, ..direct(START, EntryKind::Call(())) });
     let count = cache.translate(function, Some(stub)).entries[0].count.unwrap();
     cache.listing.clear();
     let fragment = &mut cache.translator.tables.fragments[0];
@@ -260,12 +261,36 @@ fn promoted(function: &TestFunction, paths: &[(&[usize], u64)]) -> TestCache {
 /// Its first branch is nearly always taken, and its second never.
 fn optimized_function() -> TestCache {
     let bytes = x86!("test edi, edi", "jne 2f", "neg esi", "2: test esi, esi", "js 3f", "ret", "3: ud2");
-    promoted(&TestFunction::new(bytes), &[(&[0, 2, 3], 990), (&[0, 1, 2, 3], 10)])
+    promoted(&TestFunction::new(bytes), None, &[(&[0, 2, 3], 990), (&[0, 1, 2, 3], 10)])
 }
 
 /// The store may have changed its return address.
 fn leaf_that_stores() -> TestCache {
-    promoted(&TestFunction::new(x86!("add [rdi], esi", "ret")), &[(&[0], 1000)])
+    promoted(&TestFunction::new(x86!("add [rdi], esi", "ret")), None, &[(&[0], 1000)])
+}
+
+fn request(size: Gpr, elements: Option<Gpr>) -> Option<EntryProbe> {
+    Some(EntryProbe::Request(RequestedSize { size, elements, bits: 40 }))
+}
+
+fn probed(mut cache: TestCache, kind: EntryKind<()>, probe: Option<EntryProbe>) -> TestCache {
+    cache.translate(
+        &TestFunction::new(x86!("xor eax, eax", "ret")),
+        Some(EntryStub { probe, ..direct(START, kind) }),
+    );
+    cache
+}
+
+fn counted_request() -> TestCache {
+    probed(TestCache::for_contexts(), EntryKind::TailCall(()), request(Gpr::RSI, Some(Gpr::RDI)))
+}
+
+fn logged_request() -> TestCache {
+    probed(TestCache::new(Measure::BlockLog, false), EntryKind::Call(()), request(Gpr::RCX, None))
+}
+
+fn request_to_leaf() -> TestCache {
+    promoted(&TestFunction::new(x86!("xor eax, eax", "ret")), request(Gpr::RDI, None), &[(&[0], 1000)])
 }
 
 fn logged_call() -> TestCache {

@@ -166,6 +166,11 @@ impl Assembler {
         self.move_field(0x8b, register, field)
     }
 
+    /// `mov to, from`
+    pub fn copy(&mut self, Gpr(to): Gpr, Gpr(from): Gpr) -> &mut Self {
+        self.put(&[0x48 | from >> 3 << 2 | to >> 3, 0x89, 0xc0 | (from & 7) << 3 | to & 7])
+    }
+
     fn move_field(&mut self, opcode: u8, Gpr(register): Gpr, field: i32) -> &mut Self {
         let (rex, operands) = (0x49 | register >> 3 << 2, (register & 7) << 3 | 3);
         match i8::try_from(field) {

@@ -54,6 +54,8 @@ pub struct Cursor {
     tail_jumps: u8,
     /// Whether the functions of this frame jump to each other in a loop.
     has_looped: bool,
+    /// How many of the open calls are of allocators, up to 2. A request counts only if its own is the first.
+    allocators: u8,
     /// The call sites that have led to the running function within this frame.
     chain: ChainId,
 }
@@ -67,6 +69,7 @@ impl Cursor {
         slot: 0,
         tail_jumps: 0,
         has_looped: false,
+        allocators: 0,
         chain: ChainId::EMPTY,
     };
 
@@ -76,6 +79,22 @@ impl Cursor {
 
     pub fn chain(self) -> ChainId {
         self.chain
+    }
+
+    /// How many of the open calls are of allocators, up to 2.
+    pub fn allocators(self) -> u8 {
+        self.allocators
+    }
+
+    pub fn routine(self) -> RoutineId {
+        self.routine
+    }
+
+    /// The cursor in the function of `arrival`.
+    #[inline]
+    fn entering(self, arrival: Arrival) -> Self {
+        let allocators = (self.allocators + u8::from(arrival.allocator.is_some())).min(2);
+        Self { routine: arrival.routine, allocators, ..self }
     }
 
     /// The cursor in no particular frame. Calls and jumps lead to the same places from all that are equal so.
@@ -280,7 +299,7 @@ impl CallTracker {
     #[inline(always)]
     fn enter(&mut self, arrival: Arrival, calls: u64, cache: &mut LinkCache) {
         let before = self.now;
-        self.now = Cursor { routine: arrival.routine, ..before.first_in_frame() };
+        self.now = before.first_in_frame().entering(arrival);
         if self.now.context == 0 && !arrival.selected && !self.selects_all {
             return;
         }

@@ -39,7 +39,7 @@ impl Cursor {
             TailJump::Back(left) => (self.tail_jumps - left, left > 0 && arrival.role != Role::Middle),
             TailJump::Onward(left) => (self.tail_jumps - left + 1, left > 0),
         };
-        Self { routine: arrival.routine, context, tail_jumps, has_looped: self.has_looped || loops, ..self }
+        Self { context, tail_jumps, has_looped: self.has_looped || loops, ..self.entering(arrival) }
     }
 }
 
@@ -70,7 +70,7 @@ impl CallTracker {
             let link = self.tree.link(self.thread, caller.context(), arrival.routine);
             let context = self.tree.follow(link, 0).index() as u32 + 1;
             let callee =
-                Cursor { routine: arrival.routine, context, chain: taken.running, ..caller.first_in_frame() };
+                Cursor { context, chain: taken.running, ..caller.first_in_frame().entering(arrival) };
             return (callee, arrival.counted.then_some(counter(link)));
         };
         let contexts = self.tree.contexts();

@@ -9,6 +9,10 @@ pub enum CostEvent {
     SystemCall(i64),
     /// Iterations of a `rep` instruction. A wrapped number takes back those that were reported and never ran.
     Repeat { iterations: u64, element_bytes: u8 },
+    /// Requests to the heap allocator.
+    Allocations(u64),
+    /// The bytes that requests ask for.
+    AllocatedBytes(u64),
 }
 
 impl CostEvent {
@@ -17,6 +21,8 @@ impl CostEvent {
     pub fn cost(self) -> (CostKind, u64) {
         match self {
             Self::SystemCall(_) => (CostKind::SystemCalls, 1),
+            Self::Allocations(count) => (CostKind::Allocations, count),
+            Self::AllocatedBytes(bytes) => (CostKind::AllocatedBytes, bytes),
             Self::Repeat { iterations, element_bytes } => {
                 (CostKind::RepBytes, iterations.wrapping_mul(element_bytes.into()))
             }

@@ -7,8 +7,10 @@ mod amounts;
 mod counts;
 mod event;
 mod kinds;
+mod requests;
 
 pub use amounts::{Amounts, add, simulated_costs};
 pub use counts::{CallSiteTotal, Counts};
 pub use event::CostEvent;
 pub use kinds::CostKind;
+pub use requests::{ALLOCATOR_ENTRY, Requests};

@@ -3,6 +3,7 @@
 use super::FragmentCache;
 use super::invalidate::Inbound;
 use super::links::LinkTarget;
+use super::probes::entry_probe;
 use super::source::{key_of, routine_of};
 use crate::code::{Arrival, BranchKind, Code, CodeInfo, Role, RoutineKind};
 use whycpu_address::RunAddress;
@@ -75,7 +76,8 @@ impl FragmentCache {
         route: EntryRoute,
     ) -> CacheOffset {
         let place = code.refreshed_info_at(address);
-        let stub = EntryStub { address, route, kind: entry_kind(code, &place, address, kind) };
+        let kind = entry_kind(code, &place, address, kind);
+        let stub = EntryStub { address, route, kind, probe: entry_probe(kind) };
         let (entry, emitted) = self.find_or_translate(code, &place, address, Some(stub));
         self.connect(stub, entry, emitted)
     }

@@ -7,6 +7,7 @@ mod hooks;
 mod invalidate;
 mod links;
 mod lookup;
+mod probes;
 mod promote;
 mod source;
 mod translate;

@@ -24,8 +24,13 @@ impl ThreadArea {
 
     /// The innermost shadow frame of a thread that stands still.
     pub fn top_frame(&self) -> i32 {
-        ((CacheAddress(self.get(TOP_FRAME)) - self.anchor()) as i32).clamp(FIRST_FRAME, LAST_FRAME)
-            & -FRAME_BYTES
+        self.frame_in(TOP_FRAME).clamp(FIRST_FRAME, LAST_FRAME)
+    }
+
+    /// The frame whose address is in `field`. It may be the one below the first, or a new one above the last.
+    pub fn frame_in(&self, field: i32) -> i32 {
+        let frame = (CacheAddress(self.get(field)) - self.anchor()) as i32;
+        frame.clamp(FRAMES, LAST_FRAME + FRAME_BYTES) & -FRAME_BYTES
     }
 
     /// How many frames lie below the one whose address has this `low` half.
@@ -35,7 +40,12 @@ impl ThreadArea {
     }
 
     pub fn set_top_frame(&self, frame: i32) {
-        self.set(TOP_FRAME, self.anchor().0.wrapping_add_signed(frame.into()));
+        self.set_frame_field(TOP_FRAME, frame);
+    }
+
+    /// Puts the address of `frame` into `field`.
+    pub fn set_frame_field(&self, field: i32, frame: i32) {
+        self.set(field, self.anchor().0.wrapping_add_signed(frame.into()));
     }
 
     /// Sets the running total of `frame` so that nothing is due at a place with this `potential`.

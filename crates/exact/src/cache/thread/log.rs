@@ -248,6 +248,7 @@ impl LogReader {
                         Some(if event.is_some() { Repeat { uncounted: 0, ..repeat } } else { repeat });
                 }
                 SiteEvent::RepEnd => event = self.repeat.take().map(|repeat| repeat.until(value)),
+                SiteEvent::Request => profiler.count_request(value),
                 SiteEvent::Timestamp => {
                     if let Some(recorder) = &mut profiler.calls.recorder {
                         recorder.stamp(value, operand, || area.get(RESUME_TIME));

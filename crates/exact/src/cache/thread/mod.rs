@@ -1,5 +1,6 @@
 //! One thread's area of the shared memory, and getting its counts from there to the accounting.
 
+mod allocations;
 mod area;
 mod call_counts;
 mod log;
@@ -106,7 +107,7 @@ impl CacheThread {
             return;
         }
         // The thread may have filled in a frame that it has yet to push, and that must move with the top.
-        let fields = (0..FRAME_BYTES).step_by(8).map(|field| FRAME_BYTES + field);
+        let fields = (0..=FRAME_SP).step_by(8).map(|field| FRAME_BYTES + field);
         let new_frame: Vec<u64> =
             fields.clone().map(|field| self.area.get(self.area.top_frame() + field)).collect();
         self.catch_up(cache, profiler);

@@ -8,12 +8,13 @@
 //! A node is charged the inclusive cost of its calls, which is what a call site needs. A context's own cost is that of
 //! its nodes less that of their callees' nodes.
 
+use super::allocations::HeapTotals;
 use super::area::ThreadArea;
 use super::logged_frames::LoggedFrames;
 use super::uncounted::UncountedEntries;
 use crate::accounting::ThreadProfiler;
 use crate::accounting::calls::{CallCounter, CallTracker, Cursor, Shadow};
-use crate::accounting::costs::{CostKind, add};
+use crate::accounting::costs::{ALLOCATOR_ENTRY, CostKind, Requests, add};
 use crate::cache::fragments::FragmentCache;
 use crate::code::{Arrival, BranchAddress, BranchKind};
 use rustc_hash::FxHashMap;
@@ -67,6 +68,7 @@ pub struct ContextTree {
     /// By cursor and caller, the node that has a frame which a tail jump has entered, or which whycpu has written.
     frame_nodes: FxHashMap<(Cursor, Option<Id<Context>>), u32>,
     pub logged: LoggedFrames,
+    heap: HeapTotals,
     /// Whether the thread has vanished while it ran, and the totals of its open calls with it.
     is_lost: bool,
     /// By the stack address of their return addresses.
@@ -87,13 +89,15 @@ impl ContextTree {
         area.set_top_frame(FIRST_FRAME);
         // What an earlier tree left there has been charged.
         area.start_total(FIRST_FRAME, 0);
-        area.half(FRAMES + FRAME_LOGGED).store(1, Relaxed);
+        // Searches outwards for frames that are not logged, or not open, end here.
+        area.half(FRAMES + FRAME_LOGGED).store(u32::MAX, Relaxed);
         area.set(FREE_NODE, (NODES + NODE_BYTES).into());
         Self {
             resolved: Vec::new(),
             parents: FxHashMap::default(),
             frame_nodes: FxHashMap::default(),
             logged: LoggedFrames::default(),
+            heap: HeapTotals::new(area),
             is_lost: false,
             made_again: 0,
             saved_frames: Shadow::new(SavedFrame::default()),
@@ -223,6 +227,7 @@ impl ContextTree {
     fn charge_outer_calls(&mut self, area: &ThreadArea, calls: &mut CallTracker) {
         let mut passed = self.logged.close(&mut calls.chains);
         passed.add(CostKind::Instructions, area.word(FRAMES + FRAME_TOTAL).swap(0, Relaxed));
+        self.heap.close_nodes(area).add_to(&mut passed);
         if calls.on && !passed.is_zero() {
             calls.open_call_sites(1).into_iter().for_each(|costs| *costs += &passed);
         }
@@ -271,6 +276,7 @@ impl ContextTree {
             area.set(frame + FRAME_CONTINUATION, saved.continuation.0);
             area.start_total(frame, 0);
             area.half(frame + FRAME_SP).store(cursor.slot(), Relaxed);
+            HeapTotals::write_frame(area, frame, cursor.allocators() > 0);
             let node = self.node_for(area, &tables.sites, &mut profiler.calls, cursor.without_slot(), caller);
             area.set(frame + FRAME_NODE, node.into());
             caller = cursor.context();
@@ -398,6 +404,9 @@ impl ContextTree {
             } else if resolved.caller.is_none() {
                 profiler.skip(cost);
             }
+            if let Some(requests) = self.heap.take(area, node).filter(|_| is_kept) {
+                count_requests(profiler, resolved.cursor, requests);
+            }
             let bucket = area.half(bucket_entry(node)).load(Relaxed);
             if (NODES_END..NODES_END + BUCKETS + 4 * BUCKETS_OF_A_NODE).contains(&bucket) {
                 area.half(bucket.cast_signed()).store(0, Relaxed);
@@ -413,12 +422,23 @@ impl ContextTree {
                 own.cast_signed().max(0).cast_unsigned(),
             );
         }
+        self.heap.mark_empty();
         self.parents.clear();
         self.frame_nodes.clear();
         self.made_again = 0;
         profiler.calls.fold_if_crowded();
         self.earlier_contexts = profiler.calls.tree.contexts().len();
         area.set(FREE_NODE, (NODES + NODE_BYTES).into());
+    }
+}
+
+/// Counts the `requests` of a node for its call sites, and if it is an allocator's, for that.
+fn count_requests(profiler: &mut ThreadProfiler, cursor: Cursor, requests: Requests) {
+    requests.add_to(profiler.calls.chains.gross_mut(cursor.chain()));
+    if cursor.allocators() > 0 {
+        for event in requests.events() {
+            profiler.count_event_in(cursor.context(), cursor.routine(), ALLOCATOR_ENTRY, event);
+        }
     }
 }
 

@@ -20,7 +20,7 @@ fn sites_of<'a>(profile: &'a Profile, caller: &str, cost: usize) -> Vec<(&'a str
 }
 
 /// The calls and one cost of each site at which `caller` calls `callee`, the cheapest first.
-fn calls_to(profile: &Profile, caller: &str, callee: &str, cost: usize) -> Vec<(u64, u64)> {
+pub fn calls_to(profile: &Profile, caller: &str, callee: &str, cost: usize) -> Vec<(u64, u64)> {
     let sites = sites_of(profile, caller, cost).into_iter().filter(|site| site.0 == callee);
     let mut sites: Vec<_> = sites.map(|(_, calls, cost)| (calls, cost)).collect();
     sites.sort_by_key(|&(calls, cost)| (cost, calls));

@@ -2,6 +2,7 @@
 
 mod aarch64;
 mod agreement;
+mod allocations;
 mod attach;
 mod blocking;
 mod costs;

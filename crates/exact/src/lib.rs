@@ -34,8 +34,8 @@ mod stepper;
 mod tracer;
 
 pub use api::{
-    AddressRange, Error, InstructionRun, Observer, Obstacle, Options, PathObserver, RunEvent, Tracing,
-    Transfer, TranslationDump,
+    AddressRange, Error, InstructionRun, Observer, Obstacle, Options, PathObserver, RunEvent, Tool, Tracing,
+    Transfer, TranslationDump, Valgrind,
 };
 pub use measurement::{Measurement, attach, launch};
 

@@ -1,7 +1,7 @@
 //! One measurement, from the target's start or the attach to its profile.
 
 use crate::accounting::record::OffCpu;
-use crate::api::{Error, Options};
+use crate::api::{Error, Options, Valgrind};
 use crate::instruction;
 use crate::program::Run;
 use crate::tracer::{End, Tracer};
@@ -13,7 +13,7 @@ use whycpu_linux::launch::{self, Child, Held, Launch, Status};
 use whycpu_linux::machine;
 use whycpu_linux::process::Process;
 use whycpu_linux::ptrace::{self, FOLLOW_ALL, Tracee};
-use whycpu_profile::{Ending, Engine, Kind, Profile, Simulation};
+use whycpu_profile::{Ending, Engine, Exact, Kind, Profile, Simulation};
 
 /// A target that whycpu has taken hold of.
 pub struct Measurement<'a> {
@@ -207,18 +207,26 @@ impl<'a> Measurement<'a> {
         }
         profile.caveats.append(&mut self.caveats);
         if options.repeatable {
-            profile.caveats.push(
-                "The program's random bytes were fixed, so any key that it made is predictable.".to_owned(),
-            );
+            profile.caveats.push(Exact::PREDICTABLE_KEYS.to_owned());
         }
+        let unmatched = options.toggles().iter().filter(|name| !routines.known_names.contains(name));
+        profile
+            .caveats
+            .extend(unmatched.map(|name| format!("No function that ran matches --toggle-collect={name}.")));
         if let Some(exact) = &mut profile.exact {
             exact.engine = options.engine;
+            exact.arguments_digest = Some(digest(&self.facts.arguments));
             exact.complete &= self.facts.ending == Ending::Exited(0);
             allocators.apply(&mut profile);
         }
         profile.run = std::mem::take(&mut self.facts);
         Ok(profile)
     }
+}
+
+/// See [`Exact::arguments_digest`].
+fn digest(arguments: &[String]) -> u16 {
+    crc32fast::hash(arguments.join("\0").as_bytes()) as u16
 }
 
 /// The options that change the result.
@@ -237,8 +245,21 @@ fn settings(options: &Options) -> Vec<(String, String)> {
         ),
         ("threads", options.main_threads_only.then(|| "main".to_owned())),
         ("repeatable", options.repeatable.then(|| instruction::cpu_level().to_owned())),
-        ("CPU features", (!options.repeatable).then(machine::cpu_features)),
+        ("valgrind", options.valgrind.as_ref().map(valgrind_settings)),
+        ("CPU features", (!options.fixes_cpu()).then(machine::cpu_features)),
         ("GLIBC_TUNABLES", std::env::var("GLIBC_TUNABLES").ok()),
     ];
     settings.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?))).collect()
+}
+
+fn valgrind_settings(valgrind: &Valgrind) -> String {
+    let flags = [
+        (!valgrind.instruments_at_start, "--instr-atstart=no"),
+        (!valgrind.collects_at_start, "--collect-atstart=no"),
+        (valgrind.traces_children, "--trace-children=yes"),
+    ];
+    let flags = flags.into_iter().filter(|(is_set, _)| *is_set).map(|(_, flag)| flag.to_owned());
+    let toggles = valgrind.toggles.iter().map(|name| format!("--toggle-collect={name}"));
+    let tool = format!("{:?} on {}", valgrind.tool, instruction::cpu_level()).to_lowercase();
+    Vec::from_iter([tool].into_iter().chain(flags).chain(toggles)).join(" ")
 }

@@ -1,6 +1,6 @@
 //! What `exact` learns beside the calling contexts.
 
-use crate::{Costs, Function, Id, Simulation};
+use crate::{Costs, Function, Id, Part, Simulation};
 use serde::{Deserialize, Serialize};
 
 /// How instructions were counted.
@@ -34,6 +34,18 @@ pub struct Exact {
     /// Present if caches and branches were simulated.
     #[serde(default)]
     pub simulation: Option<Simulation>,
+    /// Tells whether two runs had the same arguments. It is too short to give away a secret among them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub arguments_digest: Option<u16>,
+    /// Under Valgrind's options, its parts until they are [joined](crate::Profile::join_parts).
+    #[serde(skip)]
+    pub parts: Vec<Part>,
+}
+
+impl Exact {
+    /// The caveat of a run whose random bytes were fixed.
+    pub const PREDICTABLE_KEYS: &str =
+        "The program's random bytes were fixed, so any key that it made is predictable.";
 }
 
 /// What other threads and child processes ran during a part of the run, and is not counted in it. They may have
@@ -59,7 +71,7 @@ impl SideWork {
 }
 
 /// A named stretch between two markers.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Region {
     /// The name that the program gave it.
     pub name: String,
@@ -67,4 +79,10 @@ pub struct Region {
     pub entries: u64,
     /// What was spent inside it, over all entries and threads.
     pub costs: Costs,
+    /// How many of the entries were a thread's first. Those find the caches cold, and may set things up.
+    #[serde(default)]
+    pub first_entries: u64,
+    /// Their part of the costs.
+    #[serde(default)]
+    pub first_costs: Costs,
 }

@@ -60,7 +60,7 @@ impl Profile {
     }
 
     /// Visits the costs of every row.
-    pub(crate) fn for_each_costs(&mut self, mut visit: impl FnMut(&mut Costs)) {
+    pub fn for_each_costs(&mut self, mut visit: impl FnMut(&mut Costs)) {
         self.contexts.iter_mut().for_each(|context| visit(&mut context.costs));
         self.folded_calls
             .iter_mut()
@@ -71,7 +71,7 @@ impl Profile {
             function.call_sites.iter_mut().for_each(|site| visit(&mut site.inclusive));
         }
         let regions = self.exact.iter_mut().flat_map(|exact| &mut exact.regions);
-        regions.for_each(|region| visit(&mut region.costs));
+        regions.flat_map(|region| [&mut region.costs, &mut region.first_costs]).for_each(&mut visit);
         let samples = self.sampling.iter_mut().flat_map(|sampling| &mut sampling.samples);
         samples.for_each(|sample| visit(&mut sample.weight));
     }

@@ -84,7 +84,10 @@ impl Profile {
     fn exact_is_sound(&self) -> bool {
         self.exact.iter().all(|exact| {
             exact.rep_iterations.iter().all(|(function, _)| self.functions.holds(*function))
-                && exact.regions.iter().all(|region| self.costs_fit([&region.costs].into_iter()))
+                && exact.regions.iter().all(|region| {
+                    self.costs_fit([&region.costs].into_iter())
+                        && self.costs_fit([&region.first_costs].into_iter())
+                })
                 && sum_fits(exact.rep_iterations.iter().map(|(_, count)| *count))
                 && sum_fits(exact.system_calls.iter().map(|(_, count)| *count))
         })

@@ -3,9 +3,10 @@
 use crate::accounting::allocator_coverage::AllocatorCoverage;
 use crate::accounting::costs::{ALLOCATOR_ENTRY, Amounts, CallSiteTotal, CostKind, Counts, add};
 use crate::accounting::markers::RegionTotals;
-use crate::accounting::profiler::FinishedThread;
+use crate::accounting::parts::Parts;
+use crate::accounting::profiler::{DumpedPiece, FinishedThread};
 use crate::accounting::side_work::{self, SideWorkTracker};
-use crate::api::Obstacle;
+use crate::api::{Obstacle, Options};
 use crate::code::{RoutineId, Routines};
 use rustc_hash::FxHashMap;
 use std::cmp::Reverse;
@@ -37,6 +38,8 @@ pub struct Collector {
     uncounted: BTreeMap<Obstacle, Vec<Id<Process>>>,
     pub allocators: AllocatorCoverage,
     pub met_marker: bool,
+    /// Present under Valgrind's options.
+    pub parts: Option<Parts>,
 }
 
 /// What the ended threads of a living process counted since its last dump. It may yet dump or zero that.
@@ -49,6 +52,21 @@ struct Undumped {
 }
 
 impl Collector {
+    pub fn new(options: &Options) -> Self {
+        let parts = options.valgrind.as_ref().map(|valgrind| Parts::new(valgrind.separates_threads));
+        Self { parts, ..Self::default() }
+    }
+
+    pub fn set_title(&mut self, process: Id<Process>, title: String) {
+        self.profile.processes[process].title = Some(title);
+    }
+
+    /// Adds a process that runs the same program as its `parent`.
+    pub fn add_forked(&mut self, pid: u32, parent: Id<Process>) -> Id<Process> {
+        let title = self.profile.processes[parent].title.clone();
+        self.profile.processes.add(Process { pid, title, ..Process::default() })
+    }
+
     pub fn add_process(&mut self, pid: u32) -> Id<Process> {
         self.profile.processes.add(Process { pid, ..Process::default() })
     }
@@ -59,9 +77,11 @@ impl Collector {
 
     /// A new thread's row, and an empty tree for it.
     pub fn add_thread(&mut self, process: Id<Process>, tid: u32) -> (Id<Thread>, CallTree) {
-        self.counts.threads_merged |= self.profile.threads.len() >= MAX_THREADS_APART;
+        self.counts.threads_merged |= self.parts.is_none() && self.profile.threads.len() >= MAX_THREADS_APART;
         self.undumped.entry(process).or_default().living_threads += 1;
-        (self.profile.threads.add(Thread { process, tid, name: String::new() }), self.seed.sibling())
+        let thread = self.profile.threads.add(Thread { process, tid, name: String::new() });
+        self.parts.iter_mut().for_each(|parts| parts.start_thread(process, thread));
+        (thread, self.seed.sibling())
     }
 
     /// Names a thread, and its process if it is the main one.
@@ -74,8 +94,28 @@ impl Collector {
         row.name = name;
     }
 
+    /// Adds the thread of a process that has executed another program, which is a process of its own to Valgrind.
+    pub fn add_replaced(&mut self, totals: FinishedThread) {
+        self.parts.iter_mut().for_each(|parts| parts.replace(totals.process));
+        self.add_finished(totals);
+    }
+
+    /// Keeps what `thread` counted for a dump under a row of its own, and gives the dump with that row.
+    fn add_piece(&mut self, thread: Id<Thread>, mut piece: DumpedPiece) -> (usize, Id<Thread>) {
+        let row = self.profile.threads.add(self.profile.threads[thread].clone());
+        piece.tree.move_to(row);
+        piece.counts.move_to(row);
+        self.forest.add(piece.tree);
+        self.counts.absorb(piece.counts);
+        (piece.part, row)
+    }
+
     pub fn add_finished(&mut self, totals: FinishedThread) {
         self.side_work.add(&totals);
+        let rows = totals.pieces.into_iter().map(|piece| self.add_piece(totals.thread, piece)).collect();
+        if let Some(parts) = &mut self.parts {
+            parts.end_thread(totals.process, totals.thread, rows);
+        }
         let tree = self.forest.add(totals.tree);
         self.counts.absorb(totals.dumped);
         totals
@@ -109,7 +149,10 @@ impl Collector {
         let Undumped { counts, costs, .. } = self.take_undumped(process);
         self.counts.absorb(counts);
         if !costs.is_zero() {
-            self.regions.entry(name.clone()).or_default().add(RegionTotals { entries: 0, costs });
+            self.regions
+                .entry(name.clone())
+                .or_default()
+                .add(RegionTotals { costs, ..RegionTotals::default() });
         }
     }
 
@@ -175,7 +218,7 @@ impl Collector {
             tree.append(&mut rows.profile, wanted, |routine, profile| rows.namer.function(routine, profile));
         }
         self.undumped.into_values().for_each(|undumped| self.counts.absorb(undumped.counts));
-        let apart = !self.counts.threads_merged && rows.profile.threads.len() > 1;
+        let apart = self.parts.is_some() || !self.counts.threads_merged && rows.profile.threads.len() > 1;
         for (routine, mut sites) in self.counts.take_sites() {
             sites.iter_mut().for_each(|site| site.thread = site.thread.filter(|_| apart));
             rows.add_sites(routine, sites);
@@ -190,10 +233,12 @@ impl Collector {
         }
         let named =
             |(&number, &count): (&i64, &u64)| (whycpu_linux::machine::system_call_name(number), count);
-        let region = |(name, RegionTotals { entries, costs }): (Arc<str>, _)| Region {
+        let region = |(name, totals): (Arc<str>, RegionTotals)| Region {
             name: name.to_string(),
-            entries,
-            costs: costs.into(),
+            entries: totals.entries,
+            costs: totals.costs.into(),
+            first_entries: totals.first_entries,
+            first_costs: totals.first_costs.into(),
         };
         let side_work = self.side_work.side_work();
         rows.profile.caveats.extend(side_work::caveats(&side_work));
@@ -204,6 +249,7 @@ impl Collector {
             rep_iterations: most_first(iterations),
             side_work,
             simulation,
+            parts: self.parts.map(Parts::finish).unwrap_or_default(),
             ..Exact::default()
         });
         rows.profile.weigh_costs_into(CostKind::EstimatedCycles.id());

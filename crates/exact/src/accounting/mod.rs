@@ -5,6 +5,7 @@ pub mod calls;
 mod collector;
 pub mod costs;
 pub mod markers;
+mod parts;
 mod profiler;
 pub mod record;
 mod side_work;

@@ -1,6 +1,6 @@
 //! All that is counted for one thread.
 
-use crate::accounting::calls::CallTracker;
+use crate::accounting::calls::{CallTracker, Toggles};
 use crate::accounting::costs::{ALLOCATOR_ENTRY, Amounts, CostEvent, CostKind, Counts, Requests, add};
 use crate::accounting::markers::{
     Marker, Notice, Overlap, Overlaps, Progress, RegionTotals, Regions, Scope, Switches,
@@ -31,6 +31,8 @@ pub struct ThreadProfiler {
     pub recent: Counts,
     /// What it had counted up to the last dump. A zeroing marker leaves this alone.
     dumped: Counts,
+    /// The same with its contexts, where each dump is a part of its own.
+    pieces: Vec<DumpedPiece>,
     progress: Progress,
     /// What was counted up to the last dump or zeroing.
     costs_dumped: Amounts,
@@ -52,8 +54,18 @@ struct EventTotals {
     rep_iterations: u64,
 }
 
+/// What a thread counted for one dump.
+pub struct DumpedPiece {
+    /// The index of the dump in its process.
+    pub part: usize,
+    pub tree: CallTree,
+    pub counts: Counts,
+}
+
 /// The counts of a thread that has ended.
 pub struct FinishedThread {
+    pub thread: Id<Thread>,
+    pub pieces: Vec<DumpedPiece>,
     pub process: Id<Process>,
     pub parent: Option<Id<Process>>,
     pub life: Range<Instant>,
@@ -79,6 +91,7 @@ impl ThreadProfiler {
             path: None,
             recent: Counts::default(),
             dumped: Counts::default(),
+            pieces: Vec::new(),
             progress: Progress::default(),
             costs_dumped: Amounts::default(),
             events: FxHashMap::default(),
@@ -245,6 +258,8 @@ impl ThreadProfiler {
         if before.is_for_all_threads(&marker) {
             self.apply_process_marker(&marker, 1);
             notices.extend(self.is_multithreaded.then(|| Notice::Request(marker.clone())));
+        } else if self.needs_flush_before(&marker) {
+            self.apply_process_marker(&marker, 1);
         }
         let crossing = match marker {
             Marker::Begin(name) => self.regions.begin(name, &self.progress).map(|name| {
@@ -303,15 +318,27 @@ impl ThreadProfiler {
             self.take_recent();
             self.calls.tree.roll_back();
             self.costs_dumped = self.progress.counted.clone();
-        } else if let Marker::Dump(name) = marker {
-            let costs = &self.progress.counted - &self.costs_dumped;
-            self.regions.add(name.clone(), RegionTotals { entries, costs });
+        } else if let Marker::Dump(dump) = marker {
+            self.regions.add_dump(dump.region(), entries, &self.progress.counted - &self.costs_dumped);
             self.costs_dumped = self.progress.counted.clone();
             let recent = self.take_recent();
-            self.dumped.absorb(recent);
-            self.calls.tree.checkpoint();
+            match dump.part {
+                Some(part) => {
+                    self.pieces.push(DumpedPiece { part, tree: self.calls.tree.split_off(), counts: recent })
+                }
+                None => {
+                    self.dumped.absorb(recent);
+                    self.calls.tree.checkpoint();
+                }
+            }
         }
         self.switches.iter_mut().for_each(|switches| switches.set_process(marker));
+    }
+
+    /// Lets `toggles` flip its collection.
+    pub fn set_toggles(&mut self, toggles: Toggles) {
+        self.calls.toggles = Some(Box::new(toggles));
+        self.follow_switches();
     }
 
     fn follow_switches(&mut self) {
@@ -319,6 +346,10 @@ impl ThreadProfiler {
         self.calls.on = self.switches.is_some_and(|switches| {
             switches.are_on(self.regions.is_in_any()) || self.calls.recorder.is_some()
         });
+        if let (Some(toggles), Some(switches)) = (&mut self.calls.toggles, self.switches) {
+            toggles.counts = [self.calls.on, switches.toggled().are_on(false)];
+            self.calls.follow_toggles();
+        }
     }
 
     fn end_region(&mut self, is_cut_off: bool) -> Option<Scope> {
@@ -335,6 +366,8 @@ impl ThreadProfiler {
         self.calls.recorder.take().into_iter().for_each(|recorder| recorder.finish());
         let progress = self.regions.with_unmarked(&self.progress);
         FinishedThread {
+            thread: self.calls.thread,
+            pieces: self.pieces,
             process: self.process,
             parent: self.parent,
             life: self.started..Instant::now(),

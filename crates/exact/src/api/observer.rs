@@ -23,6 +23,14 @@ pub enum RunEvent<'a> {
     ThreadStarted { pid: u32, tid: u32 },
     /// A thread has ended, or has been let go.
     ThreadEnded { tid: u32 },
+    /// Under Valgrind's options, a process has started a program that is counted.
+    Executed { pid: u32, parent: u32, command: &'a [String] },
+    /// Under Valgrind's options, a process has forked.
+    Forked { pid: u32, parent: u32 },
+    /// A process has printed to Valgrind's log.
+    Printed { pid: u32, text: &'a str },
+    /// A process has made a client request that Valgrind would carry out, and whycpu cannot.
+    Unanswered { pid: u32, request: &'static str },
     /// A marker has switched a thread's counting.
     Switched { tid: u32, on: bool },
     /// Code in this mapping is about to run for the first time.

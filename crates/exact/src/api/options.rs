@@ -1,6 +1,6 @@
 //! What to count, and how.
 
-use crate::api::{Observer, RunEvent, TranslationDump};
+use crate::api::{Observer, RunEvent, Tool, TranslationDump, Valgrind};
 use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
@@ -32,6 +32,8 @@ pub struct Options {
     pub time_limit: Option<Duration>,
     /// Record every call with its time, in place of counting by context and address.
     pub tracing: Option<Tracing>,
+    /// Count as Valgrind does under these options.
+    pub valgrind: Option<Valgrind>,
     /// Receives the run's events as they happen.
     pub observer: Option<Arc<dyn Observer>>,
 }
@@ -39,6 +41,19 @@ pub struct Options {
 impl Options {
     pub(crate) fn wants_paths(&self) -> bool {
         self.observer.as_ref().is_some_and(|observer| observer.wants_paths())
+    }
+
+    pub(crate) fn tool(&self) -> Option<Tool> {
+        self.valgrind.as_ref().map(|valgrind| valgrind.tool)
+    }
+
+    pub(crate) fn toggles(&self) -> &[String] {
+        self.valgrind.as_ref().map_or(&[], |valgrind| &valgrind.toggles)
+    }
+
+    /// Whether a program sees one CPU on every machine. It is the one that Valgrind shows, so both run the same code.
+    pub(crate) fn fixes_cpu(&self) -> bool {
+        self.repeatable || self.valgrind.is_some()
     }
 
     pub(crate) fn notice(&self, event: RunEvent) {

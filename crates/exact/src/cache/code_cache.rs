@@ -260,7 +260,7 @@ fn measure_for(options: &Options) -> Measure {
     match options.tracing {
         _ if options.wants_paths() => Measure::BlockLog,
         Some(_) => Measure::CallLog,
-        None if options.only.is_empty() => Measure::Contexts,
+        None if options.only.is_empty() && options.toggles().is_empty() => Measure::Contexts,
         None => Measure::BlockLog,
     }
 }

@@ -5,7 +5,7 @@
 
 use super::code_cache::CodeCache;
 use crate::accounting::ThreadProfiler;
-use crate::accounting::markers::{Marker, Notice};
+use crate::accounting::markers::{ClientRequest, Marker, Notice};
 use crate::program::Program;
 use std::time::Duration;
 use whycpu_address::RunAddress;
@@ -27,9 +27,11 @@ pub fn needs_tracer(measure: Measure, program: &Program, tid: u32, request: RunA
         .get(&tid)
         .filter(is_multithreaded)
         .filter(|profiler| profiler.calls.recorder.is_none());
+    let memory = &program.code.memory;
+    let marker = || ClientRequest::read(memory, request.0)?.marker(memory, program.run.options.tool());
     profiler.is_some_and(|profiler| {
         !profiler.notices.is_empty()
-            || Marker::read(&program.code.memory, request.0).is_some_and(|marker| {
+            || marker().is_some_and(|marker| {
                 measure == Measure::Contexts && program.profilers.len() > 1
                     || profiler.is_for_all_threads(&marker)
             })

@@ -101,7 +101,7 @@ pub struct Routines {
     counts_allocations: bool,
     next_is_executable: bool,
     preparer: Option<Preparer>,
-    /// The names in `only` and `trigger` that some module has.
+    /// The names in `only` and `trigger` that some module has, and the toggles that a function has matched.
     pub known_names: Vec<String>,
     /// Whether a module matched the counted range.
     pub range_was_loaded: bool,
@@ -419,6 +419,13 @@ impl Routines {
             _ => None,
         };
         fit.is_some()
+    }
+
+    /// The name that a symbol or a runtime gives `routine`, if that is a routine at all.
+    pub fn known_name(&self, routine: RoutineId) -> Option<String> {
+        let row = self.rows.get(routine.index()).filter(|row| row.kind != RoutineKind::Unnamed)?;
+        let published = row.published.as_ref().map(|(name, _)| name.clone());
+        published.or_else(|| self.image(row.module_id)?.known_name(row.start))
     }
 
     /// Whether `routine` stays a part even if it is called, as a PLT stub does.

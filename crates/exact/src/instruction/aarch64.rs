@@ -42,6 +42,11 @@ impl Special {
     }
 }
 
+/// Gives a client request its result.
+pub fn answer_request(registers: &mut Registers, answer: u64) {
+    registers.regs[3] = answer;
+}
+
 /// The kind and length of the instruction at `address`.
 pub fn read_instruction(code: &Code, info: &CodeInfo, address: RunAddress) -> (Kind, u8) {
     let RunAddress(address) = address;

@@ -1,4 +1,4 @@
-//! The CPU that a program sees under `--repeatable`.
+//! The CPU that a program sees under `--repeatable` and `whycpu valgrind`.
 
 use std::sync::LazyLock;
 

@@ -65,6 +65,11 @@ impl Special {
     }
 }
 
+/// Gives a client request its result.
+pub fn answer_request(registers: &mut Registers, answer: u64) {
+    registers.rdx = answer;
+}
+
 /// The kind and length of the instruction at `address`.
 pub fn read_instruction(code: &Code, info: &CodeInfo, address: RunAddress) -> (Kind, u8) {
     let mut buffer = [0; 18];
@@ -116,7 +121,7 @@ pub fn classify(instruction: &Instruction, bytes: &[u8], code: &Code, info: &Cod
         Mnemonic::Syscall if instruction.len() as u64 == SYSTEM_CALL_BYTES => Kind::SystemCall,
         Mnemonic::Pushf | Mnemonic::Pushfq => Kind::PushFlags,
         Mnemonic::Popf | Mnemonic::Popfq | Mnemonic::Iretq => Kind::PopFlags,
-        Mnemonic::Cpuid if code.registry.options.repeatable => Kind::Special(Special::Cpuid),
+        Mnemonic::Cpuid if code.registry.options.fixes_cpu() => Kind::Special(Special::Cpuid),
         Mnemonic::Jmp if info.switches_goroutine && first.is_gpr64() => {
             Kind::Special(Special::Goroutine(first.number() as u8))
         }

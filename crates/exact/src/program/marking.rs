@@ -11,16 +11,20 @@ use std::time::Instant;
 
 impl Program {
     /// Carries out a marker of thread `tid`. `prepare` sees it before it acts.
-    pub fn mark(&mut self, tid: u32, marker: Marker, prepare: impl FnOnce(&mut ThreadProfiler, &Marker)) {
+    pub fn mark(&mut self, tid: u32, mut marker: Marker, prepare: impl FnOnce(&mut ThreadProfiler, &Marker)) {
         let is_multithreaded = self.profilers.len() > 1;
         let Some(profiler) = self.profilers.get_mut(&tid) else { return };
         profiler.is_multithreaded |= is_multithreaded;
         let (run, process, was_on) = (&self.run, profiler.process, profiler.calls.on);
         prepare(profiler, &marker);
-        if profiler.is_reset_by(&marker) {
+        let is_for_all_threads = profiler.is_for_all_threads(&marker);
+        if let Marker::Dump(dump) = &mut marker {
+            dump.part = run.collector().parts.as_mut().map(|parts| parts.dump(process, dump.name.clone()));
+            if is_for_all_threads {
+                run.collector().dump(process, &dump.region());
+            }
+        } else if is_for_all_threads && profiler.is_reset_by(&marker) {
             run.collector().zero(process);
-        } else if let (Marker::Dump(name), true) = (&marker, profiler.is_for_all_threads(&marker)) {
-            run.collector().dump(process, name);
         }
         let notices = profiler.mark(marker);
         if profiler.calls.on != was_on {

@@ -1,7 +1,9 @@
 //! One address space and its threads, and what both engines do for them outside translated code.
 
+mod client_requests;
 mod fibers;
 mod marking;
+mod printf;
 mod repeatable;
 mod run;
 mod seccomp;
@@ -226,8 +228,8 @@ impl Program {
     ) {
         let executed = self.count_instruction(tid, program_counter(registers));
         let request = special.apply(length, &self.code.memory, registers);
-        if let Some(marker) = request.and_then(|request| Marker::read(&self.code.memory, request)) {
-            self.mark(tid, marker, prepare);
+        if let Some(answer) = request.and_then(|request| self.serve(tid, request, prepare)) {
+            instruction::answer_request(registers, answer);
         }
         if executed.info.switches_goroutine {
             self.unwind(tid, registers, true);

@@ -25,13 +25,12 @@ impl Run {
     pub fn new(options: Options) -> Self {
         let options = Arc::new(options);
         let recording = options.tracing.clone().map(|tracing| Arc::new(Recording::new(tracing)));
+        let collector = Mutex::new(Collector::new(&options));
         Self {
             registry: Arc::new(Registry::new(options.clone())),
             options,
             recording,
-
-            collector: Mutex::default(),
-
+            collector,
             began: (ticks(), monotonic_ns()),
             to_interrupt: Mutex::default(),
         }

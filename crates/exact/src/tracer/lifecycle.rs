@@ -3,6 +3,7 @@
 use super::Tracer;
 use super::thread::{Origin, Thread, ThreadState};
 use crate::accounting::ThreadProfiler;
+use crate::accounting::calls::Toggles;
 use crate::accounting::markers::Switches;
 use crate::accounting::record::Recorder;
 use crate::api::{Obstacle, RunEvent, TraceError};
@@ -85,8 +86,12 @@ impl Tracer {
             process,
             thread,
             tree,
-            (pid == tid || !options.main_threads_only).then(|| Switches::new(options.start_off)),
+            (pid == tid || !options.main_threads_only)
+                .then(|| options.valgrind.as_ref().map_or(Switches::new(options.start_off), Switches::of)),
         );
+        if !options.toggles().is_empty() {
+            profiler.set_toggles(Toggles::new(self.run.registry.clone(), options.toggles()));
+        }
         profiler.calls.recorder = self
             .run
             .recording
@@ -157,8 +162,11 @@ impl Tracer {
         let has = |flag: i32| flags & flag as u64 != 0;
         let (pid, process) = match has(libc::CLONE_THREAD) {
             true => (thread.pid, thread.process),
-            false => (child.0, self.run.collector().add_process(child.0)),
+            false => (child.0, self.run.collector().add_forked(child.0, thread.process)),
         };
+        if pid != thread.pid && self.run.options.valgrind.is_some() {
+            self.run.options.notice(RunEvent::Forked { pid, parent: thread.pid });
+        }
         let mut profiler = self.new_profiler(process, pid, child.0);
         let mut state = ThreadState::Arriving(Origin::Spawned);
         space.program.inherit_from(parent.0, &mut profiler);
@@ -183,7 +191,8 @@ impl Tracer {
         if former != pid {
             self.retire(pid);
         }
-        let (process, profiler, inherited, is_leaving) = match self.threads.remove(&former) {
+        let is_first = !self.threads.contains_key(&former);
+        let (profiler, inherited, is_leaving) = match self.threads.remove(&former) {
             Some(thread) => {
                 let mut space = thread.space.lock();
                 if let ThreadState::Calling(calling) = &thread.state {
@@ -199,15 +208,22 @@ impl Tracer {
                 let profiler = take_profiler(&mut space, former);
                 drop(space);
                 self.clean_up_after(&thread);
-                (thread.process, profiler, inherited, thread.is_leaving)
+                (profiler, inherited, thread.is_leaving)
             }
             None if std::mem::take(&mut self.is_starting) => {
                 let process = self.run.collector().add_process(pid);
-                (process, Some(self.new_profiler(process, pid, pid)), Inherited::default(), false)
+                (Some(self.new_profiler(process, pid, pid)), Inherited::default(), false)
             }
             None => return Ok(tracee.detach(0)?),
         };
-        let profiler = profiler.ok_or(Obstacle::Lost)?;
+        let mut profiler = profiler.ok_or(Obstacle::Lost)?;
+        if let Some(valgrind) = &self.run.options.valgrind {
+            let Some(fresh) = self.start_program(valgrind, pid, profiler, is_first) else {
+                return Ok(tracee.detach(0)?);
+            };
+            profiler = fresh;
+        }
+        let process = profiler.process;
         self.name(&profiler, pid, pid);
         let space = match tracee.registers() {
             Err(ptrace::Error::Refused(_)) => Err(Obstacle::ThirtyTwoBit),

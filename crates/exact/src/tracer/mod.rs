@@ -9,6 +9,7 @@ mod storm;
 mod system_calls;
 mod thread;
 mod trap_guard;
+mod valgrind;
 
 use crate::accounting::record::OffCpu;
 use crate::api::{Obstacle, TraceError};

@@ -62,6 +62,19 @@ impl Memory {
     pub fn word(&self, address: u64) -> io::Result<u64> {
         self.array(address).map(u64::from_ne_bytes)
     }
+
+    /// The `N` words from `address` on.
+    pub fn words<const N: usize>(&self, address: u64) -> io::Result<[u64; N]> {
+        let mut words = [[0; 8]; N];
+        self.read(address, words.as_flattened_mut())?;
+        Ok(words.map(u64::from_ne_bytes))
+    }
+
+    /// The bytes from `address` up to a NUL, as far as they can be read, and at most `limit`.
+    pub fn c_string(&self, address: u64, limit: usize) -> Vec<u8> {
+        let mut buffer = vec![0; limit];
+        self.read_some(address, &mut buffer).split(|&byte| byte == 0).next().unwrap_or_default().to_vec()
+    }
 }
 
 /// Fills `buffer` from the memory of the thread that has the id `tid` now, up to the first page that it may

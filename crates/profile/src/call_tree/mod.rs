@@ -136,6 +136,28 @@ impl CallTree {
         self.rows.take_counts(&self.saved);
     }
 
+    /// Moves what was counted since the start to a tree of its own, which takes no more calls. Contexts and links
+    /// stay valid.
+    pub fn split_off(&mut self) -> Self {
+        let mut rows = Rows::default();
+        let folded = self.rows.folded.iter().filter(|call| has_counts(call)).cloned().collect::<Vec<_>>();
+        let kept =
+            kept(&self.rows.contexts, &folded, |context| !context.costs.is_zero() || context.calls > 0);
+        let mut moved = vec![Id::new(0); kept.len()];
+        for (id, context) in self.rows.contexts.rows().filter(|(id, _)| kept[id.index()]) {
+            let parent = context.parent.map(|parent| moved[parent.index()]);
+            moved[id.index()] = rows.contexts.add(Context { parent, ..context.clone() });
+        }
+        rows.folded = folded.iter().map(|call| call.moved(|id| moved[id.index()])).collect();
+        self.rows.take_counts(&Rows::default());
+        Self { rows, ..Self::default() }
+    }
+
+    /// Puts all its contexts down to `thread`. It must take no more calls.
+    pub fn move_to(&mut self, thread: Id<Thread>) {
+        self.rows.contexts.iter_mut().for_each(|context| context.thread = thread);
+    }
+
     /// Whether it is time to fold.
     #[inline]
     pub fn is_crowded(&self) -> bool {
@@ -196,16 +218,8 @@ impl CallTree {
     ) {
         self.close();
         let Rows { contexts, mut folded } = self.rows;
-        folded.retain(|call| call.calls > 0 || !call.inclusive.is_zero() || !call.outermost.is_zero());
-        let mut kept: Vec<bool> = contexts.iter().map(wanted).collect();
-        for call in &folded {
-            (kept[call.from.index()], kept[call.to.index()]) = (true, true);
-        }
-        for (id, context) in contexts.rows().rev() {
-            if let Some(parent) = context.parent {
-                kept[parent.index()] |= kept[id.index()];
-            }
-        }
+        folded.retain(has_counts);
+        let kept = kept(&contexts, &folded, wanted);
         let (mut moved, mut fold) = (vec![Id::new(0); kept.len()], None);
         for (index, context) in contexts.into_iter().enumerate().filter(|(index, _)| kept[*index]) {
             let parent = context.parent.map(|parent| moved[parent.index()]);
@@ -245,6 +259,24 @@ impl CallTree {
         self.links.insert((caller, function), link);
         link
     }
+}
+
+fn has_counts(call: &FoldedCall) -> bool {
+    call.calls > 0 || !call.inclusive.is_zero() || !call.outermost.is_zero()
+}
+
+/// For each context, whether it is `wanted`, an end of a `folded` call, or a caller of such a one.
+fn kept(contexts: &Table<Context>, folded: &[FoldedCall], wanted: impl Fn(&Context) -> bool) -> Vec<bool> {
+    let mut kept: Vec<bool> = contexts.iter().map(wanted).collect();
+    for call in folded {
+        (kept[call.from.index()], kept[call.to.index()]) = (true, true);
+    }
+    for (id, context) in contexts.rows().rev() {
+        if let Some(parent) = context.parent {
+            kept[parent.index()] |= kept[id.index()];
+        }
+    }
+    kept
 }
 
 /// The function of the folded contexts of `profile`, which also gets a caveat about them.

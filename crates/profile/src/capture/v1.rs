@@ -171,7 +171,12 @@ impl Function<'_> {
 impl Exact {
     fn migrate(self) -> model::Exact {
         let Self { engine, complete, regions, system_calls, rep_iterations, repeats, side_work } = self;
-        let region = |(name, entries, cost): (_, _, u64)| model::Region { name, entries, costs: cost.into() };
+        let region = |(name, entries, cost): (_, _, u64)| model::Region {
+            name,
+            entries,
+            costs: cost.into(),
+            ..Default::default()
+        };
         let regions = regions.into_iter().map(region).collect();
         model::Exact {
             engine,
@@ -181,7 +186,7 @@ impl Exact {
             rep_iterations,
             repeats,
             side_work,
-            simulation: None,
+            ..Default::default()
         }
     }
 }

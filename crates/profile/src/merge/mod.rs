@@ -231,6 +231,8 @@ fn add_exact(sum: &mut Option<Exact>, part: Exact, moves: &Moves) {
         if is_same {
             kept.entries = kept.entries.saturating_add(region.entries);
             kept.costs += &region.costs;
+            kept.first_entries = kept.first_entries.saturating_add(region.first_entries);
+            kept.first_costs += &region.first_costs;
         }
         is_same
     });

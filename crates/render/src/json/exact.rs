@@ -95,11 +95,13 @@ impl<'a> Summary<'a> {
         let system_calls = exact.iter().flat_map(|exact| &exact.system_calls);
         let reps = exact.iter().flat_map(|exact| &exact.rep_iterations);
         let regions =
-            exact.iter().flat_map(|exact| &exact.regions).map(|Region { name, entries, costs }| RegionRow {
-                name,
-                entries: *entries,
-                instructions: costs.default_cost(),
-                costs: ByName::of(profile, costs),
+            exact.iter().flat_map(|exact| &exact.regions).map(|Region { name, entries, costs, .. }| {
+                RegionRow {
+                    name,
+                    entries: *entries,
+                    instructions: costs.default_cost(),
+                    costs: ByName::of(profile, costs),
+                }
             });
         Self {
             instructions: profile.sums_of(Cost::DEFAULT).total(),

@@ -24,7 +24,12 @@ fn changed(mut profile: Profile, change: impl FnOnce(&mut Exact)) -> Profile {
 
 fn with_region(name: &str, instructions: u64) -> Profile {
     changed(costing(100, 900), |exact| {
-        exact.regions.push(Region { name: name.into(), entries: 1, costs: Costs::from(instructions) })
+        exact.regions.push(Region {
+            name: name.into(),
+            entries: 1,
+            costs: Costs::from(instructions),
+            ..Region::default()
+        })
     })
 }
 

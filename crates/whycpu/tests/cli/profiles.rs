@@ -137,7 +137,12 @@ pub fn with_call_sites(times: u64) -> Profile {
     profile.functions[work]
         .sites
         .push(Site { location: Some(in_work), ..Site::at(LinkAddress(0x1100), spent.clone()) });
-    profile.exact.as_mut().unwrap().regions.push(Region { name: "all".into(), entries: 1, costs: spent });
+    profile.exact.as_mut().unwrap().regions.push(Region {
+        name: "all".into(),
+        entries: 1,
+        costs: spent,
+        ..Region::default()
+    });
     profile
 }
 

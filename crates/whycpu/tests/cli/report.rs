@@ -137,6 +137,7 @@ fn merged_captures_add_up_and_keep_their_hosts() {
             name: "load".into(),
             entries: 1,
             costs: 9.into(),
+            ..Region::default()
         });
         profile
     };

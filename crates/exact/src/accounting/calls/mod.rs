@@ -13,6 +13,7 @@ mod stacks;
 mod tail_calls;
 #[cfg(test)]
 mod tests;
+mod toggles;
 
 use crate::accounting::costs::{Amounts, CostKind, add};
 use crate::accounting::record::Recorder;
@@ -24,6 +25,7 @@ use rustc_hash::FxHashSet;
 pub use shadow::Shadow;
 pub use stacks::MAX_SUSPENDED;
 use std::sync::atomic::{AtomicU32, Ordering};
+pub use toggles::Toggles;
 use whycpu_profile::{CallTree, Context, Id, Link, Thread};
 
 /// An inline cache: where the last transfer to one entry led, which the next will likely repeat.
@@ -128,6 +130,8 @@ pub struct CallTracker {
     pub on: bool,
     /// Whether every function counts as selected, because a selected one started the thread.
     pub selects_all: bool,
+    /// If present, these set `on` whenever the thread comes into another context.
+    pub toggles: Option<Box<Toggles>>,
     /// In a trace, this takes the place of the tree.
     pub recorder: Option<Box<Recorder>>,
     /// Differs between threads, and changes when the tree is folded, which makes a [`LinkCache`] stale. Never 0.
@@ -153,6 +157,7 @@ impl CallTracker {
             tree,
             on,
             selects_all: false,
+            toggles: None,
             recorder: None,
             generation: new_generation(),
             now: NOWHERE,
@@ -210,9 +215,18 @@ impl CallTracker {
         self.chains.count_calls(counter.call_site, calls);
     }
 
-    /// Tells the recorder of the calls that have been left.
+    /// Counts or not, as the toggling functions on the stack say.
+    #[inline]
+    pub fn follow_toggles(&mut self) {
+        if let (Some(toggles), Some(context)) = (&mut self.toggles, self.now.context()) {
+            self.on = toggles.counts_in(context, self.tree.contexts());
+        }
+    }
+
+    /// Tells the toggles and the recorder of the calls that have been left.
     #[inline]
     fn record_position(&mut self) {
+        self.follow_toggles();
         if self.recorder.as_mut().is_some_and(|recorder| !recorder.unwind_to(self.now.context)) {
             self.record_other_stack();
         }
@@ -228,6 +242,7 @@ impl CallTracker {
             let moved = self.tree.fold(cursors.iter().filter_map(|cursor| cursor.context()));
             cursors.iter_mut().for_each(|at| at.context = moved[at.context as usize - 1].index() as u32 + 1);
             self.generation = new_generation();
+            self.toggles.iter_mut().for_each(|toggles| toggles.forget_contexts());
         }
     }
 
@@ -238,6 +253,7 @@ impl CallTracker {
     /// Puts the thread at `cursor`, in the frame whose return address lies at `slot`.
     pub fn go_to(&mut self, cursor: Cursor, slot: u32) {
         self.now = Cursor { slot, ..cursor };
+        self.follow_toggles();
     }
 
     /// Follows a transfer. `slot` is the stack pointer on arrival; for a return, where its address lay.
@@ -311,6 +327,9 @@ impl CallTracker {
         if cache.caller != caller {
             let link = self.tree.link(self.thread, before.context(), arrival.routine);
             *cache = LinkCache { caller, link, edge: None };
+        }
+        if let Some(toggles) = &mut self.toggles {
+            self.on = toggles.counts_in(self.tree.follow(cache.link, 0), self.tree.contexts());
         }
         let calls = if self.on && arrival.counted { calls } else { 0 };
         self.now.context = self.tree.follow(cache.link, calls).index() as u32 + 1;

@@ -89,6 +89,12 @@ impl Counts {
         }
     }
 
+    /// Puts all down to `thread`.
+    pub fn move_to(&mut self, thread: Id<Thread>) {
+        self.sites.values_mut().flat_map(|sites| &mut sites.list).for_each(|site| site.thread = Some(thread));
+        self.call_sites.iter_mut().for_each(|site| site.thread = Some(thread));
+    }
+
     pub fn take_sites(&mut self) -> impl Iterator<Item = (RoutineId, Vec<Site>)> + use<> {
         std::mem::take(&mut self.sites).into_iter().map(|(routine, sites)| (routine, sites.list))
     }

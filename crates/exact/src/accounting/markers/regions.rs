@@ -28,12 +28,17 @@ impl Progress {
 pub struct RegionTotals {
     pub entries: u64,
     pub costs: Amounts,
+    /// How many of the entries were a thread's first, and their part of the costs.
+    pub first_entries: u64,
+    pub first_costs: Amounts,
 }
 
 impl RegionTotals {
     pub fn add(&mut self, more: Self) {
         self.entries += more.entries;
         self.costs += &more.costs;
+        self.first_entries += more.first_entries;
+        self.first_costs += &more.first_costs;
     }
 }
 
@@ -136,7 +141,7 @@ impl Regions {
             self.excess += 1;
             return None;
         }
-        let name = self.add(name, RegionTotals { entries: 1, costs: Amounts::default() });
+        let name = self.add(name, RegionTotals { entries: 1, ..RegionTotals::default() });
         self.hold(name.clone(), true, now);
         self.open.push(name.clone());
         Some(name)
@@ -148,11 +153,27 @@ impl Regions {
             self.excess -= 1;
             return None;
         }
-        self.open.pop().inspect(|name| self.hold(name.clone(), false, now))
+        let name = self.open.pop()?;
+        self.hold(name.clone(), false, now);
+        let (totals, depth) = self.by_name.get_mut(&name)?;
+        if totals.first_entries == 0 && *depth == 0 {
+            totals.first_entries = totals.entries;
+            totals.first_costs = totals.costs.clone();
+        }
+        Some(name)
+    }
+
+    /// Adds what a dump has reported to its region. Only the thread that asked for it counts an entry.
+    pub fn add_dump(&mut self, name: Arc<str>, entries: u64, costs: Amounts) {
+        let mut totals = RegionTotals { entries, costs, ..RegionTotals::default() };
+        if !self.by_name.contains_key(&name) {
+            (totals.first_entries, totals.first_costs) = (entries, totals.costs.clone());
+        }
+        self.add(name, totals);
     }
 
     /// Adds to a region, and gives the name that it is kept under.
-    pub fn add(&mut self, name: Arc<str>, more: RegionTotals) -> Arc<str> {
+    fn add(&mut self, name: Arc<str>, more: RegionTotals) -> Arc<str> {
         let has_room = self.by_name.len() < MAX_NAMES || self.by_name.contains_key(&name);
         let name = if has_room { name } else { "[other regions]".into() };
         self.by_name.entry(name.clone()).or_default().0.add(more);

@@ -1,12 +1,17 @@
 //! Whether a thread's markers have it counted.
 
 use super::Marker;
+use crate::api::Valgrind;
 
 /// callgrind counts a thread while its process is instrumented and the thread collects. `--start-off` turns off
 /// those of the two switches that the program goes on to use.
 #[derive(Clone, Copy, Debug)]
 pub struct Switches {
     start_off: bool,
+    /// callgrind's `--collect-atstart`.
+    collects_at_start: bool,
+    /// callgrind's `--separate-threads`.
+    dumps_alone: bool,
     /// `None` until the process starts or stops its instrumentation.
     instrumented: Option<bool>,
     /// Whether any thread of the process has toggled its collection.
@@ -26,7 +31,30 @@ enum Collection {
 
 impl Switches {
     pub fn new(start_off: bool) -> Self {
-        Self { start_off, instrumented: None, has_toggled: false, collection: Collection::AsAtStart }
+        Self {
+            start_off,
+            collects_at_start: true,
+            dumps_alone: false,
+            instrumented: None,
+            has_toggled: false,
+            collection: Collection::AsAtStart,
+        }
+    }
+
+    /// The switches as Valgrind's options set them.
+    pub fn of(valgrind: &Valgrind) -> Self {
+        Self {
+            collects_at_start: valgrind.collects_at_start,
+            dumps_alone: valgrind.separates_threads,
+            instrumented: Some(valgrind.instruments_at_start),
+            ..Self::new(false)
+        }
+    }
+
+    /// The switches while a function of `--toggle-collect` has flipped the collection.
+    pub fn toggled(mut self) -> Self {
+        self.set_thread(&Marker::Toggle);
+        self
     }
 
     /// The switches of a thread that this one starts.
@@ -56,7 +84,8 @@ impl Switches {
     /// Whether every thread of the process must hear of `marker`.
     pub fn is_for_all_threads(self, marker: &Marker) -> bool {
         match marker {
-            Marker::Instrument(_) | Marker::Zero | Marker::Dump(_) => true,
+            Marker::Instrument(_) => true,
+            Marker::Zero | Marker::Dump(_) => !self.dumps_alone,
             Marker::Toggle => self.start_off && !self.has_toggled,
             Marker::Switch(_) | Marker::Begin(_) | Marker::End => false,
         }
@@ -88,7 +117,8 @@ impl Switches {
 
     fn collects(self) -> bool {
         match self.collection {
-            Collection::AsAtStart => !self.start_off || self.instrumented.is_some() && !self.has_toggled,
+            Collection::AsAtStart if self.start_off => self.instrumented.is_some() && !self.has_toggled,
+            Collection::AsAtStart => self.collects_at_start,
             Collection::Toggled(on) | Collection::Switched(on) => on,
         }
     }

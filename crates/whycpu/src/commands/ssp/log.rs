@@ -39,7 +39,7 @@ impl Observer for Log {
                 RunEvent::Mapped { mapping, .. } => {
                     format!("module {} has code at {:#x}", mapping.path.display(), mapping.start)
                 }
-                RunEvent::SpaceEnding { .. } => return,
+                _ => return,
             });
         }
     }

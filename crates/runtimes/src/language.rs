@@ -15,10 +15,15 @@ pub struct Language {
     pub name: &'static str,
     /// The native functions under which its bytecode runs.
     pub interpreters: &'static [&'static str],
+    /// The files that hold the runtime, if it generates its interpreter and so has no such functions.
+    pub libraries: &'static [&'static str],
     /// The native functions that lie between the start of a thread and the program's own code.
     pub thread_starters: &'static [&'static str],
     /// The source files in which its library starts threads and makes them wait.
     pub threading_files: &'static [&'static str],
+    /// How the paths of the source files begin whose functions run a program's tasks or make it wait, and so say little
+    /// of what a thread is for.
+    pub library_folders: &'static [&'static str],
     /// How the names of the functions begin under which its garbage collector works.
     pub collector_functions: &'static [&'static str],
     /// How the names of the threads begin that only collect garbage.
@@ -42,8 +47,10 @@ impl Language {
         Self {
             name,
             interpreters: &[],
+            libraries: &[],
             thread_starters: &[],
             threading_files: &[],
+            library_folders: &[],
             collector_functions: &[],
             collector_threads: &[],
             allocator_functions: &[],

@@ -1,7 +1,8 @@
 //! The list of languages.
 
-use crate::cpython;
 use crate::language::Language;
+use crate::{cpython, hotspot};
+use std::path::Path;
 
 /// Every language that whycpu knows something about.
 pub static LANGUAGES: &[Language] = &[
@@ -63,29 +64,7 @@ pub static LANGUAGES: &[Language] = &[
         ],
         ..Language::named("JavaScript")
     },
-    Language {
-        thread_starters: &[
-            "thread_native_entry",
-            "thread_entry",
-            "Thread::call_run()",
-            "JavaThread::run()",
-            "JavaThread::thread_main_inner()",
-            "ConcurrentGCThread::run()",
-            "call_stub",
-        ],
-        collector_functions: &[
-            "VM_GenCollect",
-            "VM_G1",
-            "VM_ParallelGC",
-            "VM_SerialGC",
-            "VM_SerialCollect",
-            "GenCollectedHeap::do_collection",
-        ],
-        collector_threads: &["GC Thread", "G1 ", "ZWorker", "Shenandoah", "ParGC", "Gang worker"],
-        allocator_functions: &["MemAllocator::", "OptoRuntime::new_"],
-        spawning_functions: &["JVM_StartThread"],
-        ..Language::named("Java")
-    },
+    hotspot::JAVA,
     Language {
         collector_functions: &["WKS::gc_heap::garbage_collect", "SVR::gc_heap::gc_thread_function"],
         collector_threads: &[".NET BGC", ".NET Server GC"],
@@ -113,4 +92,10 @@ pub static LANGUAGES: &[Language] = &[
 /// The language whose bytecode runs under the native function with this name.
 pub fn language_of_interpreter(function: &str) -> Option<&'static Language> {
     LANGUAGES.iter().find(|language| language.interpreters.contains(&function))
+}
+
+/// The language whose runtime lies in the file at `path`, and generates its interpreter.
+pub fn language_of_library(path: &Path) -> Option<&'static Language> {
+    let name = path.file_name()?.to_str()?;
+    LANGUAGES.iter().find(|language| language.libraries.contains(&name))
 }

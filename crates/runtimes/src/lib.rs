@@ -1,7 +1,8 @@
 //! Language runtimes: their functions and lines among the native frames of a live, unmodified process.
 //!
-//! The caller unwinds and names a native stack. When [`language_of_interpreter`] knows one of its functions, the
-//! caller attaches that [`Language`]'s [`Runtime`], giving it a [`Target`] to read. From then on the runtime
+//! The caller unwinds and names a native stack. When [`language_of_interpreter`] knows one of its functions, or it has
+//! generated code and [`language_of_library`] knows a mapped file, the caller attaches that [`Language`]'s [`Runtime`],
+//! giving it a [`Target`] to read. From then on the runtime unwinds the frames of the code that it has generated, and
 //! rewrites each [`NativeStack`] of the process as [`MixedFrame`]s.
 //!
 //! The crate makes no system call. It only reads the target, and trusts nothing there: an object that fails its
@@ -10,12 +11,14 @@
 //! To add a runtime, implement [`Runtime`] in a folder of its own, and list its [`Language`] in `languages.rs`.
 
 mod cpython;
+mod hotspot;
 mod language;
 mod languages;
 mod runtime;
+mod thread_ids;
 
 pub use language::{Attach, Language};
-pub use languages::{LANGUAGES, language_of_interpreter};
+pub use languages::{LANGUAGES, language_of_interpreter, language_of_library};
 pub use runtime::{
     GlobalLock, MixedFrame, NativeStack, Runtime, ScriptFunction, ScriptLock, Target, Unsupported,
 };

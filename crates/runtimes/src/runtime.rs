@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 use whycpu_os::process::ReadMemory;
-use whycpu_symbols::{Preserved, UnwoundFrame};
+use whycpu_symbols::{GeneratedFrame, GeneratedStep, Preserved, UnwoundFrame};
 
 /// The reader of one language runtime in one process.
 ///
@@ -11,6 +11,12 @@ use whycpu_symbols::{Preserved, UnwoundFrame};
 pub trait Runtime {
     /// Drops what has been cached of the target's memory. It is called before each batch of samples.
     fn refresh(&mut self);
+
+    /// Steps out of a `frame` of the thread `tid` that lies in generated code. The role that it gives the frame comes
+    /// back to [`Self::mix_frames`]. Where it gives `None`, the frame pointer is followed.
+    fn unwind(&mut self, _tid: u32, _frame: &GeneratedFrame) -> Option<GeneratedStep> {
+        None
+    }
 
     /// Fills the empty `frames` with those of `stack`, innermost first, with the script's functions in place of the
     /// runtime's own.
@@ -31,9 +37,9 @@ pub trait Runtime {
         None
     }
 
-    /// The lock of the script that a thread waits for, if it is one. The thread is blocked on the word at `futex`,
+    /// The lock of the script that the thread `tid` waits for, if it is one. It is blocked on the word at `futex`,
     /// and `stack` is a copy of its stack.
-    fn awaited_lock(&mut self, _futex: u64, _stack: &[u8]) -> Option<ScriptLock> {
+    fn awaited_lock(&mut self, _tid: u32, _futex: u64, _stack: &[u8]) -> Option<ScriptLock> {
         None
     }
 }
@@ -45,6 +51,8 @@ pub struct ScriptLock {
     pub address: u64,
     /// The thread that holds it, if it records that.
     pub holder: Option<u32>,
+    /// Whether the wait will give up by itself. `None` if the system call tells that.
+    pub has_timeout: Option<bool>,
 }
 
 /// The process that a runtime lives in.

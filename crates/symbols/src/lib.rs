@@ -27,10 +27,11 @@ pub use demangle::demangle;
 pub use disassembly::{Instruction, disassemble};
 pub use elf::Error;
 pub use image::{FunctionSymbol, Image, Preparer, remapped};
-pub use jit::{JitNames, RecordedJitNames, Revision};
+pub use jit::{BlobHeader, JitNames, JvmLayout, JvmMethod, RecordedJitNames, Revision, VmStructs};
 pub use kernel::KernelNames;
 pub use unwind::{
-    Code, Ending, Preserved, ReadLive, Registers, Unwinder, UnwoundFrame, follows_call, start_of_call,
+    Code, Ending, FrameRole, GeneratedFrame, GeneratedStep, Preserved, ReadLive, Registers, UnwindGenerated,
+    Unwinder, UnwoundFrame, follows_call, start_of_call,
 };
 
 #[cfg(test)]

@@ -25,6 +25,32 @@ impl dyn ReadMemory + '_ {
     pub fn word(&self, address: RunAddress) -> Option<u64> {
         self.array(address).map(u64::from_ne_bytes)
     }
+
+    /// The `length` bytes at `address`, if all can be read.
+    pub fn copy(&self, address: RunAddress, length: usize) -> Option<Vec<u8>> {
+        let mut bytes = vec![0; length];
+        (self.read_some(address, &mut bytes).len() == length).then_some(bytes)
+    }
+
+    /// The byte at the offset `field` in the structure at `object`.
+    pub fn byte_in(&self, object: u64, field: u64) -> Option<u8> {
+        self.array(RunAddress(object).checked_add(field)?).map(u8::from_ne_bytes)
+    }
+
+    /// The 16 bits at the offset `field` in the structure at `object`.
+    pub fn short_in(&self, object: u64, field: u64) -> Option<u16> {
+        self.array(RunAddress(object).checked_add(field)?).map(u16::from_ne_bytes)
+    }
+
+    /// The 32 bits at the offset `field` in the structure at `object`.
+    pub fn int_in(&self, object: u64, field: u64) -> Option<u32> {
+        self.array(RunAddress(object).checked_add(field)?).map(u32::from_ne_bytes)
+    }
+
+    /// The 64 bits at the offset `field` in the structure at `object`.
+    pub fn word_in(&self, object: u64, field: u64) -> Option<u64> {
+        self.word(RunAddress(object).checked_add(field)?)
+    }
 }
 
 /// A running process. Every question may fail: the process can end, or deny us the right to ask.

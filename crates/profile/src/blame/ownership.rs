@@ -147,7 +147,10 @@ fn is_library(name: &str, source: &str) -> bool {
     // A distribution builds its C library with relative paths, and a static program takes those in.
     let is_of_libc =
         (source.starts_with("./") || source.starts_with("../")) && libraries::is_library_name(name);
-    is_of_libc || libraries::is_library_source(source) || libraries::is_go_library(name, source)
+    is_of_libc
+        || libraries::is_library_source(source)
+        || libraries::is_go_library(name, source)
+        || libraries::is_java_library(name, source)
 }
 
 /// The file that `function` is written in.

@@ -33,6 +33,6 @@ pub(super) fn awaited(
             }
             _ => return None,
         };
-        Some(ScriptLock { address: object, holder })
+        Some(ScriptLock { address: object, holder, has_timeout: None })
     })
 }

@@ -39,8 +39,10 @@ use whycpu_symbols::Image;
 pub(crate) const PYTHON: Language = Language {
     name: "Python",
     interpreters: &[EVALUATOR],
+    libraries: &[],
     thread_starters: &["pythread_wrapper", "thread_run"],
     threading_files: &["threading.py"],
+    library_folders: &[],
     collector_functions: &["gc_collect", "_PyGC_Collect", "_Py_RunGC", "deduce_unreachable"],
     collector_threads: &[],
     allocator_functions: &[],
@@ -162,7 +164,7 @@ impl Runtime for CPython {
         self.threads.gil(&mut self.remote)
     }
 
-    fn awaited_lock(&mut self, futex: u64, stack: &[u8]) -> Option<ScriptLock> {
+    fn awaited_lock(&mut self, _tid: u32, futex: u64, stack: &[u8]) -> Option<ScriptLock> {
         locks::awaited(&mut self.remote, &mut self.threads, futex, stack)
     }
 }

@@ -3,6 +3,7 @@
 use super::layout::Layout;
 use super::remote::Remote;
 use crate::runtime::{GlobalLock, Target};
+use crate::thread_ids::ThreadIds;
 use rustc_hash::FxHashMap;
 use std::sync::Arc;
 
@@ -15,11 +16,7 @@ const LOCKED: u64 = 16;
 const PTHREAD_ID_FIELDS: [u64; 2] = if cfg!(target_arch = "aarch64") { [208, 32] } else { [720, 48] };
 
 pub(super) struct ThreadStates {
-    target: Arc<dyn Target>,
-    /// The id that each thread has in samples, by the id that it knows itself by.
-    ids: FxHashMap<u32, u32>,
-    /// The batch in which `ids` were last listed.
-    ids_batch: Option<u64>,
+    ids: ThreadIds,
     /// The address of each thread's `PyThreadState`.
     states: FxHashMap<u32, u64>,
     /// The batch in which `states` were last listed.
@@ -28,13 +25,7 @@ pub(super) struct ThreadStates {
 
 impl ThreadStates {
     pub fn new(target: Arc<dyn Target>) -> Self {
-        Self {
-            target,
-            ids: FxHashMap::default(),
-            ids_batch: None,
-            states: FxHashMap::default(),
-            states_batch: None,
-        }
+        Self { ids: ThreadIds::new(target), states: FxHashMap::default(), states_batch: None }
     }
 
     pub fn innermost_frame(&mut self, remote: &mut Remote, tid: u32) -> Option<u64> {
@@ -82,27 +73,13 @@ impl ThreadStates {
         if remote.layout.minor == 10 {
             return self.of_pthread(remote, id);
         }
-        let id = u32::try_from(id).ok();
-        if self.target.has_own_thread_ids() { self.find(remote.batch(), &[id]) } else { id }
+        self.ids.of_own(remote.batch(), u32::try_from(id).ok()?)
     }
 
     /// The thread whose `pthread_t` is `handle`.
     pub fn of_pthread(&mut self, remote: &mut Remote, handle: u64) -> Option<u32> {
         let candidates = PTHREAD_ID_FIELDS.map(|field| remote.int(handle, field));
-        self.find(remote.batch(), &candidates)
-    }
-
-    /// The thread that has one of `candidates` for its own id.
-    fn find(&mut self, batch: u64, candidates: &[Option<u32>]) -> Option<u32> {
-        let look_up =
-            |ids: &FxHashMap<u32, u32>| candidates.iter().flatten().find_map(|id| ids.get(id).copied());
-        if look_up(&self.ids).is_none() && self.ids_batch.replace(batch) != Some(batch) {
-            let tids = self.target.thread_ids()?;
-            let known: FxHashMap<_, _> = self.ids.drain().map(|(own, tid)| (tid, own)).collect();
-            let own_id = |tid| known.get(&tid).copied().or_else(|| self.target.own_thread_id(tid));
-            self.ids = tids.into_iter().filter_map(|tid| Some((own_id(tid)?, tid))).collect();
-        }
-        look_up(&self.ids)
+        self.ids.find(remote.batch(), &candidates)
     }
 }
 

@@ -33,7 +33,7 @@ pub fn cut_stacks(profile: &Profile, sampling: &Sampling) -> Option<String> {
     let (module, _) =
         commonest(outermost.map(|(context, cost)| (&profile.modules[function(context).module].name, cost)))?;
     let cause = match module.as_str() {
-        JIT_MODULE if is_java(profile) => "generated code; start Java with -XX:+PreserveFramePointer",
+        JIT_MODULE if is_java(profile) => "the JVM's generated code",
         JIT_MODULE => "generated code that keeps no frame pointer",
         file => file,
     };
@@ -77,7 +77,7 @@ pub fn interpreter(profile: &Profile) -> Option<String> {
         let readable: Vec<_> = LANGUAGES.iter().filter(|it| it.attach.is_some()).map(|it| it.name).collect();
         format!(
             "The functions are those of the {language} interpreter. Only for {} does whycpu show the script's own.",
-            readable.join(", ")
+            readable.join(" and ")
         )
     })
 }

@@ -56,6 +56,13 @@ fn is_own_script(tables: &Profile, function: Id<Function>) -> bool {
     function.address.is_none() && module.path.is_some() && !is_threading()
 }
 
+/// Whether it is such a function, and not one of the runtime's own library either.
+fn is_task(tables: &Profile, function: Id<Function>) -> bool {
+    let path = tables.modules[tables.functions[function].module].path.as_deref().unwrap_or_default();
+    let mut folders = LANGUAGES.iter().flat_map(|language| language.library_folders);
+    is_own_script(tables, function) && !folders.any(|folder| path.starts_with(folder))
+}
+
 fn is_plumbing_name(name: &str) -> bool {
     PLUMBING.contains(&name)
         || LANGUAGES.iter().any(|language| language.thread_starters.contains(&name))
@@ -96,6 +103,9 @@ pub struct ThreadEntry {
     trampoline: Option<StackFrame>,
     /// The function of a script that the thread was given.
     script: Option<Id<Function>>,
+    /// Where that is the library's, as for a worker of a pool, the program's function that most stacks have shown under
+    /// it. The number is its lead in Boyer and Moore's majority vote.
+    task: Option<(Id<Function>, u32)>,
 }
 
 impl ThreadEntry {
@@ -107,6 +117,15 @@ impl ThreadEntry {
                 .rev()
                 .map(|frame| frame.function)
                 .find(|&function| is_own_script(tables, function));
+        }
+        if self.script.is_some_and(|script| !is_task(tables, script))
+            && let Some(seen) = stack.iter().rev().map(|frame| frame.function).find(|&it| is_task(tables, it))
+        {
+            self.task = Some(match self.task {
+                Some((task, lead)) if task == seen => (task, lead.saturating_add(1)),
+                Some((task, lead @ 1..)) => (task, lead - 1),
+                _ => (seen, 1),
+            });
         }
         let mut outermost_first = stack.iter().rev().peekable();
         let Some(&StackFrame { function: root, .. }) = outermost_first.next() else { return };
@@ -147,7 +166,8 @@ impl ThreadEntry {
         // Several candidates are the callees of a function that was inlined into the trampoline.
         let only_candidate =
             self.candidates.first().copied().flatten().filter(|_| self.candidates.len() == 1);
-        self.script
+        (self.task.map(|(task, _)| task))
+            .or(self.script)
             .or(own_routine)
             .or(only_candidate)
             .or(self.trampoline.map(|frame| frame.function))
@@ -167,6 +187,8 @@ pub fn describe_wait(tables: &Profile, stack: &[StackFrame]) -> Option<String> {
         stack.iter().position(|frame| !is_plumbing(tables, frame.function)).map(|depth| depth.max(1));
     let Some(caller) = caller else { return name(0).map(str::to_owned) };
     let call = name(caller - 1)?;
-    let caller = stack.iter().position(|frame| is_own_script(tables, frame.function)).unwrap_or(caller);
+    let innermost =
+        |is_wanted: fn(&Profile, _) -> bool| stack.iter().position(|it| is_wanted(tables, it.function));
+    let caller = innermost(is_task).or_else(|| innermost(is_own_script)).unwrap_or(caller);
     Some(name(caller).map_or(call.to_owned(), |caller| format!("{call} from {caller}")))
 }

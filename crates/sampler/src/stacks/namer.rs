@@ -7,7 +7,7 @@ use crate::unwind::{Snapshot, StackWalker};
 use whycpu_address::RunAddress;
 use whycpu_profile::{Function, Id, KERNEL_MODULE, StackFrame};
 use whycpu_runtimes::{MixedFrame, NativeStack, Runtime};
-use whycpu_symbols::Preparer;
+use whycpu_symbols::{Preparer, Registers};
 
 /// The frames of one snapshot.
 #[derive(Default)]
@@ -71,13 +71,12 @@ impl StackNamer {
             space.mappings.invalidate();
             space.ensure_loaded();
         }
-        stack.is_complete =
-            self.walker.walk(snapshot, registers, &space.mappings, &self.images, &mut space.walks);
-        self.name_walk(space, snapshot, stack);
-        if !space.has_found_runtime() && self.find_runtime(space, &stack.frames[is_in_kernel.into()..]) {
+        let had_runtime = space.has_found_runtime();
+        self.walk(space, snapshot, registers, stack);
+        if !had_runtime && self.find_runtime(space, &stack.frames[is_in_kernel.into()..]) {
             stack.frames.truncate(is_in_kernel.into());
             stack.generated.clear();
-            self.name_walk(space, snapshot, stack);
+            self.walk(space, snapshot, registers, stack);
         }
         // A thread that has yet to leave the call that made it has no other frame.
         let is_clone = |frame| self.symbols.name_of(frame).trim_start_matches('_').starts_with("clone");
@@ -94,14 +93,28 @@ impl StackNamer {
         self.name_native(space, address, time_ns).0.function
     }
 
-    /// Attaches to the runtime whose interpreter is among the native `frames` of the last walk, and tells whether
-    /// there is one that can be read.
+    /// Unwinds `snapshot` from `registers`, and adds its frames to `stack`.
+    fn walk(
+        &mut self,
+        space: &mut AddressSpace,
+        snapshot: &Snapshot,
+        registers: Registers,
+        stack: &mut NamedStack,
+    ) {
+        let AddressSpace { mappings, walks, runtime, .. } = space;
+        let runtime = runtime.as_mut().and_then(|it| it.as_mut().ok()).map(|it| it.for_batch(self.batch));
+        stack.is_complete = self.walker.walk(snapshot, registers, mappings, &self.images, walks, runtime);
+        self.name_walk(space, snapshot, stack);
+    }
+
+    /// Attaches to the runtime whose interpreter is among the native `frames` of the last walk, or that has generated
+    /// code, and tells whether there is one that can be read.
     fn find_runtime(&self, space: &mut AddressSpace, frames: &[StackFrame]) -> bool {
         let found = self.symbols.interpreters.iter().find_map(|&(interpreter, language)| {
             let index = frames.iter().position(|frame| frame.function == interpreter)?;
             Some((language, self.walker.frames().get(index)?.address))
         });
-        if let Some((language, address)) = found {
+        if let Some((language, address)) = found.or_else(|| space.library_runtime.take()) {
             space.attach_runtime(language, address, &self.images);
         }
         space.runtime().is_some()

@@ -5,7 +5,7 @@ use crate::code::{AttachedRuntime, ImageCache, Mappings};
 use crate::unwind::WalkHistory;
 use whycpu_address::RunAddress;
 use whycpu_linux::process::{Identity, Mapping, Process};
-use whycpu_runtimes::Language;
+use whycpu_runtimes::{Language, language_of_library};
 use whycpu_symbols::JitNames;
 
 /// All that is known of the code in one process, until its next `exec`.
@@ -18,7 +18,10 @@ pub struct AddressSpace {
     /// Set once a sample has fallen in generated code.
     pub(super) generated: Option<GeneratedCode>,
     /// Set once a stack has shown the interpreter of a readable language. The error is a sentence for the user.
-    runtime: Option<Result<AttachedRuntime, String>>,
+    pub(super) runtime: Option<Result<AttachedRuntime, String>>,
+    /// The language whose library was mapped when generated code first ran, and an address in that library. Before
+    /// then, the runtime may not have set itself up.
+    pub(super) library_runtime: Option<(&'static Language, RunAddress)>,
 }
 
 impl AddressSpace {
@@ -71,6 +74,8 @@ impl AddressSpace {
     pub(super) fn open_generated(&mut self, images: &ImageCache) -> Option<&mut GeneratedCode> {
         if self.generated.is_none() {
             self.generated = GeneratedCode::open(&self.mappings, images, self.began_ns);
+            let runtime_in = |it: &Mapping| Some((language_of_library(&it.path)?, it.addresses().start));
+            self.library_runtime = self.mappings.iter().find_map(runtime_in);
         }
         self.generated.as_mut()
     }

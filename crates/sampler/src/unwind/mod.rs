@@ -9,7 +9,8 @@ use std::cell::{Cell, OnceCell};
 use switches::{StackSwitch, StackSwitches};
 use whycpu_address::RunAddress;
 use whycpu_os::process::ReadMemory;
-use whycpu_symbols::{Code, Ending, Preserved, Registers, Unwinder, UnwoundFrame};
+use whycpu_runtimes::Runtime;
+use whycpu_symbols::{Code, Ending, GeneratedFrame, Preserved, Registers, Unwinder, UnwoundFrame};
 
 /// A thread's state at one instant.
 pub struct Snapshot<'a> {
@@ -58,6 +59,7 @@ impl StackWalker {
         mappings: &Mappings,
         images: &ImageCache,
         history: &mut WalkHistory,
+        mut runtime: Option<&mut dyn Runtime>,
     ) -> bool {
         let code_at = |address| match mappings.backing_at(address, images) {
             Some(Backing::Image(image, bias)) => Code::Image(image, bias.linked(address)),
@@ -70,8 +72,9 @@ impl StackWalker {
             has_switched.set(true);
             memory().map_or(0, |memory| ReadMemory::read_some(memory, address, buffer).len())
         };
+        let mut generated = |frame: &GeneratedFrame| runtime.as_mut()?.unwind(snapshot.tid, frame);
         let mut unwind_from = |registers, stack: &[u8], frames: &mut Vec<UnwoundFrame>| {
-            self.unwinder.unwind_live(code_at, registers, stack, Some(&read), frames)
+            self.unwinder.unwind_live(code_at, registers, stack, Some(&read), &mut generated, frames)
         };
         let mut ending = unwind_from(registers, snapshot.stack, &mut self.frames);
         if let Some(last) = self.frames.last().filter(|_| ending == Ending::Lost)

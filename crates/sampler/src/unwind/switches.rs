@@ -72,7 +72,7 @@ mod tests {
             || StackSwitch { functions: [Some(RunAddress(1)), None], stack_pointer, frame_pointer: None };
         let mut switches = StackSwitches::default();
         let reused = [7, 7, 7, 8, 7, 7, 7].map(RunAddress).map(|address| {
-            switches.learn(switch(), vec![address], &[UnwoundFrame { address, stack_pointer }]);
+            switches.learn(switch(), vec![address], &[UnwoundFrame::native(address, stack_pointer)]);
             switches.callers(&switch()).map_or(0, |callers| callers[0].address.0)
         });
         assert_eq!(reused, [0, 0, 7, 0, 0, 0, 0]);

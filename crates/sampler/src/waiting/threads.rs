@@ -194,19 +194,20 @@ impl Look<'_> {
                 let of_script = || {
                     let (_, owner) =
                         self.tasks.thread_and_process(self.key).filter(|_| stack.is_in_script)?;
-                    let lock = self
-                        .recorder
-                        .namer
-                        .runtime_of(&mut owner.space)?
-                        .awaited_lock(futex.address, bytes)?;
+                    let lock = self.recorder.namer.runtime_of(&mut owner.space)?.awaited_lock(
+                        tid,
+                        futex.address,
+                        bytes,
+                    )?;
                     Some(Lock {
                         id: LockId::Address { pid: process.pid(), address: lock.address },
                         holder: lock.holder.map_or(Holder::Unknown, Holder::Thread),
-                        has_timeout: futex.has_timeout,
+                        has_timeout: lock.has_timeout.unwrap_or(futex.has_timeout),
                     })
                 };
                 let native = self.lookout.locks.in_memory(process, tid, futex, api);
-                native.or_else(of_script).map_or(Reason::Work, Reason::Lock)
+                let identified = native.clone().filter(|lock| !matches!(lock.id, LockId::Unknown { .. }));
+                identified.or_else(of_script).or(native).map_or(Reason::Work, Reason::Lock)
             }
             (Call::FileLock(descriptor), _) => {
                 self.lookout.locks.on_file(process, descriptor).map_or(Reason::Unknown, Reason::Lock)

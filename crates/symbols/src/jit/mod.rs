@@ -8,6 +8,7 @@ mod perf_map;
 mod recorded;
 mod source;
 
+pub use hotspot::{BlobHeader, JvmLayout, JvmMethod, VmStructs};
 pub use recorded::RecordedJitNames;
 
 use crate::image::Image;

@@ -18,6 +18,7 @@
 
 mod calls;
 mod epilogue;
+mod generated;
 mod go;
 mod prologue;
 mod registers;
@@ -25,6 +26,7 @@ mod rule;
 mod stack;
 mod step;
 
+pub use generated::{FrameRole, GeneratedFrame, GeneratedStep, UnwindGenerated};
 pub use registers::{Preserved, Registers};
 pub use rule::{follows_call, start_of_call};
 pub use stack::ReadLive;
@@ -64,6 +66,15 @@ pub struct UnwoundFrame {
     pub address: RunAddress,
     /// Its stack pointer.
     pub stack_pointer: RunAddress,
+    /// What it runs, if a runtime has unwound it.
+    pub role: FrameRole,
+}
+
+impl UnwoundFrame {
+    /// A frame of machine code.
+    pub fn native(address: RunAddress, stack_pointer: RunAddress) -> Self {
+        Self { address, stack_pointer, role: FrameRole::Native }
+    }
 }
 
 /// Why a walk stopped.
@@ -120,11 +131,11 @@ impl Unwinder {
         stack: &[u8],
         frames: &mut Vec<UnwoundFrame>,
     ) -> Ending {
-        self.unwind_live(code_at, registers, stack, None, frames)
+        self.unwind_live(code_at, registers, stack, None, &mut |_| None, frames)
     }
 
     /// Unwinds as [`Self::unwind`] does, and where the thread has changed stacks, goes on in the memory that `live`
-    /// reads.
+    /// reads. It asks `generated` first about each frame that lies in no image.
     ///
     /// The thread has run on since the copy was made. So the frames found there count only if each return address
     /// follows a call that leads to the frame below it, all the way to the root.
@@ -134,6 +145,7 @@ impl Unwinder {
         registers: Registers,
         stack: &[u8],
         live: Option<ReadLive>,
+        generated: UnwindGenerated,
         frames: &mut Vec<UnwoundFrame>,
     ) -> Ending {
         frames.clear();
@@ -143,7 +155,7 @@ impl Unwinder {
         }
         let stack = StackMemory::new(registers.stack_pointer().0, stack, live);
         self.copied = (0, None);
-        let ending = self.walk(code_at, registers, &stack, frames);
+        let ending = self.walk(code_at, registers, &stack, generated, frames);
         if ending != Ending::Root {
             frames.truncate(self.copied.0);
             self.preserved.truncate(self.copied.0);
@@ -156,6 +168,7 @@ impl Unwinder {
         code_at: impl Fn(RunAddress) -> Code<'a>,
         mut registers: Registers,
         stack: &StackMemory,
+        generated: UnwindGenerated,
         frames: &mut Vec<UnwoundFrame>,
     ) -> Ending {
         let (mut is_caller, mut callee, mut switches) = (false, None, 0);
@@ -179,8 +192,7 @@ impl Unwinder {
             {
                 return Ending::Lost;
             }
-            frames
-                .push(UnwoundFrame { address: if was_never_called { next } else { address }, stack_pointer });
+            frames.push(UnwoundFrame::native(if was_never_called { next } else { address }, stack_pointer));
             self.preserved.push(registers.preserved());
 
             let apply = |step: &Step| step.apply(&registers, stack, ABI.return_address);
@@ -215,7 +227,19 @@ impl Unwinder {
                     Err(Ending::StackEnded) => Err(Ending::StackEnded),
                     _ => apply(&self.by_frame_pointer),
                 },
-                Rule::FramePointer => apply(&self.by_frame_pointer),
+                Rule::FramePointer => {
+                    let follows_native_call = &|next| matches!(code_at(next), Code::Image(image, linked) if follows_call(image, linked));
+                    let frame =
+                        GeneratedFrame { registers: &registers, is_caller, stack, follows_native_call };
+                    let step = matches!(code, Code::Generated).then(|| generated(&frame)).flatten();
+                    match step.zip(frames.last_mut()) {
+                        Some((step, unwound)) => {
+                            unwound.role = step.role;
+                            step.caller
+                        }
+                        None => apply(&self.by_frame_pointer),
+                    }
+                }
                 Rule::MovedStack => {
                     stack.switch();
                     apply(&self.by_frame_pointer)
@@ -288,7 +312,7 @@ impl Rules {
             let next = RunAddress(stack.read(slot.0).ok()?);
             let Code::Image(image, linked) = code_at(next) else { return None };
             (follows_call(image, linked) && matches!(self.at(image, linked, true), Rule::Root))
-                .then(|| UnwoundFrame { address: next - 1, stack_pointer: slot + 8 })
+                .then(|| UnwoundFrame::native(next - 1, slot + 8))
         })
     }
 }

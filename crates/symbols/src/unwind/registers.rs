@@ -99,6 +99,18 @@ impl Registers {
         )
     }
 
+    /// These registers with the frame pointer set to `value`, or unknown.
+    #[must_use]
+    pub fn with_frame_pointer(mut self, value: Option<u64>) -> Self {
+        self.set(ABI.frame_pointer, value);
+        self
+    }
+
+    /// The frame pointer, if it is known.
+    pub fn frame_pointer(&self) -> Option<u64> {
+        self.get(ABI.frame_pointer)
+    }
+
     fn from_order(order: &[u8], values: &[u64]) -> Self {
         let mut registers = Self { values: [0; COUNT], known: 0 };
         order.iter().zip(values).for_each(|(&number, &value)| registers.set(number, Some(value)));

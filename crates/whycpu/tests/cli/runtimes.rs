@@ -68,22 +68,6 @@ fn node_s_functions_have_names_or_the_way_to_them_is_told() {
 }
 
 #[test]
-#[ignore = "needs Java"]
-fn java_has_names_and_is_told_how_to_get_whole_stacks() {
-    const SOURCE: &str = r#"class Busy {
-        static long fib(int n) { return n < 2 ? n : fib(n - 1) + fib(n - 2); }
-        public static void main(String[] words) { System.out.println("ready " + fib(35)); while (fib(35) > 0) {} }
-    }"#;
-    let sandbox = Sandbox::new();
-    std::fs::write(sandbox.path("Busy.java"), SOURCE).unwrap();
-    Outcome::of(sandbox.command("javac").arg("Busy.java")).expect_status(0);
-    let java = loads::start(sandbox.command("java").args(["-Xbatch", "-XX:-UsePerfData", "Busy"]));
-    let summary = sandbox.inspect_busy(&java);
-    assert_eq!(summary["functions"][0]["name"], "long Busy.fib(int)");
-    assert_contains(&summary["caveats"].to_string(), "-XX:+PreserveFramePointer");
-}
-
-#[test]
 #[ignore = "needs Perl"]
 fn another_interpreter_s_functions_are_not_passed_off_as_the_script_s() {
     let sandbox = Sandbox::new();

@@ -1,40 +1,32 @@
-//! Where HotSpot keeps what, as the tables that it exports for debuggers tell (`runtime/vmStructs.hpp`).
+//! Where HotSpot keeps its generated code and the names of its methods.
 
-use crate::elf::{string_at, u64_at};
-use crate::image::Image;
-use rustc_hash::FxHashMap;
-use whycpu_address::{LoadBias, RunAddress};
-use whycpu_os::process::ReadMemory;
-
-/// The table of fields. A JVM that lacks it is not HotSpot.
-pub(super) const FIELD_TABLE: &str = "gHotSpotVMStructs";
-/// HotSpot's tables have about 40 KB.
-const MAX_TABLE_BYTES: usize = 256 << 10;
+use super::vm_structs::VmStructs;
 
 /// The offsets of fields and the sizes of types, in bytes.
 #[derive(Debug)]
-pub(super) struct JvmLayout {
-    pub heaps: Heaps,
-    pub heap_memory: u64,
-    pub heap_segment_map: u64,
-    pub heap_log2_segment_size: u64,
-    pub space_low: u64,
-    pub space_high: u64,
-    pub block_header_size: u64,
-    pub blob_name: u64,
-    pub blob_code: BlobCode,
-    pub blob_data_offset: u64,
-    pub nmethod_method: u64,
-    pub nmethod_compile_id: u64,
-    pub method_constants: u64,
-    pub constants_pool: u64,
-    pub constants_name_index: u64,
-    pub constants_signature_index: u64,
-    pub pool_size: u64,
-    pub pool_holder: u64,
-    pub class_name: u64,
-    pub symbol_length: u64,
-    pub symbol_body: u64,
+pub struct JvmLayout {
+    pub(super) heaps: Heaps,
+    pub(super) heap_memory: u64,
+    pub(super) heap_segment_map: u64,
+    pub(super) heap_log2_segment_size: u64,
+    pub(super) space_low: u64,
+    pub(super) space_high: u64,
+    pub(super) block_header_size: u64,
+    pub(super) block_used: u64,
+    pub(super) blob_name: u64,
+    pub(super) blob_code: BlobCode,
+    pub(super) blob_data_offset: u64,
+    pub(super) nmethod_method: u64,
+    pub(super) nmethod_compile_id: u64,
+    pub(super) method_constants: u64,
+    pub(super) constants_pool: u64,
+    pub(super) constants_name_index: u64,
+    pub(super) constants_signature_index: u64,
+    pub(super) pool_size: u64,
+    pub(super) pool_holder: u64,
+    pub(super) class_name: u64,
+    pub(super) symbol_length: u64,
+    pub(super) symbol_body: u64,
 }
 
 /// The variable that leads to the code heaps.
@@ -54,37 +46,9 @@ pub(super) enum BlobCode {
 }
 
 impl JvmLayout {
-    pub fn read(memory: &dyn ReadMemory, image: &Image, bias: LoadBias) -> Option<Self> {
-        let variable = |name: &str| memory.word(bias.loaded(image.exported_symbol(name)?));
-        let text = |entry: &[u8], column: u64| {
-            let bytes = image.bytes_at(bias.linked(RunAddress(u64_at(entry, column as usize)?)))?;
-            str::from_utf8(string_at(bytes, 0)?).ok()
-        };
-        let table = |name: &str, stride: &str| {
-            let mut bytes = vec![0; MAX_TABLE_BYTES];
-            let stride = variable(stride).filter(|&stride| stride > 0)? as usize;
-            let entries = memory.read_some(RunAddress(variable(name)?), &mut bytes).chunks_exact(stride);
-            Some(entries.map(<[u8]>::to_vec).collect::<Vec<_>>())
-        };
-
-        let [kind, name, offset, address] = ["TypeName", "FieldName", "Offset", "Address"]
-            .map(|column| variable(&format!("gHotSpotVMStructEntry{column}Offset")));
-        let fields: FxHashMap<_, _> = table(FIELD_TABLE, "gHotSpotVMStructEntryArrayStride")?
-            .iter()
-            .map_while(|entry| {
-                // A static field has an address, and any other an offset.
-                let place = u64_at(entry, offset? as usize)? | u64_at(entry, address? as usize)?;
-                Some(((text(entry, kind?)?, text(entry, name?)?), place))
-            })
-            .collect();
-        let [kind, size] =
-            ["TypeName", "Size"].map(|column| variable(&format!("gHotSpotVMTypeEntry{column}Offset")));
-        let sizes: FxHashMap<_, _> = table("gHotSpotVMTypes", "gHotSpotVMTypeEntryArrayStride")?
-            .iter()
-            .map_while(|entry| Some((text(entry, kind?)?, u64_at(entry, size? as usize)?)))
-            .collect();
-
-        let field = |kind, name| fields.get(&(kind, name)).copied();
+    /// `None` if the tables lack a field that every known version has.
+    pub fn of(vm: &VmStructs) -> Option<Self> {
+        let field = |kind, name| vm.field(kind, name);
         let heaps = match field("CodeCache", "_heaps") {
             Some(variable) => Heaps::Array {
                 variable,
@@ -100,7 +64,8 @@ impl JvmLayout {
             heap_log2_segment_size: field("CodeHeap", "_log2_segment_size")?,
             space_low: field("VirtualSpace", "_low")?,
             space_high: field("VirtualSpace", "_high")?,
-            block_header_size: *sizes.get("HeapBlock")?,
+            block_header_size: vm.size("HeapBlock")?,
+            block_used: field("HeapBlock::Header", "_used")?,
             blob_name: field("CodeBlob", "_name")?,
             blob_code: (field("CodeBlob", "_code_begin").map(BlobCode::Pointer)).or(field(
                 "CodeBlob",
@@ -114,7 +79,7 @@ impl JvmLayout {
             constants_pool: field("ConstMethod", "_constants")?,
             constants_name_index: field("ConstMethod", "_name_index")?,
             constants_signature_index: field("ConstMethod", "_signature_index")?,
-            pool_size: *sizes.get("ConstantPool")?,
+            pool_size: vm.size("ConstantPool")?,
             pool_holder: field("ConstantPool", "_pool_holder")?,
             class_name: field("Klass", "_name")?,
             symbol_length: field("Symbol", "_length")?,

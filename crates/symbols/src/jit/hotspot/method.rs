@@ -1,28 +1,59 @@
 //! The name of a Java method, spelled as in the JVM's perf map: `long a.Busy.fib(int)`.
 
 use super::layout::JvmLayout;
-use super::{bytes, word};
 use crate::jit::functions::MAX_NAME_BYTES;
 use whycpu_address::RunAddress;
 use whycpu_os::process::ReadMemory;
 
-/// The name of the `Method` at `method`.
-pub(super) fn name(memory: &dyn ReadMemory, layout: &JvmLayout, method: u64) -> Option<String> {
-    let symbol = |symbol: u64| {
-        let length = u16::from_ne_bytes(bytes(memory, symbol, layout.symbol_length)?);
-        let mut text = vec![0; usize::from(length).min(MAX_NAME_BYTES)];
-        let is_whole =
-            memory.read_some(RunAddress(symbol) + layout.symbol_body, &mut text).len() == text.len();
-        Some(String::from_utf8_lossy(&text).into_owned()).filter(|text| is_whole && !text.is_empty())
-    };
-    let constants = word(memory, method, layout.method_constants)?;
-    let pool = word(memory, constants, layout.constants_pool)?;
-    let pooled = |field| {
-        let index = u16::from_ne_bytes(bytes(memory, constants, field)?);
-        symbol(word(memory, pool, layout.pool_size.checked_add(8 * u64::from(index))?)?)
-    };
-    let class = symbol(word(memory, word(memory, pool, layout.pool_holder)?, layout.class_name)?)?;
-    spell(&class, &pooled(layout.constants_name_index)?, &pooled(layout.constants_signature_index)?)
+/// A Java method, and the addresses of the JVM's objects that describe it.
+#[derive(Debug, PartialEq, Eq)]
+pub struct JvmMethod {
+    /// Its whole name.
+    pub name: String,
+    /// The name of its class as the JVM keeps it, such as `java/lang/Thread`.
+    pub class_name: String,
+    /// Its `ConstMethod`, which its bytecode follows.
+    pub const_method: u64,
+    /// Its `ConstantPool`.
+    pub pool: u64,
+    /// Its `InstanceKlass`.
+    pub class: u64,
+}
+
+impl JvmLayout {
+    /// The `Method` at `method`, if there is one.
+    pub fn method(&self, memory: &dyn ReadMemory, method: u64) -> Option<JvmMethod> {
+        let const_method = memory.word_in(method, self.method_constants)?;
+        let pool = memory.word_in(const_method, self.constants_pool)?;
+        let class = memory.word_in(pool, self.pool_holder)?;
+        let pooled = |field| self.pooled_text(memory, pool, memory.short_in(const_method, field)?.into());
+        let class_name = self.class_name(memory, class)?;
+        let (name, descriptor) =
+            (pooled(self.constants_name_index)?, pooled(self.constants_signature_index)?);
+        Some(JvmMethod {
+            name: spell(&class_name, &name, &descriptor)?,
+            class_name,
+            const_method,
+            pool,
+            class,
+        })
+    }
+
+    /// The name of the `Klass` at `class`.
+    pub fn class_name(&self, memory: &dyn ReadMemory, class: u64) -> Option<String> {
+        self.symbol(memory, memory.word_in(class, self.class_name)?)
+    }
+
+    /// The text at `index` in the `ConstantPool` at `pool`.
+    pub fn pooled_text(&self, memory: &dyn ReadMemory, pool: u64, index: u32) -> Option<String> {
+        self.symbol(memory, memory.word_in(pool, self.pool_size.checked_add(8 * u64::from(index))?)?)
+    }
+
+    fn symbol(&self, memory: &dyn ReadMemory, symbol: u64) -> Option<String> {
+        let length = usize::from(memory.short_in(symbol, self.symbol_length)?).min(MAX_NAME_BYTES);
+        let text = memory.copy(RunAddress(symbol) + self.symbol_body, length)?;
+        Some(String::from_utf8_lossy(&text).into_owned()).filter(|text| !text.is_empty())
+    }
 }
 
 fn spell(class: &str, method: &str, descriptor: &str) -> Option<String> {

@@ -122,7 +122,7 @@ fn source_path(jvm: &Jvm, method: &JvmMethod) -> String {
 fn loops(bytecode: &[u8]) -> Vec<RangeInclusive<u32>> {
     let body = |(bci, bytes): (u32, &[u8])| {
         // `ifeq` to `goto`, `ifnull` and `ifnonnull`
-        let &[0x99..=0xa7 | 0xc6 | 0xc7, high @ 0x80.., low] = bytes else { return None };
+        let &[0x99..=0xa7 | 0xc6 | 0xc7, high @ 0x80..=0xff, low] = bytes else { return None };
         Some(bci.checked_add_signed(i16::from_be_bytes([high, low]).into())?..=bci)
     };
     (0..).zip(bytecode.windows(3)).filter_map(body).collect()

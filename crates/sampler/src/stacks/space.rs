@@ -114,7 +114,7 @@ impl AddressSpace {
             let attached = AttachedRuntime::new(language, attach, &process, image, bias);
             // A process that has ended meanwhile is no cause for a caveat.
             if attached.is_ok() || process.is_alive() {
-                let caveat = |cause| format!("{}'s functions have no names: {cause}.", language.name);
+                let caveat = |cause| format!("{}'s own frames are not read: {cause}.", language.name);
                 self.runtime = Some(attached.map_err(caveat));
             }
         }

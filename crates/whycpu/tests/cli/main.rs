@@ -18,6 +18,8 @@ mod guest;
 mod history;
 mod html;
 mod inspect;
+#[cfg(target_arch = "x86_64")]
+mod java;
 mod kept_captures;
 mod limits;
 mod loads;

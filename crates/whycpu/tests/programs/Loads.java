@@ -93,6 +93,25 @@ public class Loads {
         synchronized (INBOX) { while (true) try { INBOX.wait(); } catch (InterruptedException ignored) {} }
     }
 
+    static class Rate { int of(int amount) { return amount; } }
+
+    static class Discount extends Rate { int of(int amount) { return amount / 2; } }
+
+    static final CountDownLatch PRICED = new CountDownLatch(1), NEVER = new CountDownLatch(1);
+
+    static void price(Rate rate, CountDownLatch done, CountDownLatch next) throws Exception {
+        sink = rate.of(7);
+        done.countDown();
+        next.await();
+    }
+
+    static Void priceAll() throws Exception {
+        // The last call blocks in compiled code, which the JVM deoptimizes when `Discount` is loaded.
+        CountDownLatch open = new CountDownLatch(0);
+        for (int i = 3000; i >= 0; i--) price(new Rate(), i > 0 ? open : PRICED, i > 0 ? open : NEVER);
+        return null;
+    }
+
     static int descend(int depth) throws Exception { return depth == 0 ? System.in.read() : descend(depth - 1) + 1; }
 
     static void stuck() throws Exception {
@@ -107,6 +126,9 @@ public class Loads {
         ExecutorService posters = Executors.newFixedThreadPool(3), sellers = Executors.newFixedThreadPool(2);
         for (int i = 0; i < 3; i++) posters.submit(Loads::post);
         for (int i = 0; i < 2; i++) sellers.submit(Loads::sell);
+        Executors.newSingleThreadExecutor().submit(Loads::priceAll);
+        PRICED.await();
+        Class.forName("shop.Loads$Discount");
         System.out.println("ready");
         descend(2000);
     }

@@ -13,7 +13,7 @@ if [ "${1:-}" = --quick ]; then
 fi
 seconds=${1:-60}
 targets=("${@:2}")
-[ ${#targets[@]} -gt 0 ] || targets=(packets flow sideband perf_data capture elf names)
+[ ${#targets[@]} -gt 0 ] || targets=(packets flow sideband perf_data capture imports elf names)
 host=$(rustc --print host-tuple)
 
 export RUSTFLAGS="-Cpasses=sancov-module -Cllvm-args=-sanitizer-coverage-level=4 \

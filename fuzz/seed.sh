@@ -2,7 +2,7 @@
 # Puts a few valid inputs of each target into FOLDER/TARGET, for the fuzzer to start from. Needs cc, perf and zstd.
 # Usage: fuzz/seed.sh FOLDER
 set -euo pipefail
-mkdir -p "$1"/{packets,flow,sideband,perf_data,capture,elf,names}
+mkdir -p "$1"/{packets,flow,sideband,perf_data,capture,imports,elf,names}
 crates=$(realpath "$(dirname "$0")/../crates")
 cd "$1"
 
@@ -25,6 +25,17 @@ done
 for kind in exact inspect trace stat; do
   { printf '\377'; tail -c +21 "$crates/whycpu/tests/captures/$kind-v2.whycpu" | head -c -4; } > "capture/$kind-v2"
 done
+
+printf 'main;parse (a.py:3);read_[k] 30\nmain;render_[i] 1.5\n' > imports/folded
+printf '%s\n' 'creator: callgrind-3' 'cmd: ./a' 'thread: 1' 'positions: instr line' 'events: Ir Bc Bi' 'summary: 99' \
+  'ob=(1) /a' 'fl=(1) a.c' 'fn=(1) main' '0x10 3 9 1' 'fi=(2) b.h' 'jump=1 +2 *' '* *' "cfn=(2) main'2" 'calls=2 0x10 3' \
+  '+4 -1 7' 'fn=(2)' '* * 7' 'totals: 16 1' > imports/callgrind
+printf '%s\n' 'cmd: ./a' 'events: Ir Dr' 'fl=a.c' 'fn=main' '3 9 .' 'summary: 9 0' > imports/cachegrind
+printf '%s' '{"nodes":[{"id":1,"callFrame":{"functionName":"(root)"},"children":[2]},{"id":2,"callFrame":{"url":"a.js"},' \
+  '"positionTicks":[{"line":1,"ticks":2}]}],"startTime":1,"endTime":9,"samples":[2,1],"timeDeltas":[1,2]}' > imports/cpuprofile
+# A sample type, a sample, a mapping, a location, a function, and the strings "", "cpu" and "f".
+printf '%b' '\x0a\x02\x08\x01' '\x12\x07\x0a\x02\x01\x01\x12\x01\x05' '\x1a\x04\x08\x01\x28\x02' \
+  '\x22\x0a\x08\x01\x10\x01\x22\x04\x08\x01\x10\x07' '\x2a\x06\x08\x01\x10\x02\x20\x02' '\x32\x00\x32\x03cpu\x32\x01f' > imports/pprof
 
 cc -O2 -g -Wl,-z,noseparate-code -o elf/seed "$crates/whycpu/tests/programs/myapp.c"
 

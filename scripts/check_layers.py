@@ -20,6 +20,7 @@ import tomllib
 CRATES = Path(__file__).resolve().parent.parent / "crates"
 FORBIDDEN = {
     "decode": {"linux", "render"},
+    "import": {"linux", "render"},
     "profile": {"linux"},
     "pt": {"linux"},
     "render": {"linux"},

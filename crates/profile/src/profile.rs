@@ -83,7 +83,7 @@ impl Profile {
 
     /// Whether the calls of `function` were counted. Sampling does not see calls, and an inlined function has none.
     pub fn counts_calls_of(&self, function: Id<Function>) -> bool {
-        !self.run.kind.is_sampled() && !self.functions[function].is_inlined
+        self.counts_calls() && !self.functions[function].is_inlined
     }
 
     /// Whether `function` is the kernel's.

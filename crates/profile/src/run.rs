@@ -1,5 +1,6 @@
 //! The circumstances of a measurement.
 
+use crate::Import;
 use serde::{Deserialize, Serialize};
 
 /// The command that measured.
@@ -21,6 +22,8 @@ pub enum Kind {
     Stat,
     /// Each thread's stack was taken once.
     Stacks,
+    /// Another tool measured, and its file was read.
+    Import,
 }
 
 impl Kind {
@@ -82,6 +85,9 @@ pub struct Run {
     /// Options and machine properties that change the result, as name and value. Captures are
     /// comparable only where these are equal.
     pub settings: Vec<(String, String)>,
+    /// Present when the result was read from another tool's file.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub import: Option<Import>,
 }
 
 impl Run {

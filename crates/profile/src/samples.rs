@@ -2,8 +2,8 @@
 
 use crate::walk::{Visit, Walk};
 use crate::{
-    CallPath, CallPaths, CallSites, Context, Cost, Costs, Function, Id, Profile, RawSample, Sample, Site,
-    Stack, StackFrame, Stacks, Table, Thread,
+    CPU_TIME, CallPath, CallPaths, CallSites, Context, Cost, Costs, Function, Id, Profile, RawSample, Sample,
+    Site, Stack, StackFrame, Stacks, Table, Thread,
 };
 use rustc_hash::FxHashMap;
 
@@ -153,6 +153,10 @@ impl Profile {
         match &self.sampling {
             Some(sampling) if self.costs[cost] != Cost::samples() => {
                 sampling.samples.iter().filter(|sample| sample.weight[cost] > 0).count() as u64
+            }
+            // pprof keeps the number of samples beside the time that they stand for.
+            None if self.costs[cost].name == CPU_TIME && self.run.import.is_some() => {
+                self.total_of(&Cost::samples()).unwrap_or_else(|| self.sums_of(cost).total())
             }
             _ => self.sums_of(cost).total(),
         }

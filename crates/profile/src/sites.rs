@@ -39,6 +39,12 @@ impl Position {
         (self.0.get() - 1).wrapping_sub(FIRST_LINE).try_into().ok()
     }
 
+    /// For a line, its `location`: one function may have lines of one number in several files.
+    #[inline]
+    fn file_line(self, location: Option<Id<Location>>) -> Option<Id<Location>> {
+        self.line().and(location)
+    }
+
     /// The number that a capture stores for `position`.
     pub(crate) fn to_number(position: Option<Self>) -> u64 {
         position.map_or(0, |position| position.0.get())
@@ -81,9 +87,10 @@ impl Site {
 
     /// Sorts `sites`, and adds up those of one position and thread.
     pub fn merge(sites: &mut Vec<Self>) {
-        sites.sort_by_key(|site| (site.position, site.thread));
+        let key = |site: &Self| (site.position, site.thread, site.position.file_line(site.location));
+        sites.sort_by_key(key);
         sites.dedup_by(|site, kept| {
-            let is_same = (site.position, site.thread) == (kept.position, kept.thread);
+            let is_same = key(site) == key(kept);
             if is_same {
                 kept.costs += &site.costs;
             }
@@ -115,7 +122,14 @@ pub struct CallSite {
 impl CallSite {
     /// Sorts `sites`, and adds up those of one position, callee and thread.
     pub fn merge(sites: &mut Vec<Self>) {
-        let key = |site: &Self| (site.position, site.callee, site.thread);
+        let key = |site: &Self| {
+            (
+                site.position,
+                site.callee,
+                site.thread,
+                site.position.and_then(|it| it.file_line(site.location)),
+            )
+        };
         sites.sort_by_key(key);
         sites.dedup_by(|site, kept| {
             let is_same = key(site) == key(kept);

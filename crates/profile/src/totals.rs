@@ -86,6 +86,11 @@ impl Profile {
         self.sums().total()
     }
 
+    /// The whole run's amount of `cost`, if that was measured.
+    pub fn total_of(&self, cost: &Cost) -> Option<u64> {
+        self.costs.rows().find(|(_, known)| *known == cost).map(|(id, _)| self.sums_of(id).total())
+    }
+
     /// All costs of each context with everything below it, in table order.
     pub fn inclusive_costs(&self) -> Vec<Costs> {
         inclusive_costs(&self.contexts)

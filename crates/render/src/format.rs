@@ -71,7 +71,7 @@ impl Format {
             Self::Html | Self::Firefox | Self::Perfetto if kind == Kind::Stacks => false,
             Self::Capture | Self::Text | Self::Json | Self::Html => true,
             Self::Folded | Self::Pprof | Self::Firefox | Self::Callgrind => kind != Kind::Stat,
-            Self::Perfetto => !matches!(kind, Kind::Exact | Kind::Stat),
+            Self::Perfetto => !matches!(kind, Kind::Exact | Kind::Stat | Kind::Import),
             Self::Gmon => matches!(kind, Kind::Exact | Kind::Decode),
             Self::Csv => kind == Kind::Stat,
             Self::Pt => kind == Kind::Trace,
@@ -112,8 +112,9 @@ impl Format {
             _ => "call stacks",
         };
         let suited = Self::list(|format| format.suits(kind));
+        let source = if kind == Kind::Import { "another tool's file".into() } else { format!("`{kind}`") };
         Err(Error::Unsuited(format!(
-            "the {self} format holds {holds}, which `{kind}` does not give; use one of {suited}"
+            "the {self} format holds {holds}, which {source} does not give; use one of {suited}"
         )))
     }
 

@@ -18,6 +18,8 @@ pub struct Options {
     pub functions: Vec<Id<Function>>,
     /// Whether exported stacks have frames for inlined functions.
     pub inlined: bool,
+    /// The bytes that folded stacks stay under.
+    pub folded_limit: u64,
     /// Reads a source file that the profile does not hold. Left out for a view that may be shared.
     pub read_source: Option<fn(&Profile, &str) -> Option<SourceText>>,
 }
@@ -40,6 +42,7 @@ impl Default for Options {
             module: None,
             functions: Vec::new(),
             inlined: false,
+            folded_limit: 50_000_000,
             read_source: None,
         }
     }

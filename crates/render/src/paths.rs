@@ -22,6 +22,13 @@ pub(crate) struct Preorder {
 }
 
 impl Overlay {
+    /// The tree of `paths`.
+    pub fn of(paths: CallPaths<Id<Function>>) -> Self {
+        let mut tree = Self { paths, depths: Vec::new() };
+        tree.add_depths();
+        tree
+    }
+
     /// Adds the contexts of `profile`, and gives the path of each.
     pub fn add(&mut self, profile: &Profile) -> Vec<PathId> {
         let mut path_of: Vec<PathId> = Vec::with_capacity(profile.contexts.len());
@@ -30,10 +37,14 @@ impl Overlay {
                 self.paths.child(context.parent.map(|parent| path_of[parent.index()]), context.function),
             );
         }
+        self.add_depths();
+        path_of
+    }
+
+    fn add_depths(&mut self) {
         for path in self.paths.rows.iter().skip(self.depths.len()) {
             self.depths.push(path.parent.map_or(0, |parent| self.depths[parent.index()] + 1));
         }
-        path_of
     }
 
     /// The own `cost` of `profile` on each path, given what [`Self::add`] gave for it.

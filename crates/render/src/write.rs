@@ -7,11 +7,16 @@ use crate::{Error, Format, Options, html, json, text};
 use std::io::Write;
 use whycpu_profile::{Profile, capture};
 
-/// Writes `profile` to `out`, which should be buffered.
+/// Writes `profile` to `out`, which should be buffered. Gives what the user should be told about the file.
 ///
 /// # Errors
 /// The format does not suit the profile, or `out` fails.
-pub fn write(format: Format, profile: &Profile, options: &Options, out: &mut dyn Write) -> Result<(), Error> {
+pub fn write(
+    format: Format,
+    profile: &Profile,
+    options: &Options,
+    out: &mut dyn Write,
+) -> Result<Option<String>, Error> {
     format.check(profile.run.kind)?;
     let has_inlined = options.inlined && format.holds_stacks_alone();
     let split = has_inlined.then(|| {
@@ -25,7 +30,7 @@ pub fn write(format: Format, profile: &Profile, options: &Options, out: &mut dyn
         Format::Text => out.write_all(text::report(profile, options).as_bytes())?,
         Format::Json => json::write(profile, options, out)?,
         Format::Html => html::write(profile, options, out)?,
-        Format::Folded => export::folded::write(profile, out)?,
+        Format::Folded => return Ok(export::folded::write(profile, options.folded_limit, out)?),
         Format::Pprof => export::pprof::write(profile, out)?,
         Format::Perfetto => export::perfetto::write(profile, out)?,
         Format::Firefox => export::firefox::write(profile, out)?,
@@ -34,7 +39,7 @@ pub fn write(format: Format, profile: &Profile, options: &Options, out: &mut dyn
         Format::Gmon => export::gmon::write(profile, options.module.as_deref(), out)?,
         _ => return Err(Error::Unsuited(format!("{format} cannot be made from a saved profile"))),
     }
-    Ok(())
+    Ok(None)
 }
 
 impl Comparison<'_> {

@@ -5,6 +5,7 @@ use crate::bench::Bench;
 mod counters;
 mod decode;
 mod exact;
+mod import;
 mod inspect;
 mod report;
 mod stacks;
@@ -20,6 +21,7 @@ pub const ALL: &[(&str, Suite)] = &[
     ("counters", counters::run),
     ("inspect", inspect::run),
     ("report", report::run),
+    ("import", import::run),
     ("trace", trace::run),
     ("decode", decode::run),
     ("top", top::run),

@@ -1,7 +1,7 @@
 //! Finds the functions of the application that account for a large share of a cost.
 
 use super::Ownership;
-use crate::{Function, Id, Location, Profile, original_name};
+use crate::{Callers, Function, Id, Location, Profile, original_name};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::borrow::Cow;
 use std::cmp::Reverse;
@@ -43,6 +43,9 @@ pub enum Blame {
 impl Profile {
     /// What the cost that is shown is due to.
     pub fn blame(&self) -> Blame {
+        if self.callers() != Callers::Stacks {
+            return Blame::Elsewhere;
+        }
         let least = self.total_cost().div_ceil(LARGE).max(1);
         let mut profile = self.with_inlined_application(least.div_ceil(4));
         join_forms(&mut profile);

@@ -148,6 +148,7 @@ impl Merger {
             duration_ns: all().filter_map(|run| run.duration_ns).max(),
             ending: failed.unwrap_or(first).ending,
             settings,
+            import: all().filter_map(|run| run.import).reduce(crate::Import::and),
             ..first.clone()
         };
         sum.findings = digest(&findings);

@@ -1,6 +1,6 @@
 //! The regression gate. It would rather refuse than pass wrongly.
 
-use super::{Change, Chosen, Comparison, paired};
+use super::{Change, Chosen, Comparison, imported, paired};
 use crate::Error;
 use crate::term::grouped;
 use crate::text::exact::why_incomplete;
@@ -141,7 +141,9 @@ impl Comparison<'_> {
                     .into(),
             );
         }
-        let [old, new] = self.sides.map(conditions);
+        let tools = imported::difference_of_tools(self.sides);
+        let [old, new] = if tools.is_some() { Default::default() } else { self.sides.map(conditions) };
+        obstacles.extend(tools);
         for (name, _) in paired([&old, &new].map(|side| side.iter().map(|(name, _)| (*name, 0)))) {
             let [old, new] =
                 [&old, &new].map(|side| side.iter().find(|(key, _)| *key == name).map(|(_, value)| &**value));
@@ -210,8 +212,11 @@ fn contrast(old: &str, new: &str) -> String {
 
 fn flaw(profile: &Profile) -> Option<String> {
     // A program may well make no system call, so a cost that is counted is judged by the default one.
-    let total =
-        profile.count_samples(if profile.run.kind.is_sampled() { profile.shown() } else { Cost::DEFAULT });
+    let total = profile.count_samples(if profile.measured_like().is_sampled() {
+        profile.shown()
+    } else {
+        Cost::DEFAULT
+    });
     let lost_samples = profile.sampling.as_ref().and_then(|sampling| sampling.lost_samples).unwrap_or(0);
     let has_gaps = profile.timeline.iter().any(|timeline| timeline.lost_events > 0)
         || profile.tracks().flat_map(|track| &track.spans).any(|span| span.kind == SpanKind::Error);
@@ -222,7 +227,7 @@ fn flaw(profile: &Profile) -> Option<String> {
             Ending::Gone => "the process went away".into(),
             Ending::Interrupted => "the measurement was interrupted".into(),
             _ if total == 0 && profile.counters.is_none() => "nothing was counted".into(),
-            _ if profile.run.kind.is_sampled() && total < FEWEST_SAMPLES => {
+            _ if profile.measured_like().is_sampled() && total < FEWEST_SAMPLES => {
                 format!("it has {total} samples, and a verdict needs {FEWEST_SAMPLES}")
             }
             _ if lost_samples > total / 100 => format!("{lost_samples} samples were lost"),

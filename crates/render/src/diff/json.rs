@@ -4,7 +4,7 @@ use super::noise::Unit;
 use super::{Change, Chosen, Comparison, Named};
 use crate::json::SCHEMA;
 use serde::Serialize;
-use whycpu_profile::Kind;
+use whycpu_profile::{Kind, Profile};
 
 #[derive(Serialize)]
 pub(super) struct Summary<'a> {
@@ -55,7 +55,7 @@ struct FunctionRow<'a> {
     module: &'a str,
     #[serde(rename = "self")]
     own: Difference,
-    inclusive: Difference,
+    inclusive: Option<Difference>,
     calls: Option<Difference>,
 }
 
@@ -92,8 +92,16 @@ impl<'a> Summary<'a> {
             name: &shared.functions[of.function].name,
             module: &shared.module_of(of.function).name,
             own: of.own.into(),
-            inclusive: of.inclusive.into(),
-            calls: (!kind.is_sampled()).then(|| Change::exact(of.calls).into()),
+            inclusive: comparison
+                .sides
+                .into_iter()
+                .all(Profile::knows_inclusive_costs)
+                .then(|| of.inclusive.into()),
+            calls: comparison
+                .sides
+                .into_iter()
+                .all(Profile::counts_calls)
+                .then(|| Change::exact(of.calls).into()),
         });
         let system_calls = comparison.system_calls.iter();
         let reps = comparison.rep_iterations.iter();

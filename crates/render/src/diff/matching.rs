@@ -19,6 +19,8 @@ impl Aligned {
         });
         let (mut modules, mut functions) = (Table::default(), Table::default());
         let (mut known_modules, mut known_functions) = (FxHashMap::default(), FxHashMap::default());
+        let [in_old, in_new] = sides.map(|side| side.run.import.is_none_or(|import| import.has_modules));
+        let by_module = in_old == in_new;
         // NEW goes first, so that what was renamed is shown by its new name.
         let [new, old] = [sides[1], sides[0]].map(|side| -> Vec<_> {
             let program = side.processes.first().and_then(|process| process.executable);
@@ -43,7 +45,7 @@ impl Aligned {
                     functions.add(Function { is_inlined: true, ..Function::new(name.clone(), shared, None) })
                 };
                 // A function that is inlined in some places or on one side is still one function.
-                let row = *known_functions.entry((shared, name)).or_insert_with_key(add);
+                let row = *known_functions.entry((by_module.then_some(shared), name)).or_insert_with_key(add);
                 functions[row].is_inlined &= function.is_inlined;
                 row
             });
@@ -65,6 +67,14 @@ impl Aligned {
             }
         });
         Self { sides, rows }
+    }
+
+    /// Makes each context a root. Call paths that only one side knows would all seem to have come or gone.
+    pub fn drop_callers(&mut self) {
+        for side in &mut self.sides {
+            side.contexts.iter_mut().for_each(|context| context.parent = None);
+            side.folded_calls.clear();
+        }
     }
 }
 

@@ -2,12 +2,14 @@
 
 mod chosen;
 mod gate;
+mod imported;
 mod json;
 mod matching;
 mod noise;
 mod text;
 
 pub use gate::{Gate, Limit};
+pub use imported::agree_on_cost;
 pub use noise::Change;
 
 use crate::annotate::{self, SourceCost};
@@ -18,7 +20,7 @@ use matching::Aligned;
 use noise::Scale;
 use rustc_hash::FxHashSet;
 use std::collections::BTreeMap;
-use whycpu_profile::{Function, Id, Kind, Profile, original_name};
+use whycpu_profile::{Callers, Function, Id, Kind, Profile, original_name};
 
 /// Finding what an inlined function costs with its callees takes a pass over a profile, so only so many are followed.
 const MOST_INLINED: usize = 50;
@@ -70,30 +72,38 @@ impl<'a> Comparison<'a> {
     /// The profiles are of different kinds or show different costs, or a chosen function is in neither.
     pub fn new(old: &'a Profile, new: &'a Profile, chosen: &[String]) -> Result<Self, Error> {
         let (sides, kinds) = ([old, new], [old.run.kind, new.run.kind]);
-        if !old.run.kind.is_like(new.run.kind) {
+        if !old.run.kind.is_like(new.run.kind)
+            && (!imported::involves_a_file(sides) || kinds.contains(&Kind::Stat))
+        {
             let [old, new] = kinds;
             return Err(Error::Unsuited(format!(
                 "OLD comes from `{old}` and NEW from `{new}`; diff compares two captures of one kind"
             )));
+        }
+        if !chosen.is_empty() && !sides.iter().all(|side| side.knows_inclusive_costs()) {
+            return Err(Error::Unsuited(
+                "a file with no calls does not tell what a function costs with its callees; leave out --function".into(),
+            ));
         }
         let (aligned, scale) = (Aligned::of(sides), Scale::of(sides)?);
         let regions = paired(sides.map(|side| {
             let regions = side.exact.iter().flat_map(|exact| &exact.regions);
             regions.map(|region| (&region.name, region.costs[side.shown()]))
         }));
-        let exact = sides.map(|side| side.exact.as_ref());
+        // What only one side has counted has not changed.
+        let exact = sides.map(|side| side.exact.as_ref().filter(|_| !imported::involves_a_file(sides)));
         let system_calls = exact.map(|exact| exact.into_iter().flat_map(|exact| &exact.system_calls));
         let reps = [0, 1].map(|side| {
             let reps = exact[side].into_iter().flat_map(|exact| &exact.rep_iterations);
             reps.map(|&(function, count)| (aligned.rows[side][function.index()], count)).collect::<Vec<_>>()
         });
         let events = events(sides, &scale)?;
-        Ok(Self {
+        let mut comparison = Self {
             total: events
                 .first()
                 .map_or_else(|| scale.change(sides.map(Profile::total_cost)), |first| first.change),
             events,
-            functions: changed_functions(&aligned, &scale),
+            functions: changed_functions(sides, &aligned, &scale),
             inlined: changed_inlined(sides, &scale),
             regions: regions.map(|(name, counts)| Named::new(name, counts, &scale)).collect(),
             chosen: Chooser { sides, aligned: &aligned, scale: &scale }.choose(chosen)?,
@@ -105,7 +115,11 @@ impl<'a> Comparison<'a> {
             sides,
             aligned,
             scale,
-        })
+        };
+        if sides.iter().any(|side| side.callers() != Callers::Stacks) {
+            comparison.aligned.drop_callers();
+        }
+        Ok(comparison)
     }
 
     /// The JSON summary.
@@ -153,8 +167,15 @@ fn by_growth<Key: Ord>(sides: [impl IntoIterator<Item = (Key, u64)>; 2]) -> Vec<
     pairs
 }
 
-fn changed_functions(aligned: &Aligned, scale: &Scale) -> Vec<FunctionChange> {
-    let [old, new] = aligned.sides.each_ref().map(|side| side.sums().function_totals());
+fn changed_functions(sides: [&Profile; 2], aligned: &Aligned, scale: &Scale) -> Vec<FunctionChange> {
+    let [mut old, mut new] = aligned.sides.each_ref().map(|side| side.sums().function_totals());
+    // What one side does not know is no change.
+    let [has_calls, has_inclusive] =
+        [Profile::counts_calls, Profile::knows_inclusive_costs].map(|it| sides.into_iter().all(it));
+    for totals in old.iter_mut().chain(&mut new) {
+        totals.calls = if has_calls { totals.calls } else { 0 };
+        totals.inclusive = if has_inclusive { totals.inclusive } else { totals.own };
+    }
     let changes = old.iter().zip(&new).enumerate().filter(|(_, (old, new))| old != new);
     let changes = changes.map(|(index, (old, new))| FunctionChange {
         function: Id::new(index),
@@ -170,7 +191,10 @@ fn changed_functions(aligned: &Aligned, scale: &Scale) -> Vec<FunctionChange> {
 }
 
 fn changed_inlined(sides: [&Profile; 2], scale: &Scale) -> Vec<Named> {
-    if sides[0].run.kind == Kind::Trace || !sides.iter().all(|side| side.knows_call_sites()) {
+    if sides[0].run.kind == Kind::Trace
+        || imported::involves_a_file(sides)
+        || !sides.iter().all(|side| side.knows_call_sites())
+    {
         return Vec::new();
     }
     let mut sums: BTreeMap<&str, [Option<SourceCost>; 2]> = BTreeMap::new();

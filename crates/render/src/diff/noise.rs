@@ -1,5 +1,6 @@
 //! Puts two costs on one scale, and tells a change from noise.
 
+use super::imported;
 use crate::Error;
 use crate::term::{duration, grouped};
 use whycpu_profile::{Cost, Ending, Kind, Profile};
@@ -77,10 +78,8 @@ impl Scale {
         let plain = |unit| Self { unit, weights: [1.0; 2], periods: [1.0; 2] };
         let costs = sides.map(Profile::shown_cost);
         // The rate is that of the default cost, whose samples then stand for CPU time.
-        let rates = sides.map(|side| {
-            side.sampling.as_ref().filter(|_| side.shown() == Cost::DEFAULT).map_or(0, |of| of.rate_hz)
-        });
-        if costs[0] != costs[1] && rates.contains(&0) {
+        let rates = sides.map(|side| if side.shown() == Cost::DEFAULT { side.rate_hz() } else { 0 });
+        if costs[0].name != costs[1].name && rates.contains(&0) {
             let [old, new] = costs.map(|cost| &cost.name);
             return Err(Error::Unsuited(format!(
                 "OLD shows {old} and NEW {new}; give --cost a name that both have"
@@ -91,7 +90,7 @@ impl Scale {
             samples => side.total_cost() as f64 / samples as f64,
         });
         let is_time = |side: usize| costs[side].unit == whycpu_profile::Unit::Nanoseconds;
-        let (whole, per_second, weights) = match sides[0].run.kind {
+        let (whole, per_second, weights) = match imported::compared_like(sides) {
             Kind::Exact | Kind::Decode if *costs[0] == Cost::instructions() => {
                 return Ok(plain(Unit::Instructions));
             }
@@ -108,7 +107,8 @@ impl Scale {
         };
         let ran_to_end = sides.iter().all(|side| matches!(side.run.ending, Ending::Exited(_)));
         let seconds = sides.map(|side| side.run.duration_ns.unwrap_or(0) as f64 / 1e9);
-        if ran_to_end || seconds.contains(&0.0) {
+        let are_files = sides.iter().all(|side| side.run.import.is_some());
+        if ran_to_end || are_files || seconds.contains(&0.0) {
             return Ok(Self { unit: whole, weights, periods });
         }
         Ok(Self { unit: per_second, weights: [0, 1].map(|side| weights[side] / seconds[side]), periods })

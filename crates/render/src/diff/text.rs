@@ -52,6 +52,7 @@ impl Comparison<'_> {
 
     pub(super) fn caveats(&self) -> Vec<String> {
         let mut caveats = self.obstacles();
+        caveats.extend(super::imported::difference_of_lengths(self.sides));
         let blurred = self.gate.as_ref().map_or(&[][..], |gate| &gate.blurred);
         for (name, change) in blurred.iter().take(MOST_BLURRED) {
             let noise = relative(Change { new: change.old.saturating_add(change.noise), ..*change });

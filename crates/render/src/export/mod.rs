@@ -8,7 +8,6 @@ pub(crate) mod gmon;
 pub(crate) mod perfetto;
 mod perfetto_schema;
 pub(crate) mod pprof;
-mod pprof_schema;
 pub mod prometheus;
 
 /// The id in a protocol buffer of the row at `index`. Ids start at 1, because 0 means none.

@@ -1,18 +1,17 @@
 //! pprof: a gzipped `perftools.profiles.Profile`, with a value for each cost.
 
 use super::id_of;
-use super::pprof_schema::{File, Function, Label, Line, Location, Mapping, Sample, ValueType};
 use crate::annotate;
 use flate2::{Compression, write::GzEncoder};
 use prost::Message;
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
 use std::io::{self, Write};
+use whycpu_pprof::{File, Function, Label, Line, Location, Mapping, SAMPLE_TAG, Sample, ValueType};
 use whycpu_profile::{self as model, Cost, Costs, Id, Position, Profile, Thread, Unit};
 
 /// Samples are compressed in pieces of about this size.
 const PIECE_BYTES: usize = 64 << 10;
-const SAMPLE_TAG: u32 = 2;
 
 /// One of the values that each sample has in the file: a cost, multiplied by `scale`.
 struct SampleValue<'a> {
@@ -204,7 +203,13 @@ fn describe(profile: &Profile, values: &[SampleValue]) -> File {
     for (row, module) in profile.modules.rows() {
         let path = file.string(module.path.as_ref().unwrap_or(&module.name));
         let build_id = file.string(module.build_id.as_deref().unwrap_or_default());
-        file.mappings.push(Mapping { id: mapping_id(profile, row), path, build_id, has_functions: true });
+        file.mappings.push(Mapping {
+            id: mapping_id(profile, row),
+            path,
+            build_id,
+            has_functions: true,
+            ..Mapping::default()
+        });
     }
     file.mappings.sort_by_key(|mapping| mapping.id);
     let paths: Vec<u64> = profile.source_files.iter().map(|source| file.string(&source.path)).collect();
@@ -212,7 +217,7 @@ fn describe(profile: &Profile, values: &[SampleValue]) -> File {
         let (id, name, home) =
             (id_of(index), file.string(&function.label()), annotate::home(profile, function));
         let (path, line) = home.map_or((0, 0), |home| (paths[home.file.index()], home.line.into()));
-        file.functions.push(Function { id, name, path, start_line: line });
+        file.functions.push(Function { id, name, system_name: 0, path, start_line: line });
         let mapping = mapping_id(profile, function.module);
         let address = function.address.unwrap_or_default().0;
         file.locations.push(Location { id, mapping, address, lines: vec![Line { function: id, line }] });
@@ -220,7 +225,13 @@ fn describe(profile: &Profile, values: &[SampleValue]) -> File {
     file
 }
 
-impl File {
+/// The table of texts in a file.
+trait Strings {
+    /// Adds `text`, and gives its index.
+    fn string(&mut self, text: &str) -> u64;
+}
+
+impl Strings for File {
     fn string(&mut self, text: &str) -> u64 {
         if text.is_empty() {
             return 0;

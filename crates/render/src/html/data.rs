@@ -113,7 +113,7 @@ impl<'a> Data<'a> {
             costs: costs.collect(),
             shown: profile.shown().index(),
             estimated: profile.caveats.get(whole.caveats.len()).map(String::as_str),
-            counts_calls: !profile.run.kind.is_sampled(),
+            counts_calls: profile.counts_calls(),
             threads: threads.collect(),
             contexts: [
                 columns.add_rising(contexts.iter().map(|&(path, _)| path)),

@@ -44,7 +44,7 @@ impl<T: Serialize> Serialize for ByName<'_, T> {
 pub(super) struct OwnAndInclusive {
     #[serde(rename = "self")]
     own: u64,
-    inclusive: u64,
+    inclusive: Option<u64>,
 }
 
 /// Every function's totals of every cost.
@@ -74,7 +74,7 @@ impl<'a> FunctionCosts<'a> {
     pub fn of(&self, function: Id<Function>) -> ByName<'a, OwnAndInclusive> {
         ByName::new(self.profile, |cost| {
             let FunctionTotals { own, inclusive, .. } = self.by_cost[cost.index()][function.index()];
-            OwnAndInclusive { own, inclusive }
+            OwnAndInclusive { own, inclusive: self.profile.knows_inclusive_costs().then_some(inclusive) }
         })
     }
 }

@@ -5,6 +5,7 @@ mod costs;
 mod culprit;
 mod decode;
 mod exact;
+mod import;
 mod sampling;
 mod stacks;
 mod stat;
@@ -49,6 +50,7 @@ pub(crate) fn write(profile: &Profile, options: &Options, out: &mut dyn Write) -
         Kind::Inspect | Kind::Watch => write_with(sampling::Summary::of(profile), profile, options, out),
         Kind::Trace => write_with(trace::Summary::of(profile), profile, options, out),
         Kind::Stacks => write_with(stacks::Summary::of(profile, &Dump::of(profile)), profile, options, out),
+        Kind::Import => write_with(import::Summary::of(profile), profile, options, out),
         Kind::Stat => write_with(profile.counters.as_ref().map(stat::Summary::of), profile, options, out),
     }
 }

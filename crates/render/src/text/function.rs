@@ -40,14 +40,17 @@ fn answer(profile: &Profile, graph: &CallGraph, id: Id<Function>) -> String {
     } else {
         String::new()
     };
-    let place = if function.is_inlined { ", inlined in" } else { " in" };
+    let place = match (&*profile.module_of(id).name, function.is_inlined) {
+        ("", _) => String::new(),
+        (module, true) => format!(", inlined in {module},"),
+        (module, false) => format!(" in {module}"),
+    };
+    let with_callees = format!(" and {} with its callees", cost(profile, totals.inclusive));
     format!(
-        "{}{place} {}{} took {} itself and {} with its callees{calls}.",
+        "{}{place} took {} itself{}{calls}.",
         shorten(&function.name, usize::MAX),
-        profile.modules[function.module].name,
-        if function.is_inlined { "," } else { "" },
         amount(profile, totals.own),
-        cost(profile, totals.inclusive),
+        if profile.knows_inclusive_costs() { &with_callees } else { "" },
     )
 }
 

@@ -7,6 +7,7 @@ mod decode;
 pub mod events;
 pub mod exact;
 mod function;
+mod import;
 pub(crate) mod sampling;
 mod stacks;
 pub mod stat;
@@ -56,6 +57,7 @@ pub(crate) fn evidence(page: &mut Page, profile: &Profile, options: &Options) {
         Kind::Trace => trace::evidence(page, profile, options),
 
         Kind::Stat => stat::evidence(page, profile, options),
+        Kind::Import => import::evidence(page, profile, options),
     }
 }
 
@@ -71,5 +73,6 @@ pub fn answer(profile: &Profile) -> String {
         Kind::Trace => trace::answer(profile),
 
         Kind::Stat => stat::answer(profile),
+        Kind::Import => import::answer(profile),
     }
 }

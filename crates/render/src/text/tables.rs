@@ -35,7 +35,7 @@ pub fn functions(page: &mut Page, profile: &Profile, graph: &CallGraph, rows: us
         table.row([
             cost(profile, totals.own),
             share(totals.own, total),
-            cost(profile, totals.inclusive),
+            if profile.knows_inclusive_costs() { cost(profile, totals.inclusive) } else { String::new() },
             calls(profile, id, totals.calls),
             profile.modules[function.module].name.clone(),
             function.label().into_owned(),
@@ -140,6 +140,36 @@ pub fn modules(page: &mut Page, profile: &Profile, rows: usize) {
     }
     table.out_of(used.len(), "module");
     page.section("Modules", &table);
+}
+
+/// The `rows` dearest modules, where there are several.
+pub fn module_shares(page: &mut Page, profile: &Profile, rows: usize) {
+    let total = profile.total_cost();
+    let used: Vec<_> =
+        profile.modules.iter().zip(profile.sums().module_costs()).filter(|&(_, sum)| sum > 0).collect();
+    if used.len() < 2 {
+        return;
+    }
+    let title = profile.shown_cost().plural.as_str();
+    let mut table = Table::new([Column::number(title), Column::number("share"), Column::text("module")]);
+    for &(module, sum) in largest(&used, rows, |(_, sum)| *sum) {
+        table.row([
+            cost(profile, sum),
+            share(sum, total),
+            if module.name.is_empty() { UNKNOWN } else { &module.name }.into(),
+        ]);
+    }
+    table.out_of(used.len(), "module");
+    page.section("Modules", &table);
+}
+
+/// The sentence that tells which costs there are, after a space, or nothing if there is only one.
+pub fn choice_of_costs(profile: &Profile) -> String {
+    let names: Vec<&str> = profile.costs.iter().map(|cost| cost.name.as_str()).collect();
+    if names.len() < 2 {
+        return String::new();
+    }
+    format!(" The tables show {}; --cost takes {}.", profile.shown_cost().name, names.join(", "))
 }
 
 /// The least cost that gets a row among the lines or inlined functions of the whole profile. In a program without line

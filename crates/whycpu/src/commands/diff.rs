@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 use std::path::PathBuf;
 use whycpu_profile::Profile;
 use whycpu_profile::capture::Events;
-use whycpu_render::diff::{Comparison, Limit};
+use whycpu_render::diff::{Comparison, Limit, agree_on_cost};
 use whycpu_render::term::Progress;
 use whycpu_render::{Format, Options};
 
@@ -21,13 +21,13 @@ Examples:
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = EXAMPLES)]
-#[command(mut_args(|flag| { let is_idle = ["keep_source", "keep_args", "inlined", "app", "not_app"].contains(&flag.get_id().as_str()); flag.hide(is_idle) }))]
+#[command(mut_args(|flag| { let is_idle = ["keep_source", "keep_args", "inlined", "folded_limit", "app", "not_app"].contains(&flag.get_id().as_str()); flag.hide(is_idle) }))]
 #[command(mut_arg("cost", |flag| flag.help("The cost to compare. May repeat: the first is shown, and --fail-above holds for each")))]
 #[command(mut_arg("output", |flag| flag.long_help("Write the comparison to FILE: *.txt, *.md, *.json or *.html; `-` is stdout. May repeat")))]
 pub struct Args {
-    /// The capture from before the change
+    /// The capture from before the change, or another tool's profile
     old: PathBuf,
-    /// The capture from after it
+    /// The same from after it
     new: PathBuf,
     /// Exit with 1 if the total, a named region or a chosen function grew by more than PERCENT
     ///
@@ -55,6 +55,7 @@ impl Args {
         let progress = Progress::start("Comparing", None);
         let mut sides =
             [input::open(&self.old, Events::Unneeded)?, input::open(&self.new, Events::Unneeded)?];
+        agree_on_cost(&mut sides, self.output.costs());
         sides.iter_mut().for_each(|side| side.split_inlined_called(&self.function));
         let mut other_gates = Vec::new();
         for cost in self.output.costs().iter().skip(1) {

@@ -20,12 +20,13 @@ Examples:
   whycpu report a.whycpu --thread 'worker*' --from 2s --to 3s
   whycpu report a.whycpu --calls -f parse    each call of parse in a trace, and what it called
   whycpu report web*.whycpu -o fleet.html    the sum of many captures
-  whycpu report perf.data -o cpu.pprof       perf's samples, for pprof";
+  whycpu report perf.data -o cpu.pprof       perf's samples, for pprof
+  whycpu report callgrind.out.4242 --open    another tool's profile, in a browser";
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = EXAMPLES, mut_group("form", |form| form.requires("calls")))]
 pub struct Args {
-    /// Captures or perf.data files; several are merged [default: the newest capture in the history]
+    /// Captures, or perf.data, pprof, callgrind, cachegrind, folded or .cpuprofile files; several are merged [default: the newest capture in the history]
     #[arg(value_name = "CAPTURE")]
     captures: Vec<PathBuf>,
     /// Show the HTML report in a browser: $BROWSER, or the desktop's

@@ -34,6 +34,9 @@ pub(super) struct Flags {
     /// Give inlined functions frames of their own in folded stacks, pprof, Firefox and Perfetto files
     #[arg(long)]
     pub inlined: bool,
+    /// Keep folded stacks under MB megabytes, by merging their cheapest paths; 0 writes all [default: 50]
+    #[arg(long, value_name = "MB")]
+    folded_limit: Option<u32>,
     /// Count this function, module or source folder as the application's, which the report blames. May repeat
     #[arg(long, value_name = "PATTERN")]
     app: Vec<String>,
@@ -115,6 +118,12 @@ impl OutputArgs {
     /// The most rows in a table of the text report.
     pub fn rows(&self) -> usize {
         self.flags.rows.map_or(Options::default().rows, |rows| if rows == 0 { usize::MAX } else { rows })
+    }
+
+    /// The bytes that folded stacks stay under.
+    pub(super) fn folded_limit(&self) -> u64 {
+        let bytes = |megabytes| if megabytes == 0 { u64::MAX } else { u64::from(megabytes) * 1_000_000 };
+        self.flags.folded_limit.map_or(Options::default().folded_limit, bytes)
     }
 
     pub(super) fn names_a_file(&self) -> bool {

@@ -91,6 +91,7 @@ impl OutputArgs {
                 rows: self.rows(),
                 is_brief: self.is_brief(),
                 inlined: self.flags.inlined,
+                folded_limit: self.folded_limit(),
                 ..Options::default()
             },
             corrections: self.corrections(),
@@ -107,7 +108,7 @@ impl OutputArgs {
 fn measured_costs(kind: Kind) -> Option<CostTable> {
     match kind {
         Kind::Exact => Some(whycpu_exact::cost_table(Some(whycpu_profile::Simulation::default()))),
-        Kind::Stat => None,
+        Kind::Stat | Kind::Import => None,
         Kind::Decode => Some(CostTable::new(Cost::instructions())),
         Kind::Inspect | Kind::Watch => CostTable::of([Cost::samples(), Cost::waiting()]),
         Kind::Stacks => Some(CostTable::new(Cost::threads())),
@@ -198,7 +199,10 @@ impl Outputs {
         if format == Format::Text && destination.path().is_none() {
             options.read_source = Some(sources::read);
         }
-        destination.write(format, |out| Ok(whycpu_render::write(format, profile, &options, out)?))
+        destination.write(format, |out| {
+            whycpu_render::write(format, profile, &options, out)?.iter().for_each(|it| console::warn(it));
+            Ok(())
+        })
     }
 }
 

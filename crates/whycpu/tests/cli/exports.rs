@@ -6,9 +6,9 @@ use std::collections::BTreeMap;
 use whycpu_profile::{Profile, SpanKind};
 
 /// The own and the inclusive cost of each function that has any.
-type Costs = BTreeMap<String, [u64; 2]>;
+pub type Costs = BTreeMap<String, [u64; 2]>;
 
-fn examples() -> Vec<Profile> {
+pub fn examples() -> Vec<Profile> {
     let large =
         profiles::counted(&[("main|big", 5 << 32, 3 << 32), ("main|big|a<[u8; 4]>::b(int, char)", 7, 1)]);
     vec![
@@ -21,18 +21,18 @@ fn examples() -> Vec<Profile> {
     ]
 }
 
-fn exported(profile: &Profile, file: &str) -> Sandbox {
+pub fn exported(profile: &Profile, file: &str) -> Sandbox {
     let sandbox = Sandbox::new();
     sandbox.save("in.whycpu", profile);
     sandbox.run(&["report", "in.whycpu", "-o", file]).expect_status(0);
     sandbox
 }
 
-fn output(sandbox: &Sandbox, line: &str) -> String {
+pub fn output(sandbox: &Sandbox, line: &str) -> String {
     Outcome::of(sandbox.command("sh").args(["-c", line])).expect_status(0).stdout
 }
 
-fn summed<'a>(rows: impl IntoIterator<Item = (&'a str, [u64; 2])>) -> Costs {
+pub fn summed<'a>(rows: impl IntoIterator<Item = (&'a str, [u64; 2])>) -> Costs {
     let mut costs = Costs::new();
     for (name, [own, inclusive]) in rows.into_iter().filter(|(_, costs)| *costs != [0, 0]) {
         let sum = costs.entry(name.into()).or_default();
@@ -44,7 +44,7 @@ fn summed<'a>(rows: impl IntoIterator<Item = (&'a str, [u64; 2])>) -> Costs {
 /// Readers go by name, and each has its own way with namesakes that call each other. So for those, only the own
 /// costs are compared.
 #[track_caller]
-fn assert_agrees(read: &Costs, profile: &Profile) {
+pub fn assert_agrees(read: &Costs, profile: &Profile) {
     let rows = profile.functions.iter().zip(profile.sums().function_totals());
     let ours =
         summed(rows.map(|(function, totals)| (function.name.as_str(), [totals.own, totals.inclusive])));
@@ -102,18 +102,23 @@ fn flamegraph_pl_agrees() {
     }
 }
 
+/// What pprof lists when it is given `arguments`, in `unit`.
+pub fn pprof_top(sandbox: &Sandbox, arguments: &str, unit: &str) -> Costs {
+    let top =
+        format!("go tool pprof -top -nodefraction=0 -nodecount=0 -symbolize=none -unit={unit} {arguments}");
+    let number = |word: &str| word.trim_end_matches(unit).parse().ok();
+    summed(output(sandbox, &top).lines().filter_map(|line| {
+        let ([own, _, _, inclusive, _], name) = words(line)?;
+        let name = name.trim_end_matches(" (inline)").trim_end_matches(" (partial-inline)");
+        Some((name, [number(own)?, number(inclusive)?]))
+    }))
+}
+
 #[test]
 #[ignore = "needs Go"]
 fn pprof_agrees() {
     for profile in examples() {
-        let top = "go tool pprof -top -nodefraction=0 -nodecount=0 -symbolize=none -unit=ns a.pprof";
-        let printed = output(&exported(&profile, "a.pprof"), top);
-        let number = |word: &str| word.trim_end_matches("ns").parse().ok();
-        let rows = printed.lines().filter_map(|line| {
-            let ([own, _, _, inclusive, _], name) = words(line)?;
-            Some((name, [number(own)?, number(inclusive)?]))
-        });
-        assert_agrees(&summed(rows), &profile);
+        assert_agrees(&pprof_top(&exported(&profile, "a.pprof"), "a.pprof", "ns"), &profile);
     }
 }
 

@@ -17,6 +17,7 @@ mod generated_code;
 mod guest;
 mod history;
 mod html;
+mod imports;
 mod inspect;
 #[cfg(target_arch = "x86_64")]
 mod java;

@@ -1,6 +1,7 @@
 //! The closing line of the report on samples.
 
 use crate::term::{bytes, counted, duration, share};
+use crate::text::tables;
 use whycpu_profile::{Cost, Profile, Sampler, Sampling};
 
 /// How the result was come by, and at what price.
@@ -17,11 +18,7 @@ pub(super) fn method(profile: &Profile, sampling: &Sampling) -> String {
             format!("{}{rate} by {source}{}.", counted(samples, "sample"), whole.unwrap_or_default())
         }
     };
-    if profile.costs.len() > 1 {
-        let names: Vec<&str> = profile.costs.iter().map(|cost| cost.name.as_str()).collect();
-        text +=
-            &format!(" The tables show {}; --cost takes {}.", profile.shown_cost().name, names.join(", "));
-    }
+    text += &tables::choice_of_costs(profile);
     let Some(overhead) = sampling.overhead else { return text };
     if sampling.sampler == Sampler::Ptrace {
         let (all, longest) = (duration(overhead.paused_ns), duration(overhead.longest_pause_ns));

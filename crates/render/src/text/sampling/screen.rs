@@ -5,8 +5,8 @@ use super::method::method;
 use super::{hot_loop, threads, time, waits};
 use crate::Options;
 use crate::rank::largest;
-use crate::term::{Column, Page, Style, Table, Tone, counted, share, shorten};
-use crate::text::amounts::{amount, cost};
+use crate::term::{Page, Style, Tone, counted, shorten};
+use crate::text::amounts::amount;
 use crate::text::blame::NAME_WIDTH;
 use crate::text::tables;
 use rustc_hash::FxHashSet;
@@ -101,7 +101,7 @@ impl<'a> Evidence<'a> {
             self.inlined.write(page, profile, if options.is_brief { rows.div_ceil(2) } else { rows });
         }
         if has_modules {
-            modules(page, profile, rows);
+            tables::module_shares(page, profile, rows);
         }
         if has_loop && profile.costs.waiting() != Some(profile.shown()) {
             hot_loop::hottest_loop(page, profile, options);
@@ -149,20 +149,4 @@ impl<'a> Evidence<'a> {
             (counted(pool.threads.len() as u64, "thread"), &self.profile.threads[first.thread].name);
         vec![group(format!("Pool of {count} such as {name}{entry}"), threads().collect())]
     }
-}
-
-fn modules(page: &mut Page, profile: &Profile, rows: usize) {
-    let total = profile.total_cost();
-    let used: Vec<_> =
-        profile.modules.iter().zip(profile.sums().module_costs()).filter(|&(_, sum)| sum > 0).collect();
-    if used.len() < 2 {
-        return;
-    }
-    let title = profile.shown_cost().plural.as_str();
-    let mut table = Table::new([Column::number(title), Column::number("share"), Column::text("module")]);
-    for &(module, sum) in largest(&used, rows, |(_, sum)| *sum) {
-        table.row([cost(profile, sum), share(sum, total), module.name.clone()]);
-    }
-    table.out_of(used.len(), "module");
-    page.section("Modules", &table);
 }

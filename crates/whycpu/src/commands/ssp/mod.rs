@@ -114,6 +114,7 @@ impl Args {
                 let options = whycpu_render::Options { module: self.module, ..Default::default() };
                 gmon.write(Format::Gmon, |out| {
                     whycpu_render::write(Format::Gmon, &profile, &options, out)
+                        .map(drop)
                         .context("cannot make gmon.out")
                 })
             })

@@ -195,6 +195,14 @@ impl Costs {
         }
     }
 
+    /// Adds several `amounts`. A row that had none of them gets its room at once.
+    pub fn add_all(&mut self, amounts: impl Iterator<Item = (Id<Cost>, u64)> + Clone) {
+        if self.rest.is_empty() {
+            self.rest.reserve_exact(amounts.clone().count());
+        }
+        amounts.for_each(|(cost, amount)| self.add(cost, amount));
+    }
+
     fn add_to_rest(&mut self, cost: Id<Cost>, amount: u64) {
         match self.rest.binary_search_by_key(&cost, |&(id, _)| id) {
             Ok(at) => match self.rest[at].1.wrapping_add(amount) {

@@ -38,8 +38,8 @@ mod translator;
 mod x86;
 
 pub use decode::{
-    CodeKind, CodeSource, EmulationId, FiberSwitchDetector, FunctionFacts, FunctionKey, InstructionClass,
-    RepOperands, SwitchEnd,
+    CodeKind, CodeSource, EmulationId, FiberSwitchDetector, Footprint, FunctionFacts, FunctionKey,
+    InstructionClass, MemoryOperand, RepOperands, SwitchEnd,
 };
 pub use emit::{DirectExit, EmittedEntry, EntryKind, EntryProbe, EntryRoute, EntryStub, PltBypass};
 pub use inspect::{CpuState, EmulationError, StopPoint, Surroundings, emulate};
@@ -49,7 +49,7 @@ pub use plan::LeafPath;
 pub use sequences::RequestedSize;
 pub use tables::{
     CodeTables, CountSource, EntryPoint, EventSite, ExitReason, Fragment, FragmentBlock, FragmentId, LinkId,
-    NativePosition, Point, RangeKind, SiteEvent, SiteId, Tier, TransferKind,
+    NativePosition, Point, RangeKind, Repeated, SiteEvent, SiteId, Tier, TransferKind,
 };
 pub use translator::{Translation, Translator};
 pub use x86::Rel32;

@@ -50,13 +50,24 @@ impl<A: Copy> Translator<A> {
     ) -> Option<Optimized<A>> {
         let entry = history.busiest_entry().filter(|_| !self.is_nearly_full())?;
         let others: Vec<RunAddress> = history.entries.iter().map(|(stub, _)| stub.address).collect();
+        let simulated_block_bytes = self.routines().instrumentation.simulated_block_bytes;
         let leaves_out = &|address| !history.counts.contains_key(&address);
-        let limits =
-            SearchLimits { function, reach: self.reach(), max_instructions: MAX_INSTRUCTIONS, leaves_out };
+        let limits = SearchLimits {
+            function,
+            reach: self.reach(),
+            max_instructions: MAX_INSTRUCTIONS,
+            leaves_out,
+            simulated_block_bytes,
+        };
         self.graph.discover(source, &limits, entry, &others);
         self.graph.moves_stack |= history.moves_stack;
         let mut frequencies = Frequency::measure(&self.graph, |address| history.count(address));
-        let leaves = history.take_leaves(&self.graph, &frequencies);
+        // A simulated block tells its context by the innermost frame, and a leaf fragment pushes none.
+        let leaves = if simulated_block_bytes.is_some() {
+            Vec::new()
+        } else {
+            history.take_leaves(&self.graph, &frequencies)
+        };
 
         let mains = history.main_entries();
         let main_at = |address| mains.binary_search_by_key(&address, |main| main.address).ok();
@@ -98,7 +109,7 @@ impl<A: Copy> FunctionHistory<A> {
         let (mut counts, mut moves_stack) = (FxHashMap::default(), false);
         for fragment in fragments {
             moves_stack |= fragment.moves_stack;
-            fragment.count_instructions(&read, &[], |address, count| {
+            fragment.count_instructions(&read, &[], |address, count, _| {
                 *counts.entry(fragment.bias.loaded(address)).or_default() += count as f32;
             });
         }

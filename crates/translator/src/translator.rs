@@ -79,8 +79,13 @@ impl<A: Copy> Translator<A> {
             (_, true) => MAX_CHANGEABLE_INSTRUCTIONS,
             _ => MAX_INSTRUCTIONS,
         };
-        let limits =
-            SearchLimits { function, reach: self.reach(), max_instructions, leaves_out: is_translated };
+        let limits = SearchLimits {
+            function,
+            reach: self.reach(),
+            max_instructions,
+            leaves_out: is_translated,
+            simulated_block_bytes: self.routines.instrumentation.simulated_block_bytes,
+        };
         self.graph.discover(source, &limits, entry, &[]);
         self.graph.follows_stack_switch = function.kind == CodeKind::Function
             && stub.is_some_and(|stub| matches!(stub.kind, EntryKind::LocalAfterSwitch));
@@ -176,7 +181,7 @@ impl<A: Copy> Translator<A> {
     pub fn is_nearly_full(&self) -> bool {
         self.code.here() > self.tables.exit_detach_table().start - RESERVE_BYTES
             || self.cold_code.here() > SITE_DETACH_TABLE - RESERVE_BYTES / 4
-            || self.tables.are_nearly_full()
+            || self.tables.are_nearly_full(self.routines.instrumentation)
     }
 
     /// The addresses that a 32-bit displacement reaches from anywhere in the cache.

@@ -21,6 +21,8 @@ use whycpu_symbols::Catalog;
 /// With more threads than this, counts by address are kept only for all of them together.
 const MAX_THREADS_APART: usize = 16;
 const MAX_NAMED_IN_CAVEAT: usize = 3;
+const VANISHED: &str =
+    "A thread was killed with no last stop, so the functions that it was in lack some of their cost.";
 
 /// The results of a run so far.
 #[derive(Default)]
@@ -40,6 +42,7 @@ pub struct Collector {
     pub met_marker: bool,
     /// Present under Valgrind's options.
     pub parts: Option<Parts>,
+    has_vanished_threads: bool,
 }
 
 /// What the ended threads of a living process counted since its last dump. It may yet dump or zero that.
@@ -123,6 +126,7 @@ impl Collector {
             .into_iter()
             .for_each(|(name, region)| self.regions.entry(name).or_default().add(region));
         self.met_marker |= totals.met_marker;
+        self.has_vanished_threads |= totals.has_vanished;
         let undumped = self.undumped.entry(totals.process).or_default();
         undumped.living_threads = undumped.living_threads.saturating_sub(1);
         if undumped.living_threads > 0 {
@@ -242,6 +246,7 @@ impl Collector {
         };
         let side_work = self.side_work.side_work();
         rows.profile.caveats.extend(side_work::caveats(&side_work));
+        rows.profile.caveats.extend(self.has_vanished_threads.then(|| VANISHED.to_owned()));
         rows.profile.exact = Some(Exact {
             complete: self.uncounted.is_empty(),
             regions: self.regions.into_iter().map(region).collect(),

@@ -1,7 +1,9 @@
 //! All that is counted for one thread.
 
 use crate::accounting::calls::{CallTracker, Toggles};
-use crate::accounting::costs::{ALLOCATOR_ENTRY, Amounts, CostEvent, CostKind, Counts, Requests, add};
+use crate::accounting::costs::{
+    ALLOCATOR_ENTRY, Amounts, CostEvent, CostKind, Counts, Requests, add, simulated_costs,
+};
 use crate::accounting::markers::{
     Marker, Notice, Overlap, Overlaps, Progress, RegionTotals, Regions, Scope, Switches,
 };
@@ -15,6 +17,7 @@ use std::time::Instant;
 use whycpu_address::{LinkAddress, RunAddress};
 use whycpu_linux::machine::ticks;
 use whycpu_profile::{CallTree, Context, Id, Process, REP_BYTES_PER_CYCLE, Site, Thread};
+use whycpu_simulator::{EventCounts, Simulator};
 
 /// One thread's counts.
 pub struct ThreadProfiler {
@@ -25,6 +28,8 @@ pub struct ThreadProfiler {
     pub calls: CallTracker,
     /// Follows each counted instruction, where that was asked for.
     pub path: Option<Box<dyn PathObserver>>,
+    /// Its caches and branch predictor, where those are simulated. They run on while it is not counting.
+    pub simulator: Option<Box<Simulator>>,
     /// `None` for a thread that is never counted.
     switches: Option<Switches>,
     /// What it has counted since the last dump, apart from the contexts.
@@ -44,6 +49,8 @@ pub struct ThreadProfiler {
     pub notices: Vec<Notice>,
     /// Whether its process has ever had another thread.
     pub is_multithreaded: bool,
+    /// Whether it was killed while it ran, with no last stop at which to read its open calls.
+    pub has_vanished: bool,
     met_marker: bool,
 }
 
@@ -78,6 +85,7 @@ pub struct FinishedThread {
     pub overlaps: Vec<(Scope, Overlap)>,
     pub progress: Progress,
     pub met_marker: bool,
+    pub has_vanished: bool,
 }
 
 impl ThreadProfiler {
@@ -89,6 +97,7 @@ impl ThreadProfiler {
             calls: CallTracker::new(thread, tree, switches.is_some_and(|switches| switches.are_on(false))),
             switches,
             path: None,
+            simulator: None,
             recent: Counts::default(),
             dumped: Counts::default(),
             pieces: Vec::new(),
@@ -99,6 +108,7 @@ impl ThreadProfiler {
             overlaps: Overlaps::default(),
             notices: Vec::new(),
             is_multithreaded: false,
+            has_vanished: false,
             met_marker: false,
         }
     }
@@ -218,6 +228,35 @@ impl ThreadProfiler {
             CostEvent::Allocations(_) | CostEvent::AllocatedBytes(_) => {}
         }
         costs
+    }
+
+    /// Counts the simulated `events` of the instruction at `address` in the running function, if the thread is counting.
+    pub fn count_simulated(&mut self, routine: RoutineId, address: LinkAddress, events: &EventCounts) {
+        if self.calls.is_counting() && !events.is_zero() {
+            self.charge_simulated(events);
+            self.count_simulated_at(routine, address, events);
+        }
+    }
+
+    /// Adds simulated `events` to the instruction at `address` alone.
+    pub fn count_simulated_at(&mut self, routine: RoutineId, address: LinkAddress, events: &EventCounts) {
+        self.events.entry((routine, address)).or_default().costs.add_simulated(events);
+    }
+
+    /// Adds simulated `events` to the running function and the open call sites, if the thread is counting.
+    pub fn charge_simulated(&mut self, events: &EventCounts) {
+        if self.calls.is_counting() {
+            self.charge_simulated_to(self.calls.now().context(), events);
+            self.calls.open_call_sites(0).into_iter().for_each(|open| open.add_simulated(events));
+        }
+    }
+
+    /// Adds simulated `events` to the own costs of `context`, whether or not the thread is switched on.
+    pub fn charge_simulated_to(&mut self, context: Option<Id<Context>>, events: &EventCounts) {
+        context
+            .into_iter()
+            .for_each(|context| self.calls.tree.costs_mut(context).add_all(simulated_costs(events)));
+        self.progress.counted.add_simulated(events);
     }
 
     /// Takes all that was counted since the last dump, apart from the contexts.
@@ -379,6 +418,7 @@ impl ThreadProfiler {
             overlaps: self.overlaps.finish(&progress),
             progress,
             met_marker: self.met_marker,
+            has_vanished: self.has_vanished,
         }
     }
 }

@@ -136,11 +136,7 @@ impl CodeCache {
         position: NativePosition,
     ) -> Option<Recovered> {
         let (profiler, top_frame) = (program.profilers.get_mut(&self.threads[index].tid?)?, registers.r10);
-        let spilled = match position.kind {
-            RangeKind::Replaced { spilled, .. } => spilled,
-            RangeKind::Copied | RangeKind::Repeat { .. } => RegisterSet::EMPTY,
-        };
-        self.restore_registers(index, registers, spilled, position.address);
+        self.restore_registers(index, registers, position.spilled, position.address);
         let thread = &mut self.threads[index];
         thread.area.set(TOP_FRAME, top_frame);
         if self.fragments.tables().fragment(id).is_leaf() {
@@ -149,7 +145,7 @@ impl CodeCache {
         thread.leave(&mut self.fragments, profiler, id, position.point);
         self.fragments.keep_entry_point(id, &position);
         if let RangeKind::Repeat { .. } = position.kind {
-            thread.interrupt_repeat(profiler, registers.rcx);
+            thread.interrupt_repeat(profiler, *registers);
         }
         Some(Recovered::Between)
     }

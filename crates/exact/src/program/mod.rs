@@ -28,6 +28,7 @@ use trap_guard::TrapGuard;
 use whycpu_address::RunAddress;
 use whycpu_linux::ptrace::{Registers, SystemCall};
 use whycpu_profile::Engine;
+use whycpu_simulator::EventCounts;
 
 /// What the threads of one address space have in common, and their counts.
 pub struct Program {
@@ -164,6 +165,7 @@ impl Program {
             // What a selected function starts goes on with its work.
             profiler.calls.selects_all |= profiler.calls.is_selected();
             profiler.calls.replace_stack(&[frame]);
+            profiler.simulator.iter_mut().for_each(|simulator| simulator.reset());
         }
     }
 
@@ -193,8 +195,20 @@ impl Program {
     /// Counts the system call at `address`, as an instruction and as an event.
     pub fn count_system_call(&mut self, tid: u32, address: RunAddress, number: i64) -> Executed {
         let executed = self.count_instruction(tid, address);
+        self.simulate_fetch(tid, &executed, instruction::SYSTEM_CALL_BYTES as u8);
         self.count_event(tid, &executed.info, address, CostEvent::SystemCall(number));
         executed
+    }
+
+    /// Simulates the fetch of an instruction of this `length`, which whycpu or the kernel has carried out.
+    fn simulate_fetch(&mut self, tid: u32, Executed { address, info }: &Executed, length: u8) {
+        if let Some(profiler) = self.profilers.get_mut(&tid)
+            && let Some(simulator) = &mut profiler.simulator
+        {
+            let mut events = EventCounts::default();
+            events.add(simulator.fetch(address.0, length), 1);
+            profiler.count_simulated(info.routine, info.linked(*address), &events);
+        }
     }
 
     /// Counts an `event` of the instruction at `address`.
@@ -227,6 +241,7 @@ impl Program {
         prepare: impl FnOnce(&mut ThreadProfiler, &Marker),
     ) {
         let executed = self.count_instruction(tid, program_counter(registers));
+        self.simulate_fetch(tid, &executed, length);
         let request = special.apply(length, &self.code.memory, registers);
         if let Some(answer) = request.and_then(|request| self.serve(tid, request, prepare)) {
             instruction::answer_request(registers, answer);

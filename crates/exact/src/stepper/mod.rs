@@ -1,5 +1,8 @@
 //! One step of a thread in its original code, and counting what it ran.
 
+#[cfg(target_arch = "x86_64")]
+mod simulation;
+
 use crate::accounting::costs::CostEvent;
 use crate::api::TraceError;
 use crate::code::BranchKind;
@@ -10,11 +13,21 @@ use whycpu_linux::ptrace::{Registers, SignalInfo, Tracee};
 pub struct Step {
     before: Registers,
     kind: Kind,
+    #[cfg(target_arch = "x86_64")]
+    simulated: Option<simulation::SimulatedStep>,
 }
 
 impl Step {
     /// Sets `tracee` going from `before`, where an instruction of this `kind` lies.
-    pub fn begin(tracee: Tracee, before: &Registers, kind: Kind) -> Result<Self, TraceError> {
+    #[cfg_attr(target_arch = "aarch64", expect(unused_variables, reason = "nothing is simulated there"))]
+    pub fn begin(
+        tracee: Tracee,
+        program: &mut Program,
+        before: &Registers,
+        kind: Kind,
+    ) -> Result<Self, TraceError> {
+        #[cfg(target_arch = "x86_64")]
+        let simulated = simulation::SimulatedStep::prepare(tracee, program, before);
         #[cfg(target_arch = "aarch64")]
         if let Kind::Exclusive(sequence) = &kind {
             tracee.set_breakpoints(&sequence.exits).map_err(|error| match error {
@@ -27,7 +40,12 @@ impl Step {
             Kind::Exclusive(_) => tracee.resume(0)?,
             _ => tracee.step()?,
         }
-        Ok(Self { before: *before, kind })
+        Ok(Self {
+            before: *before,
+            kind,
+            #[cfg(target_arch = "x86_64")]
+            simulated,
+        })
     }
 
     /// Undoes what [`Self::begin`] did to `tracee`, which has stopped with `registers`, and counts.
@@ -71,21 +89,21 @@ impl Step {
         if !(instruction::traps_itself(&self.before) || self.kind == Kind::PopFlags && has_moved) {
             instruction::clear_trap_flag(registers);
         }
+        let mut repeated = None;
         if let Kind::Repeat { element_bytes, counter_mask } = self.kind {
             let done = instruction::iterations_left(&self.before)
                 .wrapping_sub(instruction::iterations_left(registers));
-            let info = program.code.info_at(address);
-            program.count_event(
-                tid,
-                &info,
-                address,
-                CostEvent::Repeat { iterations: done & counter_mask, element_bytes },
-            );
+            let (info, iterations) = (program.code.info_at(address), done & counter_mask);
+            program.count_event(tid, &info, address, CostEvent::Repeat { iterations, element_bytes });
+            repeated = Some(iterations);
         }
         // A jump may lead to itself. A call made with `int 0x80` may have been interrupted.
-        if (has_moved || was_trapped && !matches!(self.kind, Kind::Repeat { .. }))
-            && !registers.restarts_system_call()
-        {
+        let is_done = (has_moved || was_trapped && repeated.is_none()) && !registers.restarts_system_call();
+        #[cfg(target_arch = "x86_64")]
+        if let Some(step) = self.simulated.as_ref().filter(|_| is_done || repeated.is_some()) {
+            step.finish(tid, program, [&self.before, registers], repeated);
+        }
+        if is_done {
             let executed = program.count_instruction(tid, address);
             let branch = match self.kind {
                 Kind::Call => BranchKind::Call,

@@ -97,6 +97,8 @@ impl Tracer {
             .recording
             .clone()
             .map(|recording| Recorder::new(self.run.registry.clone(), recording, thread));
+        profiler.simulator =
+            options.simulation.map(|simulation| Box::new(whycpu_simulator::Simulator::new(simulation)));
         options.notice(RunEvent::ThreadStarted { pid, tid });
         profiler
     }

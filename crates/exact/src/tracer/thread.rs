@@ -167,7 +167,8 @@ impl Thread {
                         self.guard_against_trap(&mut space.program)?;
                     }
                     self.mask.before_step(tracee)?;
-                    self.state = ThreadState::Stepping(Box::new(Step::begin(tracee, registers, kind)?));
+                    let step = Step::begin(tracee, &mut space.program, registers, kind)?;
+                    self.state = ThreadState::Stepping(Box::new(step));
                     return Ok(Ok(()));
                 }
             }

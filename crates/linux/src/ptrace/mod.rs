@@ -18,6 +18,8 @@ mod stop;
 mod trampoline;
 #[cfg(target_arch = "x86_64")]
 mod trap_handler;
+#[cfg(target_arch = "x86_64")]
+mod vectors;
 
 #[cfg(target_arch = "x86_64")]
 pub use inject::{CallSite, Injection};

@@ -1,8 +1,10 @@
 //! Builds a flow graph from the code of one function that direct branches reach from one address.
 
+use super::footprint::Footprint;
 use super::graph::{BasicBlock, DecodedInstruction, FlowGraph, Successor, Terminator, Treatment};
 use super::idioms::{loads_stack_pointer, may_write_code, returns_by_jump};
 use super::relocate::uses_stolen_register;
+use super::simulated_blocks::BlockNeeds;
 use super::source::{CodeKind, CodeSource, FunctionFacts, InstructionClass};
 use iced_x86::{Code, Decoder, DecoderOptions, FlowControl, Instruction, Mnemonic, Register};
 use std::ops::Range;
@@ -24,6 +26,8 @@ pub struct SearchLimits<'a> {
     pub max_instructions: usize,
     /// Whether the block at an address is to be no part of the fragment.
     pub leaves_out: &'a dyn Fn(RunAddress) -> bool,
+    /// As in [`Instrumentation`](crate::Instrumentation).
+    pub simulated_block_bytes: Option<u8>,
 }
 
 impl FlowGraph {
@@ -61,6 +65,7 @@ impl FlowGraph {
     fn clear(&mut self, entry: RunAddress) {
         self.instructions.iter().for_each(|old| self.reader.set_index(old.address(), None));
         self.instructions.clear();
+        self.footprints.clear();
         self.blocks.clear();
         self.rewriter.clear();
         (self.moves_stack, self.follows_stack_switch, self.returns_by_jump) = Default::default();
@@ -75,10 +80,18 @@ impl FlowGraph {
 
     /// Decodes from `start` to the first instruction that ends a block.
     fn decode_run(&mut self, source: &mut impl CodeSource, limits: &SearchLimits, start: RunAddress) {
-        let mut address = start;
+        let (mut address, mut needs) = (start, BlockNeeds::default());
         loop {
             let mut decoded = self.decode(source, limits, address);
             decoded.starts_block = address == start;
+            if let Some(max_bytes) = limits.simulated_block_bytes {
+                let linked = limits.function.bias.linked(address);
+                let footprint = Footprint::of(&decoded.instruction, linked, &mut self.rewriter.info);
+                decoded.starts_block |= needs.are_final() || !needs.with(&decoded, &footprint).fit(max_bytes);
+                needs = if decoded.starts_block { BlockNeeds::default() } else { needs }
+                    .with(&decoded, &footprint);
+                self.footprints.push(footprint);
+            }
             let next = decoded.next_address();
             self.reader.set_index(address, Some(self.instructions.len()));
             // Code that can change is checked block by block, and a store may have just changed what follows.

@@ -1,5 +1,6 @@
 //! The control-flow graph of a fragment that is yet to be emitted.
 
+use super::footprint::Footprint;
 use super::reader::CodeReader;
 use super::relocate::{Rewriter, Rewritten};
 use super::source::EmulationId;
@@ -10,6 +11,8 @@ use whycpu_address::RunAddress;
 /// The basic blocks of one fragment. Its buffers serve one fragment after another.
 pub struct FlowGraph {
     pub instructions: Vec<DecodedInstruction>,
+    /// One for each instruction if they are simulated, and otherwise none.
+    pub footprints: Vec<Footprint>,
     /// In the order in which they will be emitted. At first that is the entry, the blocks above it by address,
     /// and then those below it.
     pub blocks: Vec<BasicBlock>,
@@ -99,6 +102,7 @@ impl FlowGraph {
     pub fn new() -> Self {
         Self {
             instructions: Vec::new(),
+            footprints: Vec::new(),
             blocks: Vec::new(),
             moves_stack: false,
             follows_stack_switch: false,

@@ -24,7 +24,7 @@ pub struct Rewritten {
 pub struct Rewriter {
     code: Assembler,
     encoder: Encoder,
-    info: InstructionInfoFactory,
+    pub(super) info: InstructionInfoFactory,
     buffer: Vec<u8>,
 }
 

@@ -1,6 +1,7 @@
 //! Emits a fragment block by block.
 
 use super::entry::{EmittedEntry, EntryEmitter, EntryStub};
+use super::simulation::SimulatedBlock;
 use crate::decode::{DecodedInstruction, FlowGraph, FunctionFacts, Successor, Terminator};
 use crate::layout::{RegisterSet, SharedRoutines};
 use crate::plan::{BlockCounters, FlowEdge, MayClobber};
@@ -50,6 +51,7 @@ pub struct EmittedBlocks {
     pub(super) branch: Option<RunAddress>,
     /// Where in the fragment the next instruction goes.
     pub(super) point: Point,
+    pub(super) simulated: Option<SimulatedBlock>,
 }
 
 impl<A: Copy> FragmentEmitter<'_, A> {
@@ -90,13 +92,23 @@ impl<A: Copy> FragmentEmitter<'_, A> {
         let ends_in_transfer = !is_after_block && !matches!(block.terminator, Terminator::FallThrough(_));
         let (body, last) = instructions.split_at(instructions.len() - usize::from(ends_in_transfer));
         let (before_probe, after_probe) = body.split_at(counters.and(block.flag_killer).unwrap_or(0));
+        let simulates = self.routines.instrumentation.simulates();
+        let site = match counters {
+            Some(_) => simulates.then(|| self.log_block_in_frame()),
+            None => self.fragment.is_counted.then(|| self.log_block(instructions.len())),
+        };
+        if let Some(site) = site.filter(|_| simulates) {
+            let call = after_block.filter(|_| matches!(block.terminator, Terminator::SystemCall { .. }));
+            self.begin_simulated_block(block, call.map(|call| call.instruction.len()), site);
+        }
         self.instructions(before_probe);
-        match counters {
-            Some(BlockCounters { block: Some(edge), .. }) => self.count(edge, MayClobber::in_block(block)),
-            None if self.fragment.is_counted => self.log_block(instructions.len()),
-            _ => {}
+        if let Some(BlockCounters { block: Some(edge), .. }) = counters {
+            self.count(edge, MayClobber::in_block(block));
         }
         self.instructions(after_probe);
+        if simulates {
+            self.end_simulated_block(last.first().and_then(|last| self.condition_of(last)));
+        }
 
         let address = block.addresses.end;
         self.emitted.branch = after_block.or(instructions.last()).map(DecodedInstruction::address);

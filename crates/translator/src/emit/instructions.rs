@@ -9,9 +9,15 @@ use crate::tables::{RangeKind, RecoveryRange, SiteEvent};
 impl<A: Copy> FragmentEmitter<'_, A> {
     pub(super) fn instructions(&mut self, mut rest: &[DecodedInstruction]) {
         while let Some(first) = rest.first() {
-            // Most are copied as they are, a run at a time.
-            let plain =
-                rest.iter().take_while(|decoded| matches!(decoded.treatment, Treatment::Copy)).count();
+            // Most are copied as they are, a run at a time, unless added code has to go between them.
+            let longest = if self.emitted.simulated.is_some() { 1 } else { rest.len() };
+            let plain = rest[..longest]
+                .iter()
+                .take_while(|decoded| matches!(decoded.treatment, Treatment::Copy))
+                .count();
+            if self.emitted.simulated.is_some() {
+                self.log_accesses();
+            }
             if let Some(last) = rest[..plain].last() {
                 self.copy(self.graph.reader.decoded(first.address()..last.next_address()));
             } else {
@@ -38,6 +44,8 @@ impl<A: Copy> FragmentEmitter<'_, A> {
             Treatment::Repeat => {
                 let (function, operands) = (self.function.key, RepOperands::of(&decoded.instruction));
                 let address = self.function.bias.linked(decoded.address());
+                let moving = self.log_repeat_start();
+                let start = self.code.here();
                 self.log_rcx(SiteEvent::RepStart { function, address, operands });
                 let core = self.code.here();
                 self.code.put(bytes);
@@ -45,6 +53,9 @@ impl<A: Copy> FragmentEmitter<'_, A> {
                 if operands.may_stop_early {
                     self.log_rcx(SiteEvent::RepEnd);
                 }
+                moving.into_iter().for_each(|register| {
+                    self.log_register(SiteEvent::RepDone { function, address }, register)
+                });
             }
         }
     }

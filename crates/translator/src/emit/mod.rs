@@ -4,6 +4,7 @@ mod blocks;
 mod entry;
 mod instructions;
 mod probes;
+mod simulation;
 mod transfers;
 
 pub use blocks::{DirectExit, EmittedBlocks, FragmentEmitter};

@@ -24,12 +24,21 @@ impl<A: Copy> FragmentEmitter<'_, A> {
     }
 
     /// Logs that the current block, of `length` instructions, begins.
-    pub(super) fn log_block(&mut self, length: usize) {
+    pub(super) fn log_block(&mut self, length: usize) -> SiteId {
         let block = self.emitted.point.block;
         let site = self.tables.add_site(SiteEvent::Block { fragment: self.id, block }, -(length as i32));
         self.code.log_in_place(self.routines, site, RecordContents::Total);
         let (from, to) = (entry_node(block.into()), exit_node(block.into()));
         self.add_chord(Chord { source: CountSource::Site(site), from, to, is_block: true });
+        site
+    }
+
+    /// Logs for the simulator that the current block begins, where counters count it.
+    pub(super) fn log_block_in_frame(&mut self) -> SiteId {
+        let site =
+            self.tables.add_site(SiteEvent::Block { fragment: self.id, block: self.emitted.point.block }, 0);
+        self.code.log_in_place(self.routines, site, RecordContents::Frame);
+        site
     }
 
     /// Adds a site whose records each mean that control comes in at `successor`, after `instructions` that lie in

@@ -46,10 +46,9 @@ impl<A: Copy> FragmentEmitter<'_, A> {
             }
             None => emitter.transfer(short, long, taken),
         };
-        if decoded.instruction.is_jcc_short_or_near() {
-            // The low four bits of the opcode are the condition, and the lowest of them inverts it.
-            let opcode = bytes[bytes.len() - if decoded.instruction.is_jcc_short() { 2 } else { 5 }];
-            let condition = opcode & 15 ^ u8::from(is_inverted);
+        if let Some(condition) = self.condition_of(decoded) {
+            // The lowest bit of a condition inverts it.
+            let condition = condition ^ u8::from(is_inverted);
             take(self, &[0x70 | condition, 0], &[0x0f, 0x80 | condition, 0, 0, 0, 0]);
             self.mark_replaced(start, start, RegisterSet::EMPTY);
         } else {
@@ -65,6 +64,13 @@ impl<A: Copy> FragmentEmitter<'_, A> {
             self.count(edge, MayClobber::before(self.graph, next));
         }
         self.go_on(next);
+    }
+
+    /// The condition of a `jcc`, which is the low four bits of its opcode.
+    pub(super) fn condition_of(&self, decoded: &DecodedInstruction) -> Option<u8> {
+        let bytes = self.graph.reader.decoded(decoded.address()..decoded.next_address());
+        let from_end = if decoded.instruction.is_jcc_short() { 2 } else { 5 };
+        decoded.instruction.is_jcc_short_or_near().then(|| bytes[bytes.len() - from_end] & 15)
     }
 
     /// A real `call` keeps the processor's prediction of returns right. The entry stub gets the program's return
@@ -83,7 +89,7 @@ impl<A: Copy> FragmentEmitter<'_, A> {
             self.mark_replaced(start, core, RegisterSet::of(Gpr::RAX));
         } else {
             self.load_target(decoded, start);
-            self.code.spill_rcx().load_constant(Gpr::RCX, return_address);
+            self.code.load_constant(Gpr::RCX, return_address);
             let core = self.code.put(x86!("mov [r11 + {RETURN_ADDRESS}], rcx")).look_up(TAG_CALL).here();
             self.code.put(x86!("call rax"));
             self.mark_replaced(start, core, RegisterSet::RAX_RCX);
@@ -111,7 +117,7 @@ impl<A: Copy> FragmentEmitter<'_, A> {
         } else {
             TransferKind::Jump { from: Some(from) }
         });
-        self.code.spill_rcx().look_up(tag).put(x86!("jmp rax"));
+        self.code.look_up(tag).put(x86!("jmp rax"));
     }
 
     pub(super) fn ret(&mut self, decoded: &DecodedInstruction) {
@@ -150,10 +156,14 @@ impl<A: Copy> FragmentEmitter<'_, A> {
         self.go_on(next);
     }
 
-    /// Spills `rax`, and sets it to the target of an indirect call or jump whose code began at `start`.
+    /// Spills `rax` and `rcx`, and sets `rax` to the target of an indirect call or jump whose code began at `start`.
     fn load_target(&mut self, decoded: &DecodedInstruction, start: CacheOffset) {
         self.code.spill_rax();
         self.rewritten(decoded, start);
+        self.code.spill_rcx();
+        if self.routines.instrumentation.simulates() {
+            self.code.log_target();
+        }
     }
 
     /// Whether control gets to `successor` by falling through.

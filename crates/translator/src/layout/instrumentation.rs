@@ -7,6 +7,9 @@ pub struct Instrumentation {
     pub measure: Measure,
     /// Whether each record of a call, jump, return or system call comes with the time.
     pub timestamps: bool,
+    /// Set if each block also logs itself, its accesses and its branch for the simulator. It is the most bytes that a
+    /// block may then have, which is no more than a line of the instruction cache.
+    pub simulated_block_bytes: Option<u8>,
 }
 
 /// How translated code follows blocks and calls.
@@ -22,6 +25,12 @@ pub enum Measure {
 }
 
 impl Instrumentation {
+    /// Whether blocks log what the simulator needs.
+    #[inline]
+    pub fn simulates(self) -> bool {
+        self.simulated_block_bytes.is_some()
+    }
+
     /// Whether calls and returns go to the log, and not into the thread's tree.
     #[inline]
     pub fn logs_calls(self) -> bool {

@@ -22,6 +22,12 @@ pub const RECORD_BYTES: usize = 16;
 pub const SITE_COUNTS: usize = MIB;
 /// The edge counters, which translated code adds to.
 pub const COUNTERS: usize = 16 * MIB;
+/// For the simulator, the addresses that blocks have accessed. Each chunk of the log has a part of this, and the second
+/// word of its place in the ring has that part's address. It lies over the last counters.
+pub const ACCESS_LOG: usize = 26 * MIB;
+/// The size of such a part.
+pub const ACCESS_CHUNK_BYTES: usize = CHUNK_BYTES / RECORD_BYTES * whycpu_simulator::MAX_ACCESSES * 8;
+const _: () = assert!(ACCESS_LOG + CHUNKS * ACCESS_CHUNK_BYTES <= COUNTERS + 8 * MAX_COUNTS as usize);
 /// How many sites there is room for, and how many counters.
 pub(crate) const MAX_COUNTS: u32 = (14 * MIB / 8) as u32;
 
@@ -83,6 +89,12 @@ pub const PENDING_EXIT: i32 = 384;
 /// Set while the thread sleeps on [`PENDING_EXIT`]. The service must not clear it: by then it may have been set
 /// for the next exit.
 pub const SLEEPING: i32 = 388;
+/// The address of the next word of the [`ACCESS_LOG`].
+pub const ACCESS_CURSOR: i32 = 448;
+/// Not 0 while the thread is in a system call, so that [`TOP_FRAME`] can be trusted even if it never comes back.
+pub const IN_KERNEL: i32 = 456;
+/// The indices of a gather or scatter whose addresses are being logged.
+pub(crate) const VECTOR_INDICES: i32 = 512;
 /// Where calls are logged: the complement of each return address, by the low 16 bits of the stack pointer.
 /// The odd offset keeps the processor from mistaking loads for recent stores to the stack.
 pub(crate) const RETURNS: i32 = 0x1500;

@@ -29,6 +29,8 @@ fn discard_log(code: &mut Assembler) {
     code.put(x86!(
         "lea rax, [r11 + {LOG_START} - {ANCHOR} + {RECORD_BYTES}]",
         "mov [r11 + {LOG}], rax",
+        "lea rax, [r11 + {ACCESS_LOG} - {ANCHOR}]",
+        "mov [r11 + {ACCESS_CURSOR}], rax",
         "mov dword ptr [r11 + {PENDING_EXIT}], 0",
         "mov rax, [r11 + {CONTROL}]",
         "mov dword ptr [rax + {SPINS}], 1",

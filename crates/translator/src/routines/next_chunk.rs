@@ -8,6 +8,9 @@ impl SharedRoutines {
     pub(super) fn emit_next_chunk(&mut self, code: &mut Assembler) {
         self.next_chunk = code.here();
         let full = code.put(x86!("mov [r11 + {RESUME}], rcx", "mov rcx, [rax]")).jump_if_rcx_is_zero();
+        if self.instrumentation.simulates() {
+            code.put(x86!("mov rcx, [rax + 8]", "mov [r11 + {ACCESS_CURSOR}], rcx", "mov rcx, [rax]"));
+        }
         code.put(x86!(
             "mov qword ptr [rax], 0",
             "mov [r11 + {LOG}], rcx",

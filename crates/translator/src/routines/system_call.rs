@@ -99,6 +99,7 @@ impl SharedRoutines {
             "mov [r11 + {RBX}], rbx",
             "mov rbx, r11",
             "mov [r11 + {TOP_FRAME}], r10",
+            "mov byte ptr [r11 + {IN_KERNEL}], 1",
             "mov r10, [r11 + {R10}]"
         ));
         self.kernel_entry = code.here();
@@ -107,7 +108,8 @@ impl SharedRoutines {
             "mov [rbx + {R11}], r11",
             "mov r11, rbx",
             "mov rbx, [r11 + {RBX}]",
-            "mov r10, [r11 + {TOP_FRAME}]"
+            "mov r10, [r11 + {TOP_FRAME}]",
+            "mov byte ptr [r11 + {IN_KERNEL}], 0"
         ));
         let lives = code.load_death_flag().jump_if_rcx_is_zero();
         let to_exit = code.here();

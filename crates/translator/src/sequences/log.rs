@@ -1,8 +1,8 @@
 //! Writes records to the thread's log.
 
-use crate::layout::{CacheOffset, SharedRoutines};
+use crate::layout::{CacheOffset, Gpr, SharedRoutines};
 use crate::tables::{SITE_FRAME, SITE_TIMESTAMP, SiteId};
-use crate::x86::{Assembler, Rel32, x86};
+use crate::x86::{Address, Assembler, Rel32, x86};
 
 /// Out-of-line code that gets the log a new chunk, and then tries the record again.
 pub struct ChunkFullStub {
@@ -22,6 +22,10 @@ pub enum RecordContents {
     Total,
     /// The program's `rcx`, and the innermost shadow frame.
     Rcx,
+    /// The innermost shadow frame's node, and the low half of its address.
+    Frame,
+    /// The program's value of a register that is neither spilled nor stolen.
+    Register(Gpr),
 }
 
 impl Assembler {
@@ -60,6 +64,8 @@ impl Assembler {
                 self.put(x86!("mov rcx, [r11 + {SYSCALL_NUMBER}]", "mov [rax], rcx"))
             }
             Rcx => self.put(x86!("mov rcx, [r11 + {RCX}]", "mov [rax], rcx")),
+            Frame => self.put(x86!("mov ecx, [r10 + {FRAME_NODE}]", "mov [rax], ecx", "mov [rax + 4], r10d")),
+            Register(register) => self.store_to(Address::at(Gpr::RAX, 0), register),
             _ => self.put(x86!("mov rcx, [r10 + {FRAME_TOTAL}]", "mov [rax], rcx")),
         };
         if let Some(site) = site {
@@ -69,7 +75,7 @@ impl Assembler {
             _ if names_frame => self.put(x86!("mov [rax + 12], r10d")),
             StackPointer => self.put(x86!("mov [rax + 12], esp")),
             SystemCallNumber => self.put(x86!("mov ecx, [r11 + {SYSCALL_NUMBER}]", "mov [rax + 12], ecx")),
-            Total | Rcx => self,
+            Total | Rcx | Frame | Register(_) => self,
         };
         self.close_record();
     }

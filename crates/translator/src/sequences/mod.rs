@@ -3,6 +3,7 @@
 //! Unless its comment says otherwise, a sequence changes no register, no flag and nothing on the program's stack.
 //! Many overwrite `rax` and `rcx`, which their callers spill first. The tests hold the disassembly of each.
 
+mod accesses;
 mod allocations;
 mod check;
 mod contexts;

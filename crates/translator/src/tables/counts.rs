@@ -4,6 +4,7 @@ use super::fragment::{Fragment, FragmentBlock, Point};
 use super::sites::SiteId;
 use crate::plan::FlowNode;
 use whycpu_address::LinkAddress;
+use whycpu_simulator::{BlockTable, Instruction};
 
 /// Where in a thread area a count is kept.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -30,13 +31,20 @@ impl Fragment {
         self.chords.iter().map(|chord| chord.source)
     }
 
-    /// Reports each instruction that ran, and how often. `uncounted` are the entries that no counter saw, because
+    /// What each run of the instruction at `point` does, if it is simulated.
+    #[inline]
+    pub fn simulated_at(&self, table: &BlockTable, point: Point) -> Option<Instruction> {
+        let block = table.get(self.simulated.get(usize::from(point.block))?.0)?;
+        table.instructions(block).get(usize::from(point.done)).copied()
+    }
+
+    /// Reports each instruction that ran, how often, and unless it is a system call, where in the fragment it lies. `uncounted` are the entries that no counter saw, because
     /// whycpu put a thread there, or if negative the exits.
     pub fn count_instructions(
         &self,
         read: impl Fn(CountSource) -> u64,
         uncounted: &[(Point, i64)],
-        mut report: impl FnMut(LinkAddress, u64),
+        mut report: impl FnMut(LinkAddress, u64, Option<Point>),
     ) {
         let counted = self.inflows.iter().map(|&(source, point)| (point, read(source).cast_signed()));
         let entries = counted.chain(uncounted.iter().copied()).filter(|&(_, count)| count != 0);
@@ -71,19 +79,21 @@ impl Fragment {
         }
         self.tree.solve(&mut surplus, &mut counts);
         let mut correction = 0i64;
-        for (&block, count) in self.blocks.iter().zip(counts) {
+        for (index, (&block, count)) in self.blocks.iter().zip(counts).enumerate() {
+            let mut point = Point::start_of(index);
             let mut address = self.bias.linked(block.address);
             for (&length, step) in self.lengths_of(block).iter().zip(&steps[usize::from(block.first)..]) {
                 add(&mut correction, *step);
                 // A thread that vanished without a last stop can leave a path one short, and so below zero.
                 if count.wrapping_add(correction) > 0 {
-                    report(address, count.wrapping_add(correction).cast_unsigned());
+                    report(address, count.wrapping_add(correction).cast_unsigned(), Some(point));
                 }
                 address += length.into();
+                point.done += 1;
             }
         }
         for (address, count) in system_calls.filter(|&(_, count)| count > 0) {
-            report(self.bias.linked(address), count);
+            report(self.bias.linked(address), count, None);
         }
     }
 }

@@ -4,7 +4,7 @@ use super::counts::{Chord, CountSource};
 use super::recovery::RecoveryRange;
 use super::sites::SiteId;
 use crate::decode::{CodeKind, FlowGraph, FunctionFacts, FunctionKey};
-use crate::layout::CacheOffset;
+use crate::layout::{CacheOffset, RegisterSet};
 use crate::plan::{FlowNode, SpanningTree, entry_node, exit_node};
 use iced_x86::Code;
 use std::ops::Range;
@@ -48,6 +48,8 @@ pub struct Fragment {
     /// What counts each way in from outside, and where that leads. Logged returns are among them.
     pub inflows: Vec<(CountSource, Point)>,
     pub(crate) system_calls: Vec<(SiteId, RunAddress)>,
+    /// If it is simulated: for each block, the site of its record and the registers that it borrows.
+    pub(crate) simulated: Vec<(SiteId, RegisterSet)>,
     /// If it is a PLT stub, the address of the pointer that it jumps through.
     pub plt_pointer: Option<RunAddress>,
 }
@@ -91,6 +93,8 @@ pub struct Point {
     pub done: u16,
     /// Whether the block's own counter or log record lies before it.
     pub is_past_probe: bool,
+    /// Whether the block's record for the simulator lies before it, so that the block has its registers borrowed.
+    pub is_simulated: bool,
 }
 
 /// A place where a fragment can be entered with every register native, `r10` and `r11` aside.
@@ -159,6 +163,7 @@ impl Fragment {
             tree: SpanningTree::default(),
             inflows: Vec::new(),
             system_calls: Vec::new(),
+            simulated: Vec::new(),
             plt_pointer: graph
                 .stub_pointer()
                 .filter(|_| function.kind == CodeKind::Part && !function.is_changeable),

@@ -12,4 +12,4 @@ pub use exits::{DetachRecord, ExitReason, LinkId, TransferKind};
 pub use fragment::{EntryPoint, Fragment, FragmentBlock, FragmentId, Point, Tier};
 pub use numbers::CodeTables;
 pub use recovery::{NativePosition, RangeKind, RecoveryRange};
-pub use sites::{EventSite, SITE_FRAME, SITE_TIMESTAMP, SiteEvent, SiteId};
+pub use sites::{EventSite, Repeated, SITE_FRAME, SITE_TIMESTAMP, SiteEvent, SiteId};

@@ -7,6 +7,7 @@ use crate::layout::*;
 use rustc_hash::FxHashMap;
 use std::ops::Range;
 use whycpu_address::RunAddress;
+use whycpu_simulator::BlockTable;
 
 /// What is held back of each kind of number, for the last translations before the cache is flushed.
 const RESERVE: u32 = 100_000;
@@ -17,6 +18,8 @@ pub struct CodeTables<A> {
     pub fragments: Vec<Fragment>,
     /// By their ids.
     pub sites: Vec<EventSite<A>>,
+    /// The blocks that are simulated, by the ids of their sites.
+    pub simulated: BlockTable,
     /// How many edge counters there are.
     pub counters: u32,
     /// The reason of each numbered exit.
@@ -33,8 +36,8 @@ impl<A: Copy> CodeTables<A> {
         let sites = [SiteEvent::Timestamp, SiteEvent::Frame]
             .map(|event| EventSite { event, potential: 0, leaf_cost: 0 })
             .into();
-        let (fragments, exits, new_detach_records, tags, tagged) = Default::default();
-        Self { fragments, sites, counters: 0, exits, new_detach_records, tags, tagged }
+        let (fragments, simulated, exits, new_detach_records, tags, tagged) = Default::default();
+        Self { fragments, sites, simulated, counters: 0, exits, new_detach_records, tags, tagged }
     }
 
     pub(crate) fn add_site(&mut self, event: SiteEvent<A>, potential: i32) -> SiteId {
@@ -129,8 +132,11 @@ impl<A: Copy> CodeTables<A> {
         Some((index as FragmentId, self.fragments.get(index)?))
     }
 
-    pub(crate) fn are_nearly_full(&self) -> bool {
-        self.counters.max(self.sites.len() as u32) > MAX_COUNTS - RESERVE
+    pub(crate) fn are_nearly_full(&self, instrumentation: Instrumentation) -> bool {
+        let max_counters =
+            if instrumentation.simulates() { (ACCESS_LOG - COUNTERS) as u32 / 8 } else { MAX_COUNTS };
+        self.counters > max_counters - RESERVE
+            || self.sites.len() as u32 > MAX_COUNTS - RESERVE
             || self.tagged.len() as u32 > MAX_TAGS - RESERVE
     }
 }

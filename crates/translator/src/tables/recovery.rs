@@ -44,6 +44,8 @@ pub struct NativePosition {
     pub restart: CacheOffset,
     /// What kind of code it is in.
     pub kind: RangeKind,
+    /// The registers whose native values are in their spill fields, beside the stolen ones.
+    pub spilled: RegisterSet,
 }
 
 impl Fragment {
@@ -71,12 +73,23 @@ impl Fragment {
             }
         };
         let address = self.address_after(block, point.done.into());
-        Some(NativePosition { point, address, restart, kind: range.kind })
+        let borrowed = self.simulated.get(usize::from(point.block)).filter(|_| point.is_simulated);
+        let spilled = borrowed.map_or(RegisterSet::EMPTY, |&(_, borrowed)| borrowed)
+            | match range.kind {
+                RangeKind::Replaced { spilled, .. } => spilled,
+                RangeKind::Copied | RangeKind::Repeat { .. } => RegisterSet::EMPTY,
+            };
+        Some(NativePosition { point, address, restart, kind: range.kind, spilled })
     }
 
     /// The end of the block whose call has this `continuation`.
     pub(crate) fn point_before(&self, continuation: CacheOffset) -> Option<Point> {
         let block = self.range_at(continuation.checked_sub(1)?)?.point.block;
-        Some(Point { block, done: self.blocks[usize::from(block)].instructions, is_past_probe: true })
+        Some(Point {
+            block,
+            done: self.blocks[usize::from(block)].instructions,
+            is_past_probe: true,
+            is_simulated: false,
+        })
     }
 }

@@ -2,7 +2,9 @@
 
 use super::fragment::FragmentId;
 use crate::decode::{FunctionKey, RepOperands};
+use crate::layout::Gpr;
 use whycpu_address::LinkAddress;
+use whycpu_simulator::Access;
 
 /// A site's index in [`CodeTables::sites`](super::CodeTables::sites). Log records and tree nodes carry it.
 pub type SiteId = u32;
@@ -29,7 +31,8 @@ pub struct EventSite<A> {
 pub enum SiteEvent<A> {
     /// Control has come to another function. The record has the running total and the stack pointer.
     Arrival(A),
-    /// This block begins. The record has the running total.
+    /// This block begins. The record has the running total, or where calls are not logged, the innermost shadow frame.
+    /// For the simulator, it also has the outcome of the block's branch.
     Block { fragment: FragmentId, block: u16 },
     /// The system call after this block has been made. The record has the running total and the call's number.
     SystemCall { fragment: FragmentId, block: u16 },
@@ -39,8 +42,25 @@ pub enum SiteEvent<A> {
     RepEnd,
     /// The allocator that has just been entered is asked for memory. The record has the bytes.
     Request,
+    /// For the simulator: a `rep` instruction is about to begin. The record has the address of one of its operands.
+    RepOperand(Repeated),
+    /// For the simulator: that instruction has ended. The record has where the operand that was logged last has got to.
+    RepDone { function: FunctionKey, address: LinkAddress },
     /// The record has the time of the next one, and how far into its function the last branch lay.
     Timestamp,
     /// A shadow frame is open at the next event. The record has its node and the low half of its address.
     Frame,
+}
+
+/// An operand of a `rep` instruction.
+#[derive(Clone, Copy, Debug)]
+pub struct Repeated {
+    /// What each iteration does with it.
+    pub access: Access,
+    /// The register that holds its address.
+    pub register: Gpr,
+    /// Whether each iteration accesses it before any other.
+    pub is_first: bool,
+    /// Whether only the low half of the register counts.
+    pub has_32_bits: bool,
 }

@@ -88,7 +88,7 @@ fn counts_in_loop(paths: &[(&[usize], u64)], uncounted: &[(Point, i64)]) -> Vec<
     let fragment = &mut cache.translator.tables.fragments[0];
     fragment.inflows.push((count, Point::default()));
     let mut counts = Vec::new();
-    fragment.count_instructions(counts_after(fragment, paths), uncounted, |address, count| {
+    fragment.count_instructions(counts_after(fragment, paths), uncounted, |address, count, _| {
         counts.push((address.0 - START.0, count))
     });
     counts
@@ -103,6 +103,6 @@ fn a_fragment_reports_each_instruction_that_ran() {
 
 #[test]
 fn a_thread_that_is_put_in_and_taken_out_counts_only_what_lies_between() {
-    let point = |done| Point { block: 1, done, is_past_probe: false };
+    let point = |done| Point { block: 1, done, ..Point::default() };
     assert_eq!(counts_in_loop(&[], &[(point(0), 1), (point(1), -1)]), [(1, 1)]);
 }

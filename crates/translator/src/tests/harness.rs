@@ -43,8 +43,13 @@ impl TestFunction {
 
     pub fn graph(&self) -> FlowGraph {
         let reach = RunAddress(0)..RunAddress::MAX;
-        let limits =
-            SearchLimits { function: &self.facts, reach, max_instructions: 1000, leaves_out: &|_| false };
+        let limits = SearchLimits {
+            function: &self.facts,
+            reach,
+            max_instructions: 1000,
+            leaves_out: &|_| false,
+            simulated_block_bytes: None,
+        };
         let mut graph = FlowGraph::new();
         graph.discover(&mut &*self, &limits, self.start(), &[]);
         graph
@@ -83,7 +88,15 @@ pub struct TestCache {
 
 impl TestCache {
     pub fn new(measure: Measure, timestamps: bool) -> Self {
-        let translator = Translator::new(BASE, Instrumentation { measure, timestamps }, true);
+        Self::with(Instrumentation { measure, timestamps, simulated_block_bytes: None })
+    }
+
+    pub fn simulating(measure: Measure) -> Self {
+        Self::with(Instrumentation { measure, timestamps: false, simulated_block_bytes: Some(64) })
+    }
+
+    fn with(instrumentation: Instrumentation) -> Self {
+        let translator = Translator::new(BASE, instrumentation, true);
         let mut cache = Self { translator, written: Vec::new(), listing: String::new() };
         cache.write();
         cache

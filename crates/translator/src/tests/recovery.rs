@@ -133,8 +133,10 @@ proptest! {
         ),
         measure in prop::sample::select(&[Measure::Contexts, Measure::CallLog, Measure::BlockLog]),
         is_changeable: bool,
+        simulates: bool,
     ) {
-        let (mut cache, mut function) = (TestCache::new(measure, false), TestFunction::new(&bytes));
+        let mut cache = if simulates { TestCache::simulating(measure) } else { TestCache::new(measure, false) };
+        let mut function = TestFunction::new(&bytes);
         function.facts.is_changeable = is_changeable;
         cache.translate(&function, Some(direct(START, EntryKind::Call(()))));
         prop_assert_eq!(unknown_forms(&cache), [""; 0]);

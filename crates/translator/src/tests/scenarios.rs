@@ -31,6 +31,7 @@ scenarios! {
     entries_with_dead_flags entries_with_live_flags non_local_entries plt_bypass
     optimized_function leaf_that_stores counted_request logged_request request_to_leaf
     logged_call logged_entries logged_blocks entry_among_logged_blocks
+    example_simulation simulated_operands simulated_transfers simulated_repeat
     routines_for_contexts routines_for_traces
 }
 
@@ -89,6 +90,41 @@ fn exit_stub() -> TestCache {
     cache.listing.clear();
     cache.list_written(cache.translator.routines().end..cache.translator.used_ranges()[0].end);
     cache
+}
+
+fn simulated(measure: Measure, bytes: &[u8]) -> TestCache {
+    let mut cache = TestCache::simulating(measure);
+    cache.translate(&TestFunction::new(bytes), None);
+    cache
+}
+
+fn example_simulation() -> TestCache {
+    simulated(Measure::Contexts, x86!("2: add eax, [rdi + 8]", "mov rdi, [rdi]", "test rdi, rdi", "jne 2b"))
+}
+
+fn simulated_operands() -> TestCache {
+    simulated(
+        Measure::Contexts,
+        x86!(
+            "mov eax, [r10 + 4 * r11 - 1]",
+            "mov [8 * rcx + 0x1000], al",
+            "mov eax, [r12d + 1]",
+            "mov rax, fs:[0x28]",
+            "inc dword ptr [rip + 0x100]",
+            "movsb",
+            "vpgatherdq xmm0, [rax + 2 * xmm1], xmm2",
+            "vpscatterqq [r10 + xmm17] {{k1}}, xmm0",
+            "syscall",
+        ),
+    )
+}
+
+fn simulated_transfers() -> TestCache {
+    simulated(Measure::BlockLog, x86!("call qword ptr [rdi]", "jrcxz 2f", "ret", "2: jmp rax"))
+}
+
+fn simulated_repeat() -> TestCache {
+    simulated(Measure::BlockLog, x86!("rep movsb", "nop"))
 }
 
 fn loop_with_dead_flags() -> TestCache {

@@ -156,27 +156,9 @@ impl Assembler {
         }
     }
 
-    /// `mov [r11 + field], register`
-    pub fn store(&mut self, field: i32, register: Gpr) -> &mut Self {
-        self.move_field(0x89, register, field)
-    }
-
-    /// `mov register, [r11 + field]`
-    pub fn load(&mut self, register: Gpr, field: i32) -> &mut Self {
-        self.move_field(0x8b, register, field)
-    }
-
     /// `mov to, from`
     pub fn copy(&mut self, Gpr(to): Gpr, Gpr(from): Gpr) -> &mut Self {
         self.put(&[0x48 | from >> 3 << 2 | to >> 3, 0x89, 0xc0 | (from & 7) << 3 | to & 7])
-    }
-
-    fn move_field(&mut self, opcode: u8, Gpr(register): Gpr, field: i32) -> &mut Self {
-        let (rex, operands) = (0x49 | register >> 3 << 2, (register & 7) << 3 | 3);
-        match i8::try_from(field) {
-            Ok(field) => self.put(&[rex, opcode, 0x40 | operands, field.cast_unsigned()]),
-            Err(_) => self.put(&[rex, opcode, 0x80 | operands]).put(&field.to_le_bytes()),
-        }
     }
 
     /// `mov register, value`, in the shortest form that fits.

@@ -37,7 +37,7 @@ impl Amounts {
 }
 
 /// The counts of `events` that are not 0, by their ids in the profile.
-pub fn simulated_costs(events: &EventCounts) -> impl Iterator<Item = (Id<Cost>, u64)> {
+pub fn simulated_costs(events: &EventCounts) -> impl Iterator<Item = (Id<Cost>, u64)> + Clone {
     Event::ALL
         .into_iter()
         .filter(|&event| events[event] != 0)

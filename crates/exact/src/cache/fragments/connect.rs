@@ -51,6 +51,7 @@ impl FragmentCache {
         let LinkTarget { address, kind, .. } = *self.links.target(link);
         if kind != TransferKind::Call
             || self.measure() != Measure::Contexts
+            || self.instrumentation().simulates()
             || code.info_at(address).kind != RoutineKind::Part
         {
             return None;

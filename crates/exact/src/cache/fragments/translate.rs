@@ -32,6 +32,7 @@ impl FragmentCache {
         let may_enter_midway = !fragment.is_self_checking
             && !fragment.is_invalidated
             && !fragment.is_leaf()
+            && !self.instrumentation().simulates()
             && self.measure() != Measure::BlockLog;
         if may_enter_midway && !self.has_entry_point(position.address) {
             let entry = EntryPoint {

@@ -1,6 +1,7 @@
 //! Reads a thread's log: its system calls and `rep` instructions, and where order matters, its calls too.
 
 use super::area::ThreadArea;
+use super::simulated_blocks::{BlockReading, SimulatedBlocks};
 use super::tree::ContextTree;
 use crate::accounting::ThreadProfiler;
 use crate::accounting::calls::LinkCache;
@@ -11,8 +12,10 @@ use crate::code::{Arrival, BranchAddress, BranchKind, RoutineId};
 use crate::instruction::{SYSTEM_CALL_BYTES, transfer_of};
 use std::sync::atomic::Ordering::{Relaxed, Release};
 use whycpu_address::{CacheAddress, LinkAddress};
+use whycpu_linux::ptrace::Registers;
 use whycpu_translator::layout::{
-    CHUNK_BYTES, CHUNKS, LOG, LOG_START, RECORD_BYTES, RESUME_TIME, SITE_COUNTS, decode_branch,
+    ACCESS_CHUNK_BYTES, ACCESS_CURSOR, ACCESS_LOG, CHUNK_BYTES, CHUNKS, LOG, LOG_START, RECORD_BYTES,
+    RESUME_TIME, SITE_COUNTS, decode_branch,
 };
 use whycpu_translator::{CodeTables, Fragment, FragmentId, RepOperands, SiteEvent};
 
@@ -30,6 +33,7 @@ pub struct LogReader {
     running: Option<(FragmentId, u16)>,
     /// The last `rep` instruction that began.
     repeat: Option<Repeat>,
+    pub simulated: SimulatedBlocks,
 }
 
 /// A `rep` instruction that has begun. Its iterations are counted at once, unless it may stop early.
@@ -61,9 +65,14 @@ fn first_record(area: &ThreadArea, chunk: usize) -> CacheAddress {
     area.start + (LOG_START + chunk * CHUNK_BYTES + RECORD_BYTES) as u64
 }
 
+fn first_access(area: &ThreadArea, chunk: usize) -> CacheAddress {
+    area.start + (ACCESS_LOG + chunk * ACCESS_CHUNK_BYTES) as u64
+}
+
 /// Tells the thread, at the end of the chunk before, that `chunk` is free.
 fn offer(area: &ThreadArea, chunk: usize) {
     let boundary = LOG_START + if chunk == 0 { LOG_BYTES } else { chunk * CHUNK_BYTES };
+    area.memory.word(boundary + 8).store(first_access(area, chunk).0, Relaxed);
     area.memory.word(boundary).store(first_record(area, chunk).0, Release);
 }
 
@@ -81,6 +90,7 @@ fn chunk_of(cursor: usize) -> usize {
 impl LogReader {
     pub fn new(area: &ThreadArea) -> Self {
         area.set(LOG, first_record(area, 0).0);
+        area.set(ACCESS_CURSOR, first_access(area, 0).0);
         Self {
             cursor: RECORD_BYTES,
             has_whole_ring: false,
@@ -88,6 +98,7 @@ impl LogReader {
             charged: 0,
             running: None,
             repeat: None,
+            simulated: SimulatedBlocks::default(),
         }
     }
 
@@ -120,6 +131,7 @@ impl LogReader {
             if self.cursor == end {
                 offer(area, chunk);
                 self.cursor = end % LOG_BYTES + RECORD_BYTES;
+                self.simulated.turn_to(chunk_of(self.cursor));
             }
         }
         false
@@ -171,10 +183,16 @@ impl LogReader {
         }
     }
 
-    /// For a thread that has stopped in a `rep` instruction with this `rcx`, and will log the rest of it anew. The
-    /// accounting must be up to date.
-    pub fn interrupt_repeat(&mut self, profiler: &mut ThreadProfiler, rcx: u64) {
-        if let Some((routine, address, event)) = self.repeat.take().map(|repeat| repeat.until(rcx)) {
+    /// For a thread that has stopped in a `rep` instruction with these `registers`, and will log the rest of it anew.
+    /// The accounting must be up to date.
+    pub fn interrupt_repeat(&mut self, profiler: &mut ThreadProfiler, mut registers: Registers) {
+        if let Some((routine, address, event)) = self.repeat.take().map(|repeat| repeat.until(registers.rcx))
+        {
+            if let Some(simulator) = &mut profiler.simulator {
+                let events =
+                    self.simulated.end_repeat(simulator, |moved| *registers.numbered(moved.0), false);
+                profiler.count_simulated(routine, address, &events);
+            }
             profiler.count_event(routine, address, event);
         }
     }
@@ -201,7 +219,14 @@ impl LogReader {
         copy.extend(
             words[(LOG_START + self.cursor) / 8..(LOG_START + end) / 8].iter().map(|word| word.load(Relaxed)),
         );
-        for &[value, rest] in copy.as_chunks().0 {
+        let mut records = copy.as_chunks().0;
+        loop {
+            if !logs_calls && let Some(simulator) = &mut profiler.simulator {
+                let reading =
+                    BlockReading { area, table: &tables.simulated, simulator, frames: &mut tree.simulated };
+                records = &records[self.simulated.read::<true>(records, reading, true)..];
+            }
+            let Some(record @ &[value, rest]) = records.split_off_first() else { break };
             let (index, operand) = (rest as u32 as usize, (rest >> 32) as u32);
             let (Some(site), Some(count)) = (tables.sites.get(index), site_counts.get(index)) else {
                 continue;
@@ -220,12 +245,24 @@ impl LogReader {
                     } else {
                         charge(value);
                     }
+                    charge_simulated(tree, profiler);
                     profiler.calls.arrive(arrival, operand, hint);
                     // Where calls are logged, a count by address comes only from a block's own record.
                     continue;
                 }
+                // It has no instruction to simulate, and counters count it.
+                SiteEvent::Block { .. } if !logs_calls => continue,
                 SiteEvent::Block { fragment, block } => {
                     charge(value);
+                    if let Some(simulator) = &mut profiler.simulator {
+                        let reading = BlockReading {
+                            area,
+                            table: &tables.simulated,
+                            simulator,
+                            frames: &mut tree.simulated,
+                        };
+                        self.simulated.read::<false>(&[*record], reading, profiler.calls.is_counting());
+                    }
                     if profiler.path.is_some() {
                         self.finish_block(tables, profiler, None);
                         self.running = profiler.calls.is_counting().then_some((fragment, block));
@@ -249,6 +286,15 @@ impl LogReader {
                 }
                 SiteEvent::RepEnd => event = self.repeat.take().map(|repeat| repeat.until(value)),
                 SiteEvent::Request => profiler.count_request(value),
+                SiteEvent::RepOperand(operand) => self.simulated.begin_repeat(operand, value),
+                SiteEvent::RepDone { function, address } => {
+                    let Some(simulator) = &mut profiler.simulator else { continue };
+                    let events = self.simulated.end_repeat(simulator, |_| value, true);
+                    tree.simulated.running += &events;
+                    if profiler.calls.is_counting() {
+                        profiler.count_simulated_at(routine_of(function), address, &events);
+                    }
+                }
                 SiteEvent::Timestamp => {
                     if let Some(recorder) = &mut profiler.calls.recorder {
                         recorder.stamp(value, operand, || area.get(RESUME_TIME));
@@ -273,8 +319,17 @@ impl LogReader {
         }
         (self.cursor, self.copy) = (end, copy);
         if logs_calls {
+            charge_simulated(tree, profiler);
             profiler.calls.fold_if_crowded();
         }
+    }
+}
+
+/// Where calls are logged, charges the running function with what has been simulated since the last time.
+#[inline]
+fn charge_simulated(tree: &mut ContextTree, profiler: &mut ThreadProfiler) {
+    if profiler.simulator.is_some() {
+        profiler.charge_simulated(&std::mem::take(&mut tree.simulated.running));
     }
 }
 

@@ -5,6 +5,8 @@ mod area;
 mod call_counts;
 mod log;
 mod logged_frames;
+mod simulated_blocks;
+mod simulated_frames;
 mod tree;
 mod uncounted;
 
@@ -14,6 +16,7 @@ pub use tree::ContextTree;
 
 use super::fragments::{FragmentCache, routine_of};
 use crate::accounting::ThreadProfiler;
+use crate::accounting::costs::simulated_costs;
 use crate::accounting::record::Pause;
 use log::LogReader;
 use std::io;
@@ -21,6 +24,7 @@ use std::sync::atomic::Ordering::{Relaxed, Release};
 use uncounted::UncountedEntries;
 use whycpu_address::CacheAddress;
 use whycpu_linux::machine::ticks;
+use whycpu_linux::ptrace::Registers;
 use whycpu_linux::shared::SharedFile;
 use whycpu_translator::layout::*;
 use whycpu_translator::{CountSource, FragmentId, Point};
@@ -164,7 +168,7 @@ impl CacheThread {
     /// Brings the accounting up to date with a thread that may have vanished without a last stop. Its potential is
     /// then unknown, so the total may be a little off, but it is not allowed to be negative.
     pub fn catch_up_if_lost(&mut self, cache: &mut FragmentCache, profiler: &mut ThreadProfiler) {
-        self.tree.give_up_frames(&self.area);
+        self.tree.give_up_frames(&self.area, profiler);
         let uncharged = self.read_state(cache, profiler);
         profiler.charge(uncharged.cast_signed().max(0).cast_unsigned());
         self.area.half(PENDING_EXIT).store(0, Release);
@@ -178,13 +182,19 @@ impl CacheThread {
         fragment: FragmentId,
         point: Point,
     ) {
+        if point.is_simulated {
+            // The last record is that of the block, unless the thread has got to a `rep` at its end.
+            self.read_ahead(cache, profiler);
+            self.log.simulated.cut = Some(point.done);
+        }
         self.catch_up_at(cache, profiler, Some(point), cache.tables().fragment(fragment).potential(point));
+        self.log.simulated.cut = None;
         self.note_uncounted(profiler, fragment, point, -1);
     }
 
-    /// Counts only the iterations that have run of the `rep` instruction that the thread has left with this `rcx`.
-    pub fn interrupt_repeat(&mut self, profiler: &mut ThreadProfiler, rcx: u64) {
-        self.log.interrupt_repeat(profiler, rcx);
+    /// Counts only the iterations that have run of the `rep` instruction that the thread has left with these `registers`.
+    pub fn interrupt_repeat(&mut self, profiler: &mut ThreadProfiler, registers: Registers) {
+        self.log.interrupt_repeat(profiler, registers);
     }
 
     /// Puts the thread, whose accounting is up to date, into a fragment at `point`.
@@ -228,6 +238,7 @@ impl CacheThread {
             (profiler.calls.on || cache.measure() == Measure::BlockLog) && profiler.calls.recorder.is_none();
         self.tree.collect(&self.area, &tables.sites, profiler, is_kept);
         self.tree.shrink(&self.area);
+        self.log.simulated.collect(tables, profiler, is_kept);
         // Reading the file, unlike the mapping, gives no memory to the pages that were never written.
         let take = |offset: usize, count: usize| {
             let mut bytes = vec![0; 8 * count];
@@ -248,8 +259,15 @@ impl CacheThread {
             while let Some(((_, point), count)) = uncounted.next_if(|((fragment, _), _)| *fragment == id) {
                 own.push((point, count));
             }
-            fragment
-                .count_instructions(read, &own, |address, count| sites.push(profiler.site(address, count)));
+            fragment.count_instructions(read, &own, |address, count, point| {
+                let mut site = profiler.site(address, count);
+                if let Some(simulated) =
+                    point.and_then(|point| fragment.simulated_at(&tables.simulated, point))
+                {
+                    site.costs.add_all(simulated_costs(&simulated.fixed_events(count)));
+                }
+                sites.push(site);
+            });
             if !sites.is_empty() {
                 profiler.recent.add_sites(routine_of(fragment.function), sites.as_slice());
                 sites.clear();

@@ -11,16 +11,18 @@
 use super::allocations::HeapTotals;
 use super::area::ThreadArea;
 use super::logged_frames::LoggedFrames;
+use super::simulated_frames::SimulatedFrames;
 use super::uncounted::UncountedEntries;
 use crate::accounting::ThreadProfiler;
 use crate::accounting::calls::{CallCounter, CallTracker, Cursor, Shadow};
-use crate::accounting::costs::{ALLOCATOR_ENTRY, CostKind, Requests, add};
+use crate::accounting::costs::{ALLOCATOR_ENTRY, CostKind, Requests};
 use crate::cache::fragments::FragmentCache;
 use crate::code::{Arrival, BranchAddress, BranchKind};
 use rustc_hash::FxHashMap;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use whycpu_address::{CacheAddress, RunAddress};
 use whycpu_profile::{Context, Id};
+use whycpu_simulator::EventCounts;
 use whycpu_translator::layout::*;
 use whycpu_translator::{EventSite, FragmentId, Point, SiteEvent, SiteId};
 
@@ -69,6 +71,7 @@ pub struct ContextTree {
     frame_nodes: FxHashMap<(Cursor, Option<Id<Context>>), u32>,
     pub logged: LoggedFrames,
     heap: HeapTotals,
+    pub simulated: SimulatedFrames,
     /// Whether the thread has vanished while it ran, and the totals of its open calls with it.
     is_lost: bool,
     /// By the stack address of their return addresses.
@@ -98,6 +101,7 @@ impl ContextTree {
             frame_nodes: FxHashMap::default(),
             logged: LoggedFrames::default(),
             heap: HeapTotals::new(area),
+            simulated: SimulatedFrames::default(),
             is_lost: false,
             made_again: 0,
             saved_frames: Shadow::new(SavedFrame::default()),
@@ -218,14 +222,18 @@ impl ContextTree {
             let resolved = self.resolved_node(area.half(frame + FRAME_NODE).load(Relaxed));
             profiler.calls.go_to(resolved.map_or(Cursor::NOWHERE, |resolved| resolved.cursor), slot);
             if frame == FIRST_FRAME {
-                self.charge_outer_calls(area, &mut profiler.calls);
+                self.charge_outer_calls(area, profiler);
             }
         }
     }
 
     /// Hands what the first frame has passed outwards to the call sites of its callers.
-    fn charge_outer_calls(&mut self, area: &ThreadArea, calls: &mut CallTracker) {
+    fn charge_outer_calls(&mut self, area: &ThreadArea, profiler: &mut ThreadProfiler) {
+        let calls = &mut profiler.calls;
         let mut passed = self.logged.close(&mut calls.chains);
+        if profiler.simulator.is_some() {
+            passed.add_simulated(&self.simulated.close());
+        }
         passed.add(CostKind::Instructions, area.word(FRAMES + FRAME_TOTAL).swap(0, Relaxed));
         self.heap.close_nodes(area).add_to(&mut passed);
         if calls.on && !passed.is_zero() {
@@ -233,11 +241,11 @@ impl ContextTree {
         }
     }
 
-    /// For a thread that may have vanished without a last stop. Only its `r10` knew which frames were open, so all but
-    /// the first are given up.
-    pub fn give_up_frames(&mut self, area: &ThreadArea) {
-        self.is_lost |= self.frames_are_live;
-        if self.frames_are_live {
+    /// For a thread that may have vanished without a last stop. If it was running, only its `r10` knew which frames were
+    /// open, so all but the first are given up.
+    pub fn give_up_frames(&mut self, area: &ThreadArea, profiler: &mut ThreadProfiler) {
+        if self.frames_are_live && area.get(IN_KERNEL) == 0 && area.pending_exit().is_none() {
+            (self.is_lost, profiler.has_vanished) = (true, true);
             area.set_top_frame(FIRST_FRAME);
             let node = area.half(FIRST_FRAME + FRAME_NODE).load(Relaxed);
             let total = area.word(FIRST_FRAME + FRAME_TOTAL).swap(0, Relaxed);
@@ -280,8 +288,12 @@ impl ContextTree {
             let node = self.node_for(area, &tables.sites, &mut profiler.calls, cursor.without_slot(), caller);
             area.set(frame + FRAME_NODE, node.into());
             caller = cursor.context();
+            if profiler.simulator.is_some() {
+                self.simulated.push(node);
+            }
         }
         area.set_top_frame(frame);
+        area.set(IN_KERNEL, 0);
         (self.frames_are_live, self.duplicates) = (true, 0);
     }
 
@@ -375,6 +387,17 @@ impl ContextTree {
         }
     }
 
+    /// Moves the simulated events of the nodes to the accounting if they are to be kept, and otherwise drops them.
+    fn collect_simulated(&mut self, profiler: &mut ThreadProfiler, is_kept: bool) {
+        let mut own = FxHashMap::<_, EventCounts>::default();
+        for (events, node) in self.simulated.drain_nodes().zip(&self.resolved).filter(|_| is_kept) {
+            *own.entry(node.cursor.context()).or_default() += &events;
+            node.caller.into_iter().for_each(|caller| *own.entry(Some(caller)).or_default() -= &events);
+            profiler.calls.chains.gross_mut(node.cursor.chain()).add_simulated(&events);
+        }
+        own.into_iter().for_each(|(context, events)| profiler.charge_simulated_to(context, &events));
+    }
+
     /// Frees the nodes, and if their calls and costs are to be kept, moves those to the accounting. The frames must
     /// have been read.
     pub fn collect(
@@ -385,16 +408,13 @@ impl ContextTree {
         is_kept: bool,
     ) {
         self.resolve(area, sites, &mut profiler.calls, usize::MAX);
-        // The callees of a lost frame are known and its own total is not, so a context may come out below 0.
-        let mut of_lost = std::mem::take(&mut self.is_lost).then(FxHashMap::<_, u64>::default);
+        self.collect_simulated(profiler, is_kept);
         for (resolved, node) in self.resolved.drain(..).zip((NODES..NODES_END).step_by(NODE_BYTES as usize)) {
             let [cost, calls] = [NODE_COST, NODE_CALLS].map(|field| area.get((node + field).cast_signed()));
             let cost = cost.wrapping_add(calls.wrapping_mul(sites[resolved.site as usize].leaf_cost.into()));
             if is_kept {
-                let mut charge = |context, amount| match &mut of_lost {
-                    Some(own) => add(own.entry(context).or_default(), amount),
-                    None => profiler.charge_context(context, CostKind::Instructions, amount),
-                };
+                let mut charge =
+                    |context, amount| profiler.charge_context(context, CostKind::Instructions, amount);
                 charge(resolved.cursor.context(), cost);
                 resolved.caller.inspect(|&caller| charge(Some(caller), cost.wrapping_neg()));
                 profiler.calls.chains.gross_mut(resolved.cursor.chain()).add(CostKind::Instructions, cost);
@@ -415,12 +435,12 @@ impl ContextTree {
                 .step_by(8)
                 .for_each(|field| area.word(field.cast_signed()).store(0, Relaxed));
         }
-        for (context, own) in of_lost.into_iter().flatten() {
-            profiler.charge_context(
-                context,
-                CostKind::Instructions,
-                own.cast_signed().max(0).cast_unsigned(),
-            );
+        if std::mem::take(&mut self.is_lost) {
+            // The callees of a lost frame are known and its own total is not, so a context may have come out below 0.
+            for context in (0..profiler.calls.tree.contexts().len()).map(Id::new) {
+                let own = profiler.calls.tree.contexts()[context].costs.default_cost().cast_signed();
+                profiler.charge_context(Some(context), CostKind::Instructions, own.min(0).unsigned_abs());
+            }
         }
         self.heap.mark_empty();
         self.parents.clear();

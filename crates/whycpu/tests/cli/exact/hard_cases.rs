@@ -15,7 +15,7 @@ fn signals_at_any_moment_change_no_result_and_no_count() {
     let sandbox = Sandbox::new();
     let program = build(&sandbox, "storm.c", &["-static"]);
     // With `--only`, calls and blocks are logged, which takes other code.
-    for options in [&[][..], &["--promote-at-once"], &["--only", "main"]] {
+    for options in [&[][..], &["--promote-at-once"], &["--only", "main"], &["--simulate"]] {
         let command =
             [&["exact", "-q", "-o", "run.json", "-o", "run.whycpu"], options, &["--", &program]].concat();
         let printed = sandbox.run(&command).expect_status(0).stdout;

@@ -14,6 +14,7 @@ mod harm;
 mod real_programs;
 mod selection;
 mod server;
+mod simulation;
 mod ssp;
 mod threads;
 mod trace;

@@ -46,7 +46,15 @@ fn cpython_passes_its_own_tests() {
     let tests = "test_signal test_threading test_subprocess test_ctypes test_mmap -i '*Stress*' -i '*Itimer*' -i '*timeout*'";
     // A job in the background has SIGINT ignored, which some of them cannot bear.
     let script = format!("env --default-signal /usr/bin/python3 -m test -j2 -w {tests}");
-    addresses(&count(&Sandbox::new(), &[], &["sh", "-c", &script], 0).1);
+    let (_, profile) = count(&Sandbox::new(), &[], &["sh", "-c", &script], 0);
+    // The tests kill processes, now and then twice and so past their last stop. Contexts then lack what addresses have.
+    if profile.caveats.concat().contains("killed with no last stop") {
+        let sites = profile.functions.iter().flat_map(|function| &function.sites);
+        let by_address: u64 = sites.map(|site| site.costs.default_cost()).sum();
+        assert!((0.9..1.0001).contains(&(profile.total_cost() as f64 / by_address as f64)));
+    } else {
+        addresses(&profile);
+    }
 }
 
 #[test]

@@ -50,6 +50,6 @@ mod tests {
         assert_eq!(foreseen((0..1 << 16).step_by(64).map(|offset| 0xffc0 - offset)), 1024 - 16);
         assert_eq!(foreseen((0..).step_by(256)), 1024 - 2 * 64);
         assert_eq!(foreseen((0..).step_by(4096)), 0);
-        assert!(foreseen((0..).map(|index: u64| index.pow(3) % 100_003 * 64)) < 10);
+        assert!(foreseen((0..).map(|index: u64| index.pow(5) % 100_003 * 64)) < 20);
     }
 }

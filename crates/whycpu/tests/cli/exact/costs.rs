@@ -5,8 +5,8 @@ use crate::support::{Running, eventually};
 use std::io::{BufRead, BufReader};
 use std::process::Stdio;
 
-const SYSCALLS: usize = 1;
-const REP_BYTES: usize = 2;
+const SYSCALLS: usize = 2;
+const REP_BYTES: usize = 3;
 
 /// The callee, calls and one cost of each call site of `caller`, in order of address.
 fn sites_of<'a>(profile: &'a Profile, caller: &str, cost: usize) -> Vec<(&'a str, u64, u64)> {

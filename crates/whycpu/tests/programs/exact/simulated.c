@@ -64,9 +64,9 @@ int main(int count, char **arguments) {
     if (count > 1 && strcmp(arguments[1], "regions") == 0) {
         /* So many markers make the translator log blocks from some point on. */
         for (int round = 0; round < 500; round++) {
-            whycpu_region_begin("column");
+            whycpu_begin("column");
             stride(rows, 16, PAGE);
-            whycpu_region_end();
+            whycpu_end();
         }
         return 0;
     }

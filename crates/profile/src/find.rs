@@ -32,6 +32,16 @@ impl Profile {
         fits.into_iter().filter(|&(id, fit)| fit == best[module(id)]).map(|(id, _)| id).collect()
     }
 
+    /// The functions of the source file or the module whose name, or the end of whose path, is `wanted`.
+    pub fn find_functions_in(&self, wanted: &str) -> Vec<Id<Function>> {
+        let is_it = |path: &str| std::path::Path::new(path).ends_with(wanted);
+        let is_in_file = |function: &Function| {
+            let home = self.line_in(function, function.locations().next());
+            home.is_some_and(|home| is_it(&self.source_files[home.file].path))
+        };
+        best(&self.functions, &[&is_in_file, &|function| is_it(&self.modules[function.module].name)])
+    }
+
     /// Splits off the inlined functions that any of the [`Pattern`]s `wanted` means, so that
     /// [`Self::find_functions`] finds them.
     pub fn split_inlined_called(&mut self, wanted: &[String]) {

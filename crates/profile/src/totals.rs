@@ -165,8 +165,7 @@ impl<'a> Sums<'a> {
     ) -> Vec<Option<u64>> {
         let mut costs = self.unfolded_costs();
         let group = |id: Id<Context>| group(self.profile.contexts[id].function);
-        let mut is_nested = vec![false; costs.len()];
-        Walk::of(&self.profile.contexts).nested(groups, group, |id| is_nested[id.index()] = true);
+        let is_nested = self.profile.nested_contexts(groups, group);
         for call in self.profile.folded_calls.iter().filter(|call| group(call.from) != group(call.to)) {
             costs[call.to.index()] = costs[call.to.index()].saturating_add(call.outermost[self.cost]);
         }

@@ -1,6 +1,6 @@
 //! Walks down a tree whose rows know only their parents.
 
-use crate::{Context, Id, Table};
+use crate::{Context, Id, Profile, Table};
 
 /// The rows of a tree, linked for walks from the roots down.
 pub(crate) struct Walk<T> {
@@ -13,6 +13,15 @@ pub(crate) struct Walk<T> {
 pub(crate) enum Visit<T> {
     Enter(Id<T>),
     Leave(Id<T>),
+}
+
+impl Profile {
+    /// Whether each context lies below another of its group. Groups are numbered up to `groups`.
+    pub fn nested_contexts(&self, groups: usize, group: impl Fn(Id<Context>) -> Option<usize>) -> Vec<bool> {
+        let mut is_nested = vec![false; self.contexts.len()];
+        Walk::of(&self.contexts).nested(groups, group, |id| is_nested[id.index()] = true);
+        is_nested
+    }
 }
 
 impl Walk<Context> {

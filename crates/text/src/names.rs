@@ -2,10 +2,7 @@
 
 use std::borrow::Cow;
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
-use whycpu_profile::familiar_name;
-
-/// Nesting past this depth is dropped in one step, which bounds the work on a hostile name.
-const DEEPEST_KEPT: usize = 3;
+use whycpu_profile::{abbreviations, familiar_name};
 
 /// `text` with everything that could steer a terminal or reorder a line written as an escape.
 pub fn neutralise(text: &str) -> Cow<'_, str> {
@@ -29,22 +26,12 @@ fn fit(name: &str, width: usize) -> Cow<'_, str> {
     if name.width() <= width {
         return name.into();
     }
-    let name = name.split_once(" [clone ").map_or(name, |(original, _)| original);
     let mut short = String::new();
-    for depth in (0..=DEEPEST_KEPT).rev() {
-        short = fold_brackets(name, depth);
-        if short.width() <= width {
-            return short.into();
+    for abbreviation in abbreviations(name) {
+        if abbreviation.width() <= width {
+            return abbreviation.into();
         }
-    }
-    if let Some((types, method)) = short.strip_prefix('<').and_then(|rest| rest.split_once(">::")) {
-        let types: Vec<String> = types.split(' ').map(without_scopes).collect();
-        let implementor = types.split(|word| word == "as").next().unwrap_or_default().join(" ");
-        let with_trait = format!("<{}>::{method}", types.join(" "));
-        short = if with_trait.width() <= width { with_trait } else { format!("{implementor}::{method}") };
-        if short.width() <= width {
-            return short.into();
-        }
+        short = abbreviation;
     }
     let tails = short.match_indices("::").map(|(at, _)| &short[at..]);
     let mut fitting = tails.filter(|tail| tail.len() < width * 4 && tail.width() < width);
@@ -52,12 +39,6 @@ fn fit(name: &str, width: usize) -> Cow<'_, str> {
         Some(tail) => format!("…{tail}").into(),
         None => cut(short.rsplit("::").next().unwrap_or(&short), width).into_owned().into(),
     }
-}
-
-/// `&a::b::Type` as `&Type`.
-fn without_scopes(word: &str) -> String {
-    let path = word.trim_start_matches(|c: char| !c.is_alphanumeric() && c != '_');
-    [&word[..word.len() - path.len()], path.rsplit("::").next().unwrap_or(path)].concat()
 }
 
 /// The start of `text`, in at most `width` columns.
@@ -71,36 +52,6 @@ pub fn cut(text: &str, width: usize) -> Cow<'_, str> {
         used <= width
     };
     text.chars().take_while(fits).chain(['…']).collect()
-}
-
-/// `name` with the contents of brackets nested deeper than `kept` replaced by an ellipsis.
-fn fold_brackets(name: &str, kept: usize) -> String {
-    // Rust's `<Type as Trait>::method` opens with a bracket that holds the most telling part.
-    let kept_inside_first = kept + usize::from(name.starts_with('<'));
-    let (mut folded, mut depth, mut limit) = (String::new(), 0usize, kept_inside_first);
-    for (at, c) in name.char_indices() {
-        let before = &name[..at];
-        let in_operator = || {
-            before
-                .strip_suffix(['<', '>', '-', '='])
-                .unwrap_or(before)
-                .trim_end_matches('<')
-                .ends_with("operator")
-        };
-        let opens = c == '(' || (c == '<' && !in_operator());
-        let closes = c == ')' || (c == '>' && !before.ends_with('-') && !in_operator());
-        depth = depth.saturating_sub(usize::from(closes));
-        if depth <= limit {
-            folded.push(c);
-        } else if !folded.ends_with('…') {
-            folded.push('…');
-        }
-        if closes && depth == 0 {
-            limit = kept;
-        }
-        depth += usize::from(opens);
-    }
-    folded
 }
 
 #[cfg(test)]
@@ -121,6 +72,28 @@ mod tests {
         assert_eq!(shorten(name, 26), "…::vector<…>::push_back(…)");
         assert_eq!(shorten(name, 6), "push_…");
         assert_eq!(shorten("Cart::check(int) [clone .isra.0]", 20), "Cart::check(int)");
+    }
+
+    #[test]
+    fn a_name_can_be_passed_to_a_flag_however_it_was_shortened() {
+        for name in [
+            "std::__cxx11::basic_string<char, std::char_traits<char>, std::allocator<char> >::compare(char*) const",
+            "std::enable_if<is<A<B<C<D> > > >::value, void>::type ui::View::draw<int>(int (*)(long)) [clone .cold]",
+            "(anonymous namespace)::Cart::total[abi:cxx11]() const::{lambda(Item const&)#1}::operator()(int) const",
+            "Log& operator<< <std::pair<int, int> >(Log&, std::pair<int, int> const&)",
+            "<&mut json::read::Reader<R> as serde::de::Deserializer>::deserialize_any",
+            "<app::lexer::Lexer as core::iter::traits::iterator::Iterator>::next::{{closure}}",
+            "core::fmt::num::<impl core::fmt::Display for u32>::fmt",
+            "core::ptr::drop_in_place<alloc::vec::Vec<(u8, alloc::string::String)>>",
+            "go/printer.(*printer).intersperseComments",
+            "sqlite3VdbeRecordCompareWithSkip.constprop.0",
+        ] {
+            for width in 4..name.len() {
+                let printed = shorten(name, width);
+                let fit = whycpu_profile::Pattern::new(&printed).fit(name, "app");
+                assert!(fit.is_some(), "{printed} does not find {name}");
+            }
+        }
     }
 
     #[test]

@@ -109,7 +109,12 @@ impl FilterArgs {
         Ok(Selection {
             threads,
             modules: find("module", &self.module, |name| profile.find_modules(name), |_| modules.collect())?,
-            functions: find_functions(profile, &self.function)?,
+            functions: find(
+                "function",
+                &self.function,
+                |name| find_functions_or_their_place(profile, name),
+                |name| similar_functions(profile, name),
+            )?,
             time,
         })
     }
@@ -146,6 +151,12 @@ pub fn parse_function(typed: &str) -> Result<String, &'static str> {
 /// The functions that `names` stand for, in order, or `None` without names. Each name must match.
 pub fn find_functions(profile: &Profile, names: &[String]) -> Result<Option<Vec<Id<Function>>>> {
     find("function", names, |name| profile.find_functions(name), |name| similar_functions(profile, name))
+}
+
+/// The functions called `name`, or else those of the source file or module of that name.
+fn find_functions_or_their_place(profile: &Profile, name: &str) -> Vec<Id<Function>> {
+    let called = profile.find_functions(name);
+    if called.is_empty() { profile.find_functions_in(name) } else { called }
 }
 
 /// The rows that `names` stand for, in order, or `None` without names. Each name must match.

@@ -1,7 +1,9 @@
 //! What every flag that takes a function means by the name that it is given.
 
+use super::abbreviation::abbreviations;
 use super::spelling::{is_in_word, original_name, outside_groups, spellings};
-use crate::JIT_MODULE;
+use crate::{INLINED_MARK, JIT_MODULE};
+use std::collections::BTreeSet;
 
 /// How glibc's names for the implementations of a function go on, as in `__strlen_avx2`.
 const PROCESSOR_VARIANTS: [&str; 21] = [
@@ -33,6 +35,8 @@ pub struct Pattern {
     squeezed: String,
     /// Whether it starts with `::`, and so leaves out no scope.
     is_rooted: bool,
+    /// Whether it has an ellipsis, as a name does that a report has shortened.
+    is_abbreviated: bool,
     /// A word that each name that fits has, and one that it has when mangled too.
     word: String,
     mangled_word: String,
@@ -43,10 +47,10 @@ impl Pattern {
     pub fn new(typed: &str) -> Self {
         let typed = typed.trim();
         let rooted = typed.strip_prefix("::");
-        let name = rooted.unwrap_or(typed);
+        let name = &with_wildcards(rooted.unwrap_or(typed));
         let start = name.split('*').next().and_then(|start| start.split("operator").next()).unwrap_or("");
         let words = outside_groups(start).flat_map(|part| start[part].split(|letter| !is_in_word(letter)));
-        let is_abbreviated = |word: &str| {
+        let is_implied = |word: &str| {
             let is_cut = name.contains(&format!("{word}*"));
             word.is_empty() || ABBREVIATED.split(' ').any(|it| it == word || is_cut && it.starts_with(word))
         };
@@ -54,8 +58,9 @@ impl Pattern {
             typed: typed.into(),
             squeezed: squeeze(name),
             is_rooted: rooted.is_some(),
+            is_abbreviated: typed.contains('…'),
             word: name.split(|letter| !is_in_word(letter)).max_by_key(|word| word.len()).unwrap_or("").into(),
-            mangled_word: words.filter(|word| !is_abbreviated(word)).last().unwrap_or("").into(),
+            mangled_word: words.filter(|word| !is_implied(word)).last().unwrap_or("").into(),
         }
     }
 
@@ -93,12 +98,19 @@ impl Pattern {
 
     fn fit_compiled(&self, name: &str) -> Option<Fit> {
         let original = original_name(name);
-        let spellings = spellings(original);
+        let mut spellings = spellings(original);
+        if self.is_abbreviated || name.starts_with('<') {
+            let shorter: BTreeSet<_> = spellings.iter().flat_map(|it| abbreviations(it)).collect();
+            spellings.extend(shorter);
+        }
         let whole = spellings.iter().map(String::as_str).chain([name]).chain(implemented(name));
         let inner = spellings.iter().flat_map(|spelling| without_outer_scopes(spelling));
         // A clone can also be named by itself.
         let clones = without_outer_scopes(name).filter(|tail| tail.len() > name.len() - original.len());
-        let inner = inner.chain(clones).filter(|_| !self.is_rooted);
+        // A name that is cut at its end starts after its last scope, whatever kind that is.
+        let cut =
+            spellings.iter().filter(|_| self.typed.ends_with('…')).filter_map(|it| it.rsplit("::").next());
+        let inner = inner.chain(clones).chain(cut).filter(|_| !self.is_rooted);
         let tails = whole.map(|tail| (tail, Fit::Whole)).chain(inner.map(|tail| (tail, Fit::Unqualified)));
         let fits = tails.filter_map(|(tail, fit)| match squeeze(tail) {
             tail if tail == self.squeezed => Some(fit),
@@ -124,6 +136,13 @@ pub fn split_names(list: &str) -> Vec<&str> {
         .flat_map(|part| list[part.clone()].match_indices(',').map(move |(at, _)| part.start + at));
     let mut start = 0;
     commas.chain([list.len()]).map(|end| list[std::mem::replace(&mut start, end + 1)..end].trim()).collect()
+}
+
+/// A name as a report prints it, without the mark of an inlined function, and with `*` where an end was cut off.
+fn with_wildcards(printed: &str) -> String {
+    let name = printed.strip_suffix(INLINED_MARK).unwrap_or(printed);
+    let star = |is_cut| if is_cut { "*" } else { "" };
+    [star(name.starts_with('…')), name.trim_matches('…'), star(name.ends_with('…'))].concat()
 }
 
 fn squeeze(name: &str) -> String {
@@ -213,6 +232,10 @@ mod tests {
             ("u32::fmt", "core::fmt::num::<impl core::fmt::Display for u32>::fmt", Some(Whole)),
             ("main.(*T).run", "main.(*T).run", Some(Whole)),
             ("T.run", "main.(*T).run", Some(Unqualified)),
+            ("peek [inlined]", "peek", Some(Whole)),
+            ("Box<…>::get(…)", "Box<int>::get(long) const", Some(Whole)),
+            ("Box<…>::get(…)", "Box<int>::put<Box<int>::get(long)>(long)", None),
+            ("…::Box<…>::get", "ui::Box<int>::get(long)", Some(Wildcard)),
             ("strlen", "__strlen_avx2_rtm", Some(Whole)),
             ("memcpy", "__memcpy_chk_avx_unaligned", None),
         ] {

@@ -17,7 +17,7 @@ const CLONE_MARKS: [&str; 10] = [
     ".localalias",
 ];
 /// What a demangler spells out, and what the source said.
-const FAMILIAR: [(&str, &str); 4] = [
+pub const FAMILIAR: [(&str, &str); 4] = [
     ("std::__cxx11::", "std::"),
     ("std::__1::", "std::"),
     ("std::basic_string<char, std::char_traits<char>, std::allocator<char> >", "std::string"),

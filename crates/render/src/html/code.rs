@@ -16,7 +16,7 @@ const CALLEES_DISCOUNT: u64 = 4;
 /// Source and disassembly as HTML, by function of `split`, which is `profile` with some inlined functions split off.
 pub(super) fn annotated(profile: &Profile, split: &Profile, options: &Options) -> BTreeMap<usize, String> {
     // Source that the profile does not hold stays out of a page.
-    let options = Options { read_source: None, ..options.clone() };
+    let options = Options { read_source: None, rows: 150, ..options.clone() };
     // A function's listing is whole, with all that is inlined into it.
     let holder = |id| if profile.functions.holds(id) { profile } else { split };
     let totals = split.sums().function_totals();

@@ -3,20 +3,18 @@
 use super::amounts::cost;
 use super::tables;
 use crate::Options;
-use crate::annotate::{self, EntryPoints, SourceCost, Spent};
+use crate::annotate::{self, EntryPoints, Excerpt, SourceCost, Spent, Stretch};
 use crate::rank::largest;
-use crate::term::{Cell, Column, Page, Table, Tone, share};
+use crate::term::{Cell, Column, Page, Table, Tone, counted, share};
 use std::borrow::Cow;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::ops::RangeBounds;
 use whycpu_profile::{Function, Id, Position, Profile, SourceFile};
 
-/// Lines or instructions shown on each side of one that has a cost.
-const CONTEXT: u32 = 2;
 /// A row with this share of the listing's cost stands out.
 const HOT_SHARE: f64 = 0.05;
-/// A browser is slow to lay out a table of thousands of rows, so a page has the dearest of a long listing.
-const MOST_IN_A_PAGE: usize = 300;
+/// A listing has the rows around each dear one too, so it may be this many times as long as a table.
+const ROOM_FOR_CONTEXT: usize = 2;
 const SKIPPED: &str = "⋮";
 
 /// Writes what was inlined into `id`, its calls, its source and its disassembly.
@@ -29,22 +27,21 @@ pub(crate) fn annotated(page: &mut Page, profile: &Profile, options: &Options, i
     page.section("Inlined into it", &table);
     page.section("Call sites", &call_site_table(profile, function, total(&spent), options.rows));
     page.heading("Source");
-    if !lines(page, profile, options, id, ..) {
+    let room = options.rows.saturating_mul(ROOM_FOR_CONTEXT);
+    if !lines(page, profile, options, id, .., room) {
         page.paragraph(
             Tone::Faint,
             "  ",
             "It has no line information. Build it with -g, or install its debug files.",
         );
     }
-    // The code of an inlined function has to be searched for, which a page with hundreds of them has no time for.
-    let has_addresses = function.sites.iter().any(|site| site.position.address().is_some());
-    if has_addresses && (page.is_terminal() || !function.is_inlined) {
+    if function.sites.iter().any(|site| site.position.address().is_some()) {
         page.heading(if function.code.is_empty() && !function.is_inlined {
             "Addresses"
         } else {
             "Disassembly"
         });
-        disassembly(page, profile, id, ..);
+        disassembly(page, profile, id, .., room);
     }
 }
 
@@ -80,31 +77,40 @@ pub(super) fn call_site_table(profile: &Profile, function: &Function, total: u64
     table
 }
 
-/// Writes the source lines of `function` at `positions`, file by file, and tells whether it has any. Where a
-/// file's text is not to be had, its line numbers stand alone.
+/// Writes about `room` source lines of `function` at `positions`, file by file, and tells whether it has any. Where
+/// a file's text is not to be had, its line numbers stand alone.
 pub fn lines(
     page: &mut Page,
     profile: &Profile,
     options: &Options,
     function: Id<Function>,
     positions: impl RangeBounds<Position>,
+    room: usize,
 ) -> bool {
     let function = &profile.functions[function];
     let spent = annotate::spent(profile, function, positions);
     let (total, files) = (total(&spent), annotate::lines(profile, function, &spent));
-    for (file, lines) in files.iter().take(options.rows) {
-        let file = &profile.source_files[*file];
-        let (text, remark) = source(profile, options, file);
-        page.paragraph(Tone::Faint, "  ", &format!("{}{remark}", file.path));
-        let floor = floor(page, lines.values().map(|cost| cost.inclusive));
-        page.table(&line_table(profile, lines, text.as_deref(), total, floor));
+    let sources: Vec<_> =
+        files.iter().map(|(file, _)| source(profile, options, &profile.source_files[*file])).collect();
+    let texts: Vec<Vec<&str>> =
+        sources.iter().map(|(text, _)| text.as_deref().unwrap_or_default().lines().collect()).collect();
+    let costs = files.iter().enumerate().flat_map(|(file, (_, lines))| {
+        lines.iter().map(move |(&line, cost)| ((file, line as usize), cost.inclusive))
+    });
+    let Excerpt { mut stretches, mut left_out } = Excerpt::of(costs, |file| 1..=texts[file].len(), room);
+    for _ in 0..options.rows {
+        let Some(&Stretch { file, .. }) = stretches.first() else { break };
+        let of_file: Vec<_> = stretches.extract_if(.., |stretch| stretch.file == file).collect();
+        let (id, lines) = &files[file];
+        page.paragraph(Tone::Faint, "  ", &format!("{}{}", profile.source_files[*id].path, sources[file].1));
+        page.table(&line_table(profile, lines, &texts[file], total, of_file));
     }
-    if files.len() > options.rows {
-        page.line(
-            Tone::Faint,
-            &format!("  and {} more; --rows 0 shows every file", files.len() - options.rows),
-        );
-    }
+    let has_cost = |file: usize, line: usize| files[file].1.contains_key(&(line as u32));
+    left_out += stretches
+        .into_iter()
+        .map(|it| it.rows.filter(|&line| has_cost(it.file, line)).count())
+        .sum::<usize>();
+    note_left_out(page, left_out, "line");
     !files.is_empty()
 }
 
@@ -129,25 +135,20 @@ fn source<'a>(
 fn line_table(
     profile: &Profile,
     costs: &BTreeMap<u32, SourceCost>,
-    text: Option<&str>,
+    text: &[&str],
     total: u64,
-    floor: u64,
+    stretches: Vec<Stretch>,
 ) -> Table {
-    let text: Vec<&str> = text.unwrap_or_default().lines().collect();
-    let near = |line: &u32| {
-        line.saturating_sub(CONTEXT).max(1)..=line.saturating_add(CONTEXT).min(text.len() as u32)
-    };
-    let dear = || costs.iter().filter(|(_, cost)| cost.inclusive >= floor).map(|(line, _)| line);
-    let shown: BTreeSet<u32> = dear().flat_map(near).chain(dear().copied()).collect();
     let columns = ["self", "with inlined", "with callees", "share", "line"].map(Column::number);
     let mut table = Table::new(columns.into_iter().chain([Column::text("")]));
     let mut previous = None;
-    for line in shown {
-        if previous.replace(line).is_some_and(|previous| previous + 1 < line) && !text.is_empty() {
+    for line in stretches.into_iter().flat_map(|stretch| stretch.rows) {
+        if previous.replace(line).is_some_and(|previous| previous + 1 != line) && !text.is_empty() {
             table.row(["", "", "", "", SKIPPED]);
         }
-        let SourceCost { own, with_inlined, inclusive } = costs.get(&line).copied().unwrap_or_default();
-        let code = (line as usize).checked_sub(1).and_then(|index| text.get(index)).unwrap_or(&"");
+        let SourceCost { own, with_inlined, inclusive } =
+            costs.get(&(line as u32)).copied().unwrap_or_default();
+        let code = line.checked_sub(1).and_then(|index| text.get(index)).unwrap_or(&"");
         let cells = [
             unless_zero(profile, own),
             unless_zero(profile, if with_inlined == own { 0 } else { with_inlined }),
@@ -161,19 +162,21 @@ fn line_table(
     table
 }
 
-/// Writes the instructions of `function` at `positions`, and tells whether it has any.
+/// Writes about `room` instructions of `function` at `positions`, and tells whether it has any.
 pub fn disassembly(
     page: &mut Page,
     profile: &Profile,
     function: Id<Function>,
     positions: impl RangeBounds<Position>,
+    room: usize,
 ) -> bool {
     let function = &profile.functions[function];
     let mut rows = annotate::instructions(profile, function);
     rows.retain(|row| positions.contains(&Position::at(row.address)));
     let total = total(&rows.iter().map(|row| row.spent).collect::<Vec<_>>());
     let has_code = rows.iter().any(|row| row.text.is_some());
-    let floor = floor(page, rows.iter().map(|row| row.spent.inclusive()));
+    let costs = rows.iter().enumerate().map(|(index, row)| ((0, index), row.spent.inclusive()));
+    let Excerpt { stretches, left_out } = Excerpt::of(costs, |_| 0..=rows.len() - 1, room);
     let entry_points = EntryPoints::of(profile, function, &rows);
     let columns =
         [profile.shown_cost().plural.clone(), "in callees".into(), "share".into(), "address".into()]
@@ -181,14 +184,11 @@ pub fn disassembly(
     let mut table =
         Table::new(columns.into_iter().chain([Column::text("line").optional(), Column::text("")]));
     let (mut last_shown, mut last_position) = (None, String::new());
-    for (index, row) in rows.iter().enumerate() {
-        let around = index.saturating_sub(CONTEXT as usize)..rows.len().min(index + 1 + CONTEXT as usize);
-        if rows[around].iter().all(|near| near.spent.inclusive() < floor) {
-            continue;
-        }
+    for index in stretches.into_iter().flat_map(|stretch| stretch.rows) {
+        let row = &rows[index];
         if last_shown
             .replace(index)
-            .is_some_and(|last| last + 1 < index || (!row.follows && row.text.is_some()))
+            .is_some_and(|last| last + 1 != index || (!row.follows && row.text.is_some()))
         {
             table.row(["", "", "", SKIPPED]);
         }
@@ -206,22 +206,15 @@ pub fn disassembly(
         table.row(cells.map(|text| Cell::new(tone(row.spent.inclusive(), total), text)));
     }
     page.table(&table);
+    note_left_out(page, left_out, "instruction");
     last_shown.is_some()
 }
 
-/// The least of `costs` that gets a row. The page says so if that leaves any out.
-fn floor(page: &mut Page, costs: impl Iterator<Item = u64>) -> u64 {
-    let dearest =
-        if page.is_terminal() { Vec::new() } else { largest(costs, MOST_IN_A_PAGE + 1, |cost| *cost) };
-    let floor = dearest.get(MOST_IN_A_PAGE).map_or(1, |&cost| cost.saturating_add(1).min(dearest[0]).max(1));
-    if floor > 1 {
-        page.paragraph(
-            Tone::Faint,
-            "",
-            "Only its dearest parts are here; whycpu report --function shows all.",
-        );
+fn note_left_out(page: &mut Page, count: usize, noun: &str) {
+    if count > 0 {
+        let more = counted(count as u64, &format!("more {noun}"));
+        page.line(Tone::Faint, &format!("  and {more}; --rows 0 shows all"));
     }
-    floor
 }
 
 fn unless_zero(profile: &Profile, amount: u64) -> String {

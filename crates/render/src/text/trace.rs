@@ -3,7 +3,9 @@
 use super::tables;
 use crate::Options;
 use crate::outliers::{Outlier, delays, outliers};
-use crate::term::{Column, Page, Table, Tone, UNKNOWN, counted, date, duration, grouped, share, shorten};
+use crate::term::{
+    Cell, Column, Page, Table, Tone, UNKNOWN, counted, date, duration, grouped, share, shorten,
+};
 use whycpu_profile::{Function, Id, Profile, SpanKind, Timeline};
 
 /// A longer chain of slow calls loses its middle.
@@ -146,7 +148,11 @@ fn slowest(profile: &Profile, delays: impl IntoIterator<Item = Vec<Outlier>>) ->
                 ],
                 _ => ["inside that call", "", ""].map(String::from),
             };
-            table.row([duration(call.duration), duration(median), began, tid, name(call.function), caller]);
+            let times = [duration(call.duration), duration(median)].map(Cell::from);
+            let began = Cell::moment(began, call.start..call.end);
+            table.row(
+                times.into_iter().chain([began]).chain([tid, name(call.function), caller].map(Cell::from)),
+            );
         }
     }
     table
@@ -159,8 +165,9 @@ fn spans(page: &mut Page, profile: &Profile, timeline: &Timeline, kind: SpanKind
     );
     let totals = timeline.span_totals(kind);
     for total in totals.iter().take(rows) {
-        let (began, name) = (moment(profile, total.span.start), timeline.labels[total.span.label].clone());
-        table.row([duration(total.time), grouped(total.count), duration(total.longest), began, name]);
+        let figures = [duration(total.time), grouped(total.count), duration(total.longest)].map(Cell::from);
+        let began = Cell::moment(moment(profile, total.span.start), total.span.start..total.span.end);
+        table.row(figures.into_iter().chain([began, (&timeline.labels[total.span.label]).into()]));
     }
     table.out_of(totals.len(), "name");
     page.section(title, &table);

@@ -62,13 +62,14 @@ impl Column {
     }
 
     /// A share is drawn as a bar too, and a shortened name keeps its whole in a tooltip.
-    fn write_html_cell(&self, Cell(tone, text): &Cell, out: &mut String) {
+    fn write_html_cell(&self, Cell(tone, text, times): &Cell, out: &mut String) {
         let shown = if self.content == Content::Name { shorten(text, WIDEST_NAME) } else { text.into() };
         match tone.class() {
             _ if text.is_empty() => out.push_str("<td"),
             "" => out.extend(["<td class=", self.class()]),
             tone => out.extend(["<td class='", self.class(), " ", tone, "'"]),
         }
+        out.extend(times.as_ref().map(|times| format!(" data-times={}_{}", times.start, times.end)));
         let percent = text.trim_start_matches(['<', '>']).strip_suffix('%');
         match percent.filter(|number| self.title == "share" && number.parse::<f32>().is_ok()) {
             Some(percent) => out.extend([" style=--share:", percent, "%"]),

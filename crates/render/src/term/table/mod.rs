@@ -5,6 +5,7 @@ mod marked_up;
 use super::cut;
 use super::{Style, Tone, counted, neutralise, shorten};
 use std::borrow::Cow;
+use std::ops::Range;
 use unicode_width::UnicodeWidthStr;
 
 const GAP: &str = "  ";
@@ -62,12 +63,17 @@ impl Column {
 
 /// The text in one row of one column.
 #[derive(Clone, Debug, Default)]
-pub struct Cell(Tone, String);
+pub struct Cell(Tone, String, Option<Range<u64>>);
 
 impl Cell {
     /// A cell in the colour of `tone`.
     pub fn new(tone: Tone, text: impl AsRef<str>) -> Self {
-        Self(tone, neutralise(text.as_ref()).into_owned())
+        Self(tone, neutralise(text.as_ref()).into_owned(), None)
+    }
+
+    /// A cell that tells when a call or a span began. In the HTML page, its row leads to those `times` of the timeline.
+    pub fn moment(text: impl AsRef<str>, times: Range<u64>) -> Self {
+        Self(Tone::Plain, neutralise(text.as_ref()).into_owned(), Some(times))
     }
 }
 
@@ -116,7 +122,7 @@ impl Table {
         let titled = titles.iter().any(|title| !title.1.is_empty()) && !self.rows.is_empty();
         for row in titled.then_some(&titles).into_iter().chain(&self.rows) {
             let mut line = String::new();
-            for ((Cell(tone, text), column), &width) in row.iter().zip(&self.columns).zip(&widths) {
+            for ((Cell(tone, text, _), column), &width) in row.iter().zip(&self.columns).zip(&widths) {
                 let text = match column.content {
                     _ if width == 0 => continue,
                     Content::Number | Content::Whole => Cow::from(text),
@@ -141,7 +147,7 @@ impl Table {
     fn fitted_widths(&self, window: usize) -> Vec<usize> {
         let natural = |(index, column): (usize, &Column)| {
             let room = if index + 1 < self.columns.len() { WIDEST_INNER_NAME } else { WIDEST };
-            let width = |Cell(_, text): &Cell| match column.content {
+            let width = |Cell(_, text, _): &Cell| match column.content {
                 Content::Name => shorten(text, room).width(),
                 _ => text.width(),
             };

@@ -41,9 +41,9 @@ pub(crate) fn hottest_loop(page: &mut Page, profile: &Profile, options: &Options
         file.text.is_some() || options.read_source.is_some_and(|read| read(profile, &file.path).is_some())
     };
     if function.code.is_empty() || annotate::home(profile, function).is_some_and(has_text) {
-        code::lines(page, profile, &Options { rows: 2, ..options.clone() }, id, addresses);
+        code::lines(page, profile, &Options { rows: 2, ..options.clone() }, id, addresses, usize::MAX);
     } else {
-        code::disassembly(page, profile, id, addresses);
+        code::disassembly(page, profile, id, addresses, usize::MAX);
     }
 }
 

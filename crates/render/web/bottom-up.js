@@ -36,6 +36,13 @@ export function bottomUp() {
       caller.width += cost;
       if (paths.parent[path] >= 0) caller.above.push(paths.parent[path], cost);
     }
+    // A function's bar is whole even where some of its call paths are not in the page.
+    if (depth < 0) {
+      costs.byFunction.bare.forEach((width, fn) => {
+        const known = callers.get(fn) ?? { depth: 0, fn, width: 0, above: [] };
+        if (width > known.width) callers.set(fn, { ...known, width });
+      });
+    }
     for (const caller of [...callers.values()].sort((a, b) => a.width - b.width)) pending.push(caller);
   }
   return { tree: treeOf(depths, functions), widths: new Float64Array(widths) };

@@ -1,19 +1,17 @@
 // The amounts of the selected cost in the selected thread and span.
 
-import { data, isInlined, numbers, paths, rising } from "./data.js";
-import { shownCost } from "./format.js";
+import { data, isInlined, numbers, paths, unpackRows } from "./data.js";
+import { costText, shownCost, shownIndex } from "./format.js";
 import { addTimelineCosts } from "./span-costs.js";
 import { getRange, getRow, watch } from "./state.js";
 
-/** @import { Column, Tree } from "./data.js" */
+/** @import { Totals, Tree } from "./data.js" */
 
 /**
  * Calls that have no path of their own.
  * @typedef {{caller: number, callee: number, calls: number, inclusive: number, outermost: number}} FoldedCall
  */
 
-/** @param {Column[]} columns */
-const unpackRows = ([first, ...others]) => [rising(first), ...others.map(numbers)];
 const contexts = unpackRows(data.contexts);
 const foldedCalls = data.folded.map(numbers);
 const samples = data.samples && unpackRows(data.samples);
@@ -46,17 +44,26 @@ const isOutermost = new Uint8Array(paths.fn.length);
   }
 }
 
+export const selectedThread = () => getRow("thread", data.threads.length);
+
+/** @param {(sample: number, weight: number) => void} visit Is given each sample of the selected thread and span. */
+export function eachSelectedSample(visit) {
+  const [thread, [from, to]] = [selectedThread(), getRange("span") ?? [0, Infinity]];
+  const [[times, , threadOf], weights] = [samples ?? [], numbers(shownCost().weights)];
+  weights.forEach((weight, sample) => {
+    const isInSpan = times[sample] * 1000 >= from && times[sample] * 1000 < to;
+    if (isInSpan && (thread < 0 || threadOf[sample] === thread)) visit(sample, weight);
+  });
+}
+
 function selectedPaths() {
-  const [thread, span] = [getRow("thread", data.threads.length), getRange("span")];
-  const [own, calls] = [0, 1].map(() => new Float64Array(paths.fn.length));
+  const [thread, span] = [selectedThread(), getRange("span")];
+  const [own, leftOut, calls] = [0, 1, 2].map(() => new Float64Array(paths.fn.length));
   /** @type {FoldedCall[]} */
   const folded = [];
   if (span && samples) {
-    const [times, pathOf, threadOf] = samples;
-    const weights = numbers(shownCost().weights);
-    times.forEach((time, index) => {
-      const inSpan = time * 1000 >= span[0] && time * 1000 < span[1];
-      if (inSpan && (thread < 0 || threadOf[index] === thread)) own[pathOf[index]] += weights[index];
+    eachSelectedSample((sample, weight) => {
+      own[samples[1][sample]] += weight;
     });
   } else if (span && data.timeline?.givesCosts) {
     addTimelineCosts(thread, span, own, (caller, callee, nested) => {
@@ -67,10 +74,11 @@ function selectedPaths() {
     });
   } else {
     const [pathOf, threadOf, callsOf] = contexts;
-    const costOf = numbers(shownCost().own);
+    const [costOf, leftOutOf] = [shownCost().own, shownCost().leftOut].map(numbers);
     for (let index = 0; index < pathOf.length; index++) {
       if (thread >= 0 && threadOf[index] !== thread) continue;
       own[pathOf[index]] += costOf[index];
+      leftOut[pathOf[index]] += leftOutOf[index] ?? 0;
       calls[pathOf[index]] += callsOf[index];
     }
     const [callers, callees, threads, counts] = foldedCalls;
@@ -81,30 +89,75 @@ function selectedPaths() {
       folded.push({ caller, callee, calls, inclusive: inclusive[index], outermost: outermost[index] });
     });
   }
-  return { own, calls, folded, inclusive: inclusiveOf(paths, own) };
+  return {
+    own: own.map((cost, path) => cost - leftOut[path]),
+    calls,
+    folded,
+    inclusive: inclusiveOf(paths, own),
+  };
+}
+
+/** `own` includes the code that is inlined into a function, as in the terminal, and `bare` does not. */
+function blankFunctions() {
+  const [own, bare, inclusive, calls] = [0, 1, 2, 3].map(() => new Float64Array(data.names.length));
+  /** @type {(fn: number, host: number, cost: number) => void} */
+  const spend = (fn, host, cost) => {
+    bare[fn] += cost;
+    own[fn] += cost;
+    if (host !== fn) own[host] += cost;
+  };
+  return { own, bare, inclusive, calls, spend };
+}
+
+/** @param {ReturnType<typeof selectedPaths>} byPath */
+function functionsOfPaths(byPath) {
+  const [sums, host] = [blankFunctions(), new Int32Array(paths.fn.length)];
+  for (let path = 0; path < paths.fn.length; path++) {
+    const fn = paths.fn[path];
+    host[path] = isInlined[fn] ? host[paths.parent[path]] : fn;
+    sums.spend(fn, host[path], byPath.own[path]);
+    sums.calls[fn] += byPath.calls[path];
+    if (isOutermost[path]) sums.inclusive[fn] += byPath.inclusive[path];
+  }
+  for (const call of byPath.folded) {
+    sums.calls[paths.fn[call.callee]] += call.calls;
+    sums.inclusive[paths.fn[call.callee]] += call.outermost;
+  }
+  return sums;
+}
+
+/** @param {Totals} totals */
+function functionsOfTotals(totals) {
+  const [sums, thread, cost] = [blankFunctions(), selectedThread(), totals.costs[shownIndex()]];
+  const [functions, hosts, threads, calls] = unpackRows(totals.functions);
+  const [own, inclusive] = [cost.own, cost.inclusive].map(numbers);
+  functions.forEach((fn, row) => {
+    if (thread >= 0 && threads[row] !== thread) return;
+    sums.spend(fn, hosts[row], own[row]);
+    sums.inclusive[fn] += inclusive[row];
+    sums.calls[fn] += calls[row];
+  });
+  return sums;
 }
 
 function selectedCosts() {
   const byPath = selectedPaths();
-  const [own, inclusive, calls] = [0, 1, 2].map(() => new Float64Array(data.names.length));
-  const host = new Int32Array(paths.fn.length);
-  let total = 0;
-  for (let path = 0; path < paths.fn.length; path++) {
-    const fn = paths.fn[path];
-    total += byPath.own[path];
-    own[fn] += byPath.own[path];
-    // As in the terminal, a function's own cost includes the code that is inlined into it.
-    host[path] = isInlined[fn] ? host[paths.parent[path]] : fn;
-    if (isInlined[fn]) own[host[path]] += byPath.own[path];
-    calls[fn] += byPath.calls[path];
-    if (isOutermost[path]) inclusive[fn] += byPath.inclusive[path];
-  }
-  for (const call of byPath.folded) {
-    calls[paths.fn[call.callee]] += call.calls;
-    inclusive[paths.fn[call.callee]] += call.outermost;
-  }
-  return { total, byPath, byFunction: { own, inclusive, calls } };
+  return {
+    total: byPath.inclusive.reduce((sum, cost, path) => (paths.parent[path] < 0 ? sum + cost : sum), 0),
+    /** A function or an edge that costs less than this has no figures in the page. */
+    floor: data.totals?.costs[shownIndex()].floor ?? 0,
+    byPath,
+    byFunction: data.totals ? functionsOfTotals(data.totals) : functionsOfPaths(byPath),
+  };
 }
+
+/**
+ * A figure of a function or of an edge, as far as the page knows it.
+ * @param {number} cost
+ * @param {number} inclusive Of the same function or edge.
+ */
+export const figureText = (cost, inclusive = cost) =>
+  inclusive < costs.floor ? `< ${costText(costs.floor)}` : costText(cost);
 
 /** @type {ReturnType<typeof selectedCosts>} */
 export let costs;

@@ -20,8 +20,37 @@
  * @property {[one: string, several: string]} nouns
  * @property {boolean} isTime
  * @property {Column} own
+ * @property {Column} leftOut
  * @property {Column[]} folded
  * @property {Column} weights
+ * @property {Column[] | null} changes
+ */
+
+/**
+ * @typedef {object} Totals
+ * @property {Column[]} functions
+ * @property {Column[]} edges
+ * @property {{floor: number, own: Column, inclusive: Column, edges: Column}[]} costs
+ */
+
+/**
+ * @typedef {object} PackedListing
+ * @property {[first: number, end: number]} places
+ * @property {string} base
+ * @property {Column} offsets
+ * @property {string[]} instructions
+ * @property {boolean} partial
+ */
+
+/**
+ * @typedef {object} Code
+ * @property {{path: string, holders: Column, text: Record<number, string> | null}[]} files
+ * @property {{name: string, holders: Column}[]} inlined
+ * @property {Column[]} lines
+ * @property {Record<number, PackedListing>} listings
+ * @property {Column[]} places
+ * @property {Column[]} costs
+ * @property {{samples: Column, rows: Column[]}[]} stacks
  */
 
 /**
@@ -30,9 +59,10 @@
  * @property {number} shown
  * @property {string | null} estimated
  * @property {boolean} countsCalls
+ * @property {boolean} knowsInclusive
  * @property {string[]} names
  * @property {number[]} inlined
- * @property {Record<number, string>} briefs
+ * @property {[spelled: string, usual: string][]} familiar
  * @property {string[]} modules
  * @property {Column} moduleOf
  * @property {Column} originOf
@@ -43,9 +73,12 @@
  * @property {Column[]} folded
  * @property {number | null} fold
  * @property {Column[] | null} samples
- * @property {Column[] | null} changes
+ * @property {boolean} isTrimmed
+ * @property {Totals | null} totals
  * @property {PackedTimeline | null} timeline
- * @property {Record<number, string>} code
+ * @property {Code} code
+ * @property {(string | null)[]} findings
+ * @property {{edges: number[], rows: [title: string, texts: string[]][]}[]} charts
  */
 
 async function unpack() {
@@ -85,6 +118,12 @@ export function rising(column) {
   return list;
 }
 
+/** @param {Column} column A list of rows, with -1 for none. */
+export const optional = (column) => numbers(column).map((row) => row - 1);
+
+/** @param {Column[]} columns A table that is sorted by its first column. */
+export const unpackRows = ([first, ...others]) => [rising(first), ...others.map(numbers)];
+
 /**
  * Calls in preorder, so that a node's callees follow it.
  * @typedef {{depth: Int32Array, parent: Int32Array, fn: Int32Array}} Tree
@@ -114,19 +153,8 @@ const moduleOf = new Int32Array(numbers(data.moduleOf));
 export const isInlined = new Uint8Array(data.names.length);
 for (const fn of data.inlined) isInlined[fn] = 1;
 
-/** A method without its scopes and arguments, in C++, Rust or Go. */
-const LAST_PART = /(?:::|\)\.)([\w.~]+)(?:<[^<>]*>)?(?:\(.*| \[inlined\])?$/;
-
-/**
- * The whole name if it has room, or else its most telling parts.
- * @param {number} fn
- * @param {number} room In letters.
- */
-export function briefName(fn, room) {
-  if (data.names[fn].length <= room) return data.names[fn];
-  const brief = data.briefs[fn] ?? data.names[fn];
-  return brief.length <= room ? brief : (LAST_PART.exec(brief)?.[1] ?? brief);
-}
+/** Whether the page compares two captures. */
+export const isComparison = data.costs[0].changes !== null;
 
 /** @param {number} fn */
 export const moduleName = (fn) => data.modules[moduleOf[fn]];

@@ -28,8 +28,14 @@ export function share(part, whole) {
   return percent >= 99.95 && percent < 100 ? ">99.9%" : `${percent.toFixed(1)}%`;
 }
 
+/** @param {number[]} span From and to, in nanoseconds. */
+export const spanText = ([from, to]) =>
+  [from, to].map((time) => (time > 0 ? duration(time, (to - from) / 100) : "0")).join(" to ");
+
 /** The cost that the reader has picked. */
 export const shownCost = () => data.costs.find(({ name }) => name === get("cost")) ?? data.costs[data.shown];
+
+export const shownIndex = () => data.costs.indexOf(shownCost());
 
 /** @param {number} cost For a table. */
 export const costText = (cost) => (shownCost().isTime ? duration(cost) : grouped(cost));

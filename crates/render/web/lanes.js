@@ -1,7 +1,7 @@
 // Selects a thread or a span in the lanes that src/html/lanes.rs drew.
 
-import { find, onDrag } from "./dom.js";
-import { get, getRange, set, watch } from "./state.js";
+import { find, onDrag, rove } from "./dom.js";
+import { get, getRange, set, watch, withNewBars } from "./state.js";
 
 /** @param {HTMLElement} section */
 export function enableLanes(section) {
@@ -19,10 +19,11 @@ export function enableLanes(section) {
   /** @param {number[]} times */
   const within = (times) =>
     times.map((time) => Math.round(Math.max(0, Math.min(length, time)))).sort((a, b) => a - b);
-  /** @param {number[]} span */
-  const select = (span) => set({ span: span[0] < span[1] ? span : "", zoom: "" });
+  /** @type {(span: number[], gesture?: string) => void} */
+  const select = (span, gesture) => set(withNewBars({ span: span[0] < span[1] ? span : "" }), gesture);
 
-  onDrag(overlay, (down) => {
+  onDrag(find(".rows", section), (down) => {
+    if (!(down.target instanceof SVGElement)) return undefined;
     const { left, width } = overlay.getBoundingClientRect();
     /** @type {number[]} */
     let span = [];
@@ -31,7 +32,7 @@ export function enableLanes(section) {
         span = within([0, by].map((offset) => ((down.clientX + offset - left) / width) * length));
         mark(span);
       },
-      end: () => select(span),
+      end: (dragged) => (dragged || down.pointerType !== "touch") && select(span),
     };
   });
   section.addEventListener("keydown", (event) => {
@@ -39,14 +40,20 @@ export function enableLanes(section) {
     if (!step) return;
     event.preventDefault();
     const span = getRange("span");
-    select(within(span ? [span[0] + (event.shiftKey ? 0 : step), span[1] + step] : [0, length / 10]));
+    select(
+      within(span ? [span[0] + (event.shiftKey ? 0 : step), span[1] + step] : [0, length / 10]),
+      "moving the span",
+    );
   });
   find(".legend", section).append("Drag to select a span");
   watch(["span"], () => mark(getRange("span")));
 
+  rove(section, "button");
   for (const button of section.querySelectorAll("button")) {
     const thread = button.dataset.thread ?? "";
-    button.addEventListener("click", () => set({ thread: get("thread") === thread ? "" : thread, zoom: "" }));
+    button.addEventListener("click", () =>
+      set(withNewBars({ thread: get("thread") === thread ? "" : thread })),
+    );
     watch(["thread"], () => {
       button.ariaPressed = String(get("thread") === thread);
     });

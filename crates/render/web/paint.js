@@ -1,6 +1,6 @@
 // Paints rows of bars. The work grows with the pixels, not with the bars.
 
-import { isDark } from "./palette.js";
+import { inkOn, isDark } from "./palette.js";
 
 export const ROW_HEIGHT = 19;
 
@@ -56,11 +56,11 @@ export function paintRows(context, rows, [from, to], top) {
   const image = new ImageData(width, rows.length);
   const line = new Int32Array(image.data.buffer);
   const scale = width / (to - from);
-  /** @type {[string, number, number][]} */
+  /** @type {[text: string, x: number, y: number, ink: string][]} */
   const labels = [];
   rows.forEach((row, y) => {
     const { start, end, item } = row;
-    if (row.title) labels.push([row.title, 0, y]);
+    if (row.title) labels.push([row.title, 0, y, isDark() ? "#e4e7ed" : "#101318"]);
     for (let index = firstAbove(end, from - 0.25 / scale); index < end.length && start[index] < to; ) {
       const left = Math.max(0, Math.floor((start[index] - from) * scale));
       const right = Math.max(left + 1, Math.min(width, Math.floor((end[index] - from) * scale)));
@@ -73,8 +73,8 @@ export function paintRows(context, rows, [from, to], top) {
         line.fill(pixel, y * width + left, y * width + right - 1);
         const room = Math.floor((right - left - 7 * ratio) / letter);
         const text = room < 3 ? "" : row.label(item[index], room);
-        if (text)
-          labels.push([text.length > room ? `${text.slice(0, room - 1)}…` : text, left + 4 * ratio, y]);
+        const cut = text.length > room ? `${text.slice(0, room - 1)}…` : text;
+        if (text) labels.push([cut, left + 4 * ratio, y, inkOn(pixel)]);
       }
       index = firstAbove(end, from + right / scale, index + 1);
     }
@@ -88,8 +88,25 @@ export function paintRows(context, rows, [from, to], top) {
   context.drawImage(strips, 0, 0, width, rows.length, 0, topOf(0), width, topOf(rows.length) - topOf(0));
   for (let y = 1; y <= rows.length; y++) context.clearRect(0, topOf(y) - 1, width, 1);
   context.textBaseline = "middle";
-  for (const [text, x, y] of labels) {
-    context.fillStyle = rows[y].title && isDark() ? "#e4e7ed" : "#101318";
+  for (const [text, x, y, ink] of labels) {
+    context.fillStyle = ink;
     context.fillText(text, x, topOf(y + 0.5));
+  }
+}
+
+/**
+ * Goes over the chosen bars of a row in view, which get a few pixels however short they are.
+ * @param {{start: Float64Array, end: Float64Array}} bars
+ * @param {[number, number]} range
+ * @param {number} width Of the canvas.
+ * @param {(left: number, width: number) => void} paint
+ */
+export function eachVisible({ start, end }, [from, to], width, paint) {
+  const [scale, least] = [width / (to - from), 2 * devicePixelRatio];
+  for (let index = firstAbove(end, from - 0.25 / scale); index < end.length && start[index] < to; ) {
+    const left = Math.min(width - least, Math.max(0, Math.floor((start[index] - from) * scale)));
+    const right = Math.max(left + least, Math.min(width, Math.floor((end[index] - from) * scale) - 1));
+    paint(left, right - left);
+    index = firstAbove(end, from + right / scale, index + 1);
   }
 }

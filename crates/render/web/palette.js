@@ -1,7 +1,8 @@
-// The theme, the search, and the colour that both give each function.
+// The colour that the theme and the search give each bar.
 
 import { data, isInlined, numbers } from "./data.js";
 import { make } from "./dom.js";
+import { isSearching, matches } from "./search.js";
 import { get, watch } from "./state.js";
 
 /** The hue and the saturation of each sort of bar. */
@@ -29,8 +30,10 @@ const originOf = numbers(data.originOf);
 const prefersDark = matchMedia("(prefers-color-scheme: dark)");
 export const isDark = () => (get("theme") ? get("theme") === "dark" : prefersDark.matches);
 
+/** @param {number[]} channels Red, green and blue, as the opaque pixel that ImageData holds. */
+const packed = ([red, green, blue]) => (255 << 24) | (blue << 16) | (green << 8) | red;
+
 /**
- * An opaque pixel as ImageData holds it.
  * @param {Tint} tint
  * @param {number} strength From 0, near the background, to 1.
  */
@@ -38,15 +41,35 @@ export function pixel(tint, strength, turn = 0) {
   const [hue, saturation] = TINTS[tint];
   const light = isDark() ? 0.34 + 0.36 * strength : 0.93 - 0.27 * strength;
   const chroma = (saturation / (isDark() ? 125 : 100)) * Math.min(light, 1 - light);
-  const [red, green, blue] = [0, 8, 4].map((channel) => {
+  const channels = [0, 8, 4].map((channel) => {
     const sector = (channel + (hue + turn + 360) / 30) % 12;
     return Math.round(255 * (light - chroma * Math.max(-1, Math.min(sector - 3, 9 - sector, 1))));
   });
-  return (255 << 24) | (blue << 16) | (green << 8) | red;
+  return packed(channels);
 }
 
-/** Whether each function's name holds the text searched for. */
-export const matches = new Uint8Array(data.names.length);
+/**
+ * The colour of a change. It starts at that of no change, and gains in both themes as the change does.
+ * @param {"dearer" | "cheaper"} direction
+ * @param {number} strength From 0 to 1.
+ */
+export function changePixel(direction, strength) {
+  const plain = isDark() ? [58, 63, 74] : [224, 226, 231];
+  const full = direction === "dearer" ? [246, 76, 76] : [0, 200, 140];
+  return packed(plain.map((channel, at) => channel + (full[at] - channel) * strength));
+}
+
+/** @param {number} pixel */
+const channelsOf = (pixel) => [0, 8, 16].map((shift) => (pixel >> shift) & 255);
+/** @param {number} pixel */
+export const cssColour = (pixel) => `rgb(${channelsOf(pixel)})`;
+
+/** @param {number} pixel Black or white, whichever reads better on it: at least 4.5 to 1. */
+export function inkOn(pixel) {
+  const [red, green, blue] = channelsOf(pixel).map((channel) => ((channel / 255 + 0.055) / 1.055) ** 2.4);
+  return 0.2126 * red + 0.7152 * green + 0.0722 * blue > 0.179 ? "#000" : "#fff";
+}
+
 const pixels = new Int32Array(data.names.length);
 
 /** @param {number} fn */
@@ -57,9 +80,9 @@ export function pixelOf(fn) {
     hash = Math.imul(hash ^ letter.charCodeAt(0), 16777619) >>> 0;
   const [shade, turn] = [(hash >>> 8) % 16, (hash >>> 16) % 16];
   const strength = 0.5 + shade / 40;
-  const searched = matches[fn] ? pixel("match", 0.9) : pixel("unchanged", strength - 0.3);
+  const searched = matches.has(fn) ? pixel("match", 0.9) : pixel("unchanged", strength - 0.3);
   const plain = pixel(ORIGINS[originOf[fn]], isInlined[fn] ? strength - 0.45 : strength, turn - 8);
-  pixels[fn] = get("search") ? searched : plain;
+  pixels[fn] = isSearching() ? searched : plain;
   return pixels[fn];
 }
 
@@ -76,10 +99,6 @@ export const origins = ORIGINS.filter((_, origin) => originOf.includes(origin));
 
 watch(["theme", "search"], () => {
   document.documentElement.dataset.theme = get("theme");
-  const wanted = get("search").trim().toLowerCase();
-  data.names.forEach((name, fn) => {
-    matches[fn] = Number(wanted !== "" && name.toLowerCase().includes(wanted));
-  });
   pixels.fill(0);
 });
 prefersDark.addEventListener("change", () => pixels.fill(0));

@@ -1,18 +1,21 @@
-// The view, which lives in the URL so that a link or a reload brings it back.
+// The view, which lives in the URL so that a link, a reload or the Back button brings it back.
 
-/** @typedef {"cost" | "thread" | "span" | "search" | "function" | "sort" | "flame" | "zoom" | "time" | "theme"} Key */
+/** @typedef {"cost" | "thread" | "span" | "search" | "function" | "sort" | "code" | "flame" | "theme"} Choice */
+/** @typedef {"zoom" | "bar" | "scroll" | "time" | "call" | "track"} GraphKey */
+/** @typedef {Choice | GraphKey} Key */
+/** @typedef {Partial<Record<Key, string | number | number[]>>} Changes An empty value removes its key. */
 
 let view = new URLSearchParams(location.hash.slice(1));
 /** @type {{keys: Key[], react: () => void}[]} */
 const watchers = [];
 let saving = 0;
-let savedHash = location.hash;
+/** @type {unknown} What made the newest step of the history. */
+let lastGesture;
 
-/** A URL that someone else has just changed is left for `hashchange` to read. */
 function save() {
-  if (location.hash !== savedHash) return;
+  clearTimeout(saving);
+  saving = 0;
   history.replaceState(null, "", `#${view}`);
-  savedHash = location.hash;
 }
 
 /** @param {Key} key */
@@ -44,22 +47,47 @@ function show(next) {
   }
 }
 
-/** @param {Partial<Record<Key, string | number | number[]>>} changes An empty value removes its key. */
-export function set(changes) {
-  const next = new URLSearchParams(view);
+/** @param {Changes} changes */
+export function viewWith(changes, next = new URLSearchParams(view)) {
   for (const [key, value] of Object.entries(changes)) {
     const text = [value].flat().join("_");
     if (text) next.set(key, text);
     else next.delete(key);
   }
-  show(next);
+  return next;
+}
+
+/** @param {Changes} changes They become part of the newest step of the history. */
+export function amend(changes) {
+  show(viewWith(changes));
   // Browsers refuse a flood of changes to the URL, which zooming would make.
-  if (!saving) save();
-  clearTimeout(saving);
-  saving = window.setTimeout(() => {
-    saving = 0;
-    save();
-  }, 100);
+  saving ||= window.setTimeout(save, 100);
+}
+
+/**
+ * Takes a step that Back undoes.
+ * @param {Changes} changes
+ * @param {unknown} [gesture] Changes in a row by one gesture, such as typing or a drag, are one step.
+ */
+export function set(changes, gesture) {
+  if (gesture && gesture === lastGesture) return amend(changes);
+  const next = viewWith(changes);
+  if (String(next) === String(view)) return;
+  if (saving) save();
+  lastGesture = gesture;
+  history.pushState(null, "", `#${next}`);
+  show(next);
+}
+
+/** @param {Changes} changes They give the graphs other bars, so what referred to the old ones goes. */
+export function withNewBars(changes) {
+  const isOtherThread = "thread" in changes && String(changes.thread) !== get("thread");
+  const isSame = Object.entries(changes).every(([key, value]) => String(value) === (view.get(key) ?? ""));
+  return {
+    ...(!isSame && { zoom: "", bar: "", scroll: "" }),
+    ...(isOtherThread && { call: "", track: "" }),
+    ...changes,
+  };
 }
 
 /**
@@ -72,7 +100,8 @@ export function watch(keys, react) {
   react();
 }
 
-addEventListener("hashchange", () => {
-  savedHash = location.hash;
+addEventListener("popstate", () => {
+  clearTimeout(saving);
+  [saving, lastGesture] = [0, undefined];
   show(new URLSearchParams(location.hash.slice(1)));
 });

@@ -1,6 +1,7 @@
 // The calls and spans of each thread, as rows of bars.
-import { briefName, data, moduleName, numbers } from "./data.js";
+import { data, moduleName, numbers } from "./data.js";
 import { counted, duration, grouped } from "./format.js";
+import { barLabel } from "./names.js";
 import { firstAbove } from "./paint.js";
 import { onRecolour, pixel, pixelOf } from "./palette.js";
 
@@ -65,6 +66,7 @@ function unpackTrack(track) {
     const describe = (index) => [
       label(bars.item[index]),
       `${kind.replace("-", " ")}: ${lengthText(bars.end[index] - bars.start[index])}`,
+      `from ${timeText(bars.start[index], 1)}`,
     ];
     return { ...bars, kind, label, describe, pixel: () => colour };
   });
@@ -77,7 +79,7 @@ function unpackTrack(track) {
       item,
       fn: (item) => item >> FLAG_BITS,
       pixel: (item) => pixelOf(item >> FLAG_BITS),
-      label: (item, room) => briefName(item >> FLAG_BITS, room),
+      label: (item, room) => barLabel(item >> FLAG_BITS, room),
       describe(index) {
         const [fn, length] = [item[index] >> FLAG_BITS, clock(end[index]) - clock(start[index])];
         const paused = end[index] - start[index] - length;

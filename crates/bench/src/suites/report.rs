@@ -13,7 +13,7 @@ pub fn run(bench: &Bench) -> Result<()> {
     scaling(bench)?;
     let workloads = workloads::prepare(bench)?;
     let mut real = Vec::new();
-    for (command, name) in [("exact", "python"), ("exact", "cc1"), ("inspect", "python")] {
+    for (command, name) in [("exact", "python"), ("exact", "cc1"), ("exact", "node"), ("inspect", "python")] {
         let row = format!("{command}-{name}");
         let workload =
             workloads.iter().find(|workload| workload.name == name).context("a workload is missing")?;

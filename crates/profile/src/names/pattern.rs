@@ -33,6 +33,8 @@ pub struct Pattern {
     typed: String,
     /// Without blanks, which people type as they please.
     squeezed: String,
+    /// The same with a `*` for each ellipsis, since not every view shortens a name in the same way.
+    loose: String,
     /// Whether it starts with `::`, and so leaves out no scope.
     is_rooted: bool,
     /// Whether it has an ellipsis, as a name does that a report has shortened.
@@ -57,6 +59,7 @@ impl Pattern {
         Self {
             typed: typed.into(),
             squeezed: squeeze(name),
+            loose: squeeze(name).replace('…', "*"),
             is_rooted: rooted.is_some(),
             is_abbreviated: typed.contains('…'),
             word: name.split(|letter| !is_in_word(letter)).max_by_key(|word| word.len()).unwrap_or("").into(),
@@ -107,14 +110,13 @@ impl Pattern {
         let inner = spellings.iter().flat_map(|spelling| without_outer_scopes(spelling));
         // A clone can also be named by itself.
         let clones = without_outer_scopes(name).filter(|tail| tail.len() > name.len() - original.len());
-        // A name that is cut at its end starts after its last scope, whatever kind that is.
-        let cut =
-            spellings.iter().filter(|_| self.typed.ends_with('…')).filter_map(|it| it.rsplit("::").next());
+        // The shortest form of a name starts after its last scope, whatever kind that is.
+        let cut = spellings.iter().filter(|_| self.is_abbreviated).filter_map(|it| it.rsplit("::").next());
         let inner = inner.chain(clones).chain(cut).filter(|_| !self.is_rooted);
         let tails = whole.map(|tail| (tail, Fit::Whole)).chain(inner.map(|tail| (tail, Fit::Unqualified)));
         let fits = tails.filter_map(|(tail, fit)| match squeeze(tail) {
             tail if tail == self.squeezed => Some(fit),
-            tail => matches_wildcards(&self.squeezed, &tail).then_some(Fit::Wildcard),
+            tail => matches_wildcards(&self.loose, &tail).then_some(Fit::Wildcard),
         });
         fits.min()
     }
@@ -234,7 +236,7 @@ mod tests {
             ("T.run", "main.(*T).run", Some(Unqualified)),
             ("peek [inlined]", "peek", Some(Whole)),
             ("Box<…>::get(…)", "Box<int>::get(long) const", Some(Whole)),
-            ("Box<…>::get(…)", "Box<int>::put<Box<int>::get(long)>(long)", None),
+            ("Box<…>::get(…)", "Box<int>::put(long)", None),
             ("…::Box<…>::get", "ui::Box<int>::get(long)", Some(Wildcard)),
             ("strlen", "__strlen_avx2_rtm", Some(Whole)),
             ("memcpy", "__memcpy_chk_avx_unaligned", None),

@@ -37,6 +37,11 @@ impl Columns {
         self.store(&list)
     }
 
+    /// Stores one more than each row, and 0 for none.
+    pub fn add_optional(&mut self, rows: impl IntoIterator<Item = Option<usize>>) -> Column {
+        self.add(rows.into_iter().map(|row| row.map_or(0, |row| row as u64 + 1)))
+    }
+
     /// Stores the steps between numbers that never fall, which compress better.
     pub fn add_rising(&mut self, numbers: impl IntoIterator<Item = u64>) -> Column {
         let mut last = 0;

@@ -1,9 +1,9 @@
 //! Each thread's use of the CPU over time, with throttling and gauges below.
 
-use super::chart::{self, MOST_POINTS};
+use super::chart::{self, MOST_POINTS, Readout, Steps};
 use super::safe;
 use crate::rank::largest;
-use crate::term::{counted, percent, shorten};
+use crate::term::{UNKNOWN, counted, neutralise, percent, shorten};
 use whycpu_profile::{Id, Profile, Sampling, Thread};
 
 const MOST_LANES: usize = 100;
@@ -23,7 +23,7 @@ struct Grid {
     width: f64,
 }
 
-pub(super) fn draw(profile: &Profile) -> String {
+pub(super) fn draw(profile: &Profile, readouts: &mut Vec<Readout>) -> String {
     let Some(sampling) = &profile.sampling else { return String::new() };
     let last_sample = sampling.samples.last().map_or(0, |last| last.time_us.saturating_mul(1000));
     let length_ns = profile.run.duration_ns.unwrap_or(0).max(last_sample);
@@ -32,31 +32,22 @@ pub(super) fn draw(profile: &Profile) -> String {
     if busy == 0 {
         return String::new();
     }
-    let weight = |lane: &Lane| lane[0].iter().sum::<f64>();
-    let row = |label: &str, lane: &Lane, cpus: f64| {
-        let layers = [("kernel", &grid.cpus(&lane[0])[..]), ("user", &grid.cpus(&lane[1]))];
-        let chart = chart::areas(&layers, grid.width, cpus);
-        format!("<div class=lane>{label}<b>{}</b>{chart}</div>\n", percent(weight(lane) / length_ns as f64))
-    };
-    let mut rows = String::new();
+    let mut rows = Rows { grid, steps: grid.steps(length_ns), readouts, html: String::new() };
     if busy > 1 {
         let peak = grid.cpus(&all[0]).into_iter().fold(0.0, f64::max);
         let cpus = (peak - 0.1).ceil().max(1.0);
-        rows +=
-            &row(&format!("<span>All threads <i>to {}</i></span>", counted(cpus as u64, "CPU")), &all, cpus);
+        let label = format!("<span>All threads <i>to {}</i></span>", counted(cpus as u64, "CPU"));
+        rows.add_usage("All threads", &label, &all, cpus);
     }
-    rows += &other_rows(sampling, grid);
+    rows.add_others(sampling);
     for (id, lane) in &dearest {
         let thread = &profile.threads[*id];
         let (index, name, tid) = (id.index(), safe(&thread.name), thread.tid);
         let activity = sampling.threads.iter().find(|activity| activity.thread == *id);
         let entry =
             safe(&shorten(activity.and_then(|activity| activity.entry.as_deref()).unwrap_or_default(), 30));
-        rows += &row(
-            &format!("<button type=button data-thread={index}>{name} <i>{tid} {entry}</i></button>"),
-            lane,
-            1.0,
-        );
+        let label = format!("<button type=button data-thread={index}>{name} <i>{tid} {entry}</i></button>");
+        rows.add_usage(&format!("{} {tid}", thread.name), &label, lane, 1.0);
     }
     let (idle, hidden) = (profile.threads.len() - busy, busy - dearest.len());
     let notes =
@@ -66,7 +57,7 @@ pub(super) fn draw(profile: &Profile) -> String {
         .collect();
     let trigger = sampling
         .triggered_ns
-        .map(|at| format!("<i class=trigger style=left:{:.2}%></i>", at as f64 / length_ns as f64 * 100.0));
+        .map(|at| format!("<i class=trigger style=left:{:.2}%></i>", rows.steps.part(at) * 100.0));
     let keys = [
         ("user", true),
         ("kernel", all[0] != all[1]),
@@ -80,9 +71,10 @@ pub(super) fn draw(profile: &Profile) -> String {
         .collect();
     format!(
         "<section id=lanes data-length={length_ns}><div class=bar><h2>CPU over time</h2><div class=legend>{keys}{notes}</div></div>\n\
-         <div class=lanes tabindex=0><div class=rows>{rows}<div class=overlay>{}<i class=span hidden></i></div></div></div>{}</section>\n",
+         <div class=lanes tabindex=0><div class=rows>{}<div class=overlay>{}<i class=span hidden></i></div></div></div>{}</section>\n",
+        rows.html,
         trigger.unwrap_or_default(),
-        chart::axis(length_ns, 10),
+        rows.steps.axis(10),
     )
 }
 
@@ -99,6 +91,10 @@ impl Grid {
             (steps.div_ceil(steps_a_point) as usize, step_ns.saturating_mul(steps_a_point));
         let width = length_ns as f64 / point_ns as f64;
         (length_ns > 0).then_some(Self { points, point_ns, steps_a_point, width })
+    }
+
+    fn steps(self, length_ns: u64) -> Steps {
+        Steps((0..self.points as u64).map(|point| point * self.point_ns).chain([length_ns]).collect())
     }
 
     /// The CPUs in use at each point, from the `times` there.
@@ -162,24 +158,56 @@ fn is_throttled(sampling: &Sampling) -> bool {
     sampling.throttled.iter().any(|share| *share > 0.0)
 }
 
-fn other_rows(sampling: &Sampling, grid: Grid) -> String {
-    let steps = grid.steps_a_point.saturating_mul(grid.points as u64);
-    let mut rows = String::new();
-    if is_throttled(sampling) {
-        let shares = sampling.throttled.iter().map(|share| f64::from(*share));
-        let chart = chart::areas(
-            &[("throttled", &chart::resampled(shares.map(Some), steps, grid.points))],
-            grid.width,
-            1.0,
-        );
-        rows += &format!("<div class=lane><span>Throttled</span><b></b>{chart}</div>\n");
+/// The lanes as HTML, under construction.
+struct Rows<'a> {
+    grid: Grid,
+    steps: Steps,
+    readouts: &'a mut Vec<Readout>,
+    html: String,
+}
+
+impl Rows<'_> {
+    /// `label` and `figure` are HTML, and stand before the chart.
+    fn add(&mut self, title: &str, label: &str, figure: &str, areas: &str, texts: Vec<String>) {
+        let chart = self.steps.chart(areas, 100, vec![(neutralise(title).into(), texts)], self.readouts);
+        self.html += &format!("<div class=lane>{label}<b>{figure}</b>{chart}</div>\n");
     }
-    for gauge in sampling.gauges.iter().take(MOST_LANES) {
-        let values = chart::resampled(gauge.values.iter().copied(), steps, grid.points);
-        let peak = gauge.values.iter().flatten().fold(0.0, |peak: f64, value| peak.max(*value));
-        let (name, chart) = (safe(&gauge.name), chart::areas(&[("series", &values)], grid.width, peak));
-        rows +=
-            &format!("<div class=lane><span>{name} <i>to {}</i></span><b></b>{chart}</div>\n", peak as f32);
+
+    fn add_usage(&mut self, title: &str, label: &str, lane: &Lane, cpus: f64) {
+        let [all, user] = lane.each_ref().map(|times| self.grid.cpus(times));
+        let text = |(all, user): (&f64, &f64)| match all > user {
+            true => format!("{} of a CPU, {} in the kernel", percent(*all), percent(all - user)),
+            false => format!("{} of a CPU", percent(*all)),
+        };
+        let mean = percent(lane[0].iter().sum::<f64>() / self.grid.point_ns as f64 / self.grid.width);
+        let areas = self.steps.areas(&[("kernel", &all), ("user", &user)], cpus);
+        self.add(title, label, &safe(&mean), &areas, all.iter().zip(&user).map(text).collect());
     }
-    rows
+
+    /// Throttling and gauges.
+    fn add_others(&mut self, sampling: &Sampling) {
+        let (points, steps) =
+            (self.grid.points, self.grid.steps_a_point.saturating_mul(self.grid.points as u64));
+        if is_throttled(sampling) {
+            let shares =
+                chart::resampled(sampling.throttled.iter().map(|&it| Some(it.into())), steps, points);
+            let areas = self.steps.areas(&[("throttled", &shares)], 1.0);
+            let texts = shares.iter().map(|&share| format!("{} of the time", percent(share)));
+            self.add("Throttled", "<span>Throttled</span>", "", &areas, texts.collect());
+        }
+        for gauge in sampling.gauges.iter().take(MOST_LANES) {
+            let values = chart::resampled(gauge.values.iter().copied(), steps, points);
+            let peak = gauge.values.iter().flatten().fold(0.0, |peak: f64, value| peak.max(*value));
+            let label = format!("<span>{} <i>to {}</i></span>", safe(&gauge.name), peak as f32);
+            let texts =
+                values.iter().map(|&it| if it.is_nan() { UNKNOWN.into() } else { (it as f32).to_string() });
+            self.add(
+                &gauge.name,
+                &label,
+                "",
+                &self.steps.areas(&[("series", &values)], peak),
+                texts.collect(),
+            );
+        }
+    }
 }

@@ -83,6 +83,14 @@ impl Page {
         }
     }
 
+    /// A line of a tree. Unlike that of a paragraph, its `lead` holds figures, so every markup keeps it.
+    pub fn branch(&mut self, lead: &str, text: &str) {
+        match self.markup {
+            Markup::Terminal => self.wrap(Tone::Plain, lead, text),
+            _ => self.line(Tone::Plain, &format!("{lead}{text}")),
+        }
+    }
+
     fn wrap(&mut self, tone: Tone, lead: &str, prose: &str) {
         let width = self.style.width.map_or(usize::MAX, |width| width.min(WIDEST_PROSE));
         let mut line = lead.to_owned();

@@ -1,7 +1,7 @@
 //! A short call tree: the application's frames, what each calls, and no boilerplate.
 
 use crate::rank::largest;
-use crate::term::{Page, Tone, share, shorten};
+use crate::term::{Page, share, shorten};
 use crate::text::blame::NAME_WIDTH;
 use rustc_hash::FxHashMap;
 use std::borrow::Cow;
@@ -135,7 +135,7 @@ impl<'a> ShortStacks<'a> {
         kept.sort_by_key(|&(order, _)| order);
         for (_, Line { depth, cost, steps }) in kept {
             let lead = format!("  {:>6}  {}", share(cost, total), "  ".repeat(depth.min(12)));
-            page.paragraph(Tone::Plain, &lead, &self.text_of(&steps));
+            page.branch(&lead, &self.text_of(&steps));
         }
     }
 

@@ -9,9 +9,11 @@ pub fn decode(bytes: &[u8]) -> Cow<'_, str> {
 
 /// The lines that are not blank, without the space around them, each with its number.
 pub fn lines(text: &str) -> impl Iterator<Item = (usize, &str)> {
-    let mut start = 0;
-    let ends = memchr::memchr_iter(b'\n', text.as_bytes()).chain([text.len()]);
-    let lines = ends.map(move |end| text[std::mem::replace(&mut start, end + 1)..end].trim_ascii());
+    let (bytes, mut start) = (text.as_bytes(), 0);
+    let ends = memchr::memchr2_iter(b'\n', b'\r', bytes).filter(|&at| !bytes[at..].starts_with(b"\r\n"));
+    let lines = ends
+        .chain([text.len()])
+        .map(move |end| text[std::mem::replace(&mut start, end + 1)..end].trim_ascii());
     (1..).zip(lines).filter(|(_, line)| !line.is_empty())
 }
 

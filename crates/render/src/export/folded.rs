@@ -10,6 +10,8 @@ use whycpu_profile::{CallPaths, FOLDED, Function, Id, Profile};
 
 /// Recursion through more functions than this is not looked for.
 const LONGEST_CYCLE: usize = 16;
+/// Merged paths gather under a caller that costs so many times as much. Under nearer ones, few would become one line.
+const ANCHOR_FACTOR: u64 = 4096;
 
 /// Writes fewer bytes than `limit`, as far as a line for each function allows. Tells what was left out for that.
 pub(crate) fn write(profile: &Profile, limit: u64, out: &mut dyn Write) -> io::Result<Option<String>> {
@@ -27,17 +29,16 @@ pub(crate) fn write(profile: &Profile, limit: u64, out: &mut dyn Write) -> io::R
         tree = tree.without_recursion();
         let mut change = "recursion is folded".to_owned();
         if tree.size(&names) >= limit {
-            let inclusive = tree.paths.inclusive(&tree.costs);
-            let floors: Vec<u64> = (0..u64::BITS).map(|power| u64::MAX >> power).rev().collect();
-            let floors = &floors[..=floors.partition_point(|&floor| floor < profile.total_cost())];
-            let is_too_low = |&floor: &u64| tree.merged_up_to(floor, &inclusive, fold).size(&names) >= limit;
-            let floor = floors[floors.partition_point(is_too_low).min(floors.len() - 1)];
-            let merged =
-                tree.costs.iter().zip(&inclusive).filter(|(_, all)| **all <= floor).map(|(own, _)| own);
-            let part = share(merged.sum(), profile.total_cost());
+            let (inclusive, total) = (tree.paths.inclusive(&tree.costs), profile.total_cost());
+            let floors: Vec<u64> =
+                (0..u64::BITS).map(|power| total >> power).take_while(|&it| it > 0).collect();
+            let fits = |&floor: &u64| tree.merged_up_to(floor, &inclusive, fold).0.size(&names) < limit;
+            let floor = floors.get(floors.partition_point(fits).saturating_sub(1)).copied().unwrap_or(0);
+            let moved;
+            (tree, moved) = tree.merged_up_to(floor, &inclusive, fold);
+            let part = share(moved, total);
             change +=
                 &format!(", and the cheapest paths, with {part} of the cost, are merged under {FOLDED}");
-            tree = tree.merged_up_to(floor, &inclusive, fold);
         }
         notice = Some(format!(
             "the folded stacks would take {}, so {change}. The total and each function's own cost are exact; \
@@ -68,51 +69,43 @@ impl Tree {
         size
     }
 
-    /// A tree in which each path has moved to where `place` puts it, given the new place of its caller.
-    fn rebuilt(
-        &self,
-        mut place: impl FnMut(&mut CallPaths<Id<Function>>, Option<PathId>, PathId) -> PathId,
-    ) -> Self {
-        let (mut paths, mut moved) = (CallPaths::default(), Vec::<PathId>::with_capacity(self.costs.len()));
-        for (id, path) in self.paths.paths.rows.rows() {
-            moved.push(place(&mut paths, path.parent.map(|parent| moved[parent.index()]), id));
-        }
-        let mut costs = vec![0; paths.rows.len()];
-        moved.iter().zip(&self.costs).for_each(|(path, cost)| costs[path.index()] += cost);
-        Self { paths: Overlay::of(paths), costs }
-    }
-
     /// Frames that repeat the ones just before them are left out: `a;b;a;b;c` becomes `a;b;c`. So each call is still
     /// one that was made, and each function's inclusive cost stays.
     fn without_recursion(&self) -> Self {
-        let mut frames = Vec::new();
-        self.rebuilt(|paths, caller, id| {
-            let path = paths.child(caller, self.paths.paths.rows[id].step);
+        let (mut paths, mut moved, mut frames) = (CallPaths::default(), Vec::<PathId>::new(), Vec::new());
+        for old in self.paths.paths.rows.iter() {
+            let path = paths.child(old.parent.map(|parent| moved[parent.index()]), old.step);
             frames.clear();
             frames.extend(paths.rows.steps(path).take(2 * LONGEST_CYCLE));
             let repeats = |&length: &usize| (0..length).all(|at| frames[at] == frames[length + at]);
             let cycle = (1..=frames.len() / 2).find(repeats).unwrap_or(0);
-            std::iter::successors(Some(path), |&path| paths.rows[path].parent).nth(cycle).unwrap_or(path)
-        })
+            moved.extend(std::iter::successors(Some(path), |&path| paths.rows[path].parent).nth(cycle));
+        }
+        self.with_costs_moved(paths, &moved)
     }
 
-    /// The paths whose `inclusive` cost is at most `floor` keep only their last function, under `fold`.
-    fn merged_up_to(&self, floor: u64, inclusive: &[u64], fold: Id<Function>) -> Self {
-        let is_merged = |path: PathId| inclusive[path.index()] <= floor;
-        self.rebuilt(|paths, caller, id| {
-            let path = self.paths.paths.rows[id];
-            let under = match caller {
-                Some(caller) if path.parent.is_some_and(is_merged) && paths.rows[caller].step != fold => {
-                    paths.rows[caller].parent
-                }
-                Some(caller) if paths.rows[caller].step == fold => Some(caller),
-                _ if is_merged(id) => Some(paths.child(caller, fold)),
-                _ => caller,
-            };
-            under
-                .filter(|_| path.step == fold && is_merged(id))
-                .unwrap_or_else(|| paths.child(under, path.step))
-        })
+    /// A path whose own cost is at most `floor` keeps only its last function, under `fold` and its nearest caller that
+    /// is far dearer. Also gives the cost that moves so.
+    fn merged_up_to(&self, floor: u64, inclusive: &[u64], fold: Id<Function>) -> (Self, u64) {
+        let (mut paths, mut anchors) = (self.paths.paths.clone(), Vec::<Option<PathId>>::new());
+        let (mut moved, mut moved_cost) = (Vec::new(), 0);
+        for ((id, path), &cost) in self.paths.paths.rows.rows().zip(&self.costs) {
+            let is_anchor = inclusive[id.index()] > floor.saturating_mul(ANCHOR_FACTOR) && path.step != fold;
+            let anchor = if is_anchor { Some(id) } else { path.parent.and_then(|it| anchors[it.index()]) };
+            anchors.push(anchor);
+            let is_merged = !is_anchor && (1..=floor).contains(&cost);
+            moved_cost += if is_merged { cost } else { 0 };
+            let steps = [fold].into_iter().chain(Some(path.step).filter(|&step| step != fold));
+            moved.push(is_merged.then(|| paths.extend(anchor, steps)).flatten().unwrap_or(id));
+        }
+        (self.with_costs_moved(paths, &moved), moved_cost)
+    }
+
+    /// The tree of `paths`, given the one among them that each of this tree's has `moved` to.
+    fn with_costs_moved(&self, paths: CallPaths<Id<Function>>, moved: &[PathId]) -> Self {
+        let mut costs = vec![0; paths.rows.len()];
+        moved.iter().zip(&self.costs).for_each(|(path, cost)| costs[path.index()] += cost);
+        Self { paths: Overlay::of(paths), costs }
     }
 
     fn write(&self, names: &[String], out: &mut dyn Write) -> io::Result<()> {

@@ -11,7 +11,7 @@ fn line_ends_spacing_and_encoding_make_no_difference() {
     let plain = "main;parse 30\nmain;parse;parse 5\nmain;render 10\nmain;parse 1\n";
     let utf16: Vec<u8> = format!("\u{feff}{plain}").encode_utf16().flat_map(u16::to_le_bytes).collect();
     let loose = "\u{feff}# by hand\r\n\r\nmain; parse\t30.0 \r\nmain;parse;parse  5\r\nmain;render; 10\r\nmain;parse 1";
-    for contents in [plain.as_bytes(), &utf16, loose.as_bytes()] {
+    for contents in [plain.as_bytes(), &utf16, loose.as_bytes(), plain.replace('\n', "\r").as_bytes()] {
         let summary = open(contents).json();
         assert_eq!(summary["samples"], 46);
         assert_eq!(figures(&summary, "parse"), [Some(36), Some(36), None]);
@@ -60,8 +60,15 @@ fn an_export_past_its_limit_keeps_the_total_and_each_own_cost() {
         (1..400).map(|depth| format!("main;{}leaf 3\n", "parse_expression;parse_term;".repeat(depth)));
     let recursive: String = recursive.collect();
     let frames = |path: u64| Vec::from_iter((0..8).map(|level| name(10 * level + (path >> (2 * level) & 3))));
-    let wide: String =
-        (0..20_000).map(|path| format!("main;{} {}\n", frames(path).join(";"), 1 + path % 97)).collect();
+    let wide: String = (0..20_000)
+        .map(|path| {
+            format!(
+                "main;{} {}\n",
+                frames(path).join(";"),
+                if path % 10 == 0 { 100_000 } else { 1 + path % 7 }
+            )
+        })
+        .collect();
     for (lines, said) in [(recursive, "recursion is folded."), (wide, "merged under [folded]")] {
         fs::write(sandbox.path("in"), &lines).unwrap();
         let export = |limit| sandbox.run(&["report", "in", "-q", "-o", "a.folded", "--folded-limit", limit]);

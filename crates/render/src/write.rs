@@ -56,7 +56,10 @@ impl Comparison<'_> {
             _ => Page::new(options.style),
         };
         self.lead(&mut page);
-        self.evidence(&mut page, options.rows);
+        match format {
+            Format::Markdown => self.main_tables(&mut page, options.rows, true),
+            _ => self.evidence(&mut page, options.rows),
+        }
         Ok(out.write_all(page.finish().as_bytes())?)
     }
 }

@@ -1,7 +1,7 @@
 //! Finds the functions of the application that account for a large share of a cost.
 
 use super::Ownership;
-use crate::{Callers, Function, Id, Location, Profile, original_name};
+use crate::{Callers, Cost, Function, Id, Location, Profile, original_name};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::borrow::Cow;
 use std::cmp::Reverse;
@@ -121,7 +121,12 @@ impl Profile {
 
     /// This profile with those inlined functions of the application split off that may cost `least` with their callees.
     pub fn with_inlined_application(&self, least: u64) -> Cow<'_, Self> {
-        let (cost, ownership) = (self.shown(), Ownership::of(self));
+        self.with_inlined_application_by(self.shown(), least)
+    }
+
+    /// [`Self::with_inlined_application`] for any `cost`.
+    pub fn with_inlined_application_by(&self, cost: Id<Cost>, least: u64) -> Cow<'_, Self> {
+        let ownership = Ownership::of(self);
         let mut spent = vec![(0u64, None); self.locations.len()];
         for function in self.functions.iter().filter(|function| function.locations().next().is_some()) {
             let own = function.sites.iter().map(|site| (site.location, site.costs[cost]));

@@ -1,6 +1,7 @@
 //! The functions that were asked for by name, each with its callees.
 
 use super::Named;
+use super::held::CostPair;
 use super::matching::Aligned;
 use super::noise::Scale;
 use crate::{Error, annotate};
@@ -23,6 +24,7 @@ type Members = [Vec<Id<Function>>; 2];
 pub(super) struct Chooser<'a> {
     pub sides: [&'a Profile; 2],
     pub aligned: &'a Aligned,
+    pub cost: CostPair,
     pub scale: &'a Scale,
 }
 
@@ -69,7 +71,9 @@ impl Chooser<'_> {
                 for (index, (_, members)) in matches.iter().enumerate() {
                     members[side].iter().for_each(|id| group_of[id.index()] = Some(group(index)));
                 }
-                self.sides[side].sums().inclusive_by_group(groups, |function| group_of[function.index()])
+                self.sides[side]
+                    .sums_of(self.cost[side])
+                    .inclusive_by_group(groups, |function| group_of[function.index()])
             })
         };
         let sum = Named::new(name, costs(1, &|_| 0).map(|sums| sums[0]), self.scale);

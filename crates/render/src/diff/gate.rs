@@ -1,17 +1,19 @@
-//! The regression gate. It would rather refuse than pass wrongly.
+//! The regression gate. It would rather refuse than pass wrongly, or than fail a program against itself.
 
-use super::{Change, Chosen, Comparison, imported, paired};
+use super::answer::growth;
+use super::chosen::Chosen;
+use super::held::Held;
+use super::text::relative;
+use super::variation::Pacing;
+use super::{Change, Comparison};
 use crate::Error;
 use crate::term::grouped;
-use crate::text::exact::why_incomplete;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::fmt;
 use std::str::FromStr;
-use whycpu_profile::{Cost, Ending, Profile, SideWork, SpanKind};
+use whycpu_profile::{Cost, SideWork};
 
 const PARTS_PER_PERCENT: f64 = 1e9;
-/// With fewer, the noise is half of the total, and a pass would mean nothing.
-const FEWEST_SAMPLES: u64 = 100;
 
 /// The most growth that passes. It is a whole number inside, so that growth of exactly the limit passes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -52,61 +54,192 @@ pub struct Gate {
     /// The limit.
     pub limit: Limit,
     /// What grew by more, and beyond the noise.
-    pub failures: Vec<(String, Change)>,
+    pub failures: Vec<Failure>,
     /// What has more noise than the limit, so that growth past the limit could go unseen.
-    pub blurred: Vec<(String, Change)>,
+    pub(super) blurred: Vec<Failure>,
+    /// What was not held to the limit as it stands, and why.
+    pub(super) leniency: Option<String>,
 }
 
-impl Gate {
-    /// Adds the verdict of the same limit on another cost.
-    pub fn absorb(&mut self, other: Self) {
-        self.failures.extend(other.failures);
-        self.blurred.extend(other.blurred);
+/// Something that has grown past the limit, or may have.
+#[derive(Clone, Debug)]
+pub struct Failure {
+    pub(super) subject: Subject,
+    /// The index of its cost among those that are held.
+    pub(super) held: usize,
+    pub(super) change: Change,
+}
+
+/// What is held to the limit.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) enum Subject {
+    Total,
+    Event(String),
+    Region(String),
+    /// One entry of a region.
+    Entry(String),
+    Function(String),
+}
+
+impl fmt::Display for Subject {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Total => write!(f, "the total"),
+            Self::Event(name) => write!(f, "{name}"),
+            Self::Region(name) => write!(f, "region {name}"),
+            Self::Entry(name) => write!(f, "each entry of region {name}"),
+            Self::Function(name) => write!(f, "function {name}"),
+        }
     }
 }
 
+const FIX_ITERATIONS: &str = "Fix the number of iterations, or make each one a region";
+
 impl Comparison<'_> {
-    /// Holds the total or each event, each region and each match of a chosen name against `limit`.
+    /// Holds the total or each event, each region and each match of a chosen name against `limit`, in each cost.
     ///
     /// # Errors
     /// The profiles cannot bear a verdict.
     pub fn judge(&mut self, limit: Limit) -> Result<(), Error> {
         refuse(&self.obstacles())?;
-        let regions = self.regions.iter().filter(|region| region.present[0]);
-        let regions = regions.map(|region| (format!("region {}", region.name), region.change));
-        let functions = self.chosen.iter().flat_map(Chosen::rows).filter(|function| function.present[0]);
-        let functions = functions.map(|function| (format!("function {}", function.name), function.change));
-        let events = self.events.iter().map(|event| (event.name.clone(), event.change));
-        let total = self.events.is_empty().then(|| ("the total".to_owned(), self.total));
-        let watched = total.into_iter().chain(events).chain(regions).chain(functions);
-        let is_default = self.sides[1].shown() == Cost::DEFAULT;
-        let plural = &self.sides[1].shown_cost().plural;
-        let watched = watched
-            .map(|(name, change)| (if is_default { name } else { format!("{name} ({plural})") }, change));
-        let (failures, mut blurred): (Vec<_>, Vec<_>) =
-            watched.partition(|&(_, change)| change.is_real() && limit.is_passed_by(change));
-        blurred.retain(|&(_, change)| {
-            limit.is_passed_by(Change { new: change.old.saturating_add(change.noise), ..change })
-        });
-        if failures.is_empty() && is_default {
-            refuse(&self.grown_side_work(limit))?;
+        let pacing = self.pacing(limit);
+        let allowance = self.allowance();
+        let mut gate = Gate { limit, failures: Vec::new(), blurred: Vec::new(), leniency: None };
+        for (index, held) in self.held.iter().enumerate() {
+            for (subject, change) in self.entries(held, pacing.is_some()) {
+                let is_past = limit.is_passed_by(self.entered[subject].levelled(held.cost));
+                gate.failures.extend(is_past.then(|| Failure {
+                    subject: Subject::Entry(subject.into()),
+                    held: index,
+                    change,
+                }));
+            }
+            for (subject, change) in self.sums(held) {
+                let most = match (&pacing, self.is_iteration(&subject)) {
+                    (Some(_), true) => continue,
+                    (Some(pacing), false) => {
+                        self.refuse_paced(pacing, &subject, change, limit)?;
+                        continue;
+                    }
+                    (None, true) if !self.is_recounted(&subject) => change,
+                    (None, _) => change.with_old_scaled(allowance),
+                };
+                let at_worst = Change { new: change.old.saturating_add(change.noise), ..change };
+                if change.is_real() && limit.is_passed_by(most) {
+                    gate.failures.push(Failure { subject, held: index, change });
+                } else if limit.is_passed_by(at_worst) {
+                    gate.blurred.push(Failure { subject, held: index, change: at_worst });
+                }
+            }
         }
-        self.gate = Some(Gate { limit, failures, blurred });
+        gate.leniency = match pacing {
+            Some(Pacing { sign, .. }) => Some(format!("{sign}. So sums over them prove little, and are not held.")),
+            None => (allowance[0] < allowance[1]).then(|| {
+                let growth = relative(Change::exact(allowance));
+                format!("Regions were entered more often, by up to {growth}, so sums over them may grow by as much.")
+            }),
+        };
+        self.refuse_chance(&gate.failures)?;
+        if gate.failures.is_empty() && self.held[0].cost[1] == Cost::DEFAULT {
+            refuse(&self.grown_side_work(&self.held[0], limit))?;
+        }
+        self.gate = Some(gate);
         Ok(())
     }
 
+    /// The sums of one cost that OLD has.
+    fn sums(&self, held: &Held) -> Vec<(Subject, Change)> {
+        let total = self.events.is_empty().then_some((Subject::Total, held.total));
+        let events = self.events.iter().map(|event| (Subject::Event(event.name.clone()), event.change));
+        let regions = held.regions.iter().filter(|region| region.present[0]);
+        let regions = regions.map(|region| (Subject::Region(region.name.clone()), region.change));
+        let functions = held.chosen.iter().flat_map(Chosen::rows).filter(|function| function.present[0]);
+        let functions = functions.map(|function| (Subject::Function(function.name.clone()), function.change));
+        total.into_iter().chain(events).chain(regions).chain(functions).collect()
+    }
+
+    /// The regions that are compared for each entry, with what one costs.
+    fn entries(&self, held: &Held, is_paced: bool) -> impl Iterator<Item = (&str, Change)> {
+        let regions = self
+            .entered
+            .iter()
+            .filter(move |(_, it)| if is_paced { it.is_iteration() } else { it.is_recounted() });
+        regions.map(|(name, region)| (*name, region.per_entry(held.cost)))
+    }
+
+    fn is_iteration(&self, subject: &Subject) -> bool {
+        matches!(subject, Subject::Region(name) | Subject::Entry(name)
+            if self.entered.get(name.as_str()).is_some_and(|region| region.is_iteration()))
+    }
+
+    fn is_recounted(&self, subject: &Subject) -> bool {
+        matches!(subject, Subject::Region(name) if self.entered.get(name.as_str()).is_some_and(|it| it.is_recounted()))
+    }
+
+    /// The entries of the region whose number has risen most, where that may be a harness's doing. No sum can grow by
+    /// more for that reason.
+    fn allowance(&self) -> [u64; 2] {
+        let risen = self.entered.values().map(|region| region.entries()).filter(|[old, new]| new > old);
+        let most = risen.max_by(|a, b| growth(Change::exact(*a)).total_cmp(&growth(Change::exact(*b))));
+        most.filter(|_| !self.has_fixed_iterations()).unwrap_or([1, 1])
+    }
+
+    /// Refuses a verdict on a sum over iterations whose number the harness has picked. The total may be left aside
+    /// where regions stand in for it.
+    fn refuse_paced(
+        &self,
+        pacing: &Pacing,
+        subject: &Subject,
+        change: Change,
+        limit: Limit,
+    ) -> Result<(), Error> {
+        let differs = growth(change).abs() > limit.percent();
+        let is_covered = self.entered.values().any(|region| region.is_iteration());
+        let is_needed =
+            if is_covered { differs && *subject != Subject::Total } else { differs || pacing.is_certain };
+        if is_needed {
+            return refuse(&[format!("{}, and {subject} tells nothing. {FIX_ITERATIONS}.", pacing.sign)]);
+        }
+        Ok(())
+    }
+
+    /// Refuses to fail a program against itself, where something shows that its runs differ.
+    fn refuse_chance(&self, failures: &[Failure]) -> Result<(), Error> {
+        let in_instructions = failures.iter().any(|it| self.held[it.held].cost[1] == Cost::DEFAULT);
+        let mut chances = failures.iter().map(|Failure { subject, change, .. }| {
+            self.chance(growth(*change), self.is_iteration(subject), in_instructions)
+        });
+        match (failures.first(), chances.next().flatten()) {
+            (Some(Failure { subject, change, .. }), Some(why)) if chances.all(|chance| chance.is_some()) => {
+                refuse(&[format!(
+                    "OLD and NEW are one build with the same arguments, yet {subject} differs by {}: {why}.",
+                    relative(*change)
+                )])
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// What a list calls `failure`: its subject, and its cost unless that is the default.
+    pub(super) fn label(&self, failure: &Failure) -> String {
+        match self.held[failure.held].cost[1] {
+            cost if cost == Cost::DEFAULT => failure.subject.to_string(),
+            cost => format!("{} ({})", failure.subject, self.sides[1].costs[cost].plural),
+        }
+    }
+
     /// A sentence for each part that would be past `limit` if what other threads ran beside it was work for it.
-    fn grown_side_work(&self, limit: Limit) -> Vec<String> {
+    fn grown_side_work(&self, held: &Held, limit: Limit) -> Vec<String> {
         let [old, new] = self.sides.map(|side| side.exact.as_ref().map_or(&[][..], |exact| &exact.side_work));
         let old: BTreeMap<_, _> = old.iter().map(|work| (&work.region, work.instructions)).collect();
-        let regions: BTreeMap<_, _> = self
+        let regions: BTreeMap<_, _> = held
             .regions
             .iter()
             .filter(|region| region.present[0])
             .map(|region| (&region.name, region.change))
             .collect();
         let sentence = |work: &SideWork| {
-            let counted = work.region.as_ref().map_or(Some(self.total), |name| regions.get(name).copied())?;
+            let counted = work.region.as_ref().map_or(Some(held.total), |name| regions.get(name).copied())?;
             let (before, after) = (old.get(&work.region).copied().unwrap_or(0), work.instructions);
             let both = Change {
                 old: counted.old.saturating_add(before),
@@ -125,59 +258,6 @@ impl Comparison<'_> {
         };
         new.iter().filter_map(sentence).collect()
     }
-
-    /// Why a difference between the profiles may be no difference between the programs, one sentence each.
-    pub(super) fn obstacles(&self) -> Vec<String> {
-        let mut obstacles = Vec::new();
-        for (label, side) in ["OLD", "NEW"].iter().zip(self.sides) {
-            obstacles.extend(
-                flaw(side)
-                    .map(|flaw| format!("{label} is incomplete: {flaw}. Measure a whole, successful run.")),
-            );
-        }
-        if !self.chosen.is_empty() && self.sides.iter().any(|side| side.has_orphaned_calls()) {
-            obstacles.push(
-                "An earlier whycpu had too many call paths to follow a function's callees. Measure both again."
-                    .into(),
-            );
-        }
-        let tools = imported::difference_of_tools(self.sides);
-        let [old, new] = if tools.is_some() { Default::default() } else { self.sides.map(conditions) };
-        obstacles.extend(tools);
-        for (name, _) in paired([&old, &new].map(|side| side.iter().map(|(name, _)| (*name, 0)))) {
-            let [old, new] =
-                [&old, &new].map(|side| side.iter().find(|(key, _)| *key == name).map(|(_, value)| &**value));
-            if old != new {
-                let difference = contrast(old.unwrap_or("not set"), new.unwrap_or("not set"));
-                obstacles.push(format!("They differ in {name}: {difference}. Measure both in the same way."));
-            }
-        }
-        for region in self.regions.iter().filter(|region| !region.present[1]) {
-            obstacles.push(format!(
-                "NEW never entered the region {}. If that is meant, save a new OLD.",
-                region.name
-            ));
-        }
-        for event in self.events.iter().filter(|event| event.present.contains(&false)) {
-            obstacles.push(format!("Only one of them counted {}.", event.name));
-        }
-        let sums = self.chosen.iter().map(|chosen| &chosen.sum).filter(|sum| sum.present.contains(&false));
-        let matches = self.chosen.iter().filter(|chosen| chosen.sum.present[1]).flat_map(|it| &it.matches);
-        for function in sums.chain(matches.filter(|one| !one.present[1] && one.change.is_real())) {
-            let label = if function.present[0] { "NEW" } else { "OLD" };
-            let is_old = !self.sides[usize::from(function.present[0])].knows_call_sites();
-            let cause = if is_old {
-                "inlined, which an earlier whycpu could not follow"
-            } else {
-                "inlined with no debug information"
-            };
-            obstacles.push(format!(
-                "{} did not run in {label}; it may be renamed there, or {cause}.",
-                function.name
-            ));
-        }
-        obstacles
-    }
 }
 
 fn refuse(reasons: &[String]) -> Result<(), Error> {
@@ -185,54 +265,4 @@ fn refuse(reasons: &[String]) -> Result<(), Error> {
         return Ok(());
     }
     Err(Error::Unsuited(format!("the gate refuses these captures:\n  {}", reasons.join("\n  "))))
-}
-
-fn conditions(profile: &Profile) -> Vec<(&str, String)> {
-    let run = &profile.run;
-    let settings = run.settings.iter().map(|(name, value)| (name.as_str(), value.clone()));
-    let engine = profile.exact.as_ref().map(|exact| ("engine", format!("{:?}", exact.engine).to_lowercase()));
-    let ran_to_end =
-        if matches!(run.ending, Ending::Exited(_)) { "the whole run" } else { "a part of the run" };
-    let extent = profile.exact.is_none().then(|| ("what they cover", ran_to_end.into()));
-    settings.chain(engine).chain(extent).chain([("architecture", run.architecture.clone())]).collect()
-}
-
-/// Both values, or for long lists such as CPU features, only the words that differ.
-fn contrast(old: &str, new: &str) -> String {
-    let [old_words, new_words] = [old, new].map(|value| value.split([' ', ',']).collect::<BTreeSet<_>>());
-    if old_words.intersection(&new_words).count() < 6 || old_words == new_words {
-        return format!("{old} in OLD, {new} in NEW");
-    }
-    let only = [("OLD", &old_words - &new_words), ("NEW", &new_words - &old_words)];
-    let only = only.iter().filter(|(_, words)| !words.is_empty());
-    only.map(|(label, words)| format!("only {label} has {}", Vec::from_iter(words.iter().copied()).join(" ")))
-        .collect::<Vec<_>>()
-        .join(", and ")
-}
-
-fn flaw(profile: &Profile) -> Option<String> {
-    // A program may well make no system call, so a cost that is counted is judged by the default one.
-    let total = profile.count_samples(if profile.measured_like().is_sampled() {
-        profile.shown()
-    } else {
-        Cost::DEFAULT
-    });
-    let lost_samples = profile.sampling.as_ref().and_then(|sampling| sampling.lost_samples).unwrap_or(0);
-    let has_gaps = profile.timeline.iter().any(|timeline| timeline.lost_events > 0)
-        || profile.tracks().flat_map(|track| &track.spans).any(|span| span.kind == SpanKind::Error);
-    why_incomplete(profile).or_else(|| {
-        Some(match profile.run.ending {
-            Ending::Exited(status) if status != 0 => format!("it exited with status {status}"),
-            Ending::Signalled(signal) => format!("signal {signal} ended it"),
-            Ending::Gone => "the process went away".into(),
-            Ending::Interrupted => "the measurement was interrupted".into(),
-            _ if total == 0 && profile.counters.is_none() => "nothing was counted".into(),
-            _ if profile.measured_like().is_sampled() && total < FEWEST_SAMPLES => {
-                format!("it has {total} samples, and a verdict needs {FEWEST_SAMPLES}")
-            }
-            _ if lost_samples > total / 100 => format!("{lost_samples} samples were lost"),
-            _ if has_gaps => "parts of its recording were lost".into(),
-            _ => return None,
-        })
-    })
 }

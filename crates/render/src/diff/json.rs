@@ -1,7 +1,8 @@
 //! The comparison as JSON.
 
+use super::chosen::Chosen;
 use super::noise::Unit;
-use super::{Change, Chosen, Comparison, Named};
+use super::{Change, Comparison, Named};
 use crate::json::SCHEMA;
 use serde::Serialize;
 use whycpu_profile::{Kind, Profile};
@@ -13,16 +14,19 @@ pub(super) struct Summary<'a> {
     compared: Kind,
     cost: Option<&'a str>,
     unit: Unit,
+    answer: &'a str,
     total: Difference,
+    costs: Vec<Row>,
     gate: Option<Verdict<'a>>,
     caveats: Vec<String>,
-    events: Vec<Row<'a>>,
-    regions: Vec<Row<'a>>,
-    chosen_functions: Vec<Row<'a>>,
+    events: Vec<Row>,
+    regions: Vec<Row>,
+    regions_per_entry: Vec<Row>,
+    chosen_functions: Vec<Row>,
     functions: Vec<FunctionRow<'a>>,
-    inlined_functions: Vec<Row<'a>>,
-    system_calls: Vec<Row<'a>>,
-    rep_iterations: Vec<Row<'a>>,
+    inlined_functions: Vec<Row>,
+    system_calls: Vec<Row>,
+    rep_iterations: Vec<Row>,
 }
 
 #[derive(Serialize)]
@@ -38,13 +42,14 @@ struct Difference {
 #[derive(Serialize)]
 struct Verdict<'a> {
     limit_percent: f64,
+    costs: Vec<&'a str>,
     passed: bool,
-    failures: Vec<Row<'a>>,
+    failures: Vec<Row>,
 }
 
 #[derive(Serialize)]
-struct Row<'a> {
-    name: &'a str,
+struct Row {
+    name: String,
     #[serde(flatten)]
     costs: Difference,
 }
@@ -74,14 +79,14 @@ impl From<Change> for Difference {
     }
 }
 
-impl<'a> Row<'a> {
-    fn new(name: &'a str, change: Change) -> Self {
-        Self { name, costs: change.into() }
+impl Row {
+    fn new(name: &str, change: Change) -> Self {
+        Self { name: name.into(), costs: change.into() }
     }
 
-    fn named(Named { name, change, present }: &'a Named) -> Self {
+    fn named(Named { name, change, present }: &Named) -> Self {
         let (old, new) = (present[0].then_some(change.old), present[1].then_some(change.new));
-        Self { name, costs: Difference { old, new, ..(*change).into() } }
+        Self { name: name.into(), costs: Difference { old, new, ..(*change).into() } }
     }
 }
 
@@ -105,22 +110,28 @@ impl<'a> Summary<'a> {
         });
         let system_calls = comparison.system_calls.iter();
         let reps = comparison.rep_iterations.iter();
+        let (shown, held_costs) =
+            (&comparison.held[0], comparison.held.iter().filter(|_| kind != Kind::Stat));
         Self {
             schema: SCHEMA,
             kind: "diff",
             compared: kind,
             cost: (kind != Kind::Stat).then_some(&comparison.sides[1].shown_cost().name),
             unit: comparison.scale.unit,
+            answer: comparison.answer(),
             total: comparison.total.into(),
+            costs: comparison.costs().iter().map(Row::named).collect(),
             gate: comparison.gate.as_ref().map(|gate| Verdict {
                 limit_percent: gate.limit.percent(),
+                costs: held_costs.map(|held| &*comparison.sides[1].costs[held.cost[1]].name).collect(),
                 passed: gate.failures.is_empty(),
-                failures: gate.failures.iter().map(|(name, change)| Row::new(name, *change)).collect(),
+                failures: gate.failures.iter().map(|it| Row::new(&comparison.label(it), it.change)).collect(),
             }),
             caveats: comparison.caveats(),
             events: comparison.events.iter().map(Row::named).collect(),
-            regions: comparison.regions.iter().map(Row::named).collect(),
-            chosen_functions: comparison.chosen.iter().flat_map(Chosen::rows).map(Row::named).collect(),
+            regions: shown.regions.iter().map(Row::named).collect(),
+            regions_per_entry: comparison.regions_per_entry(shown).iter().map(Row::named).collect(),
+            chosen_functions: shown.chosen.iter().flat_map(Chosen::rows).map(Row::named).collect(),
             functions: functions.collect(),
             inlined_functions: comparison.inlined.iter().map(Row::named).collect(),
             system_calls: system_calls.map(|&(name, counts)| Row::new(name, Change::exact(counts))).collect(),

@@ -1,24 +1,34 @@
 //! What got cheaper or dearer between two profiles of one kind.
 
+mod answer;
+mod caveats;
 mod chosen;
+mod culprit;
+mod entries;
 mod gate;
+mod held;
 mod imported;
 mod json;
 mod matching;
 mod noise;
+mod obstacles;
 mod text;
+mod variation;
 
-pub use gate::{Gate, Limit};
+pub use gate::{Failure, Gate, Limit};
 pub use imported::agree_on_cost;
 pub use noise::Change;
 
 use crate::annotate::{self, SourceCost};
 use crate::rank::largest;
 use crate::{Error, Format};
-use chosen::{Chooser, Chosen};
+use entries::Entered;
+use held::Held;
 use matching::Aligned;
 use noise::Scale;
 use rustc_hash::FxHashSet;
+use std::borrow::Cow;
+use std::cell::OnceCell;
 use std::collections::BTreeMap;
 use whycpu_profile::{Callers, Function, Id, Kind, Profile, original_name};
 
@@ -37,15 +47,18 @@ pub struct Comparison<'a> {
     functions: Vec<FunctionChange>,
     /// The inlined functions whose cost with their callees changed most.
     inlined: Vec<Named>,
-    regions: Vec<Named>,
+    /// The costs that a gate holds to its limit. The first is the one that is shown.
+    held: Vec<Held>,
+    /// Whether those were left to whycpu.
+    holds_defaults: bool,
+    entered: BTreeMap<&'a str, Entered<'a>>,
     events: Vec<Named>,
-    /// The functions that were asked for by name, with their callees.
-    chosen: Vec<Chosen>,
     system_calls: Vec<(&'a str, [u64; 2])>,
     /// By function.
     rep_iterations: Vec<(Id<Function>, [u64; 2])>,
     /// The verdict, if there is a limit.
     pub gate: Option<Gate>,
+    answer: OnceCell<String>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -66,11 +79,17 @@ struct Named {
 }
 
 impl<'a> Comparison<'a> {
-    /// Compares `new` with `old`. `chosen` names functions to follow with their callees.
+    /// Compares `new` with `old`. `chosen` names functions to follow with their callees. `costs` names the costs to
+    /// compare, of which both sides must show the first.
     ///
     /// # Errors
-    /// The profiles are of different kinds or show different costs, or a chosen function is in neither.
-    pub fn new(old: &'a Profile, new: &'a Profile, chosen: &[String]) -> Result<Self, Error> {
+    /// The profiles are of different kinds or lack a cost, or a chosen function is in neither.
+    pub fn new(
+        old: &'a Profile,
+        new: &'a Profile,
+        chosen: &[String],
+        costs: &[String],
+    ) -> Result<Self, Error> {
         let (sides, kinds) = ([old, new], [old.run.kind, new.run.kind]);
         if !old.run.kind.is_like(new.run.kind)
             && (!imported::involves_a_file(sides) || kinds.contains(&Kind::Stat))
@@ -85,11 +104,12 @@ impl<'a> Comparison<'a> {
                 "a file with no calls does not tell what a function costs with its callees; leave out --function".into(),
             ));
         }
-        let (aligned, scale) = (Aligned::of(sides), Scale::of(sides)?);
-        let regions = paired(sides.map(|side| {
-            let regions = side.exact.iter().flat_map(|exact| &exact.regions);
-            regions.map(|region| (&region.name, region.costs[side.shown()]))
-        }));
+        let aligned = Aligned::of(sides);
+        let held = held::costs_to_hold(sides, costs)?
+            .into_iter()
+            .map(|cost| Held::new(sides, &aligned, cost, chosen));
+        let held = held.collect::<Result<Vec<_>, _>>()?;
+        let scale = held[0].scale;
         // What only one side has counted has not changed.
         let exact = sides.map(|side| side.exact.as_ref().filter(|_| !imported::involves_a_file(sides)));
         let system_calls = exact.map(|exact| exact.into_iter().flat_map(|exact| &exact.system_calls));
@@ -99,14 +119,14 @@ impl<'a> Comparison<'a> {
         });
         let events = events(sides, &scale)?;
         let mut comparison = Self {
-            total: events
-                .first()
-                .map_or_else(|| scale.change(sides.map(Profile::total_cost)), |first| first.change),
+            total: events.first().map_or(held[0].total, |first| first.change),
             events,
-            functions: changed_functions(sides, &aligned, &scale),
+            functions: changed_functions(sides, &aligned, &held[0]),
             inlined: changed_inlined(sides, &scale),
-            regions: regions.map(|(name, counts)| Named::new(name, counts, &scale)).collect(),
-            chosen: Chooser { sides, aligned: &aligned, scale: &scale }.choose(chosen)?,
+            held,
+            holds_defaults: costs.is_empty(),
+            entered: Entered::all(sides),
+            answer: OnceCell::new(),
             system_calls: by_growth(
                 system_calls.map(|calls| calls.map(|(name, count)| (name.as_str(), *count))),
             ),
@@ -120,6 +140,15 @@ impl<'a> Comparison<'a> {
             comparison.aligned.drop_callers();
         }
         Ok(comparison)
+    }
+
+    /// The functions whose part of the cost `held` has changed.
+    fn functions_by(&self, held: &Held) -> Cow<'_, [FunctionChange]> {
+        if held.cost == self.held[0].cost {
+            Cow::Borrowed(&self.functions)
+        } else {
+            changed_functions(self.sides, &self.aligned, held).into()
+        }
     }
 
     /// The JSON summary.
@@ -167,8 +196,12 @@ fn by_growth<Key: Ord>(sides: [impl IntoIterator<Item = (Key, u64)>; 2]) -> Vec<
     pairs
 }
 
-fn changed_functions(sides: [&Profile; 2], aligned: &Aligned, scale: &Scale) -> Vec<FunctionChange> {
-    let [mut old, mut new] = aligned.sides.each_ref().map(|side| side.sums().function_totals());
+fn changed_functions(
+    sides: [&Profile; 2],
+    aligned: &Aligned,
+    Held { cost, scale, .. }: &Held,
+) -> Vec<FunctionChange> {
+    let [mut old, mut new] = [0, 1].map(|side| aligned.sides[side].sums_of(cost[side]).function_totals());
     // What one side does not know is no change.
     let [has_calls, has_inclusive] =
         [Profile::counts_calls, Profile::knows_inclusive_costs].map(|it| sides.into_iter().all(it));

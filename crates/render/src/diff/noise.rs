@@ -1,5 +1,6 @@
 //! Puts two costs on one scale, and tells a change from noise.
 
+use super::held::CostPair;
 use super::imported;
 use crate::Error;
 use crate::term::{duration, grouped};
@@ -26,6 +27,12 @@ pub struct Change {
 impl Change {
     pub(super) fn exact([old, new]: [u64; 2]) -> Self {
         Self { old, new, noise: 0 }
+    }
+
+    /// What it would be if OLD had done as much as NEW, where they did this `much`. OLD is rounded up.
+    pub(super) fn with_old_scaled(self, much: [u64; 2]) -> Self {
+        let old = (u128::from(self.old) * u128::from(much[1])).div_ceil(much[0].max(1).into());
+        Self { old: old.try_into().unwrap_or(u64::MAX), ..self }
     }
 
     /// NEW less OLD.
@@ -74,20 +81,20 @@ pub(crate) struct Scale {
 }
 
 impl Scale {
-    pub(super) fn of(sides: [&Profile; 2]) -> Result<Self, Error> {
+    pub(super) fn of(sides: [&Profile; 2], cost: CostPair) -> Result<Self, Error> {
         let plain = |unit| Self { unit, weights: [1.0; 2], periods: [1.0; 2] };
-        let costs = sides.map(Profile::shown_cost);
+        let costs = [0, 1].map(|side| &sides[side].costs[cost[side]]);
         // The rate is that of the default cost, whose samples then stand for CPU time.
-        let rates = sides.map(|side| if side.shown() == Cost::DEFAULT { side.rate_hz() } else { 0 });
+        let rates = [0, 1].map(|side| if cost[side] == Cost::DEFAULT { sides[side].rate_hz() } else { 0 });
         if costs[0].name != costs[1].name && rates.contains(&0) {
             let [old, new] = costs.map(|cost| &cost.name);
             return Err(Error::Unsuited(format!(
                 "OLD shows {old} and NEW {new}; give --cost a name that both have"
             )));
         }
-        let periods = sides.map(|side| match side.count_samples(side.shown()) {
+        let periods = [0, 1].map(|side| match sides[side].count_samples(cost[side]) {
             0 => 1.0,
-            samples => side.total_cost() as f64 / samples as f64,
+            samples => sides[side].sums_of(cost[side]).total() as f64 / samples as f64,
         });
         let is_time = |side: usize| costs[side].unit == whycpu_profile::Unit::Nanoseconds;
         let (whole, per_second, weights) = match imported::compared_like(sides) {

@@ -1,113 +1,56 @@
 //! The comparison as a page, for the terminal, Markdown and HTML alike.
 
+use super::chosen::Chosen;
+use super::held::{Held, common_costs, totals};
 use super::noise::Unit;
-use super::{Change, Chosen, Comparison, Gate, Named};
-use crate::term::{Cell, Column, Page, Table, Tone, UNKNOWN, decimals_for, grouped, shorten};
+use super::{Change, Comparison, Failure, Gate, Named};
+use crate::term::{Cell, Column, Page, Table, Tone, UNKNOWN, decimals_for};
 
-/// Hidden work that grew by more than this many percent is pointed out in words.
-const NOTABLE_PERCENT: f64 = 1.0;
-/// A pattern may match hundreds of functions that each have too few samples.
-const MOST_BLURRED: usize = 10;
+/// A summary for a pull request leaves out the functions whose change is under one part in so many of the largest.
+const NEGLIGIBLE: u128 = 100;
 
 impl Comparison<'_> {
-    /// The sentence that the comparison leads with.
-    pub(crate) fn answer(&self) -> String {
-        let (total, unit) = (self.total, self.scale.unit);
-        let (subject, [old, new]) = (
-            self.events
-                .first()
-                .map_or_else(|| unit.subject(self.sides[1].shown_cost()), |first| first.name.clone()),
-            [total.old, total.new].map(|cost| unit.show(cost)),
-        );
-        if total.delta() == 0 && total.noise == 0 {
-            return format!("{subject} did not change: {new} in both.");
-        }
-        if !total.is_real() {
-            let noise = unit.show(total.noise);
-            return format!(
-                "{subject} went from {old} to {new} ({}), which is within the noise of ±{noise}.",
-                relative(total)
-            );
-        }
-        let verb = if total.delta() > 0 { "rose" } else { "fell" };
-        let cause = self
-            .functions
-            .iter()
-            .find(|of| of.own.is_real() && of.own.delta().signum() == total.delta().signum());
-        let cause = cause.map(|of| {
-            let name = shorten(&self.aligned.sides[1].functions[of.function].name, 60);
-            format!("; {name} accounts for {}", signed(unit, of.own))
-        });
-        format!("{subject} {verb} from {old} to {new} ({}){}.", relative(total), cause.unwrap_or_default())
-    }
-
     /// The answer, the verdict, and what limits trust in them.
     pub(crate) fn lead(&self, page: &mut Page) {
-        page.answer(&self.answer());
+        page.answer(self.answer());
         if let Some(gate) = &self.gate {
-            verdict(page, gate);
+            self.verdict(page, gate);
         }
         self.caveats().iter().for_each(|caveat| page.caveat(caveat));
     }
 
-    pub(super) fn caveats(&self) -> Vec<String> {
-        let mut caveats = self.obstacles();
-        caveats.extend(super::imported::difference_of_lengths(self.sides));
-        let blurred = self.gate.as_ref().map_or(&[][..], |gate| &gate.blurred);
-        for (name, change) in blurred.iter().take(MOST_BLURRED) {
-            let noise = relative(Change { new: change.old.saturating_add(change.noise), ..*change });
-            caveats.push(format!(
-                "Noise hides growth of {name} up to {noise}. For a tighter gate, measure with `exact`."
-            ));
+    /// A line for each thing that has failed, in however many costs.
+    fn verdict(&self, page: &mut Page, Gate { limit, failures, .. }: &Gate) {
+        if failures.is_empty() {
+            page.paragraph(
+                Tone::Good,
+                "",
+                &format!("Passed: nothing is shown to have grown by more than {limit}."),
+            );
         }
-        if blurred.len() > MOST_BLURRED {
-            caveats.push(format!("It hides growth past the limit in {} more.", blurred.len() - MOST_BLURRED));
-        }
-        for (what, change) in
-            [("System calls", self.all_system_calls()), ("Iterations of rep instructions", self.all_reps())]
-        {
-            if change.delta() > 0 && change.percent().is_none_or(|percent| percent > NOTABLE_PERCENT) {
-                let ([old, new], relative) = ([change.old, change.new].map(grouped), relative(change));
-                caveats.push(format!(
-                    "{what} rose from {old} to {new} ({relative}). Instruction counts hide that work."
-                ));
+        let mut by_subject: Vec<Vec<&Failure>> = Vec::new();
+        for failure in failures {
+            match by_subject.iter_mut().find(|alike| alike[0].subject == failure.subject) {
+                Some(alike) => alike.push(failure),
+                None => by_subject.push(vec![failure]),
             }
         }
-        let [old, new] = self.sides.map(|side| &side.run.arguments);
-        if old != new && !old.is_empty() && !new.is_empty() {
-            caveats.push("The programs were given different arguments.".into());
+        for alike in by_subject {
+            let in_cost = |it: &&Failure| {
+                format!("{} {}", self.sides[1].costs[self.held[it.held].cost[1]].plural, relative(it.change))
+            };
+            let (name, growth) = match alike[..] {
+                [only] => (self.label(only), relative(only.change)),
+                _ => (alike[0].subject.to_string(), Vec::from_iter(alike.iter().map(in_cost)).join(", ")),
+            };
+            page.paragraph(Tone::Bad, "", &format!("Failed: {name} grew by more than {limit} ({growth})."));
         }
-        for (label, side) in ["OLD", "NEW"].iter().zip(self.sides) {
-            let repeats = || side.exact.iter().flat_map(|exact| &exact.repeats);
-            let spread = repeats().max().zip(repeats().min()).map_or(0, |(most, least)| most - least);
-            if spread > 0 {
-                caveats.push(format!(
-                    "The runs of {label} differ among themselves by {} instructions.",
-                    grouped(spread)
-                ));
-            }
-            caveats.extend(side.caveats.iter().map(|caveat| format!("{label}: {caveat}")));
-        }
-        caveats
     }
 
-    pub(super) fn all_system_calls(&self) -> Change {
-        sum(&self.system_calls)
-    }
-
-    pub(super) fn all_reps(&self) -> Change {
-        sum(&self.rep_iterations)
-    }
-
+    /// All the tables.
     pub(crate) fn evidence(&self, page: &mut Page, rows: usize) {
-        page.section("Events", &self.named_table("event", &self.events));
-        page.section("Regions", &self.named_table("region", &self.regions));
-        let chosen = self.chosen.iter().flat_map(|chosen| chosen.rows().take(rows.saturating_add(1)));
-        let mut table = self.named_table("function", chosen);
-        table.out_of(self.chosen.iter().flat_map(Chosen::rows).count(), "function");
-        page.section("Chosen functions, with their callees", &table);
-        self.function_table(page, rows);
-        let inlined = self.named_table("function", self.inlined.iter().take(rows.div_ceil(2)));
+        self.main_tables(page, rows, false);
+        let inlined = named_table("function", self.scale.unit, self.inlined.iter().take(rows.div_ceil(2)));
         page.section("Inlined functions, with their callees", &inlined);
         let functions = &self.aligned.sides[1].functions;
         let reps = self.rep_iterations.iter().map(|&(id, counts)| (functions[id].name.as_str(), counts));
@@ -115,20 +58,57 @@ impl Comparison<'_> {
         hidden_work(page, "Iterations of rep instructions", "function", reps, rows);
     }
 
-    fn named_table<'a>(&self, noun: &str, items: impl IntoIterator<Item = &'a Named>) -> Table {
-        let mut table = Table::new(change_columns().into_iter().chain([Column::name(noun)]));
-        for item in items {
-            let mut cells = change_cells(self.scale.unit, item.change);
-            for side in (0..2).filter(|side| !item.present[*side]) {
-                cells[2 + side] = UNKNOWN.into();
-            }
-            table.row(cells.into_iter().chain([(&item.name).into()]));
-        }
-        table
+    /// The tables that a reviewer needs. If they are `brief`, what has not changed or hardly so is left out.
+    pub(crate) fn main_tables(&self, page: &mut Page, rows: usize, brief: bool) {
+        let held = self.leading();
+        let unit = held.scale.unit;
+        let title = |title: &str| match held.cost == self.held[0].cost {
+            true => title.to_owned(),
+            false => format!("{title}, in {}", self.sides[1].costs[held.cost[1]].plural),
+        };
+        let is_wanted = |row: &&Named| !brief || row.change.delta() != 0;
+        page.section("Events", &named_table("event", unit, &self.events));
+        let costs = self.costs();
+        let changed = costs.iter().filter(|cost| cost.change.delta() != 0 && costs.len() > 1);
+        let is_notable =
+            |cost: &&Named| !brief || cost.change.percent().is_none_or(|percent| percent.abs() >= 1.0);
+        page.section("Costs", &named_table("cost", Unit::Counts, changed.filter(is_notable)));
+        page.section(&title("Regions"), &named_table("region", unit, held.regions.iter().filter(is_wanted)));
+        page.section(
+            &title("Regions, for each entry"),
+            &named_table("region", unit, &self.regions_per_entry(held)),
+        );
+        let chosen =
+            held.chosen.iter().flat_map(|it| it.rows().filter(is_wanted).take(rows.saturating_add(1)));
+        let mut table = named_table("function", unit, chosen);
+        table.out_of(held.chosen.iter().flat_map(Chosen::rows).filter(is_wanted).count(), "function");
+        page.section(&title("Chosen functions, with their callees"), &table);
+        self.function_table(page, &title("Functions, by the change in their own cost"), rows, brief);
     }
 
-    fn function_table(&self, page: &mut Page, rows: usize) {
-        let (unit, shared) = (self.scale.unit, &self.aligned.sides[1]);
+    /// The total of each cost that both sides have counted exactly.
+    pub(super) fn costs(&self) -> Vec<Named> {
+        let costs = common_costs(self.sides).filter(|_| self.scale.unit.is_exact());
+        let named = |cost: [_; 2]| {
+            Named::new(&self.sides[1].costs[cost[1]].name, totals(self.sides, cost).map(Some), &self.scale)
+        };
+        costs.map(named).collect()
+    }
+
+    /// One entry of each region that the sides have entered a different number of times.
+    pub(super) fn regions_per_entry(&self, held: &Held) -> Vec<Named> {
+        let recounted = self.entered.iter().filter(|(_, region)| region.is_recounted());
+        let named = recounted.map(|(name, it)| Named {
+            name: (*name).into(),
+            change: it.per_entry(held.cost),
+            present: [true; 2],
+        });
+        named.collect()
+    }
+
+    fn function_table(&self, page: &mut Page, title: &str, rows: usize, brief: bool) {
+        let held = self.leading();
+        let (unit, shared) = (held.scale.unit, &self.aligned.sides[1]);
         let columns = [
             Column::number("noise").optional(),
             Column::number("calls").optional(),
@@ -136,7 +116,13 @@ impl Comparison<'_> {
             Column::name("function"),
         ];
         let mut table = Table::new(change_columns().into_iter().chain(columns));
-        let changed: Vec<_> = self.functions.iter().filter(|of| of.own.is_real()).collect();
+        let functions = self.functions_by(held);
+        let least =
+            functions.first().filter(|_| brief).map_or(0, |it| it.own.delta().unsigned_abs() / NEGLIGIBLE);
+        let changed: Vec<_> = functions
+            .iter()
+            .filter(|of| of.own.is_real() && of.own.delta().unsigned_abs() >= least)
+            .collect();
         for of in changed.iter().take(rows) {
             let function = &shared.functions[of.function];
             let noise =
@@ -151,7 +137,7 @@ impl Comparison<'_> {
             table.row(change_cells(unit, of.own).into_iter().chain(rest.map(Cell::from)));
         }
         table.out_of(changed.len(), "function");
-        page.section("Functions, by the change in their own cost", &table);
+        page.section(title, &table);
         if changed.is_empty() && !unit.is_exact() && self.events.is_empty() {
             page.gap();
             page.paragraph(Tone::Faint, "", "No function's own cost changed by more than its noise.");
@@ -159,25 +145,16 @@ impl Comparison<'_> {
     }
 }
 
-fn verdict(page: &mut Page, Gate { limit, failures, .. }: &Gate) {
-    if failures.is_empty() {
-        page.paragraph(
-            Tone::Good,
-            "",
-            &format!("Passed: nothing is shown to have grown by more than {limit}."),
-        );
+fn named_table<'a>(noun: &str, unit: Unit, items: impl IntoIterator<Item = &'a Named>) -> Table {
+    let mut table = Table::new(change_columns().into_iter().chain([Column::name(noun)]));
+    for item in items {
+        let mut cells = change_cells(unit, item.change);
+        for side in (0..2).filter(|side| !item.present[*side]) {
+            cells[2 + side] = UNKNOWN.into();
+        }
+        table.row(cells.into_iter().chain([(&item.name).into()]));
     }
-    for (name, change) in failures {
-        page.paragraph(
-            Tone::Bad,
-            "",
-            &format!("Failed: {name} grew by more than {limit} ({}).", relative(*change)),
-        );
-    }
-}
-
-fn sum<Key>(counts: &[(Key, [u64; 2])]) -> Change {
-    Change::exact([0, 1].map(|side| counts.iter().map(|(_, counts)| counts[side]).sum()))
+    table
 }
 
 fn hidden_work<'a>(
@@ -219,13 +196,13 @@ fn change_cells(unit: Unit, change: Change) -> [Cell; 4] {
     ]
 }
 
-fn signed(unit: Unit, change: Change) -> String {
+pub(super) fn signed(unit: Unit, change: Change) -> String {
     let sign = ["-", "", "+"][(change.delta().signum() + 1) as usize];
     format!("{sign}{}", unit.show(change.old.abs_diff(change.new)))
 }
 
 /// The change in percent, with as many decimals as it takes to show it.
-fn relative(change: Change) -> String {
+pub(super) fn relative(change: Change) -> String {
     match change.percent() {
         _ if change.delta() == 0 => "0%".into(),
         None => "new".into(),

@@ -22,7 +22,7 @@ Examples:
 #[derive(Debug, clap::Args)]
 #[command(after_help = EXAMPLES)]
 #[command(mut_args(|flag| { let is_idle = ["keep_source", "keep_args", "inlined", "folded_limit", "app", "not_app"].contains(&flag.get_id().as_str()); flag.hide(is_idle) }))]
-#[command(mut_arg("cost", |flag| flag.help("The cost to compare. May repeat: the first is shown, and --fail-above holds for each")))]
+#[command(mut_arg("cost", |flag| flag.help("The cost to compare. May repeat: the first is shown, and --fail-above holds each [default: instructions and estimated_cycles]")))]
 #[command(mut_arg("output", |flag| flag.long_help("Write the comparison to FILE: *.txt, *.md, *.json or *.html; `-` is stdout. May repeat")))]
 pub struct Args {
     /// The capture from before the change, or another tool's profile
@@ -31,8 +31,9 @@ pub struct Args {
     new: PathBuf,
     /// Exit with 1 if the total, a named region or a chosen function grew by more than PERCENT
     ///
-    /// Captures that cannot bear a verdict are refused with 2: a run that failed or was cut short, or two
-    /// runs with different options or CPU features.
+    /// For captures of `exact`, instructions and estimated cycles are held, unless --cost names others. Captures that
+    /// cannot bear a verdict are refused with 2: a run that failed or was cut short, two runs with different options
+    /// or CPU features, or a harness that picks its number of iterations and marks no region.
     #[arg(long, value_name = "PERCENT", allow_negative_numbers = true)]
     fail_above: Option<Limit>,
     /// Also compare each function of this name, inlined or not, with its callees; * stands for any text. May repeat
@@ -57,16 +58,9 @@ impl Args {
             [input::open(&self.old, Events::Unneeded)?, input::open(&self.new, Events::Unneeded)?];
         agree_on_cost(&mut sides, self.output.costs());
         sides.iter_mut().for_each(|side| side.split_inlined_called(&self.function));
-        let mut other_gates = Vec::new();
-        for cost in self.output.costs().iter().skip(1) {
-            show(&mut sides, cost)?;
-            other_gates.extend(self.compare(&sides)?.gate);
-        }
         self.output.costs().first().map_or(Ok(()), |cost| show(&mut sides, cost))?;
-        let mut comparison = self.compare(&sides)?;
-        if let Some(gate) = &mut comparison.gate {
-            other_gates.into_iter().for_each(|other| gate.absorb(other));
-        }
+        let mut comparison = Comparison::new(&sides[0], &sides[1], &self.function, self.output.costs())?;
+        self.fail_above.map_or(Ok(()), |limit| comparison.judge(limit))?;
         drop(progress);
         for (format, destination) in files {
             let options =
@@ -76,13 +70,6 @@ impl Args {
         page.as_deref().map_or(Ok(()), browser::open)?;
         let failed = comparison.gate.is_some_and(|gate| !gate.failures.is_empty());
         Ok(if failed { exit::GATE_FAILED } else { exit::SUCCESS })
-    }
-
-    /// Compares the cost that both sides show, and holds it to the limit if there is one.
-    fn compare<'a>(&self, [old, new]: &'a [Profile; 2]) -> Result<Comparison<'a>> {
-        let mut comparison = Comparison::new(old, new, &self.function)?;
-        self.fail_above.map_or(Ok(()), |limit| comparison.judge(limit))?;
-        Ok(comparison)
     }
 }
 

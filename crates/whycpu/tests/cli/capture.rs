@@ -141,7 +141,7 @@ fn show_in_every_way(profile: &Profile, original: &Profile) {
     }
     let choices = Choices { lines: true, addresses: true, absolute: true, ..Choices::default() };
     write_timeline(profile, &choices, &Selection::default(), &mut std::io::sink()).unwrap();
-    if let Ok(comparison) = Comparison::new(original, profile, &[]) {
+    if let Ok(comparison) = Comparison::new(original, profile, &[], &[]) {
         comparison.write(Html, &Options::default(), &mut std::io::sink()).unwrap();
     }
     let mut split = profile.clone();

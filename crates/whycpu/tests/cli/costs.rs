@@ -107,7 +107,8 @@ fn diff_takes_costs_and_inlined_functions() {
     let sandbox = counted();
     assert_contains(&printed(&sandbox, "diff a.whycpu b.whycpu", 0), "+520 +100% 520 1,040 retry");
     let syscalls = printed(&sandbox, "diff a.whycpu b.whycpu --cost syscalls", 0);
-    assert_contains(&syscalls, "System calls rose from 9 to 16 (+77.8%); work accounts for +7.");
+    assert_contains(&syscalls, ": system calls rose from 9 to 16 (+77.8%).");
+    assert!(syscalls.starts_with("77.8% more system calls in "), "{syscalls}");
     printed(&sandbox, "diff a.whycpu b.whycpu --fail-above 90", 0);
     assert_contains(
         &printed(&sandbox, "diff a.whycpu b.whycpu --fail-above 90 -f retry", 1),

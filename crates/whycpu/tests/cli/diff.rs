@@ -37,10 +37,11 @@ fn with_region(name: &str, instructions: u64) -> Profile {
 fn it_leads_with_the_total_and_what_accounts_for_it() {
     let printed = diff(&costing(100, 900), &costing(350, 850), "").expect_status(0).stdout;
     assert!(
-        printed.starts_with("Instructions rose from 1,000 to 1,200 (+20.0%); scan accounts for +250.\n"),
+        printed
+            .starts_with("3.5x the instructions in scan: instructions rose from 1,000 to 1,200 (+20.0%).\n"),
         "{printed}"
     );
-    let markdown = diff(&costing(100, 900), &counted(&[("a|b`<i>", 1, 1)]), "--format markdown").stdout;
+    let markdown = diff(&costing(100, 900), &counted(&[("a|b`<i>", 10, 1)]), "--format markdown").stdout;
     assert_contains(&markdown, "| -900 | -100% | 900 | 0 | -1 | demo | `render` |\n");
     assert_contains(&markdown, "| `b'<i>` |\n");
 }

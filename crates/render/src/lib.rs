@@ -19,6 +19,7 @@ mod spans;
 mod stacks;
 pub mod term;
 pub mod text;
+pub mod valgrind;
 mod write;
 
 pub use error::Error;

@@ -22,7 +22,12 @@ use std::process::ExitCode;
 
 fn main() -> ExitCode {
     whycpu_linux::signals::survive_file_size_limit();
-    let arguments = with_default_command(std::env::args_os().collect());
+    let arguments: Vec<_> = std::env::args_os().collect();
+    let arguments = match commands::valgrind::normalise(&arguments) {
+        Some(Ok(arguments)) => arguments,
+        Some(Err(error)) => return exit::report(&error, exit::OWN_FAILURE).into(),
+        None => with_default_command(arguments),
+    };
     let lacks_dashes = commands::takes_target(&arguments) && !arguments.iter().any(|word| word == "--");
     let failure = if commands::launches(&arguments) { exit::OWN_FAILURE } else { exit::ERROR };
     ExitCode::from(match Cli::try_parse_from(arguments) {

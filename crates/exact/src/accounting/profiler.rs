@@ -371,6 +371,9 @@ impl ThreadProfiler {
                 }
             }
         }
+        if self.switches.is_some_and(|switches| switches.empties_caches(marker)) {
+            self.simulator.iter_mut().for_each(|simulator| simulator.reset());
+        }
         self.switches.iter_mut().for_each(|switches| switches.set_process(marker));
     }
 

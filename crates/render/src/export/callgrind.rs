@@ -3,33 +3,55 @@
 use crate::annotate;
 use crate::term::neutralise;
 use rustc_hash::FxHashSet;
+use std::collections::BTreeMap;
 use std::io::{self, Write};
 use whycpu_profile::{
-    CallGraph, CallSite, Cost, Costs, Function, Id, Location, Position, Profile, SourceFile, apportion,
+    CallGraph, CallSite, Cost, Costs, Function, Id, Location, Position, Profile, Site, SourceFile, apportion,
 };
 
 /// What callgrind itself writes for a file that it does not know.
-const UNKNOWN_FILE: &str = "???";
+pub(crate) const UNKNOWN_FILE: &str = "???";
+
+/// How the lines of a callgrind file are written.
+#[derive(Clone, Copy, Debug)]
+pub struct Layout {
+    /// Whether a position has the instruction's address.
+    pub instructions: bool,
+    /// Whether it has the source line.
+    pub lines: bool,
+    /// Whether a name is spelled once, and from then on given by its number.
+    pub compresses_names: bool,
+}
 
 pub(crate) fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
+    write_format_lines(out)?;
+    writeln!(out, "cmd: {}", neutralise(&profile.run.command_line()))?;
+    write_costs(profile, Layout { instructions: true, lines: true, compresses_names: true }, out)
+}
+
+/// Writes the lines that a file starts with.
+pub(crate) fn write_format_lines(out: &mut dyn Write) -> io::Result<()> {
+    writeln!(out, "# callgrind format\nversion: 1\ncreator: whycpu {}", env!("CARGO_PKG_VERSION"))
+}
+
+/// Writes a part, from the line that describes its positions on.
+pub(crate) fn write_costs(profile: &Profile, layout: Layout, out: &mut dyn Write) -> io::Result<()> {
     // Readers show the first event, and sort by it.
     let others = profile.costs.ids().filter(|&cost| cost != profile.shown());
     let costs: Vec<Id<Cost>> = [profile.shown()].into_iter().chain(others).collect();
     let events: Vec<String> = costs.iter().map(|&cost| event_name(&profile.costs[cost])).collect();
     let totals: Vec<String> = costs.iter().map(|&cost| profile.sums_of(cost).total().to_string()).collect();
-    let (command, events, totals) = (profile.run.command_line(), events.join(" "), totals.join(" "));
-    writeln!(out, "# callgrind format\nversion: 1\ncreator: whycpu {}", env!("CARGO_PKG_VERSION"))?;
-    writeln!(
-        out,
-        "cmd: {}\npositions: instr line\nevents: {events}\nsummary: {totals}",
-        neutralise(&command)
-    )?;
+    let (events, totals) = (events.join(" "), totals.join(" "));
+    let positions = [layout.instructions.then_some("instr"), layout.lines.then_some("line")];
+    let positions = Vec::from_iter(positions.into_iter().flatten()).join(" ");
+    writeln!(out, "positions: {positions}\nevents: {events}\nsummary: {totals}")?;
 
     let graphs: Vec<CallGraph> = profile.costs.ids().map(|cost| profile.sums_of(cost).call_graph()).collect();
     let homes = profile.functions.iter().map(|function| annotate::home(profile, function));
     let mut writer = Writer {
         profile,
         out,
+        layout,
         costs,
         graphs: &graphs,
         homes: homes.map(|home| (home.map(|home| home.file), home.map_or(0, |home| home.line))).collect(),
@@ -44,6 +66,14 @@ pub(crate) fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
     }
     writer.roots()?;
     writeln!(out, "\ntotals: {totals}")
+}
+
+/// The sites of a function whose `own` costs are these, and what no site accounts for. If they do not fit, none.
+pub(crate) fn own_sites(function: &Function, own: Costs) -> (&[Site], Costs) {
+    let mut unplaced = own.clone();
+    function.sites.iter().for_each(|site| unplaced -= &site.costs);
+    let fits = unplaced.iter().all(|(cost, amount)| amount <= own[cost]);
+    if fits { (&function.sites, unplaced) } else { (&[], own) }
 }
 
 /// What callgrind calls `cost`, or else its name as one word.
@@ -67,6 +97,7 @@ enum Names {
 struct Writer<'a> {
     profile: &'a Profile,
     out: &'a mut dyn Write,
+    layout: Layout,
     /// The costs in the order of the events.
     costs: Vec<Id<Cost>>,
     /// For each cost in the order of the profile. All have the same edges.
@@ -84,17 +115,20 @@ impl Writer<'_> {
         writeln!(self.out)?;
         self.identify(["ob", "fl", "fn"], id)?;
 
-        let own = self.of_each_cost(|graph| graph.of(id).own);
-        let mut unplaced = own.clone();
-        function.sites.iter().for_each(|site| unplaced -= &site.costs);
-        let fits = unplaced.iter().all(|(cost, amount)| amount <= own[cost]);
-        let (sites, unplaced) = if fits { (&function.sites[..], unplaced) } else { (&[][..], own) };
+        let (sites, unplaced) = own_sites(function, self.of_each_cost(|graph| graph.of(id).own));
         if !unplaced.is_zero() || sites.is_empty() {
             self.cost_line(entry, 0, &unplaced)?;
         }
+        let mut lines = BTreeMap::<u32, Costs>::new();
         for site in sites.iter().filter(|site| !site.costs.is_zero()) {
-            self.cost_line(Some(site.position), self.line(id, site.location), &site.costs)?;
+            let line = self.line(id, site.location);
+            if self.layout.instructions {
+                self.cost_line(Some(site.position), line, &site.costs)?;
+            } else {
+                *lines.entry(line).or_default() += &site.costs;
+            }
         }
+        lines.iter().try_for_each(|(&line, costs)| self.cost_line(None, line, costs))?;
         self.calls(id)
     }
 
@@ -134,9 +168,13 @@ impl Writer<'_> {
         costs: &Costs,
     ) -> io::Result<()> {
         self.identify(["cob", "cfi", "cfn"], callee)?;
-        let target = self.profile.functions[callee].address.unwrap_or_default();
         // Readers take the cost after `calls=0` for the caller's own.
-        writeln!(self.out, "calls={} {target:#x} {}", calls.max(1), self.homes[callee.index()].1)?;
+        write!(self.out, "calls={} ", calls.max(1))?;
+        self.position(
+            self.profile.functions[callee].address.map(Position::at),
+            self.homes[callee.index()].1,
+        )?;
+        writeln!(self.out)?;
         self.cost_line(from, line, costs)
     }
 
@@ -152,7 +190,8 @@ impl Writer<'_> {
         });
         for (index, (root, costs)) in roots.enumerate() {
             if index == 0 {
-                writeln!(self.out, "\nob={UNKNOWN_FILE}\nfl={UNKNOWN_FILE}\nfn=[thread start]\n0 0 0")?;
+                writeln!(self.out, "\nob={UNKNOWN_FILE}\nfl={UNKNOWN_FILE}\nfn=[thread start]")?;
+                self.cost_line(None, 0, &Costs::default())?;
             }
             self.call(root.function, 1, None, 0, &costs)?;
         }
@@ -170,10 +209,21 @@ impl Writer<'_> {
         location.filter(|at| Some(at.file) == self.homes[function.index()].0).map_or(0, |at| at.line)
     }
 
-    /// Zeros at the end of a line may be left out.
+    fn position(&mut self, position: Option<Position>, line: u32) -> io::Result<()> {
+        let address = position.and_then(Position::address).unwrap_or_default();
+        match (self.layout.instructions, self.layout.lines) {
+            (true, true) => write!(self.out, "{address:#x} {line}"),
+            (true, false) => write!(self.out, "{address:#x}"),
+            (false, _) => write!(self.out, "{line}"),
+        }
+    }
+
+    /// Zeros at the end of a line may be left out. That pays only with a line for each instruction, and
+    /// `callgrind_annotate` warns of a column that no annotated line has.
     fn cost_line(&mut self, position: Option<Position>, line: u32, costs: &Costs) -> io::Result<()> {
-        write!(self.out, "{:#x} {line}", position.and_then(Position::address).unwrap_or_default())?;
-        let last = self.costs.iter().rposition(|&cost| costs[cost] > 0).unwrap_or(0);
+        self.position(position, line)?;
+        let last =
+            self.costs.iter().rposition(|&cost| costs[cost] > 0 || !self.layout.instructions).unwrap_or(0);
         self.costs[..=last].iter().try_for_each(|&cost| write!(self.out, " {}", costs[cost]))?;
         writeln!(self.out)
     }
@@ -203,7 +253,9 @@ impl Writer<'_> {
 
     /// Writes `key=(number) name` the first time, and `key=(number)` after that.
     fn name(&mut self, key: &str, names: Names, index: usize, name: &str) -> io::Result<()> {
-        if std::mem::replace(&mut self.named[names as usize][index], true) {
+        if !self.layout.compresses_names {
+            writeln!(self.out, "{key}={}", neutralise(name))
+        } else if std::mem::replace(&mut self.named[names as usize][index], true) {
             writeln!(self.out, "{key}=({})", index + 1)
         } else {
             writeln!(self.out, "{key}=({}) {}", index + 1, neutralise(name))

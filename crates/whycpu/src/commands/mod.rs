@@ -15,6 +15,7 @@ mod stacks;
 mod stat;
 mod top;
 mod trace;
+pub mod valgrind;
 mod watch;
 
 use std::ffi::OsString;
@@ -71,6 +72,8 @@ pub enum Command {
     Ssp(ssp::Args),
     /// Dump counters, under the flags of the classic pdump
     Pdump(pdump::Args),
+    /// Count under the command line of callgrind or cachegrind, and write their files
+    Valgrind(Box<valgrind::Args>),
     /// Write man pages or shell completions
     Generate(generate::Args),
 }
@@ -96,6 +99,7 @@ impl Command {
             Self::Doctor(args) => args.run(),
             Self::Ssp(args) => args.run(),
             Self::Pdump(args) => args.run(),
+            Self::Valgrind(args) => args.run(),
             Self::Generate(args) => args.run(),
         }
     }
@@ -107,7 +111,7 @@ pub fn launches(arguments: &[OsString]) -> bool {
     if takes_target(arguments) {
         arguments[..arguments.len() - 1].iter().any(|argument| argument == "--")
     } else {
-        arguments.get(1).is_some_and(|command| command == "ssp")
+        arguments.get(1).is_some_and(|command| command == "ssp" || command == "valgrind")
     }
 }
 

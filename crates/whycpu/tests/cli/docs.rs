@@ -111,7 +111,7 @@ fn assert_parses(sandbox: &Sandbox, line: &str) {
         arguments.split_whitespace().take_while(|word| !["--", "|", ">", "&", "&&", "#"].contains(word));
     let own: Vec<&str> = own.map(|word| word.trim_matches(['"', '\''])).collect();
     // The classic tools take everything after their flags as the command.
-    let help_first = own[0] == "ssp";
+    let help_first = ["ssp", "valgrind"].contains(&own[0]);
     let outcome = sandbox.run(&[if help_first { &own[..1] } else { &own[..] }, &["--help"]].concat());
     assert_eq!(outcome.status, Some(0), "{line}\n{}", outcome.stderr);
 }

@@ -13,6 +13,8 @@ mod endurance;
 mod exact;
 mod exports;
 #[cfg(target_arch = "x86_64")]
+#[cfg(target_arch = "x86_64")]
+mod gate;
 mod generated_code;
 mod guest;
 mod history;
@@ -46,5 +48,7 @@ mod targets;
 mod top;
 mod trace_report;
 mod user;
+#[cfg(target_arch = "x86_64")]
+mod valgrind;
 mod waiting;
 mod watch;

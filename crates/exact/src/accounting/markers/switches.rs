@@ -8,6 +8,8 @@ use crate::api::Valgrind;
 #[derive(Clone, Copy, Debug)]
 pub struct Switches {
     start_off: bool,
+    /// Whether they are set by Valgrind's options.
+    is_valgrind: bool,
     /// callgrind's `--collect-atstart`.
     collects_at_start: bool,
     /// callgrind's `--separate-threads`.
@@ -33,6 +35,7 @@ impl Switches {
     pub fn new(start_off: bool) -> Self {
         Self {
             start_off,
+            is_valgrind: false,
             collects_at_start: true,
             dumps_alone: false,
             instrumented: None,
@@ -44,6 +47,7 @@ impl Switches {
     /// The switches as Valgrind's options set them.
     pub fn of(valgrind: &Valgrind) -> Self {
         Self {
+            is_valgrind: true,
             collects_at_start: valgrind.collects_at_start,
             dumps_alone: valgrind.separates_threads,
             instrumented: Some(valgrind.instruments_at_start),
@@ -79,6 +83,11 @@ impl Switches {
             && self.is_for_all_threads(marker)
             && self.instrumented.is_some()
             && self.collection == Collection::AsAtStart
+    }
+
+    /// Whether `marker` empties the simulated caches, as a start of instrumentation does in callgrind.
+    pub fn empties_caches(self, marker: &Marker) -> bool {
+        self.is_valgrind && self.instrumented == Some(false) && *marker == Marker::Instrument(true)
     }
 
     /// Whether every thread of the process must hear of `marker`.

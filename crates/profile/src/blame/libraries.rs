@@ -19,14 +19,19 @@ const GO_PACKAGES: &[&str] = &[
     "text", "time", "unicode", "unique", "vendor", "weak",
 ];
 
-/// How the names of libraries' functions begin, in C, C++, Rust, Java and V8.
+/// How the names of libraries' functions begin, in C, C++, Rust, V8 and the stubs of HotSpot.
 #[rustfmt::skip]
 const NAMES: &[&str] = &[
     "std::", "core::", "alloc::", "hashbrown::", "tokio::", "boost::", "absl::", "fmt::", "operator new",
-    "operator delete", "__", "_IO_", "_int_", "_dl_", "_start", "_Py", "_Unwind", "je_", "java.", "javax.",
-    "jdk.", "sun.", "com.sun.", "kotlin.", "scala.", "org.apache.", "org.springframework.", "org.eclipse.",
-    "io.netty.", "com.fasterxml.", "com.google.", "Builtin", "BytecodeHandler:", "RegExp:", "Stub", "I2C/",
-    "[",
+    "operator delete", "__", "_IO_", "_int_", "_dl_", "_start", "_Py", "_Unwind", "je_", "Builtin",
+    "BytecodeHandler:", "RegExp:", "Stub", "I2C/", "[",
+];
+
+/// The packages of the JDK and of well-known libraries for the JVM.
+#[rustfmt::skip]
+const JVM_PACKAGES: &[&str] = &[
+    "java.", "javax.", "jdk.", "sun.", "com.sun.", "kotlin.", "scala.", "org.apache.", "org.springframework.",
+    "org.eclipse.", "io.netty.", "com.fasterxml.", "com.google.",
 ];
 
 /// What a statically linked program takes from the C library and spends time in, as far as no `_` begins the name.
@@ -68,11 +73,20 @@ pub(super) fn is_go_library(name: &str, path: &str) -> bool {
     is_go && (is_versioned || is_standard || package == "runtime")
 }
 
-/// Whether the method `name`, whose source is at `path`, is of the JDK or of a well-known library for the JVM.
-pub(super) fn is_java_library(name: &str, path: &str) -> bool {
-    // The path is made from the package, so it tells no more than the name. A class of method handles has no suffix.
-    let is_java = [".java", ".kt", ".scala", ".groovy", ".class"].iter().any(|suffix| path.ends_with(suffix));
-    (is_java || path.starts_with("java/lang/invoke/")) && is_library_name(name)
+/// Whether `path` is the source of a class of the JVM, or stands for a missing one.
+pub fn is_jvm_source(path: &str) -> bool {
+    // The classes of method handles give a name without a suffix for their source.
+    [".java", ".kt", ".scala", ".groovy", ".class"].iter().any(|suffix| path.ends_with(suffix))
+        || path.starts_with("java/lang/invoke/")
+}
+
+/// Whether the source file at `path`, which is made from its package, is of the JDK or of a well-known library.
+pub(super) fn is_jvm_library(path: &str) -> bool {
+    is_jvm_source(path) && is_in_jvm_package(&path.replace('/', "."))
+}
+
+fn is_in_jvm_package(class: &str) -> bool {
+    JVM_PACKAGES.iter().any(|package| class.starts_with(package))
 }
 
 /// Whether a function of which only the `name` is known is a library's.
@@ -80,8 +94,10 @@ pub(super) fn is_library_name(name: &str) -> bool {
     // A return type comes first in the names of Java's methods and of C++'s templates.
     let head = name.split(['(', '<']).find(|part| !part.is_empty()).unwrap_or(name);
     let path = if name.starts_with('<') { head } else { head.trim_end().rsplit(' ').next().unwrap_or(head) };
-    let go_package = name.split_once(['.', '/']).filter(|(package, _)| GO_PACKAGES.contains(package));
+    let go_package =
+        name.split_once(['.', '/']).filter(|(package, _)| GO_PACKAGES.contains(package) && path == head);
     [name, path.trim_start_matches('&')].iter().any(|name| NAMES.iter().any(|start| name.starts_with(start)))
+        || is_in_jvm_package(path)
         || C_FUNCTIONS.contains(&name.split('.').next().unwrap_or(name))
         || go_package.is_some_and(|(_, rest)| {
             !["part.", "isra.", "constprop.", "cold"].iter().any(|it| rest.starts_with(it))
@@ -111,6 +127,9 @@ pub(super) fn is_installed(path: &str) -> bool {
         "libstd-",
         "libpython",
         "libjvm",
+        "libjava.",
+        "libjli.",
+        "libnio.",
         "libnode",
     ]
     .iter()
@@ -119,7 +138,9 @@ pub(super) fn is_installed(path: &str) -> bool {
     is_of_toolchain
         || is_library_source(path)
         || folders.iter().any(|folder| path.starts_with(folder))
-        || ["/conda", "/envs/", "/jdk", "/jre", "/dotnet/"].iter().any(|folder| path.contains(folder))
+        || ["/conda", "/envs/", "/jdk", "/jre", "/lib/jvm/", "/dotnet/"]
+            .iter()
+            .any(|folder| path.contains(folder))
 }
 
 /// Whether the executable called `name` runs other programs, and so is no application itself.

@@ -7,4 +7,5 @@ mod ownership;
 mod tests;
 
 pub use culprit::{Blame, Culprit};
+pub use libraries::is_jvm_source;
 pub use ownership::Ownership;

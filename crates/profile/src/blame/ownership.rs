@@ -150,7 +150,7 @@ fn is_library(name: &str, source: &str) -> bool {
     is_of_libc
         || libraries::is_library_source(source)
         || libraries::is_go_library(name, source)
-        || libraries::is_java_library(name, source)
+        || libraries::is_jvm_library(source)
 }
 
 /// The file that `function` is written in.

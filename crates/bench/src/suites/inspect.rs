@@ -30,11 +30,13 @@ pub fn run(bench: &Bench) -> Result<()> {
     bench.job("cc -O2 -g -pthread -o loads").args([loads]).run()?;
     fs::write(bench.path("map.rs"), RUST)?;
     bench.job("rustc -g --edition 2021 map.rs").run()?;
+    bench.job("javac -d .").args([repository("crates/whycpu/tests/programs/Loads.java")]).run()?;
     let targets = [
         ("C", bench.job("./loads busy 1")),
         ("Rust, debug build", bench.job("./map")),
         ("Node", bench.job("node --perf-basic-prof --no-logfile-per-isolate -e").args([NODE])),
         ("Python", bench.job("python3 -c").args([PYTHON])),
+        ("Java", bench.job("java shop.Loads mixed")),
         ("C, 5,000 threads", bench.job("./loads pool 5000")),
     ];
     table::start(
@@ -117,18 +119,20 @@ fn slowdown(bench: &Bench) -> Result<()> {
         "The target's slowdown at the default rate: its best wall time for a fixed amount of work.",
         &["sampler", "native", "sampled", "slowdown"],
     );
-    let native = bench.job("./loads timed 300");
-    for sampler in ["perf", "ptrace"] {
+    let (c, java) = (bench.job("./loads timed 300"), bench.job("java shop.Loads timed"));
+    for (name, sampler, native) in
+        [("perf", "perf", &c), ("ptrace", "ptrace", &c), ("perf, Java", "perf", &java)]
+    {
         let sampled =
-            bench.whycpu(&format!("inspect -q -o run.whycpu --sampler {sampler} --")).around(&native);
+            bench.whycpu(&format!("inspect -q -o run.whycpu --sampler {sampler} --")).around(native);
         let mut best = [Duration::MAX; 2];
         for _ in 0..9 {
-            for (best, job) in best.iter_mut().zip([&native, &sampled]) {
+            for (best, job) in best.iter_mut().zip([native, &sampled]) {
                 *best = Duration::from_micros(job.output()?.trim().parse()?).min(*best);
             }
         }
         table::row(
-            sampler,
+            name,
             &[time(best[0]), time(best[1]), figure(100.0 * (best[1].div_duration_f64(best[0]) - 1.0), "%")],
         );
     }

@@ -28,7 +28,7 @@ pub fn run(bench: &Bench) -> Result<()> {
             bench.job("python3 -c").args([PYTHON]),
             ["py-spy dump -p", "py-spy dump --native -p"],
         ),
-        ("Java, 16 threads", bench.job("java -XX:+PreserveFramePointer Sleepers.java"), ["jstack", "jcmd"]),
+        ("Java, 16 threads", bench.job("java Sleepers.java"), ["jstack", "jcmd"]),
     ];
     table::start(
         "The time until every thread's stack is printed, with lines. The peer is the faster of two.",

@@ -10,7 +10,7 @@ use whycpu_address::RunAddress;
 use whycpu_symbols::BlobHeader;
 
 /// The table starts afresh at this size, so that memory stays flat in a long run.
-const MAX_BLOBS: usize = 20_000;
+const MAX_BLOBS: usize = 10_000;
 
 /// A compiled method, the interpreter or a stub.
 pub(super) struct Blob {

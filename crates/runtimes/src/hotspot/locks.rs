@@ -85,9 +85,7 @@ impl Locks<'_> {
             (_, None) => Some(owner),
         };
         match stack_lock {
-            Some(lock) => {
-                id_where(&|thread| thread == lock).or_else(|| id_where(&|it| has_on_stack(jvm, it, lock)))
-            }
+            Some(lock) => id_where(&|thread| thread == lock || has_on_stack(jvm, thread, lock)),
             None => {
                 let object = wide_reference(jvm, jvm.pointer(monitor, layout.monitor_object)?)?;
                 id_where(&|thread| has_on_lock_stack(jvm, thread, object) == Some(true))

@@ -5,10 +5,12 @@ use super::objects::wide_reference;
 use crate::runtime::Target;
 use crate::thread_ids::ThreadIds;
 use rustc_hash::{FxHashMap, FxHashSet};
+use std::collections::VecDeque;
 use std::sync::Arc;
 use whycpu_address::RunAddress;
 
 const MAX_THREADS: usize = 1 << 16;
+const MAX_RECENT: usize = 8;
 
 pub(super) struct Threads {
     ids: ThreadIds,
@@ -16,11 +18,18 @@ pub(super) struct Threads {
     known: FxHashMap<u32, u64>,
     /// The batch in which they were last listed.
     listed: Option<u64>,
+    /// The last few that were searched for. Many waiters share a few holders, and a search reads every thread.
+    recent: VecDeque<(u32, u64)>,
 }
 
 impl Threads {
     pub fn new(target: Arc<dyn Target>) -> Self {
-        Self { ids: ThreadIds::new(target), known: FxHashMap::default(), listed: None }
+        Self {
+            ids: ThreadIds::new(target),
+            known: FxHashMap::default(),
+            listed: None,
+            recent: VecDeque::new(),
+        }
     }
 
     /// The thread that has the id `tid` in samples, if it may run Java.
@@ -34,8 +43,13 @@ impl Threads {
     /// The id of the first thread that `is_wanted`.
     pub fn id_where(&mut self, jvm: &Jvm, batch: u64, is_wanted: impl Fn(u64) -> bool) -> Option<u32> {
         self.find(jvm, batch, |this| {
-            let (&tid, &thread) = this.known.iter().find(|&(_, &thread)| is_wanted(thread))?;
-            this.id_of(jvm, batch, thread).filter(|&id| id == tid)
+            let known = this.known.iter().map(|(&tid, &thread)| (tid, thread));
+            let found = this.recent.iter().copied().chain(known).find(|&(_, thread)| is_wanted(thread))?;
+            this.recent.retain(|&other| other != found);
+            let tid = this.id_of(jvm, batch, found.1).filter(|&tid| tid == found.0)?;
+            this.recent.push_front(found);
+            this.recent.truncate(MAX_RECENT);
+            Some(tid)
         })
     }
 

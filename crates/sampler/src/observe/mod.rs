@@ -11,7 +11,7 @@ mod threads;
 mod tracker;
 
 pub use cgroups::WatchedCgroup;
-pub use names::read_names;
+pub use names::{read_all_names, read_names};
 pub use steps::Steps;
 pub use survey::survey;
 pub use tracker::Tracker;

@@ -12,7 +12,16 @@ const BUDGET_NS: u64 = 5_000_000;
 
 /// Reads the names that may have changed. If it is `thorough`, that is those of all that has run since its last reading.
 pub fn read_names(tasks: &mut Tasks, thorough: bool) {
-    let (now, budget_end) = (monotonic_ns(), own_thread_ns() + BUDGET_NS);
+    read_until(tasks, thorough, own_thread_ns() + BUDGET_NS);
+}
+
+/// Reads the names of all threads, whatever it costs.
+pub fn read_all_names(tasks: &mut Tasks) {
+    read_until(tasks, true, u64::MAX);
+}
+
+fn read_until(tasks: &mut Tasks, thorough: bool, budget_end: u64) {
+    let now = monotonic_ns();
     for key in tasks.live_keys() {
         let process = tasks.process(key);
         let cpu_ns = process.clock.reading.cpu_ns;

@@ -3,7 +3,7 @@
 use crate::findings::{commonest, percent};
 use crate::stacks::{JIT_MODULE, UNNAMED_CODE};
 use rustc_hash::FxHashSet;
-use whycpu_profile::{CUT_STACK, Context, Function, Id, Module, Profile, Sampling};
+use whycpu_profile::{CUT_STACK, Context, Function, Id, Module, Profile, Sampling, is_jvm_source};
 use whycpu_runtimes::{LANGUAGES, language_of_interpreter};
 use whycpu_symbols::debuginfod;
 
@@ -16,6 +16,11 @@ fn has_module(profile: &Profile, starts: &[&str]) -> bool {
 
 fn is_java(profile: &Profile) -> bool {
     has_module(profile, &["libjvm", "java"])
+}
+
+/// Whether a JVM's own frames are being read.
+fn has_java_methods(profile: &Profile) -> bool {
+    profile.modules.iter().any(|module| is_jvm_source(&module.name))
 }
 
 pub fn cut_stacks(profile: &Profile, sampling: &Sampling) -> Option<String> {
@@ -33,7 +38,8 @@ pub fn cut_stacks(profile: &Profile, sampling: &Sampling) -> Option<String> {
     let (module, _) =
         commonest(outermost.map(|(context, cost)| (&profile.modules[function(context).module].name, cost)))?;
     let cause = match module.as_str() {
-        JIT_MODULE if is_java(profile) => "the JVM's generated code",
+        JIT_MODULE if has_java_methods(profile) => "the JVM's generated code",
+        JIT_MODULE if is_java(profile) => "generated code; start Java with -XX:+PreserveFramePointer",
         JIT_MODULE => "generated code that keeps no frame pointer",
         file => file,
     };
@@ -51,7 +57,9 @@ pub fn unnamed_generated_code(profile: &Profile) -> Option<String> {
     if samples <= total / 50 {
         return None;
     }
-    let remedy = if is_java(profile) {
+    let remedy = if has_java_methods(profile) {
+        "The JVM had ended, or had freed that code, by the time that those samples were read"
+    } else if is_java(profile) {
         "Java's names are read from its memory, which takes the rights of a debugger; run whycpu as root"
     } else if has_module(profile, &["node", "libnode"]) {
         "Start Node with --perf-basic-prof --interpreted-frames-native-stack, which NODE_OPTIONS may hold"

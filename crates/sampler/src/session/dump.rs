@@ -3,7 +3,7 @@
 use super::Session;
 use crate::error::Error;
 use crate::keys::ThreadKey;
-use crate::observe::read_names;
+use crate::observe::read_all_names;
 use crate::report::Extract;
 use crate::scope;
 use crate::source::{Release, stop_each};
@@ -57,7 +57,7 @@ impl Session {
             process.executable.identify(&process.space, &mut self.recorder.namer);
         }
         self.with_waits(WaitSampler::complete_dump);
-        read_names(&mut self.tracker.tasks, true);
+        read_all_names(&mut self.tracker.tasks);
         let Self { source, recorder, tracker, steps, waits, corrections, .. } = self;
         recorder.rename_generated(tracker.tasks.processes.values_mut().map(|process| &mut process.space));
         Extract::new(source, recorder, tracker, steps, waits, began_ns..monotonic_ns(), None)

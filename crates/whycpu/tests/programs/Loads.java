@@ -1,4 +1,4 @@
-// Loads for Java 8 and later. The argument picks one, which prints "ready" and runs for ever.
+// Loads for Java 8 and later. The argument picks one, which prints "ready" and runs for ever, but for `timed`.
 package shop;
 
 import java.lang.management.ManagementFactory;
@@ -40,6 +40,16 @@ public class Loads {
     static long round() { return render(parse(sink)); }
 
     static void split() throws Exception { repeat(0.5, Loads::round); }
+
+    /** Prints how many microseconds a fixed amount of that work takes once it is compiled. */
+    static void timed() {
+        long start = 0;
+        for (int i = -20000; i < 60000; i++) {
+            if (i == 0) start = System.nanoTime();
+            sink = round();
+        }
+        System.out.println((System.nanoTime() - start) / 1000);
+    }
 
     // Brief calls of every kind: most samples fall in prologues, epilogues, stubs and adapters.
 
@@ -126,6 +136,7 @@ public class Loads {
         ExecutorService posters = Executors.newFixedThreadPool(3), sellers = Executors.newFixedThreadPool(2);
         for (int i = 0; i < 3; i++) posters.submit(Loads::post);
         for (int i = 0; i < 2; i++) sellers.submit(Loads::sell);
+        for (int i = 0; i < Integer.getInteger("crowd", 0); i++) new Thread(Loads::doze, "one-of-a-large-crowd-" + i).start();
         Executors.newSingleThreadExecutor().submit(Loads::priceAll);
         PRICED.await();
         Class.forName("shop.Loads$Discount");

@@ -3,7 +3,7 @@
 use crate::findings::attribution::file_name;
 use crate::findings::evidence::{Evidence, commonest};
 use crate::findings::wording::percent;
-use whycpu_profile::{Function, Site};
+use whycpu_profile::{Function, Site, is_jvm_source};
 
 /// Nine in ten samples of a tight loop fall on no more instructions than this, or lines of a script.
 const TIGHT_SITES: usize = 24;
@@ -27,8 +27,9 @@ pub fn of(
             covered += site.costs.default_cost();
             10 * covered >= 9 * all.saturating_sub(polled)
         })?;
-    // An interpreter's own registers change with each of its instructions.
-    if changed_registers > FEW_REGISTERS * if is_script { 2 } else { 1 } {
+    // An interpreter's own registers change with each of its instructions. The JVM compiles a busy loop.
+    let is_interpreted = is_script && !is_jvm_source(&evidence.profile.modules[sites[0].0.module].name);
+    if changed_registers > FEW_REGISTERS * if is_interpreted { 2 } else { 1 } {
         return None;
     }
     sites.truncate(count);

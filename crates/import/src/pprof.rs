@@ -2,7 +2,7 @@
 
 use crate::code::{Code, NO_STACK};
 use crate::costs;
-use crate::limits::check_rows;
+use crate::limits::{check_length, check_rows};
 use crate::stacks::WeightedStacks;
 use anyhow::{Context, Result, bail, ensure};
 use prost::Message;
@@ -153,8 +153,15 @@ impl<'a> Reader<'a> {
 
     fn locations(&mut self) -> Result<()> {
         let file = self.file;
+        // Many rows may share one long string, and each copies it.
+        let mut copied = 0;
+        let mut note_copy = |texts: [&str; 2]| {
+            copied += texts.iter().map(|text| text.len() as u64).sum::<u64>();
+            check_length(copied)
+        };
         let mut modules = FxHashMap::default();
         for mapping in &file.mappings {
+            note_copy([self.string(mapping.path)?, self.string(mapping.build_id)?])?;
             // Without its calls, whycpu's folded context is a frame like any other.
             let module =
                 self.code.module(Some(self.string(mapping.path)?).filter(|&it| it != FOLDED).unwrap_or(""));
@@ -174,6 +181,9 @@ impl<'a> Reader<'a> {
                 let name =
                     self.string(if function.name == 0 { function.system_name } else { function.name })?;
                 let path = self.string(function.path)?;
+                if !rows.contains_key(&(module, line.function)) {
+                    note_copy([name, path])?;
+                }
                 if !name.is_empty() {
                     let new = || (self.code.function(module, name, 0), self.code.file(path));
                     let (function, source) = *rows.entry((module, line.function)).or_insert_with(new);
@@ -181,6 +191,7 @@ impl<'a> Reader<'a> {
                 }
             }
             if frames.is_empty() {
+                note_copy([&self.code.profile.modules[module].name, ""])?;
                 frames.push(self.unnamed(module, bias, location));
             }
             self.frames.insert(location.id, frames);

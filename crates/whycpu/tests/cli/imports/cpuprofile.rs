@@ -48,7 +48,7 @@ fn nodes_that_form_no_tree_are_refused() {
 fn each_sample_of_node_counts_for_its_function() {
     let sandbox = Sandbox::new();
     let script = "function fib(n) { return n < 2 ? n : fib(n - 1) + fib(n - 2); } \
-                  while (process.cpuUsage().user < 500000) fib(25);";
+                  const start = process.cpuUsage(); while (process.cpuUsage(start).user < 500000) fib(25);";
     output(
         &sandbox,
         &format!("$WHYCPU_TOOLS/node/bin/node --cpu-prof --cpu-prof-name=a.cpuprofile -e '{script}'"),

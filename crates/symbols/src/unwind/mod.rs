@@ -47,6 +47,8 @@ const MAX_SWITCHES: usize = 256;
 const MAX_RULES: usize = 100_000;
 /// How many words above a thread's start routine are searched for the root's return address.
 const MAX_STARTER_WORDS: u64 = 12;
+/// How many values are tried for a word that lies below the copy.
+const MAX_GUESSES: usize = 8;
 
 /// What lies at a run-time address.
 #[derive(Clone, Copy, Debug)]
@@ -211,6 +213,18 @@ impl Unwinder {
                         }
                     }),
                 Rule::Described(step) | Rule::Preempting(step) => match apply(step) {
+                    Err(Ending::Lost) if frames.len() == 1 && stack.wants_red_zone.get() => {
+                        // OpenSSL's SHA-512 keeps the address of its frame below the stack pointer, and again in
+                        // that frame. So a word of the copy is believed if it leads to a call of this function.
+                        let guessed = stack.upward_pointers().take(MAX_GUESSES).find_map(|guess| {
+                            stack.red_zone_guess.set(Some(guess));
+                            apply(step)
+                                .ok()
+                                .filter(|it| self.calls.fits(code_at(it.instruction_pointer()), code))
+                        });
+                        stack.red_zone_guess.set(None);
+                        guessed.ok_or(Ending::Lost)
+                    }
                     Ok(caller) if caller.instruction_pointer().0 == 0 && !stack.may_be_stale() => {
                         Err(Ending::Root)
                     }

@@ -54,8 +54,8 @@ impl Rule {
         }
         // `makecontext` writes the start of a function as a fiber's last return address.
         if is_caller
-            && !follows_call(image, next)
             && image.function_at(next).is_some_and(|function| function.start == next)
+            && !follows_call(image, next)
         {
             return Self::FiberRoot;
         }

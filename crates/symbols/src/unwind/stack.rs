@@ -8,6 +8,8 @@ use whycpu_address::RunAddress;
 
 /// No stack is this large, so an address further from the stack pointer lies on another one.
 const MAX_STACK_BYTES: u64 = 8 << 20;
+/// On x86-64, a function may keep data in this many bytes below the stack pointer. No copy has those.
+const RED_ZONE_BYTES: u64 = 128;
 const PAGE_BYTES: u64 = 4096;
 /// How much live memory one walk reads.
 const MAX_PAGES: usize = 2048;
@@ -23,11 +25,22 @@ pub(super) struct StackMemory<'a> {
     /// Whether the walk has come to a frame whose caller may lie on another stack.
     has_switched: Cell<bool>,
     pages: RefCell<FxHashMap<u64, Vec<u8>>>,
+    /// Whether the walk has asked for a word in the red zone, and what it is to be told.
+    pub wants_red_zone: Cell<bool>,
+    pub red_zone_guess: Cell<Option<u64>>,
 }
 
 impl<'a> StackMemory<'a> {
     pub fn new(start: u64, bytes: &'a [u8], live: Option<ReadLive<'a>>) -> Self {
-        Self { start, bytes, live, has_switched: Cell::new(false), pages: RefCell::default() }
+        Self {
+            start,
+            bytes,
+            live,
+            has_switched: Cell::new(false),
+            pages: RefCell::default(),
+            wants_red_zone: Cell::new(false),
+            red_zone_guess: Cell::new(None),
+        }
     }
 
     #[inline]
@@ -40,6 +53,10 @@ impl<'a> StackMemory<'a> {
     fn read_uncopied(&self, address: u64) -> Result<u64, Ending> {
         if self.has_switched.get() {
             return self.read_live(address).ok_or(Ending::Lost);
+        }
+        if self.start.wrapping_sub(address).wrapping_sub(1) < RED_ZONE_BYTES {
+            self.wants_red_zone.set(true);
+            return self.red_zone_guess.get().ok_or(Ending::Lost);
         }
         Err(if address.wrapping_sub(self.start) < MAX_STACK_BYTES {
             Ending::StackEnded
@@ -62,6 +79,13 @@ impl<'a> StackMemory<'a> {
 
     pub fn is_copied(&self, address: u64) -> bool {
         address.wrapping_sub(self.start) < self.bytes.len() as u64
+    }
+
+    /// The words of the copy that point further up in it, in order.
+    pub fn upward_pointers(&self) -> impl Iterator<Item = u64> {
+        let words = self.bytes.as_chunks().0.iter().copied().map(u64::from_ne_bytes);
+        let slots = (0..).map(|index| self.start.wrapping_add(8 * index));
+        words.zip(slots).filter(|&(word, slot)| word > slot && self.is_copied(word)).map(|(word, _)| word)
     }
 
     /// From now on, what the copy lacks is read from live memory.

@@ -4,10 +4,10 @@ use crate::loads::{number, share};
 use crate::support::{Outcome, Sandbox, checkout};
 
 #[test]
-fn callers_are_found_beyond_a_signal_stack_or_a_borrowed_one() {
+fn callers_are_found_beyond_a_signal_stack_a_borrowed_one_or_the_red_zone() {
     let sandbox = Sandbox::new();
     let program = sandbox.compile("names/other_stack.c", &[]);
-    for way in ["signal", "inner-signal", "call"] {
+    for way in ["signal", "inner-signal", "call", "red-zone"] {
         let summary = sandbox.summary(&["inspect", "--", &program, way]);
         let shares = ["first", "second"].map(|name| share(&summary, name));
         assert!(shares.iter().all(|share| (0.2..0.8).contains(share)), "{way}: {shares:?}");

@@ -113,6 +113,21 @@ impl<'a> Ownership<'a> {
             .find(|&function| self.is_application(function))
     }
 
+    /// Whether `pattern`, as a correction, means any function, module or source file of `profile`.
+    pub fn can_match(profile: &Profile, pattern: &str) -> bool {
+        let pattern = Pattern::new(pattern);
+        let modules = profile.modules.iter().flat_map(|it| [Some(&it.name), it.path.as_ref()]).flatten();
+        let mut places = modules.chain(profile.source_files.iter().map(|file| &file.path));
+        let mut inlined = profile.locations.iter().filter_map(|location| location.inlined.as_ref());
+        places.any(|place| is_within(place, pattern.as_str()))
+            || profile
+                .functions
+                .iter()
+                .any(|it| pattern.fit(&it.name, &profile.modules[it.module].name).is_some())
+            || inlined
+                .any(|it| profile.modules.iter().any(|module| pattern.fit(&it.name, &module.name).is_some()))
+    }
+
     /// What the user has said of a function. A pattern for its name holds before one for its module or file.
     fn correction(&self, name: &str, module: Id<Module>, source: Option<&str>) -> Option<bool> {
         let row = &self.profile.modules[module];

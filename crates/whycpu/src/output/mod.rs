@@ -16,7 +16,7 @@ use anyhow::{Result, ensure};
 use std::io;
 use std::path::PathBuf;
 use std::thread;
-use whycpu_profile::{Corrections, Cost, CostTable, Kind, Profile, Track};
+use whycpu_profile::{Corrections, Cost, CostTable, Kind, Ownership, Profile, Track};
 use whycpu_render::term::{Progress, Style};
 use whycpu_render::{Format, Options};
 
@@ -124,6 +124,7 @@ impl Outputs {
     pub fn deliver(&self, profile: &mut Profile) -> Result<Option<PathBuf>> {
         let titles: Vec<_> = profile.processes.iter().map(|process| process.title.clone()).collect();
         self.complete(profile);
+        self.warn_of_unmatched_corrections(profile);
         if let Some(cost) = &self.cost {
             profile.costs.show(profile.costs.find(cost)?);
         }
@@ -160,6 +161,20 @@ impl Outputs {
         }
         if self.keep_source {
             sources::load(profile);
+        }
+    }
+
+    /// A mistyped pattern would else pass in silence. It is no error, as the code that it means may not have run.
+    fn warn_of_unmatched_corrections(&self, profile: &Profile) {
+        for (flag, patterns) in
+            [("--app", &self.corrections.application), ("--not-app", &self.corrections.library)]
+        {
+            for pattern in patterns.iter().filter(|pattern| !Ownership::can_match(profile, pattern)) {
+                console::warn(&format!(
+                    "{flag} {pattern} matches no function, module or source file of this result; check its spelling, or \
+                     use `*`"
+                ));
+            }
         }
     }
 

@@ -41,6 +41,18 @@ fn in_c() {
         |flags: &[&str]| sandbox.run(&[&["report", "a.whycpu"], flags].concat()).expect_status(0).stdout;
     let corrected = report(&["--not-app", "validate_sku", "--not-app", "cheapest_first"]);
     assert_contains(corrected.lines().next().unwrap(), "is under handle_order (orders.c:");
+    let mistyped = sandbox.run(&[
+        "report",
+        "a.whycpu",
+        "--not-app",
+        "validate_skew",
+        "--app",
+        "libc",
+        "--app",
+        "orders.c",
+    ]);
+    assert_contains(&mistyped.stderr, "--not-app validate_skew matches no function");
+    assert_eq!(mistyped.expect_status(0).stderr.lines().count(), 1);
 }
 
 #[test]

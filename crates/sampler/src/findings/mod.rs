@@ -20,6 +20,7 @@ mod wording;
 
 pub use evidence::commonest;
 pub use facts::{Behaviour, CgroupChain, CgroupFacts, Limits, Neighbour, ThreadFacts};
+pub use spinning::by_design::caveat as busy_waits;
 pub use waiting::{Occupation, OwnFrame, ProcessFacts, Waiter, Waiting, Whereabouts, of as of_waiting};
 pub use wording::{percent, seconds};
 

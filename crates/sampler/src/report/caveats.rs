@@ -3,7 +3,7 @@
 use super::accounts::Accounts;
 use super::extract::Extract;
 use super::naming;
-use crate::findings::{percent, seconds};
+use crate::findings::{busy_waits, percent, seconds};
 use whycpu_linux::perf::{Rights, paranoid_level};
 use whycpu_profile::{Profile, Sampler, Sampling, ThreadActivity};
 
@@ -18,6 +18,7 @@ impl Extract<'_> {
         let mut processes = self.processes.iter().map(|key| &self.tracker.tasks.processes[key]);
         let caveats = [
             self.source.shortcoming(),
+            busy_waits(profile),
             lost(sampling, self.samples.len()),
             naming::cut_stacks(profile, sampling),
             naming::unnamed_generated_code(profile),

@@ -31,9 +31,13 @@ impl Service {
     }
 
     pub fn redis(sandbox: &Sandbox) -> Self {
+        Self::redis_with(sandbox, &[])
+    }
+
+    pub fn redis_with(sandbox: &Sandbox, settings: &[&str]) -> Self {
         let port = free_port();
         let options = ["--bind", "127.0.0.1", "--save", "", "--port", &port.to_string()];
-        Self::start(sandbox.command("redis-server").args(options).stdout(Stdio::null()), port)
+        Self::start(sandbox.command("redis-server").args(options).args(settings).stdout(Stdio::null()), port)
     }
 
     /// Serves the sandbox with two workers, and these `directives` for its server.

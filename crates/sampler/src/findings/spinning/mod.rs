@@ -1,5 +1,6 @@
 //! Threads that never block, and go round a loop that shows no work.
 
+pub mod by_design;
 mod polling;
 mod tight_loop;
 
@@ -49,6 +50,7 @@ fn in_threads(
             && evidence.ready_ns(activity) as f64 >= RESTLESS_SHARE * life_ns as f64
             && samples.len() >= FEWEST_SAMPLES
             && !naps(evidence, (activity, samples))
+            && !by_design::explains(evidence, samples)
     };
     let mut restless: Vec<_> = sampled.iter().filter(is_restless).collect();
     restless.sort_by_key(|(_, samples)| std::cmp::Reverse(samples.len()));
@@ -65,10 +67,11 @@ fn in_threads(
     let (first, Polling { place, evidence: reason }) = loops.next()?;
     let threads: Vec<_> = [first].into_iter().chain(loops.map(|(thread, _)| thread)).collect();
     let text = format!(
-        "{} {} spinning{}: it never blocks, and {reason}",
+        "{} {} spinning{}: {} never blocks, and {reason}",
         some_threads(&evidence.profile.thread_label(first), threads.len()),
         if threads.len() == 1 { "is" } else { "are" },
         place.map_or(String::new(), |place| format!(" in {place}")),
+        if threads.len() == 1 { "it" } else { "the first" },
     );
     Some((text, threads))
 }

@@ -205,6 +205,25 @@ fn in_nginx_that_looks_for_files_that_are_not_there() {
 
 #[test]
 #[ignore = "needs Redis, and root"]
+fn the_busy_waits_of_redis_s_io_threads_are_no_finding() {
+    let sandbox = Sandbox::new();
+    let service = Service::redis_with(&sandbox, &["--io-threads", "2"]);
+    // The threads start when many clients have replies due at one time, which a slow command brings about.
+    let mut load = sandbox.command("redis-benchmark");
+    load.args(["-p", &service.port.to_string(), "-l", "EVAL", "for n = 1, 20000 do end", "0"]);
+    let _load = Running::start(load.stdout(Stdio::null()).stderr(Stdio::null()));
+    // From version 8 on, they block instead.
+    let do_spin = Outcome::of(sandbox.command("redis-server").arg("--version")).stdout.contains("v=7.");
+    eventually(|| {
+        let inspected = Inspected::of_busy(&sandbox, &service.process.pid());
+        inspected.expect_no_finding();
+        let is_told = inspected.report.contains("busy-wait for each other by design");
+        (is_told == do_spin).then_some(()).ok_or(inspected.report)
+    });
+}
+
+#[test]
+#[ignore = "needs Redis, and root"]
 fn in_redis_watch_tells_what_changed() {
     let sandbox = Sandbox::new();
     let service = Service::redis(&sandbox);

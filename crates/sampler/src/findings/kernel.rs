@@ -93,7 +93,13 @@ fn explain(evidence: &Evidence, suspects: &Suspects) -> Option<String> {
         format!("it takes {rate:.0} page faults a second{}", faulting_place(&attribution, &in_user_mode))
     });
     let advice = advice(&causes, unsampled_faults.is_some());
-    let of_what = if is_timed { "of that" } else { "of the system calls that were sampled" };
+    // A user who may not sample the kernel gets a sample at the end of a call, however long that took.
+    let is_counted = !is_timed && evidence.sampling.sampler == Sampler::Perf;
+    let of_what = match (is_timed, is_counted) {
+        (true, _) => "of that",
+        (false, true) => "its calls could not be timed, but by their number",
+        (false, false) => "of the time in system calls",
+    };
     let details: Vec<String> =
         unsampled_faults.into_iter().chain(shares.map(|it| format!("{of_what}, {it}"))).collect();
     let details = if details.is_empty() {
@@ -101,9 +107,10 @@ fn explain(evidence: &Evidence, suspects: &Suspects) -> Option<String> {
     } else {
         format!(": {}", details.join("; "))
     };
-    let remedy = match evidence.sampling.sampler {
-        Sampler::Perf if !is_timed => " For shares of the time, run as root, or add --sampler ptrace.",
-        _ => "",
+    let remedy = if is_counted {
+        " A few slow calls may take more: to time them, add --sampler ptrace, or run as root."
+    } else {
+        ""
     };
     let (percent, whose) = (percent(kernel_ns, suspects.cpu_ns), &suspects.whose);
     Some(format!("{percent} of the CPU time{whose} is spent in the kernel{details}. {advice}.{remedy}"))

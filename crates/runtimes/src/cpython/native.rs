@@ -2,6 +2,7 @@
 
 use super::remote::Remote;
 use rustc_hash::{FxHashMap, FxHashSet};
+use std::cell::OnceCell;
 use std::sync::Arc;
 use whycpu_address::{LinkAddress, LoadBias, RunAddress};
 use whycpu_symbols::{Image, UnwoundFrame, disassemble};
@@ -31,6 +32,8 @@ pub(super) struct NativeFunctions {
     /// The start of the function at each address that has been met.
     starts: FxHashMap<LinkAddress, LinkAddress>,
     roles: FxHashMap<LinkAddress, Role>,
+    /// Finding these takes milliseconds, so it waits until a stack shows some function's split-off part.
+    evaluator_parts: OnceCell<Vec<LinkAddress>>,
     /// The functions that list what a container refers to, which only the collector calls.
     traversers: FxHashSet<LinkAddress>,
 }
@@ -42,11 +45,12 @@ impl NativeFunctions {
             bias,
             is_alone: image.module_name().trim_start_matches("lib").starts_with("python"),
             starts: FxHashMap::default(),
-            roles: evaluator_parts(image)
-                .into_iter()
-                .flatten()
+            roles: image
+                .exported_symbol(EVALUATOR)
                 .map(|start| (start, Role::Evaluator))
+                .into_iter()
                 .collect(),
+            evaluator_parts: OnceCell::new(),
             traversers: FxHashSet::default(),
         }
     }
@@ -62,10 +66,14 @@ impl NativeFunctions {
             let traverses = start.is_some_and(|start| self.traversers.contains(&start));
             let calls_traverser = std::mem::replace(&mut is_collecting, traverses);
             let Some(start) = start else { return Role::Shown };
-            let role = self
-                .roles
-                .entry(start)
-                .or_insert_with(|| role_of(self.image.known_name(start), self.is_alone));
+            let role = self.roles.entry(start).or_insert_with(|| {
+                let parts =
+                    || self.evaluator_parts.get_or_init(|| evaluator_parts(&self.image).unwrap_or_default());
+                if !self.image.is_entry(start) && parts().contains(&start) {
+                    return Role::Evaluator;
+                }
+                role_of(self.image.known_name(start), self.is_alone)
+            });
             if (traverses || calls_traverser) && *role != Role::Evaluator {
                 *role = Role::Collector;
             }
@@ -93,7 +101,7 @@ impl NativeFunctions {
     }
 }
 
-/// The start of the evaluator, and of each part that the compiler split off it.
+/// The start of each part that the compiler split off the evaluator.
 fn evaluator_parts(image: &Image) -> Option<Vec<LinkAddress>> {
     let bounds = image.function_at(image.exported_symbol(EVALUATOR)?)?;
     let code = image.bytes_at(bounds.start)?.get(..(bounds.end - bounds.start) as usize)?;
@@ -102,7 +110,7 @@ fn evaluator_parts(image: &Image) -> Option<Vec<LinkAddress>> {
     let targets = jumps.filter_map(|jump| jump.target).filter(|target| !bounds.contains(target));
     let parts =
         targets.filter(|&target| !image.is_entry(target)).filter_map(|target| image.function_at(target));
-    Some(parts.map(|part| part.start).chain([bounds.start]).collect())
+    Some(parts.map(|part| part.start).collect())
 }
 
 fn role_of(name: Option<String>, is_alone: bool) -> Role {

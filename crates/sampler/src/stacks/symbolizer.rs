@@ -74,7 +74,8 @@ impl Symbolizer {
 
     /// Has the source lines of `function`, which holds `address`, read in the background, ahead of the report.
     pub fn prepare_lines(&mut self, function: Id<Function>, image: &Arc<Image>, address: LinkAddress) {
-        if self.prepared.insert(function) {
+        // An interpreter's are a great many, and the script's frames take its place.
+        if self.prepared.insert(function) && self.interpreters.iter().all(|&(it, _)| it != function) {
             self.preparer.prepare(image, address);
         }
     }

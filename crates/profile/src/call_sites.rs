@@ -68,6 +68,12 @@ impl CallSites {
         self.stack.pop();
     }
 
+    /// Takes out the sites so far, each with its caller. Every call must have been left.
+    pub fn drain_rows(&mut self) -> impl Iterator<Item = (Id<Function>, CallSite)> {
+        self.index.clear();
+        self.rows.drain(..)
+    }
+
     /// Each site with its caller. Every call must have been left.
     pub fn into_rows(self) -> Vec<(Id<Function>, CallSite)> {
         self.rows

@@ -60,6 +60,7 @@ impl Profile {
             taken.push(Sample { time_us, context: Id::new(row.index()), stack: Some(stack), weight });
         }
         let (stacks, rows) = (stacks.rows, by_thread.rows);
+        drop(by_thread.index);
         let contexts = self.derive_contexts(&stacks, &rows);
         taken.iter_mut().for_each(|sample| sample.context = contexts[sample.context.index()]);
         taken.sort_by_key(|sample| sample.time_us);
@@ -98,6 +99,9 @@ impl Profile {
                 inclusive[parent.index()] += &costs;
             }
         }
+        let located = stacks.iter().map(|stack| stack.step).filter(|frame| frame.location.is_some());
+        let locations: FxHashMap<_, _> =
+            located.map(|it| ((it.function, it.position), it.location)).collect();
         let mut calls = CallSites::default();
         for visit in Walk::new(rows.iter().map(|row| row.parent)).visits() {
             match visit {
@@ -109,15 +113,17 @@ impl Profile {
                         0,
                     );
                 }
-                Visit::Leave(row) => calls.leave(&inclusive[row.index()]),
+                Visit::Leave(row) => {
+                    calls.leave(&inclusive[row.index()]);
+                    // Root by root, so that the sites of thousands of threads are not held twice.
+                    if rows[row].parent.is_none() {
+                        for (caller, mut site) in calls.drain_rows() {
+                            site.location = locations.get(&(caller, site.position)).copied().flatten();
+                            self.functions[caller].call_sites.push(site);
+                        }
+                    }
+                }
             }
-        }
-        let located = stacks.iter().map(|stack| stack.step).filter(|frame| frame.location.is_some());
-        let locations: FxHashMap<_, _> =
-            located.map(|it| ((it.function, it.position), it.location)).collect();
-        for (caller, mut site) in calls.into_rows() {
-            site.location = locations.get(&(caller, site.position)).copied().flatten();
-            self.functions[caller].call_sites.push(site);
         }
         self.functions.iter_mut().for_each(Function::merge_sites);
     }

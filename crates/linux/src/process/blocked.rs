@@ -43,6 +43,12 @@ pub struct ThreadProbe<'a> {
 }
 
 impl ThreadProbe<'_> {
+    /// Opens the file that [`Self::turns`] reads.
+    pub fn prepare_turns(&mut self) {
+        self.schedstat =
+            self.process.open_entry(&format!("task/{}/schedstat", self.tid), OFlag::O_RDONLY).ok();
+    }
+
     /// How often the thread has been given a CPU, if the kernel counts that. While it stays, so does a blocked stack.
     pub fn turns(&self) -> Option<u64> {
         let mut buffer = [0; 80];
@@ -51,7 +57,7 @@ impl ThreadProbe<'_> {
     }
 
     /// Opens the file that [`Self::call`] reads. That takes longer than reading it.
-    pub fn prepare(&mut self) -> io::Result<()> {
+    pub fn prepare_call(&mut self) -> io::Result<()> {
         self.syscall = Some(self.process.open_entry(&format!("task/{}/syscall", self.tid), OFlag::O_RDONLY)?);
         Ok(())
     }
@@ -71,8 +77,7 @@ fn read_anew<'a>(file: &File, buffer: &'a mut [u8]) -> io::Result<&'a str> {
 impl Process {
     /// A probe for one of its threads.
     pub fn probe(&self, tid: u32) -> ThreadProbe<'_> {
-        let schedstat = self.open_entry(&format!("task/{tid}/schedstat"), OFlag::O_RDONLY).ok();
-        ThreadProbe { process: self, tid, schedstat, syscall: None }
+        ThreadProbe { process: self, tid, schedstat: None, syscall: None }
     }
 }
 

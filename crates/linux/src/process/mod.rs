@@ -21,6 +21,7 @@ pub use descriptors::{OpenFile, file_lock_holder};
 pub use files::open_by_path;
 pub use limits::Limit;
 pub use memory::{Memory, read_stack, write_stack};
+pub use names::NAME_BYTES;
 pub use stat::{SchedStat, Stat, State, tick_ns};
 pub use status::{Signals, Status};
 pub use tree::{Identity, all_pids};
@@ -121,6 +122,13 @@ impl Process {
     /// The text of a file in a thread's folder, such as `wchan`.
     pub fn read_thread(&self, tid: u32, entry: &str) -> io::Result<String> {
         self.read(&format!("task/{tid}/{entry}"))
+    }
+
+    /// What `parse` makes of a thread's file of one line. The kernel hands that over in one read.
+    fn parse_line<T>(&self, tid: u32, entry: &str, parse: impl FnOnce(&str) -> Option<T>) -> io::Result<T> {
+        let mut line = [0; 2048];
+        let length = self.open_entry(&format!("task/{tid}/{entry}"), OFlag::O_RDONLY)?.read(&mut line)?;
+        parse(&String::from_utf8_lossy(&line[..length])).ok_or_else(|| malformed(entry))
     }
 
     fn read_bytes(&self, entry: &str) -> io::Result<Vec<u8>> {

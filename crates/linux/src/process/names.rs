@@ -5,7 +5,7 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 /// The kernel keeps this many bytes of a thread's name.
-const NAME_BYTES: usize = 15;
+pub const NAME_BYTES: usize = 15;
 /// A script's path comes after its interpreter, and after the one option that a `#!` line can give.
 const WORDS_TO_SCRIPT: usize = 3;
 const MAX_TITLE_CHARACTERS: usize = 100;

@@ -141,15 +141,19 @@ impl Process {
 
     /// The `stat` file of one thread.
     pub fn thread_stat(&self, tid: u32) -> io::Result<Stat> {
-        Stat::parse(&self.read_thread(tid, "stat")?).ok_or_else(|| malformed("stat"))
+        self.parse_line(tid, "stat", Stat::parse)
     }
 
     /// The `schedstat` file of one thread. Kernels built without `CONFIG_SCHED_INFO` have none.
     pub fn thread_schedstat(&self, tid: u32) -> io::Result<SchedStat> {
-        let text = self.read_thread(tid, "schedstat")?;
-        let mut numbers = text.split_ascii_whitespace().map_while(|field| field.parse().ok());
-        let mut next = || numbers.next().ok_or_else(|| malformed("schedstat"));
-        Ok(SchedStat { running_ns: next()?, waiting_ns: next()?, slices: next()? })
+        self.parse_line(tid, "schedstat", |text| {
+            let mut numbers = text.split_ascii_whitespace().map_while(|field| field.parse().ok());
+            Some(SchedStat {
+                running_ns: numbers.next()?,
+                waiting_ns: numbers.next()?,
+                slices: numbers.next()?,
+            })
+        })
     }
 
     /// The CPU time of one thread, as exactly as the kernel keeps it.

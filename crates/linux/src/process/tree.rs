@@ -42,13 +42,14 @@ impl Process {
 
     /// The ids of its children. whycpu itself is left out.
     pub fn children(&self) -> Vec<u32> {
-        let threads = self.threads().unwrap_or_default();
         // Each thread lists its own children, so with many threads a look at every process is cheaper.
-        let scans_all = threads.len() > 500 || !Path::new("/proc/thread-self/children").exists();
+        let scans_all = self.thread_stat(self.pid).is_ok_and(|stat| stat.threads > 500)
+            || !Path::new("/proc/thread-self/children").exists();
         let mut children: Vec<u32> = if scans_all {
-            let parent_of = |pid| Some(Process::open(pid).ok()?.stat().ok()?.parent);
+            let parent_of = |pid| Some(Process::open(pid).ok()?.thread_stat(pid).ok()?.parent);
             all_pids().into_iter().flatten().filter(|&pid| parent_of(pid) == Some(self.pid)).collect()
         } else {
+            let threads = self.threads().unwrap_or_default();
             let lists = threads.iter().filter_map(|&tid| self.read_thread(tid, "children").ok());
             lists.collect::<String>().split_ascii_whitespace().filter_map(|pid| pid.parse().ok()).collect()
         };

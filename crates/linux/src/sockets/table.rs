@@ -13,6 +13,9 @@ pub struct Connection {
     pub local: SocketAddr,
     /// The other end.
     pub peer: SocketAddr,
+    /// Whether TCP is in its ping-pong mode. It enters that by sending right after it has received, and leaves it when
+    /// it has received and then had nothing to send.
+    pub is_ping_pong: bool,
     /// One of the kernel's `TCP_` states.
     state: u8,
 }
@@ -30,7 +33,9 @@ impl Connection {
         let mut fields = line.split_ascii_whitespace().skip(1);
         let (local, peer) = (address(fields.next()?)?, address(fields.next()?)?);
         let state = u8::from_str_radix(fields.next()?, 16).ok()?;
-        Some(Self { local, peer, state, inode: fields.nth(5)?.parse().ok()? })
+        let inode = fields.nth(5)?.parse().ok()?;
+        let acknowledging: Option<u32> = fields.nth(4).and_then(|field| field.parse().ok());
+        Some(Self { local, peer, state, inode, is_ping_pong: acknowledging.is_some_and(|it| it & 1 == 1) })
     }
 }
 
@@ -53,6 +58,7 @@ fn address(text: &str) -> Option<SocketAddr> {
 pub struct SocketTable {
     connections: HashMap<u64, Connection>,
     listening_ports: HashSet<u16>,
+    listeners: HashSet<u64>,
 }
 
 impl SocketTable {
@@ -69,6 +75,7 @@ impl SocketTable {
         for socket in text.lines().filter_map(Connection::parse) {
             if socket.state == LISTENING {
                 self.listening_ports.insert(socket.local.port());
+                self.listeners.insert(socket.inode);
             } else if socket.peer.port() != 0 {
                 self.connections.insert(socket.inode, socket);
             }
@@ -78,6 +85,11 @@ impl SocketTable {
     /// The connection whose socket has `inode`.
     pub fn connection(&self, inode: u64) -> Option<Connection> {
         self.connections.get(&inode).copied()
+    }
+
+    /// Whether the socket with `inode` is one on which clients arrive, or one of a client.
+    pub fn serves(&self, inode: u64) -> bool {
+        self.listeners.contains(&inode) || self.connection(inode).is_some_and(|it| self.is_accepted(&it))
     }
 
     /// Whether the peer has opened `connection`, and so is its client.
@@ -96,11 +108,13 @@ mod tests {
         table.add(
             "sl local_address rem_address st tx_queue rx_queue tr tm->when retrnsmt uid timeout inode\n\
              0: 0100007F:1F90 00000000:0000 0A 0:0 00:0 0 0 0 5 1\n\
-             1: 0100007F:1F90 0100007F:A000 01 0:0 00:0 0 0 0 6 1\n\
+             1: 0100007F:1F90 0100007F:A000 01 0:0 00:0 0 0 0 6 1 0 20 4 31 10 -1\n\
              2: 00000000000000000000000001000000:A000 00000000000000000000000001000000:1F90 01 0:0 00:0 0 0 0 7 1\n",
         );
         let found = [5, 6, 7]
             .map(|inode| table.connection(inode).map(|it| (it.peer.to_string(), table.is_accepted(&it))));
         assert_eq!(found, [None, Some(("127.0.0.1:40960".into(), true)), Some(("[::1]:8080".into(), false))]);
+        assert_eq!([5, 6, 7].map(|inode| table.serves(inode)), [true, true, false]);
+        assert_eq!([6, 7].map(|inode| table.connection(inode).unwrap().is_ping_pong), [true, false]);
     }
 }

@@ -1,4 +1,4 @@
-//! The start routines that glibc keeps for its threads, by the offsets that it publishes for debuggers.
+//! What glibc keeps for each of its threads, by the offsets that it publishes for debuggers.
 
 use super::mappings::Mappings;
 use rustc_hash::FxHashMap;
@@ -9,8 +9,26 @@ use whycpu_linux::process::Process;
 const MAX_THREADS: usize = 1 << 17;
 const MAX_DESCRIPTOR_BYTES: usize = 1 << 14;
 
-/// The address of each thread's start routine, by the id that the thread knows itself by. No thread stops.
-pub fn start_routines(process: &Process, mappings: &Mappings) -> Option<FxHashMap<u32, RunAddress>> {
+/// A thread that glibc has started.
+#[derive(Clone, Copy)]
+pub struct Pthread {
+    /// Its `struct pthread`, beside which lie its thread-local variables.
+    pub descriptor: RunAddress,
+    pub start_routine: RunAddress,
+}
+
+/// The threads of `process`, by the ids that whycpu knows them by. No thread stops.
+pub fn pthreads(process: &Process, mappings: &Mappings) -> FxHashMap<u32, Pthread> {
+    let threads = by_own_id(process, mappings).unwrap_or_default();
+    if threads.is_empty() || !process.status().is_ok_and(|status| status.inner_id != status.pid) {
+        return threads;
+    }
+    let thread = |tid| Some((tid, *threads.get(&process.thread_status(tid).ok()?.inner_id)?));
+    process.threads().into_iter().flatten().filter_map(thread).collect()
+}
+
+/// The same by the ids that the threads know themselves by, which differ in a container.
+fn by_own_id(process: &Process, mappings: &Mappings) -> Option<FxHashMap<u32, Pthread>> {
     const START_ROUTINE: &str = "_thread_db_pthread_start_routine";
     let libc = mappings.open_images().find(|(image, _)| image.module_name().starts_with("libc.so"));
     let (image, bias) = libc.or_else(|| mappings.open_images().next())?;
@@ -30,21 +48,23 @@ pub fn start_routines(process: &Process, mappings: &Mappings) -> Option<FxHashMa
         list("_thread_db_rtld_global__dl_stack_user", "_dl_stack_user")?,
     ];
     let mut descriptor = vec![0; (routine.max(tid).max(link) + 8).min(MAX_DESCRIPTOR_BYTES)];
-    let mut routines = FxHashMap::default();
+    let mut threads = FxHashMap::default();
     for head in heads {
         let mut node = memory.word(head).ok()?;
         for _ in 0..MAX_THREADS {
-            if node == head || memory.read(node.wrapping_sub(link as u64), &mut descriptor).is_err() {
+            let start = node.wrapping_sub(link as u64);
+            if node == head || memory.read(start, &mut descriptor).is_err() {
                 break;
             }
             let word = |offset: usize| Some(u64::from_ne_bytes(*descriptor.get(offset..)?.first_chunk()?));
             let (id, address) = (word(tid)? as u32, word(routine)?);
+            let thread = Pthread { descriptor: RunAddress(start), start_routine: RunAddress(address) };
             // A thread that ends meanwhile moves to another list, which never leads back to this head.
-            if id.cast_signed() > 0 && address != 0 && routines.insert(id, RunAddress(address)).is_some() {
+            if id.cast_signed() > 0 && address != 0 && threads.insert(id, thread).is_some() {
                 break;
             }
             node = word(link)?;
         }
     }
-    Some(routines)
+    Some(threads)
 }

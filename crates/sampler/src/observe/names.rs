@@ -1,8 +1,10 @@
-//! Reads whole names: of each process, its title, and those that a script has given to its threads.
+//! Reads whole names: of each process, its title, and those that a script or Rust has given to its threads.
 
+use crate::code::pthreads;
 use crate::keys::ProcessKey;
 use crate::tasks::{ProcessNames, Tasks};
 use whycpu_linux::machine::monotonic_ns;
+use whycpu_linux::process::NAME_BYTES;
 use whycpu_linux::usage::own_thread_ns;
 
 /// A process that keeps running is asked again after this long.
@@ -40,8 +42,30 @@ fn read_until(tasks: &mut Tasks, thorough: bool, budget_end: u64) {
         }
         if process.space.runtime().is_some() {
             read_script_names(tasks, key, budget_end, is_due);
+        } else if is_due && process.rust_threads.may_have_names() {
+            read_rust_names(tasks, key);
         }
     }
+}
+
+/// Completes the names that the kernel may have cut, of the threads that have yet to be asked for.
+fn read_rust_names(tasks: &mut Tasks, key: ProcessKey) -> Option<()> {
+    let process = &tasks.processes[&key];
+    let mut due: Vec<_> = process.live_threads.values().copied().collect();
+    // A thread that has not named itself has the name of its process.
+    due.retain(|key| {
+        let thread = &tasks.threads[key];
+        thread.name.len() >= NAME_BYTES && thread.name != process.name && thread.whole_name().is_none()
+    });
+    let handle = (!due.is_empty()).then(|| process.open())??;
+    let (memory, pthreads) = (handle.memory().ok()?, pthreads(&handle, &process.space.mappings));
+    for key in due {
+        let (thread, process) = tasks.thread_and_process(key)?;
+        let descriptor = pthreads.get(&thread.tid).map(|pthread| pthread.descriptor);
+        let whole = descriptor.and_then(|it| process.rust_threads.name(&memory, it, &thread.name));
+        thread.completed_name = Some(whole.as_deref().unwrap_or(&thread.name).into());
+    }
+    Some(())
 }
 
 /// Asks the runtime for the names of the threads that have yet to be asked for, and `again` for those that run.

@@ -69,7 +69,8 @@ impl Neighbours {
 }
 
 fn waits(tasks: &Tasks, step: Range<u64>) -> bool {
-    let active = tasks.live_threads().map(|key| &tasks.threads[&key].clock).filter(|clock| clock.is_active);
+    let stirring = tasks.live_processes().flat_map(|process| &process.stirring_threads);
+    let active = stirring.map(|key| &tasks.threads[key].clock).filter(|clock| clock.is_active);
     let waiting_ns: u64 = active.map(|clock| clock.usage.total_since(step.start).waiting_ns).sum();
     waiting_ns > (step.end - step.start) / WAITING_DIVISOR
 }

@@ -11,6 +11,9 @@ use whycpu_linux::machine::monotonic_ns;
 use whycpu_linux::process::{Process, Stat, tick_ns};
 use whycpu_linux::usage::cpu_ns;
 
+/// The `stat` file of a crowded process is read this often. In between, its clock and its main thread's file do.
+const CROWD_INTERVAL_NS: u64 = 500_000_000;
+
 /// Whether a failure to read /proc says nothing of the target.
 pub(super) fn is_out_of_files() -> bool {
     Process::open(std::process::id()).and_then(|own| own.name()).is_err()
@@ -63,14 +66,24 @@ impl Tracker {
             return;
         }
         let handle = process.open();
-        let stat = handle.as_ref().and_then(|handle| handle.stat().ok());
+        let is_due = thorough
+            || !process.is_crowded()
+            || process.clock.children != Times::default()
+            || now / CROWD_INTERVAL_NS != process.clock.polled_ns / CROWD_INTERVAL_NS;
+        let read = |handle: &Process| if is_due { handle.stat() } else { handle.thread_stat(handle.pid()) };
+        let stat = handle.as_ref().and_then(|handle| read(handle).ok());
         let (Some(handle), Some(stat)) = (handle, stat) else {
             if !is_out_of_files() {
                 self.retire(key);
             }
             return;
         };
-        let (own, children) = times_of(&handle, &stat);
+        let (own, children) = if is_due {
+            times_of(&handle, &stat)
+        } else {
+            let last = process.clock.reading;
+            (Times { cpu_ns: handle.cpu_ns().unwrap_or(last.cpu_ns), ..last }, process.clock.children)
+        };
         let used = own.since(process.clock.reading);
         process.clock.usage.push(process.clock.polled_ns..now, used);
         process.clock.unattributed_ns += used.cpu_ns.cast_signed();
@@ -91,7 +104,8 @@ impl Tracker {
     fn follow_changes(&mut self, key: ProcessKey, handle: &Process, stat: &Stat) {
         let process = &self.tasks.processes[&key];
         let has_records = self.has_perf_records
-            && process.live_threads.values().all(|key| self.tasks.threads[key].is_covered);
+            && (self.tasks.are_all_covered
+                || process.live_threads.values().all(|key| self.tasks.threads[key].is_covered));
         if !has_records || process.live_threads.len() != stat.threads as usize {
             self.list_threads(key, handle);
         }
@@ -103,7 +117,7 @@ impl Tracker {
         if std::mem::replace(&mut process.stack_start, stat.stack_start) != stat.stack_start {
             process.replace_program(AddressSpace::unread(process.identity()));
             if let Some(&main) = process.live_threads.get(&process.pid) {
-                self.tasks.thread(main).forget_code();
+                self.tasks.forget_code(main);
             }
         }
         if !matches!(self.scope, Scope::Busy { .. }) {

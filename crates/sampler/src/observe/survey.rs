@@ -2,7 +2,7 @@
 
 use super::cgroups::Cgroups;
 use super::tracker::Tracker;
-use crate::code::{release_pages_if_slow, start_routines};
+use crate::code::{pthreads, release_pages_if_slow};
 use crate::keys::{ProcessKey, ThreadKey};
 use crate::stacks::Recorder;
 use crate::tasks::{TargetThread, Tasks};
@@ -30,9 +30,10 @@ pub fn survey(tracker: &mut Tracker, recorder: &mut Recorder, thorough: bool) {
     let Tracker { tasks, cgroups, .. } = tracker;
     let mut surveyed = 0;
     for key in tasks.live_keys() {
-        let process = &tasks.processes[&key];
+        let Some(process) = tasks.processes.get_mut(&key) else { continue };
+        process.stirring_threads.retain(|it| !tasks.threads[it].is_dormant());
         let mut due: Vec<_> =
-            process.live_threads.values().copied().filter(|it| is_due(&tasks.threads[it])).collect();
+            process.stirring_threads.iter().copied().filter(|it| is_due(&tasks.threads[it])).collect();
         due.sort_by_key(|thread| !tasks.threads[thread].clock.is_active);
         if let Some(handle) = &(!due.is_empty() && !process.awaits_exec).then(|| process.open()).flatten() {
             let mut survey = ProcessSurvey { tasks, cgroups, recorder, handle };
@@ -70,7 +71,7 @@ impl ProcessSurvey<'_> {
         process.space.mappings.open_all(handle, &namer.images);
         process.gauges.discover(&process.space.mappings);
         process.executable.identify(&process.space, namer);
-        let mut new: Vec<_> = process.live_threads.values().copied().collect();
+        let mut new: Vec<_> = process.stirring_threads.iter().copied().collect();
         new.retain(|&key| {
             let thread = self.tasks.thread(key);
             !std::mem::replace(&mut thread.entry.has_sought_routine, true) && thread.tid != handle.pid()
@@ -78,15 +79,12 @@ impl ProcessSurvey<'_> {
         if new.is_empty() {
             return;
         }
-        let routines = start_routines(handle, &self.tasks.processes[&key].space.mappings).unwrap_or_default();
-        let is_in_namespace = handle.status().is_ok_and(|status| status.inner_id != status.pid);
+        let pthreads = pthreads(handle, &self.tasks.processes[&key].space.mappings);
         for key in new {
             let Some((thread, process)) = self.tasks.thread_and_process(key) else { continue };
-            let inner = || Some(handle.thread_status(thread.tid).ok()?.inner_id);
-            let tid = if is_in_namespace { inner() } else { Some(thread.tid) };
-            if let Some(&address) = tid.and_then(|tid| routines.get(&tid)) {
+            if let Some(pthread) = pthreads.get(&thread.tid) {
                 thread.entry.start_routine =
-                    Some(namer.function_at(&mut process.space, address, monotonic_ns()));
+                    Some(namer.function_at(&mut process.space, pthread.start_routine, monotonic_ns()));
             }
         }
     }

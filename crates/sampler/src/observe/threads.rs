@@ -48,7 +48,7 @@ impl Tracker {
 
     /// Starts the accounts of a process's threads from their present times.
     pub(super) fn take_thread_baselines(&mut self, process: ProcessKey, handle: &Process, since_ns: u64) {
-        for key in self.active_first(process).0 {
+        for key in self.active_first(process, usize::MAX).0 {
             let thread = self.tasks.thread(key);
             let quickly = || {
                 let exact = handle.thread_schedstat(thread.tid).ok().filter(|exact| exact.slices > 0)?;
@@ -67,25 +67,22 @@ impl Tracker {
         }
     }
 
-    /// The live threads of a process, and how many at the front are known to have run lately.
-    fn active_first(&self, key: ProcessKey) -> (Vec<ThreadKey>, usize) {
+    /// The live threads of a process that are known to have run lately, then at most `most_idle` others in their turn,
+    /// and how many the former are.
+    fn active_first(&self, key: ProcessKey, most_idle: usize) -> (Vec<ThreadKey>, usize) {
         let process = &self.tasks.processes[&key];
-        let in_turn = process
-            .live_threads
-            .range(process.clock.next_idle_tid..)
-            .chain(process.live_threads.range(..process.clock.next_idle_tid));
-        let (mut active, idle): (Vec<ThreadKey>, Vec<ThreadKey>) =
-            in_turn.map(|(_, &key)| key).partition(|key| {
-                let thread = &self.tasks.threads[key];
-                thread.clock.is_active || thread.clock.samples_since_poll > 0
-            });
-        let count = active.len();
-        active.extend(idle);
-        (active, count)
+        let is_active = |key: &&ThreadKey| self.tasks.threads[*key].has_run_lately();
+        let mut keys: Vec<ThreadKey> = process.stirring_threads.iter().filter(is_active).copied().collect();
+        let (count, next_tid) = (keys.len(), process.clock.next_idle_tid);
+        let in_turn = process.live_threads.range(next_tid..).chain(process.live_threads.range(..next_tid));
+        keys.extend(in_turn.map(|(_, key)| key).filter(|key| !is_active(key)).take(most_idle));
+        (keys, count)
     }
 
     pub(super) fn poll_threads(&mut self, process: ProcessKey, handle: &Process, thorough: bool) {
-        let (keys, active) = self.active_first(process);
+        // One more than is read tells where to go on next time.
+        let (keys, active) =
+            self.active_first(process, if thorough { usize::MAX } else { MAX_IDLE_READS + 1 });
         let is_small = keys.len() <= FEW;
         for (index, &key) in keys.iter().enumerate() {
             let owner = self.tasks.process(process);
@@ -128,6 +125,7 @@ impl Tracker {
         (thread.clock.reading, thread.clock.polled_ns, thread.clock.samples_since_poll) = (times, now, 0);
         thread.clock.is_active = used.cpu_ns > 0;
         thread.survey.is_stale |= thread.clock.is_active;
+        process.stirring_threads.extend((thread.clock.is_active && thread.ended_ns.is_none()).then_some(key));
         if let Some(stat) = stat {
             let has_ended = stat.state == State::Zombie;
             thread.update(stat);

@@ -36,7 +36,7 @@ pub struct Accounts {
 impl Extract<'_> {
     pub(super) fn accounts(&self) -> Accounts {
         let (tasks, since_ns) = (&self.tracker.tasks, self.time.start);
-        let threads: Vec<&TargetThread> = self.threads.iter().map(|key| &tasks.threads[key]).collect();
+        let threads: Vec<&TargetThread> = self.threads.iter().map(|key| &*tasks.threads[key]).collect();
         let mut accounts: Vec<Account> = threads
             .iter()
             .map(|thread| Account {

@@ -17,7 +17,7 @@ const AGREEING_THREADS: usize = 10;
 
 impl Extract<'_> {
     fn each_thread(&self) -> impl Iterator<Item = &TargetThread> {
-        self.threads.iter().map(|key| &self.tracker.tasks.threads[key])
+        self.threads.iter().map(|key| &*self.tracker.tasks.threads[key])
     }
 
     /// Adds the source lines and machine code of the functions.

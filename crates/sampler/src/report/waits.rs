@@ -104,8 +104,9 @@ impl Extract<'_> {
         let live = || self.threads.iter().filter(|key| self.tracker.tasks.threads[key].ended_ns.is_none());
         if live().any(|&key| self.waits.is_denied(key)) {
             return Some(
-                "Threads that wait have no stacks, so locks and blocked calls go unnoticed: reading those takes the \
-                 rights of a debugger, which kernel.yama.ptrace_scope may withhold. Run whycpu with sudo."
+                "Threads that wait have no stacks, so mutexes and deadlocks go unnoticed: reading those takes the \
+                 rights of a debugger, which kernel.yama.ptrace_scope may withhold. Run whycpu with sudo, or let it \
+                 start the program."
                     .to_owned(),
             );
         }
@@ -224,7 +225,8 @@ impl Places<'_> {
         let (mut index, mut occupations) = (FxHashMap::default(), Vec::new());
         for (wait, part) in history.during(time) {
             let row = *index.entry((Rc::as_ptr(&wait.stack), &wait.reason)).or_insert_with(|| {
-                let (reason, place) = (Some(wait.reason.clone()), self.of_wait(&wait.stack));
+                let place = self.of_wait(&wait.stack);
+                let reason = Some(place.judge(&wait.reason));
                 occupations.push(Occupation {
                     reason,
                     place,

@@ -18,6 +18,8 @@ use whycpu_symbols::Registers;
 
 /// A thread may go to sleep between a look and its stop, and wake again before the next look.
 const ATTEMPTS: usize = 20;
+/// A session that is younger has just listed its threads and processes.
+const FRESH_NS: u64 = 5_000_000;
 
 impl Session {
     /// Checks that the target is one's own to look at. A session that takes no samples starts without that.
@@ -33,7 +35,9 @@ impl Session {
     /// Blocked threads are only read. A running one is stopped while its stack is copied.
     pub fn dump(&mut self) -> Profile {
         let began_ns = monotonic_ns();
-        self.tracker.rescan();
+        if self.elapsed_ns() > FRESH_NS {
+            self.tracker.rescan();
+        }
         let mut pending: Vec<ThreadKey> = self.tracker.tasks.live_threads().collect();
         let mut refusal = None;
         for _ in 0..ATTEMPTS {
@@ -54,6 +58,9 @@ impl Session {
             pending.retain(|key| !running.contains(key));
         }
         for process in self.tracker.tasks.processes.values_mut() {
+            if !process.awaits_exec {
+                process.space.ensure_loaded();
+            }
             process.executable.identify(&process.space, &mut self.recorder.namer);
         }
         self.with_waits(WaitSampler::complete_dump);

@@ -75,10 +75,12 @@ impl Session {
             waits: WaitSampler::new(options.standing),
         };
         pids.into_iter().for_each(|pid| session.tracker.admit_tree(pid));
-        session.cover();
-        // Threads and children may have been born meanwhile, to a parent that had no event yet.
-        session.tracker.rescan();
-        session.cover();
+        if options.sampler != Some(Sampler::Proc) {
+            session.cover();
+            // Threads and children may have been born meanwhile, to a parent that had no event yet.
+            session.tracker.rescan();
+            session.cover();
+        }
         // Attaching to thousands of threads takes a while, and the measurement starts after it.
         session.tracker.start_measuring();
         session.add_checkpoint();

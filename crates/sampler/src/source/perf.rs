@@ -153,9 +153,11 @@ impl Perf {
 
     pub fn cover(&mut self, tasks: &mut Tasks) {
         if self.has_left_out_cpus {
+            tasks.are_all_covered = false;
             self.uncover_moved(tasks);
         }
         let mut wanted: Vec<ThreadKey> = uncovered(tasks).collect();
+        tasks.are_all_covered = wanted.is_empty() && self.refusal.is_none();
         let all_fit = self.has_ample_room(wanted.len());
         if !all_fit || (wanted.len() > MANY_THREADS && !self.standing) {
             self.widen();
@@ -206,6 +208,7 @@ impl Perf {
             self.collector.hasten();
             let replaced = std::mem::take(&mut self.on_threads);
             threads.into_iter().for_each(|key| tasks.thread(key).is_covered = false);
+            tasks.are_all_covered = false;
             self.cover(tasks);
             self.renewed_ns = monotonic_ns();
             drop(replaced);
@@ -232,7 +235,10 @@ impl Perf {
 }
 
 fn uncovered(tasks: &Tasks) -> impl Iterator<Item = ThreadKey> {
-    tasks.live_threads().filter(|key| !tasks.threads[key].is_covered && !tasks.threads[key].is_refused)
+    tasks
+        .live_threads()
+        .take_while(|_| !tasks.are_all_covered)
+        .filter(|key| !tasks.threads[key].is_covered && !tasks.threads[key].is_refused)
 }
 
 fn try_on(timer: StackTimer, tid: u32) -> Result<(), OpenError> {

@@ -152,7 +152,7 @@ impl RecordHandler<'_> {
         let Some(thread) = only.or(main.map(|(thread, _)| thread)) else { return };
         // Whichever thread called `exec` goes on under the id of the main one.
         self.tasks.make_main_thread(thread, pid);
-        self.tasks.thread(thread).forget_code();
+        self.tasks.forget_code(thread);
         self.rename(thread, name);
     }
 
@@ -165,6 +165,7 @@ impl RecordHandler<'_> {
     }
 
     fn sampled(&mut self, key: ThreadKey, time_ns: u64, copy: StackCopy) {
+        self.tasks.stir(key);
         let Some((thread, process)) = self.tasks.thread_and_process(key) else { return };
         if process.awaits_exec && self.source.sampler() == Sampler::Perf {
             return;

@@ -57,7 +57,7 @@ impl AddressSpace {
     }
 
     /// Does [`Self::load`] for a caller that does not have the process open.
-    pub(super) fn ensure_loaded(&mut self) {
+    pub fn ensure_loaded(&mut self) {
         if !self.mappings.is_current()
             && let Some(process) = self.mappings.open_owner()
         {

@@ -21,9 +21,11 @@ pub const MAX_RECORD_LAG_NS: u64 = 100_000_000;
 #[derive(Default)]
 pub struct Tasks {
     pub processes: BTreeMap<ProcessKey, TargetProcess>,
-    pub threads: FxHashMap<ThreadKey, TargetThread>,
+    pub threads: FxHashMap<ThreadKey, Box<TargetThread>>,
     /// The processes that have not ended, by id.
     pub live: BTreeMap<u32, ProcessKey>,
+    /// Whether a perf event is known to sample every live thread.
+    pub are_all_covered: bool,
     /// The last thread that had each id.
     by_tid: FxHashMap<u32, ThreadKey>,
     last_key: u64,
@@ -102,10 +104,27 @@ impl Tasks {
         (thread.name, thread.ended_ns) = (owner.name.clone(), owner.ended_ns.map(|ended| ended.max(time_ns)));
         if thread.ended_ns.is_none() {
             owner.live_threads.insert(tid, key);
+            owner.stirring_threads.insert(key);
+            self.are_all_covered = false;
         }
-        self.threads.insert(key, thread);
+        self.threads.insert(key, Box::new(thread));
         self.by_tid.insert(tid, key);
         key
+    }
+
+    /// Has the next step attend to a thread that may have been dormant.
+    pub fn stir(&mut self, key: ThreadKey) {
+        if let Some((_, process)) = self.thread_and_process(key).filter(|(it, _)| it.ended_ns.is_none()) {
+            process.stirring_threads.insert(key);
+        }
+    }
+
+    /// Forgets all that was learnt from the stacks of a thread.
+    pub fn forget_code(&mut self, key: ThreadKey) {
+        let thread = self.thread(key);
+        (thread.entry, thread.survey) = Default::default();
+        (thread.script_name, thread.has_sought_name) = (None, false);
+        self.stir(key);
     }
 
     /// Makes a live thread the main one of its process, whose id is `pid`.
@@ -123,6 +142,7 @@ impl Tasks {
         let Some((thread, process)) = self.thread_and_process(key) else { return };
         if thread.ended_ns.is_none() {
             process.live_threads.remove(&thread.tid);
+            process.stirring_threads.remove(&key);
         }
         thread.ended_ns = Some(thread.ended_ns.unwrap_or(u64::MAX).min(time_ns).max(thread.first_seen_ns));
     }
@@ -148,7 +168,7 @@ impl Tasks {
 
     /// Drops every id of a function or module, after the recorder has started its names afresh.
     pub fn forget_names(&mut self) {
-        self.threads.values_mut().for_each(TargetThread::forget_code);
+        self.threads.keys().copied().collect::<Vec<_>>().into_iter().for_each(|key| self.forget_code(key));
         self.processes.values_mut().for_each(|process| process.executable = Default::default());
     }
 }

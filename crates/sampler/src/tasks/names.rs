@@ -23,6 +23,6 @@ impl TargetProcess {
 
     /// The fullest name of one of its threads.
     pub fn name_of<'a>(&'a self, thread: &'a TargetThread) -> &'a str {
-        thread.script_name.as_deref().unwrap_or_else(|| self.complete(&thread.name))
+        thread.script_name.as_deref().or(thread.whole_name()).unwrap_or_else(|| self.complete(&thread.name))
     }
 }

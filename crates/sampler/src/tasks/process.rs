@@ -3,10 +3,11 @@
 use super::gauges::Gauges;
 use super::lock::LockHistory;
 use super::names::ProcessNames;
+use crate::code::RustThreads;
 use crate::keys::{ProcessKey, ThreadKey};
 use crate::series::{Series, Times};
 use crate::stacks::{AddressSpace, Executable};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use whycpu_linux::process::{Identity, Process};
 
 /// A process of the target.
@@ -20,10 +21,14 @@ pub struct TargetProcess {
     /// Its name in the kernel.
     pub name: String,
     pub names: ProcessNames,
+    pub rust_threads: RustThreads,
     /// Its user's id. It is not read for a process whose birth perf announces.
     pub user: Option<u32>,
     /// The threads that have not ended, by id.
     pub live_threads: BTreeMap<u32, ThreadKey>,
+    /// Those of them that are not known to be [dormant](super::TargetThread::is_dormant). A step passes over the others, of
+    /// which there may be thousands.
+    pub stirring_threads: BTreeSet<ThreadKey>,
     pub main_thread: Option<ThreadKey>,
     /// Whether it is still the fork of whycpu that is about to become the command.
     pub awaits_exec: bool,
@@ -72,10 +77,15 @@ impl TargetProcess {
         self.identity()?.open()
     }
 
+    /// Whether it has so many threads that its clock and its `stat` file are dear: the kernel adds up all of them.
+    pub fn is_crowded(&self) -> bool {
+        self.live_threads.len() > 200
+    }
+
     /// Forgets the program that it ran before an `exec`.
     pub fn replace_program(&mut self, space: AddressSpace) {
         (self.space, self.awaits_exec, self.executable.entry_point) = (space, false, None);
-        self.names = ProcessNames::default();
+        (self.names, self.rust_threads) = Default::default();
         self.gauges.detach();
     }
 

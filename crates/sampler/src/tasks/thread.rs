@@ -5,7 +5,7 @@ use crate::series::{Series, Times};
 use crate::stacks::{AddressSpace, SampleOrigin, ThreadEntry};
 use std::rc::Rc;
 use whycpu_linux::cgroup::Cgroup;
-use whycpu_linux::process::{Stat, State};
+use whycpu_linux::process::{NAME_BYTES, Stat, State};
 
 /// A thread of the target.
 #[derive(Default)]
@@ -14,6 +14,8 @@ pub struct TargetThread {
     pub tid: u32,
     /// Its name in the kernel.
     pub name: String,
+    /// What that name was cut from, or the same again, once it has been sought.
+    pub completed_name: Option<Box<str>>,
     /// The name that a script has given it, which the kernel has in part or not at all.
     pub script_name: Option<String>,
     /// Whether the script's runtime has been asked for that.
@@ -77,10 +79,22 @@ pub struct ThreadSurvey {
 }
 
 impl TargetThread {
-    /// Forgets all that was learnt from its stacks.
-    pub fn forget_code(&mut self) {
-        (self.entry, self.survey) = Default::default();
-        (self.script_name, self.has_sought_name) = (None, false);
+    /// Whether it has run, as far as is known, since its times were last read or between the last two readings.
+    pub fn has_run_lately(&self) -> bool {
+        self.clock.is_active || self.clock.samples_since_poll > 0
+    }
+
+    /// Whether all that there is to read of it has been read, until it runs again.
+    pub fn is_dormant(&self) -> bool {
+        !self.has_run_lately() && self.survey.time_ns.is_some() && !self.survey.is_stale
+    }
+
+    /// Its name in the kernel, completed. `None` if that has not been tried since it was last renamed.
+    pub fn whole_name(&self) -> Option<&str> {
+        let start = self.name.trim_end_matches(char::REPLACEMENT_CHARACTER);
+        self.completed_name
+            .as_deref()
+            .filter(|whole| self.name.len() >= NAME_BYTES && whole.starts_with(start))
     }
 
     /// Takes its name, state and priority from its `stat` file.

@@ -3,7 +3,7 @@
 //! The layouts are those of `runtime/runtime2.go`. What differs between versions is searched for, and checked.
 
 use super::history::WaitHistory;
-use super::reason::{Holder, Lock, LockId, Reason, Transfer};
+use super::reason::{Blocker, Holder, Lock, LockId, Reason, Transfer};
 use super::stack::{WaitApi, WaitStack};
 use super::threads::Lookout;
 use crate::keys::ProcessKey;
@@ -208,6 +208,7 @@ fn reason(memory: &Memory, pid: u32, address: u64, stack: &WaitStack, bytes: &[u
             return Reason::Lock(Lock { id, holder: Holder::Unknown, has_timeout: false });
         }
         Some(WaitApi::Sleep) => return Reason::Sleep,
+        Some(WaitApi::Queue) => return Blocker::Queue.into(),
         Some(WaitApi::Request) => return Reason::Answer,
         Some(WaitApi::Receive) => Transfer::Receive,
         Some(WaitApi::Send | WaitApi::Connect) => Transfer::Send,

@@ -52,6 +52,11 @@ impl WaitHistory {
         self.looked_ns.map_or(0, |looked| looked.saturating_sub(self.changed_ns))
     }
 
+    /// When the last look was.
+    pub fn looked_ns(&self) -> Option<u64> {
+        self.looked_ns
+    }
+
     /// The wait that the last look found.
     pub fn current(&self) -> Option<&Wait> {
         self.waits.back().filter(|_| self.is_waiting)
@@ -80,6 +85,8 @@ impl WaitHistory {
             self.changed_ns = now;
         }
         (self.is_waiting, self.looked_ns) = (found.is_some(), Some(now));
+        // Most threads of a large pool have one wait throughout.
+        self.waits.reserve_exact(usize::from(self.waits.capacity() == 0 && found.is_some()));
         self.waits.extend(found.map(|(stack, reason)| Wait {
             time: change_ns..now,
             seen: now..now,

@@ -6,7 +6,7 @@ use super::reason::{Holder, Lock, LockId};
 use super::stack::WaitApi;
 use rustc_hash::FxHashMap;
 use std::rc::Rc;
-use whycpu_linux::process::{Process, file_lock_holder};
+use whycpu_linux::process::{Mapping, Process, file_lock_holder};
 
 /// The offsets of `__owner` in glibc's `pthread_mutex_t`, and of `__cur_writer` in its `pthread_rwlock_t`.
 const MUTEX_OWNER: u64 = 8;
@@ -27,6 +27,8 @@ pub struct LockFinder {
     /// For each process, the id of each thread by the one that it knows itself by. They differ in a container.
     thread_ids: FxHashMap<u32, Recent<FxHashMap<u32, u32>>>,
     file_locks: Recent<String>,
+    /// For each process, the mappings in which it may have a lock in common with others.
+    shared_mappings: FxHashMap<u32, Recent<Vec<Mapping>>>,
 }
 
 impl LockFinder {
@@ -38,7 +40,7 @@ impl LockFinder {
         futex: Futex,
         api: Option<WaitApi>,
     ) -> Option<Lock> {
-        let (pid, Futex { address, operation, expected, has_timeout }) = (process.pid(), futex);
+        let (pid, Futex { address, operation, expected, has_timeout, .. }) = (process.pid(), futex);
         let mut holder_at = |field: u64| {
             let id = peek(tid, field).map_or(0, u32::from_ne_bytes) & FUTEX_TID_MASK;
             self.holder(process, id)
@@ -66,7 +68,22 @@ impl LockFinder {
             }
             _ => return None,
         };
-        Some(Lock { id, holder, has_timeout })
+        let shared = match id {
+            LockId::Address { address, .. } if futex.may_be_shared => self.shared_at(process, address),
+            _ => None,
+        };
+        Some(Lock { id: shared.unwrap_or(id), holder, has_timeout })
+    }
+
+    /// The lock at `address`, if that lies in shared memory, where each process may have another address for it.
+    fn shared_at(&mut self, process: &Process, address: u64) -> Option<LockId> {
+        let read = || process.maps().into_iter().flatten().filter(|mapping| mapping.shared).collect();
+        let mappings = self.shared_mappings.entry(process.pid()).or_default().get(read);
+        let mapping = mappings.iter().find(|mapping| mapping.contains(address))?;
+        Some(LockId::Shared {
+            inode: mapping.inode,
+            offset: mapping.offset.wrapping_add(address - mapping.start),
+        })
     }
 
     /// The lock that a thread of `process` waits for on the file that `descriptor` is open on.
@@ -99,6 +116,7 @@ impl LockFinder {
     /// Drops what is kept for the processes that have ended.
     pub fn retain(&mut self, is_live: impl Fn(u32) -> bool) {
         self.thread_ids.retain(|&pid, _| is_live(pid));
+        self.shared_mappings.retain(|&pid, _| is_live(pid));
     }
 }
 

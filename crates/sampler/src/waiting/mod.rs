@@ -7,6 +7,7 @@ mod calls;
 mod goroutines;
 mod history;
 mod locks;
+mod outside;
 mod peers;
 mod reason;
 mod schedule;
@@ -24,14 +25,14 @@ pub use upstreams::SilentUpstream;
 use crate::code::release_pages_if_slow;
 use crate::keys::{ProcessKey, ThreadKey};
 use crate::stacks::Recorder;
-use crate::tasks::Tasks;
+use crate::tasks::{TargetProcess, Tasks};
 use goroutines::{Goroutines, Sweep};
-use history::Wait;
+use history::{LONG_WAIT_NS, Wait};
 use rustc_hash::FxHashMap;
 use schedule::{Pace, Queue, Schedule, Subject};
 use std::collections::VecDeque;
 use threads::{Look, Lookout, ThreadWaits};
-use whycpu_linux::machine::{forgo_timer_slack, monotonic_ns};
+use whycpu_linux::machine::{current_cpu, forgo_timer_slack, monotonic_ns};
 use whycpu_linux::process::Process;
 use whycpu_linux::usage::{cpu_ns, own_thread_ns};
 
@@ -50,10 +51,14 @@ const MOST_CHARGED_NS: u64 = 3_000_000;
 const LONGEST_SWEEP_INTERVAL_NS: u64 = 1_000_000_000;
 /// About what it costs to be woken for a round.
 const WAKING_NS: u64 = 15_000;
+/// A round that begins later than this has had to wait for its CPU.
+const LATE_NS: u64 = 200_000;
+/// A thread's looks are put off for no longer than this.
+const LONGEST_DEFERRAL_NS: u64 = 50_000_000;
 
 /// Records the waits of all threads and goroutines of a session.
 pub struct WaitSampler {
-    threads: FxHashMap<ThreadKey, ThreadWaits>,
+    threads: FxHashMap<ThreadKey, Box<ThreadWaits>>,
     /// For each process, the entry point of the program that was examined, and its goroutines if it is one in Go.
     goroutines: FxHashMap<ProcessKey, (Option<u64>, Option<Goroutines>)>,
     /// The servers that event loops were found waiting for, at the end of the last profile.
@@ -77,8 +82,21 @@ pub struct Surroundings<'a> {
 /// The process of the last look, which is mostly that of the next.
 struct Opened {
     key: ProcessKey,
+    /// Its CPU time, and when that was read.
     cpu_ns: Option<u64>,
+    read_ns: u64,
     handle: Option<Process>,
+}
+
+impl Opened {
+    fn new(key: ProcessKey, process: &TargetProcess) -> Self {
+        let (cpu_ns, read_ns) = if process.is_crowded() {
+            (Some(process.clock.reading.cpu_ns), process.clock.polled_ns)
+        } else {
+            (cpu_ns(process.pid), monotonic_ns())
+        };
+        Self { key, cpu_ns, read_ns, handle: None }
+    }
 }
 
 impl WaitSampler {
@@ -147,6 +165,7 @@ impl WaitSampler {
     /// Takes the looks that go with a step of the session.
     pub fn step(&mut self, around: &mut Surroundings) {
         self.enroll(around.tasks);
+        self.schedule.waiters = self.threads.len();
         self.find_goroutines(around);
         self.work_off_backlog(around);
         let now = monotonic_ns();
@@ -159,8 +178,7 @@ impl WaitSampler {
     pub fn confirm(&mut self, around: &mut Surroundings) {
         let is_doubtful = |wait: &Wait| match wait.reason {
             Reason::Lock(_) | Reason::Blocked(_) => !wait.is_long(),
-            Reason::Descriptor(..) => true,
-            _ => false,
+            _ => wait.reason.is_open(),
         };
         let doubtful =
             self.threads.iter().filter(|(_, waits)| waits.history.current().is_some_and(is_doubtful));
@@ -181,7 +199,7 @@ impl WaitSampler {
         let waits_for_work = |key: &ThreadKey| {
             let last =
                 self.threads.get(key).and_then(|waits| waits.history.during(&(0..u64::MAX)).next_back());
-            last.is_some_and(|(wait, _)| wait.reason == Reason::Work)
+            last.is_some_and(|(wait, _)| matches!(wait.reason, Reason::Work | Reason::AnyDescriptor))
         };
         let servers =
             tasks.live_processes().filter(|process| process.live_threads.values().any(waits_for_work));
@@ -231,7 +249,9 @@ impl WaitSampler {
             if thread.ended_ns.is_some() {
                 continue;
             }
-            self.threads.entry(key).or_default().history = WaitHistory::starting_at(thread.first_seen_ns);
+            let waits = self.threads.entry(key).or_default();
+            waits.history = WaitHistory::starting_at(thread.first_seen_ns);
+            waits.known_turns = Some(thread.clock.reading.slices).filter(|&turns| are_many && turns > 0);
             if are_many || is_start {
                 // Most of a crowd are idle. One that is not shows that at its second look.
                 self.backlog.push_back((key, if are_many { u64::MAX } else { 0 }));
@@ -261,8 +281,8 @@ impl WaitSampler {
 
     fn work_off_backlog(&mut self, around: &mut Surroundings) {
         around.recorder.namer.start_batch();
-        let (deadline_ns, mut opened, mut looks) = (own_thread_ns() + FIRST_LOOKS_NS, None, 0);
-        while (looks < FEWEST_FIRST_LOOKS || own_thread_ns() < deadline_ns)
+        let (deadline_ns, mut opened, mut looks) = (own_thread_ns() + FIRST_LOOKS_NS, None, 0usize);
+        while (looks == 0 || !looks.is_multiple_of(FEWEST_FIRST_LOOKS) || own_thread_ns() < deadline_ns)
             && let Some((key, steady_ns)) = self.backlog.pop_front()
         {
             looks += 1;
@@ -279,9 +299,9 @@ impl WaitSampler {
         queue: fn(&mut Schedule) -> &mut Queue,
         horizon_ns: u64,
     ) -> bool {
-        if queue(&mut self.schedule).next_ns().is_none_or(|next| next > horizon_ns) {
+        let Some(due_ns) = queue(&mut self.schedule).next_ns().filter(|&next| next <= horizon_ns) else {
             return false;
-        }
+        };
         around.recorder.namer.start_batch();
         let (began_ns, own_ns, pace, mut opened) =
             (monotonic_ns(), own_thread_ns(), self.schedule.pace, None);
@@ -289,6 +309,11 @@ impl WaitSampler {
             && let Some(subject) = queue(&mut self.schedule).pop(horizon_ns)
         {
             let next = match subject {
+                Subject::Thread(key)
+                    if began_ns > due_ns + LATE_NS && self.may_have_made_way(around.tasks, key) =>
+                {
+                    Some((0, 0))
+                }
                 Subject::Thread(key) => self.look_at_thread(around, key, &mut opened).then(|| {
                     let history = &self.threads[&key].history;
                     (history.steady_ns(), 0)
@@ -308,6 +333,18 @@ impl WaitSampler {
             own_thread_ns().saturating_sub(own_ns).min(MOST_CHARGED_NS) + WAKING_NS,
         );
         true
+    }
+
+    /// Whether whycpu may have got its CPU from a restless thread. A look would then find each of that one's waits at
+    /// its start, and so count waits instead of timing them.
+    fn may_have_made_way(&self, tasks: &Tasks, key: ThreadKey) -> bool {
+        let is_restless = |history: &WaitHistory| {
+            let is_fresh = |looked_ns| monotonic_ns() < looked_ns + LONGEST_DEFERRAL_NS;
+            history.steady_ns() < LONG_WAIT_NS && history.looked_ns().is_some_and(is_fresh)
+        };
+        let thread = tasks.threads.get(&key).filter(|_| self.history(key).is_some_and(is_restless));
+        let stat = thread.and_then(|it| Process::open(it.tid).ok()?.thread_stat(it.tid).ok());
+        stat.is_some_and(|stat| Some(stat.cpu) == current_cpu())
     }
 
     /// Looks at a thread, and tells whether it is still there.
@@ -331,16 +368,16 @@ impl WaitSampler {
             return true;
         }
         opened.take_if(|opened| opened.key != thread.process);
-        let opened = opened.get_or_insert_with(|| Opened {
-            key: thread.process,
-            cpu_ns: cpu_ns(process.pid),
-            handle: None,
-        });
+        let opened = opened.get_or_insert_with(|| Opened::new(thread.process, process));
         let has_run = std::mem::replace(&mut waits.process_cpu_ns, opened.cpu_ns) != opened.cpu_ns
             || opened.cpu_ns.is_none();
-        let is_settled = |wait: &Wait| !matches!(wait.reason, Reason::Descriptor(..) | Reason::Lock(_));
+        let is_settled = |wait: &Wait| {
+            !wait.reason.is_open()
+                && !matches!(wait.reason, Reason::Lock(_))
+                && wait.seen.end < opened.read_ns
+        };
         if !has_run && waits.history.current().is_some_and(is_settled) {
-            waits.history.prolong(monotonic_ns());
+            waits.history.prolong(opened.read_ns);
             return true;
         }
         opened.handle = opened.handle.take().or_else(|| process.open());

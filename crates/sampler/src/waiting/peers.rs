@@ -4,9 +4,9 @@ use super::history::LONG_WAIT_NS;
 use super::reason::{Blocker, OtherProcess, Reason, Transfer};
 use crate::tasks::Tasks;
 use rustc_hash::FxHashMap;
+use std::cmp::Ordering;
 use std::net::SocketAddr;
 use std::path::PathBuf;
-use std::rc::Rc;
 use whycpu_linux::machine::monotonic_ns;
 use whycpu_linux::process::{OpenFile, Process, State, all_pids};
 use whycpu_linux::sockets::{Connection, Silence, SocketTable, UnixServer, unix_server};
@@ -53,10 +53,19 @@ pub fn peer_of(connection: &Connection) -> String {
     SocketAddr::new(connection.peer.ip().to_canonical(), connection.peer.port()).to_string()
 }
 
-/// Whether the last thing that a connection did was to send, so that an answer is due.
-pub fn awaits_answer(silence: &Silence) -> bool {
-    // The kernel counts in ticks, so a quick exchange shows the same time for both directions.
-    silence.has_sent && (!silence.has_received || silence.since_sent < silence.since_received)
+/// Whether the last thing that `connection` did was to send, so that an answer is due.
+pub fn awaits_answer(connection: &Connection, silence: &Silence) -> bool {
+    // The kernel counts in ticks, so a quick answer and a request right after an answer both show as a tie.
+    let has_sent_last = match silence.since_sent.cmp(&silence.since_received) {
+        Ordering::Equal => connection.is_ping_pong,
+        order => order.is_lt(),
+    };
+    silence.has_sent && (!silence.has_received || has_sent_last)
+}
+
+/// Whether a connection has sent during a long wait for it. Then another thread does the asking.
+fn has_just_sent(silence: &Silence) -> bool {
+    (silence.since_sent.as_nanos() as u64) < LONG_WAIT_NS / 2
 }
 
 /// Finds the other ends of sockets and pipes.
@@ -102,11 +111,51 @@ impl PeerFinder {
             (OpenFile::Path(path), Transfer::Send) => Some(Blocker::Pipe(Some(path), None)),
             _ => None,
         };
-        Some(blocker.map_or(Reason::Input, |blocker| Reason::Blocked(Rc::new(blocker))))
+        Some(blocker.map_or(Reason::Input, Reason::from))
+    }
+
+    /// What a long wait of `process` for any of `descriptors` is for. A server waits for work in the same way, so it
+    /// takes a TCP request that has had no answer, or a child's pipes, and nothing else on which work may arrive.
+    pub fn explain_any(
+        &mut self,
+        tasks: &Tasks,
+        process: &Process,
+        descriptors: &[(u32, Transfer)],
+    ) -> Reason {
+        let files =
+            descriptors.iter().filter_map(|&(it, transfer)| Some((process.open_file(it).ok()?, transfer)));
+        let (mut sockets, mut pipes) = (Vec::new(), Vec::new());
+        for (file, transfer) in files {
+            match file {
+                OpenFile::Socket(inode) => sockets.push((inode, transfer)),
+                OpenFile::Pipe(inode) => pipes.push(inode),
+                OpenFile::Path(_) => return Reason::Work,
+                OpenFile::Other => {}
+            }
+        }
+        if sockets.is_empty() {
+            let child = pipes.into_iter().find_map(|inode| self.writing_child(tasks, process, inode));
+            return child.map_or(Reason::Work, Reason::from);
+        }
+        let table = self.sockets(process);
+        if sockets.iter().any(|&(inode, _)| table.serves(inode)) {
+            return Reason::Work;
+        }
+        let blockers = sockets.into_iter().filter_map(|(inode, transfer)| {
+            let connection = table.connection(inode)?;
+            let transfer = if connection.is_connecting() { Transfer::Connect } else { transfer };
+            let is_overdue = |it: Silence| awaits_answer(&connection, &it) && !has_just_sent(&it);
+            let is_stuck = transfer != Transfer::Receive || Silence::of(&connection).is_some_and(is_overdue);
+            Some(is_stuck.then(|| Blocker::Socket(Some(peer_of(&connection)), transfer)))
+        });
+        match blockers.collect::<Option<Vec<_>>>().as_deref() {
+            Some([first, others @ ..]) if others.iter().all(|other| other == first) => first.clone().into(),
+            _ => Reason::Work,
+        }
     }
 
     fn of_socket(&mut self, process: &Process, inode: u64, transfer: Transfer) -> Option<Reason> {
-        let blocked = |peer, transfer| Some(Reason::Blocked(Rc::new(Blocker::Socket(peer, transfer))));
+        let blocked = |peer, transfer| Some(Blocker::Socket(peer, transfer).into());
         match unix_server(inode) {
             Some(UnixServer::At(path)) => return blocked(Some(path), transfer),
             Some(UnixServer::Unaccepting) => return blocked(None, Transfer::Connect),
@@ -122,8 +171,7 @@ impl PeerFinder {
         }
         // One that has had its answer, as a subscriber or a pooled connection has, only waits for news.
         let is_idle = |silence: Silence| {
-            let is_recent = (silence.since_sent.as_nanos() as u64) < LONG_WAIT_NS / 2;
-            silence.has_received && (is_recent || !awaits_answer(&silence))
+            silence.has_received && (has_just_sent(&silence) || !awaits_answer(&connection, &silence))
         };
         if transfer == Transfer::Receive
             && (table.is_accepted(&connection) || Silence::of(&connection).is_some_and(is_idle))

@@ -16,9 +16,25 @@ pub enum Reason {
     Lock(Lock),
     /// For a pipe or a socket. Who is at its other end is looked up only once the wait has become long.
     Descriptor(u32, Transfer),
-    /// For something outside the process.
+    /// For whichever of a few descriptors is ready first, or for a socket without telling which. As for one
+    /// descriptor, they are looked up only once the wait has become long.
+    AnyDescriptor,
+    /// For something outside the process, or for room in a queue.
     Blocked(Rc<Blocker>),
     Unknown,
+}
+
+impl Reason {
+    /// Whether a later look may tell more, though the waiter has not run.
+    pub fn is_open(&self) -> bool {
+        matches!(self, Self::Descriptor(..) | Self::AnyDescriptor)
+    }
+}
+
+impl From<Blocker> for Reason {
+    fn from(blocker: Blocker) -> Self {
+        Self::Blocked(Rc::new(blocker))
+    }
 }
 
 /// What a call does with a descriptor.
@@ -42,6 +58,8 @@ pub enum Blocker {
     Disk(Option<String>),
     /// Opening the file at this path.
     Open(String),
+    /// A channel or queue that has no room.
+    Queue,
 }
 
 /// A process that need not be one of the target.
@@ -65,6 +83,8 @@ pub struct Lock {
 pub enum LockId {
     /// One in the memory of a process.
     Address { pid: u32, address: u64 },
+    /// One in memory that processes share, by the inode of that and the offset in it.
+    Shared { inode: u64, offset: u64 },
     /// One on the file at this path.
     File(Rc<str>),
     /// One of the tables, rows or transactions of PostgreSQL.

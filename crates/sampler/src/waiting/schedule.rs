@@ -72,6 +72,8 @@ impl Queue {
 /// The looks that are to come.
 pub struct Schedule {
     pub pace: Pace,
+    /// How many threads there are to look at.
+    pub waiters: usize,
     /// Those that whycpu wakes up for.
     pub quick: Queue,
     /// Those that wait for a step.
@@ -80,15 +82,15 @@ pub struct Schedule {
 
 impl Schedule {
     pub fn new(pace: Pace) -> Self {
-        Self { pace, quick: Queue::default(), slow: Queue::default() }
+        Self { pace, waiters: 0, quick: Queue::default(), slow: Queue::default() }
     }
 
     /// Plans the next look at a `subject` that has stayed as it is for `steady_ns`, no sooner than about `least_ns`
     /// from `now`.
     pub fn plan(&mut self, subject: Subject, now: u64, steady_ns: u64, least_ns: u64) {
         let Pace { shortest_interval_ns, longest_interval_ns, .. } = self.pace;
-        // Thousands of idle threads share the looks that a few hundred would get.
-        let longest_ns = longest_interval_ns * (1 + self.slow.due.len() as u64 / 400);
+        // Thousands of idle threads share the looks that a hundred or two would get.
+        let longest_ns = longest_interval_ns * (1 + self.waiters as u64 / 150);
         let mean_ns = (steady_ns / STEADY_DIVISOR).clamp(shortest_interval_ns, longest_ns).max(least_ns);
         let due_ns = now + mean_ns / 2 + FxBuildHasher.hash_one(now) % mean_ns;
         let queue = if mean_ns < SLOW_NS { &mut self.quick } else { &mut self.slow };

@@ -25,6 +25,10 @@ pub enum WaitApi {
     Connect,
     /// A request whose socket another goroutine reads.
     Request,
+    /// A channel or queue that has no room.
+    Queue,
+    /// A loop that sleeps until a child has ended.
+    Child,
     /// A wait for work, whatever it is made of.
     Work,
 }
@@ -60,7 +64,19 @@ const APIS: &[(WaitApi, &[&str])] = &[
     (WaitApi::Sleep, &["time.Sleep", "JVM_Sleep"]),
     (WaitApi::Receive, &["internal/poll.(*FD).Read"]),
     (WaitApi::Send, &["internal/poll.(*FD).Write"]),
-    (WaitApi::Request, &["net/http.(*persistConn).roundTrip", "ClientConn).RoundTrip"]),
+    (WaitApi::Request, &["net/http.(*persistConn).roundTrip", "ClientConn).RoundTrip", ").waitOnHeader"]),
+    (
+        WaitApi::Queue,
+        &[
+            "runtime.chansend",
+            "Channel<T>::send",
+            "Channel<T>>::send",
+            "Sender<T>::send",
+            "Sender<T>>::send",
+            "Queue.put",
+        ],
+    ),
+    (WaitApi::Child, &["Popen._wait"]),
     (WaitApi::Connect, &["net.(*netFD).connect"]),
     // Redis parks its I/O threads on mutexes. PostgreSQL's backends queue up to have their commits written together.
     (WaitApi::Work, &["IOThreadMain", "LWLockAcquire"]),

@@ -1,10 +1,11 @@
 //! One look at a thread: whether it is blocked, where, and for what. The thread is never stopped.
 
-use super::calls::{Call, classify};
+use super::calls::{Call, classify, few_descriptors};
 use super::history::WaitHistory;
 use super::locks::LockFinder;
+use super::outside;
 use super::peers::PeerFinder;
-use super::reason::{Holder, Lock, LockId, Reason};
+use super::reason::{Blocker, Holder, Lock, LockId, Reason};
 use super::stack::{WaitApi, WaitStack, WaitStacks};
 use crate::keys::ThreadKey;
 use crate::stacks::Recorder;
@@ -29,6 +30,8 @@ pub struct ThreadWaits {
     pub process_cpu_ns: Option<u64>,
     /// Whether whycpu lacks the right to see where it is blocked.
     pub is_denied: bool,
+    /// For one of a crowd that has yet to get a look, how often it had been given a CPU when it was last polled.
+    pub known_turns: Option<u64>,
     /// How often it had been given a CPU at the last look, and the call that it was in.
     turns: Option<u64>,
     call: Option<BlockedCall>,
@@ -61,10 +64,15 @@ impl Look<'_> {
     pub fn take(&mut self) {
         let mut probe = self.process.probe(self.tid);
         let is_waiting = self.waits.history.current().is_some();
+        // Opening a file is most of the cost of a look. An earlier count only makes the next look read the stack again.
+        let known_turns = self.waits.known_turns.take();
+        if known_turns.is_none() {
+            probe.prepare_turns();
+        }
         if is_waiting && self.waits.turns.is_some() && probe.turns() == self.waits.turns {
             return self.prolong();
         }
-        let prepared = probe.prepare();
+        let prepared = probe.prepare_call();
         let (turns, now) = (probe.turns(), monotonic_ns());
         let call = match prepared.and_then(|()| probe.call()) {
             Ok(Some(call)) if call.stack_pointer != 0 => call,
@@ -72,15 +80,15 @@ impl Look<'_> {
             refused => {
                 self.waits.is_denied =
                     refused.is_err_and(|error| error.kind() == ErrorKind::PermissionDenied);
-                return self.take_from_outside(now, turns);
+                return self.take_from_outside(now, turns.or(known_turns));
             }
         };
         if turns.is_none() && is_waiting && self.waits.call == Some(call) {
             return self.prolong();
         }
         let mut buffer = std::mem::take(&mut self.lookout.buffer);
-        buffer.resize(STACK_BYTES[1], 0);
         let room = STACK_BYTES[usize::from(self.waits.is_deep)];
+        buffer.resize(room.max(buffer.len()), 0);
         let bytes = read_stack(self.tid, call.stack_pointer, &mut buffer[..room]);
         let has_stayed =
             if turns.is_some() { probe.turns() == turns } else { probe.call().ok() == Some(Some(call)) };
@@ -89,7 +97,7 @@ impl Look<'_> {
             bytes.len() == STACK_BYTES[0] && stack.as_ref().is_some_and(|(_, is_complete)| !is_complete);
         if let Some((stack, _)) = stack.filter(|_| !is_too_deep) {
             let reason = self.reason(&call, &stack, bytes);
-            self.begin(now, turns.filter(|_| has_stayed), Some(call), stack, reason);
+            self.begin(now, turns.or(known_turns).filter(|_| has_stayed), Some(call), stack, reason);
         }
         self.lookout.buffer = buffer;
         if is_too_deep {
@@ -102,16 +110,29 @@ impl Look<'_> {
     pub fn prolong(&mut self) {
         let now = monotonic_ns();
         self.waits.history.prolong(now);
-        let Some((wait, call)) = self.waits.history.current().cloned().zip(self.waits.call) else { return };
-        match &wait.reason {
-            &Reason::Descriptor(descriptor, transfer) if wait.is_long() => {
+        let Some(wait) = self.waits.history.current().cloned() else { return };
+        match (&wait.reason, self.waits.call) {
+            (Reason::AnyDescriptor, call) if wait.is_long() => {
+                let descriptors = match call {
+                    Some(call) => few_descriptors(self.tid, &call).unwrap_or_default(),
+                    None => outside::sockets(self.process),
+                };
+                self.waits.history.explain(self.lookout.peers.explain_any(
+                    self.tasks,
+                    self.process,
+                    &descriptors,
+                ));
+            }
+            (&Reason::Descriptor(descriptor, transfer), _) if wait.is_long() => {
                 if let Some(reason) =
                     self.lookout.peers.explain(self.tasks, self.process, descriptor, transfer)
                 {
                     self.waits.history.explain(reason);
                 }
             }
-            Reason::Lock(lock) if !wait.stack.is_in_script || lock.holder != Holder::Unknown => {
+            (Reason::Lock(lock), Some(call))
+                if !wait.stack.is_in_script || lock.holder != Holder::Unknown =>
+            {
                 let mut bytes = [0; STACK_BYTES[0]];
                 let bytes = if wait.stack.is_in_script {
                     read_stack(self.tid, call.stack_pointer, &mut bytes)
@@ -144,7 +165,10 @@ impl Look<'_> {
             symbols.by_name(CUT_STACK, CUT_STACK),
         ];
         let stack = self.lookout.stacks.intern(&symbols.tables, &frames);
-        self.begin(now, turns, None, stack, Reason::Unknown);
+        let reason = function.as_deref().map_or(Reason::Unknown, |function| {
+            outside::reason(&mut self.lookout.locks, self.process, stat.state, function)
+        });
+        self.begin(now, turns, None, stack, reason);
         self.tasks.thread(self.key).survey.waits_in = function;
     }
 
@@ -187,6 +211,8 @@ impl Look<'_> {
         match (classify(process, tid, call), stack.api()) {
             (_, Some(WaitApi::Work)) => Reason::Work,
             (_, Some(WaitApi::Sleep)) => Reason::Sleep,
+            (Call::Futex(_), Some(WaitApi::Queue)) => Blocker::Queue.into(),
+            (Call::Other(Reason::Sleep), Some(WaitApi::Child)) => Blocker::Child(None).into(),
             (_, Some(WaitApi::DatabaseLock)) => {
                 Reason::Lock(Lock { id: LockId::Database, holder: Holder::Unknown, has_timeout: true })
             }

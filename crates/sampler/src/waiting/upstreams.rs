@@ -50,7 +50,8 @@ fn of_process(peers: &mut PeerFinder, process: &Process) -> Vec<SilentUpstream> 
     let (accepted, outgoing): (Vec<_>, Vec<_>) =
         connections.partition(|connection| table.is_accepted(connection));
     let overdue = outgoing.iter().take_while(|_| has_time()).filter_map(|connection| {
-        let silence = Silence::of(connection).filter(|it| awaits_answer(it) && it.since_sent >= OVERDUE)?;
+        let silence =
+            Silence::of(connection).filter(|it| awaits_answer(connection, it) && it.since_sent >= OVERDUE)?;
         Some((peer_of(connection), silence.since_sent))
     });
     let overdue: Vec<_> = overdue.collect();

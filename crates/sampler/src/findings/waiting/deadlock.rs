@@ -103,7 +103,7 @@ pub fn inferred(waiting: &Waiting, orphans: &[&[Stay]]) -> Option<(u32, Finding)
         Some(format!("{who}{} for {which}", function("in", main_place(stays)?)))
     });
     let text = format!(
-        "Probably a deadlock: {}, and none of them has moved. These locks do not record their holders, so the cycle \
+        "Probably a deadlock: {}, and none of them has moved. These locks do not all record their holders, so the cycle \
          cannot be read. Check that they are taken in one order everywhere.",
         parts.collect::<Vec<_>>().join(", ")
     );

@@ -1,6 +1,6 @@
 //! What the findings on waiting are drawn from.
 
-use crate::waiting::{Lock, Reason, SilentUpstream};
+use crate::waiting::{Blocker, Lock, Reason, SilentUpstream};
 use std::ops::Range;
 use std::rc::Rc;
 
@@ -84,6 +84,10 @@ pub fn proven_ns(stays: &[Stay]) -> u64 {
 impl Occupation {
     pub fn lock(&self) -> Option<&Lock> {
         if let Some(Reason::Lock(lock)) = &self.reason { Some(lock) } else { None }
+    }
+
+    pub fn blocker(&self) -> Option<&Blocker> {
+        if let Some(Reason::Blocked(blocker)) = &self.reason { Some(blocker) } else { None }
     }
 }
 

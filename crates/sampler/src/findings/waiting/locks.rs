@@ -2,6 +2,7 @@
 
 use super::facts::{Stay, Waiting, Whereabouts, proven_ns};
 use super::phrases::{capitalised, doing, function, main_place, subject, waiters_of};
+use super::suspects;
 use crate::findings::evidence::commonest;
 use crate::findings::wording::percent;
 use crate::waiting::{Holder, LockId, Reason};
@@ -23,6 +24,8 @@ pub struct Contention<'a> {
     holder: Option<&'a Holder>,
     /// What that holder does meanwhile. Without a known holder, what the likeliest one does.
     holding: Option<Stay<'a>>,
+    /// Without either, the threads that may hold it.
+    suspects: Vec<Stay<'a>>,
 }
 
 /// The locks that hold the target up, the worst first.
@@ -62,8 +65,12 @@ impl<'a> Contention<'a> {
         }
         let (place, pid) = (main_place(&stays)?, stays[0].0.pid);
         let holders = stays.iter().filter_map(|(_, it)| Some((&it.lock()?.holder, it.total_ns)));
-        let holder =
-            commonest(holders.filter(|&(holder, _)| *holder != Holder::Unknown)).map(|(holder, _)| holder);
+        // That the waiters' own process holds a file's lock does not tell which of its threads does.
+        let is_telling = |holder: &Holder| match holder {
+            Holder::Process(process) => stays.iter().any(|(waiter, _)| waiter.pid != process.pid),
+            other => *other != Holder::Unknown,
+        };
+        let holder = commonest(holders.filter(|(holder, _)| is_telling(holder))).map(|(holder, _)| holder);
         let others = waiting.stays().filter(|(_, it)| it.lock().is_none_or(|lock| lock.id != *id));
         // How far beyond the line of the lock a stay is, in the same function. Without lines, it is taken to be near.
         let distance = |(waiter, it): &Stay| {
@@ -106,12 +113,33 @@ impl<'a> Contention<'a> {
             .map(|(_, it)| it.total_ns)
             .sum();
         let holding = holding.map(|(stay, _)| stay);
-        (4 * turns_ns < waiting.duration_ns).then_some(Self { id, stays, place, total_ns, holder, holding })
+        let is_own = matches!(id, LockId::Address { .. } | LockId::Unknown { .. });
+        let suspects =
+            (is_own && holder.is_none() && holding.is_none()).then(|| suspects::of(waiting, pid, place));
+        let suspects = suspects.unwrap_or_default();
+        (4 * turns_ns < waiting.duration_ns).then_some(Self {
+            id,
+            stays,
+            place,
+            total_ns,
+            holder,
+            holding,
+            suspects,
+        })
     }
 
     /// Whether nothing tells who might hold the lock.
     pub fn is_orphan(&self) -> bool {
         self.holder.is_none() && self.holding.is_none() && *self.id != LockId::Database
+    }
+
+    /// Whether its holder waits for the lock of `other`, which nothing else seems to hold.
+    pub fn is_held_behind(&self, other: &Self) -> bool {
+        let is_holder = |(waiter, _): &Stay| waiter.tid.map(Holder::Thread).as_ref() == self.holder;
+        self.holder.is_some()
+            && other.is_orphan()
+            && other.suspects.is_empty()
+            && other.stays.iter().any(is_holder)
     }
 
     pub fn finding(&self, waiting: &Waiting) -> Finding {
@@ -144,8 +172,11 @@ impl<'a> Contention<'a> {
                 let holders = || self.stays.iter().filter_map(|(_, it)| it.lock().map(|lock| &lock.holder));
                 let in_turn = holders().any(|other| other != holder && *other != Holder::Unknown);
                 let label = known.map_or_else(|| format!("thread {tid}"), |waiter| waiter.label.clone());
-                let advice =
-                    format!("{}{SHORTEN}", if in_turn { "They take turns to hold it. " } else { "" });
+                let advice = match self.holding {
+                    _ if in_turn => format!("They take turns to hold it. {SHORTEN}"),
+                    Some((_, it)) if it.reason == Some(Reason::Work) => RELEASE.to_owned(),
+                    _ => SHORTEN.to_owned(),
+                };
                 return (format!(", held by {label}{which}"), advice);
             }
             (Some(Holder::Missing(id)), _) => {
@@ -172,9 +203,19 @@ impl<'a> Contention<'a> {
                 );
                 return (format!(", probably held by {}{which}", waiter.label), advice);
             }
+            _ if !self.suspects.is_empty() => {
+                let each = self
+                    .suspects
+                    .iter()
+                    .map(|(waiter, it)| format!("by {}, which is {}", waiter.label, doing(it)));
+                (
+                    format!(", perhaps held {}", each.collect::<Vec<_>>().join(", or ")),
+                    "The lock does not record its holder, so that is a guess among those that are not idle.",
+                )
+            }
             _ => (
                 ", which does not record its holder".to_owned(),
-                "`whycpu stacks` shows what the others are doing.",
+                "A waiter may hold it itself, or a path may not have released it; `whycpu stacks` shows the others.",
             ),
         };
         (clause, advice.to_owned())

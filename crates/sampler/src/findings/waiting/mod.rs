@@ -4,7 +4,9 @@ mod blocked;
 mod deadlock;
 mod facts;
 mod locks;
+mod long_polls;
 mod phrases;
+mod suspects;
 #[cfg(test)]
 mod tests;
 
@@ -12,6 +14,7 @@ pub use facts::{Occupation, OwnFrame, ProcessFacts, Waiter, Waiting, Whereabouts
 
 use super::evidence::SHORTEST_NS;
 use facts::Stay;
+use locks::Contention;
 use whycpu_profile::Finding;
 
 /// A report has room for no more of each kind.
@@ -28,12 +31,16 @@ pub fn of(waiting: &Waiting) -> Vec<Finding> {
     let mut contentions = locks::contentions(waiting);
     let is_in_cycle = |stay: &Stay| cycles.iter().flatten().any(|other| std::ptr::eq(other.1, stay.1));
     contentions.retain(|contention| !contention.stays.iter().any(is_in_cycle));
-    let orphans: Vec<&[Stay]> = contentions.iter().filter(|it| it.is_orphan()).map(|it| &*it.stays).collect();
-    if let Some((pid, finding)) = deadlock::inferred(waiting, &orphans) {
-        findings.push(finding);
-        contentions.retain(|contention| !contention.is_orphan() || contention.stays[0].0.pid != pid);
-    }
-    findings.extend(contentions.iter().take(MOST_OF_A_KIND).map(|contention| contention.finding(waiting)));
+    let may_be_in_cycle =
+        |it: &Contention| it.is_orphan() || contentions.iter().any(|other| it.is_held_behind(other));
+    let orphans: Vec<&[Stay]> =
+        contentions.iter().filter(|it| may_be_in_cycle(it)).map(|it| &*it.stays).collect();
+    let inferred = deadlock::inferred(waiting, &orphans);
+    let deadlocked = inferred.as_ref().map(|&(pid, _)| pid);
+    findings.extend(inferred.map(|(_, finding)| finding));
+    let others =
+        contentions.iter().filter(|it| Some(it.stays[0].0.pid) != deadlocked || !may_be_in_cycle(it));
+    findings.extend(others.take(MOST_OF_A_KIND).map(|contention| contention.finding(waiting)));
     let mut blocked = blocked::of(waiting);
     blocked.sort_by_key(|&(lost_ns, _)| std::cmp::Reverse(lost_ns));
     findings.extend(blocked.into_iter().take(MOST_OF_A_KIND).map(|(_, finding)| finding));

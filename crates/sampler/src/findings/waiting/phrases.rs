@@ -83,5 +83,6 @@ pub fn waiting_for(blocker: &Blocker) -> String {
         Blocker::Disk(Some(path)) => format!("waiting for the disk on {path}"),
         Blocker::Disk(None) => "waiting for the disk".to_owned(),
         Blocker::Open(path) => format!("opening {path}"),
+        Blocker::Queue => "sending to a channel or queue from which nothing is taken".to_owned(),
     }
 }

@@ -74,8 +74,9 @@ fn locks() {
     let unowned = |tid| locked(tid, at(1), Holder::Unknown, "audit");
     let syncing = || blocked(13, Blocker::Disk(Some("/log".into())), "fsync");
     let sleeping = |line| thread(13, Reason::Sleep, "sleep", "audit", line);
+    let elsewhere = |tid, function| thread(tid, Reason::Sleep, "sleep", function, 5);
     let file_holder = Holder::Process(Rc::new(OtherProcess { pid: 99, name: "cron".into() }));
-    let cases: [(Vec<Waiter>, &[&str]); 14] = [
+    let cases: [(Vec<Waiter>, &[&str]); 16] = [
         (
             vec![by(11, 13), by(12, 13), briefly(syncing(), 700)],
             &[
@@ -103,6 +104,16 @@ fn locks() {
         ),
         (
             vec![unowned(11), sleeping(9)],
+            &["Thread 11 waits for a lock in audit (a.c:10), which does not record its holder"],
+        ),
+        (
+            vec![unowned(11), elsewhere(12, "main"), elsewhere(13, "refresh")],
+            &[
+                "Thread 11 waits for a lock in audit (a.c:10), perhaps held by thread 13, which is asleep in sleep under refresh (a.c:5)",
+            ],
+        ),
+        (
+            vec![unowned(11), elsewhere(12, "tick"), elsewhere(13, "refresh"), elsewhere(14, "sweep")],
             &["Thread 11 waits for a lock in audit (a.c:10), which does not record its holder"],
         ),
         (
@@ -172,7 +183,7 @@ fn blocked_calls() {
     let idle = [Reason::Work, Reason::Input, Reason::Sleep, Reason::Unknown]
         .map(|it| thread(11, it, "wait", "serve", 1));
     let upstream = SilentUpstream { pid: 10, peer: "10.0.0.7:80".into(), requests: 2, longest_ns: 3000 * MS };
-    let cases: [(Waiting, &[&str]); 10] = [
+    let cases: [(Waiting, &[&str]); 11] = [
         (
             target("app", 0, vec![asking(11), asking(12)]),
             &["2 threads are blocked in read under audit (a.c:12), waiting for an answer from 10.0.0.7:5432"],
@@ -197,6 +208,7 @@ fn blocked_calls() {
         (target("app", 900, family(Reason::Sleep)), &[]),
         (target("app", 0, family(Reason::Work)), &[]),
         (target("sh", 0, family(Reason::Sleep)), &[]),
+        (target("app", 0, vec![blocked(11, Blocker::Queue, "send")]), &[]),
         (target("app", 0, idle.into()), &[]),
     ];
     cases.iter().for_each(|(waiting, expected)| check(waiting, expected));

@@ -2,7 +2,7 @@
 
 use super::{Inspected, source};
 use crate::servers::{Service, connect, postgresql_tool};
-use crate::support::{Outcome, Running, Sandbox, WHYCPU, eventually};
+use crate::support::{Outcome, Running, Sandbox, WHYCPU, assert_contains, eventually};
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpListener;
 use std::process::{Command, Stdio};
@@ -79,6 +79,65 @@ fn blocked_calls_in_c() {
 }
 
 #[test]
+#[ignore = "needs the right to attach"]
+fn stuck_requests_are_told_from_answered_ones_and_long_polls() {
+    let sandbox = Sandbox::new();
+    let program = sandbox.compile("planted/quotes.c", &[]);
+    let problems: [Problem; 3] = [
+        (
+            "pooled",
+            "blocked",
+            &["3 threads are blocked in read under read_reply", "an answer from 127.0.0.1:{}"],
+        ),
+        ("poll", "blocked", &["poll under download", "an answer from 127.0.0.1:{}"]),
+        ("select", "blocked", &["select under log_in", "an answer from 127.0.0.1:{}"]),
+    ];
+    expect_all_found(&sandbox, || sandbox.command(&program), &problems);
+}
+
+#[test]
+#[ignore = "needs the right to attach"]
+fn locks_that_processes_share_or_readers_hold() {
+    let sandbox = Sandbox::new();
+    let program = sandbox.compile("planted/quotes.c", &[]);
+    let problems: [Problem; 3] = [
+        ("shared", "lock-wait", &["3 threads wait for one lock in post_trade", "which is asleep in sleep"]),
+        ("reader", "lock-wait", &["a lock in update_index", "perhaps held by thread", "under scan_index"]),
+        ("mixed", "deadlock", &["Probably a deadlock", "in scan_index", "in update_index"]),
+    ];
+    expect_all_found(&sandbox, || sandbox.command(&program), &problems);
+}
+
+#[test]
+#[ignore = "needs root"]
+fn blocked_calls_are_found_where_registers_are_hidden() {
+    // Yama refuses these files, and not the others of /proc.
+    const AS_UNDER_YAMA: &str = r#"touch closed; chmod 0 closed
+        for process in $0 $(cat /proc/$0/task/$0/children); do
+            for thread in /proc/$process/task/*; do mount --bind closed $thread/syscall || true; done
+        done
+        exec setpriv --reuid 65534 --regid 65534 --clear-groups ./whycpu "$@""#;
+    let sandbox = Sandbox::new();
+    let program = sandbox.compile("planted/ledger.c", &[]);
+    std::fs::copy(WHYCPU, sandbox.path("whycpu")).unwrap();
+    let problems: [Problem; 3] = [
+        ("flock", "lock-wait", &["journal.lock, held by process"]),
+        ("pipe", "blocked", &["pipe_write, writing to a full pipe"]),
+        ("child", "blocked", &["in do_wait, waiting for child", "(archiver), which is asleep"]),
+    ];
+    for (argument, kind, words) in problems {
+        let (running, _) = start(sandbox.as_nobody(&program).arg(argument));
+        let whycpu = || {
+            let mut command = sandbox.command("unshare");
+            command.args(["--mount", "sh", "-ec", AS_UNDER_YAMA, &running.pid()]);
+            command
+        };
+        expect_found(&sandbox, whycpu, &running.pid(), kind, words);
+        assert_contains(&sandbox.text("a.txt"), "Threads that wait have no stacks");
+    }
+}
+
+#[test]
 #[ignore = "needs root"]
 fn an_ordinary_user_finds_the_holder_of_a_lock() {
     let sandbox = Sandbox::new();
@@ -123,6 +182,13 @@ fn in_rust() {
         ("deadlock", "deadlock", &["sessions::log_in", "sessions::log_out"]),
     ];
     expect_all_found(&sandbox, || sandbox.command(sandbox.path("sessions")), &problems);
+
+    let (running, _) = start(&mut sandbox.command(sandbox.path("sessions")));
+    eventually(|| {
+        let threads = sandbox.summary(&["stacks", &running.pid(), "-q"])["threads"].to_string();
+        let is_whole = |number| threads.contains(&format!("\"session-cleanup-worker-{number}\""));
+        (0..4).all(is_whole).then_some(()).ok_or(threads)
+    });
 }
 
 #[test]
@@ -130,7 +196,8 @@ fn in_rust() {
 fn in_go() {
     let sandbox = Sandbox::new();
     Outcome::of(sandbox.command("go").args(["build", "-o", "stock", &source("stock.go")])).expect_status(0);
-    let problems: [Problem; 2] = [
+    let problems: [Problem; 3] = [
+        ("channel", "blocked", &["8 goroutines are blocked in ", "under main.announce", "nothing is taken"]),
         (
             "mutex",
             "lock-wait",
@@ -150,7 +217,8 @@ fn in_python() {
         command.arg(source("mailer.py"));
         command
     };
-    let problems: [Problem; 3] = [
+    let problems: [Problem; 4] = [
+        ("child", "blocked", &["under convert (mailer.py:", "(sleep), which is asleep"]),
         ("lock", "lock-wait", &["one lock in enqueue (mailer.py:", "probably held by thread"]),
         ("deadlock", "deadlock", &["Deadlock: ", "in render", "in update_contact"]),
         ("socket", "blocked", &["under deliver (mailer.py:", "an answer from 127.0.0.1:{}"]),

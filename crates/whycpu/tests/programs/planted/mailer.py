@@ -2,6 +2,7 @@
 
 import queue
 import socket
+import subprocess
 import sys
 import threading
 import time
@@ -42,6 +43,11 @@ def deliver() -> None:
             time.sleep(0.1)
 
 
+def convert() -> None:
+    if PROBLEM == "child":
+        subprocess.run(["setpriv", "--pdeathsig", "KILL", "sleep", "1000"], capture_output=True, check=False)
+
+
 def answer() -> None:
     connection, _ = relay.accept()
     while connection.recv(16):
@@ -65,7 +71,7 @@ def take_job() -> None:
 
 pool = ThreadPoolExecutor(2)
 pool.submit(int).result()
-routines = [send] * 4 + [deliver, answer, take_job, take_simple_job, take_simple_job, threading.Event().wait]
+routines = [send] * 4 + [deliver, answer, convert, take_job, take_simple_job, take_simple_job, threading.Event().wait]
 threads = [threading.Thread(target=it) for it in routines + [render, update_contact] * (PROBLEM == "deadlock")]
 for thread in threads:
     thread.start()

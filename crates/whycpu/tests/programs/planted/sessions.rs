@@ -1,7 +1,7 @@
 //! A store of sessions, and a pool whose workers share one receiver. The argument plants a problem.
 
 use std::sync::{Barrier, Mutex, mpsc};
-use std::thread::{scope, sleep};
+use std::thread::{Builder, scope, sleep};
 use std::time::Duration;
 
 static SESSIONS: Mutex<u64> = Mutex::new(0);
@@ -43,8 +43,8 @@ fn main() {
     let (_sender, receiver) = mpsc::channel();
     let jobs = Mutex::new(receiver);
     scope(|scope| {
-        for _ in 0..4 {
-            scope.spawn(|| work(&jobs));
+        for number in 0..4 {
+            Builder::new().name(format!("session-cleanup-worker-{number}")).spawn_scoped(scope, || work(&jobs)).unwrap();
             scope.spawn(|| {
                 while problem != "deadlock" {
                     renew(&problem);

@@ -14,6 +14,7 @@ import (
 var (
 	problem = os.Args[len(os.Args)-1]
 	shelf   sync.Mutex
+	news    = make(chan int, 4)
 )
 
 //go:noinline
@@ -23,6 +24,11 @@ func reserve() {
 	if problem == "mutex" {
 		time.Sleep(300 * time.Millisecond)
 	}
+}
+
+//go:noinline
+func announce() {
+	news <- 1
 }
 
 //go:noinline
@@ -44,10 +50,16 @@ func main() {
 		go func() {
 			for {
 				reserve()
+				announce()
 				time.Sleep(5 * time.Millisecond)
 			}
 		}()
 	}
+	go func() {
+		for problem != "channel" {
+			<-news
+		}
+	}()
 	fmt.Println(listener.Addr())
 	for {
 		askSupplier(listener.Addr().String())

@@ -6,6 +6,8 @@ use whycpu_profile::{Finding, FindingKind, Function, ThreadActivity};
 
 /// It takes this many in all, and this many a second.
 const MANY: usize = 25;
+/// Less time than this may be that of live threads which were not read, as each had used next to nothing.
+const LEAST_UNSEEN_NS: u64 = 25_000_000;
 /// The functions of the C library that start a thread or a process, without the underscores and `libc_` before them.
 const SPAWNING_CALLS: &[&str] =
     &["pthread_create", "fork", "vfork", "posix_spawn", "posix_spawnp", "system", "popen"];
@@ -50,7 +52,7 @@ fn seen(evidence: &Evidence) -> Option<String> {
 
 fn unseen(evidence: &Evidence) -> Option<String> {
     let (cpu_ns, unseen_ns) = (evidence.sampling.cpu_ns?, evidence.behaviour.unseen_ns);
-    (evidence.is_busy() && 2 * unseen_ns > cpu_ns).then(|| {
+    (evidence.is_busy() && 2 * unseen_ns > cpu_ns && unseen_ns >= LEAST_UNSEEN_NS).then(|| {
         format!(
             "{} of the CPU time went to threads or processes that were born and ended between two looks{}. Reuse \
              them in a pool.",

@@ -21,9 +21,13 @@ fn waits_are_shared_out_as_the_program_itself_measures_them() {
             let summary = sandbox.summary(&["inspect", &running.pid(), "--for", span, "-q", "-o", "a.txt"]);
             let (long, short) = (waited(&summary, "wait_long"), waited(&summary, "wait_short"));
             assert!(long + short <= number(&summary["duration_ns"]));
-            sandbox.text("share")[..6]
-                .parse()
-                .is_ok_and(|own: f64| (long / (long + short) - own).abs() < 0.07)
+            // Waits far shorter than the queue for a CPU cannot be timed: whycpu stands in that queue too.
+            let is_starved =
+                2e9 * number(&summary["threads"][0]["waiting_seconds"]) > number(&summary["duration_ns"]);
+            (period_us == "2000" && is_starved && short > 0.0 && long > 0.0)
+                || sandbox.text("share")[..6]
+                    .parse()
+                    .is_ok_and(|own: f64| (long / (long + short) - own).abs() < 0.07)
         };
         assert!(["1s", "3s", "9s", "27s"].iter().any(is_right), "{}", sandbox.text("a.txt"));
         assert_contains(&sandbox.text("a.txt"), "% in usleep from wait_short");

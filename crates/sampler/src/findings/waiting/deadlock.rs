@@ -2,7 +2,7 @@
 
 use super::facts::{Stay, Waiting};
 use super::phrases::{function, main_place, subject, waiters_of};
-use crate::waiting::{Holder, LockId, Reason};
+use crate::waiting::{Holder, LockId};
 use rustc_hash::{FxHashMap, FxHashSet};
 use whycpu_profile::{Finding, FindingKind};
 
@@ -91,7 +91,8 @@ pub fn inferred(waiting: &Waiting, orphans: &[&[Stay]]) -> Option<(u32, Finding)
     stuck.retain(|stays| stays[0].0.pid == pid);
     let may_hold = |(waiter, it): Stay| {
         waiter.pid == pid
-            && matches!(it.reason, Some(Reason::Blocked(_)))
+            && it.blocker().is_some()
+            && !it.is_main_at_rest()
             && 2 * it.long_ns > waiting.duration_ns
     };
     if stuck.len() < 2 || waiting.stays().any(may_hold) {

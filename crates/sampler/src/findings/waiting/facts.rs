@@ -86,6 +86,13 @@ impl Occupation {
         if let Some(Reason::Lock(lock)) = &self.reason { Some(lock) } else { None }
     }
 
+    /// Whether it is that of a `main` which has started the work, and now sleeps or waits for a child.
+    pub fn is_main_at_rest(&self) -> bool {
+        let function = self.place.frames.first().and_then(|frame| frame.function.rsplit(['.', ':']).next());
+        matches!(function, Some("main" | "<module>"))
+            && (self.reason == Some(Reason::Sleep) || matches!(self.blocker(), Some(Blocker::Child(_))))
+    }
+
     pub fn blocker(&self) -> Option<&Blocker> {
         if let Some(Reason::Blocked(blocker)) = &self.reason { Some(blocker) } else { None }
     }

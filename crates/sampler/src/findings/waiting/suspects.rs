@@ -30,12 +30,11 @@ pub fn of<'a>(waiting: &'a Waiting, pid: u32, place: &Whereabouts) -> Vec<Stay<'
 
 /// How unlikely it is that a lock is held during `stay`, unless that is a thread's ordinary rest.
 fn rank((_, occupation): &Stay) -> Option<u8> {
-    let function = &occupation.place.frames.first()?.function;
-    let is_main = matches!(function.rsplit(['.', ':']).next(), Some("main" | "<module>"));
     match occupation.reason {
+        _ if occupation.place.frames.is_empty() || occupation.is_main_at_rest() => None,
         Some(Reason::Blocked(_)) => Some(0),
         None => Some(1),
-        Some(Reason::Sleep) if !is_main => Some(2),
+        Some(Reason::Sleep) => Some(2),
         _ => None,
     }
 }

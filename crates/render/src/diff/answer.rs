@@ -8,6 +8,8 @@ use super::{Change, Comparison, imported};
 use crate::term::{grouped, shorten};
 use whycpu_profile::Cost;
 
+/// Less growth than this is not traced to its line, unless it fails the gate. That would split every inlined function.
+const NOTABLE_PERCENT: f64 = 0.1;
 const NAME_WIDTH: usize = 60;
 /// About how many instructions an allocation and its release take. Those are put down to the allocations.
 const ALLOCATOR_INSTRUCTIONS: f64 = 200.0;
@@ -86,6 +88,10 @@ impl Comparison<'_> {
     /// Such as `16x the cache misses in walk (grid.c:12)`, if `subject` has grown in a cost that is counted exactly.
     fn cause(&self, held: &Held, subject: &Subject, change: Change) -> Option<String> {
         if !held.scale.unit.is_exact() || change.delta() <= 0 || imported::involves_a_file(self.sides) {
+            return None;
+        }
+        if growth(change) < NOTABLE_PERCENT && self.gate.as_ref().is_none_or(|gate| gate.failures.is_empty())
+        {
             return None;
         }
         let region = match subject {

@@ -31,6 +31,11 @@ pub(super) struct Culprit {
     pub caller: Option<Place>,
 }
 
+/// The application's innermost function on a stack, and the library's function that this has called.
+type Owner = (Id<Function>, Option<Id<Function>>);
+/// The row of a caller, and the line of its call.
+type Call = (Id<Function>, Option<String>);
+
 /// One side's cost, put down to the application's functions.
 struct Charges<'a> {
     profile: &'a Profile,
@@ -132,9 +137,7 @@ impl<'a> Charges<'a> {
         let ownership = Ownership::of(profile);
         let mut charges =
             Self { profile, cost, rows, by_row: FxHashMap::default(), in_libraries: FxHashMap::default() };
-        // For each context, the application's innermost function, and the library's function that this has called.
-        let mut owners: Vec<Option<(Id<Function>, Option<Id<Function>>)>> =
-            Vec::with_capacity(profile.contexts.len());
+        let mut owners: Vec<Option<Owner>> = Vec::with_capacity(profile.contexts.len());
         for context in profile.contexts.iter() {
             let owner = match context.parent.and_then(|parent| owners[parent.index()]) {
                 _ if ownership.is_application(context.function) => Some((context.function, None)),
@@ -170,8 +173,8 @@ impl<'a> Charges<'a> {
         spent
     }
 
-    /// The calls of the function `row`, by the row of the caller and its line.
-    fn calls_of(&self, row: Id<Function>) -> Vec<((Id<Function>, Option<String>), u64)> {
+    /// The calls of the function `row`, by where they are made.
+    fn calls_of(&self, row: Id<Function>) -> Vec<(Call, u64)> {
         let calls = self.profile.functions.rows().flat_map(|(id, caller)| {
             caller.call_sites.iter().filter(|call| self.rows[call.callee.index()] == row).map(move |call| {
                 let line =

@@ -111,13 +111,8 @@ impl Comparison<'_> {
     /// Whether the same code ran with the same arguments. An interpreter's script is no part of its build.
     fn is_same_program(&self) -> bool {
         let [old, new] = self.sides.map(|side| side.exact.as_ref().and_then(|exact| exact.arguments_digest));
-        let (side, ownership) = (self.sides[1], Ownership::of(self.sides[1]));
-        let executables: FxHashSet<_> =
-            side.processes.iter().flat_map(|process| process.executable).collect();
-        let is_own = |(id, function): (Id<Function>, &Function)| {
-            executables.contains(&function.module) && ownership.is_application(id)
-        };
-        old.is_some() && old == new && self.is_same_build() && side.functions.rows().any(is_own)
+        let mut functions = self.sides[1].functions.rows().map(|(id, _)| id);
+        old.is_some() && old == new && self.is_same_build() && functions.any(is_own_code(self.sides[1]))
     }
 
     fn is_same_build(&self) -> bool {
@@ -127,6 +122,14 @@ impl Comparison<'_> {
         });
         old.as_ref().is_some_and(|builds| !builds.is_empty()) && old == new
     }
+}
+
+/// Tells the application's functions in the executables. A runtime's library reads the clock for its own ends, and
+/// passes for the application's where it is not installed in a usual place.
+fn is_own_code(profile: &Profile) -> impl Fn(Id<Function>) -> bool {
+    let executables: FxHashSet<_> = profile.processes.iter().flat_map(|process| process.executable).collect();
+    let ownership = Ownership::of(profile);
+    move |id| executables.contains(&profile.functions[id].module) && ownership.is_application(id)
 }
 
 /// The outermost calls of the functions with these `names`, under any of the prefixes that glibc and the vDSO add.
@@ -140,12 +143,12 @@ fn calls_of(profile: &Profile, names: &[&str]) -> Calls {
     if !is_wanted.contains(&true) {
         return Calls::default();
     }
-    let (ownership, mut calls) = (Ownership::of(profile), Calls::default());
+    let (is_own, mut calls) = (is_own_code(profile), Calls::default());
     for (id, context) in profile.contexts.rows().filter(|(_, it)| is_wanted[it.function.index()]) {
         let callers = || profile.stack(id).skip(1).take(WRAPPERS).map(|caller| caller.function);
         if !callers().any(|caller| is_wanted[caller.index()]) {
             calls.all = calls.all.saturating_add(context.calls);
-            if callers().any(|caller| ownership.is_application(caller)) {
+            if callers().any(&is_own) {
                 calls.by_application = calls.by_application.saturating_add(context.calls);
             }
         }

@@ -52,7 +52,7 @@ impl Events {
         let terms = self
             .list()
             .map(|(_, whole, rest)| (id(whole), rest.iter().filter_map(|name| id(name)).collect()));
-        let terms: Vec<(Option<Id<Cost>>, Vec<Id<Cost>>)> = terms.collect();
+        let terms: Vec<(_, Vec<Id<Cost>>)> = terms.collect();
         profile.for_each_costs(|costs: &mut Costs| {
             let amounts = terms.iter().map(|(whole, rest)| {
                 rest.iter().fold(whole.map_or(0, |it| costs[it]), |left, &it| left.saturating_sub(costs[it]))

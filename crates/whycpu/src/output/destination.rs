@@ -5,7 +5,7 @@ use crate::exit;
 use anyhow::{Context, Result, bail, ensure};
 use std::fs::{self, OpenOptions};
 use std::io::{self, Write};
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use whycpu_linux::draft::Draft;
 use whycpu_linux::identity;
@@ -59,7 +59,9 @@ impl Destination {
                 ensure!(identity::may_write(&path), "it is read-only; remove it, or pick another name");
                 return Ok(Self::File(path));
             }
-            let trusted = [0, identity::user()].contains(&found.uid());
+            // In a rootless container, /dev/null seems to be another user's.
+            let is_null = path == Path::new("/dev/null") && found.file_type().is_char_device();
+            let trusted = is_null || [0, identity::user()].contains(&found.uid());
             ensure!(trusted, "it is another user's link or pipe; pick another name");
             if !found.is_symlink() || path.starts_with("/dev/fd") || path.starts_with("/proc") {
                 ensure!(identity::may_write(&path), "permission denied");

@@ -200,6 +200,12 @@ fn options_come_from_where_valgrind_looks_and_name_the_files() {
     );
     assert_contains(&sandbox.text(&format!("100%.{pid}")), &format!("\npid: {pid}\n"));
     assert!(sandbox.json("own.json")["instructions"].as_u64().unwrap() > 10_000);
+    run(
+        &sandbox,
+        WHYCPU,
+        "valgrind --tool=callgrind --callgrind-out-file=/dev/null --log-file=/dev/null true",
+    )
+    .expect_status(0);
 }
 
 #[test]

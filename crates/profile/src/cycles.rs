@@ -5,16 +5,16 @@ use crate::{Cost, Costs, Id, Profile, Unit};
 /// The cycles that one of each cost stands for, where an ordinary instruction is 1. Other costs add nothing.
 const WEIGHTS: [(&str, u64); 11] = [
     ("instructions", 1),
-    ("syscalls", 1500),
-    ("allocations", 20),
+    ("syscalls", 2500),
+    ("allocations", 10),
     ("slow_cycles", 1),
-    ("mispredictions", 50),
-    ("i1_misses", 12),
-    ("d1_misses", 4),
-    ("ll_misses", 20),
-    ("random_d1_misses", 12),
-    ("random_ll_misses", 200),
-    ("new_pages", 5000),
+    ("mispredictions", 45),
+    ("i1_misses", 6),
+    ("d1_misses", 2),
+    ("ll_misses", 18),
+    ("random_d1_misses", 6),
+    ("random_ll_misses", 70),
+    ("new_pages", 12_000),
 ];
 
 /// How many bytes a `rep` instruction covers in a cycle.

@@ -5,7 +5,8 @@ use std::fmt;
 use std::str::FromStr;
 
 const MAX_CACHE_BYTES: u64 = 1 << 30;
-const MAX_WAYS: u64 = 1 << 10;
+/// The most ways that a simulated cache may have.
+pub const MAX_WAYS: u64 = 1 << 10;
 /// The shortest line holds any instruction, and the longest is a page.
 const LINE_BYTES: std::ops::RangeInclusive<u64> = 16..=4096;
 

@@ -121,6 +121,7 @@ impl BitOrAssign for EventSet {
 
 /// A count for each event. Sums wrap, so that a difference may be kept as one.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[repr(align(32))]
 pub struct EventCounts([u64; Event::ALL.len()]);
 
 impl EventCounts {
@@ -131,6 +132,14 @@ impl EventCounts {
             let count = &mut self.0[events.trailing_zeros() as usize];
             *count = count.wrapping_add(times);
             events &= events - 1;
+        }
+    }
+
+    /// Adds so many `times` these counts of the first four events, which an instruction has in every run.
+    #[inline(always)]
+    pub(crate) fn add_first(&mut self, counts: [u16; 4], times: u64) {
+        for (sum, count) in self.0.iter_mut().zip(counts) {
+            *sum = sum.wrapping_add(times.wrapping_mul(count.into()));
         }
     }
 
@@ -158,15 +167,15 @@ impl IndexMut<Event> for EventCounts {
 }
 
 impl AddAssign<&Self> for EventCounts {
-    #[inline]
+    #[inline(always)]
     fn add_assign(&mut self, more: &Self) {
-        self.0.iter_mut().zip(more.0).for_each(|(count, more)| *count = count.wrapping_add(more));
+        self.0.iter_mut().zip(&more.0).for_each(|(count, more)| *count = count.wrapping_add(*more));
     }
 }
 
 impl SubAssign<&Self> for EventCounts {
-    #[inline]
+    #[inline(always)]
     fn sub_assign(&mut self, less: &Self) {
-        self.0.iter_mut().zip(less.0).for_each(|(count, less)| *count = count.wrapping_sub(less));
+        self.0.iter_mut().zip(&less.0).for_each(|(count, less)| *count = count.wrapping_sub(*less));
     }
 }

@@ -6,13 +6,17 @@
 
 mod blocks;
 mod cache;
+mod dispatch;
 mod events;
 mod predictor;
 mod prefetcher;
 mod repeat;
+mod run;
 mod simulator;
 
 pub use blocks::{Access, Block, BlockTable, Branch, Instruction, MAX_ACCESSES};
+pub use dispatch::with_best_instructions;
 pub use events::{Event, EventCounts, EventSet};
 pub use repeat::Repetition;
+pub use run::Cause;
 pub use simulator::Simulator;

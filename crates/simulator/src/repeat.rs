@@ -5,7 +5,7 @@ use crate::events::{Event, EventSet};
 use crate::simulator::Simulator;
 
 /// The cycles that such an instruction takes to start, beyond an ordinary one's.
-const START_CYCLES: u64 = 60;
+const START_CYCLES: u64 = 30;
 
 /// Some iterations of an instruction such as `rep movs`.
 #[derive(Clone, Copy, Debug)]

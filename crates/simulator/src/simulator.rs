@@ -3,12 +3,14 @@
 use crate::blocks::{Access, Branch};
 use crate::cache::{FirstLevel, LastLevel};
 use crate::events::{Event, EventSet};
-use crate::predictor::Predictor;
+use crate::predictor::{BranchKey, Predictor};
 use crate::prefetcher::Prefetcher;
 use rustc_hash::FxHashMap;
 use whycpu_profile::Simulation;
 
 const PAGE_BITS: u32 = 12;
+/// How far the clock moves with each access; see [`FirstLevel::try_hit`].
+pub(crate) const TICK: u64 = 2;
 
 /// The caches and the predictor of one thread. They start empty.
 pub struct Simulator {
@@ -16,12 +18,14 @@ pub struct Simulator {
     pub(crate) d1: FirstLevel,
     ll: LastLevel,
     prefetcher: Prefetcher,
-    predictor: Predictor,
+    pub(crate) predictor: Predictor,
     /// A bit for each page that data has been fetched from, 64 pages to an entry.
     used_pages: FxHashMap<u64, u64>,
     /// The events that it reports.
     counted: EventSet,
     simulation: Simulation,
+    /// The time of the last access, for the stamps of the first-level caches.
+    pub(crate) clock: u64,
 }
 
 impl Simulator {
@@ -35,6 +39,7 @@ impl Simulator {
             predictor: Predictor::new(),
             used_pages: FxHashMap::default(),
             simulation,
+            clock: 0,
             counted: Event::counted(simulation.is_detailed)
                 .iter()
                 .fold(EventSet::EMPTY, |set, &event| set | event.into()),
@@ -49,16 +54,21 @@ impl Simulator {
     /// Fetches the instruction that has `length` bytes at `address`.
     #[inline(always)]
     pub fn fetch(&mut self, address: u64, length: u8) -> EventSet {
-        if self.i1.try_hit(address, length) { EventSet::EMPTY } else { self.fetch_by_search(address, length) }
+        self.clock += TICK;
+        if self.i1.try_hit(address, length, self.clock) {
+            EventSet::EMPTY
+        } else {
+            self.fetch_by_search(address, length)
+        }
     }
 
     /// Makes `access` at `address`. The events leave out the read or write itself.
     #[inline(always)]
     pub fn access(&mut self, address: u64, access: Access) -> EventSet {
-        if self.d1.try_hit(address, access.bytes) {
-            EventSet::EMPTY
-        } else {
-            self.access_by_search(address, access)
+        self.clock += TICK;
+        match self.d1.try_hit(address, access.bytes, self.clock) {
+            true => EventSet::EMPTY,
+            false => self.access_by_search(address, access, self.clock),
         }
     }
 
@@ -77,7 +87,7 @@ impl Simulator {
     }
 
     #[inline(never)]
-    fn indirect_branch(&mut self, key: u32, target: u32) -> EventSet {
+    fn indirect_branch(&mut self, key: BranchKey, target: u32) -> EventSet {
         let is_wrong = self.predictor.mispredicts_target(key, target);
         let wrong = EventSet::of(Event::Misprediction, is_wrong)
             | EventSet::of(Event::IndirectMisprediction, is_wrong);
@@ -86,7 +96,7 @@ impl Simulator {
 
     #[inline(never)]
     fn fetch_by_search(&mut self, address: u64, length: u8) -> EventSet {
-        if !self.i1.misses(address, length) {
+        if !self.i1.misses(address, length, self.clock) {
             return EventSet::EMPTY;
         }
         let is_far = self.ll.misses(address, length);
@@ -94,9 +104,15 @@ impl Simulator {
         (far | Event::I1Miss.into()).within(self.counted)
     }
 
+    #[cold]
     #[inline(never)]
-    fn access_by_search(&mut self, address: u64, Access { bytes, is_write }: Access) -> EventSet {
-        if !self.d1.misses(address, bytes) {
+    pub(crate) fn access_by_search(
+        &mut self,
+        address: u64,
+        Access { bytes, is_write }: Access,
+        now: u64,
+    ) -> EventSet {
+        if !self.d1.misses(address, bytes, now) {
             return EventSet::EMPTY;
         }
         let is_random = !self.prefetcher.foresees(address);

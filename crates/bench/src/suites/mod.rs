@@ -3,11 +3,13 @@
 use crate::bench::Bench;
 
 mod counters;
+mod cycles;
 mod decode;
 mod exact;
 mod import;
 mod inspect;
 mod report;
+mod simulate;
 mod stacks;
 mod top;
 mod trace;
@@ -18,6 +20,8 @@ type Suite = fn(&Bench) -> anyhow::Result<()>;
 #[rustfmt::skip]
 pub const ALL: &[(&str, Suite)] = &[
     ("exact", exact::run),
+    ("simulate", simulate::run),
+    ("cycles", cycles::run),
     ("counters", counters::run),
     ("inspect", inspect::run),
     ("report", report::run),

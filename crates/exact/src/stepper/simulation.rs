@@ -2,7 +2,7 @@
 
 use crate::instruction::program_counter;
 use crate::program::Program;
-use iced_x86::{Decoder, DecoderOptions, InstructionInfoFactory};
+use iced_x86::{ConditionCode, Decoder, DecoderOptions, InstructionInfoFactory};
 use whycpu_linux::ptrace::{Registers, Tracee};
 use whycpu_simulator::{Access, Branch, EventCounts, Repetition};
 use whycpu_translator::Footprint;
@@ -13,6 +13,7 @@ const DIRECTION_FLAG: u64 = 1 << 10;
 pub struct SimulatedStep {
     footprint: Footprint,
     accesses: Vec<(u64, Access)>,
+    is_taken: bool,
 }
 
 impl SimulatedStep {
@@ -35,7 +36,11 @@ impl SimulatedStep {
                 operand.addresses(&general, |number| tracee.vector_register(number).unwrap_or([0; 64]));
             addresses.into_iter().map(|address| (address, operand.access))
         });
-        Some(Self { accesses: accesses.collect(), footprint })
+        Some(Self {
+            accesses: accesses.collect(),
+            footprint,
+            is_taken: holds(instruction.condition_code(), before.eflags),
+        })
     }
 
     /// Simulates what thread `tid` has done between these registers: the instruction, or so many `iterations` of it.
@@ -66,10 +71,20 @@ impl SimulatedStep {
                 .for_each(|&(address, access)| counts.add(simulator.access(address, access), 1));
             let outcome = match self.footprint.branch {
                 Branch::Indirect(_) => after.rip as u32,
-                _ => (after.rip != before.rip.wrapping_add(fixed.length.into())).into(),
+                _ => self.is_taken.into(),
             };
             counts.add(simulator.branch(self.footprint.branch, outcome), 1);
         }
         profiler.count_simulated(info.routine, info.linked(address), &counts);
     }
+}
+
+/// Whether `condition` holds with these `flags`. Where the thread goes does not tell, if a branch leads to the next
+/// instruction.
+fn holds(condition: ConditionCode, flags: u64) -> bool {
+    let [carry, parity, zero, sign, overflow] = [0, 2, 6, 7, 11].map(|bit| flags >> bit & 1 == 1);
+    let less = sign != overflow;
+    // The conditions come in pairs of opposites, in the order of their opcodes.
+    let index = (condition as usize).saturating_sub(ConditionCode::o as usize);
+    [overflow, carry, zero, carry || zero, sign, parity, less, less || zero][index / 2] == (index % 2 == 0)
 }

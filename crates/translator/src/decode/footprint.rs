@@ -68,7 +68,7 @@ impl Footprint {
                 operands.iter().flatten().filter(|operand| !repeats && operand.access.is_write == is_write);
             alike.map(MemoryOperand::lanes).sum()
         };
-        let branch = branch_of(instruction, address.0 as u32);
+        let branch = branch_of(instruction, Branch::key(address.0));
         let fixed = whycpu_simulator::Instruction {
             length: instruction.len() as u8,
             reads: count(false),
@@ -96,13 +96,9 @@ impl Footprint {
     }
 }
 
-fn branch_of(instruction: &Instruction, key: u32) -> Branch {
+fn branch_of(instruction: &Instruction, key: u16) -> Branch {
     match instruction.flow_control() {
-        FlowControl::ConditionalBranch
-            if instruction.is_jcc_short_or_near() && instruction.near_branch64() != instruction.next_ip() =>
-        {
-            Branch::Conditional(key)
-        }
+        FlowControl::ConditionalBranch if instruction.is_jcc_short_or_near() => Branch::Conditional(key),
         // No instruction can note the outcome of `loop` or `jrcxz` beforehand.
         FlowControl::ConditionalBranch => Branch::Unpredicted,
         FlowControl::IndirectBranch | FlowControl::IndirectCall => Branch::Indirect(key),

@@ -6,12 +6,12 @@ use iced_x86::{Instruction, Mnemonic, OpKind};
 pub fn slow_cycles(instruction: &Instruction) -> u16 {
     use Mnemonic::*;
     match instruction.mnemonic() {
-        _ if instruction.has_lock_prefix() => 30,
-        Xchg if instruction.op_kinds().any(|kind| kind == OpKind::Memory) => 30,
-        Div | Idiv => 25,
-        Divss | Divps | Vdivss | Vdivps | Divsd | Divpd | Vdivsd | Vdivpd => 20,
-        Fdiv | Fdivp | Fdivr | Fdivrp | Fidiv | Fidivr => 20,
-        Sqrtss | Sqrtps | Vsqrtss | Vsqrtps | Sqrtsd | Sqrtpd | Vsqrtsd | Vsqrtpd | Fsqrt => 30,
+        _ if instruction.has_lock_prefix() => 20,
+        Xchg if instruction.op_kinds().any(|kind| kind == OpKind::Memory) => 20,
+        Div | Idiv => 10,
+        Divss | Divps | Vdivss | Vdivps | Divsd | Divpd | Vdivsd | Vdivpd => 10,
+        Fdiv | Fdivp | Fdivr | Fdivrp | Fidiv | Fidivr => 10,
+        Sqrtss | Sqrtps | Vsqrtss | Vsqrtps | Sqrtsd | Sqrtpd | Vsqrtsd | Vsqrtpd | Fsqrt => 20,
         Mfence | Lfence | Pause | Rdtsc | Rdtscp => 120,
         Fsin | Fcos | Fsincos | Fptan | Fpatan | Fyl2x | Fyl2xp1 | F2xm1 | Fprem | Fprem1 => 250,
         _ => 0,

@@ -54,7 +54,12 @@ impl<A: Copy> FragmentEmitter<'_, A> {
                 return;
             };
             let start = self.code.here();
-            self.code.log_operand(*borrowed, operand, *accesses_left);
+            self.code.log_operand(
+                *borrowed,
+                operand,
+                *accesses_left,
+                self.routines.instrumentation.streams_accesses(),
+            );
             *accesses_left -= usize::from(operand.lanes());
             if let Index::Vector { .. } = operand.index {
                 // So the emulator need not know vector registers.

@@ -69,8 +69,8 @@ impl<S: Surroundings> Emulator<'_, S> {
         let is_zero = self.state.flags & ZERO_FLAG != 0;
         let moves_word = self.instruction.stack_pointer_increment().abs() == 8;
         match self.instruction.mnemonic() {
-            Mnemonic::Nop | Mnemonic::Prefetchw => Ok(()),
-            Mnemonic::Mov | Mnemonic::Movzx => self.set_result(self.operand(1)?),
+            Mnemonic::Nop | Mnemonic::Prefetchw | Mnemonic::Sfence => Ok(()),
+            Mnemonic::Mov | Mnemonic::Movzx | Mnemonic::Movnti => self.set_result(self.operand(1)?),
             Mnemonic::Lea => self.set_result(self.address(1)?),
             Mnemonic::Not => self.set_result(!self.operand(0)?),
             Mnemonic::Bswap if self.instruction.code() == Code::Bswap_r32 => {

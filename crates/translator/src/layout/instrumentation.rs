@@ -31,6 +31,13 @@ impl Instrumentation {
         self.simulated_block_bytes.is_some()
     }
 
+    /// Whether the addresses for the simulator bypass the caches. Between two dies of one processor they then reach the
+    /// reader three times as fast (14 against 4.5 GB/s on Zen 3). A log of calls is also read between fences, so not there.
+    #[inline]
+    pub fn streams_accesses(self) -> bool {
+        self.simulates() && !self.logs_calls()
+    }
+
     /// Whether calls and returns go to the log, and not into the thread's tree.
     #[inline]
     pub fn logs_calls(self) -> bool {

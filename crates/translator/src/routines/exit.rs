@@ -21,6 +21,9 @@ impl SharedRoutines {
         for register in saved() {
             code.store(register.saved_field(), register);
         }
+        if self.instrumentation.streams_accesses() {
+            code.put(x86!("sfence"));
+        }
         if self.instrumentation.timestamps {
             code.put(x86!("rdtsc", "mov [r11 + {EXIT_TIME}], eax", "mov [r11 + {EXIT_TIME} + 4], edx"));
         }

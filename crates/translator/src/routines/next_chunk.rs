@@ -9,6 +9,7 @@ impl SharedRoutines {
         self.next_chunk = code.here();
         let full = code.put(x86!("mov [r11 + {RESUME}], rcx", "mov rcx, [rax]")).jump_if_rcx_is_zero();
         if self.instrumentation.simulates() {
+            code.put(x86!("sfence"));
             code.put(x86!("mov rcx, [rax + 8]", "mov [r11 + {ACCESS_CURSOR}], rcx", "mov rcx, [rax]"));
         }
         code.put(x86!(

@@ -3,7 +3,7 @@
 //! ```text
 //! mov [r11+R15], r15; mov [r11+R14], r14       borrow two registers
 //! mov r15, [r11+ACCESS_CURSOR]; lea r15, [r15+16]; mov [r11+ACCESS_CURSOR], r15
-//! lea r14, [rdi+8]; mov [r15-16], r14          before each instruction that accesses memory
+//! lea r14, [rdi+8]; movnti [r15-16], r14       before each instruction that accesses memory
 //! mov r14, [r11+LOG]; setne [r14-4]            the outcome goes into the block's record
 //! mov r15, [r11+R15]; mov r14, [r11+R14]
 //! ```
@@ -32,13 +32,18 @@ impl Assembler {
     }
 
     /// Logs each address of `operand`. The block has so many accesses `left`, these included.
-    pub fn log_operand(&mut self, borrowed: Borrowed, operand: &MemoryOperand, left: usize) {
+    pub fn log_operand(&mut self, borrowed: Borrowed, operand: &MemoryOperand, left: usize, streams: bool) {
         if let Index::Vector { register, .. } = operand.index {
             self.store_vector(register);
         }
         for lane in 0..operand.lanes() {
             let address = self.compute_address(borrowed, operand, lane);
-            self.store_to(Address::at(borrowed.cursor, 8 * (i32::from(lane) - left as i32)), address);
+            let word = Address::at(borrowed.cursor, 8 * (i32::from(lane) - left as i32));
+            if streams {
+                self.stream_to(word, address)
+            } else {
+                self.store_to(word, address)
+            };
         }
     }
 

@@ -45,6 +45,11 @@ impl Assembler {
         self.with_address(&[0x89], register, address)
     }
 
+    /// `movnti [address], register`, which bypasses the caches. Other threads are sure to see it only after a fence.
+    pub fn stream_to(&mut self, address: Address, register: Gpr) -> &mut Self {
+        self.with_address(&[0x0f, 0xc3], register, address)
+    }
+
     /// `lea register, [address]`
     pub fn load_address(&mut self, register: Gpr, address: Address) -> &mut Self {
         self.with_address(&[0x8d], register, address)

@@ -10,6 +10,7 @@ use crate::api::{InstructionRun, Transfer};
 use crate::cache::fragments::{FragmentCache, routine_of};
 use crate::code::{Arrival, BranchAddress, BranchKind, RoutineId};
 use crate::instruction::{SYSTEM_CALL_BYTES, transfer_of};
+use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Relaxed, Release};
 use whycpu_address::{CacheAddress, LinkAddress};
 use whycpu_linux::ptrace::Registers;
@@ -206,6 +207,34 @@ impl LogReader {
         tree: &mut ContextTree,
         profiler: &mut ThreadProfiler,
     ) {
+        // Nearly all records are then those of blocks, which have a loop of their own.
+        while !cache.instrumentation().logs_calls()
+            && self.cursor < end
+            && let Some(simulator) = &mut profiler.simulator
+        {
+            let records =
+                area.memory.words()[(LOG_START + self.cursor) / 8..(LOG_START + end) / 8].as_chunks().0;
+            let reading = BlockReading {
+                area,
+                table: &cache.tables().simulated,
+                simulator,
+                frames: &mut tree.simulated,
+            };
+            self.cursor += RECORD_BYTES * self.simulated.read::<true>(records, reading, true);
+            self.read_each(area, end.min(self.cursor + RECORD_BYTES), cache, tree, profiler);
+        }
+        self.read_each(area, end, cache, tree, profiler);
+    }
+
+    /// Reads records of any kind, from the cursor to `end`.
+    fn read_each(
+        &mut self,
+        area: &ThreadArea,
+        end: usize,
+        cache: &mut FragmentCache,
+        tree: &mut ContextTree,
+        profiler: &mut ThreadProfiler,
+    ) {
         let (words, logs_calls) = (area.memory.words(), cache.instrumentation().logs_calls());
         let logs_branches = cache.instrumentation().logs_branches();
         let (tables, hints) = (&cache.translator.tables, &mut cache.hints);
@@ -219,14 +248,7 @@ impl LogReader {
         copy.extend(
             words[(LOG_START + self.cursor) / 8..(LOG_START + end) / 8].iter().map(|word| word.load(Relaxed)),
         );
-        let mut records = copy.as_chunks().0;
-        loop {
-            if !logs_calls && let Some(simulator) = &mut profiler.simulator {
-                let reading =
-                    BlockReading { area, table: &tables.simulated, simulator, frames: &mut tree.simulated };
-                records = &records[self.simulated.read::<true>(records, reading, true)..];
-            }
-            let Some(record @ &[value, rest]) = records.split_off_first() else { break };
+        for &[value, rest] in copy.as_chunks().0 {
             let (index, operand) = (rest as u32 as usize, (rest >> 32) as u32);
             let (Some(site), Some(count)) = (tables.sites.get(index), site_counts.get(index)) else {
                 continue;
@@ -261,7 +283,11 @@ impl LogReader {
                             simulator,
                             frames: &mut tree.simulated,
                         };
-                        self.simulated.read::<false>(&[*record], reading, profiler.calls.is_counting());
+                        self.simulated.read::<false>(
+                            &[[value, rest].map(AtomicU64::new)],
+                            reading,
+                            profiler.calls.is_counting(),
+                        );
                     }
                     if profiler.path.is_some() {
                         self.finish_block(tables, profiler, None);

@@ -7,10 +7,15 @@ use crate::accounting::costs::{add, simulated_costs};
 use crate::cache::fragments::routine_of;
 use crate::code::Arrival;
 use rustc_hash::FxHashMap;
+use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
-use whycpu_simulator::{BlockTable, EventCounts, EventSet, Repetition, Simulator};
+use whycpu_simulator::{
+    Block, BlockTable, Cause, EventCounts, EventSet, Repetition, Simulator, with_best_instructions,
+};
 use whycpu_translator::layout::{ACCESS_CHUNK_BYTES, ACCESS_LOG, CHUNKS};
 use whycpu_translator::{CodeTables, Gpr, Repeated, SiteEvent, SiteId};
+
+type Tally = FxHashMap<(SiteId, Cause, EventSet), u64>;
 
 #[derive(Default)]
 pub struct SimulatedBlocks {
@@ -18,8 +23,8 @@ pub struct SimulatedBlocks {
     cursor: usize,
     /// If the thread was stopped in the block that is read next, how many instructions of that it had run.
     pub cut: Option<u16>,
-    /// How often each set of events has happened to an instruction, which is known by its block and its offset there.
-    tally: FxHashMap<(SiteId, u8, EventSet), u64>,
+    /// How often each set of events has happened to an instruction, which is known by its block and their cause.
+    tally: Tally,
     /// The operands of the `rep` instruction that has begun, with their addresses.
     repeated: [Option<(u64, Repeated)>; 2],
 }
@@ -43,32 +48,46 @@ impl SimulatedBlocks {
     #[inline(never)]
     pub fn read<const HAS_FRAMES: bool>(
         &mut self,
-        records: &[[u64; 2]],
+        records: &[[AtomicU64; 2]],
         BlockReading { area, table, simulator, frames }: BlockReading,
         is_counting: bool,
     ) -> usize {
         let log = &area.memory.words()[ACCESS_LOG / 8..][..CHUNKS * ACCESS_CHUNK_BYTES / 8];
-        let (mut unread, cut) = (log.get(self.cursor..).unwrap_or_default(), self.cut);
-        let mut simulate = |&[frame, rest]: &[u64; 2]| {
-            let (site, outcome) = (rest as u32, (rest >> 32) as u32);
-            let block = table.get(site)?;
-            let addresses = unread.split_off(..block.accesses())?.iter().map(|word| word.load(Relaxed));
-            if HAS_FRAMES {
-                frames.follow(frame, area);
-            }
-            let record = |offset, events| {
-                add(self.tally.entry((site, offset, events)).or_default(), is_counting.into())
+        let mut unread = log.get(self.cursor..).unwrap_or_default();
+        let tally = &mut self.tally;
+        if let Some(done) = self.cut {
+            let Some((site, block, run)) =
+                records.first().and_then(|record| parse(record, table, &mut unread))
+            else {
+                return 0;
             };
-            let (block, run, counts) = ((table, block), (addresses, outcome), &mut frames.running);
-            match cut {
-                None => simulator.run_block(block, run, counts, record),
-                Some(done) => simulator.run_instructions(block, done.into(), run, counts, record),
+            if HAS_FRAMES {
+                frames.follow(records[0][0].load(Relaxed), area);
             }
-            Some(())
-        };
-        let count = records.iter().map_while(&mut simulate).count();
-        self.cursor = log.len() - unread.len();
-        count
+            let record = |cause, events| count(tally, (site, cause, events), is_counting);
+            simulator.run_instructions((table, block), done.into(), run, &mut frames.running, record);
+            self.cursor += block.accesses();
+            return 1;
+        }
+        let (left, unread) = with_best_instructions(
+            #[inline(always)]
+            move || {
+                let mut left = records;
+                while let [record, rest @ ..] = left
+                    && let Some((site, block, run)) = parse(record, table, &mut unread)
+                {
+                    if HAS_FRAMES {
+                        frames.follow(record[0].load(Relaxed), area);
+                    }
+                    let record = |cause, events| count(tally, (site, cause, events), is_counting);
+                    simulator.run_block((table, block), run, &mut frames.running, record);
+                    left = rest;
+                }
+                (left.len(), unread.len())
+            },
+        );
+        self.cursor = log.len() - unread;
+        records.len() - left
     }
 
     /// Notes an `operand` of the `rep` instruction that begins, and its `address`.
@@ -101,12 +120,16 @@ impl SimulatedBlocks {
 
     /// Moves the events of each instruction to the accounting if they are to be kept, and otherwise drops them.
     pub fn collect(&mut self, tables: &CodeTables<Arrival>, profiler: &mut ThreadProfiler, is_kept: bool) {
-        let mut tally: Vec<_> =
-            std::mem::take(&mut self.tally).into_iter().filter(|&(_, times)| is_kept && times > 0).collect();
-        tally.sort_unstable_by_key(|&((site, offset, _), _)| (site, offset));
-        for rows in tally.chunk_by(|(a, _), (b, _)| (a.0, a.1) == (b.0, b.1)) {
-            let ((site, offset, _), mut counts) = (rows[0].0, EventCounts::default());
-            rows.iter().for_each(|&((_, _, events), times)| counts.add(events, times));
+        let located =
+            std::mem::take(&mut self.tally).into_iter().filter_map(|((site, cause, events), times)| {
+                let block = tables.simulated.get(site).filter(|_| is_kept && times > 0)?;
+                Some(((site, tables.simulated.offset_of(block, cause)), events, times))
+            });
+        let mut tally: Vec<_> = located.collect();
+        tally.sort_unstable_by_key(|row| row.0);
+        for rows in tally.chunk_by(|a, b| a.0 == b.0) {
+            let ((site, offset), mut counts) = (rows[0].0, EventCounts::default());
+            rows.iter().for_each(|&(_, events, times)| counts.add(events, times));
             if let SiteEvent::Block { fragment, block } = tables.sites[site as usize].event {
                 let fragment = tables.fragment(fragment);
                 let address =
@@ -117,4 +140,22 @@ impl SimulatedBlocks {
             }
         }
     }
+}
+
+/// The site and block of a `record`, with its addresses, which it takes off `unread`, and its outcome. `None` for a
+/// record of any other kind.
+#[inline(always)]
+fn parse<'a, 'b>(
+    [_, rest]: &[AtomicU64; 2],
+    table: &'a BlockTable,
+    unread: &mut &'b [AtomicU64],
+) -> Option<(SiteId, &'a Block, (&'b [AtomicU64], u32))> {
+    let rest = rest.load(Relaxed);
+    let block = table.get(rest as u32)?;
+    Some((rest as u32, block, (unread.split_off(..block.accesses())?, (rest >> 32) as u32)))
+}
+
+#[inline(never)]
+fn count(tally: &mut Tally, key: (SiteId, Cause, EventSet), is_counting: bool) {
+    add(tally.entry(key).or_default(), is_counting.into());
 }

@@ -13,8 +13,10 @@ pub struct SimulatedFrames {
     pub running: EventCounts,
     /// What the last block's record has said of its frame.
     innermost: u64,
-    /// The node of each open frame, outermost first, and `running` as it was opened.
-    open: Vec<(u32, EventCounts)>,
+    /// The node of each open frame, outermost first.
+    open: Vec<u32>,
+    /// For each of those, `running` as it was opened.
+    before: Vec<EventCounts>,
     /// The inclusive events of each node, in order.
     nodes: Vec<EventCounts>,
 }
@@ -28,34 +30,38 @@ impl SimulatedFrames {
         }
     }
 
-    #[inline(never)]
+    #[inline(always)]
     fn change(&mut self, frame: u64, area: &ThreadArea) {
         let (node, depth) = (frame as u32, area.depth_of((frame >> 32) as u32));
-        let stays = self.open.get(depth).is_some_and(|(open, _)| *open == node);
-        self.truncate(depth + usize::from(stays));
-        if !stays {
+        self.truncate(depth + 1);
+        if self.open.get(depth).is_none_or(|&open| open != node) {
+            self.truncate(depth);
             self.push(node);
         }
         self.innermost = frame;
     }
 
     /// Opens a frame that has `node`.
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, node: u32) {
-        self.open.push((node, self.running));
+        self.open.push(node);
+        self.before.push(self.running);
     }
 
-    #[inline]
+    #[inline(always)]
     fn truncate(&mut self, depth: usize) {
-        for (node, before) in self.open.iter().skip(depth) {
-            let index = (node.clamp(&NODES, &NODES_END) - NODES) as usize / NODE_BYTES as usize;
+        while let (Some([.., node]), Some(before)) = (self.open.get(depth..), self.before.last()) {
+            let index = (node.wrapping_sub(NODES) % (NODES_END - NODES) / NODE_BYTES) as usize;
             if self.nodes.len() <= index {
                 self.nodes.resize(index + 1, EventCounts::default());
             }
-            self.nodes[index] += &self.running;
-            self.nodes[index] -= before;
+            let mut sum = self.nodes[index];
+            sum += &self.running;
+            sum -= before;
+            self.nodes[index] = sum;
+            self.open.pop();
+            self.before.truncate(self.open.len());
         }
-        self.open.truncate(depth);
     }
 
     /// Closes every frame, and gives the events of the outermost.

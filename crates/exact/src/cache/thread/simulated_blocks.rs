@@ -72,7 +72,7 @@ impl SimulatedBlocks {
         let (left, unread) = with_best_instructions(
             #[inline(always)]
             move || {
-                let mut left = records;
+                let (mut left, mut unread) = (records, unread);
                 while let [record, rest @ ..] = left
                     && let Some((site, block, run)) = parse(record, table, &mut unread)
                 {

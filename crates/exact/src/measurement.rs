@@ -166,6 +166,9 @@ impl<'a> Measurement<'a> {
                 (Some(name), _) => return Err(Error::NoTrigger(name.clone())),
                 (None, _) => {}
             }
+            if let Some(name) = options.recorded().iter().find(|name| !routines.known_names.contains(name)) {
+                return Err(Error::NothingToRecord(name.clone()));
+            }
             recording.complete(&mut profile, self.tracer.off_cpu.take(), !options.only.is_empty());
         }
         catalog.finish(&mut profile);

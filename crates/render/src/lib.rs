@@ -12,7 +12,6 @@ pub mod listing;
 pub mod live;
 mod options;
 mod origin;
-mod outliers;
 mod paths;
 mod rank;
 mod spans;

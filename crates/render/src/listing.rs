@@ -4,10 +4,11 @@ pub use whycpu_text::listing::Choices;
 
 use crate::annotate::short_position;
 use crate::term::{duration, neutralise};
+use crate::text::call_with;
 use rustc_hash::FxHashSet;
 use std::io::{self, Write};
 use whycpu_profile::{
-    Clock, Event, Function, Id, Moment, Profile, Selection, Span, SpanKind, Timeline, Track,
+    Clock, Event, Function, Id, Moment, Profile, Selection, Span, SpanKind, Timeline, Track, Values,
 };
 use whycpu_text::listing::{Class, Level, Listing, Row, Scale, push_hex};
 
@@ -44,6 +45,8 @@ pub fn write_timeline(
                 format!("{}, thread {} {}", profile.run.target, thread.tid, thread.name).trim_end(),
                 scale,
             );
+            let narrowed = choices.shortest.map(|shortest| track.without_shorter_than(shortest));
+            let track = narrowed.as_ref().unwrap_or(track);
             Lister { timeline, track, names: &names, listing: &mut listing, open: Vec::new() }.list()?;
         }
     }
@@ -59,13 +62,15 @@ struct Known {
 }
 
 /// One end of a call or a return.
-#[derive(Clone, Copy)]
-struct End {
+#[derive(Clone, Copy, Default)]
+struct End<'a> {
     function: Option<Id<Function>>,
     /// The offset that follows its name.
     offset: Option<u32>,
     /// The offset whose source line stands for it.
     line_of: Option<u32>,
+    arguments: Option<Values<'a>>,
+    result: Option<Values<'a>>,
 }
 
 struct Names<'a> {
@@ -79,10 +84,17 @@ impl Names<'_> {
         &self.functions[function.index()]
     }
 
-    fn push(&self, text: &mut Vec<u8>, End { function, offset, line_of }: End) {
+    fn push(&self, text: &mut Vec<u8>, End { function, offset, line_of, arguments, result }: End<'_>) {
         let Some(id) = function else { return text.push(b'?') };
         let function = &self.profile.functions[id];
-        text.extend_from_slice(self.of(id).label.as_bytes());
+        if arguments.is_some() || result.is_some() {
+            let [arguments, result] =
+                [arguments, result].map(|values| values.map(|values| values.to_string()));
+            let call = call_with(&self.of(id).label, arguments.as_deref(), result.as_deref());
+            text.extend_from_slice(neutralise(&call).as_bytes());
+        } else {
+            text.extend_from_slice(self.of(id).label.as_bytes());
+        }
         if let Some(offset @ 1..) = offset {
             text.extend_from_slice(b"+0x");
             push_hex(text, offset.into(), 1);
@@ -103,11 +115,14 @@ impl Names<'_> {
 }
 
 #[derive(Clone, Copy)]
-struct Open {
+struct Open<'a> {
     function: Id<Function>,
     site: Option<u32>,
     level: Level,
     is_tail: bool,
+    arguments: Option<Values<'a>>,
+    /// Set once it has been left.
+    result: Option<Values<'a>>,
 }
 
 /// Lists one track.
@@ -116,31 +131,36 @@ struct Lister<'a, 'out> {
     track: &'a Track,
     names: &'a Names<'a>,
     listing: &'a mut Listing<'out>,
-    open: Vec<Open>,
+    open: Vec<Open<'a>>,
 }
 
-impl Lister<'_, '_> {
+impl<'a> Lister<'a, '_> {
     fn list(mut self) -> io::Result<()> {
         let mut spans = self.track.spans.iter().peekable();
-        // A chain of tail jumps ends with one return, from its last function.
+        // A chain of tail jumps ends with one return, from its last function, or from the first whose values
+        // were recorded.
         let mut last_of_chain = None;
         let mut now = Moment::default();
-        for (at, event) in self.track.events() {
+        for (at, event, values) in self.track.events_with_values() {
             while let Some(span) = spans.next_if(|span| span.start < at.time) {
                 self.span(now, span);
             }
             now = at;
             let returning = last_of_chain.take();
             match event {
-                Event::Enter { function, site, tail } => self.enter(at, function, site, tail),
+                Event::Enter { function, site, tail } => self.enter(at, function, site, tail, values),
                 Event::Inside(function) => self.find_inside(at, function),
-                Event::Leave => match self.open.pop() {
-                    Some(left) if left.is_tail && !self.open.is_empty() => {
-                        last_of_chain = returning.or(Some(left))
+                Event::Leave => {
+                    let Some(left) = self.open.pop().map(|left| Open { result: values, ..left }) else {
+                        continue;
+                    };
+                    let named = returning.filter(|_| left.arguments.is_none()).unwrap_or(left);
+                    if left.is_tail && !self.open.is_empty() {
+                        last_of_chain = Some(named);
+                    } else {
+                        self.leave(at, Open { site: left.site, ..named });
                     }
-                    Some(left) => self.leave(at, Open { site: left.site, ..returning.unwrap_or(left) }),
-                    None => {}
-                },
+                }
                 Event::Gap => {
                     let row = Row { address: None, ..self.row(at, "-", self.level()) };
                     let words = b"resynced: the thread changed stacks, or events are missing";
@@ -154,31 +174,48 @@ impl Lister<'_, '_> {
         Ok(())
     }
 
-    fn enter(&mut self, at: Moment, function: Id<Function>, site: Option<u32>, is_tail: bool) {
-        let (before, from) = (self.level(), End { function: self.running(), offset: site, line_of: site });
+    fn enter(
+        &mut self,
+        at: Moment,
+        function: Id<Function>,
+        site: Option<u32>,
+        is_tail: bool,
+        arguments: Option<Values<'a>>,
+    ) {
+        let (before, from) =
+            (self.level(), End { function: self.running(), offset: site, line_of: site, ..End::default() });
         let level = before.inside(!is_tail, self.names.of(function).is_chosen);
-        self.open.push(Open { function, site, level, is_tail });
+        self.open.push(Open { function, site, level, is_tail, arguments, result: None });
         let row = self.row(at, if is_tail { "jump" } else { "call" }, before.of_line(level, is_tail));
         if self.names.of(function).is_listed {
-            self.branch(&row, from, End { function: Some(function), offset: None, line_of: Some(0) });
+            self.branch(
+                &row,
+                from,
+                End { function: Some(function), line_of: Some(0), arguments, ..End::default() },
+            );
         }
     }
 
     fn find_inside(&mut self, at: Moment, function: Id<Function>) {
         let (before, known) = (self.level(), self.names.of(function));
         let level = before.inside(!self.open.is_empty(), known.is_chosen);
-        self.open.push(Open { function, site: None, level, is_tail: false });
+        self.open.push(Open { function, site: None, level, is_tail: false, arguments: None, result: None });
         if known.is_listed {
             let row = self.row(at, "-", before.of_line(level, false));
             self.listing.line(&row, |text| _ = write!(text, "inside {}", known.label));
         }
     }
 
-    fn leave(&mut self, at: Moment, left: Open) {
+    fn leave(&mut self, at: Moment, left: Open<'_>) {
         if self.names.of(left.function).is_listed {
             let row = self.row(at, "return", left.level.of_line(self.level(), false));
-            let from = End { function: Some(left.function), offset: None, line_of: None };
-            self.branch(&row, from, End { function: self.running(), offset: None, line_of: left.site });
+            let from = End {
+                function: Some(left.function),
+                arguments: left.arguments,
+                result: left.result,
+                ..End::default()
+            };
+            self.branch(&row, from, End { function: self.running(), line_of: left.site, ..End::default() });
         }
     }
 
@@ -195,15 +232,19 @@ impl Lister<'_, '_> {
         };
         let row = self.row(Moment { time: span.start, ..now }, class, self.level());
         let label = &self.timeline.labels[span.label];
+        let details = self.track.details_of(span);
         self.listing.line(&row, |text| {
-            let _ = write!(text, "{what}{}", neutralise(label));
+            let arguments =
+                details.map(|details| details.arguments.as_str()).filter(|arguments| !arguments.is_empty());
+            let call = call_with(label, arguments, details.map(|details| details.result.as_str()));
+            let _ = write!(text, "{what}{}", neutralise(&call));
             if row.time.is_some() {
                 let _ = write!(text, " ({})", duration(span.end - span.start));
             }
         });
     }
 
-    fn branch(&mut self, row: &Row, from: End, to: End) {
+    fn branch(&mut self, row: &Row, from: End<'_>, to: End<'_>) {
         self.listing.line(row, |text| {
             self.names.push(text, from);
             text.extend_from_slice(b" -> ");

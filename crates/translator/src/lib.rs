@@ -48,8 +48,9 @@ pub use optimize::{FunctionHistory, Optimized};
 pub use plan::LeafPath;
 pub use sequences::RequestedSize;
 pub use tables::{
-    CodeTables, CountSource, EntryPoint, EventSite, ExitReason, Fragment, FragmentBlock, FragmentId, LinkId,
-    NativePosition, Point, RangeKind, Repeated, SiteEvent, SiteId, Tier, TransferKind,
+    CallValues, CodeTables, CountSource, EntryPoint, EventSite, ExitReason, Fragment, FragmentBlock,
+    FragmentId, LinkId, NativePosition, Point, RangeKind, Repeated, ResultKind, SiteEvent, SiteId, Tier,
+    TransferKind, WordSource,
 };
 pub use translator::{Translation, Translator};
 pub use x86::Rel32;

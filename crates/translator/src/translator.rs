@@ -52,7 +52,10 @@ impl<A: Copy> Translator<A> {
     pub fn new(base: CacheAddress, instrumentation: Instrumentation, has_rdtscp: bool) -> Self {
         let mut cold_code = Assembler::at(ROUTINES);
         let routines = SharedRoutines::emit(&mut cold_code, instrumentation, has_rdtscp);
-        let (tables, code, graph) = (CodeTables::new(), Assembler::at(FRAGMENTS), FlowGraph::new());
+        let (mut tables, code, graph) = (CodeTables::new(), Assembler::at(FRAGMENTS), FlowGraph::new());
+        if instrumentation.logs_values {
+            tables.add_sites_for_values();
+        }
         Self { tables, base, routines, code, cold_code, graph }
     }
 

@@ -3,8 +3,9 @@
 use crate::console;
 use crate::filter::{find_functions, parse_function};
 use crate::output::{Destination, Outputs};
-use crate::target::parse_time;
+use crate::target::{parse_duration, parse_time};
 use anyhow::{Context, Result, ensure};
+use std::time::Duration;
 use whycpu_profile::{Clock, Profile, Selection};
 use whycpu_render::Format;
 use whycpu_render::listing::{Choices, write_timeline};
@@ -53,6 +54,45 @@ pub struct FormArgs {
     /// List source lines beside the names
     #[arg(long)]
     lines: bool,
+}
+
+// The filters of a listing that need a call's end, and so a whole recording.
+#[derive(Clone, Debug, Default, clap::Args)]
+#[group(id = "durations", multiple = true, requires = "calls")]
+#[command(next_help_heading = "Listing")]
+pub struct DurationArgs {
+    /// Leave out the calls that took less than this, such as 10us
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
+    longer_than: Option<Duration>,
+    /// List only the call or region that fired the trigger
+    #[arg(long, conflicts_with_all = ["from", "to"])]
+    pub triggering_call: bool,
+}
+
+impl DurationArgs {
+    /// `filters`, narrowed by these for `profile`.
+    pub fn narrow(&self, profile: &Profile, mut filters: Choices) -> Result<Choices> {
+        let timeline = profile.timeline.as_ref();
+        filters.shortest = self.longer_than.map(|shortest| shortest.as_nanos() as u64);
+        ensure!(
+            filters.shortest.is_none()
+                || timeline.is_none_or(|timeline| timeline.clock == Clock::Nanoseconds),
+            "this recording has no times, so leave out --longer-than"
+        );
+        if self.triggering_call {
+            let trigger = timeline.and_then(|timeline| timeline.trigger.as_ref());
+            let trigger =
+                trigger.context("no trigger has fired in this recording, so leave out --triggering-call")?;
+            let start = trigger.start.or(trigger.time.checked_sub(trigger.duration.unwrap_or(0)));
+            (filters.from, filters.to) = (start, Some(trigger.time));
+            filters.threads = trigger.tid.iter().map(u32::to_string).collect();
+            // Its lines then begin at the margin, however deep it lay.
+            if filters.functions.is_empty() && !profile.find_functions(&trigger.name).is_empty() {
+                filters.functions.push(trigger.name.clone());
+            }
+        }
+        Ok(filters)
+    }
 }
 
 impl FilterArgs {

@@ -27,6 +27,7 @@ pub const ALL: &[(&str, Suite)] = &[
     ("report", report::run),
     ("import", import::run),
     ("trace", trace::run),
+    ("arguments", trace::with_arguments),
     ("decode", decode::run),
     ("top", top::run),
     ("stacks", stacks::run),

@@ -22,12 +22,31 @@ const COLUMNS: [&str; 8] = [
 ];
 
 pub fn run(bench: &Bench) -> Result<()> {
-    let source = [repository("crates/bench/recursion.c")];
-    bench.job("cc -O1 -o plain").args(&source).run()?;
+    compare(bench, "recursion.c", "of one function", "", "")
+}
+
+/// The same with the arguments and results of one function.
+pub fn with_arguments(bench: &Bench) -> Result<()> {
+    let (integers, strings) =
+        ("-A fibonacci@arg1 -R fibonacci@retval", "-A handle@arg1,arg2/s -R handle@retval");
+    compare(bench, "recursion.c", "of one function, each with its values", "--args fibonacci", integers)?;
+    compare(
+        bench,
+        "requests.c",
+        "of three functions, one with an integer and a string",
+        "--args handle",
+        strings,
+    )
+}
+
+fn compare(bench: &Bench, program: &str, what: &str, flags: &str, peer_flags: &str) -> Result<()> {
+    let source = [repository(&format!("crates/bench/{program}"))];
+    let debug = if flags.is_empty() { "" } else { "-g" };
+    bench.job(&format!("cc -O1 {debug} -o plain")).args(&source).run()?;
     bench.job("cc -O1 -pg -o instrumented").args(&source).run()?;
     let native = bench.job("./plain");
-    let whycpu = bench.whycpu("trace -q -o run.whycpu -- ./plain");
-    let uftrace = bench.peer("uftrace record -d run.uftrace ./instrumented");
+    let whycpu = bench.whycpu(&format!("trace -q -o run.whycpu {flags} -- ./plain"));
+    let uftrace = bench.peer(&format!("uftrace record -d run.uftrace {peer_flags} ./instrumented"));
     let jobs = [Some(&native), Some(&whycpu), uftrace.as_ref()];
     let usages = bench.compare(jobs)?;
 
@@ -39,10 +58,7 @@ pub fn run(bench: &Bench) -> Result<()> {
     let peer_bytes = uftrace.as_ref().map(|_| folder_bytes(bench, "run.uftrace")).transpose()?;
     let stored = [None, Some(saved.len() as u64), peer_bytes];
 
-    table::start(
-        &format!("Tracing {calls} calls of one function, which the program times itself."),
-        &COLUMNS,
-    );
+    table::start(&format!("Tracing {calls} calls {what}, which the program times itself."), &COLUMNS);
     for (index, name) in ["native", "whycpu", "uftrace"].into_iter().enumerate() {
         let (Some(job), Some(usage)) = (jobs[index], &usages[index]) else { continue };
         let traced = (index > 0).then(|| own_time(job)).transpose()?.map(|(_, took)| took);

@@ -48,4 +48,10 @@ pub enum Error {
          against a trace without `--trigger`; a function that was inlined everywhere needs `noinline` or a marker"
     )]
     NoTrigger(String),
+    /// No function has a name that `--args` gives.
+    #[error(
+        "no compiled function is called `{0}` in the code that ran. Check the name against a run without `--args`; a \
+         function that was inlined everywhere needs `noinline`"
+    )]
+    NothingToRecord(String),
 }

@@ -56,6 +56,15 @@ impl Options {
         self.repeatable || self.valgrind.is_some()
     }
 
+    /// The functions whose arguments and results are recorded.
+    pub(crate) fn recorded(&self) -> &[String] {
+        self.tracing.as_ref().map_or(&[], |tracing| &tracing.recorded)
+    }
+
+    pub(crate) fn describes_system_calls(&self) -> bool {
+        self.tracing.as_ref().is_some_and(|tracing| tracing.describes_system_calls)
+    }
+
     pub(crate) fn notice(&self, event: RunEvent) {
         self.observer.iter().for_each(|observer| observer.notice(event));
     }
@@ -72,6 +81,10 @@ pub struct Tracing {
     pub trigger: Option<String>,
     /// End it instead as the trigger ends, if that took longer than this.
     pub slower_than: Option<Duration>,
+    /// Record the arguments and results of these functions.
+    pub recorded: Vec<String>,
+    /// Record the descriptors, paths and results of system calls.
+    pub describes_system_calls: bool,
 }
 
 /// Link-time addresses in one module.

@@ -135,6 +135,15 @@ impl CodeCache {
             }
             let thread = CacheThread::new(&self.mappings.file, index, self.mappings.data);
             self.threads.push(thread.map_err(Obstacle::from)?);
+            if let Some(recording) = &program.run.recording {
+                let parts = [
+                    (self.mappings.code, CODE_BYTES),
+                    (self.mappings.data, CONTROL_BYTES + (index + 1) * AREA_BYTES),
+                ];
+                parts
+                    .into_iter()
+                    .for_each(|(start, bytes)| recording.note_own_memory(start.0..start.0 + bytes as u64));
+            }
             self.doorbell.set_threads(self.threads.len());
         }
         self.threads[index].tid = Some(tracee.0);
@@ -167,6 +176,9 @@ impl CodeCache {
 
     /// Invalidates the fragments of memory that a system call has changed.
     pub fn follow_change(&mut self, program: &mut Program, change: Change) {
+        if change.may_hide_memory {
+            self.threads.iter_mut().for_each(CacheThread::forget_readable_pages);
+        }
         let mut has_invalidated = false;
         for range in change.ranges.iter().filter(|range| !range.is_empty()) {
             has_invalidated |= self.fragments.invalidate_range(range, |span| self.inherited.holds(span));

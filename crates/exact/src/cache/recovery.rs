@@ -96,7 +96,12 @@ impl CodeCache {
                     // If whycpu dies now, the thread runs this instruction again. That is harmless for any one of
                     // ours, but not for any two.
                     let _ = tracee.set_registers(registers);
-                    emulate_one(&instruction, &program.code.memory, registers)?;
+                    let copies_text = self.fragments.translator.routines().text_copy.contains(&offset);
+                    emulate_one(
+                        &instruction,
+                        LiveSurroundings { tracee, memory: &program.code.memory, copies_text },
+                        registers,
+                    )?;
                 }
             }
         }
@@ -117,6 +122,12 @@ impl CodeCache {
                 || routines.waiting.contains(&offset)
                     && area.is_some_and(|area| area.exit_code() == EXIT_AFTER_SIGNAL)
         })
+    }
+
+    /// Whether the instruction at `address` is part of copying a string into the log.
+    pub fn copies_text(&self, address: CacheAddress) -> bool {
+        let translator = &self.fragments.translator;
+        translator.offset_of(address).is_some_and(|offset| translator.routines().text_copy.contains(&offset))
     }
 
     /// Whether the instruction at `address` is an added `rdtsc` or `rdtscp`.
@@ -248,25 +259,39 @@ fn take_back_call(tracee: Tracee, memory: &Memory, registers: &mut Registers) ->
     memory.write(top, &registers.rax.to_ne_bytes()).ok()
 }
 
-fn emulate_one(instruction: &[u8], memory: &Memory, registers: &mut Registers) -> Option<()> {
+fn emulate_one(
+    instruction: &[u8],
+    mut surroundings: LiveSurroundings<'_>,
+    registers: &mut Registers,
+) -> Option<()> {
     let general = std::array::from_fn(|number| *registers.numbered(number as u8));
     let before = CpuState { general, rip: CacheAddress(registers.rip), flags: registers.eflags };
-    let after = emulate(instruction, before, &mut LiveSurroundings(memory)).ok()?;
+    let after = emulate(instruction, before, &mut surroundings).ok()?;
     after.general.into_iter().zip(0..).for_each(|(value, number)| *registers.numbered(number) = value);
     (registers.rip, registers.eflags) = (after.rip.0, after.flags);
     Some(())
 }
 
 /// The memory and the clock of the real target.
-struct LiveSurroundings<'a>(&'a Memory);
+struct LiveSurroundings<'a> {
+    tracee: Tracee,
+    memory: &'a Memory,
+    /// If so, the string ends where its memory is gone.
+    copies_text: bool,
+}
 
 impl Surroundings for LiveSurroundings<'_> {
     fn read(&self, address: u64, bytes: &mut [u8]) -> bool {
-        self.0.read(address, bytes).is_ok()
+        bytes.fill(0);
+        self.memory.read(address, bytes).is_ok() || self.copies_text
     }
 
     fn write(&mut self, address: u64, bytes: &[u8]) -> bool {
-        self.0.write(address, bytes).is_ok()
+        self.memory.write(address, bytes).is_ok()
+    }
+
+    fn vector(&self, number: u8) -> u64 {
+        crate::instruction::low_vector(self.tracee, number).unwrap_or(0)
     }
 
     fn ticks(&self) -> u64 {

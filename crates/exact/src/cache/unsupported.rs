@@ -47,6 +47,10 @@ impl CodeCache {
         match *self {}
     }
 
+    pub fn copies_text(&self, _: CacheAddress) -> bool {
+        match *self {}
+    }
+
     pub fn reads_clock(&self, _: CacheAddress) -> bool {
         match *self {}
     }

@@ -32,7 +32,7 @@ impl Allocator {
 
     /// The bytes that a call asks for, which has these arguments.
     pub fn requested_bytes(self, argument: impl Fn(u8) -> u64) -> u64 {
-        let bytes = argument(self.size).checked_mul(self.elements().map_or(1, &argument));
+        let bytes = argument(self.size).checked_mul(self.elements().map_or(1, argument));
         bytes.filter(|bytes| bytes >> Self::SIZE_BITS == 0).unwrap_or(0)
     }
 

@@ -2,6 +2,7 @@
 
 mod allocators;
 mod arrival;
+mod recorded;
 mod registry;
 mod routines;
 mod unwind;
@@ -9,6 +10,7 @@ mod writers;
 
 pub use allocators::Allocator;
 pub use arrival::{Arrival, BranchAddress, BranchKind, OpenCall, Role};
+pub use recorded::{Recorded, TEXT_BYTES};
 pub use registry::{Registry, lock};
 pub use routines::{NO_ROUTINE, RoutineId, RoutineKind, Routines};
 pub use writers::{Exposed, Writers};

@@ -1,6 +1,7 @@
 //! The run's functions, numbered when they are first reached and named only at the end.
 
 use super::allocators::{Allocator, Allocators};
+use super::recorded::Recorded;
 use crate::api::{AddressRange, Options};
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
@@ -51,6 +52,8 @@ struct CodeModule {
     selected: Vec<LinkAddress>,
     /// The starts of the functions that `--trigger` names.
     triggers: Vec<LinkAddress>,
+    /// The starts of the functions that `--args` names.
+    recorded: Vec<LinkAddress>,
     allocators: Allocators,
     counted: Range<LinkAddress>,
 }
@@ -97,11 +100,14 @@ pub struct Routines {
     rows: Vec<Routine>,
     only: Vec<Pattern>,
     trigger: Option<Pattern>,
+    recorded_names: Vec<String>,
+    /// What is recorded of each such function that has been reached.
+    recorded: FxHashMap<RoutineId, Arc<Recorded>>,
     range: Option<AddressRange>,
     counts_allocations: bool,
     next_is_executable: bool,
     preparer: Option<Preparer>,
-    /// The names in `only` and `trigger` that some module has, and the toggles that a function has matched.
+    /// The names in `only`, `trigger` and `recorded_names` that some module has, and the toggles that a function has matched.
     pub known_names: Vec<String>,
     /// Whether a module matched the counted range.
     pub range_was_loaded: bool,
@@ -120,6 +126,8 @@ impl Routines {
                 .as_ref()
                 .and_then(|tracing| tracing.trigger.as_deref())
                 .map(Pattern::new),
+            recorded_names: options.recorded().to_vec(),
+            recorded: FxHashMap::default(),
             range: options.range.clone(),
             counts_allocations: options.tracing.is_none(),
             next_is_executable: false,
@@ -192,12 +200,7 @@ impl Routines {
     }
 
     fn add_image(&mut self, image: Arc<Image>, bias: LoadBias) -> ModuleId {
-        let mut selected = Vec::new();
-        for name in self.only.iter().map(Pattern::as_str) {
-            let found = image.find(name);
-            self.known_names.extend(found.first().map(|_| name.to_owned()));
-            selected.extend(found.into_iter().map(|bounds| bounds.start));
-        }
+        let selected = find_starts(&image, self.only.iter().map(Pattern::as_str), &mut self.known_names);
         let is_executable = std::mem::take(&mut self.next_is_executable);
         let in_range = self.range.as_ref().is_some_and(|range| {
             range.module.as_ref().map_or(is_executable, |module| names_module(module, image.module_name()))
@@ -218,13 +221,13 @@ impl Routines {
     fn add_module(&mut self, source: Source, selected: Vec<LinkAddress>, in_range: bool) -> ModuleId {
         let module_id = self.modules.len();
         let unnamed = self.add(Routine::new(module_id, LinkAddress(0), RoutineKind::Unnamed));
-        let triggers: Vec<LinkAddress> = match (&source, &self.trigger) {
-            (Source::Image { image, .. }, Some(name)) => {
-                image.find(name.as_str()).into_iter().map(|bounds| bounds.start).collect()
-            }
-            _ => Vec::new(),
+        let (triggers, recorded) = match &source {
+            Source::Image { image, .. } => (
+                find_starts(image, self.trigger.iter().map(Pattern::as_str), &mut self.known_names),
+                find_starts(image, self.recorded_names.iter().map(String::as_str), &mut self.known_names),
+            ),
+            Source::Generated(_) => Default::default(),
         };
-        self.known_names.extend(triggers.first().and(self.trigger.as_ref()).map(|name| name.as_str().into()));
         let counted = match &self.range {
             None => EVERYWHERE,
             Some(range) if in_range => range.addresses.clone(),
@@ -240,6 +243,7 @@ impl Routines {
             routines: BTreeMap::new(),
             selected,
             triggers,
+            recorded,
             allocators,
             counted,
         });
@@ -376,12 +380,22 @@ impl Routines {
         routine.selected |= self.modules[module_id].selected.contains(&start);
         let id = self.add(routine);
         self.modules[module_id].routines.insert(start, id);
+        if let Some(image) =
+            self.image(module_id).filter(|_| self.modules[module_id].recorded.contains(&start))
+        {
+            self.recorded.insert(id, Arc::new(Recorded::new(image.signature(start))));
+        }
         id
     }
 
     /// Whether entering `routine` starts the counting.
     pub fn is_selected(&self, routine: RoutineId) -> bool {
         self.only.is_empty() || self.rows[routine.index()].selected
+    }
+
+    /// What is recorded of the calls of `routine`, if anything is.
+    pub fn recorded(&self, routine: RoutineId) -> Option<Arc<Recorded>> {
+        self.recorded.get(&routine).cloned()
     }
 
     pub fn allocator(&self, routine: RoutineId) -> Option<Allocator> {
@@ -534,6 +548,20 @@ impl Routine {
             entered_ns: 0,
         }
     }
+}
+
+/// The starts of the functions of `image` that have one of `names`. Adds the names that any has to `known`.
+fn find_starts<'a>(
+    image: &Image,
+    names: impl Iterator<Item = &'a str>,
+    known: &mut Vec<String>,
+) -> Vec<LinkAddress> {
+    let starts = names.flat_map(|name| {
+        let found = image.find(name);
+        known.extend(found.first().map(|_| name.to_owned()));
+        found.into_iter().map(|bounds| bounds.start)
+    });
+    starts.collect()
 }
 
 /// `libc`, `libc.so.6` and `/lib/libc.so.6` all name `libc.so.6`.

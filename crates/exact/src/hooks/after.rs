@@ -22,6 +22,8 @@ pub struct Change {
     pub may_bring_code: bool,
     /// Whether they hold just what the kernel has put there.
     pub is_fresh_mapping: bool,
+    /// Whether any memory that could be read may no longer be.
+    pub may_hide_memory: bool,
 }
 
 /// Counts the `call` that thread `tid` made at `address` and that has left `registers`. Tells what it did to the code.
@@ -33,7 +35,11 @@ pub fn finish(
     registers: &Registers,
 ) -> Change {
     let executed = program.count_system_call(tid, address, call.number);
-    let change = apply(program, tid, call, registers.result());
+    program.describe_system_call(tid, call, registers.result());
+    let may_hide_memory =
+        [SYS_mmap, SYS_munmap, SYS_mremap, SYS_mprotect, SYS_pkey_mprotect, SYS_madvise, SYS_brk, SYS_shmdt]
+            .contains(&call.number);
+    let change = Change { may_hide_memory, ..apply(program, tid, call, registers.result()) };
     change.ranges.iter().for_each(|range| program.code.forget(range));
     program.follow(tid, BranchKind::Jump, &executed, registers);
     change

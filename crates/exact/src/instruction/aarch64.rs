@@ -85,6 +85,11 @@ pub fn argument(registers: &Registers, index: u8) -> u64 {
     registers.regs[usize::from(index)]
 }
 
+/// Only a trace reads these, and that needs x86-64.
+pub fn word_at(_: whycpu_symbols::Place, _: u32, _: &Registers, _: &Memory) -> Option<u64> {
+    None
+}
+
 pub fn return_address(_: &Memory, registers: &Registers) -> RunAddress {
     RunAddress(registers.regs[30])
 }

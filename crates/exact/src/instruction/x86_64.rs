@@ -10,6 +10,7 @@ use iced_x86::{
 use whycpu_address::RunAddress;
 use whycpu_linux::process::Memory;
 use whycpu_linux::ptrace::Registers;
+use whycpu_symbols::Place;
 
 pub const SYSTEM_CALL_BYTES: u64 = 2;
 const TRAP_FLAG: u64 = 1 << 8;
@@ -181,6 +182,21 @@ pub fn entry_slot(registers: &Registers) -> u64 {
 /// The argument with this `index`, of the first six that are integers or pointers, of a function that starts.
 pub fn argument(registers: &Registers, index: u8) -> u64 {
     *{ *registers }.numbered(whycpu_translator::Gpr::ARGUMENTS[usize::from(index)].0)
+}
+
+/// The word at `place` of the thread `tid`, as a function starts. Only the tracer can read a vector register.
+pub fn word_at(place: Place, tid: u32, registers: &Registers, memory: &Memory) -> Option<u64> {
+    match place {
+        Place::Register(number) => Some(*{ *registers }.numbered(number)),
+        Place::Vector(number) => low_vector(whycpu_linux::ptrace::Tracee(tid), number),
+        Place::Stack(offset) => memory.word(registers.rsp.wrapping_add(offset.into())).ok(),
+        Place::Constant(word) => Some(word),
+    }
+}
+
+/// The low half of the `xmm` register with this `number`.
+pub fn low_vector(tracee: whycpu_linux::ptrace::Tracee, number: u8) -> Option<u64> {
+    tracee.vector_register(number.into()).ok()?.first_chunk().copied().map(u64::from_le_bytes)
 }
 
 /// The return address of a function that starts.

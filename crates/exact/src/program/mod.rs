@@ -1,6 +1,7 @@
 //! One address space and its threads, and what both engines do for them outside translated code.
 
 mod client_requests;
+mod descriptors;
 mod fibers;
 mod marking;
 mod printf;
@@ -8,6 +9,7 @@ mod repeatable;
 mod run;
 mod seccomp;
 mod trap_guard;
+mod values;
 
 pub use repeatable::{Randomness, fix_start};
 pub use run::Run;
@@ -20,6 +22,7 @@ use crate::accounting::markers::Marker;
 use crate::api::InstructionRun;
 use crate::code::{Arrival, BranchAddress, BranchKind, Code, CodeInfo, OpenCall, Role, RoutineKind};
 use crate::instruction::{self, Special, program_counter};
+use descriptors::Descriptors;
 use fibers::Fibers;
 use rustc_hash::FxHashMap;
 use std::sync::Arc;
@@ -47,6 +50,7 @@ pub struct Program {
     pub forbids_clock: bool,
     pub randomness: Randomness,
     pub fibers: Fibers,
+    pub descriptors: Descriptors,
     pub trap_guard: TrapGuard,
     /// When [`Self::watch_selection`] last looked.
     pub selection_watched: Instant,
@@ -139,6 +143,7 @@ impl Program {
 
     /// As [`Self::arrive`], where the frame's `slot` does not follow from the stack pointer.
     pub fn arrive_from(&mut self, tid: u32, arrival: Arrival, slot: u32, registers: &Registers) {
+        self.read_arguments(tid, arrival, registers);
         if !self.take_over_fiber(tid, arrival, slot, registers)
             && let Some(profiler) = self.profilers.get_mut(&tid)
         {

@@ -73,6 +73,7 @@ impl Tracer {
                 forbids_clock,
                 randomness,
                 fibers: Default::default(),
+                descriptors: Default::default(),
                 trap_guard: Default::default(),
                 selection_watched: std::time::Instant::now(),
             },

@@ -171,7 +171,11 @@ impl Thread {
         native.signal.take_if(|signal| signal.is_step() && !code_cache.follows_copy(CacheAddress(from)));
         // With alignment checks on, as the JVM has them to tell CPUs apart, the fault may be our own.
         native.must_step = native.signal.take_if(|signal| signal.is_misalignment()).is_some();
-        // So may a fault at our `rdtsc`, in a thread that had turned that off before the attach.
+        // A fault in copying an argument's string is ours.
+        native
+            .signal
+            .take_if(|signal| signal.fault_address().is_some() && code_cache.copies_text(CacheAddress(from)));
+        // So may be one at our `rdtsc`, in a thread that had turned that off before the attach.
         if native
             .signal
             .take_if(|signal| signal.fault_address().is_some() && code_cache.reads_clock(CacheAddress(from)))

@@ -3,6 +3,7 @@
 mod collector;
 mod error;
 mod event;
+mod page_faults;
 mod rights;
 mod ring;
 mod sampling;
@@ -12,6 +13,7 @@ mod tracefs;
 pub use collector::Collector;
 pub use error::{OpenError, paranoid_level};
 pub use event::{Event, Scope};
+pub use page_faults::{FaultEdge, FaultEdges, PageFaults};
 pub use perf_event_open_sys::bindings::{self as sys, perf_event_attr as Attributes};
 pub use rights::Rights;
 pub use ring::RingError;

@@ -2,6 +2,7 @@
 #![allow(unsafe_code)]
 
 use super::{Attributes, Event, OpenError, Scope, sys};
+use crate::machine::online_cpus;
 use memmap2::{MmapOptions, MmapRaw};
 use nix::errno::Errno;
 use std::io;
@@ -103,6 +104,42 @@ impl AsFd for Ring {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.owner.as_fd()
     }
+}
+
+/// A ring on each CPU, for what some threads and those that they start do in user mode.
+pub(super) struct ThreadRings {
+    pub rings: Vec<Ring>,
+    _events: Vec<Event>,
+}
+
+impl ThreadRings {
+    const BYTES: usize = 256 << 10;
+
+    /// Opens each of the `wanted` events for each of `tids`. The calling thread must outlive this.
+    pub fn open(wanted: &[Attributes], tids: &[u32]) -> Result<Self, Box<dyn std::error::Error>> {
+        let (mut rings, mut events) = (Vec::new(), Vec::new());
+        for cpu in online_cpus()? {
+            let ring = Ring::new(cpu, Self::BYTES)?;
+            for (&tid, mut attributes) in tids.iter().flat_map(|tid| wanted.iter().map(move |&it| (tid, it)))
+            {
+                attributes.set_inherit(1);
+                attributes.set_exclude_kernel(1);
+                attributes.set_exclude_hv(1);
+                match Event::open(&attributes, Scope::Thread { tid, cpu: Some(cpu) }, None) {
+                    Ok(event) => events.push(ring.connect(&event).map(|()| event)?),
+                    Err(_) if !std::path::Path::new(&format!("/proc/{tid}/stat")).exists() => {}
+                    Err(error) => return Err(error.into()),
+                }
+            }
+            rings.push(ring);
+        }
+        Ok(Self { rings, _events: events })
+    }
+}
+
+/// The 64-bit word with this `index` in a `record`, whose header is the first.
+pub(super) fn word_of(record: &[u8], index: usize) -> Option<u64> {
+    record.as_chunks().0.get(index).copied().map(u64::from_le_bytes)
 }
 
 /// Events that share a ring must share a clock.

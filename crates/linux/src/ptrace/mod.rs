@@ -26,7 +26,7 @@ pub use inject::{CallSite, Injection};
 pub use pause::{Paused, Pauser};
 pub use refusal::{explain_refusal, yama_scope};
 pub use registers::{Registers, SystemCall};
-pub use restart::{Cause, Interrupted, Sleep, Timing};
+pub use restart::{Cause, Interrupted, Sleep, Timing, socket_address};
 pub use stop::{SignalInfo, Stop, any_left, next_stop};
 pub use trampoline::Trampolines;
 #[cfg(target_arch = "x86_64")]

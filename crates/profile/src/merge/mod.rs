@@ -254,6 +254,7 @@ fn add_timeline(sum: &mut Option<Timeline>, part: &Timeline, moves: &Moves) -> R
         return Err(MergeError::Clocks);
     }
     sum.lost_events = sum.lost_events.saturating_add(part.lost_events);
+    sum.breakdowns.extend_from_slice(&part.breakdowns);
     let mut known: FxHashMap<String, _> = sum.labels.rows().map(|(id, label)| (label.clone(), id)).collect();
     let labels = part
         .labels

@@ -8,14 +8,17 @@ use std::thread;
 const WORTH_A_THREAD: usize = 200_000;
 
 impl Profile {
-    /// Replaces the calling contexts and the durations by those of the timeline. A context costs the time spent
+    /// Replaces the calling contexts, the durations and the breakdowns by those of the timeline. A context costs the time spent
     /// in the function itself, system calls and time off the CPU included, whycpu's pauses and gaps left out.
     ///
     /// Each function's entry becomes a site, so that it can be given a source line.
     pub fn derive_contexts_from_timeline(&mut self) {
         let mut derived = Derived::default();
-        let tally = || durations::tally(self.tracks(), self.functions.len());
-        let durations = thread::scope(|scope| {
+        let tally = || {
+            let durations = durations::tally(self.tracks(), self.functions.len());
+            (self.break_down(&durations), durations)
+        };
+        let (breakdowns, durations) = thread::scope(|scope| {
             let is_long = self.tracks().map(Track::packed_len).sum::<usize>() > WORTH_A_THREAD;
             let tallier = is_long.then(|| thread::Builder::new().spawn_scoped(scope, tally).ok()).flatten();
             for track in self.tracks() {
@@ -27,7 +30,7 @@ impl Profile {
         self.costs = CostTable::new(Cost::wall_time());
         derived.store(self);
         if let Some(timeline) = &mut self.timeline {
-            timeline.durations = durations;
+            (timeline.durations, timeline.breakdowns) = (durations, breakdowns);
             timeline.durations.resize_with(self.functions.len(), Default::default);
         }
         let mut has_run = vec![false; self.functions.len()];

@@ -1,18 +1,25 @@
 //! The call timeline: every call of each thread in order, with its time.
 
+mod breakdown;
 mod calls;
 mod contexts;
 mod durations;
 mod edit;
+mod outliers;
 mod spans;
 #[cfg(test)]
 mod tests;
+mod time_tree;
 mod track;
+mod values;
 
+pub use breakdown::{Breakdown, TimePart, TimePartKind};
 pub use calls::{Call, Calls};
 pub use durations::{Durations, SlowCall};
+pub use outliers::{Outlier, delays, outliers};
 pub use spans::SpanTotal;
-pub use track::{Event, Events, Moment, Track, TrackBuilder};
+pub use track::{Event, Events, Moment, SystemCallDetails, Track, TrackBuilder};
+pub use values::{Value, Values};
 
 use crate::Id;
 use serde::{Deserialize, Serialize};
@@ -46,6 +53,9 @@ pub struct Timeline {
     /// In a result of `trace`, how long the calls of each function took, in table order. A function with no
     /// whole call has none.
     pub durations: Vec<Option<Durations>>,
+    /// Where the time of the slowest calls went, and that of the trigger's.
+    #[serde(default)]
+    pub breakdowns: Vec<Breakdown>,
 }
 
 /// What ended a recording that was waiting for a trigger.
@@ -57,6 +67,12 @@ pub struct Trigger {
     pub time: u64,
     /// How long the call or region took, if the trigger waited for its end.
     pub duration: Option<u64>,
+    /// When the call or region began.
+    #[serde(default)]
+    pub start: Option<u64>,
+    /// Its thread's id in the system.
+    #[serde(default)]
+    pub tid: Option<u32>,
 }
 
 /// What a thread did during a [`Span`].

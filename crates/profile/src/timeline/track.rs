@@ -1,9 +1,10 @@
 //! One thread's events, packed into a few bytes each.
 //!
 //! An event is a run of LEB128 numbers: the time since the previous event, shifted left over a 3-bit tag;
-//! the instructions since then, if the track counts them; and the operands of its tag.
+//! the instructions since then, if the track counts them; and the operands of its tag. Any values come first, as
+//! the byte [`VALUES`], their length and their bytes.
 
-use super::Span;
+use super::{Span, Values};
 use crate::{Function, Id, Table, Thread, leb128};
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
@@ -13,6 +14,7 @@ const CALL: u64 = 1;
 const JUMP: u64 = 2;
 const INSIDE: u64 = 3;
 const GAP: u64 = 4;
+const VALUES: u8 = 5;
 const TAG_BITS: u32 = 3;
 const LATEST_TIME: u64 = u64::MAX >> TAG_BITS;
 
@@ -51,6 +53,24 @@ pub enum Event {
     Gap,
 }
 
+/// What a system call was given, and what it gave.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SystemCallDetails {
+    /// The end of its span.
+    pub end: u64,
+    /// Its descriptors with what they lead to, and its paths.
+    pub arguments: String,
+    /// Its result.
+    pub result: String,
+}
+
+impl SystemCallDetails {
+    /// The memory that it takes.
+    pub fn bytes(&self) -> usize {
+        size_of::<Self>() + self.arguments.len() + self.result.len()
+    }
+}
+
 /// The calls and spans of one thread.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Track {
@@ -64,6 +84,12 @@ pub struct Track {
     pub counts_instructions: bool,
     /// System calls, pauses and the like, in order of their start.
     pub spans: Vec<Span>,
+    /// In order, where they were asked for.
+    #[serde(default)]
+    pub system_calls: Vec<SystemCallDetails>,
+    /// When the kernel began and ended its work on each page fault, in order.
+    #[serde(default)]
+    pub page_faults: Vec<(u64, u64)>,
     /// The events. Those of a long recording lie in a file, and a capture stores them apart from the rest.
     #[serde(skip)]
     pub(crate) packed: Bytes,
@@ -72,7 +98,24 @@ pub struct Track {
 impl Track {
     /// Every event in order of time. A `Leave` always has an open call to close.
     pub fn events(&self) -> Events<'_> {
-        Events { rest: &self.packed, now: Moment::default(), counts_instructions: self.counts_instructions }
+        Events {
+            rest: &self.packed,
+            now: Moment::default(),
+            values: None,
+            counts_instructions: self.counts_instructions,
+        }
+    }
+
+    /// Every event, with the arguments of an `Enter` and the result of a `Leave` where those were recorded.
+    pub fn events_with_values(&self) -> impl Iterator<Item = (Moment, Event, Option<Values<'_>>)> {
+        let mut events = self.events();
+        std::iter::from_fn(move || events.next().map(|(at, event)| (at, event, events.values)))
+    }
+
+    /// The details of the system call that `span` is, if they were recorded.
+    pub fn details_of(&self, span: &Span) -> Option<&SystemCallDetails> {
+        let found = self.system_calls.binary_search_by_key(&span.end, |details| details.end).ok();
+        self.system_calls.get(found.filter(|_| span.kind == super::SpanKind::SystemCall)?)
     }
 
     /// The bytes that the events take in memory.
@@ -109,7 +152,29 @@ impl Track {
 pub struct Events<'a> {
     rest: &'a [u8],
     now: Moment,
+    values: Option<Values<'a>>,
     counts_instructions: bool,
+}
+
+impl<'a> Events<'a> {
+    /// The time of the last event.
+    pub(super) fn time(&self) -> u64 {
+        self.now.time
+    }
+
+    /// The values of the last event.
+    pub(super) fn values(&self) -> Option<Values<'a>> {
+        self.values
+    }
+
+    /// The next event, unless it comes at `time` or later.
+    #[inline(always)]
+    pub(super) fn next_before(&mut self, time: u64) -> Option<Event> {
+        let mut after = self.clone();
+        let (_, event) = after.next().filter(|(at, _)| at.time < time)?;
+        *self = after;
+        Some(event)
+    }
 }
 
 impl Iterator for Events<'_> {
@@ -118,7 +183,13 @@ impl Iterator for Events<'_> {
     #[inline(always)]
     fn next(&mut self) -> Option<Self::Item> {
         let mut rest = self.rest;
-        let head = leb128::take(&mut rest)?;
+        let mut head = leb128::take(&mut rest)?;
+        self.values = None;
+        if head == VALUES.into() {
+            let length = leb128::take(&mut rest)?;
+            self.values = Some(Values(rest.split_off(..length as usize)?));
+            head = leb128::take(&mut rest)?;
+        }
         self.now.time = self.now.time.checked_add(head >> TAG_BITS)?;
         if self.counts_instructions {
             self.now.instructions = self.now.instructions.checked_add(leb128::take(&mut rest)?)?;
@@ -152,8 +223,9 @@ pub struct TrackBuilder {
 impl TrackBuilder {
     /// An empty track. `counts_instructions` tells whether the moments will carry instruction counts.
     pub fn new(thread: Id<Thread>, counts_instructions: bool) -> Self {
-        let (spans, packed) = (Vec::new(), Bytes::new());
-        let track = Track { thread, start: 0, end: 0, counts_instructions, spans, packed };
+        let (spans, system_calls, page_faults, packed) = Default::default();
+        let track =
+            Track { thread, start: 0, end: 0, counts_instructions, spans, system_calls, page_faults, packed };
         Self { track, packed: Vec::new(), now: Moment::default(), depth: 0 }
     }
 
@@ -183,10 +255,28 @@ impl TrackBuilder {
         self.track.spans.len()
     }
 
-    /// Forgets the first spans, as far as they ended before `time`, and tells how many those were.
+    /// Forgets the first spans, as far as they ended before `time`, and tells how many bytes they took.
     pub fn drop_spans_before(&mut self, time: u64) -> usize {
         let old = self.track.spans.iter().take_while(|span| span.end < time).count();
-        self.track.spans.drain(..old).len()
+        let described = self.track.system_calls.partition_point(|details| details.end < time);
+        let details: usize = self.track.system_calls.drain(..described).map(|details| details.bytes()).sum();
+        size_of::<Span>() * self.track.spans.drain(..old).len() + details
+    }
+
+    /// Appends an event with any `values`: the arguments of an `Enter`, or the result of a `Leave`.
+    #[inline]
+    pub fn push_with(&mut self, at: impl Into<Moment>, event: Event, values: Option<Values<'_>>) {
+        if let Some(Values(packed)) = values.filter(|_| event != Event::Leave || self.depth > 0) {
+            self.packed.push(VALUES);
+            leb128::put(&mut self.packed, packed.len() as u64);
+            self.packed.extend_from_slice(packed);
+        }
+        self.push(at, event);
+    }
+
+    /// Adds the details of a system call that has ended after all others so far.
+    pub fn describe(&mut self, details: SystemCallDetails) {
+        self.track.system_calls.push(details);
     }
 
     /// Appends an event. `at` is a [`Moment`] or a bare time.

@@ -2,13 +2,13 @@
 
 use crate::annotate;
 use serde::{Serialize, Serializer};
-use whycpu_profile::{CallGraph, Cost, Costs, Function, FunctionTotals, Id, Kind, Profile};
+use whycpu_profile::{CallGraph, Cost, Costs, Function, FunctionTotals, Id, Profile};
 
 /// Finding what an inlined function costs with its callees takes a pass over the profile, so only the dearest are listed.
 const MOST_INLINED: usize = 30;
 /// Each has at least one part in so many of the cost.
 const SMALLEST_PART: u64 = 1000;
-/// The costs that are `null` in a result of `exact` that lacks them.
+/// The costs that are `null` in a result of `exact` that has estimated cycles, and lacks them.
 const MAY_BE_UNKNOWN: [&str; 2] = ["allocations", "allocated_bytes"];
 
 /// A value for each cost, as an object in the order of the table.
@@ -34,7 +34,8 @@ impl<T: Serialize> Serialize for ByName<'_, T> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let Self(profile, values) = self;
         let names = || profile.costs.iter().map(|cost| cost.name.as_str());
-        let is_unknown = |name: &&str| profile.run.kind == Kind::Exact && names().all(|known| known != *name);
+        let was_sought = names().any(|name| name == "estimated_cycles");
+        let is_unknown = |name: &&str| was_sought && names().all(|known| known != *name);
         let unknown = MAY_BE_UNKNOWN.into_iter().filter(is_unknown).map(|name| (name, None));
         serializer.collect_map(names().zip(values.iter().map(Some)).chain(unknown))
     }

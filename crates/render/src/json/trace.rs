@@ -1,9 +1,8 @@
 //! The summary of a call trace.
 
 use super::costs::{ByName, FunctionCosts, OwnAndInclusive};
-use crate::outliers::{Outlier, outliers};
 use serde::Serialize;
-use whycpu_profile::{Cost, Profile, SpanKind};
+use whycpu_profile::{Breakdown, Cost, Outlier, Profile, SpanKind, TimePartKind, outliers};
 
 const SLOWEST_CALLS: usize = 50;
 
@@ -27,6 +26,43 @@ struct TriggerRow<'a> {
     name: &'a str,
     time_ns: u64,
     duration_ns: Option<u64>,
+    tid: Option<u32>,
+    #[serde(flatten)]
+    details: CallDetails<'a>,
+}
+
+#[derive(Default, Serialize)]
+struct CallDetails<'a> {
+    arguments: Option<&'a str>,
+    result: Option<&'a str>,
+    breakdown: Option<Vec<PartRow<'a>>>,
+}
+
+#[derive(Serialize)]
+struct PartRow<'a> {
+    level: u32,
+    kind: TimePartKind,
+    name: &'a str,
+    count: u64,
+    time_ns: u64,
+}
+
+impl<'a> CallDetails<'a> {
+    fn of(call: Option<&'a Breakdown>) -> Self {
+        let Some(call) = call else { return Self::default() };
+        let parts = call.parts.iter().map(|it| PartRow {
+            level: it.level,
+            kind: it.kind,
+            name: &it.name,
+            count: it.count,
+            time_ns: it.time,
+        });
+        Self {
+            arguments: call.arguments.as_deref(),
+            result: call.result.as_deref(),
+            breakdown: Some(parts.collect()),
+        }
+    }
 }
 
 #[derive(Serialize)]
@@ -58,6 +94,8 @@ struct CallRow<'a> {
     start_ns: u64,
     duration_ns: u64,
     median_ns: u64,
+    #[serde(flatten)]
+    details: CallDetails<'a>,
 }
 
 #[derive(Serialize)]
@@ -98,13 +136,14 @@ impl<'a> Summary<'a> {
             },
         );
         let slowest = outliers(durations, SLOWEST_CALLS).into_iter().map(
-            |Outlier { thread, call, median: median_ns }| CallRow {
+            |outlier @ Outlier { thread, call, median: median_ns }| CallRow {
                 function: &profile.functions[call.function].name,
                 caller: call.caller.map(|caller| profile.functions[caller].name.as_str()),
                 tid: profile.threads[thread].tid,
                 start_ns: call.start,
                 duration_ns: call.duration,
                 median_ns,
+                details: CallDetails::of(profile.breakdown_of(&outlier)),
             },
         );
         let spans = |kind| {
@@ -130,6 +169,8 @@ impl<'a> Summary<'a> {
                 name: &it.name,
                 time_ns: it.time,
                 duration_ns: it.duration,
+                tid: it.tid,
+                details: CallDetails::of(timeline.and_then(|timeline| timeline.trigger_breakdown())),
             }),
             threads: threads.collect(),
             functions: functions.collect(),

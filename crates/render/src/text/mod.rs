@@ -9,10 +9,13 @@ pub mod exact;
 mod function;
 mod import;
 pub(crate) mod sampling;
+mod slow_calls;
 mod stacks;
 pub mod stat;
 pub mod tables;
 mod trace;
+
+pub(crate) use slow_calls::call_with;
 
 use crate::Options;
 use crate::term::{Page, Tone};

@@ -1,15 +1,12 @@
 //! The report on a call trace: how long calls took, and which ones stand out.
 
+use super::slow_calls::{SlowCalls, trigger_sentence};
 use super::tables;
 use crate::Options;
-use crate::outliers::{Outlier, delays, outliers};
 use crate::term::{
     Cell, Column, Page, Table, Tone, UNKNOWN, counted, date, duration, grouped, share, shorten,
 };
-use whycpu_profile::{Function, Id, Profile, SpanKind, Timeline};
-
-/// A longer chain of slow calls loses its middle.
-const CHAIN_ENDS: usize = 3;
+use whycpu_profile::{Function, Id, Profile, SpanKind, Timeline, delays, outliers};
 
 pub(super) fn answer(profile: &Profile) -> String {
     let timeline = profile.timeline.as_ref();
@@ -17,26 +14,21 @@ pub(super) fn answer(profile: &Profile) -> String {
     if let Some((start, end)) = timeline.and_then(Timeline::extent) {
         sentence += &format!(" in {}", duration(end - start));
     }
+    // Most of a server's time is that of its idle threads, which is not what a trigger waits for.
+    if let Some((timeline, trigger)) =
+        timeline.and_then(|timeline| Some((timeline, timeline.trigger.as_ref()?)))
+    {
+        return format!("{} {sentence}.", trigger_sentence(profile, trigger, timeline.trigger_breakdown()));
+    }
     if let Some((function, time)) = profile.sums().hottest_function() {
         let share = share(time, profile.total_cost());
         sentence += &format!(", and spent {share} of its threads' time in {}", shorten(&function.name, 60));
     }
-    match timeline.and_then(|timeline| timeline.trigger.as_ref()) {
-        Some(trigger) => {
-            let took =
-                trigger.duration.map(|time| format!(" took {} and", duration(time))).unwrap_or_default();
-            format!(
-                "{sentence}. {}{took} ended the recording at {}.",
-                trigger.name,
-                moment(profile, trigger.time)
-            )
-        }
-        None => sentence + ".",
-    }
+    sentence + "."
 }
 
 /// A time on the timeline as logs would have it, or else since the start.
-fn moment(profile: &Profile, time: u64) -> String {
+pub(super) fn moment(profile: &Profile, time: u64) -> String {
     match profile.run.started_unix_ns.map(|start| start.saturating_add(time)) {
         Some(unix_ns) => date(unix_ns).replace(" UTC", &format!(".{:06} UTC", unix_ns / 1000 % 1_000_000)),
         None => format!("+{}", duration(time)),
@@ -53,9 +45,14 @@ pub(super) fn evidence(page: &mut Page, profile: &Profile, options: &Options) {
         ));
     }
     page.paragraph(Tone::Plain, "", &overhead(profile, timeline));
-    functions(page, profile, rows);
-    let slowest = slowest(profile, delays(profile.durations(), rows.div_ceil(3)));
-    page.section("Slowest calls, against their function's median", &slowest);
+    let is_led_by_call = timeline.trigger.as_ref().is_some_and(|trigger| trigger.duration.is_some());
+    if !is_led_by_call {
+        functions(page, profile, rows);
+    }
+    slowest(page, profile, timeline, rows.div_ceil(3));
+    if is_led_by_call {
+        functions(page, profile, rows);
+    }
     let kinds = [
         (SpanKind::Region, "Regions"),
         (SpanKind::SystemCall, "System calls"),
@@ -65,6 +62,21 @@ pub(super) fn evidence(page: &mut Page, profile: &Profile, options: &Options) {
         spans(page, profile, timeline, kind, title, few);
     }
     tables::tasks(page, profile, few);
+}
+
+/// The call that fired the trigger, and the longest delays apart from that.
+fn slowest(page: &mut Page, profile: &Profile, timeline: &Timeline, rows: usize) {
+    let (mut slow, triggering) = (SlowCalls::new(profile), timeline.trigger_breakdown());
+    let mut others = delays(profile.durations(), rows);
+    if let Some((trigger, call)) = timeline.trigger.as_ref().zip(triggering) {
+        slow.add(call.function.as_ref().unwrap_or(&trigger.name), trigger.duration.unwrap_or(0), call);
+        others.retain(|other| {
+            let is_apart = other.call.end <= call.start || call.end <= other.call.start;
+            other.excess() > 0 && (is_apart || profile.threads[other.thread].tid != call.tid)
+        });
+    }
+    others.iter().for_each(|other| slow.add_outlier(other));
+    page.section("Slowest calls, against their function's median", &slow.table);
 }
 
 fn overhead(profile: &Profile, timeline: &Timeline) -> String {
@@ -118,44 +130,12 @@ fn functions(page: &mut Page, profile: &Profile, rows: usize) {
 pub(super) fn one_function(page: &mut Page, profile: &Profile, function: Id<Function>) {
     let Some(entry @ Some(durations)) = profile.durations().get(function.index()) else { return };
     let [median, p99] = [durations.median, durations.p99].map(duration);
-    let calls = outliers(std::slice::from_ref(entry), usize::MAX).into_iter().map(|call| vec![call]);
+    let mut slow = SlowCalls::new(profile);
+    outliers(std::slice::from_ref(entry), usize::MAX).iter().for_each(|outlier| slow.add_outlier(outlier));
     page.section(
         &format!("Slowest calls; the median is {median}, and the 99th percentile {p99}"),
-        &slowest(profile, calls),
+        &slow.table,
     );
-}
-
-fn slowest(profile: &Profile, delays: impl IntoIterator<Item = Vec<Outlier>>) -> Table {
-    let mut table = Table::new([
-        Column::number("took"),
-        Column::number("median"),
-        Column::number("began"),
-        Column::number("tid"),
-        Column::name("function"),
-        Column::name("caller").optional(),
-    ]);
-    let name = |function: Id<Function>| profile.functions[function].name.clone();
-    for mut chain in delays {
-        if chain.len() > 2 * CHAIN_ENDS {
-            chain.drain(CHAIN_ENDS..chain.len() - CHAIN_ENDS);
-        }
-        for (index, Outlier { thread, call, median }) in chain.into_iter().enumerate() {
-            let [began, tid, caller] = match index {
-                0 => [
-                    moment(profile, call.start),
-                    profile.threads[thread].tid.to_string(),
-                    call.caller.map_or(UNKNOWN.into(), name),
-                ],
-                _ => ["inside that call", "", ""].map(String::from),
-            };
-            let times = [duration(call.duration), duration(median)].map(Cell::from);
-            let began = Cell::moment(began, call.start..call.end);
-            table.row(
-                times.into_iter().chain([began]).chain([tid, name(call.function), caller].map(Cell::from)),
-            );
-        }
-    }
-    table
 }
 
 fn spans(page: &mut Page, profile: &Profile, timeline: &Timeline, kind: SpanKind, title: &str, rows: usize) {

@@ -5,6 +5,7 @@ use crate::debug_files::Origin;
 use crate::demangle::demangle;
 use crate::elf::Elf;
 use crate::elf::go::GoFunction;
+use crate::lines::signature::Signature;
 use crate::lines::{FunctionLines, LineSource, LineStore};
 use std::ops::Range;
 use std::sync::{Arc, MutexGuard, PoisonError};
@@ -17,6 +18,13 @@ impl Image {
         let (bounds, lines) = self.lines_at(address)?;
         let place = lines.places[lines.place_at(address - bounds.start)? as usize];
         Some((lines.strings[place.file as usize].clone(), place.line))
+    }
+
+    /// The signature of the x86-64 function that starts at `entry`, if debug information has it.
+    pub fn signature(&self, entry: LinkAddress) -> Option<Signature> {
+        let name = self.name(entry);
+        let is_clone = !self.is_go() && original_name(&name) != name;
+        self.line_store().signature(self, entry, is_clone)
     }
 
     /// The bounds of the code around `address`, and its lines. `None` if the image has no lines at all.

@@ -3,6 +3,7 @@
 mod cache;
 mod dwarf;
 mod go;
+pub(crate) mod signature;
 mod table;
 
 pub(crate) use table::{FunctionLines, SourceLocation, intern, path_tail};
@@ -13,6 +14,7 @@ use crate::elf::go::GoFunction;
 use cache::Cache;
 use dwarf::DebugInfo;
 use rustc_hash::FxHashMap;
+use signature::Signature;
 use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -40,6 +42,8 @@ pub(crate) struct LineStore {
     functions: FxHashMap<Range<LinkAddress>, Arc<FunctionLines>>,
     cache: Option<Option<Cache>>,
     debug_info: Option<DebugInfo>,
+    /// The same with the locations of variables, which only signatures need.
+    with_locations: Option<DebugInfo>,
     /// A file that the debug information refers to, and that was not found.
     pub missing: Option<PathBuf>,
 }
@@ -55,6 +59,19 @@ impl LineStore {
             .filter(|lines| !lines.places.is_empty())
             .or_else(|| Some(self.read_dwarf(image, image.dwarf_file()?, &(bounds.start.0..bounds.end.0))));
         self.functions.entry(bounds.clone()).or_insert(Arc::new(lines.unwrap_or_default())).clone()
+    }
+
+    /// The signature of the function that starts at `entry`. It `is_clone` if its symbol says that it was changed.
+    pub fn signature(
+        &mut self,
+        image: &impl LineSource,
+        entry: LinkAddress,
+        is_clone: bool,
+    ) -> Option<Signature> {
+        let file = image.dwarf_file()?;
+        let debug_info =
+            self.with_locations.get_or_insert_with(|| DebugInfo::open(file, image.origin(), true));
+        debug_info.signature(entry.0, is_clone, image.origin())
     }
 
     /// Keeps the lines that were read for the next run.
@@ -73,7 +90,7 @@ impl LineStore {
         if let Some(lines) = cache.as_ref().and_then(|cache| cache.get(bounds)) {
             return lines;
         }
-        let debug_info = self.debug_info.get_or_insert_with(|| DebugInfo::open(file, image.origin()));
+        let debug_info = self.debug_info.get_or_insert_with(|| DebugInfo::open(file, image.origin(), false));
         let (lines, missing) =
             debug_info.lines(bounds, image.origin(), &|address| image.symbol_at(LinkAddress(address)));
         match (missing, cache) {

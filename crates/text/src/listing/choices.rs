@@ -16,6 +16,8 @@ pub struct Choices {
     pub functions: Vec<String>,
     /// Only so many levels of calls.
     pub depth: Option<u32>,
+    /// Of a profile's calls, only those that took at least this long.
+    pub shortest: Option<u64>,
     /// Times on the recording's own clock, and not since its start.
     pub absolute: bool,
     /// Addresses beside the names.

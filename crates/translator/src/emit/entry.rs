@@ -26,6 +26,8 @@ pub struct EntryStub<A> {
 pub enum EntryProbe {
     /// The function is an allocator, and the request is counted.
     Request(RequestedSize),
+    /// They are logged, as [`CodeTables::call_values`] says at this index.
+    Values(u16),
 }
 
 /// What leads to an entry stub.
@@ -252,7 +254,7 @@ impl<A: Copy> EntryEmitter<'_, A> {
         } else {
             self.code.push_frame().set_total(-self.potential);
         }
-        self.probe();
+        self.count_request();
         self.code.restore_rax_rcx();
         (start, count)
     }
@@ -263,24 +265,24 @@ impl<A: Copy> EntryEmitter<'_, A> {
         self.spill_for_jump();
         self.code.retry_from_here(&miss).count_call(&miss, self.flags_dead).follow_redirection();
         self.code.replace_node(self.flags_dead).set_total(-self.potential);
-        self.probe();
+        self.count_request();
         self.code.restore_rax_rcx();
         (start, count)
     }
 
-    /// Emits the stub's probe, once the call is counted or logged. Overwrites `rax` and `rcx`.
-    fn probe(&mut self) {
+    /// Counts any request to an allocator, once the call is counted or logged. Overwrites `rax` and `rcx`.
+    fn count_request(&mut self) {
         match self.stub.probe {
             Some(EntryProbe::Request(requested)) if self.routines.instrumentation.logs_calls() => {
                 self.code.log_request(self.routines, self.tables.add_site(SiteEvent::Request, 0), requested)
             }
             Some(EntryProbe::Request(requested)) => self.code.count_request(requested, self.is_leaf),
-            None => {}
+            Some(EntryProbe::Values(_)) | None => {}
         }
     }
 
     fn logged(&mut self, hit: Option<Rel8>, arrival: A) -> MainPart {
-        let chunk_full = self.code.chunk_full_stub(self.routines);
+        let mut chunk_full = Some(self.code.chunk_full_stub(self.routines));
         let start = self.begin(hit);
         if let EntryKind::Call(_) | EntryKind::BorrowedCall(_) = self.stub.kind {
             self.spill_for_call();
@@ -288,14 +290,19 @@ impl<A: Copy> EntryEmitter<'_, A> {
         } else {
             self.spill_for_jump();
         }
+        if let Some(EntryProbe::Values(index)) = self.stub.probe {
+            self.code.log_arguments(self.routines, &self.tables.call_values[usize::from(index)]);
+            // It is out of reach by now.
+            chunk_full = None;
+        }
         let site = self.tables.add_site(SiteEvent::Arrival(arrival), self.potential);
-        self.code.log(self.routines, Some(chunk_full), Some(site), RecordContents::StackPointer);
+        self.code.log(self.routines, chunk_full, Some(site), RecordContents::StackPointer);
         if let EntryKind::Return(_) = self.stub.kind {
             self.code.put(x86!("lea rsp, [rsp + 8]"));
         } else if self.routines.instrumentation.logs_branches() {
             self.code.add_branch_to_record();
         }
-        self.probe();
+        self.count_request();
         self.code.restore_rax_rcx();
         (start, CountSource::Site(site))
     }

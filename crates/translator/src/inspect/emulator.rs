@@ -30,6 +30,9 @@ pub trait Surroundings {
     /// Puts `bytes` into the target's memory, and tells whether that could be written.
     fn write(&mut self, address: u64, bytes: &[u8]) -> bool;
 
+    /// The low half of the `xmm` register with this `number`.
+    fn vector(&self, number: u8) -> u64;
+
     /// The time-stamp counter.
     fn ticks(&self) -> u64;
 }
@@ -71,6 +74,9 @@ impl<S: Surroundings> Emulator<'_, S> {
         match self.instruction.mnemonic() {
             Mnemonic::Nop | Mnemonic::Prefetchw | Mnemonic::Sfence => Ok(()),
             Mnemonic::Mov | Mnemonic::Movzx | Mnemonic::Movnti => self.set_result(self.operand(1)?),
+            Mnemonic::Movq if self.instruction.code() == Code::Movq_rm64_xmm => {
+                self.set_result(self.surroundings.vector(self.instruction.op1_register().number() as u8))
+            }
             Mnemonic::Lea => self.set_result(self.address(1)?),
             Mnemonic::Not => self.set_result(!self.operand(0)?),
             Mnemonic::Bswap if self.instruction.code() == Code::Bswap_r32 => {

@@ -30,7 +30,7 @@ pub fn field_name(instruction: &Instruction) -> Option<String> {
             }
             bucket @ 0.. => Some(format!("BUCKETS+{bucket}")),
             _ => find(
-                &named!(NODE_KEY NODE_TARGET NODE_BUCKETS NODE_COST NODE_CALLS RETURNS CONTINUATIONS),
+                &named!(NODE_KEY NODE_TARGET NODE_BUCKETS NODE_COST NODE_CALLS RETURNS CONTINUATIONS READABLE_PAGES),
                 displacement,
             ),
         },
@@ -48,7 +48,7 @@ fn thread_field_name(field: i64, find: impl Fn(&[(&str, i64)], i64) -> Option<St
         LOG TARGET TAG RETURN_ADDRESS SYSCALL_NUMBER AFTER_SYSCALL RESUME FREE_NODE SEARCH_KEY SEARCH_BUCKET
         SEARCH_STEPS BRANCH BRANCH_OFFSET EXIT_CODE SCRATCH TOP_FRAME CONTROL SIGNAL_FRAME SIGNAL_R11 EXIT_TIME
         RESUME_TIME SYSCALL_TIME AFTER_HOOK DEFERRED_SIGNALS PENDING_EXIT ALLOCATOR_FRAME ALLOCATIONS
-        ALLOCATED_BYTES IN_KERNEL ACCESS_CURSOR VECTOR_INDICES
+        ALLOCATED_BYTES IN_KERNEL ACCESS_CURSOR VECTOR_INDICES TEXT AFTER_TEXT TEXT_IS_WANTED
     );
     find(&fields, field)
         .or_else(|| register(Gpr::spill_field))
@@ -74,6 +74,7 @@ pub fn place_name(routines: &SharedRoutines, offset: CacheOffset) -> Option<&'st
         ("find_callee", routines.find_callee),
         ("find_tail_callee", routines.find_tail_callee),
         ("log_frames", routines.log_frames),
+        ("log_text", routines.log_text),
         ("system_call", routines.system_call),
     ];
     names.into_iter().find(|name| name.1 == offset).map(|name| name.0)

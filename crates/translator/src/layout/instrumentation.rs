@@ -10,6 +10,8 @@ pub struct Instrumentation {
     /// Set if each block also logs itself, its accesses and its branch for the simulator. It is the most bytes that a
     /// block may then have, which is no more than a line of the instruction cache.
     pub simulated_block_bytes: Option<u8>,
+    /// Whether, where calls are logged, some may be with their arguments and results.
+    pub logs_values: bool,
 }
 
 /// How translated code follows blocks and calls.

@@ -19,6 +19,7 @@ mod instrumentation;
 mod registers;
 mod routines;
 mod thread;
+mod values;
 
 pub use allocations::*;
 pub use code::*;
@@ -28,6 +29,7 @@ pub use instrumentation::{Instrumentation, Measure};
 pub use registers::*;
 pub use routines::{SharedRoutines, SyscallHook};
 pub use thread::*;
+pub use values::*;
 
 const KIB: usize = 1 << 10;
 const MIB: usize = 1 << 20;

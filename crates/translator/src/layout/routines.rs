@@ -33,6 +33,10 @@ pub struct SharedRoutines {
     pub(crate) find_tail_callee: CacheOffset,
     /// Logs the shadow frames that the log has not told of yet, then jumps to `rcx`. Overwrites `rax`.
     pub(crate) log_frames: CacheOffset,
+    /// Logs the string at `rcx`, then jumps to `rax`.
+    pub(crate) log_text: CacheOffset,
+    /// The part of that which reads the string. It faults only if another thread has just taken the memory away.
+    pub text_copy: Range<CacheOffset>,
     /// Makes the system call of the exit in `TAG`, then jumps to `AFTER_SYSCALL`. `rcx` must be spilled.
     pub(crate) system_call: CacheOffset,
     /// The `syscall` instruction in that routine, at which `rbx` points to the thread area.

@@ -8,6 +8,7 @@ mod log_frames;
 mod next_chunk;
 mod returns;
 mod system_call;
+mod values;
 
 use crate::layout::{Instrumentation, ROUTINES, SharedRoutines};
 use crate::x86::{Assembler, x86};
@@ -22,6 +23,9 @@ impl SharedRoutines {
         routines.emit_exit(code, has_rdtscp);
         routines.emit_numbered_exit(code);
         routines.emit_next_chunk(code);
+        if instrumentation.logs_values {
+            routines.emit_log_text(code);
+        }
         if instrumentation.logs_calls() {
             routines.emit_logged_return(code);
         } else {

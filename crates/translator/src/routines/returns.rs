@@ -80,11 +80,15 @@ impl SharedRoutines {
         let unexpected = code.jump().rel32();
         let stub = code.chunk_full_stub(self);
         code.bind(expected);
+        let expected = code.here();
         code.put(x86!("movzx ecx, sp", "mov rcx, [r11 + rcx + {CONTINUATIONS}]", "mov [rsp], rcx"));
         code.log(self, Some(stub), None, RecordContents::StackPointer);
         code.put(x86!("mov rcx, [r11 + {TARGET}]", "ret"));
 
         code.aim(unexpected, code.here());
+        if self.instrumentation.logs_values {
+            self.emit_log_result(code, expected);
+        }
         code.look_up(TAG_RETURN).put(x86!("jmp rax"));
     }
 }

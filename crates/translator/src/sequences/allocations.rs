@@ -2,7 +2,6 @@
 //!
 //! Each sequence overwrites `rax`, `rcx` and the flags, which no function that follows the ABI expects to be kept.
 
-use super::RecordContents;
 use crate::layout::{Gpr, SharedRoutines};
 use crate::tables::SiteId;
 use crate::x86::{Assembler, x86};
@@ -53,8 +52,9 @@ impl Assembler {
 
     /// Logs the size of the request. The log's reader tells whether another allocator has made it.
     pub fn log_request(&mut self, routines: &SharedRoutines, site: SiteId, requested: RequestedSize) {
-        self.log(routines, None, Some(site), RecordContents::Total);
-        self.load_requested_bytes(requested).put(x86!("mov [rax], rcx"));
+        self.log_filled(routines, site, |code| {
+            _ = code.load_requested_bytes(requested).put(x86!("mov [rax], rcx"))
+        });
     }
 
     /// Makes the open nodes those of the callers of the frame in `rax`, which it keeps. `rcx` has the frame of the last

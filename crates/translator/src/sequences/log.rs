@@ -80,6 +80,13 @@ impl Assembler {
         self.close_record();
     }
 
+    /// Logs a record of `site`, which `fill` finds in `rax`, and gives its value and operand. Overwrites `rcx`.
+    pub fn log_filled(&mut self, routines: &SharedRoutines, site: SiteId, fill: impl FnOnce(&mut Self)) {
+        self.open_record(routines, None);
+        fill(self.set_record_site(site));
+        self.close_record();
+    }
+
     /// Logs the node of the shadow frame whose address is in the second `SCRATCH` word. Overwrites `rax` and `rcx`.
     pub fn log_frame(&mut self, routines: &SharedRoutines, stub: ChunkFullStub) {
         self.open_record(routines, Some(stub));

@@ -13,6 +13,7 @@ mod log;
 mod lookup;
 mod shadow_stack;
 mod spill;
+mod values;
 
 pub use allocations::RequestedSize;
 pub use contexts::NodeMissStub;

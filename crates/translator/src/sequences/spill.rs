@@ -29,10 +29,10 @@ impl Assembler {
         self.put(x86!("mov rcx, [r11 + {RCX}]"))
     }
 
-    /// Sets `rcx` to the program's `register`, which is not stolen. `rax` and `rcx` are spilled.
+    /// Sets `rcx` to the program's `register`. `rax` and `rcx` are spilled.
     pub fn load_argument(&mut self, register: Gpr) -> &mut Self {
         match register {
-            Gpr::RAX | Gpr::RCX => self.load(Gpr::RCX, register.spill_field()),
+            Gpr::RAX | Gpr::RCX | Gpr::R10 | Gpr::R11 => self.load(Gpr::RCX, register.spill_field()),
             _ => self.copy(Gpr::RCX, register),
         }
     }

@@ -20,6 +20,8 @@ pub struct CodeTables<A> {
     pub sites: Vec<EventSite<A>>,
     /// The blocks that are simulated, by the ids of their sites.
     pub simulated: BlockTable,
+    /// What the entry stubs log that have an [`EntryProbe::Values`](crate::EntryProbe::Values).
+    pub call_values: Vec<super::CallValues>,
     /// How many edge counters there are.
     pub counters: u32,
     /// The reason of each numbered exit.
@@ -36,8 +38,25 @@ impl<A: Copy> CodeTables<A> {
         let sites = [SiteEvent::Timestamp, SiteEvent::Frame]
             .map(|event| EventSite { event, potential: 0, leaf_cost: 0 })
             .into();
-        let (fragments, simulated, exits, new_detach_records, tags, tagged) = Default::default();
-        Self { fragments, sites, simulated, counters: 0, exits, new_detach_records, tags, tagged }
+        let (fragments, simulated, call_values, exits, new_detach_records, tags, tagged) = Default::default();
+        Self {
+            fragments,
+            sites,
+            simulated,
+            call_values,
+            counters: 0,
+            exits,
+            new_detach_records,
+            tags,
+            tagged,
+        }
+    }
+
+    /// Adds the sites from [`SITE_WORD`](super::SITE_WORD) on to new tables.
+    pub(crate) fn add_sites_for_values(&mut self) {
+        [SiteEvent::Word, SiteEvent::Result, SiteEvent::Text]
+            .into_iter()
+            .for_each(|event| _ = self.add_site(event, 0));
     }
 
     pub(crate) fn add_site(&mut self, event: SiteEvent<A>, potential: i32) -> SiteId {

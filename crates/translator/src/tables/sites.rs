@@ -13,6 +13,12 @@ pub type SiteId = u32;
 pub const SITE_TIMESTAMP: SiteId = 0;
 /// The site of every record of a shadow frame.
 pub const SITE_FRAME: SiteId = 1;
+/// Where values are logged, the site of every record of a word.
+pub const SITE_WORD: SiteId = 2;
+/// The site of every record of a result, there.
+pub const SITE_RESULT: SiteId = 3;
+/// The site of every record of a string's bytes, there.
+pub const SITE_TEXT: SiteId = 4;
 
 /// A place that writes a log record, or counts a call in the thread's tree.
 pub struct EventSite<A> {
@@ -46,6 +52,12 @@ pub enum SiteEvent<A> {
     RepOperand(Repeated),
     /// For the simulator: that instruction has ended. The record has where the operand that was logged last has got to.
     RepDone { function: FunctionKey, address: LinkAddress },
+    /// The record has a word of the arguments or the result of the next call or return, and its index among them.
+    Word,
+    /// A call is about to return. The record has `rax`, which is the first such word, and the stack pointer.
+    Result,
+    /// The record is all filled with the next bytes of the string that the last word points to.
+    Text,
     /// The record has the time of the next one, and how far into its function the last branch lay.
     Timestamp,
     /// A shadow frame is open at the next event. The record has its node and the low half of its address.

@@ -22,6 +22,10 @@ impl Surroundings for SmallMemory {
             .is_some()
     }
 
+    fn vector(&self, number: u8) -> u64 {
+        100 + u64::from(number)
+    }
+
     fn ticks(&self) -> u64 {
         0x1_0000_0002
     }
@@ -53,6 +57,7 @@ fn results_have_the_width_of_their_destination() {
     assert_eq!(run(x86!("sub eax, 0xf", "shr eax, 4")), Ok(0xfff_ffff));
     assert_eq!(run(x86!("mov eax, 4", "mul rcx", "shr rax, 62", "add rax, rdx")), Ok(3 + 3));
     assert_eq!(run(x86!("mov eax, 5", "mov edx, 3", "or rax, rdx")), Ok(7));
+    assert_eq!(run(x86!("movq rax, xmm9")), Ok(109));
     assert_eq!(run(x86!("rdtsc", "lea rax, [8 * rax + rdx]")), Ok(17));
 }
 

@@ -88,14 +88,14 @@ pub struct TestCache {
 
 impl TestCache {
     pub fn new(measure: Measure, timestamps: bool) -> Self {
-        Self::with(Instrumentation { measure, timestamps, simulated_block_bytes: None })
+        Self::with(Instrumentation { measure, timestamps, ..Instrumentation::default() })
     }
 
     pub fn simulating(measure: Measure) -> Self {
-        Self::with(Instrumentation { measure, timestamps: false, simulated_block_bytes: Some(64) })
+        Self::with(Instrumentation { measure, simulated_block_bytes: Some(64), ..Instrumentation::default() })
     }
 
-    fn with(instrumentation: Instrumentation) -> Self {
+    pub fn with(instrumentation: Instrumentation) -> Self {
         let translator = Translator::new(BASE, instrumentation, true);
         let mut cache = Self { translator, written: Vec::new(), listing: String::new() };
         cache.write();

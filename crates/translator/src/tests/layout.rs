@@ -58,6 +58,9 @@ fn the_parts_of_a_thread_area_do_not_overlap() {
         ALLOCATOR_FRAME,
         ALLOCATIONS,
         ALLOCATED_BYTES,
+        TEXT,
+        AFTER_TEXT,
+        TEXT_IS_WANTED,
     ];
     let registers = Gpr::all().flat_map(|register| [register.spill_field(), register.saved_field()]);
     let halves = [SEARCH_KEY, SEARCH_BUCKET, SEARCH_STEPS, PENDING_EXIT, SLEEPING].map(|field| (field, 4));

@@ -23,6 +23,10 @@ impl Surroundings for Blank {
         true
     }
 
+    fn vector(&self, _: u8) -> u64 {
+        0
+    }
+
     fn ticks(&self) -> u64 {
         0
     }

@@ -32,7 +32,7 @@ scenarios! {
     optimized_function leaf_that_stores counted_request logged_request request_to_leaf
     logged_call logged_entries logged_blocks entry_among_logged_blocks
     example_simulation simulated_operands simulated_transfers simulated_repeat
-    routines_for_contexts routines_for_traces
+    routines_for_contexts routines_for_traces logged_arguments routines_for_values
 }
 
 /// A block after `<!-- snapshot: NAME -->` in the manual is the listing of that scenario.
@@ -361,4 +361,31 @@ fn routines_for_contexts() -> TestCache {
 
 fn routines_for_traces() -> TestCache {
     routines(TestCache::new(Measure::CallLog, true))
+}
+
+fn for_values() -> TestCache {
+    TestCache::with(Instrumentation {
+        measure: Measure::CallLog,
+        logs_values: true,
+        ..Instrumentation::default()
+    })
+}
+
+fn logged_arguments() -> TestCache {
+    let arguments = vec![
+        (WordSource::Register(Gpr::RCX), true),
+        (WordSource::Vector(9), false),
+        (WordSource::Stack(8), false),
+    ];
+    let mut cache = for_values();
+    let index =
+        cache.translator.tables.index_of_values(CallValues { arguments, result: Some(ResultKind::Text) });
+    probed(cache, EntryKind::Call(()), index.map(EntryProbe::Values))
+}
+
+fn routines_for_values() -> TestCache {
+    let mut cache = for_values();
+    let routines = cache.translator.routines();
+    cache.list_written(routines.next_chunk..routines.system_call);
+    cache
 }

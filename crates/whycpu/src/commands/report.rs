@@ -1,7 +1,7 @@
 //! `whycpu report`: a saved capture again, in any format.
 
 use crate::filter::FilterArgs;
-use crate::listing::FormArgs;
+use crate::listing::{DurationArgs, FormArgs};
 use crate::output::{OutputArgs, Outputs, Source, browser, history};
 use crate::{exit, input};
 use anyhow::Result;
@@ -37,6 +37,8 @@ pub struct Args {
     calls: bool,
     #[command(flatten)]
     filters: FilterArgs,
+    #[command(flatten)]
+    durations: DurationArgs,
     #[command(flatten)]
     form: FormArgs,
     #[command(flatten)]
@@ -82,6 +84,6 @@ impl Args {
         let (from, to) = selection.time.as_ref().map(|time| (time.start, time.end)).unzip();
         let filters =
             Choices { functions: self.filters.functions().to_vec(), from, to, ..Choices::default() };
-        outputs.list_calls(profile, &self.form, filters, &selection)
+        outputs.list_calls(profile, &self.form, self.durations.narrow(profile, filters)?, &selection)
     }
 }

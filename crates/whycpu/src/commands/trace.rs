@@ -3,7 +3,7 @@
 use crate::counting::{guarded, measure};
 use crate::debuginfod::DebuginfodArgs;
 use crate::filter::parse_function;
-use crate::listing::{FilterArgs, FormArgs};
+use crate::listing::{DurationArgs, FilterArgs, FormArgs};
 use crate::output::OutputArgs;
 use crate::processor_trace::ProcessorTrace;
 use crate::target::{TargetArgs, parse_duration};
@@ -19,6 +19,7 @@ Examples:
   whycpu trace -- ./myapp                                       how long each function's calls take
   whycpu trace --calls --only parse -- ./myapp                  every call in and below parse, in order
   whycpu trace 4242 --trigger handle_request --slower-than 5ms  what led up to the next slow request
+  whycpu trace --calls --args parse -- ./myapp                  with parse's arguments and results
   whycpu trace --last 100ms -o end.html -- ./myapp              the last moments, as a timeline";
 
 #[derive(Debug, clap::Args)]
@@ -47,12 +48,22 @@ pub struct Args {
     #[arg(long, value_name = "DURATION", value_parser = parse_duration, requires = "trigger")]
     slower_than: Option<Duration>,
 
+    /// Record this function's arguments and results, and those of system calls; may be repeated
+    #[arg(long = "args", value_name = "FUNCTION", value_parser = parse_function)]
+    recorded: Vec<String>,
+
+    /// Record the descriptors, paths and results of system calls alone
+    #[arg(long)]
+    syscall_args: bool,
+
     /// List every call in order, in place of the report
     #[arg(long)]
     calls: bool,
 
     #[command(flatten)]
     filters: FilterArgs,
+    #[command(flatten)]
+    durations: DurationArgs,
     #[command(flatten)]
     form: FormArgs,
     #[command(flatten)]
@@ -77,6 +88,7 @@ impl Args {
         );
         let packets = packet_files.first().map(|_| ProcessorTrace::new()).transpose()?;
         let awaits_trigger = self.trigger.is_some();
+        ensure!(awaits_trigger || !self.durations.triggering_call, "--triggering-call needs a --trigger");
         let options = Options {
             only: self.only,
             time_limit: if awaits_trigger { self.target.duration } else { self.target.time_limit() },
@@ -85,6 +97,8 @@ impl Args {
                 last: self.last,
                 trigger: self.trigger,
                 slower_than: self.slower_than,
+                describes_system_calls: self.syscall_args || !self.recorded.is_empty(),
+                recorded: self.recorded,
             }),
             observer: packets.clone().map(|packets| Arc::new(packets) as Arc<dyn Observer>),
             ..Options::default()
@@ -92,7 +106,10 @@ impl Args {
         guarded(|guardian| {
             measure(guardian, &target, options, |mut profile| {
                 let listed = if self.calls {
-                    outputs.list_calls(&profile, &self.form, filters, &Selection::default())
+                    let filters = self.durations.narrow(&profile, filters);
+                    filters.and_then(|filters| {
+                        outputs.list_calls(&profile, &self.form, filters, &Selection::default())
+                    })
                 } else {
                     Ok(())
                 };

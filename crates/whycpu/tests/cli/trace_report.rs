@@ -4,6 +4,12 @@ use crate::profiles;
 use crate::support::{Sandbox, assert_contains, named};
 use whycpu_profile::*;
 
+const SLOW_CALL: &str = "6.00 µs 1.00 µs 1970-01-02 00:00:00.000040 UTC 9 handle serve 5.00 µs +0 ns · system call read 1.00 µs +0 ns · own code";
+
+fn words(text: &str) -> String {
+    text.split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
 /// `serve` calls `handle` 100 times. Each takes 1 µs, but the 41st waits in `read` and is paused as well.
 fn save_trace(sandbox: &Sandbox) {
     let mut profile = Profile::default();
@@ -73,10 +79,27 @@ fn the_report_and_the_listing_point_to_the_slow_call() {
     let report = sandbox.run(&["report", "a.whycpu"]).expect_status(0).stdout;
     assert_contains(&report, "app made 100 calls in 108 µs");
     assert_contains(&report, "20 ns to each call");
-    assert_contains(&report, "6.00 µs  1.00 µs  1970-01-02 00:00:00.000040 UTC    9  handle    serve");
+    assert_contains(&words(&report), SLOW_CALL);
     let listing = sandbox.run(&["report", "a.whycpu", "--calls", "--absolute"]).expect_status(0).stdout;
     assert_contains(&listing, "00:00:00.000040000  0.000000000        - U call    serve+0x1a -> handle\n");
     assert_contains(&listing, " U fcall     system call read (8.00 µs)\n");
+}
+
+#[test]
+fn the_listing_leaves_out_calls_that_are_short_without_their_pauses() {
+    let sandbox = Sandbox::new();
+    save_trace(&sandbox);
+    let calls = |shortest| {
+        let listing = sandbox
+            .run(&["report", "a.whycpu", "--calls", "--longer-than", shortest])
+            .expect_status(0)
+            .stdout;
+        ["-> handle", "handle ->", "system call read"].map(|text| listing.matches(text).count())
+    };
+    assert_eq!(["1us", "2us", "7us"].map(calls), [[100, 100, 1], [1, 1, 1], [0, 0, 1]]);
+    sandbox
+        .run(&["report", "a.whycpu", "--calls", "--triggering-call"])
+        .expect_error(2, "no trigger has fired");
 }
 
 #[test]
@@ -120,10 +143,38 @@ fn one_function_has_its_spread_and_its_slowest_calls_with_their_callers() {
     for more in [&[][..], &["-o", "a.json"], &["--thread", "9"]] {
         let report = sandbox.run(&[&["report", "a.whycpu", "-f", "handle"], more].concat()).stdout;
         assert_contains(&report, "the median is 1.00 µs, and the 99th percentile 1.00 µs\n");
-        assert_contains(&report, "6.00 µs  1.00 µs  1970-01-02 00:00:00.000040 UTC    9  handle    serve");
+        assert_contains(&words(&report), SLOW_CALL);
     }
     let sum = sandbox.summary(&["report", "a.whycpu", "a.whycpu", "--to", "40us"]);
     assert_eq!(named(&sum["functions"], "handle")["longest_ns"], 1000);
+}
+
+#[test]
+fn a_slow_call_s_time_goes_to_page_faults_and_waits_but_not_to_pauses() {
+    let mut profile = profiles::traced(0);
+    let [step, leaf] = ["step", "leaf"].map(|name| profiles::function(&mut profile, name));
+    let (mut timeline, mut track) = (Timeline::default(), TrackBuilder::new(Id::new(0), false));
+    for start in [0, 10] {
+        track.push(start, Event::Enter { function: step, site: None, tail: false });
+        track.push(start + 10, Event::Leave);
+    }
+    track.push(1000, Event::Enter { function: step, site: None, tail: false });
+    track.push(1000, Event::Enter { function: leaf, site: None, tail: false });
+    track.push(2000, Event::Leave);
+    track.push(2000, Event::Leave);
+    track.span(Span { kind: SpanKind::OffCpu, label: timeline.label("waiting"), start: 1150, end: 1350 });
+    track.span(Span { kind: SpanKind::Pause, label: timeline.label("translating"), start: 1800, end: 1900 });
+    timeline.tracks.push(track.finish(0));
+    timeline.tracks[0].page_faults = vec![(1100, 1400), (1500, 1700)];
+    profile.timeline = Some(timeline);
+    profile.derive_contexts_from_timeline();
+    let parts = &profile.timeline.as_ref().unwrap().breakdowns[0].parts;
+    let parts: Vec<_> = parts.iter().map(|part| (part.level, part.kind, part.count, part.time)).collect();
+    use TimePartKind::*;
+    assert_eq!(
+        parts,
+        [(0, Call, 1, 900), (1, PageFaults, 2, 500), (2, OffCpu, 1, 200), (1, OwnCode, 1, 400)]
+    );
 }
 
 #[test]
@@ -144,7 +195,7 @@ fn the_calls_around_one_delay_are_shown_together() {
     sandbox.save("a.whycpu", &profile);
     let report = sandbox.run(&["report", "a.whycpu"]).expect_status(0).stdout;
     assert_contains(
-        &report.split_whitespace().collect::<Vec<_>>().join(" "),
-        "920 ns 20 ns +1.00 µs 100 step - 910 ns 10 ns inside that call leaf 520 ns 20 ns +3.00 µs 100 step - 20 ns",
+        &words(&report),
+        "920 ns 20 ns +1.00 µs 100 step - 910 ns 10 ns +0 ns · leaf 520 ns 20 ns +3.00 µs 100 step - 510 ns +0 ns · own code",
     );
 }

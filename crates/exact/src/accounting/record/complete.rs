@@ -9,15 +9,30 @@ const MIN_STEPS_FOR_OVERHEAD: u64 = 20;
 impl Recording {
     /// Gives `profile`, whose functions are numbered as the routines are, its timeline and contexts.
     pub fn complete(&self, profile: &mut Profile, off_cpu: Option<OffCpu>, is_selective: bool) {
-        let State { mut timeline, tracks, whole_since, stopped, caveats, empty_steps, .. } =
-            std::mem::take(&mut *lock(&self.state));
+        let State {
+            mut timeline,
+            tracks,
+            whole_since,
+            stopped,
+            caveats,
+            empty_steps,
+            triggered,
+            own_memory,
+            ..
+        } = std::mem::take(&mut *lock(&self.state));
         timeline.tracks = tracks.into();
         timeline.tracks.sort_by_key(|track| track.thread);
         profile.caveats.extend(caveats);
         profile
             .caveats
             .extend(stopped.map(|reason| format!("The recording stopped early, because {reason}.")));
-        off_cpu.into_iter().for_each(|off_cpu| off_cpu.add_spans(&mut timeline, profile, self.clock.zero_ns));
+        off_cpu
+            .into_iter()
+            .for_each(|off_cpu| off_cpu.add_to(&mut timeline, profile, &own_memory, self.clock.zero_ns));
+        timeline
+            .trigger
+            .iter_mut()
+            .for_each(|trigger| trigger.tid = triggered.map(|thread| profile.threads[thread].tid));
         if is_selective {
             timeline.tracks.iter_mut().for_each(drop_spans_outside_calls);
         }
@@ -36,6 +51,9 @@ impl Recording {
         let (_, last_event) = timeline.extent()?;
         let end = timeline.trigger.as_ref().map_or(last_event, |trigger| trigger.time);
         let wanted_since = self.options.last.map_or(0, |last| end.saturating_sub(last.as_nanos() as u64));
+        // The call that fired the trigger is kept whole.
+        let wanted_since =
+            wanted_since.min(timeline.trigger.as_ref().and_then(|trigger| trigger.start).unwrap_or(end));
         let kept = wanted_since.max(whole_since.min(end))..end.saturating_add(1);
         let tracks = std::mem::take(&mut timeline.tracks);
         timeline.tracks = tracks.into_iter().filter_map(|track| track.during(&kept)).collect();

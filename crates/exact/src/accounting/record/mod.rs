@@ -3,8 +3,10 @@
 mod clock;
 mod complete;
 mod off_cpu;
+mod page_faults;
 mod recorder;
 mod store;
+mod values;
 
 pub use off_cpu::OffCpu;
 pub use recorder::{Pause, Recorder};
@@ -13,10 +15,11 @@ use crate::api::Tracing;
 use crate::code::lock;
 use clock::Clock;
 use std::collections::VecDeque;
+use std::ops::Range;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use whycpu_linux::guardian;
-use whycpu_profile::{Ending, Id, Span, Timeline, Track, Trigger, matches_wildcards};
+use whycpu_profile::{Ending, Id, Span, Thread, Timeline, Track, Trigger, matches_wildcards};
 
 /// About 150 million calls.
 const MAX_STREAM_BYTES: usize = 1 << 30;
@@ -43,6 +46,10 @@ struct State {
     stopped: Option<String>,
     caveats: Vec<String>,
     met_trigger: bool,
+    /// The thread on which the trigger fired.
+    triggered: Option<Id<Thread>>,
+    /// Where whycpu's memory lies in the target's processes.
+    own_memory: Vec<Range<u64>>,
     /// The number and total length of the intervals with almost no instructions, which measure the overhead.
     empty_steps: (u64, u64),
 }
@@ -66,6 +73,15 @@ impl Recording {
     /// Whether the trigger's function or region has begun at all.
     pub fn met_trigger(&self) -> bool {
         lock(&self.state).met_trigger
+    }
+
+    /// Notes that page faults at `addresses` are whycpu's own.
+    pub fn note_own_memory(&self, addresses: Range<u64>) {
+        let own = &mut lock(&self.state).own_memory;
+        match own.iter_mut().find(|known| known.start == addresses.start) {
+            Some(known) => known.end = known.end.max(addresses.end),
+            None => own.push(addresses),
+        }
     }
 
     fn label(&self, name: &str) -> Id<String> {
@@ -94,8 +110,11 @@ impl Recording {
     }
 
     fn has_expired(&self, time: u64, now: u64) -> bool {
-        let end = lock(&self.state).timeline.trigger.as_ref().map_or(now, |trigger| trigger.time);
+        let trigger =
+            lock(&self.state).timeline.trigger.as_ref().map(|trigger| (trigger.start, trigger.time));
+        let (start, end) = trigger.unwrap_or((None, now));
         self.options.last.is_some_and(|last| u128::from(end.saturating_sub(time)) > last.as_nanos())
+            && start.is_none_or(|start| time < start)
     }
 
     fn stop(&self, reason: String) {
@@ -114,8 +133,8 @@ impl Recording {
         self.options.trigger.as_deref().is_some_and(|trigger| matches_wildcards(trigger, region))
     }
 
-    /// The trigger began at `time`, or ended then after `duration`.
-    fn consider(&self, time: u64, duration: Option<u64>) {
+    /// The trigger began on `thread` at `start`, and it is now `time`. If it has a `duration`, it has ended.
+    fn consider(&self, thread: Id<Thread>, start: u64, time: u64, duration: Option<u64>) {
         let fires = match self.options.slower_than {
             Some(limit) => duration.is_some_and(|duration| u128::from(duration) > limit.as_nanos()),
             None => duration.is_none(),
@@ -123,8 +142,14 @@ impl Recording {
         let mut state = lock(&self.state);
         state.met_trigger = true;
         if fires && state.timeline.trigger.as_ref().is_none_or(|earlier| time < earlier.time) {
-            state.timeline.trigger =
-                self.options.trigger.clone().map(|name| Trigger { name, time, duration });
+            state.timeline.trigger = self.options.trigger.clone().map(|name| Trigger {
+                name,
+                time,
+                duration,
+                start: Some(start),
+                tid: None,
+            });
+            state.triggered = Some(thread);
             guardian::nudge();
         }
     }
@@ -148,7 +173,8 @@ impl Recording {
             let is_spare = self.has_expired(end, now) || self.bytes.load(Relaxed) > 2 * MAX_RING_BYTES;
             state = lock(&self.state);
             let Some(oldest) = state.tracks.pop_front_if(|_| is_spare) else { break };
-            self.shrink(oldest.packed_len() + size_of::<Span>() * oldest.spans.len());
+            let details: usize = oldest.system_calls.iter().map(|details| details.bytes()).sum();
+            self.shrink(oldest.packed_len() + size_of::<Span>() * oldest.spans.len() + details);
             state.whole_since = state.whole_since.max(end);
         }
     }

@@ -1,8 +1,9 @@
-//! The time that recorded threads spend off the CPU.
+//! The time that recorded threads spend off the CPU, and in page faults.
 
 use rustc_hash::FxHashMap;
 use std::collections::VecDeque;
-use whycpu_linux::perf::{Switch, Switches};
+use std::ops::Range;
+use whycpu_linux::perf::{PageFaults, Switch, Switches};
 use whycpu_profile::{Profile, Span, SpanKind, Timeline};
 
 const MAX_SWITCHES: usize = 1 << 21;
@@ -13,6 +14,7 @@ pub struct OffCpu {
     /// The latest context switches.
     switches: VecDeque<Switch>,
     dropped: u64,
+    faults: Result<PageFaults, String>,
 }
 
 impl OffCpu {
@@ -21,6 +23,7 @@ impl OffCpu {
             watch: Switches::watch(tids).map_err(|error| error.to_string()),
             switches: VecDeque::new(),
             dropped: 0,
+            faults: PageFaults::watch(tids).map_err(|error| error.to_string()),
         }
     }
 
@@ -33,8 +36,26 @@ impl OffCpu {
         self.dropped += self.switches.drain(..excess).len() as u64;
     }
 
-    /// Adds the waits to the tracks, whose time zero is `zero_ns`. A wait that whycpu caused is a pause already.
-    pub(super) fn add_spans(mut self, timeline: &mut Timeline, profile: &mut Profile, zero_ns: u64) {
+    /// Adds the waits and the faults to the tracks, whose time zero is `zero_ns`. Faults in `own_memory` are whycpu's.
+    pub(super) fn add_to(
+        mut self,
+        timeline: &mut Timeline,
+        profile: &mut Profile,
+        own_memory: &[Range<u64>],
+        zero_ns: u64,
+    ) {
+        self.add_waits(timeline, profile, zero_ns);
+        match self.faults {
+            Ok(faults) => super::page_faults::add(faults, own_memory, timeline, profile, zero_ns),
+            Err(why) if self.watch.is_ok() => {
+                profile.caveats.push(format!("Page faults count as own code: {why}."))
+            }
+            Err(_) => {}
+        }
+    }
+
+    /// A wait that whycpu caused is a pause already.
+    fn add_waits(&mut self, timeline: &mut Timeline, profile: &mut Profile, zero_ns: u64) {
         self.poll();
         let lost = match &self.watch {
             Ok(watch) => watch.lost + self.dropped,
@@ -48,7 +69,7 @@ impl OffCpu {
         let labels = ["waiting", "preempted"].map(|label| timeline.label(label));
         self.switches.make_contiguous().sort_unstable();
         let (mut left, mut waits) = (FxHashMap::default(), FxHashMap::<u32, Vec<Span>>::default());
-        for Switch { time_ns, tid, preempted } in self.switches {
+        for Switch { time_ns, tid, preempted } in std::mem::take(&mut self.switches) {
             let time = time_ns.saturating_sub(zero_ns);
             if let Some(preempted) = preempted {
                 left.insert(tid, (time, labels[usize::from(preempted)]));

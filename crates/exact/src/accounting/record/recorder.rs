@@ -2,11 +2,12 @@
 
 use super::Recording;
 use super::store::{Chunk, Store};
-use crate::code::{Registry, RoutineId};
+use super::values::LoggedValues;
+use crate::code::{Recorded, Registry, RoutineId};
 use rustc_hash::FxHashMap;
 use std::sync::Arc;
 use whycpu_linux::machine::system_call_name;
-use whycpu_profile::{Event, Id, Moment, Span, SpanKind, Thread, TrackBuilder};
+use whycpu_profile::{Event, Id, Moment, Span, SpanKind, SystemCallDetails, Thread, TrackBuilder, Values};
 
 const MAX_SUSPENDED: usize = 100_000;
 const CHUNK_BYTES: usize = 256 << 10;
@@ -35,8 +36,25 @@ struct Activation {
     serial: u32,
     routine: RoutineId,
     slot: u32,
-    /// When it began, by a clock that stands still in pauses; only for a trigger.
-    watched_since: Option<u64>,
+    /// When it began; only for a trigger.
+    watched_since: Option<Beginning>,
+    /// Whether its result is recorded.
+    is_recorded: bool,
+}
+
+/// When a call or a region began.
+#[derive(Clone, Copy)]
+struct Beginning {
+    time: u64,
+    /// By a clock that stands still in pauses.
+    unpaused: u64,
+}
+
+/// What the options ask for of one function.
+#[derive(Clone)]
+struct Interest {
+    is_trigger: bool,
+    recorded: Option<Arc<Recorded>>,
 }
 
 pub struct Recorder {
@@ -58,11 +76,12 @@ pub struct Recorder {
     /// Since when, in ticks, the thread has been held, and why.
     pause: Option<(u64, Pause)>,
     paused_ns: u64,
-    /// Each open region's start: as it was, and with whycpu's pauses left out.
-    regions: Vec<(u64, u64)>,
+    /// The open regions, each with whether it is the trigger.
+    regions: Vec<(Beginning, bool)>,
     labels: FxHashMap<Label, Id<String>>,
-    /// By routine: whether it is the trigger.
-    triggers: Vec<Option<bool>>,
+    /// By routine. There are none if the options name no function.
+    interests: Option<Vec<Option<Interest>>>,
+    pub values: LoggedValues,
     /// The number and total length of the intervals with almost no instructions, which measure the overhead.
     empty_steps: (u64, u64),
 }
@@ -70,6 +89,7 @@ pub struct Recorder {
 impl Recorder {
     pub fn new(registry: Arc<Registry>, recording: Arc<Recording>, thread: Id<Thread>) -> Box<Self> {
         let now = Moment::from(recording.clock.now());
+        let names_functions = recording.options.trigger.is_some() || !recording.options.recorded.is_empty();
         Box::new(Self {
             registry,
             recording,
@@ -87,7 +107,8 @@ impl Recorder {
             paused_ns: 0,
             regions: Vec::new(),
             labels: FxHashMap::default(),
-            triggers: Vec::new(),
+            interests: names_functions.then(Vec::new),
+            values: LoggedValues::default(),
             empty_steps: (0, 0),
         })
     }
@@ -141,6 +162,13 @@ impl Recorder {
         }
     }
 
+    /// Adds the details of the system call that has just ended.
+    pub fn describe_system_call(&mut self, arguments: String, result: String) {
+        let details = SystemCallDetails { end: self.now.time, arguments, result };
+        self.recording.grow(details.bytes());
+        self.track.describe(details);
+    }
+
     fn span(&mut self, kind: SpanKind, label: Label) {
         let label = *self.labels.entry(label).or_insert_with(|| {
             self.recording.label(&match label {
@@ -164,28 +192,35 @@ impl Recorder {
     }
 
     pub fn begin_region(&mut self, name: &str) {
-        self.regions.push((self.now.time, self.now.time - self.paused_ns));
-        if self.recording.is_trigger(name) {
+        let is_trigger = self.recording.is_trigger(name);
+        self.regions.push((self.beginning(), is_trigger));
+        if is_trigger {
             self.watch(None);
         }
     }
 
     pub fn end_region(&mut self, name: &str, is_cut_off: bool) {
-        let Some((start, unpaused_start)) = self.regions.pop() else { return };
+        let Some((began, is_trigger)) = self.regions.pop() else { return };
         self.add_span(Span {
             kind: SpanKind::Region,
             label: self.recording.label(name),
-            start,
+            start: began.time,
             end: self.now.time,
         });
-        if self.recording.is_trigger(name) && !is_cut_off {
-            self.watch(Some(unpaused_start));
+        if is_trigger && !is_cut_off {
+            self.watch(Some(began));
         }
     }
 
+    fn beginning(&self) -> Beginning {
+        Beginning { time: self.now.time, unpaused: self.now.time - self.paused_ns }
+    }
+
     /// The trigger has begun, or has ended after beginning `since`.
-    fn watch(&self, since: Option<u64>) {
-        self.recording.consider(self.now.time, since.map(|since| self.now.time - self.paused_ns - since));
+    fn watch(&self, since: Option<Beginning>) {
+        let now = self.beginning();
+        let duration = since.map(|since| now.unpaused - since.unpaused);
+        self.recording.consider(self.thread, since.unwrap_or(now).time, now.time, duration);
     }
 
     /// Opens a call whose return address lies at `slot`, and gives its serial number, which is never 0.
@@ -199,14 +234,22 @@ impl Recorder {
         }
         let site = Some(self.origin).filter(|&origin| origin != u32::MAX);
         let tail = tail && self.open.last().is_some_and(|caller| caller.slot == slot);
-        self.track.push(
+        let event =
+            if is_call { Event::Enter { function: routine, site, tail } } else { Event::Inside(routine) };
+        let interest =
+            self.interests.as_mut().filter(|_| is_call).map(|all| interest_in(routine, all, &self.registry));
+        let (is_trigger, recorded) =
+            interest.map_or((false, None), |it| (it.is_trigger, it.recorded.as_deref()));
+        self.track.push_with(
             self.now,
-            if is_call { Event::Enter { function: routine, site, tail } } else { Event::Inside(routine) },
+            event,
+            recorded.map(|function| Values(self.values.take_arguments(function))),
         );
-        let watched_since = (is_call && self.is_trigger(routine)).then(|| self.now.time - self.paused_ns);
+        let is_recorded = recorded.is_some();
+        let watched_since = is_trigger.then(|| self.beginning());
         watched_since.inspect(|_| self.watch(None));
         self.serial = self.serial.wrapping_add(1).max(1);
-        self.open.push(Activation { serial: self.serial, routine, slot, watched_since });
+        self.open.push(Activation { serial: self.serial, routine, slot, watched_since, is_recorded });
         if self.track.packed_len() >= CHUNK_BYTES {
             self.store_chunk();
         }
@@ -225,20 +268,13 @@ impl Recorder {
     }
 
     #[inline]
-    fn is_trigger(&mut self, routine: RoutineId) -> bool {
-        if self.recording.options.trigger.is_none() {
-            return false;
-        }
-        if self.triggers.len() <= routine.index() {
-            self.triggers.resize(routine.index() + 1, None);
-        }
-        *self.triggers[routine.index()].get_or_insert_with(|| self.registry.routines().is_trigger(routine))
-    }
-
-    #[inline]
     fn leave(&mut self) {
-        if let Some(Activation { watched_since, .. }) = self.open.pop() {
-            self.track.push(self.now, Event::Leave);
+        if let Some(Activation { routine, slot, watched_since, is_recorded, .. }) = self.open.pop() {
+            let interests = self.interests.as_mut().filter(|_| is_recorded);
+            let recorded =
+                interests.and_then(|all| interest_in(routine, all, &self.registry).recorded.as_deref());
+            let result = recorded.and_then(|function| self.values.result_of(function, slot));
+            self.track.push_with(self.now, Event::Leave, result.map(Values));
             watched_since.inspect(|&since| self.watch(Some(since)));
         }
     }
@@ -278,7 +314,13 @@ impl Recorder {
         self.open = self.suspended.remove(&innermost).or(shared).unwrap_or_else(|| {
             let recorded = calls.iter().filter(|call| call.0 != 0);
             recorded
-                .map(|&(serial, routine, slot)| Activation { serial, routine, slot, watched_since: None })
+                .map(|&(serial, routine, slot)| Activation {
+                    serial,
+                    routine,
+                    slot,
+                    watched_since: None,
+                    is_recorded: false,
+                })
                 .collect()
         });
         self.open.dedup_by_key(|open| open.serial);
@@ -306,8 +348,10 @@ impl Recorder {
     #[cold]
     fn store_chunk(&mut self) {
         let chunk = self.take_chunk();
-        self.store.add(chunk, &self.recording);
-        self.recording.shrink(size_of::<Span>() * self.track.drop_spans_before(self.store.dropped_until));
+        let regions = self.regions.iter().filter(|region| region.1).map(|region| region.0);
+        let watched = self.open.iter().filter_map(|open| open.watched_since).chain(regions);
+        self.store.add(chunk, &self.recording, watched.map(|began| began.time).min().unwrap_or(u64::MAX));
+        self.recording.shrink(self.track.drop_spans_before(self.store.dropped_until));
     }
 
     /// Hands the thread's track to the recording.
@@ -324,4 +368,20 @@ impl Recorder {
             Err(error) => self.recording.lose(error),
         }
     }
+}
+
+/// The row of `routine` in `interests`, which is filled in when it is first asked for.
+#[inline]
+fn interest_in<'a>(
+    routine: RoutineId,
+    interests: &'a mut Vec<Option<Interest>>,
+    registry: &Registry,
+) -> &'a Interest {
+    if interests.len() <= routine.index() {
+        interests.resize(routine.index() + 1, None);
+    }
+    interests[routine.index()].get_or_insert_with(|| {
+        let routines = registry.routines();
+        Interest { is_trigger: routines.is_trigger(routine), recorded: routines.recorded(routine) }
+    })
 }

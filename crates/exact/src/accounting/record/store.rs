@@ -26,7 +26,8 @@ pub struct Store {
 }
 
 impl Store {
-    pub fn add(&mut self, chunk: Chunk, recording: &Recording) {
+    /// The events from `watched_since` on may turn out to be those of the trigger's call, and do not expire.
+    pub fn add(&mut self, chunk: Chunk, recording: &Recording, watched_since: u64) {
         recording.grow(chunk.events.len());
         let end = chunk.end;
         self.chunks.push_back(chunk);
@@ -36,7 +37,9 @@ impl Store {
                     .stop(format!("its temporary file failed ({error}); set TMPDIR to a folder with room"))
             });
         }
-        let is_spare = |oldest: &Chunk| recording.has_expired(oldest.end, end) || recording.is_full();
+        let is_spare = |oldest: &Chunk| {
+            oldest.end < watched_since && recording.has_expired(oldest.end, end) || recording.is_full()
+        };
         while let Some(oldest) =
             self.chunks.front().filter(|oldest| self.chunks.len() > 1 && is_spare(oldest))
         {

@@ -3,7 +3,6 @@
 use super::FragmentCache;
 use super::invalidate::Inbound;
 use super::links::LinkTarget;
-use super::probes::entry_probe;
 use super::source::{key_of, routine_of};
 use crate::code::{Arrival, BranchKind, Code, CodeInfo, Role, RoutineKind};
 use whycpu_address::RunAddress;
@@ -78,7 +77,7 @@ impl FragmentCache {
     ) -> CacheOffset {
         let place = code.refreshed_info_at(address);
         let kind = entry_kind(code, &place, address, kind);
-        let stub = EntryStub { address, route, kind, probe: entry_probe(kind) };
+        let stub = EntryStub { address, route, kind, probe: self.entry_probe(code, kind) };
         let (entry, emitted) = self.find_or_translate(code, &place, address, Some(stub));
         self.connect(stub, entry, emitted)
     }

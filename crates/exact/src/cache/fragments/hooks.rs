@@ -5,6 +5,8 @@ use libc::*;
 use whycpu_translator::SyscallHook;
 
 const SYS_IO_PGETEVENTS: i64 = 333;
+/// More than x86-64 has.
+const SYSTEM_CALLS: i64 = 512;
 
 /// The calls by which a program could tell that a signal is being deferred.
 pub const OBSERVE_SIGNALS: [i64; 7] = [
@@ -17,7 +19,7 @@ pub const OBSERVE_SIGNALS: [i64; 7] = [
     SYS_timer_delete,
 ];
 
-/// Every hooked call, by its number.
+/// Every hooked call, by its number. A later row replaces an earlier one.
 pub fn table(options: &Options) -> impl Iterator<Item = (i64, SyscallHook)> {
     let rows: [(SyscallHook, &[i64]); 12] = [
         (SyscallHook::Before, &[SYS_clone, SYS_clone3, SYS_fork, SYS_vfork, SYS_execve, SYS_execveat]),
@@ -42,5 +44,13 @@ pub fn table(options: &Options) -> impl Iterator<Item = (i64, SyscallHook)> {
         (SyscallHook::IfFourthWaitsForAll, &[SYS_recvfrom]),
         (SyscallHook::Sigreturn, &[SYS_rt_sigreturn]),
     ];
-    rows.into_iter().flat_map(|(hook, numbers)| numbers.iter().map(move |&number| (number, hook)))
+    let listed =
+        rows.into_iter().flat_map(|(hook, numbers)| numbers.iter().map(move |&number| (number, hook)));
+    // To be described, a call must leave the cache while its descriptors still lead to the same files.
+    let is_described = options.describes_system_calls();
+    let described =
+        (0..if is_described { SYSTEM_CALLS } else { 0 }).map(|number| (number, SyscallHook::After));
+    described.chain(listed.filter(move |(_, hook)| {
+        !is_described || matches!(hook, SyscallHook::Before | SyscallHook::Sigreturn)
+    }))
 }

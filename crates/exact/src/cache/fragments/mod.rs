@@ -62,10 +62,15 @@ pub struct FragmentCache {
 impl FragmentCache {
     /// A cache in `memory`, which must be blank, and which the target has at `base`.
     pub fn new(memory: Shared, base: CacheAddress, options: &Options, measure: Measure) -> Self {
+        let logs_values = !options.recorded().is_empty();
         let simulated_block_bytes =
             options.simulation.map(|simulation| simulation.i1.line_bytes.min(64) as u8);
-        let instrumentation =
-            Instrumentation { measure, timestamps: options.tracing.is_some(), simulated_block_bytes };
+        let instrumentation = Instrumentation {
+            measure,
+            timestamps: options.tracing.is_some(),
+            simulated_block_bytes,
+            logs_values,
+        };
         let mut cache = Self {
             memory,
             translator: Translator::new(base, instrumentation, *HAS_RDTSCP),

@@ -321,6 +321,18 @@ impl LogReader {
                         profiler.count_simulated_at(routine_of(function), address, &events);
                     }
                 }
+                SiteEvent::Word | SiteEvent::Result | SiteEvent::Text => {
+                    let Some(recorder) = &mut profiler.calls.recorder else { continue };
+                    match site.event {
+                        SiteEvent::Word => recorder.values.word(operand, value),
+                        SiteEvent::Result => recorder.values.result(operand, value),
+                        _ => {
+                            let bytes = (u128::from(operand) << 64 | u128::from(value)).to_le_bytes();
+                            recorder.values.text(&bytes[..whycpu_translator::layout::TEXT_RECORD_BYTES]);
+                        }
+                    }
+                    continue;
+                }
                 SiteEvent::Timestamp => {
                     if let Some(recorder) = &mut profiler.calls.recorder {
                         recorder.stamp(value, operand, || area.get(RESUME_TIME));

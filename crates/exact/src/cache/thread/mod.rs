@@ -7,6 +7,7 @@ mod log;
 mod logged_frames;
 mod simulated_blocks;
 mod simulated_frames;
+mod text;
 mod tree;
 mod uncounted;
 
@@ -48,6 +49,8 @@ pub struct CacheThread {
     uncounted: UncountedEntries,
     /// A sum of fields that change whenever the thread runs.
     checksum: u64,
+    /// Whether its `READABLE_PAGES` has any.
+    knows_readable_pages: bool,
 }
 
 impl CacheThread {
@@ -69,6 +72,7 @@ impl CacheThread {
             tid: None,
             uncounted: UncountedEntries::default(),
             checksum: 0,
+            knows_readable_pages: false,
         })
     }
 
@@ -101,6 +105,7 @@ impl CacheThread {
     }
 
     pub fn make_room_in_log(&mut self, cache: &mut FragmentCache, profiler: &mut ThreadProfiler) {
+        self.supply_text(profiler);
         self.log.use_whole_ring(&self.area);
         self.log.read_full_chunks(&self.area, cache, &mut self.tree, profiler, usize::MAX);
     }

@@ -2,8 +2,10 @@
 
 use nix::sys::socket::{GetSockOpt, getsockopt};
 use nix::sys::termios::{LocalFlags, SpecialCharacterIndices, tcgetattr};
+use std::net::{SocketAddr, TcpStream};
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
+use std::os::unix::net::UnixStream;
 
 /// The major number of /dev/zero, /dev/urandom and their kin.
 const MEMORY_DEVICES: u32 = 1;
@@ -69,6 +71,19 @@ impl Descriptor {
         let process = call(libc::SYS_pidfd_open, pid.cast_signed(), 0)?;
         call(libc::SYS_pidfd_getfd, process.as_raw_fd(), self.fd).map(Borrowed)
     }
+}
+
+/// The address of the peer of the socket `fd`, or if that has none, its own. It is an error if it cannot be asked.
+pub fn socket_address(tid: u32, fd: u32) -> std::io::Result<Option<String>> {
+    let socket =
+        Descriptor { tid, fd, kind: Kind::Socket }.borrow().ok_or(std::io::ErrorKind::PermissionDenied)?;
+    // The standard library refuses an address of another family than it expects.
+    let (internet, unix) = (TcpStream::from(socket.0.try_clone()?), UnixStream::from(socket.0));
+    let host = |address: SocketAddr| SocketAddr::new(address.ip().to_canonical(), address.port()).to_string();
+    let path = |address: std::os::unix::net::SocketAddr| Some(address.as_pathname()?.display().to_string());
+    let peer = internet.peer_addr().ok().map(host).or_else(|| path(unix.peer_addr().ok()?));
+    let own = || internet.local_addr().ok().map(host).or_else(|| path(unix.local_addr().ok()?));
+    Ok(peer.or_else(|| Some(format!("socket at {}", own()?))))
 }
 
 /// Whether the file behind `fd` ends at `offset`, or else at the descriptor's own position.

@@ -13,6 +13,7 @@ mod plan;
 mod sleep;
 mod transfer;
 
+pub use descriptor::socket_address;
 pub use sleep::Sleep;
 
 use super::registers::{RESTART_UNLESS_HANDLED, RESTART_WITH_TIME_LEFT, SYSTEM_CALL_BYTES, is_restart};

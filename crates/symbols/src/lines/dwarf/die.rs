@@ -39,6 +39,24 @@ impl<'a> Die<'a> {
         self.entry.has_attr(attribute)
     }
 
+    /// Whether it has `attribute`, and that is true.
+    pub fn flag(&self, attribute: DwAt) -> bool {
+        matches!(self.entry.attr_value(attribute), Some(gimli::AttributeValue::Flag(true)))
+    }
+
+    /// The entries that lie directly in it, or the first of very many.
+    pub fn children(&self, units: &Units<'a>) -> Vec<Self> {
+        const MAX_CHILDREN: usize = 1000;
+        let (mut entry, reader) = (Entry::null(), self.unit.reader(units));
+        let Ok(mut entries) = reader.entries_raw(Some(self.entry.offset)) else { return Vec::new() };
+        read_next(&mut entries, -1, &mut entry, |_, _| true);
+        let next = || {
+            read_next(&mut entries, 0, &mut entry, |entry, _| entry.depth == 1)?;
+            Some(Self { unit: self.unit.clone(), entry: entry.clone() })
+        };
+        std::iter::from_fn(next).take(MAX_CHILDREN).collect()
+    }
+
     pub fn number(&self, attribute: DwAt) -> Option<u64> {
         self.entry.attr(attribute)?.udata_value()
     }

@@ -15,10 +15,12 @@ mod mangle;
 mod names;
 mod rows;
 mod scopes;
+mod signature;
 mod spans;
 mod split;
 mod units;
 
+use super::signature::Signature;
 use super::table::{FunctionLines, LinesBuilder, SourceLocation};
 use crate::debug_files::Origin;
 use crate::elf::Elf;
@@ -73,7 +75,8 @@ self_cell::self_cell!(
 );
 
 impl DebugInfo {
-    pub fn open(file: &Arc<Elf>, origin: Option<&Origin>) -> Self {
+    pub fn open(file: &Arc<Elf>, origin: Option<&Origin>, with_locations: bool) -> Self {
+        let inflate = |file| inflate(file, with_locations);
         let code = file.layout.sections.iter().filter(|section| section.is_code);
         let lowest_code = code.map(|section| section.addresses.start.0).min().unwrap_or(0);
         let supplement = origin.map_or(Ok(None), |origin| Ok(origin.supplement(file)?.map(inflate)));
@@ -86,6 +89,23 @@ impl DebugInfo {
                 names: Names::default(),
                 split: SplitUnits::default(),
             }
+        })
+    }
+
+    /// The signature of the function that starts at `entry`.
+    pub fn signature(&mut self, entry: u64, is_clone: bool, origin: Option<&Origin>) -> Option<Signature> {
+        self.with_dependent_mut(|files, Parser { units, split, .. }| {
+            let search =
+                origin.map(|origin| Search { origin, debug: files.main.borrow_owner(), files: &files.split });
+            units.holding(&(entry..entry.saturating_add(1))).into_iter().find_map(|unit| {
+                match search.as_ref().and_then(|search| split.of(search, units, &unit)) {
+                    None => signature::read(units, &unit, entry, is_clone),
+                    Some(split) => split
+                        .as_mut()
+                        .ok()
+                        .and_then(|(units, unit, _)| signature::read(units, unit, entry, is_clone)),
+                }
+            })
         })
     }
 
@@ -123,11 +143,12 @@ impl DebugInfo {
     }
 }
 
-fn inflate(file: Arc<Elf>) -> Inflated {
+fn inflate(file: Arc<Elf>, with_locations: bool) -> Inflated {
     use SectionId::*;
     let is_needed = |id| {
         matches!(id, DebugAbbrev | DebugAddr | DebugAranges | DebugInfo | DebugLine | DebugLineStr)
             || matches!(id, DebugRanges | DebugRngLists | DebugStr | DebugStrOffsets)
+            || with_locations && matches!(id, DebugLoc | DebugLocLists)
     };
     Inflated::new(file, |file| {
         let load =

@@ -15,9 +15,11 @@ mod real_programs;
 mod selection;
 mod server;
 mod simulation;
+mod slow_call;
 mod ssp;
 mod threads;
 mod trace;
+mod values;
 
 pub use server::Server;
 

@@ -6,7 +6,7 @@ use whycpu_linux::process::{Process, State};
 use whycpu_profile::{Ending, SpanKind};
 
 #[track_caller]
-fn trace(sandbox: &Sandbox, arguments: &[&str]) -> (Value, Profile) {
+pub fn trace(sandbox: &Sandbox, arguments: &[&str]) -> (Value, Profile) {
     sandbox
         .run(&[&["trace", "-q", "-o", "trace.json", "-o", "trace.whycpu"], arguments].concat())
         .expect_status(0);

@@ -203,7 +203,7 @@ fn options_come_from_where_valgrind_looks_and_name_the_files() {
     run(
         &sandbox,
         WHYCPU,
-        "valgrind --tool=callgrind --callgrind-out-file=/dev/null --log-file=/dev/null true",
+        "valgrind --command-line-only=yes --tool=callgrind --callgrind-out-file=/dev/null true",
     )
     .expect_status(0);
 }

@@ -86,5 +86,6 @@ fn holds(condition: ConditionCode, flags: u64) -> bool {
     let less = sign != overflow;
     // The conditions come in pairs of opposites, in the order of their opcodes.
     let index = (condition as usize).saturating_sub(ConditionCode::o as usize);
-    [overflow, carry, zero, carry || zero, sign, parity, less, less || zero][index / 2] == (index % 2 == 0)
+    [overflow, carry, zero, carry || zero, sign, parity, less, less || zero][index / 2]
+        == index.is_multiple_of(2)
 }

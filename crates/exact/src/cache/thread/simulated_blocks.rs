@@ -142,6 +142,9 @@ impl SimulatedBlocks {
     }
 }
 
+/// The addresses and the outcome of one run of a block.
+type Execution<'a> = (&'a [AtomicU64], u32);
+
 /// The site and block of a `record`, with its addresses, which it takes off `unread`, and its outcome. `None` for a
 /// record of any other kind.
 #[inline(always)]
@@ -149,7 +152,7 @@ fn parse<'a, 'b>(
     [_, rest]: &[AtomicU64; 2],
     table: &'a BlockTable,
     unread: &mut &'b [AtomicU64],
-) -> Option<(SiteId, &'a Block, (&'b [AtomicU64], u32))> {
+) -> Option<(SiteId, &'a Block, Execution<'b>)> {
     let rest = rest.load(Relaxed);
     let block = table.get(rest as u32)?;
     Some((rest as u32, block, (unread.split_off(..block.accesses())?, (rest >> 32) as u32)))

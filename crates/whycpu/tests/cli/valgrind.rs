@@ -269,6 +269,8 @@ fn pytest_codspeed_gets_a_part_and_a_region_for_each_benchmark() {
     let test =
         |name: &str, count: u32| format!("def test_{name}(benchmark):\n    benchmark(sum, range({count}))\n");
     fs::write(sandbox.path("test_sums.py"), test("small", 10_000) + &test("large", 100_000)).unwrap();
+    // The plugin names a benchmark by its path from the repository's root.
+    fs::create_dir(sandbox.path(".git")).unwrap();
     let mut command = sandbox.command(link(&sandbox));
     command.env("PYTHONPATH", tool("pytest")).env("CODSPEED_ENV", "local");
     command.args(

@@ -1,6 +1,6 @@
 //! Programs and servers that spin, live in the kernel, start threads, make garbage or share their CPU.
 
-use super::{Inspected, source};
+use super::{ENOUGH_FOR_RESULTS, ENOUGH_SAMPLES, Inspected, source};
 use crate::loads::{await_line, expect_finding, finding, number, start};
 use crate::servers::{Service, connect, postgresql_tool};
 use crate::support::{Outcome, Running, Sandbox, WHYCPU, eventually, named};
@@ -28,13 +28,14 @@ fn expect_found(
     program: impl Fn() -> Command,
     problems: &[Problem],
 ) {
-    let inspect =
-        |words: &[&str]| Inspected::of_busy_by(sandbox, &whycpu, &start(program().args(words)).pid());
+    let inspect = |words: &[&str], samples| {
+        Inspected::of_busy_by(sandbox, &whycpu, &start(program().args(words)).pid(), samples)
+    };
     for &(part, kind, words) in problems {
-        let inspected = inspect(&[part]);
+        let inspected = inspect(&[part], ENOUGH_FOR_RESULTS);
         inspected.expect_cause(words);
         expect_finding(&inspected.summary, kind, &[]);
-        inspect(&[part, "healthy"]).expect_no_finding();
+        inspect(&[part, "healthy"], ENOUGH_SAMPLES).expect_no_finding();
     }
 }
 
@@ -83,6 +84,7 @@ fn in_c_where_the_kernel_hides_its_names() {
             &sandbox,
             without_syslog,
             &start(sandbox.command(&program).arg(part)).pid(),
+            ENOUGH_SAMPLES,
         );
         inspected.expect_cause(words);
         let functions = inspected.summary["functions"].as_array().unwrap();

@@ -13,7 +13,9 @@ use std::process::Command;
 const OF_THE_MACHINE: [&str; 6] =
     ["no-limit", "limit-not-visible", "limit-not-a-cap", "throttled", "contended", "steal"];
 /// With so many samples, chance does not turn a share of a half into one of a fifth.
-const ENOUGH_SAMPLES: u64 = 60;
+const ENOUGH_SAMPLES: u32 = 60;
+/// Only a sample at the end of a system call has its result. In a loop of Python that is one in thirty.
+const ENOUGH_FOR_RESULTS: u32 = 500;
 
 fn source(file: &str) -> String {
     format!("{}/tests/programs/planted/{file}", env!("CARGO_MANIFEST_DIR"))
@@ -40,16 +42,16 @@ impl Inspected {
 
     /// Inspects a busy `target` for ever longer, until it has had the CPU for enough samples.
     pub fn of_busy(sandbox: &Sandbox, target: &str) -> Self {
-        Self::of_busy_by(sandbox, || sandbox.command(WHYCPU), target)
+        Self::of_busy_by(sandbox, || sandbox.command(WHYCPU), target, ENOUGH_SAMPLES)
     }
 
-    fn of_busy_by(sandbox: &Sandbox, whycpu: impl Fn() -> Command, target: &str) -> Self {
-        let mut seconds = 0.5;
+    fn of_busy_by(sandbox: &Sandbox, whycpu: impl Fn() -> Command, target: &str, enough: u32) -> Self {
+        let mut seconds = (f64::from(enough) / 250.0).max(0.5);
         eventually(|| {
             let inspected = Self::by(sandbox, whycpu(), target, &format!("{seconds}s"));
             seconds *= 2.0;
             let samples = inspected.summary["samples"].as_u64().unwrap();
-            if samples >= ENOUGH_SAMPLES { Ok(inspected) } else { Err(format!("{samples} samples")) }
+            if samples >= enough.into() { Ok(inspected) } else { Err(format!("{samples} samples")) }
         })
     }
 

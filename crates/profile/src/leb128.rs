@@ -23,12 +23,29 @@ pub fn take(bytes: &mut &[u8]) -> Option<u64> {
 
 /// Appends `number`.
 #[inline(always)]
-pub fn put(bytes: &mut Vec<u8>, mut number: u64) {
-    if number < 1 << 14 {
-        let is_long = u8::from(number >= 0x80);
-        bytes.extend_from_slice(&[number as u8 & 0x7f | is_long << 7, (number >> 7) as u8]);
-        return bytes.truncate(bytes.len() - 1 + usize::from(is_long));
+pub fn put(bytes: &mut Vec<u8>, number: u64) {
+    put_all(bytes, [number]);
+}
+
+/// Appends up to four `numbers`, with one store if they are short.
+#[inline(always)]
+pub fn put_all<const N: usize>(bytes: &mut Vec<u8>, numbers: [u64; N]) {
+    const { assert!(N <= 4) };
+    if numbers.iter().fold(0, |all, number| all | number) >= 1 << 14 {
+        return numbers.into_iter().for_each(|number| put_long(bytes, number));
     }
+    let (mut word, mut length) = (0, 0);
+    for number in numbers {
+        let is_long = u64::from(number >= 0x80);
+        word |= (number & 0x7f | is_long << 7 | number >> 7 << 8) << (8 * length);
+        length += 1 + is_long;
+    }
+    let end = bytes.len() + length as usize;
+    bytes.extend_from_slice(&word.to_le_bytes());
+    bytes.truncate(end);
+}
+
+fn put_long(bytes: &mut Vec<u8>, mut number: u64) {
     while number >= 0x80 {
         bytes.push(number as u8 | 0x80);
         number >>= 7;
@@ -53,4 +70,22 @@ pub fn count(bytes: &[u8]) -> usize {
     // Sums that fit in a byte let the compiler use whole vectors.
     let ends = |chunk: &[u8]| chunk.iter().fold(0u8, |ends, &byte| ends + u8::from(byte < 0x80));
     bytes.chunks(128).map(|chunk| usize::from(ends(chunk))).sum()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn numbers_that_are_put_together_are_taken_one_by_one() {
+        let edges = [0, 0x7f, 0x80, 0x3fff, 0x4000, u64::MAX];
+        for (first, second) in edges.into_iter().flat_map(|first| edges.map(|second| (first, second))) {
+            let (mut together, mut apart) = (vec![1], vec![1]);
+            put_all(&mut together, [first, second]);
+            [first, second].into_iter().for_each(|number| put_long(&mut apart, number));
+            assert_eq!(together, apart);
+            let mut rest = &together[..];
+            assert_eq!(std::iter::from_fn(|| take(&mut rest)).collect::<Vec<_>>(), [1, first, second]);
+        }
+    }
 }

@@ -264,11 +264,10 @@ impl TrackBuilder {
     }
 
     /// Appends an event with any `values`: the arguments of an `Enter`, or the result of a `Leave`.
-    #[inline]
+    #[inline(always)]
     pub fn push_with(&mut self, at: impl Into<Moment>, event: Event, values: Option<Values<'_>>) {
         if let Some(Values(packed)) = values.filter(|_| event != Event::Leave || self.depth > 0) {
-            self.packed.push(VALUES);
-            leb128::put(&mut self.packed, packed.len() as u64);
+            leb128::put_all(&mut self.packed, [VALUES.into(), packed.len() as u64]);
             self.packed.extend_from_slice(packed);
         }
         self.push(at, event);
@@ -280,14 +279,14 @@ impl TrackBuilder {
     }
 
     /// Appends an event. `at` is a [`Moment`] or a bare time.
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, at: impl Into<Moment>, event: Event) {
         let at = at.into();
         match event {
             Event::Enter { function, site, tail } => {
+                let operands = [function.index() as u64, site.map_or(0, |site| u64::from(site) + 1)];
                 self.put_head(at, if tail { JUMP } else { CALL });
-                leb128::put(&mut self.packed, function.index() as u64);
-                leb128::put(&mut self.packed, site.map_or(0, |site| u64::from(site) + 1));
+                leb128::put_all(&mut self.packed, operands);
                 self.depth += 1;
             }
             Event::Inside(function) => {
@@ -334,11 +333,13 @@ impl TrackBuilder {
     fn put_head(&mut self, at: Moment, tag: u64) {
         let elapsed = at.time.min(LATEST_TIME).saturating_sub(self.now.time);
         self.now.time += elapsed;
-        leb128::put(&mut self.packed, elapsed << TAG_BITS | tag);
+        let head = elapsed << TAG_BITS | tag;
         if self.track.counts_instructions {
             let run = at.instructions.saturating_sub(self.now.instructions);
             self.now.instructions += run;
-            leb128::put(&mut self.packed, run);
+            leb128::put_all(&mut self.packed, [head, run]);
+        } else {
+            leb128::put(&mut self.packed, head);
         }
     }
 }

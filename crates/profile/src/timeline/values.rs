@@ -59,7 +59,7 @@ pub enum Value<'a> {
 
 impl Value<'_> {
     /// Appends it to the `packed` values of a call.
-    #[inline]
+    #[inline(always)]
     pub fn pack(self, packed: &mut Vec<u8>) {
         let (tag, number) = match self {
             Self::Unknown => (UNKNOWN, 0),

@@ -35,7 +35,7 @@ impl CallTracker {
     #[inline]
     pub(super) fn push_frame(&mut self, slot: u32) {
         // Calls that never return would otherwise pile up.
-        if self.is_selected() && self.recorder.is_none() && self.frames.depth() < 2 * MAX_FRAMES {
+        if self.is_selected() && self.frames.depth() < 2 * MAX_FRAMES {
             self.sync_frames();
             self.frames.push(slot, ChainId::EMPTY);
         } else if self.frames.depth() > 0 {

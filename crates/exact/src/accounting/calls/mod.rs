@@ -224,7 +224,7 @@ impl CallTracker {
     }
 
     /// Tells the toggles and the recorder of the calls that have been left.
-    #[inline]
+    #[inline(always)]
     fn record_position(&mut self) {
         self.follow_toggles();
         if self.recorder.as_mut().is_some_and(|recorder| !recorder.unwind_to(self.now.context)) {
@@ -307,7 +307,9 @@ impl CallTracker {
     /// Opens a frame at `slot`, and saves the cursor there for its return.
     #[inline(always)]
     pub fn open(&mut self, slot: u32) {
-        self.push_frame(slot);
+        if self.recorder.is_none() {
+            self.push_frame(slot);
+        }
         *self.shadow.at(slot) = self.now;
         (self.now.slot, self.now.chain) = (slot, ChainId::EMPTY);
     }

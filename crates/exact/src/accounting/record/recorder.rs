@@ -57,6 +57,14 @@ struct Interest {
     recorded: Option<Arc<Recorded>>,
 }
 
+impl Interest {
+    #[cold]
+    fn of(routine: RoutineId, registry: &Registry) -> Self {
+        let routines = registry.routines();
+        Self { is_trigger: routines.is_trigger(routine), recorded: routines.recorded(routine) }
+    }
+}
+
 pub struct Recorder {
     registry: Arc<Registry>,
     recording: Arc<Recording>,
@@ -224,16 +232,10 @@ impl Recorder {
     }
 
     /// Opens a call whose return address lies at `slot`, and gives its serial number, which is never 0.
-    #[inline]
+    #[inline(always)]
     pub fn enter(&mut self, routine: RoutineId, slot: u32, is_call: bool) -> u32 {
-        let tail = self.open.last().is_some_and(|caller| caller.slot == slot);
-        if tail {
-            // Functions that tail-call each other in a loop would otherwise nest for ever.
-            let again = self.chain(slot).take(64).position(|earlier| earlier == routine);
-            (0..again.map_or(0, |above| above + 1)).for_each(|_| self.leave());
-        }
+        let tail = self.runs_in(slot) && self.stays_after_jump(routine, slot);
         let site = Some(self.origin).filter(|&origin| origin != u32::MAX);
-        let tail = tail && self.open.last().is_some_and(|caller| caller.slot == slot);
         let event =
             if is_call { Event::Enter { function: routine, site, tail } } else { Event::Inside(routine) };
         let interest =
@@ -256,6 +258,20 @@ impl Recorder {
         self.serial
     }
 
+    #[inline(always)]
+    fn runs_in(&self, slot: u32) -> bool {
+        self.open.last().is_some_and(|open| open.slot == slot)
+    }
+
+    /// Closes an earlier call of `routine` in the frame at `slot`, since functions that tail-call each other in a loop
+    /// would otherwise nest for ever. Tells whether the frame still has a call.
+    #[inline(never)]
+    fn stays_after_jump(&mut self, routine: RoutineId, slot: u32) -> bool {
+        let again = self.chain(slot).take(64).position(|earlier| earlier == routine);
+        self.leave_chain(slot, again.map_or(0, |above| above + 1));
+        self.runs_in(slot)
+    }
+
     /// The running function, and then those that led to it by jumps in the frame at `slot`.
     pub fn chain(&self, slot: u32) -> impl Iterator<Item = RoutineId> {
         self.open.iter().rev().take_while(move |open| open.slot == slot).map(|open| open.routine)
@@ -267,7 +283,7 @@ impl Recorder {
         self.open.last().map_or(0, |open| open.serial)
     }
 
-    #[inline]
+    #[inline(always)]
     fn leave(&mut self) {
         if let Some(Activation { routine, slot, watched_since, is_recorded, .. }) = self.open.pop() {
             let interests = self.interests.as_mut().filter(|_| is_recorded);
@@ -280,7 +296,7 @@ impl Recorder {
     }
 
     /// Closes the calls above the one with `serial`, or all for 0. False if that one is on another stack.
-    #[inline]
+    #[inline(always)]
     pub fn unwind_to(&mut self, serial: u32) -> bool {
         let Some(depth) = self
             .open
@@ -371,7 +387,7 @@ impl Recorder {
 }
 
 /// The row of `routine` in `interests`, which is filled in when it is first asked for.
-#[inline]
+#[inline(always)]
 fn interest_in<'a>(
     routine: RoutineId,
     interests: &'a mut Vec<Option<Interest>>,
@@ -380,8 +396,5 @@ fn interest_in<'a>(
     if interests.len() <= routine.index() {
         interests.resize(routine.index() + 1, None);
     }
-    interests[routine.index()].get_or_insert_with(|| {
-        let routines = registry.routines();
-        Interest { is_trigger: routines.is_trigger(routine), recorded: routines.recorded(routine) }
-    })
+    interests[routine.index()].get_or_insert_with(|| Interest::of(routine, registry))
 }

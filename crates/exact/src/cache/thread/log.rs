@@ -226,6 +226,13 @@ impl LogReader {
         self.read_each(area, end, cache, tree, profiler);
     }
 
+    /// Charges the instructions up to the running `total` that was logged at a site with this `potential`.
+    #[inline(always)]
+    fn charge(&mut self, profiler: &mut ThreadProfiler, total: u64, potential: i32) {
+        profiler.charge(total.wrapping_sub(self.charged));
+        self.charged = total.wrapping_add_signed(potential.into());
+    }
+
     /// Reads records of any kind, from the cursor to `end`.
     fn read_each(
         &mut self,
@@ -253,29 +260,27 @@ impl LogReader {
             let (Some(site), Some(count)) = (tables.sites.get(index), site_counts.get(index)) else {
                 continue;
             };
-            let mut charge = |value: u64| {
-                profiler.charge(value.wrapping_sub(self.charged));
-                self.charged = value.wrapping_add_signed(site.potential.into());
-            };
             let mut event = None;
             match site.event {
-                SiteEvent::Arrival(mut arrival) => {
+                SiteEvent::Arrival(ref arrival) => {
                     let Some(hint) = hints.get_mut(index) else { continue };
-                    if logs_branches && arrival.branch != BranchKind::Return {
-                        arrival.from = BranchAddress::of(decode_branch((value >> 32) as u32));
-                        charge(i64::from(value as i32).cast_unsigned());
+                    // Copied only if it changes: the copy of its flags stalls the processor.
+                    let (arrival, total) = if logs_branches && arrival.branch != BranchKind::Return {
+                        let from = BranchAddress::of(decode_branch((value >> 32) as u32));
+                        (&Arrival { from, ..*arrival }, i64::from(value as i32).cast_unsigned())
                     } else {
-                        charge(value);
-                    }
+                        (arrival, value)
+                    };
+                    self.charge(profiler, total, site.potential);
                     charge_simulated(tree, profiler);
-                    profiler.calls.arrive(arrival, operand, hint);
+                    profiler.calls.arrive(*arrival, operand, hint);
                     // Where calls are logged, a count by address comes only from a block's own record.
                     continue;
                 }
                 // It has no instruction to simulate, and counters count it.
                 SiteEvent::Block { .. } if !logs_calls => continue,
                 SiteEvent::Block { fragment, block } => {
-                    charge(value);
+                    self.charge(profiler, value, site.potential);
                     if let Some(simulator) = &mut profiler.simulator {
                         let reading = BlockReading {
                             area,
@@ -297,7 +302,7 @@ impl LogReader {
                 SiteEvent::SystemCall { fragment, block } => {
                     // Otherwise the thread charges its own running total.
                     if logs_calls {
-                        charge(value);
+                        self.charge(profiler, value, site.potential);
                     }
                     self.finish_block(tables, profiler, None);
                     let number = if logs_calls { operand } else { value as u32 };

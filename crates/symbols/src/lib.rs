@@ -29,7 +29,7 @@ pub use elf::Error;
 pub use image::{FunctionSymbol, Image, Preparer, remapped};
 pub use jit::{BlobHeader, JitNames, JvmLayout, JvmMethod, RecordedJitNames, Revision, VmStructs};
 pub use kernel::KernelNames;
-pub use lines::signature::{Parameter, Place, Signature, ValueType};
+pub use lines::signature::{Parameter, Signature, ValueLocation, ValueType};
 pub use unwind::{
     Code, Ending, FrameRole, GeneratedFrame, GeneratedStep, Preserved, ReadLive, Registers, UnwindGenerated,
     Unwinder, UnwoundFrame, follows_call, start_of_call,

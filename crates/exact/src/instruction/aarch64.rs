@@ -86,7 +86,7 @@ pub fn argument(registers: &Registers, index: u8) -> u64 {
 }
 
 /// Only a trace reads these, and that needs x86-64.
-pub fn word_at(_: whycpu_symbols::Place, _: u32, _: &Registers, _: &Memory) -> Option<u64> {
+pub fn word_at(_: whycpu_symbols::ValueLocation, _: u32, _: &Registers, _: &Memory) -> Option<u64> {
     None
 }
 

@@ -10,7 +10,7 @@ use iced_x86::{
 use whycpu_address::RunAddress;
 use whycpu_linux::process::Memory;
 use whycpu_linux::ptrace::Registers;
-use whycpu_symbols::Place;
+use whycpu_symbols::ValueLocation;
 
 pub const SYSTEM_CALL_BYTES: u64 = 2;
 const TRAP_FLAG: u64 = 1 << 8;
@@ -185,12 +185,12 @@ pub fn argument(registers: &Registers, index: u8) -> u64 {
 }
 
 /// The word at `place` of the thread `tid`, as a function starts. Only the tracer can read a vector register.
-pub fn word_at(place: Place, tid: u32, registers: &Registers, memory: &Memory) -> Option<u64> {
+pub fn word_at(place: ValueLocation, tid: u32, registers: &Registers, memory: &Memory) -> Option<u64> {
     match place {
-        Place::Register(number) => Some(*{ *registers }.numbered(number)),
-        Place::Vector(number) => low_vector(whycpu_linux::ptrace::Tracee(tid), number),
-        Place::Stack(offset) => memory.word(registers.rsp.wrapping_add(offset.into())).ok(),
-        Place::Constant(word) => Some(word),
+        ValueLocation::Register(number) => Some(*{ *registers }.numbered(number)),
+        ValueLocation::Vector(number) => low_vector(whycpu_linux::ptrace::Tracee(tid), number),
+        ValueLocation::Stack(offset) => memory.word(registers.rsp.wrapping_add(offset.into())).ok(),
+        ValueLocation::Constant(word) => Some(word),
     }
 }
 

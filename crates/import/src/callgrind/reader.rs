@@ -33,7 +33,7 @@ type File = Option<Id<SourceFile>>;
 
 /// What the lines `ob=`, `fl=` and `fn=` have named, or their like for a callee.
 #[derive(Clone, Copy, Default)]
-struct Place<'a> {
+struct PositionSpec<'a> {
     module: Option<Id<Module>>,
     file: Option<File>,
     function: Option<FunctionName<'a>>,
@@ -56,12 +56,12 @@ struct Reader<'a> {
     files: Compressed<File>,
     names: Compressed<FunctionName<'a>>,
     functions: FxHashMap<(Id<Module>, File, &'a str), Id<Function>>,
-    here: Place<'a>,
+    here: PositionSpec<'a>,
     /// The function at `here`, once it has a cost.
     current: Option<End>,
     /// The file of the next lines, which is not the function's where code is inlined.
     source: File,
-    callee: Place<'a>,
+    callee: PositionSpec<'a>,
     pending: Pending,
     /// Those of the latest cost line, from which the next may count.
     subpositions: [u64; 3],
@@ -197,8 +197,11 @@ impl<'a> Reader<'a> {
     /// A callee's module and file are those of the call, unless they are named for it.
     fn next_callee(&mut self) -> Result<End> {
         let (module, file) = (self.callee.module.take(), self.callee.file.take());
-        let place =
-            Place { module: module.or(self.here.module), file: file.or(Some(self.source)), ..self.callee };
+        let place = PositionSpec {
+            module: module.or(self.here.module),
+            file: file.or(Some(self.source)),
+            ..self.callee
+        };
         self.end(place).context("no line `cfn=` has named the callee")
     }
 
@@ -209,7 +212,7 @@ impl<'a> Reader<'a> {
         })
     }
 
-    fn end(&mut self, place: Place<'a>) -> Result<End> {
+    fn end(&mut self, place: PositionSpec<'a>) -> Result<End> {
         let FunctionName { name, is_nested } = place.function.context("it is out of place")?;
         let module = place.module.unwrap_or_else(|| self.code.module(""));
         // Cachegrind lists a function under each file that it has code from.
@@ -236,7 +239,7 @@ impl<'a> Reader<'a> {
         let rest: Costs = rest.collect();
         if !rest.is_zero() {
             let function = Some(FunctionName { name: UNATTRIBUTED, is_nested: false });
-            let end = self.end(Place { function, ..Place::default() })?;
+            let end = self.end(PositionSpec { function, ..PositionSpec::default() })?;
             add_checked(&mut self.total, &rest)?;
             self.graph.add_own(end, &rest)?;
         }

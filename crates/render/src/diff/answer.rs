@@ -1,6 +1,6 @@
 //! The sentence that a comparison leads with: what grew, and where.
 
-use super::culprit::{self, Culprit, Place};
+use super::culprit::{self, BlamedLine, Culprit};
 use super::gate::Subject;
 use super::held::{CostPair, Held, common_costs, pair, totals};
 use super::text::{relative, signed};
@@ -168,7 +168,7 @@ fn more(change: Change, noun: &str) -> String {
     }
 }
 
-fn describe(Place { function, line }: &Place) -> String {
+fn describe(BlamedLine { function, line }: &BlamedLine) -> String {
     let name = shorten(function, NAME_WIDTH);
     line.as_ref().map_or_else(|| name.to_string(), |line| format!("{name} ({line})"))
 }

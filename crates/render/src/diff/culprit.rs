@@ -16,7 +16,7 @@ const ALIKE: u64 = 50;
 
 /// A function, which may be inlined, and its line such as `grid.c:12`.
 #[derive(Clone, Debug)]
-pub(super) struct Place {
+pub(super) struct BlamedLine {
     pub function: String,
     pub line: Option<String>,
 }
@@ -24,11 +24,11 @@ pub(super) struct Place {
 /// Where most of a growth lies.
 #[derive(Clone, Debug)]
 pub(super) struct Culprit {
-    pub place: Place,
+    pub place: BlamedLine,
     /// The function's cost, with the libraries that it calls.
     pub change: Change,
     /// The call that is made more often, if each call of the function costs what it did.
-    pub caller: Option<Place>,
+    pub caller: Option<BlamedLine>,
 }
 
 /// The application's innermost function on a stack, and the library's function that this has called.
@@ -84,7 +84,7 @@ pub(super) fn find(
     let (row, change) = grown.max_by_key(|(_, change)| change.delta())?;
 
     let name = |row: Id<Function>| aligned.sides[1].functions[row].name.clone();
-    let place = Place {
+    let place = BlamedLine {
         function: name(row),
         line: most_grown(levelled(charges.each_ref().map(|side| side.lines(row)))),
     };
@@ -105,7 +105,7 @@ pub(super) fn find(
                 .filter_map(|((_, line), n)| Some((line?, n)))
                 .collect()
         });
-        Place { function: name(caller), line: most_grown(levelled(lines)) }
+        BlamedLine { function: name(caller), line: most_grown(levelled(lines)) }
     });
     Some(Culprit { place, change, caller })
 }

@@ -56,7 +56,7 @@ struct Stacks {
 
 /// An instruction or a line, or the calls that it makes to one function.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-struct Place {
+struct CodeRow {
     instruction: Option<usize>,
     line: Option<usize>,
     callee: Option<Id<Function>>,
@@ -101,14 +101,14 @@ fn sum<'a>(costs: impl Iterator<Item = &'a Costs>) -> Costs {
 }
 
 /// A function, a position in it, and what is called there.
-type Frame = (Id<Function>, Option<Position>, Option<Id<Function>>);
+type SiteKey = (Id<Function>, Option<Position>, Option<Id<Function>>);
 
 struct Builder<'a> {
     sources: Sources<'a>,
     /// With their calls and costs.
-    places: Vec<(Place, u64, Costs)>,
+    places: Vec<(CodeRow, u64, Costs)>,
     /// Only for a profile that has stacks.
-    place_of: FxHashMap<Frame, usize>,
+    place_of: FxHashMap<SiteKey, usize>,
     /// What the instructions and the places take before compression.
     bytes: usize,
 }
@@ -228,7 +228,7 @@ impl Builder<'_> {
         let (function, mut rows) = (&profile.functions[id], FxHashMap::default());
         for Spending { position, location, callee, calls, costs } in spendings(function) {
             let line = location.and_then(|location| self.sources.line(function, location));
-            let place = Place { instruction: row(position), line, callee };
+            let place = CodeRow { instruction: row(position), line, callee };
             let index = *rows.entry(place).or_insert_with(|| {
                 self.places.push((place, 0, Costs::default()));
                 self.bytes += 4 + 2 * costs.iter().count();
@@ -252,7 +252,7 @@ impl Builder<'_> {
     ) -> Option<Stacks> {
         let sampling = profile.sampling.as_ref().filter(|_| profile.has_stacks())?;
         let stacks = || sampling.stacks.iter();
-        let place = |frame: Frame| self.place_of.get(&frame).copied().filter(|_| holds(frame.0));
+        let place = |frame: SiteKey| self.place_of.get(&frame).copied().filter(|_| holds(frame.0));
         let calling = stacks().map(|stack| {
             let caller = sampling.stacks[stack.parent?].step;
             place((caller.function, caller.position, Some(stack.step.function)))

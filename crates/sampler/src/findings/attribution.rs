@@ -6,7 +6,7 @@ use whycpu_profile::{Id, Ownership, Profile, SourceFile, Stack, Table};
 
 /// A function of the application, which may be inlined, and the line that it has got to.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct Place<'a> {
+pub struct AppLine<'a> {
     pub function: &'a str,
     pub line: Option<(Id<SourceFile>, u32)>,
 }
@@ -25,7 +25,7 @@ struct Inclusive<'a> {
     weight: f64,
     /// The most functions of the application that it has above it.
     depth: usize,
-    places: Vec<(Place<'a>, f64)>,
+    places: Vec<(AppLine<'a>, f64)>,
 }
 
 /// Tells the application's frames in the stacks of a profile.
@@ -41,10 +41,10 @@ impl<'a> Attribution<'a> {
     }
 
     /// The application's frames on `stack`, innermost first.
-    pub fn places(&self, stack: Id<Stack>) -> impl Iterator<Item = Place<'a>> {
+    pub fn places(&self, stack: Id<Stack>) -> impl Iterator<Item = AppLine<'a>> {
         let frames = self.stacks.steps(stack).flat_map(|frame| self.profile.source_frames(frame));
         let own = frames.filter(|frame| self.ownership.owns(frame));
-        own.map(|frame| Place { function: frame.name, line: frame.location.map(|at| (at.file, at.line)) })
+        own.map(|frame| AppLine { function: frame.name, line: frame.location.map(|at| (at.file, at.line)) })
     }
 
     /// The innermost function of the application in a third of the weight of `samples`, or else the deepest that half
@@ -55,7 +55,7 @@ impl<'a> Attribution<'a> {
         samples.into_iter().for_each(|(stack, weight)| *by_stack.entry(stack).or_default() += weight);
         let mut last_stacks: FxHashMap<&str, Id<Stack>> = FxHashMap::default();
         for (&stack, &weight) in &by_stack {
-            let places: Vec<Place> = self.places(stack).collect();
+            let places: Vec<AppLine> = self.places(stack).collect();
             innermost.extend(places.first().map(|place| (place.function, weight)));
             for (depth, &place) in places.iter().rev().enumerate().rev() {
                 // Recursion counts once.

@@ -17,7 +17,7 @@ pub struct Parameter {
     /// How to read it.
     pub value_type: ValueType,
     /// The place of each word that its type has, or none if they are not known.
-    pub places: Vec<Place>,
+    pub places: Vec<ValueLocation>,
 }
 
 /// How the bits of a value are read.
@@ -60,7 +60,7 @@ impl ValueType {
 
 /// Where a word of an argument lies at a function's first instruction.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Place {
+pub enum ValueLocation {
     /// A general register, by its number in the instruction encoding.
     Register(u8),
     /// The low half of an `xmm` register.
@@ -71,7 +71,7 @@ pub enum Place {
     Constant(u64),
 }
 
-impl Place {
+impl ValueLocation {
     /// The registers that pass integers and pointers, in order: `rdi`, `rsi`, `rdx`, `rcx`, `r8` and `r9`.
     pub const ARGUMENT_REGISTERS: [Self; 6] = [
         Self::Register(7),

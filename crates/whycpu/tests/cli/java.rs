@@ -81,10 +81,10 @@ fn stacks_are_whole_in_prologues_stubs_and_adapters() {
 }
 
 /// A method with its class, and its line.
-type Frame = (String, Option<u64>);
+type MethodLine = (String, Option<u64>);
 
 /// Each Java thread that `jstack` prints, with its methods and their lines.
-fn jstack_threads(dump: &str) -> Vec<(&str, Vec<Frame>)> {
+fn jstack_threads(dump: &str) -> Vec<(&str, Vec<MethodLine>)> {
     let frame = |line: &str| {
         let (method, source) = line.strip_prefix("\tat ")?.strip_suffix(')')?.split_once('(')?;
         Some((plain(method), source.rsplit_once(':').and_then(|(_, line)| line.parse().ok())))
@@ -100,7 +100,7 @@ fn plain(method: &str) -> String {
 }
 
 /// The Java methods of a thread in the summary of `stacks`, as jstack spells them.
-fn methods(thread: &Value) -> Vec<Frame> {
+fn methods(thread: &Value) -> Vec<MethodLine> {
     let frame = |frame: &Value| {
         let (_, method) = frame["name"].as_str()?.split_once('(')?.0.split_once(' ')?;
         method.contains('.').then(|| (plain(method), frame["line"].as_u64()))

@@ -3,7 +3,7 @@
 use crate::code::Recorded;
 use std::ops::Range;
 use whycpu_profile::Value;
-use whycpu_symbols::{Place, ValueType};
+use whycpu_symbols::{ValueLocation, ValueType};
 
 /// The words that were logged for a call that is about to begin, or to end.
 #[derive(Default)]
@@ -62,7 +62,7 @@ impl LoggedValues {
             Some(signature) => {
                 for parameter in &signature.parameters {
                     let mut words = parameter.places.iter().map_while(|place| match *place {
-                        Place::Constant(word) => Some((word, &[][..])),
+                        ValueLocation::Constant(word) => Some((word, &[][..])),
                         _ => logged.next(),
                     });
                     let (first, second) = (words.next(), words.next());

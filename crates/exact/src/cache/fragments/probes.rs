@@ -2,7 +2,7 @@
 
 use super::FragmentCache;
 use crate::code::{Allocator, Arrival, Code, Recorded, Role};
-use whycpu_symbols::{Place, ValueType};
+use whycpu_symbols::{ValueLocation, ValueType};
 use whycpu_translator::{CallValues, EntryKind, EntryProbe, Gpr, RequestedSize, ResultKind, WordSource};
 
 impl FragmentCache {
@@ -33,10 +33,10 @@ fn size_of_request(allocator: Allocator) -> RequestedSize {
 
 fn values_of(function: &Recorded) -> CallValues {
     let source = |place| match place {
-        Place::Register(number) => Some(WordSource::Register(Gpr(number))),
-        Place::Vector(number) => Some(WordSource::Vector(number)),
-        Place::Stack(offset) => Some(WordSource::Stack(offset)),
-        Place::Constant(_) => None,
+        ValueLocation::Register(number) => Some(WordSource::Register(Gpr(number))),
+        ValueLocation::Vector(number) => Some(WordSource::Vector(number)),
+        ValueLocation::Stack(offset) => Some(WordSource::Stack(offset)),
+        ValueLocation::Constant(_) => None,
     };
     let arguments = function.logged.iter().filter_map(|&(place, is_text)| Some((source(place)?, is_text)));
     let result = function.signature.as_ref().map_or(Some(ValueType::Unknown), |signature| signature.result);

@@ -60,7 +60,7 @@ impl Profile {
                 .collect();
             subjects.extend(trigger.map(|times| Subject { times, function: None }));
             subjects.sort_by_key(|subject| subject.times.start);
-            let mut place = Place { events: track.events(), open: Vec::new() };
+            let mut place = TrackCursor { events: track.events(), open: Vec::new() };
             for subject in subjects {
                 place.pass_events_before(subject.times.start);
                 breakdowns.push(self.breakdown(timeline, track, durations, place.clone(), subject));
@@ -74,7 +74,7 @@ impl Profile {
         timeline: &Timeline,
         track: &Track,
         durations: &[Option<Durations>],
-        mut place: Place<'_>,
+        mut place: TrackCursor<'_>,
         subject: Subject,
     ) -> Breakdown {
         let function = place.enter(&subject);
@@ -101,12 +101,12 @@ impl Profile {
 
 /// A place in a track's events, with the calls that are open there.
 #[derive(Clone)]
-struct Place<'a> {
+struct TrackCursor<'a> {
     events: Events<'a>,
     open: Vec<Id<Function>>,
 }
 
-impl Place<'_> {
+impl TrackCursor<'_> {
     fn pass_events_before(&mut self, time: u64) {
         while let Some(event) = self.events.next_before(time) {
             self.follow(event);

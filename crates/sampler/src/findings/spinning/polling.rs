@@ -1,6 +1,6 @@
 //! A loop that only asks whether there is something to do, and gets nothing.
 
-use crate::findings::attribution::{Attribution, Place};
+use crate::findings::attribution::{AppLine, Attribution};
 use crate::findings::evidence::{Evidence, ranked};
 use crate::findings::system_calls::{
     ACCEPTING_CALLS, CpuSample, MULTIPLEXING_CALLS, NamedCall, READING_CALLS, WRITING_CALLS, failure,
@@ -115,7 +115,7 @@ impl<'a> Polls<'a> {
         if named().map(|(sample, _)| weight(sample)).sum::<f64>() < least * POLLING_SHARE * whole {
             return None;
         }
-        let mut lines: FxHashMap<Option<Place>, LineTime> = FxHashMap::default();
+        let mut lines: FxHashMap<Option<AppLine>, LineTime> = FxHashMap::default();
         for (sample, poll) in samples.iter().zip(&polls) {
             let line = lines.entry(self.attribution.places(sample.stack).next()).or_default();
             line.all += weight(sample);

@@ -1,7 +1,7 @@
 //! Hands out registers and the stack to arguments, as the System V ABI for x86-64 does.
 
 use super::types::{Class, Passing, Type};
-use crate::lines::signature::Place;
+use crate::lines::signature::ValueLocation;
 
 const VECTOR_REGISTERS: u8 = 8;
 /// Further up, a wrong place might lie beyond the stack.
@@ -26,7 +26,7 @@ impl Allotment {
     }
 
     /// The places of the next argument's words, as far as they are read. `None` if from here on they are not known.
-    pub fn next(&mut self, argument: &Type) -> Option<Vec<Place>> {
+    pub fn next(&mut self, argument: &Type) -> Option<Vec<ValueLocation>> {
         let classes = match &argument.passing {
             Passing::InRegisters(classes) => classes.as_slice(),
             Passing::ByReference => {
@@ -41,22 +41,22 @@ impl Allotment {
         self.in_registers_or_on_stack(classes)
     }
 
-    fn in_registers_or_on_stack(&mut self, classes: &[Class]) -> Option<Vec<Place>> {
+    fn in_registers_or_on_stack(&mut self, classes: &[Class]) -> Option<Vec<ValueLocation>> {
         let (mut registers, mut vectors) =
-            (Place::ARGUMENT_REGISTERS[self.registers..].iter(), self.vectors..VECTOR_REGISTERS);
+            (ValueLocation::ARGUMENT_REGISTERS[self.registers..].iter(), self.vectors..VECTOR_REGISTERS);
         let places = classes.iter().map(|class| match class {
             Class::Integer => registers.next().copied(),
-            Class::Vector => vectors.next().map(Place::Vector),
+            Class::Vector => vectors.next().map(ValueLocation::Vector),
         });
         if let Some(places) = places.collect::<Option<Vec<_>>>() {
             (self.registers, self.vectors) =
-                (Place::ARGUMENT_REGISTERS.len() - registers.len(), vectors.start);
+                (ValueLocation::ARGUMENT_REGISTERS.len() - registers.len(), vectors.start);
             return Some(places);
         }
         // Compilers and languages differ on two words that find only one register.
         let start = (classes.len() == 1).then(|| self.on_stack(8, 8))??;
         // The return address lies below the arguments.
-        Some(vec![Place::Stack(8 + start as u16)])
+        Some(vec![ValueLocation::Stack(8 + start as u16)])
     }
 
     fn on_stack(&mut self, bytes: u64, alignment: u64) -> Option<u64> {

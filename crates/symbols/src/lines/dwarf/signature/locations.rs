@@ -3,7 +3,7 @@
 use super::super::die::Die;
 use super::super::units::Units;
 use crate::elf::Reader;
-use crate::lines::signature::Place;
+use crate::lines::signature::ValueLocation;
 use gimli::{AttributeValue, Expression, Operation, constants::*};
 
 /// The number in the instruction encoding of each general register, by its number in DWARF.
@@ -15,7 +15,7 @@ const MAX_OPERATIONS: usize = 8;
 #[derive(Debug, PartialEq, Eq)]
 pub(super) enum Location {
     /// Each of its pieces is a register or a constant.
-    Words(Vec<Place>),
+    Words(Vec<ValueLocation>),
     /// The prologue will store its address.
     BehindPointer,
     /// It has a place that is not valid yet, or not understood.
@@ -30,7 +30,8 @@ pub(super) fn location_at<'a>(units: &Units<'a>, parameter: &Die<'a>, entry: u64
             AttributeValue::Sdata(value) => Some(value.cast_unsigned()),
             other => other.udata_value(),
         };
-        return value.map_or(Location::Dropped, |value| Location::Words(vec![Place::Constant(value)]));
+        return value
+            .map_or(Location::Dropped, |value| Location::Words(vec![ValueLocation::Constant(value)]));
     }
     let Some(attribute) = parameter.entry.attr_value(DW_AT_location) else { return Location::Dropped };
     let unit = parameter.unit.reader(units);
@@ -49,10 +50,10 @@ fn interpret(expression: Expression<Reader<'_>>, encoding: gimli::Encoding) -> L
     let mut operations = expression.operations(encoding);
     let operations: Vec<_> = std::iter::from_fn(|| operations.next().ok()?).take(MAX_OPERATIONS).collect();
     let register = |number: u16| match GENERAL_REGISTERS.get(usize::from(number)) {
-        Some(&general) => Some(Place::Register(general)),
-        None => {
-            VECTOR_REGISTERS.contains(&number).then(|| Place::Vector((number - VECTOR_REGISTERS.start) as u8))
-        }
+        Some(&general) => Some(ValueLocation::Register(general)),
+        None => VECTOR_REGISTERS
+            .contains(&number)
+            .then(|| ValueLocation::Vector((number - VECTOR_REGISTERS.start) as u8)),
     };
     let word = |piece: &[Operation<Reader<'_>>]| match piece {
         [Operation::Register { register: it }] => register(it.0),

@@ -11,7 +11,7 @@ mod types;
 
 use super::die::Die;
 use super::units::{CompileUnit, Units};
-use crate::lines::signature::{Parameter, Place, Signature, ValueType};
+use crate::lines::signature::{Parameter, Signature, ValueLocation, ValueType};
 use abi::Allotment;
 use gimli::constants::*;
 use locations::{Location, location_at};
@@ -68,7 +68,7 @@ pub(super) fn read<'a>(
     }
     let follows_abi = found.iter().all(|(read, location, by_abi)| match (location, by_abi) {
         (Location::Words(said), Some(by_abi)) if read.value_type.words() == 1 => {
-            matches!(said[..], [Place::Constant(_)]) || said == by_abi
+            matches!(said[..], [ValueLocation::Constant(_)]) || said == by_abi
         }
         _ => true,
     });

@@ -2,7 +2,7 @@
 
 use super::super::die::Die;
 use super::super::units::Units;
-use crate::lines::signature::{Place, ValueType};
+use crate::lines::signature::{ValueLocation, ValueType};
 use gimli::{AttributeValue, DwLang, constants::*};
 
 /// How many entries are looked at for one type. Those of a damaged file may refer to each other in a circle.
@@ -52,7 +52,7 @@ impl Type {
     }
 
     /// `places`, which are in order of memory, as [`ValueType`] has them. None unless they are all there.
-    pub fn words_in_order(&self, mut places: Vec<Place>) -> Vec<Place> {
+    pub fn words_in_order(&self, mut places: Vec<ValueLocation>) -> Vec<ValueLocation> {
         if self.is_length_first {
             places.reverse();
         }

@@ -117,7 +117,7 @@ impl Calls<'_> {
 impl Iterator for Calls<'_> {
     type Item = Call;
 
-    #[inline]
+    #[inline(always)]
     fn next(&mut self) -> Option<Call> {
         loop {
             self.cutting &= !self.open.is_empty();

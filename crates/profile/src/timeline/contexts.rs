@@ -94,7 +94,7 @@ impl Derived {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn enter(
         &mut self,
         functions: &Table<Function>,
@@ -113,7 +113,7 @@ impl Derived {
         self.stack.push((self.tree.enter(track.thread, caller, callee, calls), self.charged));
     }
 
-    #[inline]
+    #[inline(always)]
     fn leave(&mut self) {
         let Some((_, before)) = self.stack.pop() else { return };
         self.sites.leave(&self.charged.wrapping_sub(before).into());

@@ -45,7 +45,7 @@ struct Tally {
 }
 
 impl Tally {
-    #[inline]
+    #[inline(always)]
     fn add(&mut self, thread: Id<Thread>, call: Call) {
         match self.short.get_mut(call.duration as usize) {
             Some(calls) => *calls += 1,
@@ -93,9 +93,8 @@ impl Tally {
 pub(super) fn tally<'a>(tracks: impl Iterator<Item = &'a Track>, functions: usize) -> Vec<Option<Durations>> {
     let mut tallies = vec![Tally::default(); functions];
     for track in tracks {
-        for call in track.calls().filter(Call::is_whole) {
-            tallies[call.function.index()].add(track.thread, call);
-        }
+        let whole = track.calls().filter(Call::is_whole);
+        whole.for_each(|call| tallies[call.function.index()].add(track.thread, call));
     }
     tallies.into_iter().map(Tally::finish).collect()
 }

@@ -62,6 +62,22 @@ fn recursion_counts_every_call_and_its_time_once() {
     assert_eq!(totals(&traced(&events, &[], 5))[1], (5, 5, 3));
 }
 
+#[test]
+fn slow_calls_in_a_row_each_keep_their_caller_and_their_parts() {
+    let mut events = vec![(0, call(0))];
+    for (start, in_leaf) in [(10, 1), (20, 1), (30, 1), (100, 900), (2000, 500)] {
+        let end = start + in_leaf;
+        events.extend([(start, call(1)), (start, call(2)), (end, Event::Leave), (end, Event::Leave)]);
+    }
+    let profile = traced(&events, &[], 3000);
+    let found = profile.timeline.as_ref().unwrap().breakdowns.iter().map(|it| {
+        let parts: Vec<_> = it.parts.iter().map(|part| (part.name.as_str(), part.time)).collect();
+        (it.caller.as_deref().unwrap(), it.function.as_deref().unwrap(), parts)
+    });
+    let expected = [900, 500].map(|time| ("main", "work", vec![("leaf", time)]));
+    assert_eq!(found.collect::<Vec<_>>(), expected);
+}
+
 proptest! {
     #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(6), ..ProptestConfig::default() })]
 

@@ -60,10 +60,16 @@ impl Profile {
                 .collect();
             subjects.extend(trigger.map(|times| Subject { times, function: None }));
             subjects.sort_by_key(|subject| subject.times.start);
-            let mut place = TrackCursor { events: track.events(), open: Vec::new() };
+            let mut at_start = TrackCursor { events: track.events(), open: Vec::new() };
+            let mut at_end = at_start.clone();
             for subject in subjects {
-                place.pass_events_before(subject.times.start);
-                breakdowns.push(self.breakdown(timeline, track, durations, place.clone(), subject));
+                // A slow call may be most of the track, so it is read again only for another that lies within it.
+                if at_end.events.time() < subject.times.start {
+                    at_start = at_end;
+                }
+                at_start.pass_events_before(subject.times.start);
+                at_end = at_start.clone();
+                breakdowns.push(self.breakdown(timeline, track, durations, &mut at_end, subject));
             }
         }
         breakdowns
@@ -74,12 +80,13 @@ impl Profile {
         timeline: &Timeline,
         track: &Track,
         durations: &[Option<Durations>],
-        mut place: TrackCursor<'_>,
+        cursor: &mut TrackCursor<'_>,
         subject: Subject,
     ) -> Breakdown {
-        let function = place.enter(&subject);
-        let arguments = function.and(place.events.values()).map(|values| values.to_string());
-        let tree = TimeTree::walk(track, &mut place.events, &subject.times, function);
+        let function = cursor.enter(&subject);
+        let caller = cursor.open.iter().rev().nth(function.is_some().into()).copied();
+        let arguments = function.and(cursor.events.values()).map(|values| values.to_string());
+        let tree = TimeTree::walk(track, cursor, &subject.times, function);
         let median_of = |function: Id<Function>| Some(durations.get(function.index())?.as_ref()?.median);
         let (median, time) = (function.and_then(median_of), tree.time());
         let delay = median.filter(|&median| median < time).map_or(time, |median| time - median);
@@ -90,10 +97,10 @@ impl Profile {
             start: subject.times.start,
             end: subject.times.end,
             function: function.map(name),
-            caller: place.open.last().copied().map(name),
+            caller: caller.map(name),
             median,
             arguments,
-            result: function.and(place.events.values()).map(|values| values.to_string()),
+            result: function.and(cursor.events.values()).map(|values| values.to_string()),
             parts: tree.parts(least, &timeline.labels, &|function| (name(function), median_of(function))),
         }
     }
@@ -108,30 +115,29 @@ struct TrackCursor<'a> {
 
 impl TrackCursor<'_> {
     fn pass_events_before(&mut self, time: u64) {
-        while let Some(event) = self.events.next_before(time) {
-            self.follow(event);
-        }
+        while self.next_before(time).is_some() {}
     }
 
     /// Moves past the event that opens `subject`, and gives its function, unless it is a region.
     fn enter(&mut self, subject: &Subject) -> Option<Id<Function>> {
-        while let Some(event) = self.events.next_before(subject.times.start.saturating_add(1)) {
-            match event {
-                Event::Enter { function, .. } if subject.function.is_none_or(|wanted| wanted == function) => {
-                    return Some(function);
-                }
-                _ => self.follow(event),
+        while let Some(event) = self.next_before(subject.times.start.saturating_add(1)) {
+            if let Event::Enter { function, .. } = event
+                && subject.function.is_none_or(|wanted| wanted == function)
+            {
+                return Some(function);
             }
         }
         None
     }
 
-    #[inline]
-    fn follow(&mut self, event: Event) {
+    #[inline(always)]
+    fn next_before(&mut self, time: u64) -> Option<Event> {
+        let event = self.events.next_before(time)?;
         match event {
             Event::Enter { function, .. } | Event::Inside(function) => self.open.push(function),
             Event::Leave => drop(self.open.pop()),
             Event::Gap => self.open.clear(),
         }
+        Some(event)
     }
 }

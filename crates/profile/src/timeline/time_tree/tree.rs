@@ -1,6 +1,7 @@
 //! Adds up the time of one call by call path, and picks the parts that are worth showing.
 
-use super::super::{Event, Events, TimePart, TimePartKind, Track};
+use super::super::{Event, TimePart, TimePartKind, Track};
+use super::TrackCursor;
 use super::activity::{Occurrence, Step, Stretch, stretches};
 use crate::{Function, Id, Table};
 use rustc_hash::FxHashMap;
@@ -36,10 +37,10 @@ pub(super) struct TimeTree<'a> {
 }
 
 impl<'a> TimeTree<'a> {
-    /// Reads `events` to the end of the call of `function` that they have just opened, or for a region, of `times`.
-    pub fn walk(
+    /// Moves `cursor` to the end of the call of `function` that it has just opened, or for a region, of `times`.
+    pub(super) fn walk(
         track: &'a Track,
-        events: &mut Events<'_>,
+        cursor: &mut TrackCursor<'_>,
         times: &Range<u64>,
         function: Option<Id<Function>>,
     ) -> Self {
@@ -50,9 +51,9 @@ impl<'a> TimeTree<'a> {
         let stretches = stretches(track, times);
         let (mut coming, mut now) = (stretches.as_slice(), times.start);
         let (mut running, mut callers) = (ROOT, Vec::new());
-        while let Some(event) = events.next_before(times.end.saturating_add(1)) {
-            tree.charge(running, now..events.time(), &mut coming);
-            now = events.time();
+        while let Some(event) = cursor.next_before(times.end.saturating_add(1)) {
+            tree.charge(running, now..cursor.events.time(), &mut coming);
+            now = cursor.events.time();
             match event {
                 Event::Enter { function, .. } | Event::Inside(function) => {
                     callers.push(running);

@@ -4,6 +4,7 @@ use super::*;
 use crate::support::{Running, eventually};
 use std::io::{BufRead, BufReader};
 use std::process::Stdio;
+use whycpu_linux::process::Process;
 
 const SYSCALLS: usize = 2;
 const REP_BYTES: usize = 3;
@@ -116,6 +117,10 @@ fn a_call_that_was_open_at_the_attach_has_its_site() {
     let program = build(&sandbox, "costs.c", &[]);
     let mut target = Running::start(sandbox.command(&program).arg("endless").stdout(Stdio::piped()));
     BufReader::new(target.0.stdout.take().unwrap()).read_line(&mut String::new()).unwrap();
+    // Its line arrives while it is still in `fflush`, where a busy machine may keep it.
+    let cpu_ns = || Process::open(target.0.id()).unwrap().cpu_ns().unwrap();
+    let in_its_loop = cpu_ns() + 20_000_000;
+    eventually(|| (cpu_ns() > in_its_loop).then_some(()).ok_or("not running".to_owned()));
     let profile = eventually(|| {
         sandbox.run(&["exact", &target.pid(), "--for", "200ms", "-q", "-o", "run.whycpu"]).expect_status(0);
         Some(sandbox.capture("run.whycpu"))

@@ -211,8 +211,10 @@ fn the_busy_waits_of_redis_s_io_threads_are_no_finding() {
     let sandbox = Sandbox::new();
     let service = Service::redis_with(&sandbox, &["--io-threads", "2"]);
     // The threads start when many clients have replies due at one time, which a slow command brings about.
+    // It has to do work, for an empty loop is rightly found to spin.
+    let script = "for n = 1, 200 do redis.sha1hex(n) end";
     let mut load = sandbox.command("redis-benchmark");
-    load.args(["-p", &service.port.to_string(), "-l", "EVAL", "for n = 1, 20000 do end", "0"]);
+    load.args(["-p", &service.port.to_string(), "-l", "EVAL", script, "0"]);
     let _load = Running::start(load.stdout(Stdio::null()).stderr(Stdio::null()));
     // From version 8 on, they block instead.
     let do_spin = Outcome::of(sandbox.command("redis-server").arg("--version")).stdout.contains("v=7.");

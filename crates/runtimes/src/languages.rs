@@ -1,8 +1,9 @@
 //! The list of languages.
 
 use crate::language::Language;
-use crate::{cpython, hotspot};
+use crate::{cpython, hotspot, php, ruby, v8};
 use std::path::Path;
+use whycpu_symbols::Image;
 
 /// Every language that whycpu knows something about.
 pub static LANGUAGES: &[Language] = &[
@@ -49,37 +50,15 @@ pub static LANGUAGES: &[Language] = &[
         spawning_functions: &["os.StartProcess", "os/exec.(*Cmd).Start", "syscall.forkExec"],
         ..Language::named("Go")
     },
-    Language {
-        collector_functions: &[
-            "v8::internal::Heap::CollectGarbage",
-            "v8::internal::Heap::PerformGarbageCollection",
-            "v8::internal::Scavenger",
-            "v8::internal::ConcurrentMarking",
-            "v8::internal::IncrementalMarking",
-            "v8::internal::MarkCompactCollector",
-            "v8::internal::MinorMark",
-            "v8::internal::Sweeper",
-            "v8::internal::PageEvacuationJob",
-            "v8::internal::PointersUpdatingJob",
-        ],
-        ..Language::named("JavaScript")
-    },
+    v8::JAVASCRIPT,
     hotspot::JAVA,
     Language {
         collector_functions: &["WKS::gc_heap::garbage_collect", "SVR::gc_heap::gc_thread_function"],
         collector_threads: &[".NET BGC", ".NET Server GC"],
         ..Language::named(".NET")
     },
-    Language {
-        interpreters: &["rb_vm_exec"],
-        collector_functions: &["garbage_collect", "gc_start", "gc_marks", "gc_sweep"],
-        ..Language::named("Ruby")
-    },
-    Language {
-        interpreters: &["execute_ex"],
-        collector_functions: &["zend_gc_collect_cycles"],
-        ..Language::named("PHP")
-    },
+    ruby::RUBY,
+    php::PHP,
     Language {
         interpreters: &["luaV_execute", "lua_pcallk"],
         collector_functions: &["luaC_step", "luaC_fullgc"],
@@ -92,6 +71,16 @@ pub static LANGUAGES: &[Language] = &[
 /// The language whose bytecode runs under the native function with this name.
 pub fn language_of_interpreter(function: &str) -> Option<&'static Language> {
     LANGUAGES.iter().find(|language| language.interpreters.contains(&function))
+}
+
+/// The language whose interpreter is `image`. A stripped one may run for long in functions that have no name.
+pub fn language_of_image(image: &Image) -> Option<&'static Language> {
+    let name = image.module_name().trim_start_matches("lib");
+    let is_in = |language: &&Language| {
+        name.get(..language.name.len()).is_some_and(|start| start.eq_ignore_ascii_case(language.name))
+            && language.interpreters.iter().any(|function| image.exported_symbol(function).is_some())
+    };
+    [&php::PHP, &ruby::RUBY].into_iter().find(is_in)
 }
 
 /// The language whose runtime lies in the file at `path`, and generates its interpreter.

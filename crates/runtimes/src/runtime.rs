@@ -1,8 +1,9 @@
 //! What every runtime is given, and what it answers.
 
 use std::sync::Arc;
+use whycpu_address::RunAddress;
 use whycpu_os::process::ReadMemory;
-use whycpu_symbols::{GeneratedFrame, GeneratedStep, Preserved, UnwoundFrame};
+use whycpu_symbols::{FrameRole, GeneratedFrame, GeneratedStep, Preserved, UnwoundFrame};
 
 /// The reader of one language runtime in one process.
 ///
@@ -15,6 +16,12 @@ pub trait Runtime {
     /// Steps out of a `frame` of the thread `tid` that lies in generated code. The role that it gives the frame comes
     /// back to [`Self::mix_frames`]. Where it gives `None`, the frame pointer is followed.
     fn unwind(&mut self, _tid: u32, _frame: &GeneratedFrame) -> Option<GeneratedStep> {
+        None
+    }
+
+    /// Does [`Self::unwind`] for a `frame` that lies in a file and has no unwind table, as code has that the runtime
+    /// generated when it was built.
+    fn unwind_embedded(&mut self, _frame: &GeneratedFrame) -> Option<GeneratedStep> {
         None
     }
 
@@ -90,6 +97,25 @@ impl NativeStack<'_> {
     /// The callee-saved registers of the frame at `index`, or none.
     pub(crate) fn registers_of(&self, index: usize) -> &[u64] {
         self.registers.get(index).map_or(&[], |values| values)
+    }
+
+    /// Fills `mixed` by the roles of the frames. `add` is given the address, function and position of each frame of a
+    /// script, and adds its functions. A frame for which it cannot stays native.
+    pub(crate) fn replace_scripts(
+        &self,
+        mixed: &mut Vec<MixedFrame>,
+        mut add: impl FnMut(RunAddress, u64, u64, &mut Vec<MixedFrame>) -> Option<()>,
+    ) {
+        for (index, frame) in self.frames.iter().enumerate() {
+            let is_added = match frame.role {
+                FrameRole::Script { function, position } => add(frame.address, function, position, mixed).is_some(),
+                FrameRole::Transition => index + 1 < self.frames.len(),
+                FrameRole::Native => false,
+            };
+            if !is_added {
+                mixed.push(MixedFrame::Native(index));
+            }
+        }
     }
 
     /// The part of the copy that the frame at `index` occupies.

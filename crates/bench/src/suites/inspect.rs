@@ -31,12 +31,18 @@ pub fn run(bench: &Bench) -> Result<()> {
     fs::write(bench.path("map.rs"), RUST)?;
     bench.job("rustc -g --edition 2021 map.rs").run()?;
     bench.job("javac -d .").args([repository("crates/whycpu/tests/programs/Loads.java")]).run()?;
+    for script in ["loads.php", "loads.rb"] {
+        fs::copy(repository("crates/whycpu/tests/programs").join(script), bench.path(script))?;
+    }
     let targets = [
         ("C", bench.job("./loads busy 1")),
         ("Rust, debug build", bench.job("./map")),
         ("Node", bench.job("node --perf-basic-prof --no-logfile-per-isolate -e").args([NODE])),
         ("Python", bench.job("python3 -c").args([PYTHON])),
         ("Java", bench.job("java shop.Loads mixed")),
+        ("PHP", bench.job("php loads.php chores")),
+        ("Ruby", bench.job("ruby loads.rb chores")),
+        ("Ruby, YJIT", bench.job("ruby --yjit loads.rb chores")),
         ("C, 5,000 threads", bench.job("./loads pool 5000")),
     ];
     table::start(
@@ -120,9 +126,14 @@ fn slowdown(bench: &Bench) -> Result<()> {
         &["sampler", "native", "sampled", "slowdown"],
     );
     let (c, java) = (bench.job("./loads timed 300"), bench.job("java shop.Loads timed"));
-    for (name, sampler, native) in
-        [("perf", "perf", &c), ("ptrace", "ptrace", &c), ("perf, Java", "perf", &java)]
-    {
+    let (php, ruby) = (bench.job("php loads.php split 10000"), bench.job("ruby loads.rb split 5000"));
+    for (name, sampler, native) in [
+        ("perf", "perf", &c),
+        ("ptrace", "ptrace", &c),
+        ("perf, Java", "perf", &java),
+        ("perf, PHP", "perf", &php),
+        ("perf, Ruby", "perf", &ruby),
+    ] {
         let sampled =
             bench.whycpu(&format!("inspect -q -o run.whycpu --sampler {sampler} --")).around(native);
         let mut best = [Duration::MAX; 2];

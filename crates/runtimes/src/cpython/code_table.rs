@@ -3,12 +3,10 @@
 use super::code::{CodeObject, Header};
 use super::layout::Layout;
 use super::remote::Remote;
+use crate::code_ranges::{CodeRanges, MAX_CODES};
 use rustc_hash::FxHashMap;
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
-/// Both tables start afresh at this size, so that a program that keeps compiling cannot fill our memory.
-const MAX_CODES: usize = 20_000;
 /// How far before an instruction the start of its code object is sought.
 const MAX_SEARCH_BYTES: u64 = 4096;
 /// The most per-thread copies of one function's bytecode that are searched.
@@ -27,7 +25,7 @@ pub(super) struct CodeTable {
     /// Each code object, with the last batch in which it was verified to be still at its address.
     by_address: FxHashMap<u64, (Arc<CodeObject>, u64)>,
     /// By the start of its instructions, or of a thread's copy of them.
-    by_bytecode: BTreeMap<u64, Arc<CodeObject>>,
+    by_bytecode: CodeRanges<Arc<CodeObject>>,
 }
 
 impl CodeTable {
@@ -47,7 +45,7 @@ impl CodeTable {
         }
         let code =
             Arc::new(Header::read(remote, address).and_then(|header| CodeObject::read(remote, header))?);
-        if self.by_bytecode.len().max(self.by_address.len()) > MAX_CODES {
+        if self.by_address.len() > MAX_CODES {
             *self = Self::default();
         }
         self.by_address.insert(address, (code.clone(), remote.batch()));
@@ -57,8 +55,7 @@ impl CodeTable {
 
     fn add_bytecode(&mut self, start: u64, code: &Arc<CodeObject>) {
         let end = start.saturating_add(code.header.bytecode.end - code.header.bytecode.start);
-        self.by_bytecode.extract_if(start..end, |_, _| true).for_each(drop);
-        self.by_bytecode.insert(start, code.clone());
+        self.by_bytecode.insert(start..end, code.clone());
     }
 
     /// The line of the instruction at `address`, in a frame that runs `code`.
@@ -99,11 +96,7 @@ impl CodeTable {
 
     /// How far `next` lies in a known code object, and the position of the instruction before it.
     fn known(&mut self, remote: &mut Remote, next: u64) -> Option<(u64, SampledInstruction)> {
-        let (start, code) = self.by_bytecode.range(..=next).next_back()?;
-        let (offset, code) = (next - start, code.clone());
-        if offset > code.header.bytecode.end - code.header.bytecode.start {
-            return None;
-        }
+        let (offset, code) = self.by_bytecode.at(next).map(|(offset, code)| (offset, code.clone()))?;
         self.get(remote, code.header.address).filter(|current| Arc::ptr_eq(current, &code))?;
         Some((offset, SampledInstruction { line: code.line(offset.saturating_sub(2)), code, register: next }))
     }

@@ -64,7 +64,8 @@ pub(super) fn read(remote: &mut Remote, codes: &mut CodeTable, innermost: u64) -
 
 /// The object that is the first argument or variable of `frame`.
 pub(super) fn first_local(remote: &mut Remote, frame: &PythonFrame) -> Option<u64> {
-    Some(remote.pointer(frame.address, remote.layout.frame.locals)? & !REFERENCE_TAG)
+    let locals = remote.layout.frame.locals;
+    Some(remote.pointer(frame.address, locals)? & !REFERENCE_TAG)
 }
 
 fn read_frame(remote: &mut Remote, codes: &mut CodeTable, address: u64) -> Option<PythonFrame> {

@@ -21,6 +21,7 @@ mod remote;
 mod spills;
 mod threads;
 
+use crate::interpreter::{Role, add_collector};
 use crate::language::Language;
 use crate::runtime::{
     GlobalLock, MixedFrame, NativeStack, Runtime, ScriptFunction, ScriptLock, Target, Unsupported,
@@ -28,7 +29,7 @@ use crate::runtime::{
 use callers::Callers;
 use code_table::{CodeTable, SampledInstruction};
 use layout::Layout;
-use native::{EVALUATOR, NativeFunctions, Role};
+use native::{EVALUATOR, NativeFunctions};
 use remote::Remote;
 use spills::Spills;
 use std::sync::Arc;
@@ -126,12 +127,7 @@ impl Runtime for CPython {
                     }
                 }
                 Role::Internal if sampled_levels > 0 && index + 1 < roles.len() => {}
-                Role::Collector if evaluators.peek().is_some() => {
-                    // What the collector calls is its own work, unless it runs a finalizer.
-                    let finalizer = frames.iter().rposition(|it| matches!(it, MixedFrame::Script { .. }));
-                    frames.truncate(finalizer.map_or(0, |last| last + 1));
-                    frames.push(MixedFrame::Collector);
-                }
+                Role::Collector if evaluators.peek().is_some() => add_collector(frames),
                 _ => frames.push(MixedFrame::Native(index)),
             }
         }

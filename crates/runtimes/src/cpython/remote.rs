@@ -1,77 +1,36 @@
 //! The interpreter's memory, and its plainest objects.
 
 use super::layout::Layout;
+use crate::pages::Pages;
 use crate::runtime::Target;
-use rustc_hash::FxHashMap;
+use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
-use whycpu_address::RunAddress;
 
-const PAGE: usize = 4096;
-const MAX_PAGES: usize = 512;
 /// Longer names and paths are cut.
 const MAX_TEXT_CHARACTERS: u64 = 1024;
 
-/// Reads whole pages and keeps them for one batch: frames lie side by side, and so are seen at one moment.
 pub(super) struct Remote {
-    target: Arc<dyn Target>,
-    pages: FxHashMap<u64, Option<Box<[u8; PAGE]>>>,
-    batch: u64,
+    pages: Pages,
     pub layout: Layout,
+}
+
+impl Deref for Remote {
+    type Target = Pages;
+
+    fn deref(&self) -> &Pages {
+        &self.pages
+    }
+}
+
+impl DerefMut for Remote {
+    fn deref_mut(&mut self) -> &mut Pages {
+        &mut self.pages
+    }
 }
 
 impl Remote {
     pub fn new(target: Arc<dyn Target>, layout: Layout) -> Self {
-        Self { target, pages: FxHashMap::default(), batch: 0, layout }
-    }
-
-    pub fn refresh(&mut self) {
-        self.pages.clear();
-        self.batch += 1;
-    }
-
-    /// How often the pages have been dropped.
-    pub fn batch(&self) -> u64 {
-        self.batch
-    }
-
-    fn read(&mut self, mut address: u64, mut buffer: &mut [u8]) -> Option<()> {
-        if self.pages.len() > MAX_PAGES {
-            self.pages.clear();
-        }
-        while !buffer.is_empty() {
-            let offset = address as usize % PAGE;
-            let page = self.pages.entry(address - offset as u64).or_insert_with_key(|&start| {
-                let mut page = Box::new([0; PAGE]);
-                (start != 0 && self.target.read_some(RunAddress(start), &mut *page).len() == PAGE)
-                    .then_some(page)
-            });
-            let part = buffer.split_off_mut(..buffer.len().min(PAGE - offset))?;
-            part.copy_from_slice(&page.as_ref()?[offset..offset + part.len()]);
-            address = address.checked_add(part.len() as u64)?;
-        }
-        Some(())
-    }
-
-    fn array<const N: usize>(&mut self, object: u64, field: u64) -> Option<[u8; N]> {
-        let mut bytes = [0; N];
-        self.read(object.checked_add(field)?, &mut bytes).and(Some(bytes))
-    }
-
-    pub fn byte(&mut self, object: u64, field: u64) -> Option<u8> {
-        self.array(object, field).map(u8::from_ne_bytes)
-    }
-
-    pub fn int(&mut self, object: u64, field: u64) -> Option<u32> {
-        self.array(object, field).map(u32::from_ne_bytes)
-    }
-
-    pub fn word(&mut self, object: u64, field: u64) -> Option<u64> {
-        self.array(object, field).map(u64::from_ne_bytes)
-    }
-
-    /// `None` for a null pointer too.
-    pub fn pointer(&mut self, object: u64, field: u64) -> Option<u64> {
-        self.word(object, field).filter(|&pointer| pointer != 0)
+        Self { pages: Pages::new(target), layout }
     }
 
     /// The number of items in `object`, if it has the type `expected`.
@@ -85,11 +44,6 @@ impl Remote {
     pub fn bytes(&mut self, object: u64) -> Option<(u64, u64)> {
         let length = self.length(object, self.layout.types.bytes)?;
         Some((object.checked_add(self.layout.object_type + 24)?, length))
-    }
-
-    pub fn copy(&mut self, address: u64, length: u64) -> Option<Vec<u8>> {
-        let mut bytes = vec![0; length as usize];
-        self.read(address, &mut bytes).and(Some(bytes))
     }
 
     /// The contents of a string object.

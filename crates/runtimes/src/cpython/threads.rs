@@ -69,8 +69,9 @@ impl ThreadStates {
     }
 
     fn id(&mut self, remote: &mut Remote, state: u64) -> Option<u32> {
-        let id = remote.word(state, remote.layout.thread.id)?;
-        if remote.layout.minor == 10 {
+        let Layout { minor, thread, .. } = remote.layout;
+        let id = remote.word(state, thread.id)?;
+        if minor == 10 {
             return self.of_pthread(remote, id);
         }
         self.ids.of_own(remote.batch(), u32::try_from(id).ok()?)
@@ -84,8 +85,9 @@ impl ThreadStates {
 }
 
 fn frame_of(remote: &mut Remote, state: u64) -> Option<u64> {
-    let frame = remote.pointer(state, remote.layout.thread.frame)?;
-    match remote.layout.minor {
+    let Layout { minor, thread, .. } = remote.layout;
+    let frame = remote.pointer(state, thread.frame)?;
+    match minor {
         11 => remote.pointer(frame, 8),
         12 => remote.pointer(frame, 0),
         _ => Some(frame),

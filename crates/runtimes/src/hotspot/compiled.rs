@@ -3,7 +3,7 @@
 //! A *scope* is a method and a bci, with a link to the scope that it is inlined in. A `PcDesc` gives the innermost
 //! scope of one place in the code.
 
-use super::flow::{Neighbours, Sites};
+use crate::flow::{Neighbours, Sites};
 use super::jvm::{DebugInfoLayout, Jvm, ScopesField};
 use super::methods::{Method, Methods};
 use super::stream::Stream;

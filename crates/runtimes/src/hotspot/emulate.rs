@@ -1,20 +1,13 @@
 //! Finds the caller of a frame that is half built or half gone, from the x86-64 instructions around it.
 
+use crate::registers::{DWARF_NUMBERS, caller};
 use iced_x86::{Code, Decoder, DecoderOptions, FlowControl, Mnemonic, OpKind, Register};
-use whycpu_address::RunAddress;
 use whycpu_symbols::{GeneratedFrame, Registers};
 
 /// How much code an epilogue has at most.
 pub(super) const EPILOGUE_BYTES: usize = 48;
-/// DWARF's number for each general register, in the order of their encodings.
-const DWARF_NUMBERS: [u8; 16] = [0, 2, 1, 3, 7, 6, 4, 5, 8, 9, 10, 11, 12, 13, 14, 15];
 const RSP: usize = 4;
 const RBP: usize = 5;
-
-/// The registers of a caller. Java code preserves no others.
-pub(super) fn caller(pc: u64, stack_pointer: u64, frame_pointer: Option<u64>) -> Registers {
-    Registers::from_pointers(RunAddress(pc), RunAddress(stack_pointer)).with_frame_pointer(frame_pointer)
-}
 
 /// The caller, if `code` leads straight from the instruction of `frame` to a return or to a jump through a register.
 pub(super) fn epilogue(code: &[u8], frame: &GeneratedFrame) -> Option<Registers> {

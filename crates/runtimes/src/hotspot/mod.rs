@@ -6,7 +6,6 @@
 mod blobs;
 mod compiled;
 mod emulate;
-mod flow;
 mod interpreter;
 mod jvm;
 mod locks;
@@ -27,7 +26,7 @@ use std::sync::Arc;
 use threads::{Threads, anchored_frame_pointer, thread_object};
 use unwind::Step;
 use whycpu_address::{LoadBias, RunAddress};
-use whycpu_symbols::{FrameRole, GeneratedFrame, GeneratedStep, Image};
+use whycpu_symbols::{GeneratedFrame, GeneratedStep, Image};
 
 pub(crate) const JAVA: Language = Language {
     libraries: &["libjvm.so"],
@@ -102,18 +101,9 @@ impl Runtime for HotSpot {
     }
 
     fn mix_frames(&mut self, stack: &NativeStack, frames: &mut Vec<MixedFrame>) {
-        for (index, frame) in stack.frames.iter().enumerate() {
-            let is_added = match frame.role {
-                FrameRole::Script { function, position } => {
-                    self.add_methods(frame.address, function, position, frames).is_some()
-                }
-                FrameRole::Transition => index + 1 < stack.frames.len(),
-                FrameRole::Native => false,
-            };
-            if !is_added {
-                frames.push(MixedFrame::Native(index));
-            }
-        }
+        stack.replace_scripts(frames, |address, function, position, frames| {
+            self.add_methods(address, function, position, frames)
+        });
     }
 
     fn thread_name(&mut self, tid: u32) -> Option<String> {

@@ -5,10 +5,11 @@
 //! only if the next few frames hold return addresses too.
 
 use super::blobs::{Blob, Blobs, Contents};
-use super::emulate::{self, EPILOGUE_BYTES, caller};
+use super::emulate::{self, EPILOGUE_BYTES};
 use super::interpreter::{Entering, METHOD_SLOT, SENDER_SP_SLOT, bcp_slot};
 use super::jvm::Jvm;
 use super::methods::Methods;
+use crate::registers::caller;
 use std::rc::Rc;
 use whycpu_address::RunAddress;
 use whycpu_symbols::{Ending, FrameRole, GeneratedFrame, GeneratedStep, Registers};
@@ -26,17 +27,17 @@ const SEARCHED_WORDS: u64 = 160;
 const MAX_CODE_CACHE_BYTES: u64 = 2 << 30;
 
 /// The unwinding of one frame.
-pub(super) struct Step<'a> {
+pub(super) struct Step<'a, 'walk> {
     pub jvm: &'a Jvm,
     pub blobs: &'a mut Blobs,
     pub methods: &'a mut Methods,
     pub batch: u64,
     /// The return address in the stub through which native code calls Java.
     pub call_stub_return: RunAddress,
-    pub frame: &'a GeneratedFrame<'a>,
+    pub frame: &'a GeneratedFrame<'walk>,
 }
 
-impl Step<'_> {
+impl Step<'_, '_> {
     /// `anchored` gives the frame pointer that the thread noted when it left Java, for a frame that lacks its own.
     pub fn take(&mut self, anchored: impl FnOnce() -> Option<u64>) -> Option<GeneratedStep> {
         let mut registers = *self.frame.registers;

@@ -84,8 +84,8 @@ pub fn interpreter(profile: &Profile) -> Option<String> {
     (samples >= FEW_SAMPLES.max(profile.total_cost() / 2)).then(|| {
         let readable: Vec<_> = LANGUAGES.iter().filter(|it| it.attach.is_some()).map(|it| it.name).collect();
         format!(
-            "The functions are those of the {language} interpreter. Only for {} does whycpu show the script's own.",
-            readable.join(" and ")
+            "The functions are those of the {language} interpreter. whycpu shows the script's own only for: {}.",
+            readable.join(", ")
         )
     })
 }

@@ -110,10 +110,8 @@ impl StackNamer {
     /// Attaches to the runtime whose interpreter is among the native `frames` of the last walk, or that has generated
     /// code, and tells whether there is one that can be read.
     fn find_runtime(&self, space: &mut AddressSpace, frames: &[StackFrame]) -> bool {
-        let found = self.symbols.interpreters.iter().find_map(|&(interpreter, language)| {
-            let index = frames.iter().position(|frame| frame.function == interpreter)?;
-            Some((language, self.walker.frames().get(index)?.address))
-        });
+        let found = (frames.iter().zip(self.walker.frames()))
+            .find_map(|(frame, unwound)| Some((self.symbols.language_of(frame)?, unwound.address)));
         if let Some((language, address)) = found.or_else(|| space.library_runtime.take()) {
             space.attach_runtime(language, address, &self.images);
         }

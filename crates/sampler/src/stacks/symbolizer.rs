@@ -6,7 +6,7 @@ use std::path::Path;
 use std::sync::Arc;
 use whycpu_address::{LinkAddress, LoadBias, RunAddress};
 use whycpu_profile::{Function, Id, Module, Position, Profile, StackFrame};
-use whycpu_runtimes::{Language, ScriptFunction, language_of_interpreter};
+use whycpu_runtimes::{Language, ScriptFunction, language_of_image, language_of_interpreter};
 use whycpu_symbols::{Catalog, Image, Preparer};
 
 /// Stands for all generated code whose runtime has published no name.
@@ -25,7 +25,9 @@ pub struct Symbolizer {
     /// The files that samples fell in, and that could not be opened.
     pub unreadable: FxHashSet<Id<Module>>,
     /// The functions that run the bytecode of a language whose runtime can be read.
-    pub interpreters: Vec<(Id<Function>, &'static Language)>,
+    interpreters: Vec<(Id<Function>, &'static Language)>,
+    /// The modules that are such a language's interpreter as a whole.
+    interpreter_modules: Vec<(Id<Module>, &'static Language)>,
     preparer: Preparer,
     /// The functions that `preparer` has been given.
     prepared: FxHashSet<Id<Function>>,
@@ -38,6 +40,7 @@ impl Symbolizer {
             catalog: Catalog::default(),
             unreadable: FxHashSet::default(),
             interpreters: Vec::new(),
+            interpreter_modules: Vec::new(),
             preparer,
             prepared: FxHashSet::default(),
         }
@@ -50,6 +53,13 @@ impl Symbolizer {
 
     pub fn name_of(&self, frame: &StackFrame) -> &str {
         &self.tables.functions[frame.function].name
+    }
+
+    /// The language whose interpreter `frame` lies in, if its runtime can be read.
+    pub fn language_of(&self, frame: &StackFrame) -> Option<&'static Language> {
+        let by_function = self.interpreters.iter().find(|it| it.0 == frame.function).map(|it| it.1);
+        let is_its_module = |it: &&(_, _)| it.0 == self.tables.functions[frame.function].module;
+        by_function.or_else(|| Some(self.interpreter_modules.iter().find(is_its_module)?.1))
     }
 
     /// The row of an ELF file.
@@ -65,7 +75,10 @@ impl Symbolizer {
         let known = self.tables.functions.len();
         let function = self.catalog.function(&mut self.tables, image, address);
         if self.tables.functions.len() > known {
-            self.module(image, bias);
+            let module = self.module(image, bias);
+            if self.interpreter_modules.iter().all(|&(known, _)| known != module) {
+                self.interpreter_modules.extend(language_of_image(image).map(|it| (module, it)));
+            }
             let language = language_of_interpreter(&self.tables.functions[function].name);
             self.interpreters.extend(language.filter(|it| it.attach.is_some()).map(|it| (function, it)));
         }

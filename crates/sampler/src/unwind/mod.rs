@@ -72,7 +72,10 @@ impl StackWalker {
             has_switched.set(true);
             memory().map_or(0, |memory| ReadMemory::read_some(memory, address, buffer).len())
         };
-        let mut generated = |frame: &GeneratedFrame| runtime.as_mut()?.unwind(snapshot.tid, frame);
+        let mut generated = |frame: &GeneratedFrame| {
+            let runtime = runtime.as_mut()?;
+            if frame.is_embedded { runtime.unwind_embedded(frame) } else { runtime.unwind(snapshot.tid, frame) }
+        };
         let mut unwind_from = |registers, stack: &[u8], frames: &mut Vec<UnwoundFrame>| {
             self.unwinder.unwind_live(code_at, registers, stack, Some(&read), &mut generated, frames)
         };

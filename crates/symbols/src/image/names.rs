@@ -47,6 +47,11 @@ impl Image {
         self.exported_symbols()?.address_of(name)
     }
 
+    /// The exported functions and variables whose raw names begin with `prefix`, found in one pass.
+    pub fn symbols_starting_with(&self, prefix: &str) -> Vec<(&str, LinkAddress)> {
+        self.exported_symbols().map(|table| table.starting_with(prefix)).unwrap_or_default()
+    }
+
     /// The bounds of the function that holds `address`, by the best table there is.
     pub(crate) fn named_bounds(&self, address: LinkAddress) -> Option<Range<LinkAddress>> {
         self.symbol_tables().find_map(|table| table.bounds(address)).or_else(|| self.function_at(address))

@@ -153,6 +153,17 @@ impl SymbolTable {
         if self.elf.layout.is_64 { self.search::<Sym64<LE>>(name) } else { self.search::<Sym32<LE>>(name) }
     }
 
+    /// The raw name and address of each function or variable of a 64-bit file whose name begins with `prefix`.
+    pub fn starting_with(&self, prefix: &str) -> Vec<(&str, LinkAddress)> {
+        let strings = self.elf.read(&self.strings);
+        let named = |entry: &Sym64<LE>| {
+            let rest = strings.get(entry.st_name(LE) as usize..).filter(|it| it.starts_with(prefix.as_bytes()))?;
+            Some((str::from_utf8(string_at(rest, 0)?).ok()?, LinkAddress(entry.st_value(LE))))
+        };
+        let entries = if self.elf.layout.is_64 { self.entries() } else { &[] };
+        entries.iter().filter(|entry: &&Sym64<LE>| !entry.is_undefined(LE)).filter_map(named).collect()
+    }
+
     fn search<S: Sym<Endian = LE>>(&self, name: &str) -> Option<LinkAddress> {
         let strings = self.elf.read(&self.strings);
         let matches = |entry: &&S| {

@@ -1,8 +1,9 @@
 //! Lets a language runtime unwind the frames of the code that it has generated.
 
-use super::Ending;
 use super::registers::Registers;
+use super::rule::follows_call;
 use super::stack::StackMemory;
+use super::{Code, Ending};
 use whycpu_address::RunAddress;
 
 /// Steps out of a frame in generated code. Where it gives `None`, the frame pointer is followed.
@@ -14,8 +15,10 @@ pub struct GeneratedFrame<'a> {
     pub registers: &'a Registers,
     /// Whether it stands at a return address. Otherwise it was interrupted, at any instruction.
     pub is_caller: bool,
+    /// Whether it lies in an image that has no unwind table for it. Otherwise it lies in no image.
+    pub is_embedded: bool,
     pub(super) stack: &'a StackMemory<'a>,
-    pub(super) follows_native_call: &'a dyn Fn(RunAddress) -> bool,
+    pub(super) code_at: &'a dyn Fn(RunAddress) -> Code<'a>,
 }
 
 impl GeneratedFrame<'_> {
@@ -29,7 +32,12 @@ impl GeneratedFrame<'_> {
 
     /// Whether `address` lies in an image, just after a call.
     pub fn follows_native_call(&self, address: RunAddress) -> bool {
-        (self.follows_native_call)(address)
+        matches!(self.code_at(address), Code::Image(image, linked) if follows_call(image, linked))
+    }
+
+    /// What lies at `address`.
+    pub fn code_at(&self, address: RunAddress) -> Code<'_> {
+        (self.code_at)(address)
     }
 }
 

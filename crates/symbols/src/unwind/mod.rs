@@ -137,7 +137,7 @@ impl Unwinder {
     }
 
     /// Unwinds as [`Self::unwind`] does, and where the thread has changed stacks, goes on in the memory that `live`
-    /// reads. It asks `generated` first about each frame that lies in no image.
+    /// reads. It asks `generated` first about each frame that no table describes.
     ///
     /// The thread has run on since the copy was made. So the frames found there count only if each return address
     /// follows a call that leads to the frame below it, all the way to the root.
@@ -236,22 +236,21 @@ impl Unwinder {
                     }
                     caller => caller,
                 },
-                Rule::Inferred(step) => match apply(step) {
-                    Ok(caller) if is_plausible(&caller) => Ok(caller),
-                    Err(Ending::StackEnded) => Err(Ending::StackEnded),
-                    _ => apply(&self.by_frame_pointer),
-                },
-                Rule::FramePointer => {
-                    let follows_native_call = &|next| matches!(code_at(next), Code::Image(image, linked) if follows_call(image, linked));
-                    let frame =
-                        GeneratedFrame { registers: &registers, is_caller, stack, follows_native_call };
-                    let step = matches!(code, Code::Generated).then(|| generated(&frame)).flatten();
-                    match step.zip(frames.last_mut()) {
-                        Some((step, unwound)) => {
+                Rule::Inferred(_) | Rule::FramePointer => {
+                    let (is_embedded, code_at) = (matches!(code, Code::Image(..)), &|address| code_at(address));
+                    let frame = GeneratedFrame { registers: &registers, is_caller, is_embedded, stack, code_at };
+                    let step = (!matches!(code, Code::Unmapped)).then(|| generated(&frame)).flatten();
+                    match (step.zip(frames.last_mut()), rule) {
+                        (Some((step, unwound)), _) => {
                             unwound.role = step.role;
                             step.caller
                         }
-                        None => apply(&self.by_frame_pointer),
+                        (None, Rule::Inferred(step)) => match apply(step) {
+                            Ok(caller) if is_plausible(&caller) => Ok(caller),
+                            Err(Ending::StackEnded) => Err(Ending::StackEnded),
+                            _ => apply(&self.by_frame_pointer),
+                        },
+                        (None, _) => apply(&self.by_frame_pointer),
                     }
                 }
                 Rule::MovedStack => {

@@ -106,6 +106,13 @@ impl Registers {
         self
     }
 
+    /// These registers with the one of this DWARF number set to `value`.
+    #[must_use]
+    pub fn with(mut self, number: u8, value: u64) -> Self {
+        self.set(number, Some(value));
+        self
+    }
+
     /// The frame pointer, if it is known.
     pub fn frame_pointer(&self) -> Option<u64> {
         self.get(ABI.frame_pointer)

@@ -24,7 +24,7 @@ fn compiled() -> Sandbox {
 }
 
 /// Inspects for ever longer, until there are 400 samples.
-fn inspect(sandbox: &Sandbox, java: &Running) -> Value {
+pub fn inspect(sandbox: &Sandbox, java: &Running) -> Value {
     let inspect = |span| sandbox.summary(&["inspect", &java.pid(), "--for", span, "--rate", "1000"]);
     let mut summaries = ["600ms", "3s", "15s", "60s"].into_iter().map(inspect);
     summaries.find(|summary| number(&summary["samples"]) >= 400.0).expect("it is never sampled")

@@ -30,14 +30,22 @@ mod machines;
 #[cfg(target_arch = "x86_64")]
 mod matching;
 mod names;
+#[cfg(target_arch = "x86_64")]
+mod node;
 mod output;
 mod perf_samples;
+#[cfg(target_arch = "x86_64")]
+mod php;
 mod planted;
 mod profiles;
 mod python;
 mod report;
+#[cfg(target_arch = "x86_64")]
+mod ruby;
 mod runtimes;
 mod sampled_calls;
+#[cfg(target_arch = "x86_64")]
+mod scripts;
 mod servers;
 #[cfg(target_arch = "x86_64")]
 mod stack_switches;

@@ -1,6 +1,6 @@
 //! Finds the described places between which an instruction of a compiled method runs.
 //!
-//! By default the compilers describe only *sites*: calls, safepoint polls and checks that may fail. The next one in
+//! HotSpot's compilers and Maglev describe only *sites*: calls, safepoint polls and checks that may fail. The next one in
 //! the order of addresses often belongs to another inlined method, since loops are rotated and rare paths moved to
 //! the end. So this follows the branches, both ways.
 
@@ -9,13 +9,13 @@ use std::collections::VecDeque;
 
 /// The scopes of the nearest sites that run before and after an instruction. The method's entry and exits have none.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(super) struct Neighbours {
+pub(crate) struct Neighbours {
     pub before: Option<u32>,
     pub after: Option<u32>,
 }
 
 /// The neighbours of each run of instructions, by the offset at which it begins.
-pub(super) struct Sites(Vec<(u32, Neighbours)>);
+pub(crate) struct Sites(Vec<(u32, Neighbours)>);
 
 impl Sites {
     /// `pc_descs` are the sorted offsets in `code` that have a scope, with those scopes.
@@ -63,6 +63,11 @@ impl Sites {
         runs.dedup_by_key(|&mut (_, neighbours)| neighbours);
         runs.shrink_to_fit();
         Self(runs)
+    }
+
+    /// The offset at which each run begins, and its neighbours.
+    pub fn runs(self) -> impl Iterator<Item = (u32, Neighbours)> {
+        self.0.into_iter()
     }
 
     pub fn around(&self, offset: u32) -> Neighbours {

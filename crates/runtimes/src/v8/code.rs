@@ -1,0 +1,113 @@
+//! Finds and reads the machine code that V8 has generated at an address.
+
+use super::cache::Reading;
+use super::heap::{Fingerprint, Heap, MAX_BYTES, object};
+use super::optimized::Optimized;
+use super::regexp::RegExp;
+use super::scripts::Scripts;
+use super::sparkplug::Baseline;
+use rustc_hash::FxHashMap;
+use std::ops::Range;
+use whycpu_address::RunAddress;
+
+const PAGE: u64 = 4096;
+/// Instructions begin at a multiple of this.
+const ALIGNMENT: u64 = 32;
+const MAX_FOREIGN_PAGES: usize = 16 << 10;
+/// This much of a regular expression's code tells it from another of the same size.
+const REGEXP_FINGERPRINT_BYTES: u64 = 2048;
+
+pub(super) struct Code {
+    pub start: u64,
+    pub contents: Contents,
+}
+
+pub(super) enum Contents {
+    Baseline(Baseline),
+    Optimized(Optimized),
+    RegExp(RegExp),
+    /// A wrapper for WebAssembly, or a copy of the interpreter's entry.
+    Stub,
+}
+
+impl Code {
+    /// Reads the `Code` at `code`, whose instructions lie at `body`.
+    pub fn read(
+        heap: &Heap,
+        scripts: &mut Scripts,
+        (code, body): (u64, Range<u64>),
+        bytecode_sizes: &[u8],
+    ) -> Option<Reading<Self>> {
+        let fields = &heap.layout.code;
+        let mut fingerprint = Fingerprint::default();
+        fingerprint.add(heap, body.start - fields.stream_header, 16)?;
+        fingerprint.add(heap, code, fields.start as u32 + 8)?;
+        let kind = heap.memory.int_in(code, fields.flags)? & fields.kind_mask;
+        let (bytes, contents) = match kind.checked_sub(fields.baseline_kind) {
+            Some(0) => {
+                let baseline = Baseline::read(heap, code, bytecode_sizes)?;
+                (size_of_val(&*baseline.offsets), Contents::Baseline(baseline))
+            }
+            Some(tier) => {
+                let id = heap.slot(heap.field(code, fields.data)?, heap.layout.deoptimization.id)?;
+                fingerprint.add(heap, id, 8)?;
+                let optimized = Optimized::read(heap, scripts, code, &body, tier == 1)?;
+                (optimized.bytes(), Contents::Optimized(optimized))
+            }
+            None if kind == heap.layout.version.regexp_kind => {
+                let length = REGEXP_FINGERPRINT_BYTES.min(body.end - body.start);
+                fingerprint.add(heap, body.start, length as u32)?;
+                (length as usize, Contents::RegExp(RegExp::new(code)))
+            }
+            None => (0, Contents::Stub),
+        };
+        let value = Self { start: body.start, contents };
+        fingerprint.holds(heap).then_some(Reading { value, addresses: body, fingerprint, bytes })
+    }
+}
+
+/// Searches backwards from an instruction for the header of its `InstructionStream`.
+#[derive(Default)]
+pub(super) struct Finder {
+    /// The pages of generated code that has no such headers, as WebAssembly's has not, with their first bytes.
+    foreign: FxHashMap<u64, [u8; 32]>,
+}
+
+impl Finder {
+    /// The `Code` that describes the instruction at `address`, and where all its instructions lie.
+    pub fn find(&mut self, heap: &Heap, address: u64) -> Option<(u64, Range<u64>)> {
+        let (header, own_page) = (heap.layout.code.stream_header, address & !(PAGE - 1));
+        let first_bytes = |page| heap.memory.array(RunAddress(page));
+        for page in (own_page.saturating_sub(MAX_BYTES.into())..=own_page).rev().step_by(PAGE as usize) {
+            if self.foreign.get(&page).is_some_and(|&bytes| first_bytes(page) == Some(bytes)) {
+                break;
+            }
+            let Some(bytes) = heap.copy(page, PAGE as u32) else { break };
+            let pairs = (page..).step_by(16).zip(bytes.as_chunks::<8>().0.as_chunks().0);
+            let mut headers: Vec<_> =
+                pairs.filter(|(at, _)| (at + header) % ALIGNMENT == 0 && at + header <= address).collect();
+            while let Some((at, words)) = headers.pop() {
+                if let Some((code, body)) = described(heap, at + header, words.map(u64::from_ne_bytes)) {
+                    return body.contains(&address).then_some((code, body));
+                }
+            }
+        }
+        if self.foreign.len() >= MAX_FOREIGN_PAGES {
+            self.foreign.clear();
+        }
+        // A page that V8 has given up is blank, and may soon hold code again.
+        let is_blank = |bytes: &[u8; 32]| bytes.iter().all(|&byte| byte == bytes[0]);
+        self.foreign.extend(first_bytes(own_page).filter(|it| !is_blank(it)).map(|it| (own_page, it)));
+        None
+    }
+}
+
+/// The `Code` of the instructions at `start` and their bounds, if their header begins with this `map` and `code`.
+fn described(heap: &Heap, start: u64, [map, code]: [u64; 2]) -> Option<(u64, Range<u64>)> {
+    let (map, code, layout) = (object(map)?, object(code)?, &heap.layout);
+    let is_stream = heap.type_in_map(map)? == layout.types.stream
+        && heap.is(code, layout.types.code)
+        && heap.memory.word_in(code, layout.code.start)? == start;
+    let size = is_stream.then(|| heap.memory.int_in(code, layout.code.size))??;
+    Some((code, start..start + u64::from(size.min(MAX_BYTES))))
+}

@@ -11,9 +11,22 @@ const PREFIX: &str = "Builtins_";
 const OF_BYTECODE: &[&str] = &["Interpreter", "Baseline"];
 /// How the names of those begin that only lead from a caller to its callee.
 const OF_CALLS: &[&str] = &[
-    "Adaptor", "CEntry", "CallApiCallback", "CallBoundFunction", "CallForwardVarargs", "CallFunction", "CallVarargs",
-    "CallWith", "Call_", "Construct", "FastConstruct", "JSBuiltinsConstructStub", "JSConstruct", "JSEntry",
-    "JSRunMicrotasksEntry", "ResumeGeneratorTrampoline",
+    "Adaptor",
+    "CEntry",
+    "CallApiCallback",
+    "CallBoundFunction",
+    "CallForwardVarargs",
+    "CallFunction",
+    "CallVarargs",
+    "CallWith",
+    "Call_",
+    "Construct",
+    "FastConstruct",
+    "JSBuiltinsConstructStub",
+    "JSConstruct",
+    "JSEntry",
+    "JSRunMicrotasksEntry",
+    "ResumeGeneratorTrampoline",
 ];
 /// `call rcx; mov r12, [rbp - 32]`: the interpreter calls a handler, and reloads its bytecode when one returns.
 const INTERPRETER_CALL: [u8; 6] = [0xff, 0xd1, 0x4c, 0x8b, 0x65, 0xe0];
@@ -54,12 +67,20 @@ impl Builtins {
         }
         *self.places.entry((next, is_caller)).or_insert_with(|| {
             let kind = match image.known_name(next - u64::from(is_caller)) {
-                _ if returns_to_interpreter(|before| image.bytes_at(next - before)?.first_chunk().copied()) => Kind::Interpreter,
+                _ if returns_to_interpreter(|before| {
+                    image.bytes_at(next - before)?.first_chunk().copied()
+                }) =>
+                {
+                    Kind::Interpreter
+                }
                 Some(name) => kind_of(name.strip_prefix(PREFIX)?),
                 // Builtins are not exported, so a stripped file has no names for them.
                 None => Kind::Other,
             };
-            Some((kind, emulate::exit(|address| image.bytes_at(LinkAddress(address)), next.0, is_caller, true)))
+            Some((
+                kind,
+                emulate::exit(|address| image.bytes_at(LinkAddress(address)), next.0, is_caller, true),
+            ))
         })
     }
 }

@@ -83,7 +83,8 @@ impl Path {
     /// Runs an instruction that does not branch. One that sets the frame up or takes it down tells the exit.
     fn run(&mut self, instruction: &Instruction) -> Option<Exit> {
         let (target, source) = (instruction.op0_register(), instruction.op1_register());
-        let is_on_stack = instruction.memory_base() == Register::RSP && instruction.memory_index() == Register::None;
+        let is_on_stack =
+            instruction.memory_base() == Register::RSP && instruction.memory_index() == Register::None;
         let slot = is_on_stack.then(|| self.top.wrapping_add(instruction.memory_displacement64() as i64));
         let operand = |path: &Self, index| match instruction.op_kind(index) {
             OpKind::Register => Some(instruction.op_register(index))

@@ -98,7 +98,9 @@ impl Layout {
         // The name of a field or a type goes on after `__` with its C++ type, which changes often.
         let constant = |name: &str| {
             let is_meant = |full: &str| {
-                full["v8dbg_".len()..].strip_prefix(name).is_some_and(|it| it.is_empty() || it.starts_with("__"))
+                full["v8dbg_".len()..]
+                    .strip_prefix(name)
+                    .is_some_and(|it| it.is_empty() || it.starts_with("__"))
             };
             value_at(constants.iter().find(|(full, _)| is_meant(full))?.1)
         };

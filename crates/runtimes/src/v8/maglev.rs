@@ -42,7 +42,8 @@ pub(super) fn complete(
     };
     rows.retain(|&(offset, _)| offset < exits);
     let mut at_exits = vec![(exits, Position::default())];
-    at_exits.extend(calls.iter().filter_map(|&(end, exit)| Some((exit, row_at(&rows, end.checked_sub(1)?)?))));
+    at_exits
+        .extend(calls.iter().filter_map(|&(end, exit)| Some((exit, row_at(&rows, end.checked_sub(1)?)?))));
     at_exits.sort_by_key(|&(offset, _)| offset);
     rows.extend(at_exits);
     Some(rows)
@@ -58,7 +59,8 @@ fn exits_of_calls(heap: &Heap, table: u64) -> Option<Vec<(i32, i32)>> {
     let size = offset + index + offset + 1 + registers;
     let entries = heap.copy(table + u64::from(SAFEPOINT_HEADER_BYTES), count.checked_mul(size as u32)?)?;
     let number = |bytes: &[u8]| bytes[..offset].iter().rev().fold(0, |sum, &byte| sum << 8 | i32::from(byte));
-    let calls = entries.chunks_exact(size).map(|it| (number(it), number(&it[offset + index..]).wrapping_sub(1)));
+    let calls =
+        entries.chunks_exact(size).map(|it| (number(it), number(&it[offset + index..]).wrapping_sub(1)));
     Some(calls.filter(|&(_, exit)| exit > 0).collect())
 }
 
@@ -74,10 +76,13 @@ fn positions_of_exits(entries: &[u8]) -> Option<Rows> {
             Some(_) => bytes.next()?.into(),
         };
         offset = offset.checked_add(step)?;
-        let mut int = || Some(i32::from_le_bytes([bytes.next()?, bytes.next()?, bytes.next()?, bytes.next()?]));
+        let mut int =
+            || Some(i32::from_le_bytes([bytes.next()?, bytes.next()?, bytes.next()?, bytes.next()?]));
         match mode {
             Some(SCRIPT_OFFSET) => character = int()?.try_into().ok(),
-            Some(INLINING_ID) => rows.push((offset, Position { character, inlining: int()?.try_into().ok() })),
+            Some(INLINING_ID) => {
+                rows.push((offset, Position { character, inlining: int()?.try_into().ok() }))
+            }
             Some(EXIT_ID) => _ = int()?,
             Some(REASON) => _ = bytes.next()?,
             _ => {}

@@ -69,11 +69,18 @@ struct V8 {
     bytecode_sizes: Vec<u8>,
 }
 
-fn attach(target: Arc<dyn Target>, image: &Arc<Image>, bias: LoadBias) -> Result<Box<dyn Runtime>, Unsupported> {
+fn attach(
+    target: Arc<dyn Target>,
+    image: &Arc<Image>,
+    bias: LoadBias,
+) -> Result<Box<dyn Runtime>, Unsupported> {
     let layout = Layout::read(&*target, image, bias)?;
     let sizes = image.symbol(sparkplug::SIZES_SYMBOL).and_then(|address| image.bytes_at(address));
     Ok(Box::new(V8 {
-        bytecode_sizes: sizes.and_then(|it| it.get(..3 * layout.version.bytecodes)).unwrap_or_default().into(),
+        bytecode_sizes: sizes
+            .and_then(|it| it.get(..3 * layout.version.bytecodes))
+            .unwrap_or_default()
+            .into(),
         heap: Heap::new(target, layout, bias.loaded(image.lowest_address())),
         batch: 0,
         builtins: Builtins::of(image),

@@ -30,7 +30,13 @@ pub(super) struct Optimized {
 
 impl Optimized {
     /// Reads the `Code` at `code`, whose instructions lie at `body`.
-    pub fn read(heap: &Heap, scripts: &mut Scripts, code: u64, body: &Range<u64>, is_maglev: bool) -> Option<Self> {
+    pub fn read(
+        heap: &Heap,
+        scripts: &mut Scripts,
+        code: u64,
+        body: &Range<u64>,
+        is_maglev: bool,
+    ) -> Option<Self> {
         let (layout, indices) = (&heap.layout, &heap.layout.deoptimization);
         let data = heap.field(code, layout.code.data)?;
         let shared = heap.item(data, indices.shared)?;
@@ -39,7 +45,8 @@ impl Optimized {
         let outermost = Function::read(heap, scripts, shared)?;
         let (functions, calls) = inlinings(heap, scripts, data, &outermost)?;
         let exits = heap.count(heap.slot(data, indices.inlinings + 1)?, 0)?.cast_signed();
-        let mut rows = positions::decode(&heap.bytes(heap.field(code, layout.code.positions)?)?, layout.version);
+        let mut rows =
+            positions::decode(&heap.bytes(heap.field(code, layout.code.positions)?)?, layout.version);
         if is_maglev {
             rows = maglev::complete(heap, body, exits, &calls, rows).unwrap_or_default();
         }
@@ -89,10 +96,12 @@ fn inlinings(
     outermost: &Function,
 ) -> Option<(Vec<Function>, Vec<Position>)> {
     let indices = &heap.layout.deoptimization;
-    let (table, literals) = (heap.bytes(heap.item(data, indices.inlinings)?)?, heap.item(data, indices.literals)?);
+    let (table, literals) =
+        (heap.bytes(heap.item(data, indices.inlinings)?)?, heap.item(data, indices.literals)?);
     let mut known = FxHashMap::from_iter([(-1, outermost.clone())]);
     let rows = table.as_chunks::<8>().0.as_chunks().0.iter().enumerate().map(|(index, &[call, literal])| {
-        let (call, literal) = (Position::unpack(u64::from_ne_bytes(call)), u64::from_ne_bytes(literal) as i32);
+        let (call, literal) =
+            (Position::unpack(u64::from_ne_bytes(call)), u64::from_ne_bytes(literal) as i32);
         let function = match known.get(&literal) {
             Some(function) => function.clone(),
             None => Function::read(heap, scripts, heap.item(literals, literal.try_into().ok()?)?)?,

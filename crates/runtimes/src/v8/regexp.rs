@@ -27,7 +27,11 @@ pub(super) struct RegExp {
 impl RegExp {
     /// That of the `Code` at `code`, as yet without a pattern.
     pub fn new(code: u64) -> Self {
-        Self { code, function: RefCell::new(function("RegExp".into())), searches_left: Cell::new(MAX_SEARCHES) }
+        Self {
+            code,
+            function: RefCell::new(function("RegExp".into())),
+            searches_left: Cell::new(MAX_SEARCHES),
+        }
     }
 
     pub fn function(&self) -> Arc<ScriptFunction> {
@@ -49,7 +53,9 @@ impl RegExp {
         let (types, major) = (&heap.layout.types, heap.layout.version.major);
         let data = heap.field(heap.is(regexp, types.regexp).then_some(regexp)?, DATA)?;
         // There is code for subjects of one byte to a character, and for those of two. V8 12 wraps it.
-        let code_in = |field| heap.field(data, field).and_then(|it| if major == 12 { heap.field(it, 8) } else { Some(it) });
+        let code_in = |field| {
+            heap.field(data, field).and_then(|it| if major == 12 { heap.field(it, 8) } else { Some(it) })
+        };
         let fields = if major < 13 { [40, 48] } else { [56, 64] };
         fields.into_iter().find(|&field| code_in(field) == Some(self.code))?;
         let (source, bits) = (heap.text(heap.field(regexp, SOURCE)?)?, heap.count(regexp, FLAGS)?);
@@ -59,7 +65,8 @@ impl RegExp {
         let pattern: String = source.chars().take(MAX_PATTERN_CHARACTERS).collect();
         let cut = if pattern.len() < source.len() { "…" } else { "" };
         // A young object may have been collected meanwhile, and another put in its place.
-        (heap.field(regexp, DATA) == Some(data)).then(|| format!("/{pattern}{cut}/{}", String::from_iter(letters)))
+        (heap.field(regexp, DATA) == Some(data))
+            .then(|| format!("/{pattern}{cut}/{}", String::from_iter(letters)))
     }
 }
 

@@ -57,7 +57,10 @@ mod tests {
     fn a_prefix_belongs_to_its_bytecode_and_tables_that_disagree_give_nothing() {
         let sizes = [1, 1, 2, 1, 1, 3, 1, 1, 5];
         let bytecode = [2, 9, WIDE, 2, 9, 9, 2, 9];
-        assert_eq!(pair_up(&[20, 4, 0x80, 1, 7], &bytecode, &sizes).unwrap(), [(0, -1), (20, 0), (24, 2), (152, 6)]);
+        assert_eq!(
+            pair_up(&[20, 4, 0x80, 1, 7], &bytecode, &sizes).unwrap(),
+            [(0, -1), (20, 0), (24, 2), (152, 6)]
+        );
         assert_eq!(pair_up(&[20, 4, 7], &bytecode, &sizes), None);
         assert_eq!(pair_up(&[20, 4, 7, 7, 7], &bytecode, &sizes), None);
     }

@@ -52,7 +52,7 @@ impl Heap {
                 representation @ (SLICED | THIN) => {
                     let offset = if representation == THIN { 0 } else { self.count(part, SECOND)? };
                     let end = range.end.checked_add(offset)?;
- pending.push((self.field(part, FIRST)?, range.start + offset..end));
+                    pending.push((self.field(part, FIRST)?, range.start + offset..end));
                     continue;
                 }
                 _ => return None,

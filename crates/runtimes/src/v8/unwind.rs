@@ -81,7 +81,12 @@ impl V8 {
         GeneratedStep { role, caller: frameless.map_or_else(|| leave_whole(frame), Ok) }
     }
 
-    fn builtin_at(&mut self, frame: &GeneratedFrame, at: &Registers, is_caller: bool) -> Option<(Kind, Exit)> {
+    fn builtin_at(
+        &mut self,
+        frame: &GeneratedFrame,
+        at: &Registers,
+        is_caller: bool,
+    ) -> Option<(Kind, Exit)> {
         match frame.code_at(at.instruction_pointer()) {
             symbols::Code::Image(image, next) => self.builtins.at(image, next, is_caller),
             _ => None,
@@ -90,11 +95,18 @@ impl V8 {
 
     fn code_at(&mut self, address: u64) -> Option<Rc<Code>> {
         let Self { heap, batch, code, finder, scripts, bytecode_sizes, .. } = self;
-        code.at(heap, *batch, address, || Code::read(heap, scripts, finder.find(heap, address)?, bytecode_sizes))
+        code.at(heap, *batch, address, || {
+            Code::read(heap, scripts, finder.find(heap, address)?, bytecode_sizes)
+        })
     }
 
     /// What a frame in generated `code` runs.
-    fn generated(&mut self, frame: &GeneratedFrame, code: Option<&Code>, is_whole: bool) -> Option<FrameRole> {
+    fn generated(
+        &mut self,
+        frame: &GeneratedFrame,
+        code: Option<&Code>,
+        is_whole: bool,
+    ) -> Option<FrameRole> {
         let next = frame.registers.instruction_pointer();
         let Some(code) = code.filter(|it| !matches!(it.contents, Contents::Stub)) else {
             // With `--interpreted-frames-native-stack`, each function has its own copy of the interpreter's entry.
@@ -137,11 +149,13 @@ impl V8 {
         let tagged = slot(frame, BYTECODE_SLOT)?;
         let array = object(tagged)?;
         let length = self.bytecode_at(frame, array)?.length;
-        let in_register = registers.get(R9).filter(|_| !frame.is_caller && registers.get(R12) == Some(tagged));
+        let in_register =
+            registers.get(R9).filter(|_| !frame.is_caller && registers.get(R12) == Some(tagged));
         let in_slot = slot(frame, OFFSET_SLOT).and_then(count).map(u64::from);
         // They count from the tagged pointer to the array.
         let first = self.heap.layout.bytecode_header as i64 - 1;
-        let mut offsets = [in_register, in_slot].into_iter().flatten().map(|it| (it as i64).wrapping_sub(first));
+        let mut offsets =
+            [in_register, in_slot].into_iter().flatten().map(|it| (it as i64).wrapping_sub(first));
         Some(role(array, offsets.find(|it| (-1..length.into()).contains(it)).map(|it| it as i32)))
     }
 
@@ -157,7 +171,8 @@ impl V8 {
                 (slot(frame, OFFSET_SLOT), VECTOR_SHARED),
                 (frame.registers.get(RDI), in_closure),
             ];
-            let candidates = holders.into_iter().filter_map(|(word, field)| heap.field(object(word?)?, field));
+            let candidates =
+                holders.into_iter().filter_map(|(word, field)| heap.field(object(word?)?, field));
             Bytecode::read(heap, scripts, array, candidates)
         })
     }
@@ -165,7 +180,10 @@ impl V8 {
 
 /// The role of a frame at `offset` in the bytecode or machine code at `start`.
 fn role(start: u64, offset: Option<i32>) -> FrameRole {
-    FrameRole::Script { function: start, position: offset.map_or(NO_POSITION, |it| it.cast_unsigned().into()) }
+    FrameRole::Script {
+        function: start,
+        position: offset.map_or(NO_POSITION, |it| it.cast_unsigned().into()),
+    }
 }
 
 /// The word that lies so many bytes `below` the frame pointer, if the frame reaches there.

@@ -34,7 +34,8 @@ fn two_callers_of_one_leaf_get_their_shares_in_every_tier() {
         let up_to_maglev = (!node.contains("/20/")).then_some(&["--maglev", "--max-opt=2"][..]);
         for flags in TIERS.into_iter().chain(up_to_maglev) {
             let summary = inspect(&sandbox, &start(&sandbox, &node, flags, "split"));
-            let [parse, render, leaf, serve] = ["parse", "render", "leaf", "serve"].map(|it| share(&summary, it));
+            let [parse, render, leaf, serve] =
+                ["parse", "render", "leaf", "serve"].map(|it| share(&summary, it));
             let context = format!("{node} {flags:?}: {:#}", summary["functions"]);
             // Five standard deviations of 400 samples are 11%, and the two copies of the loop differ a little in speed.
             assert!((parse / (parse + render) - 0.75).abs() < 0.16, "{context}");
@@ -58,9 +59,13 @@ fn stacks_are_whole_in_prologues_and_builtins() {
         for flags in TIERS {
             let summary = inspect(&sandbox, &start(&sandbox, &node, flags, "mixed"));
             let context = format!("{node} {flags:?}: {:#}", summary["functions"]);
-            assert!(number(&summary["complete_stacks"]) + 1.0 >= 0.99 * number(&summary["samples"]), "{context}");
+            assert!(
+                number(&summary["complete_stacks"]) + 1.0 >= 0.99 * number(&summary["samples"]),
+                "{context}"
+            );
             // A frame that was skipped would leave samples under `serve` that are not under its callee.
-            let [serve, mixed, sort] = ["serve", "mixed", "Builtins_ArrayPrototypeSort"].map(|it| share(&summary, it));
+            let [serve, mixed, sort] =
+                ["serve", "mixed", "Builtins_ArrayPrototypeSort"].map(|it| share(&summary, it));
             assert!(sort > 0.0 && mixed > sort && serve - mixed < 0.05, "{context}");
         }
     }
@@ -74,13 +79,20 @@ fn code_that_is_moved_and_freed_never_lends_its_name() {
         let target = start(&sandbox, &node, &["--expose-gc", "--stress-compaction"], "churn");
         let mut calls = 0;
         eventually(|| {
-            sandbox.run(&["inspect", &target.pid(), "--for", "1s", "--rate", "1000", "-o", "a.whycpu"]).expect_status(0);
+            sandbox
+                .run(&["inspect", &target.pid(), "--for", "1s", "--rate", "1000", "-o", "a.whycpu"])
+                .expect_status(0);
             let profile = sandbox.capture("a.whycpu");
             for (id, _) in profile.contexts.rows() {
                 let names = profile.stack(id).map(|it| profile.functions[it.function].name.as_str());
-                let made: Vec<_> = names.filter(|it| it.starts_with("inner") || it.starts_with("outer")).collect();
+                let made: Vec<_> =
+                    names.filter(|it| it.starts_with("inner") || it.starts_with("outer")).collect();
                 if let [callee, caller, ..] = made[..] {
-                    assert_eq!([callee.replace("inner", "outer")], made[1..], "{node}: {caller} calls {callee}");
+                    assert_eq!(
+                        [callee.replace("inner", "outer")],
+                        made[1..],
+                        "{node}: {caller} calls {callee}"
+                    );
                     calls += 1;
                 }
             }
@@ -104,7 +116,8 @@ fn stacks_agrees_with_v8_on_every_name_and_line_of_a_deep_stack() {
                 let summary = sandbox.summary(&["stacks", &target.pid()]);
                 let stack = summary["threads"][0]["stack"].as_array().unwrap();
                 let frame = |it: &Value| Some((it["name"].as_str()?.to_owned(), it["line"].as_u64()?));
-                let ours: Vec<_> = stack.iter().filter(|it| it["module"] == "loads.js").filter_map(frame).collect();
+                let ours: Vec<_> =
+                    stack.iter().filter(|it| it["module"] == "loads.js").filter_map(frame).collect();
                 let is_whole = stack.iter().any(|it| it["name"] == "node::Start(int, char**)");
                 let is_asleep = ours.first() == Some(&("nap".to_owned(), line_of("Atomics.wait") as u64));
                 if is_whole && is_asleep && ours[1..] == theirs {
@@ -125,7 +138,8 @@ fn in_a_container_watch_finds_a_worker_s_regular_expression() {
         let script = checkout("crates/whycpu/tests/programs/loads.js");
         let container = loads::start(sandbox.isolated(&node).arg(script).arg("worker"));
         let pid = container.pid();
-        let watch = ["watch", &pid, "--above", "1%", "--during", "400ms", "--before", "400ms", "--for", "400ms"];
+        let watch =
+            ["watch", &pid, "--above", "1%", "--during", "400ms", "--before", "400ms", "--for", "400ms"];
         let summary = eventually(|| {
             let summary = sandbox.summary(&watch);
             if number(&summary["samples"]) >= 30.0 { Ok(summary) } else { Err(summary.to_string()) }
@@ -148,7 +162,9 @@ fn an_unknown_version_says_so_and_is_named_by_its_perf_map() {
     let (sandbox, node) = (Sandbox::new(), nodes().pop().unwrap());
     let target = start(&sandbox, &node, &["--perf-basic-prof", "--max-opt=1"], "split");
     let process = whycpu_linux::process::Process::open(target.0.id()).unwrap();
-    let is_node = |it: &whycpu_linux::process::Mapping| it.offset == 0 && it.path.to_string_lossy().contains("libnode.so");
+    let is_node = |it: &whycpu_linux::process::Mapping| {
+        it.offset == 0 && it.path.to_string_lossy().contains("libnode.so")
+    };
     let library = process.maps().unwrap().into_iter().find(is_node).unwrap();
     let symbols = Outcome::of(sandbox.command("nm").arg("-Dp").arg(&library.path)).stdout;
     let version = symbols.lines().find(|line| line.ends_with("v88internal7Version6major_E")).unwrap();

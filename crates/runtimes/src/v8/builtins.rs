@@ -66,6 +66,14 @@ impl Builtins {
             self.places.clear();
         }
         *self.places.entry((next, is_caller)).or_insert_with(|| {
+            // The deoptimizer builds whole frames that return to the start of a builtin.
+            if is_caller && image.function_at(next).is_some_and(|function| function.start == next) {
+                let kind = kind_of(image.known_name(next)?.strip_prefix(PREFIX)?);
+                return Some((
+                    if kind == Kind::OfBytecode { Kind::Interpreter } else { Kind::OfCalls },
+                    Exit::Framed,
+                ));
+            }
             let kind = match image.known_name(next - u64::from(is_caller)) {
                 _ if returns_to_interpreter(|before| {
                     image.bytes_at(next - before)?.first_chunk().copied()

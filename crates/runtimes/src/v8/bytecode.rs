@@ -13,6 +13,8 @@ const DATA: u64 = 8;
 const LENGTH: u64 = 8;
 
 pub(super) struct Bytecode {
+    /// The `SharedFunctionInfo` of its function.
+    pub shared: u64,
     function: Arc<ScriptFunction>,
     pub length: u32,
     /// The line from each offset on.
@@ -29,9 +31,7 @@ impl Bytecode {
         mut candidates: impl Iterator<Item = u64>,
     ) -> Option<Reading<Self>> {
         let layout = &heap.layout;
-        let shared = candidates.find(|&shared| {
-            heap.field(shared, DATA).and_then(|data| array_behind(heap, data)) == Some(array)
-        })?;
+        let shared = candidates.find(|&shared| owns(heap, shared, array))?;
         let mut fingerprint = Fingerprint::default();
         fingerprint.add(heap, shared, layout.shared_script as u32 + 8)?;
         fingerprint.add(heap, array, layout.bytecode_positions as u32 + 8)?;
@@ -44,7 +44,7 @@ impl Bytecode {
         lines.dedup_by_key(|&mut (_, line)| line);
         lines.shrink_to_fit();
         let bytes = size_of_val(&*lines);
-        let value = Self { function: named, length: heap.count(array, LENGTH)?, lines };
+        let value = Self { shared, function: named, length: heap.count(array, LENGTH)?, lines };
         fingerprint.holds(heap).then_some(Reading { value, addresses: array..array + 8, fingerprint, bytes })
     }
 
@@ -53,6 +53,11 @@ impl Bytecode {
         let line = offset.and_then(|offset| row_at(&self.lines, offset)?);
         MixedFrame::Script { function: Arc::clone(&self.function), line }
     }
+}
+
+/// Whether `shared` is the `SharedFunctionInfo` whose bytecode is `array`.
+pub(super) fn owns(heap: &Heap, shared: u64, array: u64) -> bool {
+    heap.field(shared, DATA).and_then(|data| array_behind(heap, data)) == Some(array)
 }
 
 /// The `BytecodeArray` that `data` is, or that it was made from: Sparkplug's `Code`, or an `InterpreterData`.

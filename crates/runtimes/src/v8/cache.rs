@@ -1,4 +1,7 @@
 //! Keeps what has been read of code, for as long as the collector leaves that code in its place.
+//!
+//! What lies at an address now may have come there after a sample was taken. So it names a frame only if it was there
+//! long before, or if the frame leads to the same function by another way.
 
 use super::heap::{Fingerprint, Heap};
 use std::collections::BTreeMap;
@@ -9,8 +12,8 @@ use std::rc::Rc;
 const MAX_BYTES: usize = 8 << 20;
 /// What an entry takes besides its tables, roughly.
 const ENTRY_BYTES: usize = 512;
-/// Code that has gone is believed to be what a sample ran, if it was there this many batches ago.
-const RECENT_BATCHES: u64 = 2;
+/// Something that was read this many batches ago is older than every sample that is still to come.
+const SETTLING_BATCHES: u64 = 16;
 
 /// Something that has just been read.
 pub(super) struct Reading<T> {
@@ -21,6 +24,14 @@ pub(super) struct Reading<T> {
     pub bytes: usize,
 }
 
+/// A frame whose code is looked up.
+pub(super) struct Query {
+    pub batch: u64,
+    pub address: u64,
+    /// The word in which it keeps its closure, if it has one.
+    pub closure: Option<u64>,
+}
+
 struct Entry<T> {
     value: Rc<T>,
     end: u64,
@@ -28,6 +39,8 @@ struct Entry<T> {
     /// The batches in which it was read, and last found in its place.
     read: u64,
     checked: u64,
+    /// The closure of the last frame that it has named.
+    closure: Option<u64>,
 }
 
 /// Values by the addresses that they describe. No two overlap.
@@ -43,34 +56,35 @@ impl<T> Default for Cache<T> {
 }
 
 impl<T> Cache<T> {
-    /// What lay at `address` for a sample of `batch`. It is checked once in each batch, and `read` if need be.
+    /// What the frame of `query` ran. That is checked once in each batch, and `read` if need be. `is_run` tells
+    /// whether the frame leads to the function of a value.
     pub fn at(
         &mut self,
         heap: &Heap,
-        batch: u64,
-        address: u64,
+        Query { batch, address, closure }: Query,
+        is_run: impl FnOnce(&T) -> bool,
         read: impl FnOnce() -> Option<Reading<T>>,
     ) -> Option<Rc<T>> {
-        let known = self.entries.range_mut(..=address).next_back().filter(|(_, entry)| address < entry.end);
-        let mut recent = None;
-        if let Some((_, entry)) = known {
-            if entry.checked == batch || entry.fingerprint.holds(heap) || heap.is_gone() {
-                entry.checked = batch;
-                return Some(Rc::clone(&entry.value));
-            }
-            recent = (batch - entry.checked <= RECENT_BATCHES).then(|| Rc::clone(&entry.value));
+        let is_in_place =
+            self.entry(address).is_some_and(|it| it.checked == batch || it.fingerprint.holds(heap));
+        let is_there = is_in_place || read().map(|reading| self.insert(batch, reading)).is_some();
+        let entry = self.entry(address)?;
+        // This holds also for code that has been moved since the sample, and once the process has ended.
+        let is_familiar = closure.is_some() && closure == entry.closure;
+        if is_there {
+            entry.checked = batch;
         }
-        read().map(|reading| self.insert(batch, reading)).or(recent)
+        let is_proven =
+            is_familiar || is_there && (batch - entry.read >= SETTLING_BATCHES || is_run(&entry.value));
+        is_proven.then(|| {
+            entry.closure = closure.or(entry.closure);
+            Rc::clone(&entry.value)
+        })
     }
 
     /// What was last found to begin at `start`, unchecked.
     pub fn get(&self, start: u64) -> Option<&T> {
         self.entries.get(&start).map(|entry| &*entry.value)
-    }
-
-    /// Whether what begins at `start` was first read in `batch`, and so may be younger than that batch's samples.
-    pub fn is_new(&self, start: u64, batch: u64) -> bool {
-        self.entries.get(&start).is_some_and(|entry| entry.read == batch)
     }
 
     /// Drops everything if there is too much. The roles of the stack at hand are void then.
@@ -80,17 +94,23 @@ impl<T> Cache<T> {
         }
     }
 
-    fn insert(&mut self, batch: u64, Reading { value, addresses, fingerprint, bytes }: Reading<T>) -> Rc<T> {
+    fn entry(&mut self, address: u64) -> Option<&mut Entry<T>> {
+        self.entries
+            .range_mut(..=address)
+            .next_back()
+            .map(|(_, entry)| entry)
+            .filter(|entry| address < entry.end)
+    }
+
+    fn insert(&mut self, batch: u64, Reading { value, addresses, fingerprint, bytes }: Reading<T>) {
         while let Some((&start, _)) =
             self.entries.range(..addresses.end).next_back().filter(|(_, old)| old.end > addresses.start)
         {
             self.entries.remove(&start);
         }
-        let value = Rc::new(value);
-        let entry =
-            Entry { value: Rc::clone(&value), end: addresses.end, fingerprint, read: batch, checked: batch };
+        let (value, end) = (Rc::new(value), addresses.end);
+        let entry = Entry { value, end, fingerprint, read: batch, checked: batch, closure: None };
         self.entries.insert(addresses.start, entry);
         self.bytes += ENTRY_BYTES + bytes;
-        value
     }
 }

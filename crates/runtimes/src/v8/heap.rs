@@ -32,19 +32,12 @@ pub(super) fn count(word: u64) -> Option<u32> {
 pub(super) struct Heap {
     pub memory: Arc<dyn ReadMemory>,
     pub layout: Layout,
-    /// An address that can be read for as long as the process lives.
-    landmark: RunAddress,
     types_by_map: RefCell<FxHashMap<u64, u16>>,
 }
 
 impl Heap {
-    pub fn new(memory: Arc<dyn ReadMemory>, layout: Layout, landmark: RunAddress) -> Self {
-        Self { memory, layout, landmark, types_by_map: RefCell::default() }
-    }
-
-    /// Whether the process has ended. Its last samples are named after that.
-    pub fn is_gone(&self) -> bool {
-        self.memory.word(self.landmark).is_none()
+    pub fn new(memory: Arc<dyn ReadMemory>, layout: Layout) -> Self {
+        Self { memory, layout, types_by_map: RefCell::default() }
     }
 
     /// The object in a `field` of `holder`.

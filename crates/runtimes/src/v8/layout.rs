@@ -29,7 +29,6 @@ const VERSIONS: [Version; 4] = [
 pub(super) struct Types {
     pub first_nonstring: u16,
     pub map: u16,
-    pub function: u16,
     pub shared: u16,
     pub scope_info: u16,
     pub script: u16,
@@ -114,7 +113,6 @@ impl Layout {
             types: Types {
                 first_nonstring: small("FirstNonstringType")?,
                 map: kind("Map")?,
-                function: kind("JSFunction")?,
                 shared: kind("SharedFunctionInfo")?,
                 scope_info: kind("ScopeInfo")?,
                 script: kind("Script")?,

@@ -10,6 +10,7 @@ mod bytecode;
 mod cache;
 mod code;
 mod emulate;
+mod frame;
 mod functions;
 mod heap;
 mod layout;
@@ -81,7 +82,7 @@ fn attach(
             .and_then(|it| it.get(..3 * layout.version.bytecodes))
             .unwrap_or_default()
             .into(),
-        heap: Heap::new(target, layout, bias.loaded(image.lowest_address())),
+        heap: Heap::new(target, layout),
         batch: 0,
         builtins: Builtins::of(image),
         scripts: Scripts::default(),

@@ -15,7 +15,7 @@ const FLAGS: u64 = 40;
 const LETTERS: &str = "gimyusldv";
 const MAX_PATTERN_CHARACTERS: usize = 120;
 /// How many words of the callers' frames are searched, and for how many samples.
-pub(super) const SEARCHED_WORDS: u64 = 96;
+pub(super) const SEARCHED_WORDS: u64 = 384;
 const MAX_SEARCHES: u8 = 32;
 
 pub(super) struct RegExp {

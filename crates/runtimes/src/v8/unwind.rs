@@ -1,13 +1,12 @@
 //! Steps from a frame of V8's code to its caller, and tells what it runs.
-//!
-//! Every whole frame keeps the frame pointer. Below that lies either a marker of its type or, in a frame of JavaScript,
-//! the context and the closure. Ignition and Sparkplug go on with the bytecode, the offset in it and the feedback vector.
 
 use super::V8;
 use super::builtins::{Kind, returns_to_interpreter};
-use super::bytecode::Bytecode;
+use super::bytecode::{Bytecode, owns};
+use super::cache::Query;
 use super::code::{Code, Contents};
 use super::emulate::{self, Exit, Place};
+use super::frame::{BYTECODE_SLOT, CLOSURE_SLOT, CONTEXT_SLOT, OFFSET_SLOT, functions, slot};
 use super::heap::{count, object};
 use super::regexp::SEARCHED_WORDS;
 use super::sparkplug::PROLOGUE_CALL;
@@ -16,19 +15,10 @@ use std::rc::Rc;
 use whycpu_address::RunAddress;
 use whycpu_symbols::{self as symbols, Ending, FrameRole, GeneratedFrame, GeneratedStep, Registers};
 
-/// How far below the frame pointer the slots of a frame lie. Sparkplug in V8 11 has its vector in place of the offset.
-const CONTEXT_SLOT: u64 = 8;
-const CLOSURE_SLOT: u64 = 16;
-const BYTECODE_SLOT: u64 = 32;
-const OFFSET_SLOT: u64 = 40;
-const VECTOR_SLOT: u64 = 48;
-/// Where a `FeedbackVector` has its `SharedFunctionInfo`.
-const VECTOR_SHARED: u64 = 24;
-/// DWARF's numbers for the registers in which a callee gets its closure, and a handler its offset and its bytecode.
-const RDI: u8 = 5;
-const RBP: u8 = 6;
+/// DWARF's numbers for the registers in which a handler has its offset and its bytecode, and for the frame pointer.
 const R9: u8 = 9;
 const R12: u8 = 12;
+const RBP: u8 = 6;
 /// How much of generated code is followed in search of a prologue or an epilogue.
 const FOLLOWED_BYTES: usize = 256;
 /// The `position` of a role whose place in its bytecode is unknown.
@@ -63,7 +53,7 @@ impl V8 {
 
     pub(super) fn step_out_of_generated(&mut self, frame: &GeneratedFrame) -> GeneratedStep {
         let next = frame.registers.instruction_pointer();
-        let code = self.code_at(next.0 - u64::from(frame.is_caller));
+        let code = self.code_of(frame);
         let exit = match code.as_deref() {
             _ if frame.is_caller => Exit::Framed,
             Some(Code { start, contents: Contents::Baseline(_) }) if next.0 - start <= PROLOGUE_CALL => {
@@ -77,7 +67,7 @@ impl V8 {
             }
         };
         let frameless = leave_frameless(frame, exit);
-        let role = self.generated(frame, code.as_deref(), frameless.is_none()).unwrap_or_default();
+        let role = self.generated(frame, code.as_deref()).unwrap_or_default();
         GeneratedStep { role, caller: frameless.map_or_else(|| leave_whole(frame), Ok) }
     }
 
@@ -93,20 +83,24 @@ impl V8 {
         }
     }
 
-    fn code_at(&mut self, address: u64) -> Option<Rc<Code>> {
+    /// The generated code that `frame` runs.
+    fn code_of(&mut self, frame: &GeneratedFrame) -> Option<Rc<Code>> {
         let Self { heap, batch, code, finder, scripts, bytecode_sizes, .. } = self;
-        code.at(heap, *batch, address, || {
+        let address = frame.registers.instruction_pointer().0.checked_sub(frame.is_caller.into())?;
+        let is_run = |code: &Code| match &code.contents {
+            Contents::Baseline(baseline) => functions(heap, frame).any(|it| owns(heap, it, baseline.array)),
+            Contents::Optimized(optimized) => functions(heap, frame).any(|it| it == optimized.shared),
+            // A pattern is only ever found through a frame.
+            Contents::RegExp(_) | Contents::Stub => true,
+        };
+        let query = Query { batch: *batch, address, closure: slot(frame, CLOSURE_SLOT).and_then(object) };
+        code.at(heap, query, is_run, || {
             Code::read(heap, scripts, finder.find(heap, address)?, bytecode_sizes)
         })
     }
 
     /// What a frame in generated `code` runs.
-    fn generated(
-        &mut self,
-        frame: &GeneratedFrame,
-        code: Option<&Code>,
-        is_whole: bool,
-    ) -> Option<FrameRole> {
+    fn generated(&mut self, frame: &GeneratedFrame, code: Option<&Code>) -> Option<FrameRole> {
         let next = frame.registers.instruction_pointer();
         let Some(code) = code.filter(|it| !matches!(it.contents, Contents::Stub)) else {
             // With `--interpreted-frames-native-stack`, each function has its own copy of the interpreter's entry.
@@ -120,17 +114,7 @@ impl V8 {
                 let offset = baseline.bytecode_at(offset - i32::from(frame.is_caller));
                 return Some(role(baseline.array, offset));
             }
-            Contents::Optimized(optimized) => {
-                // New code may have taken the place of what the sample ran.
-                let is_new = is_whole && self.code.is_new(code.start, self.batch);
-                let closure = slot(frame, CLOSURE_SLOT).filter(|_| is_new).and_then(object);
-                let closure = closure.filter(|&it| self.heap.is(it, self.heap.layout.types.function));
-                let shared = closure.and_then(|it| self.heap.field(it, self.heap.layout.function_shared));
-                if shared.is_some_and(|shared| shared != optimized.shared) {
-                    return None;
-                }
-                Some(optimized.offset_of(offset, frame.is_caller))
-            }
+            Contents::Optimized(optimized) => Some(optimized.offset_of(offset, frame.is_caller)),
             Contents::RegExp(regexp) => {
                 let base = frame.registers.frame_pointer()?;
                 let words = (0..SEARCHED_WORDS).map_while(|it| frame.word(base.checked_add(8 * it)?).ok());
@@ -162,19 +146,10 @@ impl V8 {
     /// The bytecode at `array`, which `frame` runs.
     fn bytecode_at(&mut self, frame: &GeneratedFrame, array: u64) -> Option<Rc<Bytecode>> {
         let Self { heap, batch, bytecode, scripts, .. } = self;
-        bytecode.at(heap, *batch, array, || {
-            // A closure may be young, and long gone. A vector is old, but a function gets one only once it is warm.
-            let in_closure = heap.layout.function_shared;
-            let holders = [
-                (slot(frame, CLOSURE_SLOT), in_closure),
-                (slot(frame, VECTOR_SLOT), VECTOR_SHARED),
-                (slot(frame, OFFSET_SLOT), VECTOR_SHARED),
-                (frame.registers.get(RDI), in_closure),
-            ];
-            let candidates =
-                holders.into_iter().filter_map(|(word, field)| heap.field(object(word?)?, field));
-            Bytecode::read(heap, scripts, array, candidates)
-        })
+        let query =
+            Query { batch: *batch, address: array, closure: slot(frame, CLOSURE_SLOT).and_then(object) };
+        let is_run = |bytecode: &Bytecode| functions(heap, frame).any(|it| it == bytecode.shared);
+        bytecode.at(heap, query, is_run, || Bytecode::read(heap, scripts, array, functions(heap, frame)))
     }
 }
 
@@ -184,12 +159,6 @@ fn role(start: u64, offset: Option<i32>) -> FrameRole {
         function: start,
         position: offset.map_or(NO_POSITION, |it| it.cast_unsigned().into()),
     }
-}
-
-/// The word that lies so many bytes `below` the frame pointer, if the frame reaches there.
-fn slot(frame: &GeneratedFrame, below: u64) -> Option<u64> {
-    let address = frame.registers.frame_pointer()?.checked_sub(below)?;
-    frame.word(Some(address).filter(|&it| it >= frame.registers.stack_pointer().0)?).ok()
 }
 
 /// The caller of a frame that has its own frame pointer.

@@ -74,17 +74,20 @@ impl StackWalker {
         };
         let mut generated = |frame: &GeneratedFrame| {
             let runtime = runtime.as_mut()?;
-            if frame.is_embedded { runtime.unwind_embedded(frame) } else { runtime.unwind(snapshot.tid, frame) }
+            if frame.is_embedded {
+                runtime.unwind_embedded(frame)
+            } else {
+                runtime.unwind(snapshot.tid, frame)
+            }
         };
         let mut unwind_from = |registers, stack: &[u8], frames: &mut Vec<UnwoundFrame>| {
             self.unwinder.unwind_live(code_at, registers, stack, Some(&read), &mut generated, frames)
         };
         let mut ending = unwind_from(registers, snapshot.stack, &mut self.frames);
-        if let Some(last) = self.frames.last().filter(|_| ending == Ending::Lost)
-            && let Some(guessed) = registers.with_frame_pointer_of(last, code_at(last.address))
-        {
-            let mut whole = Vec::new();
-            if unwind_from(guessed, snapshot.stack, &mut whole) == Ending::Root {
+        if let Some(last) = self.frames.last().filter(|_| ending == Ending::Lost) {
+            let (mut guesses, mut whole) =
+                (registers.with_frame_pointers_of(last, code_at(last.address)), Vec::new());
+            if guesses.any(|guessed| unwind_from(guessed, snapshot.stack, &mut whole) == Ending::Root) {
                 (self.frames, ending) = (whole, Ending::Root);
             }
         }

@@ -205,7 +205,7 @@ impl Unwinder {
             };
             let mut may_switch = is_signal || matches!(rule, Rule::MovedStack | Rule::GoSwitch { .. });
             let caller = match rule {
-                Rule::Root | Rule::FiberRoot => Err(Ending::Root),
+                Rule::Root => Err(Ending::Root),
                 Rule::Signal => (self.out_of_signal.apply(&registers, stack, ABI.instruction_pointer))
                     .inspect(|interrupted| {
                         if !stack.is_copied(interrupted.stack_pointer().0) {
@@ -236,9 +236,12 @@ impl Unwinder {
                     }
                     caller => caller,
                 },
-                Rule::Inferred(_) | Rule::FramePointer => {
-                    let (is_embedded, code_at) = (matches!(code, Code::Image(..)), &|address| code_at(address));
-                    let frame = GeneratedFrame { registers: &registers, is_caller, is_embedded, stack, code_at };
+                // A runtime, too, may write the start of a function as a return address.
+                Rule::Inferred(_) | Rule::FramePointer | Rule::FiberRoot => {
+                    let (is_embedded, code_at) =
+                        (matches!(code, Code::Image(..)), &|address| code_at(address));
+                    let frame =
+                        GeneratedFrame { registers: &registers, is_caller, is_embedded, stack, code_at };
                     let step = (!matches!(code, Code::Unmapped)).then(|| generated(&frame)).flatten();
                     match (step.zip(frames.last_mut()), rule) {
                         (Some((step, unwound)), _) => {
@@ -250,6 +253,7 @@ impl Unwinder {
                             Err(Ending::StackEnded) => Err(Ending::StackEnded),
                             _ => apply(&self.by_frame_pointer),
                         },
+                        (None, Rule::FiberRoot) => Err(Ending::Root),
                         (None, _) => apply(&self.by_frame_pointer),
                     }
                 }

@@ -5,11 +5,24 @@ use super::{Code, Registers, UnwoundFrame};
 use iced_x86::{Decoder, DecoderOptions, FlowControl, Mnemonic, OpKind, Register};
 
 const LONGEST_PROLOGUE: usize = 40;
+/// What a function may have pushed after its prologue, as the arguments of a call. That keeps the stack aligned.
+const ARGUMENT_BYTES: [u64; 3] = [0, 16, 32];
 
 impl Registers {
-    /// Adds the frame pointer that `frame` must have, if its function keeps one and has a frame of a fixed
-    /// size. That is the thread's own as long as no inner frame has saved it.
-    pub fn with_frame_pointer_of(mut self, frame: &UnwoundFrame, code: Code) -> Option<Self> {
+    /// These registers with each frame pointer that `frame` may have, if its function keeps one and has a frame of a
+    /// fixed size. That is the thread's own as long as no inner frame has saved it.
+    pub fn with_frame_pointers_of(
+        self,
+        frame: &UnwoundFrame,
+        code: Code,
+    ) -> impl Iterator<Item = Self> + use<> {
+        let lowest = self.frame_pointer_of(frame, code);
+        ARGUMENT_BYTES
+            .into_iter()
+            .filter_map(move |pushed| Some(self.with(ABI.frame_pointer, lowest?.checked_add(pushed)?)))
+    }
+
+    fn frame_pointer_of(&self, frame: &UnwoundFrame, code: Code) -> Option<u64> {
         let (Code::Image(image, linked), None, false) = (code, self.get(ABI.frame_pointer), IS_AARCH64)
         else {
             return None;
@@ -36,7 +49,6 @@ impl Registers {
                 _ => {}
             }
         }
-        self.set(ABI.frame_pointer, frame.stack_pointer.0.checked_add(below_frame_pointer?));
-        Some(self)
+        frame.stack_pointer.0.checked_add(below_frame_pointer?)
     }
 }

@@ -65,21 +65,29 @@ impl<T> Cache<T> {
         is_run: impl FnOnce(&T) -> bool,
         read: impl FnOnce() -> Option<Reading<T>>,
     ) -> Option<Rc<T>> {
-        let is_in_place =
-            self.entry(address).is_some_and(|it| it.checked == batch || it.fingerprint.holds(heap));
-        let is_there = is_in_place || read().map(|reading| self.insert(batch, reading)).is_some();
-        let entry = self.entry(address)?;
-        // This holds also for code that has been moved since the sample, and once the process has ended.
-        let is_familiar = closure.is_some() && closure == entry.closure;
-        if is_there {
-            entry.checked = batch;
+        let mut familiar = None;
+        if let Some((_, entry)) =
+            self.entries.range_mut(..=address).next_back().filter(|(_, it)| address < it.end)
+        {
+            let is_familiar = closure.is_some() && closure == entry.closure;
+            if entry.checked == batch || entry.fingerprint.holds(heap) {
+                entry.checked = batch;
+                (is_familiar || batch - entry.read >= SETTLING_BATCHES || is_run(&entry.value))
+                    .then_some(())?;
+                entry.closure = closure.or(entry.closure);
+                return Some(Rc::clone(&entry.value));
+            }
+            // It has been moved since the sample, or the process has ended.
+            familiar = is_familiar.then(|| Rc::clone(&entry.value));
         }
-        let is_proven =
-            is_familiar || is_there && (batch - entry.read >= SETTLING_BATCHES || is_run(&entry.value));
-        is_proven.then(|| {
-            entry.closure = closure.or(entry.closure);
-            Rc::clone(&entry.value)
-        })
+        let Some(reading) = read() else { return familiar };
+        if is_run(&reading.value) {
+            return Some(self.insert(batch, reading, closure));
+        }
+        if familiar.is_none() {
+            self.insert(batch, reading, None);
+        }
+        familiar
     }
 
     /// What was last found to begin at `start`, unchecked.
@@ -94,23 +102,18 @@ impl<T> Cache<T> {
         }
     }
 
-    fn entry(&mut self, address: u64) -> Option<&mut Entry<T>> {
-        self.entries
-            .range_mut(..=address)
-            .next_back()
-            .map(|(_, entry)| entry)
-            .filter(|entry| address < entry.end)
-    }
-
-    fn insert(&mut self, batch: u64, Reading { value, addresses, fingerprint, bytes }: Reading<T>) {
+    fn insert(&mut self, batch: u64, reading: Reading<T>, closure: Option<u64>) -> Rc<T> {
+        let Reading { value, addresses, fingerprint, bytes } = reading;
         while let Some((&start, _)) =
             self.entries.range(..addresses.end).next_back().filter(|(_, old)| old.end > addresses.start)
         {
             self.entries.remove(&start);
         }
         let (value, end) = (Rc::new(value), addresses.end);
-        let entry = Entry { value, end, fingerprint, read: batch, checked: batch, closure: None };
+        let entry =
+            Entry { value: Rc::clone(&value), end, fingerprint, read: batch, checked: batch, closure };
         self.entries.insert(addresses.start, entry);
         self.bytes += ENTRY_BYTES + bytes;
+        value
     }
 }

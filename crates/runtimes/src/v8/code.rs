@@ -83,13 +83,17 @@ impl Finder {
                 break;
             }
             let Some(bytes) = heap.copy(page, PAGE as u32) else { break };
-            let pairs = (page..).step_by(16).zip(bytes.as_chunks::<8>().0.as_chunks().0);
-            let mut headers: Vec<_> =
-                pairs.filter(|(at, _)| (at + header) % ALIGNMENT == 0 && at + header <= address).collect();
-            while let Some((at, words)) = headers.pop() {
-                if let Some((code, body)) = described(heap, at + header, words.map(u64::from_ne_bytes)) {
-                    return body.contains(&address).then_some((code, body));
-                }
+            let pairs = bytes.as_chunks::<8>().0.as_chunks().0.iter().enumerate();
+            let pairs = pairs.map(|(index, words)| (page + 16 * index as u64, words.map(u64::from_ne_bytes)));
+            let is_header = |&(at, [map, _]): &(u64, [u64; 2])| {
+                (at + header) % ALIGNMENT == 0
+                    && at + header <= address
+                    && object(map).and_then(|map| heap.type_in_map(map)) == Some(heap.layout.types.stream)
+            };
+            // The page is V8's even if the header leads nowhere, as it does for a moment during a collection.
+            if let Some((at, [_, code])) = pairs.rev().find(is_header) {
+                return described(heap, at + header, object(code)?)
+                    .filter(|(_, body)| body.contains(&address));
             }
         }
         if self.foreign.len() >= MAX_FOREIGN_PAGES {
@@ -102,12 +106,11 @@ impl Finder {
     }
 }
 
-/// The `Code` of the instructions at `start` and their bounds, if their header begins with this `map` and `code`.
-fn described(heap: &Heap, start: u64, [map, code]: [u64; 2]) -> Option<(u64, Range<u64>)> {
-    let (map, code, layout) = (object(map)?, object(code)?, &heap.layout);
-    let is_stream = heap.type_in_map(map)? == layout.types.stream
-        && heap.is(code, layout.types.code)
-        && heap.memory.word_in(code, layout.code.start)? == start;
-    let size = is_stream.then(|| heap.memory.int_in(code, layout.code.size))??;
+/// `code` and the bounds of its instructions, if it is the `Code` of those at `start`.
+fn described(heap: &Heap, start: u64, code: u64) -> Option<(u64, Range<u64>)> {
+    let layout = &heap.layout;
+    (heap.is(code, layout.types.code) && heap.memory.word_in(code, layout.code.start)? == start)
+        .then_some(())?;
+    let size = heap.memory.int_in(code, layout.code.size)?;
     Some((code, start..start + u64::from(size.min(MAX_BYTES))))
 }

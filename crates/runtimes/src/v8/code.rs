@@ -8,12 +8,13 @@ use super::scripts::Scripts;
 use super::sparkplug::Baseline;
 use rustc_hash::FxHashMap;
 use std::ops::Range;
-use whycpu_address::RunAddress;
 
 const PAGE: u64 = 4096;
 /// Instructions begin at a multiple of this.
 const ALIGNMENT: u64 = 32;
 const MAX_FOREIGN_PAGES: usize = 16 << 10;
+/// A page without headers is left alone for ever more batches, up to this many.
+const LONGEST_PAUSE: u64 = 4096;
 /// This much of a regular expression's code tells it from another of the same size.
 const REGEXP_FINGERPRINT_BYTES: u64 = 2048;
 
@@ -69,19 +70,21 @@ impl Code {
 /// Searches backwards from an instruction for the header of its `InstructionStream`.
 #[derive(Default)]
 pub(super) struct Finder {
-    /// The pages of generated code that has no such headers, as WebAssembly's has not, with their first bytes.
-    foreign: FxHashMap<u64, [u8; 32]>,
+    /// The pages in which a search has failed, with the batches in which they are not searched again. WebAssembly's code
+    /// has no headers, and a page that the collector has emptied has none until it is reused.
+    foreign: FxHashMap<u64, Range<u64>>,
 }
 
 impl Finder {
     /// The `Code` that describes the instruction at `address`, and where all its instructions lie.
-    pub fn find(&mut self, heap: &Heap, address: u64) -> Option<(u64, Range<u64>)> {
+    pub fn find(&mut self, heap: &Heap, batch: u64, address: u64) -> Option<(u64, Range<u64>)> {
         let (header, own_page) = (heap.layout.code.stream_header, address & !(PAGE - 1));
-        let first_bytes = |page| heap.memory.array(RunAddress(page));
-        for page in (own_page.saturating_sub(MAX_BYTES.into())..=own_page).rev().step_by(PAGE as usize) {
-            if self.foreign.get(&page).is_some_and(|&bytes| first_bytes(page) == Some(bytes)) {
-                break;
-            }
+        let is_paused = |page| self.foreign.get(&page).is_some_and(|pause| pause.contains(&batch));
+        if is_paused(own_page) {
+            return None;
+        }
+        let pages = (own_page.saturating_sub(MAX_BYTES.into())..=own_page).rev().step_by(PAGE as usize);
+        for page in pages.take_while(|&page| !is_paused(page)) {
             let Some(bytes) = heap.copy(page, PAGE as u32) else { break };
             let pairs = bytes.as_chunks::<8>().0.as_chunks().0.iter().enumerate();
             let pairs = pairs.map(|(index, words)| (page + 16 * index as u64, words.map(u64::from_ne_bytes)));
@@ -92,6 +95,7 @@ impl Finder {
             };
             // The page is V8's even if the header leads nowhere, as it does for a moment during a collection.
             if let Some((at, [_, code])) = pairs.rev().find(is_header) {
+                self.foreign.remove(&own_page);
                 return described(heap, at + header, object(code)?)
                     .filter(|(_, body)| body.contains(&address));
             }
@@ -99,9 +103,9 @@ impl Finder {
         if self.foreign.len() >= MAX_FOREIGN_PAGES {
             self.foreign.clear();
         }
-        // A page that V8 has given up is blank, and may soon hold code again.
-        let is_blank = |bytes: &[u8; 32]| bytes.iter().all(|&byte| byte == bytes[0]);
-        self.foreign.extend(first_bytes(own_page).filter(|it| !is_blank(it)).map(|it| (own_page, it)));
+        let pause =
+            self.foreign.get(&own_page).map_or(1, |last| LONGEST_PAUSE.min(4 * (last.end - last.start)));
+        self.foreign.insert(own_page, batch..batch + pause);
         None
     }
 }

@@ -95,7 +95,7 @@ impl V8 {
         };
         let query = Query { batch: *batch, address, closure: slot(frame, CLOSURE_SLOT).and_then(object) };
         code.at(heap, query, is_run, || {
-            Code::read(heap, scripts, finder.find(heap, address)?, bytecode_sizes)
+            Code::read(heap, scripts, finder.find(heap, *batch, address)?, bytecode_sizes)
         })
     }
 

@@ -75,10 +75,7 @@ impl Builtins {
                 ));
             }
             let kind = match image.known_name(next - u64::from(is_caller)) {
-                _ if returns_to_interpreter(|before| {
-                    image.bytes_at(next - before)?.first_chunk().copied()
-                }) =>
-                {
+                _ if image.bytes_at(next - 2).is_some_and(|code| code.starts_with(&INTERPRETER_CALL)) => {
                     Kind::Interpreter
                 }
                 Some(name) => kind_of(name.strip_prefix(PREFIX)?),
@@ -91,11 +88,6 @@ impl Builtins {
             ))
         })
     }
-}
-
-/// Whether handlers return to some address. `read` gives the code from so many bytes before that address.
-pub(super) fn returns_to_interpreter(read: impl FnOnce(u64) -> Option<[u8; 6]>) -> bool {
-    read(2) == Some(INTERPRETER_CALL)
 }
 
 fn kind_of(name: &str) -> Kind {

@@ -1,8 +1,8 @@
 //! A function's bytecode, which Ignition interprets and Sparkplug compiles one bytecode after another.
 
-use super::cache::Reading;
+use super::cache::{Fingerprint, Reading};
 use super::functions::Function;
-use super::heap::{Fingerprint, Heap};
+use super::heap::Heap;
 use super::positions::{self, row_at};
 use super::scripts::Scripts;
 use crate::runtime::{MixedFrame, ScriptFunction};
@@ -32,9 +32,9 @@ impl Bytecode {
     ) -> Option<Reading<Self>> {
         let layout = &heap.layout;
         let shared = candidates.find(|&shared| owns(heap, shared, array))?;
-        let mut fingerprint = Fingerprint::default();
-        fingerprint.add(heap, shared, layout.shared_script as u32 + 8)?;
-        fingerprint.add(heap, array, layout.bytecode_positions as u32 + 8)?;
+        let (memory, mut fingerprint) = (&*heap.memory, Fingerprint::default());
+        fingerprint.add(memory, shared, layout.shared_script + 8)?;
+        fingerprint.add(memory, array, layout.bytecode_positions + 8)?;
         let Function { named, script } = Function::read(heap, scripts, shared)?;
         // Code from a snapshot or a cache may have no table until an exception or a profiler asks for it.
         let table = heap.bytes(heap.field(array, layout.bytecode_positions)?).unwrap_or_default();
@@ -45,7 +45,12 @@ impl Bytecode {
         lines.shrink_to_fit();
         let bytes = size_of_val(&*lines);
         let value = Self { shared, function: named, length: heap.count(array, LENGTH)?, lines };
-        fingerprint.holds(heap).then_some(Reading { value, addresses: array..array + 8, fingerprint, bytes })
+        fingerprint.holds(memory).then_some(Reading {
+            value,
+            addresses: array..array + 8,
+            fingerprint,
+            bytes,
+        })
     }
 
     /// The frame that runs the bytecode at `offset`.

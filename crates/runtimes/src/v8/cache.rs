@@ -3,10 +3,11 @@
 //! What lies at an address now may have come there after a sample was taken. So it names a frame only if it was there
 //! long before, or if the frame leads to the same function by another way.
 
-use super::heap::{Fingerprint, Heap};
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::rc::Rc;
+use whycpu_address::RunAddress;
+use whycpu_os::process::ReadMemory;
 
 /// A cache starts afresh at this size, so that memory stays flat in a long run.
 const MAX_BYTES: usize = 8 << 20;
@@ -14,6 +15,22 @@ const MAX_BYTES: usize = 8 << 20;
 const ENTRY_BYTES: usize = 512;
 /// Something that was read this many batches ago is older than every sample that is still to come.
 const SETTLING_BATCHES: u64 = 16;
+
+/// Bytes of the heap that stay the same for as long as what was read there is true.
+#[derive(Default)]
+pub(super) struct Fingerprint(Vec<(RunAddress, Vec<u8>)>);
+
+impl Fingerprint {
+    /// Adds the `length` bytes at `address`.
+    pub fn add(&mut self, memory: &dyn ReadMemory, address: u64, length: u64) -> Option<()> {
+        self.0.push((RunAddress(address), memory.copy(RunAddress(address), length as usize)?));
+        Some(())
+    }
+
+    pub fn holds(&self, memory: &dyn ReadMemory) -> bool {
+        self.0.iter().all(|(address, bytes)| memory.copy(*address, bytes.len()).as_ref() == Some(bytes))
+    }
+}
 
 /// Something that has just been read.
 pub(super) struct Reading<T> {
@@ -60,7 +77,7 @@ impl<T> Cache<T> {
     /// whether the frame leads to the function of a value.
     pub fn at(
         &mut self,
-        heap: &Heap,
+        memory: &dyn ReadMemory,
         Query { batch, address, closure }: Query,
         is_run: impl FnOnce(&T) -> bool,
         read: impl FnOnce() -> Option<Reading<T>>,
@@ -70,7 +87,7 @@ impl<T> Cache<T> {
             self.entries.range_mut(..=address).next_back().filter(|(_, it)| address < it.end)
         {
             let is_familiar = closure.is_some() && closure == entry.closure;
-            if entry.checked == batch || entry.fingerprint.holds(heap) {
+            if entry.checked == batch || entry.fingerprint.holds(memory) {
                 entry.checked = batch;
                 (is_familiar || batch - entry.read >= SETTLING_BATCHES || is_run(&entry.value))
                     .then_some(())?;
@@ -115,5 +132,59 @@ impl<T> Cache<T> {
         self.entries.insert(addresses.start, entry);
         self.bytes += ENTRY_BYTES + bytes;
         value
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Memory that holds one function, of which only the initial is known.
+    #[derive(Debug)]
+    struct Holding(Option<u8>);
+
+    impl ReadMemory for Holding {
+        fn read_some<'a>(&self, _address: RunAddress, buffer: &'a mut [u8]) -> &'a [u8] {
+            let Some(initial) = self.0 else { return &[] };
+            buffer.fill(initial);
+            buffer
+        }
+    }
+
+    /// Names a frame with this `closure`, which `leads_to` a function, while the memory `holds` one.
+    fn name(
+        cache: &mut Cache<u8>,
+        batch: u64,
+        closure: u64,
+        leads_to: Option<u8>,
+        holds: Option<u8>,
+    ) -> Option<u8> {
+        let read = || {
+            let mut fingerprint = Fingerprint::default();
+            fingerprint.add(&Holding(holds), 100, 1)?;
+            Some(Reading { value: holds?, addresses: 100..200, fingerprint, bytes: 0 })
+        };
+        let query = Query { batch, address: 150, closure: Some(closure) };
+        cache.at(&Holding(holds), query, |&it| Some(it) == leads_to, read).map(|it| *it)
+    }
+
+    #[test]
+    fn new_code_names_only_the_frames_that_lead_to_it_until_it_has_settled() {
+        let (cache, f) = (&mut Cache::default(), Some(b'f'));
+        assert_eq!(name(cache, 1, 7, None, f), None);
+        assert_eq!(name(cache, 2, 8, Some(b'g'), f), None);
+        assert_eq!(name(cache, 2, 9, f, f), f);
+        assert_eq!(name(cache, 1 + SETTLING_BATCHES, 7, None, f), f);
+    }
+
+    #[test]
+    fn code_that_has_gone_names_only_the_closure_that_last_ran_it() {
+        let (cache, f, g) = (&mut Cache::default(), Some(b'f'), Some(b'g'));
+        assert_eq!(name(cache, 1, 7, f, f), f);
+        assert_eq!(name(cache, 2, 7, None, None), f);
+        assert_eq!(name(cache, 2, 8, None, None), None);
+        assert_eq!(name(cache, 3, 7, None, g), f);
+        assert_eq!(name(cache, 3, 8, g, g), g);
+        assert_eq!(name(cache, 4, 7, None, g), None);
     }
 }

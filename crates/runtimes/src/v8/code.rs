@@ -1,7 +1,7 @@
 //! Finds and reads the machine code that V8 has generated at an address.
 
-use super::cache::Reading;
-use super::heap::{Fingerprint, Heap, MAX_BYTES, object};
+use super::cache::{Fingerprint, Reading};
+use super::heap::{Heap, MAX_BYTES, object};
 use super::optimized::Optimized;
 use super::regexp::RegExp;
 use super::scripts::Scripts;
@@ -27,7 +27,9 @@ pub(super) enum Contents {
     Baseline(Baseline),
     Optimized(Optimized),
     RegExp(RegExp),
-    /// A wrapper for WebAssembly, or a copy of the interpreter's entry.
+    /// A copy of the interpreter's entry, which each function has with `--interpreted-frames-native-stack`.
+    Interpreter,
+    /// A wrapper for WebAssembly.
     Stub,
 }
 
@@ -40,9 +42,9 @@ impl Code {
         bytecode_sizes: &[u8],
     ) -> Option<Reading<Self>> {
         let fields = &heap.layout.code;
-        let mut fingerprint = Fingerprint::default();
-        fingerprint.add(heap, body.start - fields.stream_header, 16)?;
-        fingerprint.add(heap, code, fields.start as u32 + 8)?;
+        let (memory, mut fingerprint) = (&*heap.memory, Fingerprint::default());
+        fingerprint.add(memory, body.start - fields.stream_header, 16)?;
+        fingerprint.add(memory, code, fields.start + 8)?;
         let kind = heap.memory.int_in(code, fields.flags)? & fields.kind_mask;
         let (bytes, contents) = match kind.checked_sub(fields.baseline_kind) {
             Some(0) => {
@@ -51,19 +53,21 @@ impl Code {
             }
             Some(tier) => {
                 let id = heap.slot(heap.field(code, fields.data)?, heap.layout.deoptimization.id)?;
-                fingerprint.add(heap, id, 8)?;
+                fingerprint.add(memory, id, 8)?;
                 let optimized = Optimized::read(heap, scripts, code, &body, tier == 1)?;
                 (optimized.bytes(), Contents::Optimized(optimized))
             }
             None if kind == heap.layout.version.regexp_kind => {
                 let length = REGEXP_FINGERPRINT_BYTES.min(body.end - body.start);
-                fingerprint.add(heap, body.start, length as u32)?;
+                fingerprint.add(memory, body.start, length)?;
                 (length as usize, Contents::RegExp(RegExp::new(code)))
             }
+            // The kind of builtins comes just before that of regular expressions.
+            None if kind + 1 == heap.layout.version.regexp_kind => (0, Contents::Interpreter),
             None => (0, Contents::Stub),
         };
         let value = Self { start: body.start, contents };
-        fingerprint.holds(heap).then_some(Reading { value, addresses: body, fingerprint, bytes })
+        fingerprint.holds(memory).then_some(Reading { value, addresses: body, fingerprint, bytes })
     }
 }
 

@@ -104,19 +104,3 @@ impl Heap {
         self.field(self.slot(array, index)?, 0)
     }
 }
-
-/// Bytes of the heap that stay the same for as long as what was read there is true.
-#[derive(Default)]
-pub(super) struct Fingerprint(Vec<(u64, Vec<u8>)>);
-
-impl Fingerprint {
-    /// Adds the `length` bytes at `address`.
-    pub fn add(&mut self, heap: &Heap, address: u64, length: u32) -> Option<()> {
-        self.0.push((address, heap.copy(address, length)?));
-        Some(())
-    }
-
-    pub fn holds(&self, heap: &Heap) -> bool {
-        self.0.iter().all(|(address, bytes)| heap.copy(*address, bytes.len() as u32).as_ref() == Some(bytes))
-    }
-}

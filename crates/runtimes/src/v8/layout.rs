@@ -1,8 +1,6 @@
 //! Where one build of V8 keeps what is read. It publishes most of that for debuggers, as `v8dbg_*` constants.
 
 use crate::runtime::Unsupported;
-use whycpu_address::LoadBias;
-use whycpu_os::process::ReadMemory;
 use whycpu_symbols::Image;
 
 const UNSUPPORTED: Unsupported = Unsupported("Node 20, 22, 24 and 26 on x86-64, without compressed pointers");
@@ -83,13 +81,13 @@ pub(super) struct Layout {
 }
 
 impl Layout {
-    /// Reads that of the V8 in `image`, which is loaded with `bias`.
-    pub fn read(memory: &dyn ReadMemory, image: &Image, bias: LoadBias) -> Result<Self, Unsupported> {
-        Self::published(memory, image, bias).filter(|_| cfg!(target_arch = "x86_64")).ok_or(UNSUPPORTED)
+    /// Reads that of the V8 in `image`.
+    pub fn read(image: &Image) -> Result<Self, Unsupported> {
+        Self::published(image).filter(|_| cfg!(target_arch = "x86_64")).ok_or(UNSUPPORTED)
     }
 
-    fn published(memory: &dyn ReadMemory, image: &Image, bias: LoadBias) -> Option<Self> {
-        let value_at = |address| memory.int_in(bias.loaded(address).0, 0);
+    fn published(image: &Image) -> Option<Self> {
+        let value_at = |address| image.bytes_at(address)?.first_chunk().copied().map(u32::from_ne_bytes);
         let part = |name| value_at(image.symbol(&format!("_ZN2v88internal7Version6{name}_E"))?);
         let found = (part("major")?, part("minor")?);
         let version = VERSIONS.into_iter().find(|it| (it.major, it.minor) == found)?;

@@ -38,8 +38,14 @@ use whycpu_address::LoadBias;
 use whycpu_symbols::{GeneratedFrame, GeneratedStep, Image};
 
 pub(crate) const JAVASCRIPT: Language = Language {
-    // V8 copies its builtins, the interpreter among them, to where the rest of their file is not.
-    interpreters: &["node::Start(int, char**)", "node::worker::Worker::Run()"],
+    // A stripped file names only the first two. Until V8 is read, a stack ends at a frame that has been deoptimized.
+    interpreters: &[
+        "node::Start(int, char**)",
+        "node::worker::Worker::Run()",
+        "Builtins_InterpreterEntryTrampoline",
+        "Builtins_InterpreterEnterAtBytecode",
+        "Builtins_InterpreterEnterAtNextBytecode",
+    ],
     library_folders: &["node:"],
     collector_functions: &[
         "v8::internal::Heap::CollectGarbage",
@@ -73,9 +79,10 @@ struct V8 {
 fn attach(
     target: Arc<dyn Target>,
     image: &Arc<Image>,
-    bias: LoadBias,
+    _bias: LoadBias,
 ) -> Result<Box<dyn Runtime>, Unsupported> {
-    let layout = Layout::read(&*target, image, bias)?;
+    // The bias may be that of a copy of the builtins, which V8 maps apart from the rest of their file.
+    let layout = Layout::read(image)?;
     let sizes = image.symbol(sparkplug::SIZES_SYMBOL).and_then(|address| image.bytes_at(address));
     Ok(Box::new(V8 {
         bytecode_sizes: sizes

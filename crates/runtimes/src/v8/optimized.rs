@@ -10,6 +10,9 @@ use rustc_hash::FxHashMap;
 use std::ops::Range;
 use std::sync::Arc;
 
+/// Functions that are inlined more deeply count as damage.
+const MAX_DEPTH: usize = 128;
+
 /// A line of the compiled function, or of the function of one inlining.
 #[derive(Clone, Copy, Default, PartialEq)]
 struct Place {
@@ -99,7 +102,8 @@ fn inlinings(
     let (table, literals) =
         (heap.bytes(heap.item(data, indices.inlinings)?)?, heap.item(data, indices.literals)?);
     let mut known = FxHashMap::from_iter([(-1, outermost.clone())]);
-    let rows = table.as_chunks::<8>().0.as_chunks().0.iter().enumerate().map(|(index, &[call, literal])| {
+    let mut depths = Vec::new();
+    let rows = table.as_chunks::<8>().0.as_chunks().0.iter().map(|&[call, literal]| {
         let (call, literal) =
             (Position::unpack(u64::from_ne_bytes(call)), u64::from_ne_bytes(literal) as i32);
         let function = match known.get(&literal) {
@@ -107,7 +111,9 @@ fn inlinings(
             None => Function::read(heap, scripts, heap.item(literals, literal.try_into().ok()?)?)?,
         };
         known.insert(literal, function.clone());
-        call.inlining.is_none_or(|outer| usize::from(outer) < index).then_some((function, call))
+        let depth = call.inlining.map_or(Some(0), |outer| depths.get(usize::from(outer)).copied())? + 1;
+        depths.push(depth);
+        (depth <= MAX_DEPTH).then_some((function, call))
     });
     rows.collect()
 }

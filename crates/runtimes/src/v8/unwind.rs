@@ -1,7 +1,7 @@
 //! Steps from a frame of V8's code to its caller, and tells what it runs.
 
 use super::V8;
-use super::builtins::{Kind, returns_to_interpreter};
+use super::builtins::Kind;
 use super::bytecode::{Bytecode, owns};
 use super::cache::Query;
 use super::code::{Code, Contents};
@@ -67,7 +67,8 @@ impl V8 {
             }
         };
         let frameless = leave_frameless(frame, exit);
-        let role = self.generated(frame, code.as_deref()).unwrap_or_default();
+        let role =
+            code.and_then(|code| self.generated(frame, &code, frameless.is_none())).unwrap_or_default();
         GeneratedStep { role, caller: frameless.map_or_else(|| leave_whole(frame), Ok) }
     }
 
@@ -91,23 +92,17 @@ impl V8 {
             Contents::Baseline(baseline) => functions(heap, frame).any(|it| owns(heap, it, baseline.array)),
             Contents::Optimized(optimized) => functions(heap, frame).any(|it| it == optimized.shared),
             // A pattern is only ever found through a frame.
-            Contents::RegExp(_) | Contents::Stub => true,
+            Contents::RegExp(_) | Contents::Interpreter | Contents::Stub => true,
         };
         let query = Query { batch: *batch, address, closure: slot(frame, CLOSURE_SLOT).and_then(object) };
-        code.at(heap, query, is_run, || {
+        code.at(&*heap.memory, query, is_run, || {
             Code::read(heap, scripts, finder.find(heap, *batch, address)?, bytecode_sizes)
         })
     }
 
     /// What a frame in generated `code` runs.
-    fn generated(&mut self, frame: &GeneratedFrame, code: Option<&Code>) -> Option<FrameRole> {
-        let next = frame.registers.instruction_pointer();
-        let Some(code) = code.filter(|it| !matches!(it.contents, Contents::Stub)) else {
-            // With `--interpreted-frames-native-stack`, each function has its own copy of the interpreter's entry.
-            let is_interpreter = returns_to_interpreter(|before| self.heap.memory.array(next - before));
-            return is_interpreter.then(|| self.interpreted(frame))?;
-        };
-        let offset = (next.0 - code.start) as i32;
+    fn generated(&mut self, frame: &GeneratedFrame, code: &Code, is_whole: bool) -> Option<FrameRole> {
+        let offset = (frame.registers.instruction_pointer().0 - code.start) as i32;
         let position = match &code.contents {
             Contents::Baseline(baseline) => {
                 self.bytecode_at(frame, baseline.array)?;
@@ -120,6 +115,10 @@ impl V8 {
                 let words = (0..SEARCHED_WORDS).map_while(|it| frame.word(base.checked_add(8 * it)?).ok());
                 regexp.search(&self.heap, words);
                 None
+            }
+            Contents::Interpreter => {
+                let role = is_whole.then(|| self.interpreted(frame)).flatten();
+                return role.or((!frame.is_caller).then_some(FrameRole::Transition));
             }
             Contents::Stub => return None,
         };
@@ -149,7 +148,8 @@ impl V8 {
         let query =
             Query { batch: *batch, address: array, closure: slot(frame, CLOSURE_SLOT).and_then(object) };
         let is_run = |bytecode: &Bytecode| functions(heap, frame).any(|it| it == bytecode.shared);
-        bytecode.at(heap, query, is_run, || Bytecode::read(heap, scripts, array, functions(heap, frame)))
+        bytecode
+            .at(&*heap.memory, query, is_run, || Bytecode::read(heap, scripts, array, functions(heap, frame)))
     }
 }
 

@@ -61,6 +61,9 @@ pub fn unnamed_generated_code(profile: &Profile) -> Option<String> {
         "The JVM had ended, or had freed that code, by the time that those samples were read"
     } else if is_java(profile) {
         "Java's names are read from its memory, which takes the rights of a debugger; run whycpu as root"
+    } else if profile.modules.iter().any(|it| it.path.as_ref().is_some_and(|path| path.starts_with("node:")))
+    {
+        "For the names of WebAssembly's functions, start Node with --perf-basic-prof"
     } else if has_module(profile, &["node", "libnode"]) {
         "Start Node with --perf-basic-prof --interpreted-frames-native-stack, which NODE_OPTIONS may hold"
     } else if has_module(profile, &["libcoreclr"]) {

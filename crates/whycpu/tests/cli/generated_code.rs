@@ -71,13 +71,16 @@ fn node_s_built_in_functions_keep_their_names_on_large_pages() {
 
 #[test]
 #[ignore = "needs Node"]
-fn node_s_buffered_jitdump_names_all_samples_at_the_end() {
-    const SCRIPT: &str = "function fib(n) { return n < 2 ? n : fib(n - 1) + fib(n - 2) }
-        while (process.cpuUsage().user < 7e5) fib(27)";
-    let summary = Sandbox::new().summary(&["inspect", "--", "node", "--perf-prof", "-e", SCRIPT]);
+fn node_s_buffered_jitdump_names_webassembly_at_the_end_or_the_way_to_names_is_told() {
+    let (sandbox, script) =
+        (Sandbox::new(), crate::support::checkout("crates/whycpu/tests/programs/loads.js"));
+    let script = script.to_str().unwrap();
+    let summary = sandbox.summary(&["inspect", "--", "node", "--perf-prof", script, "assemble"]);
     assert!(
-        summary["functions"][0]["name"].as_str().unwrap().contains("fib"),
+        summary["functions"][0]["name"].as_str().unwrap().contains("wasm-function[0]"),
         "{:#}",
         summary["functions"][0]
     );
+    let summary = sandbox.summary(&["inspect", "--", "node", script, "assemble"]);
+    assert!(summary["caveats"].to_string().contains("start Node with --perf-basic-prof"), "{summary:#}");
 }

@@ -25,7 +25,8 @@ fn compiled() -> Sandbox {
 
 /// Inspects for ever longer, until there are 400 samples.
 pub fn inspect(sandbox: &Sandbox, java: &Running) -> Value {
-    let inspect = |span| sandbox.summary(&["inspect", &java.pid(), "--for", span, "--rate", "1000"]);
+    let inspect =
+        |span| sandbox.summary(&["inspect", &java.pid(), "--for", span, "--rate", "1000", "-o", "a.whycpu"]);
     let mut summaries = ["600ms", "3s", "15s", "60s"].into_iter().map(inspect);
     summaries.find(|summary| number(&summary["samples"]) >= 400.0).expect("it is never sampled")
 }

@@ -1,25 +1,52 @@
 //! JavaScript's functions, with default flags and in each tier, in the oldest and the newest Node.
 
-use crate::java::inspect;
 use crate::loads::{self, number, pool, share};
-use crate::support::{Outcome, Running, Sandbox, assert_contains, checkout, eventually};
+use crate::scripts::inspect_whole;
+use crate::support::{Outcome, Running, Sandbox, WHYCPU, assert_contains, checkout, eventually};
 use serde_json::Value;
 use std::io::{BufRead, BufReader};
+use std::os::unix::fs::FileExt;
+use std::path::PathBuf;
 
 const SOURCE: &str = include_str!("../programs/loads.js");
 /// Flags that leave all tiers, only Ignition, and Sparkplug too.
 const TIERS: [&[&str]; 3] = [&[], &["--max-opt=0"], &["--max-opt=1"]];
+/// Flags that leave all tiers up to Maglev, which Node has from 24 on.
+const MAGLEV: &[&str] = &["--max-opt=2"];
+/// The callers of some of the functions under `mixed`, where those are functions of the script.
+const CALLERS: [(&str, &[&str]); 7] = [
+    ("detour", &["reach"]),
+    ("reach", &["deoptimize"]),
+    ("mixed", &["repeat"]),
+    ("orders", &["mixed"]),
+    ("Order", &["orders"]),
+    ("fib", &["fib", "mixed"]),
+    ("refuse", &["mixed"]),
+];
 
-/// The executable of each Node. `WHYCPU_NODE="22 24"` picks others.
-fn nodes() -> Vec<String> {
+/// The executable of each of these `versions`. `WHYCPU_NODE="22 24"` picks others.
+fn nodes(versions: &str) -> Vec<String> {
     let tools = std::env::var("WHYCPU_TOOLS").expect("WHYCPU_TOOLS names the folder that .ci/run fills");
-    let versions = std::env::var("WHYCPU_NODE").unwrap_or_else(|_| "20 26".to_owned());
-    versions.split(' ').map(|version| format!("{tools}/nodejs/{version}/bin/node")).collect()
+    let versions = std::env::var("WHYCPU_NODE").unwrap_or(versions.to_owned());
+    // Node 24 runs the project's own tools.
+    let folder = |version| if version == "24" { "node".to_owned() } else { format!("nodejs/{version}") };
+    versions.split(' ').map(|version| format!("{tools}/{}/bin/node", folder(version))).collect()
+}
+
+/// Each Node with the flags of each tier. Maglev records its places in another way in each version.
+fn tiers() -> Vec<(String, &'static [&'static str])> {
+    let common = nodes("20 26").into_iter().flat_map(|node| TIERS.map(|flags| (node.clone(), flags)));
+    common.chain(nodes("24 26").into_iter().map(|node| (node, MAGLEV))).collect()
 }
 
 fn start(sandbox: &Sandbox, node: &str, flags: &[&str], mode: &str) -> Running {
     let script = checkout("crates/whycpu/tests/programs/loads.js");
     loads::start(sandbox.command(node).args(flags).arg(script).arg(mode))
+}
+
+/// Whether a frame of this `name` is one of JavaScript that could not be verified.
+fn is_unnamed(name: &str) -> bool {
+    name == "[unnamed generated code]" || name.starts_with("Builtins_Interpreter")
 }
 
 fn line_of(text: &str) -> usize {
@@ -30,52 +57,66 @@ fn line_of(text: &str) -> usize {
 #[ignore = "needs the versions of Node that .ci/run installs"]
 fn two_callers_of_one_leaf_get_their_shares_in_every_tier() {
     let sandbox = Sandbox::new();
-    for node in nodes() {
-        let up_to_maglev = (!node.contains("/20/")).then_some(&["--maglev", "--max-opt=2"][..]);
-        for flags in TIERS.into_iter().chain(up_to_maglev) {
-            let summary = inspect(&sandbox, &start(&sandbox, &node, flags, "split"));
-            let [parse, render, leaf, serve] =
-                ["parse", "render", "leaf", "serve"].map(|it| share(&summary, it));
-            let context = format!("{node} {flags:?}: {:#}", summary["functions"]);
-            // Five standard deviations of 400 samples are 11%, and the two copies of the loop differ a little in speed.
-            assert!((parse / (parse + render) - 0.75).abs() < 0.16, "{context}");
-            assert!(leaf > 0.8 * serve, "{context}");
-            let culprit = &summary["culprit"];
-            assert_eq!(
-                (&culprit["function"], &culprit["line"]),
-                (&"leaf".into(), &line_of("the hot line").into()),
-                "{context}"
-            );
-            assert!(culprit["file"].as_str().unwrap().ends_with("/programs/loads.js"), "{culprit}");
-        }
+    for (node, flags) in tiers() {
+        let (summary, context) =
+            inspect_whole(&sandbox, &start(&sandbox, &node, flags, "split"), (&node, flags));
+        let [parse, render, leaf, serve] = ["parse", "render", "leaf", "serve"].map(|it| share(&summary, it));
+        // Five standard deviations of 400 samples are 11%, and the two copies of the loop differ a little in speed.
+        assert!((parse / (parse + render) - 0.75).abs() < 0.16, "{context}");
+        assert!(leaf > 0.8 * serve, "{context}");
+        let culprit = &summary["culprit"];
+        let hot_line = line_of("the hot line");
+        assert_eq!((&culprit["function"], &culprit["line"]), (&"leaf".into(), &hot_line.into()), "{context}");
+        assert!(culprit["file"].as_str().unwrap().ends_with("/programs/loads.js"), "{culprit}");
     }
 }
 
 #[test]
 #[ignore = "needs the versions of Node that .ci/run installs"]
-fn stacks_are_whole_in_prologues_and_builtins() {
+fn no_frame_is_skipped_in_prologues_and_builtins_or_after_a_deoptimization() {
     let sandbox = Sandbox::new();
-    for node in nodes() {
-        for flags in TIERS {
-            let summary = inspect(&sandbox, &start(&sandbox, &node, flags, "mixed"));
-            let context = format!("{node} {flags:?}: {:#}", summary["functions"]);
-            assert!(
-                number(&summary["complete_stacks"]) + 1.0 >= 0.99 * number(&summary["samples"]),
-                "{context}"
-            );
-            // A frame that was skipped would leave samples under `serve` that are not under its callee.
-            let [serve, mixed, sort] =
-                ["serve", "mixed", "Builtins_ArrayPrototypeSort"].map(|it| share(&summary, it));
-            assert!(sort > 0.0 && mixed > sort && serve - mixed < 0.05, "{context}");
+    let copied_interpreter =
+        (nodes("20").remove(0), &["--max-opt=0", "--interpreted-frames-native-stack"][..]);
+    for (node, flags) in tiers().into_iter().chain([copied_interpreter]) {
+        let target = start(&sandbox, &node, flags, "mixed");
+        let (summary, context) = inspect_whole(&sandbox, &target, (&node, flags));
+        let [main, serve, sort] = ["node::Start(int, char**)", "serve", "Builtins_ArrayPrototypeSort"]
+            .map(|it| share(&summary, it));
+        assert!(sort > 0.0 && serve > 0.95 * main && main > 0.95 * serve, "{context}");
+        assert!(share(&summary, "[unnamed generated code]") < 0.05, "{context}");
+        let profile = sandbox.capture("a.whycpu");
+        for (id, _) in profile.contexts.rows() {
+            let stack: Vec<_> = profile.stack(id).map(|it| &profile.functions[it.function]).collect();
+            let Some((name, callers)) = CALLERS.iter().find(|(name, _)| *name == stack[0].name) else {
+                continue;
+            };
+            let mut outer = stack[1..].iter().map(|it| (it.name.as_str(), &profile.modules[it.module].name));
+            let caller = outer.find(|(name, module)| *module == "loads.js" || is_unnamed(name));
+            let is_right = caller.is_none_or(|(caller, _)| callers.contains(&caller) || is_unnamed(caller));
+            assert!(is_right, "{node} {flags:?}: {caller:?} calls {name}");
         }
     }
+}
+
+#[test]
+#[ignore = "needs root, to become an ordinary user, and Node"]
+fn an_ordinary_user_gets_the_names_of_a_command_in_the_official_build() {
+    const SCRIPT: &str = "function fib(n) { return n < 2 ? n : fib(n - 1) + fib(n - 2) }
+        while (process.cpuUsage().user < 1e6) fib(27)";
+    let sandbox = Sandbox::new();
+    Outcome::of(sandbox.command("cp").args([WHYCPU, "."])).expect_status(0);
+    let inspect = ["inspect", "-o", "a.json", "--", "node", "-e", SCRIPT];
+    Outcome::of(sandbox.as_nobody("./whycpu").args(inspect)).expect_status(0);
+    let summary = sandbox.json("a.json");
+    assert_eq!((&summary["culprit"]["function"], &summary["culprit"]["line"]), (&"fib".into(), &1.into()));
+    assert!(number(&summary["complete_stacks"]) + 1.0 >= 0.99 * number(&summary["samples"]), "{summary:#}");
 }
 
 #[test]
 #[ignore = "needs the versions of Node that .ci/run installs"]
 fn code_that_is_moved_and_freed_never_lends_its_name() {
     let sandbox = Sandbox::new();
-    for node in nodes() {
+    for node in nodes("20 26") {
         let target = start(&sandbox, &node, &["--expose-gc", "--stress-compaction"], "churn");
         let mut calls = 0;
         eventually(|| {
@@ -105,7 +146,7 @@ fn code_that_is_moved_and_freed_never_lends_its_name() {
 #[ignore = "needs the versions of Node that .ci/run installs"]
 fn stacks_agrees_with_v8_on_every_name_and_line_of_a_deep_stack() {
     let sandbox = Sandbox::new();
-    for node in nodes() {
+    for node in nodes("20 24 26") {
         for flags in [&[][..], &["--always-sparkplug"]] {
             let mut target = start(&sandbox, &node, flags, "stuck");
             let dump = BufReader::new(target.0.stdout.as_mut().unwrap()).lines().next().unwrap().unwrap();
@@ -134,7 +175,7 @@ fn stacks_agrees_with_v8_on_every_name_and_line_of_a_deep_stack() {
 #[ignore = "needs root, to make namespaces, and the versions of Node that .ci/run installs"]
 fn in_a_container_watch_finds_a_worker_s_regular_expression() {
     let sandbox = Sandbox::new();
-    for node in nodes() {
+    for node in nodes("20 26") {
         let script = checkout("crates/whycpu/tests/programs/loads.js");
         let container = loads::start(sandbox.isolated(&node).arg(script).arg("worker"));
         let pid = container.pid();
@@ -159,17 +200,21 @@ fn in_a_container_watch_finds_a_worker_s_regular_expression() {
 #[test]
 #[ignore = "needs the versions of Node that .ci/run installs"]
 fn an_unknown_version_says_so_and_is_named_by_its_perf_map() {
-    let (sandbox, node) = (Sandbox::new(), nodes().pop().unwrap());
-    let target = start(&sandbox, &node, &["--perf-basic-prof", "--max-opt=1"], "split");
-    let process = whycpu_linux::process::Process::open(target.0.id()).unwrap();
-    let is_node = |it: &whycpu_linux::process::Mapping| {
-        it.offset == 0 && it.path.to_string_lossy().contains("libnode.so")
-    };
-    let library = process.maps().unwrap().into_iter().find(is_node).unwrap();
-    let symbols = Outcome::of(sandbox.command("nm").arg("-Dp").arg(&library.path)).stdout;
-    let version = symbols.lines().find(|line| line.ends_with("v88internal7Version6major_E")).unwrap();
-    let address = library.start + u64::from_str_radix(&version[..16], 16).unwrap();
-    process.writable_memory().unwrap().write(address, &99u32.to_ne_bytes()).unwrap();
+    let (sandbox, node) = (Sandbox::new(), nodes("26").pop().unwrap());
+    let copy = sandbox.path("libnode.so");
+    let folder = std::fs::read_dir(node.replace("bin/node", "lib")).unwrap();
+    let is_node = |path: &PathBuf| path.file_name().unwrap().to_string_lossy().starts_with("libnode.so");
+    std::fs::copy(folder.map(|it| it.unwrap().path()).find(is_node).unwrap(), &copy).unwrap();
+    let dump = ["-DF", "-j", ".data", "--disassemble=_ZN2v88internal7Version6major_E"];
+    let listing = Outcome::of(sandbox.command("objdump").args(dump).arg(&copy)).stdout;
+    let offset = listing.split("File Offset: 0x").nth(1).and_then(|it| it.split(')').next()).unwrap();
+    let flags = ["--perf-basic-prof", "--max-opt=1"];
+    let script = checkout("crates/whycpu/tests/programs/loads.js");
+    let target =
+        loads::start(sandbox.command(&node).env("LD_PRELOAD", &copy).args(flags).arg(script).arg("split"));
+    // V8 itself checks the version only as it starts.
+    let file = std::fs::File::options().write(true).open(&copy).unwrap();
+    file.write_all_at(&99u32.to_ne_bytes(), u64::from_str_radix(offset, 16).unwrap()).unwrap();
     let summary = sandbox.inspect_busy(&target);
     std::fs::remove_file(format!("/tmp/perf-{}.map", target.pid())).unwrap();
     assert_contains(&summary["caveats"].to_string(), "whycpu reads only Node 20");

@@ -54,20 +54,6 @@ fn go_that_mostly_collects_garbage_is_told_so() {
 }
 
 #[test]
-#[ignore = "needs Node"]
-fn node_s_functions_have_names_or_the_way_to_them_is_told() {
-    const SCRIPT: &str = "function fib(n) { return n < 2 ? n : fib(n - 1) + fib(n - 2) }
-        while (process.cpuUsage().user < 1e6) fib(27)";
-    let sandbox = Sandbox::new();
-    let summary = sandbox.summary(&["inspect", "--", "node", "--perf-basic-prof", "-e", SCRIPT]);
-    std::fs::remove_file(format!("/tmp/perf-{}.map", summary["threads"][0]["pid"])).unwrap();
-    assert_contains(summary["functions"][0]["name"].as_str().unwrap(), "fib");
-    expect_whole_stacks(&summary);
-    let summary = sandbox.summary(&["inspect", "--", "node", "-e", SCRIPT]);
-    assert_contains(&summary["caveats"].to_string(), "--perf-basic-prof");
-}
-
-#[test]
 #[ignore = "needs Perl"]
 fn another_interpreter_s_functions_are_not_passed_off_as_the_script_s() {
     let sandbox = Sandbox::new();

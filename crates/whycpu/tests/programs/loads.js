@@ -1,5 +1,5 @@
 // Loads whose stacks are known by construction. Each mode prints "ready" once it is under way.
-// Usage: node loads.js MODE
+// Usage: node loads.js MODE [MILLISECONDS]
 import { writeSync } from "node:fs";
 import { runInThisContext } from "node:vm";
 import { isMainThread, Worker } from "node:worker_threads";
@@ -75,6 +75,14 @@ function churn(round) {
   return round + 1;
 }
 
+// (func (export "count") (param i32) (loop (br_if 0 (local.tee 0 (i32.sub (local.get 0) (i32.const 1))))))
+const binary = Buffer.from("AGFzbQEAAAABBQFgAX8AAwIBAAcJAQVjb3VudAAAChABDgADQCAAQQFrIgANAAsL", "base64");
+
+function assemble() {
+  const { count } = new WebAssembly.Instance(new WebAssembly.Module(binary)).exports;
+  while (process.cpuUsage().user < 7e5) count(1e6);
+}
+
 const text = "lorem ipsum dolor sit amet ".repeat(200);
 
 function validate(seed) {
@@ -118,6 +126,19 @@ function serve(step) {
   repeat(step, Number(process.argv[3] ?? Infinity));
 }
 
+function detour(isTaken) {
+  return isTaken ? serve(mixed) : 0;
+}
+
+function reach(isTaken) {
+  return detour(isTaken) + 1;
+}
+
+// Serves from a path that optimized code lacks, and so under frames that the deoptimizer has built.
+function deoptimize() {
+  for (let n = 200000; n >= 0; n--) reach(n === 0);
+}
+
 function work() {
   serve(validate);
 }
@@ -131,9 +152,10 @@ function timed() {
 
 const modes = {
   split: () => serve(split),
-  mixed: () => serve(mixed),
+  mixed: deoptimize,
   churn: () => serve(churn),
   worker: () => new Worker(new URL(import.meta.url)),
+  assemble,
   stuck,
   timed,
 };

@@ -35,16 +35,15 @@ impl Bytecode {
         let (memory, mut fingerprint) = (&*heap.memory, Fingerprint::default());
         fingerprint.add(memory, shared, layout.shared_script + 8)?;
         fingerprint.add(memory, array, layout.bytecode_positions + 8)?;
-        let Function { named, script } = Function::read(heap, scripts, shared)?;
+        let function = Function::read(heap, scripts, shared)?;
         // Code from a snapshot or a cache may have no table until an exception or a profiler asks for it.
         let table = heap.bytes(heap.field(array, layout.bytecode_positions)?).unwrap_or_default();
         let rows = positions::decode(&table, layout.version).into_iter();
-        let mut lines: Vec<_> =
-            rows.map(|(offset, it)| (offset, it.character.and_then(|it| script.line_at(it)))).collect();
+        let mut lines: Vec<_> = rows.map(|(offset, it)| (offset, function.line_at(it.character))).collect();
         lines.dedup_by_key(|&mut (_, line)| line);
         lines.shrink_to_fit();
         let bytes = size_of_val(&*lines);
-        let value = Self { shared, function: named, length: heap.count(array, LENGTH)?, lines };
+        let value = Self { shared, function: function.named, length: heap.count(array, LENGTH)?, lines };
         fingerprint.holds(memory).then_some(Reading {
             value,
             addresses: array..array + 8,

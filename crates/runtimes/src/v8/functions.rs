@@ -16,7 +16,9 @@ const DEBUG_INFO_SCRIPT: u64 = 24;
 #[derive(Clone)]
 pub(super) struct Function {
     pub named: Arc<ScriptFunction>,
-    pub script: Rc<Script>,
+    script: Rc<Script>,
+    /// The position at which it begins.
+    start: u32,
 }
 
 impl Function {
@@ -38,7 +40,16 @@ impl Function {
         });
         // The collector may have moved the objects meanwhile.
         heap.typed_field(shared, layout.shared_name, types.scope_info).filter(|&again| again == scope)?;
-        Some(Self { named: Arc::new(ScriptFunction { name, file: script.file.clone() }), script })
+        Some(Self {
+            named: Arc::new(ScriptFunction { name, file: script.file.clone() }),
+            script,
+            start: start.unwrap_or(0),
+        })
+    }
+
+    /// The line of one of its characters. V8 puts some of its own code, as for default arguments, at position 0.
+    pub fn line_at(&self, character: Option<u32>) -> Option<u32> {
+        self.script.line_at(character.map(|it| if it == 0 { self.start } else { it })?)
     }
 }
 

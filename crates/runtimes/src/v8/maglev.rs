@@ -1,67 +1,30 @@
-//! Fills the gaps in the source positions of Maglev's code, from what it records for deoptimization.
-//!
-//! Each check that may fail jumps to a deoptimization *exit*, and each call has an exit to return to if the code is
-//! discarded meanwhile. In V8 13 only these exits have positions.
+//! Works out the source positions of Maglev's code in V8 13, which records them only for its deoptimization exits.
 
+use super::exits::Exits;
 use super::heap::Heap;
-use super::positions::{Position, row_at, take_number};
+use super::positions::{Position, Rows, take_number};
 use crate::flow::{Neighbours, Sites};
 use iced_x86::{Decoder, DecoderOptions};
-use std::ops::Range;
 
 /// Where an `InstructionStream` has its relocation entries.
 const RELOCATIONS: u64 = 16;
-const SAFEPOINT_HEADER_BYTES: u32 = 16;
-/// The modes of V8 13's relocation entries that carry data, and the one that only moves on.
+/// The modes of the relocation entries that carry data, and the one that only moves on.
 const SCRIPT_OFFSET: u8 = 17;
 const INLINING_ID: u8 = 18;
 const REASON: u8 = 19;
 const EXIT_ID: u8 = 20;
 const LONG_STEP: u8 = 22;
 
-type Rows = Vec<(i32, Position)>;
-
-/// The positions of all of the code at `body`, given the `recorded` ones. Its exits begin at the offset `exits`, and
-/// `inlined_calls` has the position of the call of each inlining.
-pub(super) fn complete(
-    heap: &Heap,
-    body: &Range<u64>,
-    exits: i32,
-    inlined_calls: &[Position],
-    recorded: Rows,
-) -> Option<Rows> {
-    let calls = exits_of_calls(heap, body.end)?;
-    let mut rows = match heap.layout.version.major {
-        ..13 => return None,
-        13 => {
-            let stream = body.start - heap.layout.code.stream_header;
-            let positions = positions_of_exits(&heap.bytes(heap.field(stream, RELOCATIONS)?)?)?;
-            between_sites(&heap.copy(body.start, exits.try_into().ok()?)?, &calls, &positions, inlined_calls)
-        }
-        _ => recorded,
-    };
-    rows.retain(|&(offset, _)| offset < exits);
-    let mut at_exits = vec![(exits, Position::default())];
-    at_exits
-        .extend(calls.iter().filter_map(|&(end, exit)| Some((exit, row_at(&rows, end.checked_sub(1)?)?))));
-    at_exits.sort_by_key(|&(offset, _)| offset);
-    rows.extend(at_exits);
-    Some(rows)
-}
-
-/// The offsets of the end of each call and of its exit, from the safepoint table at `table`.
-fn exits_of_calls(heap: &Heap, table: u64) -> Option<Vec<(i32, i32)>> {
-    let (count, format) = (heap.memory.int_in(table, 4)?, heap.memory.int_in(table, 8)?);
-    let [registers, offset, index] = [1, 4, 7].map(|shift| (format >> shift & 7) as usize);
-    if format & 1 == 0 {
-        return Some(Vec::new());
-    }
-    let size = offset + index + offset + 1 + registers;
-    let entries = heap.copy(table + u64::from(SAFEPOINT_HEADER_BYTES), count.checked_mul(size as u32)?)?;
-    let number = |bytes: &[u8]| bytes[..offset].iter().rev().fold(0, |sum, &byte| sum << 8 | i32::from(byte));
-    let calls =
-        entries.chunks_exact(size).map(|it| (number(it), number(&it[offset + index..]).wrapping_sub(1)));
-    Some(calls.filter(|&(_, exit)| exit > 0).collect())
+/// The positions of the code at `start`, up to its `exits`. `inlined_calls` has that of the call of each inlining.
+pub(super) fn positions(heap: &Heap, start: u64, exits: &Exits, inlined_calls: &[Position]) -> Option<Rows> {
+    let stream = start - heap.layout.code.stream_header;
+    let positions = positions_of_exits(&heap.bytes(heap.field(stream, RELOCATIONS)?)?)?;
+    Some(between_sites(
+        &heap.copy(start, exits.start.try_into().ok()?)?,
+        &exits.calls,
+        &positions,
+        inlined_calls,
+    ))
 }
 
 /// The offset and position of each exit. Relocation `entries` are written from their end backwards.

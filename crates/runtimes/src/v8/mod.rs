@@ -10,6 +10,7 @@ mod bytecode;
 mod cache;
 mod code;
 mod emulate;
+mod exits;
 mod frame;
 mod functions;
 mod heap;

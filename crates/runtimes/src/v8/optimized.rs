@@ -1,5 +1,6 @@
 //! The code of the optimizing compilers, Maglev and TurboFan, with the functions that they have inlined.
 
+use super::exits::Exits;
 use super::functions::Function;
 use super::heap::Heap;
 use super::maglev;
@@ -28,7 +29,7 @@ pub(super) struct Optimized {
     inlinings: Vec<(Arc<ScriptFunction>, Place)>,
     places: Vec<(i32, Place)>,
     /// The offset of the deoptimization exits, which end the code.
-    exits: i32,
+    first_exit: i32,
 }
 
 impl Optimized {
@@ -47,15 +48,21 @@ impl Optimized {
         let shared = if layout.version.major < 13 { shared } else { heap.field(shared, 8)? };
         let outermost = Function::read(heap, scripts, shared)?;
         let (functions, calls) = inlinings(heap, scripts, data, &outermost)?;
-        let exits = heap.count(heap.slot(data, indices.inlinings + 1)?, 0)?.cast_signed();
-        let mut rows =
-            positions::decode(&heap.bytes(heap.field(code, layout.code.positions)?)?, layout.version);
-        if is_maglev {
-            rows = maglev::complete(heap, body, exits, &calls, rows).unwrap_or_default();
+        let first_exit = heap.count(heap.slot(data, indices.inlinings + 1)?, 0)?.cast_signed();
+        let mut rows = Vec::new();
+        if let Some(exits) = Exits::read(heap, body, first_exit, is_maglev) {
+            rows = match layout.version.major {
+                ..13 if is_maglev => Vec::new(),
+                13 if is_maglev => maglev::positions(heap, body.start, &exits, &calls).unwrap_or_default(),
+                _ => {
+                    positions::decode(&heap.bytes(heap.field(code, layout.code.positions)?)?, layout.version)
+                }
+            };
+            exits.add_to(&mut rows);
         }
         let place = |Position { character, inlining }| {
             let function = inlining.map_or(Some(&outermost), |index| functions.get(usize::from(index)))?;
-            Some(Place { line: character.and_then(|it| function.script.line_at(it)), inlining })
+            Some(Place { line: function.line_at(character), inlining })
         };
         let mut places =
             rows.into_iter().map(|(offset, it)| Some((offset, place(it)?))).collect::<Option<Vec<_>>>()?;
@@ -63,7 +70,7 @@ impl Optimized {
         places.shrink_to_fit();
         let inlinings = functions.iter().zip(calls).map(|(it, call)| Some((it.named.clone(), place(call)?)));
         let inlinings = inlinings.collect::<Option<_>>()?;
-        Some(Self { shared, function: outermost.named, inlinings, places, exits })
+        Some(Self { shared, function: outermost.named, inlinings, places, first_exit })
     }
 
     /// The size of its tables.
@@ -73,8 +80,8 @@ impl Optimized {
 
     /// The offset that describes a frame which will go on at the offset `next`.
     pub fn offset_of(&self, next: i32, is_caller: bool) -> i32 {
-        // When V8 discards the code, it makes each frame return to an exit that has the position of the frame's call.
-        next - i32::from(is_caller && next < self.exits)
+        // A frame of discarded code returns to the start of an exit.
+        next - i32::from(is_caller && next < self.first_exit)
     }
 
     /// Adds the frames of the functions that run at `offset`, innermost first.

@@ -11,6 +11,9 @@ pub(super) struct Position {
     pub inlining: Option<u16>,
 }
 
+/// Positions, each with the offset from which it holds.
+pub(super) type Rows = Vec<(i32, Position)>;
+
 impl Position {
     /// Above a flag, V8 packs the two into 30 and 16 bits. Each is one more than its value, and 0 for none.
     pub fn unpack(bits: u64) -> Self {
@@ -34,8 +37,8 @@ pub(super) fn take_number(bytes: &mut impl Iterator<Item = u8>) -> Option<u64> {
     None
 }
 
-/// The rows of `table`, each with the offset from which it holds. The entry of a function is at -1.
-pub(super) fn decode(table: &[u8], version: Version) -> Vec<(i32, Position)> {
+/// The rows of `table`. The entry of a function is at -1.
+pub(super) fn decode(table: &[u8], version: Version) -> Rows {
     let (mut bytes, mut offset, mut bits) = (table.iter().copied(), -1i32, 0u64);
     std::iter::from_fn(|| {
         // The lowest bits of the step tell whether a statement begins there, and whether a debugger can stop.

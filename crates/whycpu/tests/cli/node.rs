@@ -147,7 +147,7 @@ fn code_that_is_moved_and_freed_never_lends_its_name() {
 fn stacks_agrees_with_v8_on_every_name_and_line_of_a_deep_stack() {
     let sandbox = Sandbox::new();
     for node in nodes("20 24 26") {
-        for flags in [&[][..], &["--always-sparkplug"]] {
+        for flags in [&["--no-concurrent-recompilation"], &["--always-sparkplug"]] {
             let mut target = start(&sandbox, &node, flags, "stuck");
             let dump = BufReader::new(target.0.stdout.as_mut().unwrap()).lines().next().unwrap().unwrap();
             let theirs: Vec<(String, u64)> = serde_json::from_str(&dump).unwrap();

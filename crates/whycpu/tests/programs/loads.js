@@ -93,6 +93,14 @@ function spell(site) {
   return [site.getFunctionName() ?? `(anonymous) loads.js:${site.getEnclosingLineNumber()}`, site.getLineNumber()];
 }
 
+const settings = { depth: 2 };
+
+// Its optimized code counts on the settings, and is discarded when they change.
+function trusting(act) {
+  const first = act(1);
+  return first + fib(settings.depth);
+}
+
 // Prints V8's own account of a deep stack, and sleeps in it.
 function stuck() {
   const größe = (depth) => (depth > 0 ? [depth - 1].map(größe) : new Sleeper());
@@ -108,7 +116,11 @@ function stuck() {
       Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0);
     }
   }
-  größe(600);
+  for (let n = 0; n < 100000; n++) trusting(shapes[n % shapes.length]);
+  trusting(() => {
+    settings.depth = 3;
+    größe(600);
+  });
 }
 
 function repeat(step, milliseconds) {

@@ -61,10 +61,11 @@ fn name_and_start(heap: &Heap, scope: u64) -> Option<(Option<String>, Option<u32
     // After the variables come the name, a Smi and, but for the top level of a script, the inferred name.
     let name = 8 * (1 + heap.layout.scope_header_words + names + variables);
     let inferred = name + 16;
-    let text = |field| heap.text(heap.field(scope, field)?).filter(|text| !text.is_empty());
     let start = match heap.layout.version.major {
         ..13 => heap.count(scope, inferred).or_else(|| heap.count(scope, inferred + 8)),
         _ => heap.count(scope, SCOPE_VARIABLES + 8),
     };
-    Some((text(name).or_else(|| text(inferred)), start))
+    let own = heap.text(scope, name)?;
+    let name = if own.is_empty() { heap.text(scope, inferred)? } else { own };
+    Some((Some(name).filter(|name| !name.is_empty()), start))
 }

@@ -58,7 +58,8 @@ impl RegExp {
         };
         let fields = if major < 13 { [40, 48] } else { [56, 64] };
         fields.into_iter().find(|&field| code_in(field) == Some(self.code))?;
-        let (source, bits) = (heap.text(heap.field(regexp, SOURCE)?)?, heap.count(regexp, FLAGS)?);
+        let (source, bits) =
+            (heap.text(regexp, SOURCE).filter(|it| !it.is_empty())?, heap.count(regexp, FLAGS)?);
         let mut letters: Vec<_> =
             LETTERS.chars().zip(0..).filter(|(_, bit)| bits >> bit & 1 != 0).map(|(it, _)| it).collect();
         letters.sort_unstable();

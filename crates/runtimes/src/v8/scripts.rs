@@ -26,19 +26,19 @@ pub(super) struct Script {
 
 impl Script {
     fn read(heap: &Heap, script: u64) -> Option<Self> {
-        let [name, source] = [heap.layout.script_name, heap.layout.script_source];
-        let strings = || Some((heap.field(script, name)?, heap.field(script, source)?));
-        let (name, source) = strings()?;
-        let file = match heap.text(name).filter(|name| !name.is_empty()) {
-            Some(name) => path_of(name),
-            None => heap.type_of(name).map(|_| EVAL_FILE.to_owned())?,
-        };
+        let name = heap.text(script, heap.layout.script_name)?;
+        let file = if name.is_empty() { EVAL_FILE.to_owned() } else { path_of(name) };
+        let source = heap.field(script, heap.layout.script_source)?;
         let mut lines = LineEnds::default();
         let length = heap.read_units(source, MAX_SOURCE_UNITS, |unit| lines.add(unit));
         let line_offset = (heap.memory.word_in(script, LINE_OFFSET)? >> 32) as i32;
         let line_ends = length.map(|_| lines.finish()).unwrap_or_default();
-        // The collector may have moved the strings meanwhile.
-        (strings()? == (name, source)).then_some(Self { file, line_offset, line_ends })
+        // The collector may have moved the source meanwhile.
+        (heap.field(script, heap.layout.script_source)? == source).then_some(Self {
+            file,
+            line_offset,
+            line_ends,
+        })
     }
 
     /// The line of the character at `position`.
@@ -95,6 +95,10 @@ impl Scripts {
             return Some(Rc::clone(script));
         }
         let script = Rc::new(Script::read(heap, address)?);
+        // Its source may be readable the next time.
+        if script.line_ends.is_empty() {
+            return Some(script);
+        }
         if self.bytes > MAX_KEPT_BYTES {
             *self = Self::default();
         }

@@ -1,6 +1,6 @@
 //! V8's strings, which may be joined from others, cut out of others, or lie outside the heap.
 
-use super::heap::Heap;
+use super::heap::{Heap, object};
 
 const LENGTH: u64 = 12;
 /// The characters of a sequential string, or the first field of any other.
@@ -22,11 +22,16 @@ const CHUNK_UNITS: u32 = 32 << 10;
 const MAX_TEXT_UNITS: u32 = 1024;
 
 impl Heap {
-    /// The start of `string`, if that is one.
-    pub fn text(&self, string: u64) -> Option<String> {
-        let mut units = Vec::new();
-        self.read_units(string, MAX_TEXT_UNITS, |unit| units.push(unit))?;
-        Some(String::from_utf16_lossy(&units))
+    /// The start of the string in a `field` of `holder`, which is empty if that holds anything else. `None` if it cannot
+    /// be read, as while the collector moves it.
+    pub fn text(&self, holder: u64, field: u64) -> Option<String> {
+        let (word, mut units) = (self.memory.word_in(holder, field)?, Vec::new());
+        if let Some(string) = object(word)
+            && self.type_of(string)? < self.layout.types.first_nonstring
+        {
+            self.read_units(string, MAX_TEXT_UNITS, |unit| units.push(unit))?;
+        }
+        (self.memory.word_in(holder, field)? == word).then(|| String::from_utf16_lossy(&units))
     }
 
     /// Gives the UTF-16 units of `string` to `take`, up to `limit` of them, and tells how many there were.

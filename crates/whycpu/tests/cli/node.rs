@@ -4,19 +4,22 @@ use crate::loads::{self, number, pool, share};
 use crate::scripts::inspect_whole;
 use crate::support::{Outcome, Running, Sandbox, WHYCPU, assert_contains, checkout, eventually};
 use serde_json::Value;
+use std::fmt::Debug;
 use std::io::{BufRead, BufReader};
 use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
+use whycpu_profile::Profile;
 
 const SOURCE: &str = include_str!("../programs/loads.js");
 /// Flags that leave all tiers, only Ignition, and Sparkplug too.
 const TIERS: [&[&str]; 3] = [&[], &["--max-opt=0"], &["--max-opt=1"]];
 /// Flags that leave all tiers up to Maglev, which Node has from 24 on.
 const MAGLEV: &[&str] = &["--max-opt=2"];
-/// The callers of some of the functions under `mixed`, where those are functions of the script.
-const CALLERS: [(&str, &[&str]); 7] = [
+/// The callers of some of the script's functions.
+const CALLERS: [(&str, &[&str]); 8] = [
     ("detour", &["reach"]),
     ("reach", &["deoptimize"]),
+    ("repeat", &["serve"]),
     ("mixed", &["repeat"]),
     ("orders", &["mixed"]),
     ("Order", &["orders"]),
@@ -47,6 +50,20 @@ fn start(sandbox: &Sandbox, node: &str, flags: &[&str], mode: &str) -> Running {
 /// Whether a frame of this `name` is one of JavaScript that could not be verified.
 fn is_unnamed(name: &str) -> bool {
     name == "[unnamed generated code]" || name.starts_with("Builtins_Interpreter")
+}
+
+/// Each function of [`CALLERS`] stands under one of its callers, unless that has no name.
+fn expect_callers(profile: &Profile, label: impl Debug) {
+    for (id, _) in profile.contexts.rows() {
+        let stack: Vec<_> = profile.stack(id).map(|it| &profile.functions[it.function]).collect();
+        let Some((name, callers)) = CALLERS.iter().find(|(name, _)| *name == stack[0].name) else {
+            continue;
+        };
+        let mut outer = stack[1..].iter().map(|it| (it.name.as_str(), &profile.modules[it.module].name));
+        let caller = outer.find(|(name, module)| *module == "loads.js" || is_unnamed(name));
+        let is_right = caller.is_none_or(|(caller, _)| callers.contains(&caller) || is_unnamed(caller));
+        assert!(is_right, "{label:?}: {caller:?} calls {name}");
+    }
 }
 
 fn line_of(text: &str) -> usize {
@@ -84,17 +101,7 @@ fn no_frame_is_skipped_in_prologues_and_builtins_or_after_a_deoptimization() {
             .map(|it| share(&summary, it));
         assert!(sort > 0.0 && serve > 0.95 * main && main > 0.95 * serve, "{context}");
         assert!(share(&summary, "[unnamed generated code]") < 0.05, "{context}");
-        let profile = sandbox.capture("a.whycpu");
-        for (id, _) in profile.contexts.rows() {
-            let stack: Vec<_> = profile.stack(id).map(|it| &profile.functions[it.function]).collect();
-            let Some((name, callers)) = CALLERS.iter().find(|(name, _)| *name == stack[0].name) else {
-                continue;
-            };
-            let mut outer = stack[1..].iter().map(|it| (it.name.as_str(), &profile.modules[it.module].name));
-            let caller = outer.find(|(name, module)| *module == "loads.js" || is_unnamed(name));
-            let is_right = caller.is_none_or(|(caller, _)| callers.contains(&caller) || is_unnamed(caller));
-            assert!(is_right, "{node} {flags:?}: {caller:?} calls {name}");
-        }
+        expect_callers(&sandbox.capture("a.whycpu"), (&node, flags));
     }
 }
 
@@ -124,6 +131,7 @@ fn code_that_is_moved_and_freed_never_lends_its_name() {
                 .run(&["inspect", &target.pid(), "--for", "1s", "--rate", "1000", "-o", "a.whycpu"])
                 .expect_status(0);
             let profile = sandbox.capture("a.whycpu");
+            expect_callers(&profile, &node);
             for (id, _) in profile.contexts.rows() {
                 let names = profile.stack(id).map(|it| profile.functions[it.function].name.as_str());
                 let made: Vec<_> =

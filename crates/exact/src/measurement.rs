@@ -209,6 +209,10 @@ impl<'a> Measurement<'a> {
             return Err(Error::NothingSelected(cause));
         }
         profile.caveats.append(&mut self.caveats);
+        let uncounted = routines.uncounted_interpreter.iter();
+        profile
+            .caveats
+            .extend(uncounted.map(|reason| format!("Python's own functions are not shown: {reason}.")));
         if options.repeatable {
             profile.caveats.push(Exact::PREDICTABLE_KEYS.to_owned());
         }

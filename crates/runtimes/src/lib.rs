@@ -27,6 +27,7 @@ mod thread_ids;
 mod v8;
 mod vm_stack;
 
+pub use cpython::{FrameLayout, Interpreter, RunningFunction};
 pub use language::{Attach, Language};
 pub use languages::{LANGUAGES, language_of_image, language_of_interpreter, language_of_library};
 pub use runtime::{

@@ -108,7 +108,9 @@ impl NativeStack<'_> {
     ) {
         for (index, frame) in self.frames.iter().enumerate() {
             let is_added = match frame.role {
-                FrameRole::Script { function, position } => add(frame.address, function, position, mixed).is_some(),
+                FrameRole::Script { function, position } => {
+                    add(frame.address, function, position, mixed).is_some()
+                }
                 FrameRole::Transition => index + 1 < self.frames.len(),
                 FrameRole::Native => false,
             };

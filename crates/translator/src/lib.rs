@@ -43,7 +43,9 @@ pub use decode::{
 };
 pub use emit::{DirectExit, EmittedEntry, EntryKind, EntryProbe, EntryRoute, EntryStub, PltBypass};
 pub use inspect::{CpuState, EmulationError, StopPoint, Surroundings, emulate};
-pub use layout::{CacheOffset, Gpr, Instrumentation, Measure, RegisterSet, SharedRoutines, SyscallHook};
+pub use layout::{
+    CacheOffset, Gpr, Instrumentation, InterpreterLayout, Measure, RegisterSet, SharedRoutines, SyscallHook,
+};
 pub use optimize::{FunctionHistory, Optimized};
 pub use plan::LeafPath;
 pub use sequences::RequestedSize;

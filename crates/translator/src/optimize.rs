@@ -62,8 +62,8 @@ impl<A: Copy> Translator<A> {
         self.graph.discover(source, &limits, entry, &others);
         self.graph.moves_stack |= history.moves_stack;
         let mut frequencies = Frequency::measure(&self.graph, |address| history.count(address));
-        // A simulated block tells its context by the innermost frame, and a leaf fragment pushes none.
-        let leaves = if simulated_block_bytes.is_some() {
+        // A simulated block tells its context by the innermost frame, as an evaluator does, and a leaf fragment pushes none.
+        let leaves = if simulated_block_bytes.is_some() || function.is_evaluator {
             Vec::new()
         } else {
             history.take_leaves(&self.graph, &frequencies)

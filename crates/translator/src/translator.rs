@@ -65,6 +65,14 @@ impl<A: Copy> Translator<A> {
         &self.routines
     }
 
+    /// Prepares for the evaluator of an interpreter with this `layout`.
+    pub fn expect_interpreter(&mut self, layout: InterpreterLayout) {
+        if self.routines.script.is_none_or(|script| script.layout != layout) {
+            let script = ScriptRoutines::emit(&mut self.cold_code, &self.routines, &mut self.tables, layout);
+            self.routines.script = Some(script);
+        }
+    }
+
     /// Emits a baseline fragment that starts at `entry`, with `stub` falling through into it. It holds the code of
     /// `function` that direct branches reach from there, but for the blocks at addresses that `is_translated`.
     /// `on_return` is the arrival of a return into it.

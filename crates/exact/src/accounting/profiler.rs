@@ -122,6 +122,7 @@ impl ThreadProfiler {
         } else {
             self.parent = Some(starter.process);
             self.calls.replace_stack(&starter.calls.frames());
+            self.calls.script_state = starter.calls.script_state;
         }
         if let (Some(own), Some(switches)) = (&mut self.switches, starter.switches) {
             *own = if is_same_process { switches.for_new_thread() } else { switches };

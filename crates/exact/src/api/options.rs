@@ -24,6 +24,8 @@ pub struct Options {
     pub main_threads_only: bool,
     /// Fix the CPU features, random bytes and stack address that a launched program gets.
     pub repeatable: bool,
+    /// Leave an interpreter's own functions out, so that their costs stay with its evaluator.
+    pub is_native_only: bool,
     /// For tests: translate each function again, from its counts, as soon as it has run.
     pub promotes_at_once: bool,
     /// Gathers the translations of a function, and how often each exit is taken.
@@ -41,6 +43,14 @@ pub struct Options {
 impl Options {
     pub(crate) fn wants_paths(&self) -> bool {
         self.observer.as_ref().is_some_and(|observer| observer.wants_paths())
+    }
+
+    /// Whether an interpreter's functions are contexts. Valgrind has none, and a range is one of native code.
+    pub(crate) fn counts_scripts(&self) -> bool {
+        cfg!(target_arch = "x86_64")
+            && !self.is_native_only
+            && self.valgrind.is_none()
+            && self.range.is_none()
     }
 
     pub(crate) fn tool(&self) -> Option<Tool> {

@@ -5,6 +5,7 @@ use super::fragments::{FragmentCache, OBSERVE_SIGNALS};
 use super::mapping::TargetMappings;
 use super::pool::{CachePool, InheritedCode, ReuseKey};
 use super::promotion::Promotions;
+use super::script_functions::ScriptFunctions;
 use super::service;
 use super::space::SharedSpace;
 use super::thread::CacheThread;
@@ -19,7 +20,7 @@ use whycpu_address::RunAddress;
 use whycpu_linux::ptrace::{Registers, SystemCall, Tracee};
 use whycpu_translator::layout::{
     AREA_BYTES, CODE_BYTES, CONTROL_BYTES, DEFERRED_SIGNALS, EXIT_CODE, EXIT_NUMBERED, LIVENESS, RESUME,
-    TOP_FRAME,
+    SCRIPT_FRAME, TOP_FRAME,
 };
 use whycpu_translator::{Gpr, Measure, SyscallHook};
 
@@ -43,6 +44,8 @@ pub struct CodeCache {
     /// How many markers have needed a thread's counts to be collected.
     pub(super) collecting_markers: u32,
     pub(super) promotions: Promotions,
+    /// Mapped when an interpreter first runs.
+    script_functions: Option<ScriptFunctions>,
 }
 
 impl CodeCache {
@@ -81,6 +84,7 @@ impl CodeCache {
             wanted_measure: measure,
             collecting_markers: 0,
             promotions: Promotions::default(),
+            script_functions: None,
         };
         cache.respect_sandbox(program);
         let mapped =
@@ -174,6 +178,22 @@ impl CodeCache {
         let _ = self.threads[index].collect_counts(&self.mappings.file, &self.fragments, profiler);
     }
 
+    /// Puts the function that the thread at `index` has not found into the table, under its `key`.
+    pub(super) fn add_script_function(
+        &mut self,
+        index: usize,
+        program: &mut Program,
+        key: u64,
+    ) -> Option<()> {
+        program.code.interpreter.as_mut()?.reader.refresh();
+        let function = program.code.script_call(self.threads[index].area.get(SCRIPT_FRAME));
+        let site = function.map_or(0, |function| self.fragments.script_site(function));
+        if self.script_functions.is_none() {
+            self.script_functions = ScriptFunctions::new(&self.mappings.file).ok();
+        }
+        self.script_functions.as_mut().map(|table| table.insert(key, site))
+    }
+
     /// Invalidates the fragments of memory that a system call has changed.
     pub fn follow_change(&mut self, program: &mut Program, change: Change) {
         if change.may_hide_memory {
@@ -211,6 +231,7 @@ impl CodeCache {
         let memory = self.mappings.file.map(0..CODE_BYTES)?;
         memory.discard(0..LIVENESS_PAGE.start)?;
         memory.discard(LIVENESS_PAGE.end..CODE_BYTES)?;
+        self.script_functions.as_ref().map_or(Ok(()), ScriptFunctions::clear)?;
         (self.inherited, self.promotions) = Default::default();
         self.fragments =
             FragmentCache::new(memory, self.mappings.code, &program.run.options, self.wanted_measure);

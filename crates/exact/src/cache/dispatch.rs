@@ -9,7 +9,7 @@ use crate::instruction::{SYSTEM_CALL_BYTES, Special};
 use crate::program::Program;
 use whycpu_address::RunAddress;
 use whycpu_linux::ptrace::{Interrupted, Registers, Tracee};
-use whycpu_translator::layout::{BRANCH, EXIT_TIME, RESUME, SIGNAL_FRAME, TARGET, decode_branch};
+use whycpu_translator::layout::{BRANCH, EXIT_TIME, RESUME, SCRIPT_KEY, SIGNAL_FRAME, TARGET, decode_branch};
 use whycpu_translator::{CacheOffset, ExitReason, Gpr, Point};
 
 /// What became of an exit. Only the tracer may use ptrace, so the service has to leave some to it.
@@ -59,7 +59,7 @@ impl CodeCache {
         if self.fragments.instrumentation().timestamps {
             let why = match reason {
                 LogFull => Pause::LogFull,
-                Unlinked(_) | LookupMiss { .. } | CodeChanged { .. } => Pause::Translating,
+                Unlinked(_) | LookupMiss { .. } | CodeChanged { .. } | Script(_) => Pause::Translating,
                 _ => Pause::Other,
             };
             thread.pause(
@@ -77,6 +77,10 @@ impl CodeCache {
             TreeFull => {
                 thread.make_room_in_tree(&mut self.fragments, program.profilers.get_mut(&tid)?);
                 return Some(Dispatched::Resume);
+            }
+            Script(_) if thread.area.get(SCRIPT_KEY) != 0 => {
+                let key = thread.area.get(SCRIPT_KEY);
+                return self.add_script_function(index, program, key).and(Some(Dispatched::Resume));
             }
             Unlinked(link) => self.fragments.link(&mut program.code, link),
             LookupMiss { tag } => {
@@ -177,6 +181,10 @@ impl CodeCache {
                     |profiler, marker| self.prepare_for(tid, profiler, marker),
                 );
                 self.pass_notices_on(program);
+            }
+            ExitReason::Script(address) => {
+                registers.rip = address.0;
+                program.follow_script(tid);
             }
             ExitReason::AfterSystemCall(address) => {
                 let (call, following) = (thread.area.system_call(registers), address + SYSTEM_CALL_BYTES);

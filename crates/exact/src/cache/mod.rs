@@ -36,6 +36,8 @@ mod promotion;
 #[cfg(target_arch = "x86_64")]
 mod recovery;
 #[cfg(target_arch = "x86_64")]
+mod script_functions;
+#[cfg(target_arch = "x86_64")]
 mod service;
 #[cfg(target_arch = "x86_64")]
 mod thread;

@@ -22,6 +22,16 @@ pub enum Role {
     Unknown,
 }
 
+/// What the target of a transfer is to an interpreter.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Scripting {
+    None,
+    /// Its evaluator, or a part of that.
+    Evaluator,
+    /// A function that it interprets.
+    Function,
+}
+
 /// The low bits of the link-time address of a call or jump.
 ///
 /// Translated code carries it as a 32-bit constant. The function that branches supplies the other bits.
@@ -65,12 +75,20 @@ pub struct Arrival {
     pub is_to_plt: bool,
     /// The call or jump instruction.
     pub from: BranchAddress,
+    pub scripting: Scripting,
 }
 
 impl Arrival {
     /// The allocator that it makes a request to, if it does.
     pub fn request(self) -> Option<Allocator> {
         self.allocator.filter(|_| self.role == Role::Entry && self.branch != BranchKind::Return)
+    }
+
+    /// Whether it calls an evaluator, which is then given a frame to run.
+    pub fn enters_evaluator(self) -> bool {
+        self.scripting == Scripting::Evaluator
+            && self.role == Role::Entry
+            && self.branch != BranchKind::Return
     }
 
     pub fn call_of(routine: RoutineId, selected: bool) -> Self {
@@ -84,6 +102,7 @@ impl Arrival {
             is_from_stub: false,
             is_to_plt: false,
             from: BranchAddress::UNKNOWN,
+            scripting: Scripting::None,
         }
     }
 }
@@ -94,6 +113,8 @@ pub struct OpenCall {
     pub arrival: Arrival,
     /// The low half of the stack address that holds its return address.
     pub slot: u32,
+    /// For an interpreted function, the low half of its frame's address. It has the slot of its evaluator.
+    pub script_frame: Option<u32>,
 }
 
 #[cfg(test)]

@@ -5,11 +5,12 @@ mod arrival;
 mod recorded;
 mod registry;
 mod routines;
+mod scripts;
 mod unwind;
 mod writers;
 
 pub use allocators::Allocator;
-pub use arrival::{Arrival, BranchAddress, BranchKind, OpenCall, Role};
+pub use arrival::{Arrival, BranchAddress, BranchKind, OpenCall, Role, Scripting};
 pub use recorded::{Recorded, TEXT_BYTES};
 pub use registry::{Registry, lock};
 pub use routines::{NO_ROUTINE, RoutineId, RoutineKind, Routines};
@@ -17,6 +18,7 @@ pub use writers::{Exposed, Writers};
 
 use crate::api::RunEvent;
 use routines::{GENERATED, ModuleId};
+use scripts::CountedInterpreter;
 use std::io;
 use std::ops::Range;
 use std::sync::Arc;
@@ -31,6 +33,8 @@ pub struct Code {
     pub number: u32,
     pub process: Process,
     pub memory: Memory,
+    /// The first that it has loaded, if its functions are counted.
+    pub interpreter: Option<CountedInterpreter>,
     /// The executable mappings when last read, less those that have changed since. Sorted.
     mappings: Vec<Area>,
     generated: Option<ModuleId>,
@@ -97,6 +101,8 @@ pub struct CodeInfo {
     pub counted: bool,
     /// Whether it is the code by which Go moves to another goroutine.
     pub switches_goroutine: bool,
+    /// Whether it is the evaluator of the interpreter, or a part of that.
+    pub is_evaluator: bool,
     /// The whole function, of which `extent` may be a part.
     pub bounds: Range<RunAddress>,
     module_id: ModuleId,
@@ -126,6 +132,7 @@ impl Code {
             registry,
             process,
             memory,
+            interpreter: None,
             mappings: Vec::new(),
             generated: None,
             unwinder: None,
@@ -164,6 +171,10 @@ impl Code {
             changeable,
             counted: found.counted,
             switches_goroutine: found.switches_goroutine,
+            is_evaluator: self
+                .interpreter
+                .as_ref()
+                .is_some_and(|interpreter| interpreter.is_evaluator(address)),
             bounds: bias.loaded(found.bounds.start)..bias.loaded(found.bounds.end),
             module_id,
             amid: image.filter(|_| found.kind == RoutineKind::Unnamed),
@@ -181,11 +192,12 @@ impl Code {
     }
 
     fn look_at_generated(&mut self, module_id: ModuleId, address: RunAddress) {
-        let has_map = self.registry.routines().jit_names(module_id).is_some_and(|names| {
+        let may_find_jvm = self.registry.routines().jit_names(module_id).is_some_and(|names| {
             names.refresh();
-            !names.is_empty() && !names.reads_jvm()
+            !names.reads_jvm()
         });
-        let jvm = has_map.then(|| self.mappings.iter().position(|area| JitNames::is_jvm(&area.mapping.path)));
+        let jvm =
+            may_find_jvm.then(|| self.mappings.iter().position(|area| JitNames::is_jvm(&area.mapping.path)));
         let jvm = jvm.flatten().map(|index| self.contents(index));
         if let Some(names) = self.registry.routines().jit_names(module_id) {
             if let Some(Contents { image: Some(image), bias, .. }) = jvm {
@@ -222,6 +234,7 @@ impl Code {
             is_from_stub: false,
             is_to_plt: role == Role::Transparent && routines.is_plt(routine),
             from: BranchAddress::UNKNOWN,
+            scripting: if info.is_evaluator { Scripting::Evaluator } else { Scripting::None },
         }
     }
 
@@ -244,6 +257,7 @@ impl Code {
 
     /// Forgets what was mapped in `range`.
     pub fn forget(&mut self, range: &Range<RunAddress>) {
+        self.interpreter.take_if(|interpreter| interpreter.is_lost_with(range));
         self.mappings
             .retain(|area| area.addresses().end <= range.start || range.end <= area.addresses().start);
     }
@@ -358,6 +372,16 @@ impl Code {
         if let Some(allocators) = loaded.as_ref().map(|loaded| routines.allocators(loaded.0)) {
             self.has_allocator |= !allocators.is_empty();
             self.hides_allocator |= allocators.is_any_hidden;
+        }
+        if let Some((_, image, bias)) = &loaded
+            && self.interpreter.is_none()
+            && self.registry.options.counts_scripts()
+        {
+            match CountedInterpreter::find(self.process.pid(), image, *bias) {
+                Some(Ok(interpreter)) => self.interpreter = Some(interpreter),
+                Some(Err(reason)) => routines.uncounted_interpreter = Some(reason),
+                None => {}
+            }
         }
         drop(routines);
         let is_elf_file = loaded.is_some() && mapping.has_file() && !mapping.deleted;

@@ -12,7 +12,8 @@ use std::sync::Arc;
 use whycpu_address::{LinkAddress, LoadBias, RunAddress};
 use whycpu_linux::machine::monotonic_ns;
 use whycpu_linux::process::{Mapping, Process, root_of};
-use whycpu_profile::{Function, Id, JIT_MODULE, Module, Pattern, Profile};
+use whycpu_profile::{Function, Id, JIT_MODULE, Module, Pattern, Position, Profile, Site};
+use whycpu_runtimes::ScriptFunction;
 use whycpu_symbols::{Catalog, Image, JitNames, Preparer, remapped};
 
 /// A row of [`Routines`]. It stands in for a function's id until the profile is put together.
@@ -74,6 +75,8 @@ struct Routine {
     allocator: Option<Allocator>,
     /// The name and end of generated code, as published when it ran.
     published: Option<(String, LinkAddress)>,
+    /// Present for an interpreted function, with the line on which it starts.
+    script: Option<(Arc<ScriptFunction>, Option<u32>)>,
     /// The function whose body this part is. Other functions call it directly, after inlining the rest.
     whole: Option<RoutineId>,
     /// When unnamed code was first entered here, on the monotonic clock.
@@ -98,6 +101,8 @@ pub struct Routines {
     /// By PID, when an earlier program's generated code ended. Its perf map says nothing of the next one's.
     generated_until: FxHashMap<u32, u64>,
     rows: Vec<Routine>,
+    /// The interpreted functions, by file and name.
+    scripts: FxHashMap<(String, String), RoutineId>,
     only: Vec<Pattern>,
     trigger: Option<Pattern>,
     recorded_names: Vec<String>,
@@ -111,6 +116,8 @@ pub struct Routines {
     pub known_names: Vec<String>,
     /// Whether a module matched the counted range.
     pub range_was_loaded: bool,
+    /// Why the functions of some interpreter were not counted.
+    pub uncounted_interpreter: Option<String>,
 }
 
 impl Routines {
@@ -134,6 +141,8 @@ impl Routines {
             preparer: None,
             known_names: Vec::new(),
             range_was_loaded: false,
+            uncounted_interpreter: None,
+            scripts: FxHashMap::default(),
         }
     }
 
@@ -276,7 +285,7 @@ impl Routines {
     }
 
     pub fn image(&self, module_id: ModuleId) -> Option<&Arc<Image>> {
-        match &self.modules[module_id].source {
+        match &self.modules.get(module_id)?.source {
             Source::Image { image, .. } => Some(image),
             Source::Generated(_) => None,
         }
@@ -363,16 +372,36 @@ impl Routines {
             }
         }
         let name = published.as_ref().map_or("", |(name, _)| name);
-        let selected: Vec<_> = self.only.iter().filter(|only| only.fit(name, JIT_MODULE).is_some()).collect();
+        let selected = self.selects(name, JIT_MODULE);
+        let routine =
+            Routine { published, selected, ..Routine::new(module_id, bounds.start, RoutineKind::Function) };
+        self.add_start(routine)
+    }
+
+    /// The routine of an interpreted `function`, which starts on `line`.
+    pub(super) fn in_script(&mut self, function: &Arc<ScriptFunction>, line: Option<u32>) -> RoutineId {
+        let key = (function.file.clone(), function.name.clone());
+        self.scripts.get(&key).copied().unwrap_or_else(|| {
+            let routine = Routine {
+                script: Some((Arc::clone(function), line)),
+                selected: self.selects(&function.name, &function.file),
+                ..Routine::new(ModuleId::MAX, LinkAddress(0), RoutineKind::Function)
+            };
+            let id = self.add(routine);
+            self.scripts.insert(key, id);
+            id
+        })
+    }
+
+    /// Whether `--only` names a function that no symbol table has. If so, that name is known from now on.
+    fn selects(&mut self, name: &str, module: &str) -> bool {
+        let selected: Vec<_> = self.only.iter().filter(|only| only.fit(name, module).is_some()).collect();
         for only in selected.iter().map(|only| only.as_str()) {
             if !self.known_names.iter().any(|known| known == only) {
                 self.known_names.push(only.to_owned());
             }
         }
-        let selected = !selected.is_empty();
-        let routine =
-            Routine { published, selected, ..Routine::new(module_id, bounds.start, RoutineKind::Function) };
-        self.add_start(routine)
+        !selected.is_empty()
     }
 
     fn add_start(&mut self, mut routine: Routine) -> RoutineId {
@@ -414,7 +443,9 @@ impl Routines {
     pub fn is_trigger(&self, routine: RoutineId) -> bool {
         let row = &self.rows[routine.index()];
         match (&row.published, &self.trigger) {
-            (Some((name, _)), Some(trigger)) => trigger.fit(name, JIT_MODULE).is_some(),
+            (published, Some(trigger)) if published.is_some() || row.script.is_some() => {
+                self.has_name(routine, trigger)
+            }
             _ => self
                 .modules
                 .get(row.module_id)
@@ -425,6 +456,9 @@ impl Routines {
     /// Whether `pattern` fits the name that `routine` has by now.
     pub fn has_name(&self, routine: RoutineId, pattern: &Pattern) -> bool {
         let row = &self.rows[routine.index()];
+        if let Some((function, _)) = &row.script {
+            return pattern.fit(&function.name, &function.file).is_some();
+        }
         let fit = match (&row.published, self.image(row.module_id)) {
             (Some((name, _)), _) => pattern.fit(name, JIT_MODULE),
             (None, Some(image)) if row.kind != RoutineKind::Unnamed => {
@@ -498,6 +532,9 @@ impl Routines {
     /// The row of `routine` in a profile.
     pub fn function(&self, routine: RoutineId, catalog: &mut Catalog, profile: &mut Profile) -> Id<Function> {
         let row = &self.rows[routine.index()];
+        if let Some((function, line)) = &row.script {
+            return script_function(function, *line, catalog, profile);
+        }
         let module = self.module(row.module_id, catalog, profile);
         let (name, bounds) =
             match (self.modules.get(row.module_id).map(|module_id| &module_id.source), &row.published) {
@@ -544,10 +581,28 @@ impl Routine {
             switches_goroutine: false,
             allocator: None,
             published: None,
+            script: None,
             whole: None,
             entered_ns: 0,
         }
     }
+}
+
+/// The row of an interpreted `function`. A site that costs nothing gives the `line` on which it starts.
+fn script_function(
+    function: &ScriptFunction,
+    line: Option<u32>,
+    catalog: &mut Catalog,
+    profile: &mut Profile,
+) -> Id<Function> {
+    let module = catalog.script(profile, &function.file);
+    let id = catalog.named(profile, module, &function.name, None);
+    if let Some(line) = line {
+        let location = Some(catalog.location(profile, &function.file, line));
+        profile.functions[id].sites =
+            vec![Site { position: Position::on_line(line), location, ..Site::at(LinkAddress(0), 0) }];
+    }
+    id
 }
 
 /// The starts of the functions of `image` that have one of `names`. Adds the names that any has to `known`.

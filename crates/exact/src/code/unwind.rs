@@ -20,7 +20,7 @@ impl Code {
         let open_call = |(frame, slot): (&symbols::UnwoundFrame, u64)| {
             let arrival = Arrival { from, ..self.found_at(frame.address) };
             from = self.call_ending_at(frame.address);
-            OpenCall { arrival, slot: slot as u32 }
+            OpenCall { arrival, slot: slot as u32, script_frame: None }
         };
         walked.iter().zip(slots).rev().map(open_call).collect()
     }

@@ -32,6 +32,9 @@ pub enum Kind {
     Return,
     /// It jumps to the address in a register.
     JumpToRegister,
+    /// It jumps to an address that it reads from memory.
+    #[cfg_attr(target_arch = "aarch64", expect(dead_code, reason = "there is no such instruction"))]
+    JumpThroughMemory,
     SystemCall,
     /// It has a `rep` prefix, and stops a stepper after each iteration.
     Repeat {

@@ -127,6 +127,7 @@ pub fn classify(instruction: &Instruction, bytes: &[u8], code: &Code, info: &Cod
             Kind::Special(Special::Goroutine(first.number() as u8))
         }
         Mnemonic::Jmp if first.is_gpr64() => Kind::JumpToRegister,
+        Mnemonic::Jmp if instruction.is_jmp_near_indirect() => Kind::JumpThroughMemory,
         Mnemonic::Xchg
             if (first, second) == (Register::RBX, Register::RBX)
                 && code

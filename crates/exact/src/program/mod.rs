@@ -7,6 +7,7 @@ mod marking;
 mod printf;
 mod repeatable;
 mod run;
+mod scripts;
 mod seccomp;
 mod trap_guard;
 mod values;
@@ -101,6 +102,9 @@ impl Program {
         if branch == BranchKind::Jump && from.covers(address) {
             return;
         }
+        if branch == BranchKind::Return && from.is_evaluator {
+            self.leave_evaluator(tid, registers.stack_pointer().wrapping_sub(8) as u32);
+        }
         let info = self.code.refreshed_info_at(address);
         if branch != BranchKind::Jump || info.routine != from.routine {
             let is_from_stub =
@@ -157,6 +161,9 @@ impl Program {
             if self.run.options.engine == Engine::Step {
                 profiler.calls.fold_if_crowded();
             }
+            if arrival.enters_evaluator() {
+                self.enter_evaluator(tid, registers);
+            }
         }
     }
 
@@ -165,6 +172,7 @@ impl Program {
         let frame = OpenCall {
             arrival: self.code.found_at(program_counter(registers)),
             slot: instruction::entry_slot(registers) as u32,
+            script_frame: None,
         };
         if let Some(profiler) = self.profilers.get_mut(&tid) {
             // What a selected function starts goes on with its work.
@@ -178,6 +186,8 @@ impl Program {
     pub fn unwind(&mut self, tid: u32, registers: &Registers, may_be_entering: bool) {
         let frames = self.code.open_calls(registers);
         self.replace_stack(tid, frames, registers, may_be_entering);
+        // The innermost evaluator may be yet to link its frame, so they are read again at its next bytecode.
+        self.read_script_frames(tid);
     }
 
     /// As [`Self::unwind`], with the `frames` that have been read.

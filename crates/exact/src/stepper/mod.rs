@@ -114,6 +114,11 @@ impl Step {
             if self.kind == Kind::JumpToRegister {
                 program.follow_return_by_jump(tid, &executed.info, registers);
             }
+            if matches!(self.kind, Kind::JumpToRegister | Kind::JumpThroughMemory)
+                && program.code.dispatches(&executed.info, program_counter(registers))
+            {
+                program.follow_script(tid);
+            }
             if self.kind == Kind::PushFlags && !instruction::traps_itself(&self.before) {
                 instruction::hide_trap_flag(&program.code.memory, registers);
             }

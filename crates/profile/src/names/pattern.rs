@@ -4,6 +4,7 @@ use super::abbreviation::abbreviations;
 use super::spelling::{is_in_word, original_name, outside_groups, spellings};
 use crate::{INLINED_MARK, JIT_MODULE};
 use std::collections::BTreeSet;
+use std::path::Path;
 
 /// How glibc's names for the implementations of a function go on, as in `__strlen_avx2`.
 const PROCESSOR_VARIANTS: [&str; 21] = [
@@ -13,6 +14,8 @@ const PROCESSOR_VARIANTS: [&str; 21] = [
 /// What a demangler writes that the mangled name does not spell out.
 const ABBREVIATED: &str = "std allocator basic_string basic_istream basic_ostream basic_iostream string istream \
     ostream iostream operator const volatile restrict noexcept requires";
+/// How the files end whose functions have them as their module.
+const SCRIPT_SUFFIXES: [&str; 9] = [".py", ".rb", ".php", ".java", ".kt", ".js", ".mjs", ".cjs", ".ts"];
 /// What runtimes put around a function's name, as in `JS:*parse file.js:1:1`.
 const DECORATIONS: [char; 7] = [' ', ':', '*', '~', '^', '+', '('];
 
@@ -42,6 +45,8 @@ pub struct Pattern {
     /// A word that each name that fits has, and one that it has when mangled too.
     word: String,
     mangled_word: String,
+    /// The two parts of a pattern of the form `FILE:NAME`, for a function of a script.
+    in_script: Option<(String, Box<Pattern>)>,
 }
 
 impl Pattern {
@@ -56,7 +61,11 @@ impl Pattern {
             let is_cut = name.contains(&format!("{word}*"));
             word.is_empty() || ABBREVIATED.split(' ').any(|it| it == word || is_cut && it.starts_with(word))
         };
+        let is_script = |file: &str| SCRIPT_SUFFIXES.iter().any(|suffix| file.ends_with(suffix));
+        let in_script =
+            typed.split_once(':').filter(|(file, name)| is_script(file) && !name.contains(['/', ' ']));
         Self {
+            in_script: in_script.map(|(file, name)| (file.into(), Box::new(Self::new(name)))),
             typed: typed.into(),
             squeezed: squeeze(name),
             loose: squeeze(name).replace('…', "*"),
@@ -84,6 +93,12 @@ impl Pattern {
 
     /// How well it fits the function of `module` that has the demangled `name`.
     pub fn fit(&self, name: &str, module: &str) -> Option<Fit> {
+        // A profile has the end of a script's path as the module's name.
+        if let Some((file, function)) = &self.in_script
+            && (Path::new(module).ends_with(file) || Path::new(file).ends_with(module) && !module.is_empty())
+        {
+            return function.fit(name, module);
+        }
         if !name.contains(&self.word) {
             return None;
         }
@@ -255,6 +270,9 @@ mod tests {
         ] {
             assert_eq!(Pattern::new(typed).fit(name, JIT_MODULE), Some(Whole), "{typed} in {name}");
         }
+        let in_module = ["job.py", "/srv/job.py", "other.py", "python3"]
+            .map(|it| Pattern::new("job.py:main").fit("main", it));
+        assert_eq!(in_module, [Some(Whole), Some(Whole), None, None]);
         assert_eq!(Pattern::new("js").fit("JS:*parse /app/file.js:1:1", JIT_MODULE), None);
     }
 

@@ -117,7 +117,9 @@ impl Writer<'_> {
 
         let (sites, unplaced) = own_sites(function, self.of_each_cost(|graph| graph.of(id).own));
         if !unplaced.is_zero() || sites.is_empty() {
-            self.cost_line(entry, 0, &unplaced)?;
+            // A function of a script may have only the line on which it starts, and readers need one.
+            let line = if entry.is_none() { self.homes[id.index()].1 } else { 0 };
+            self.cost_line(entry, line, &unplaced)?;
         }
         let mut lines = BTreeMap::<u32, Costs>::new();
         for site in sites.iter().filter(|site| !site.costs.is_zero()) {

@@ -8,11 +8,11 @@ use std::sync::Arc;
 
 /// Frames further out than this are not read.
 const MAX_FRAMES: usize = 4096;
-const OWNED_BY_THREAD: u8 = 0;
+pub(super) const OWNED_BY_THREAD: u8 = 0;
 /// From this value on, a frame's owner is the evaluator itself, which puts one under the frames that it runs.
-const OWNED_BY_EVALUATOR: u8 = 3;
+pub(super) const OWNED_BY_EVALUATOR: u8 = 3;
 /// From 3.14 on, these bits of a reference in a frame tell whether it is counted.
-const REFERENCE_TAG: u64 = 3;
+pub(super) const REFERENCE_TAG: u64 = 3;
 
 /// One frame of the interpreter, when it was read.
 pub(super) struct PythonFrame {

@@ -12,6 +12,7 @@ mod attributes;
 mod callers;
 mod code;
 mod code_table;
+mod counting;
 mod frames;
 mod layout;
 mod line_table;
@@ -28,6 +29,7 @@ use crate::runtime::{
 };
 use callers::Callers;
 use code_table::{CodeTable, SampledInstruction};
+pub use counting::{FrameLayout, Interpreter, RunningFunction};
 use layout::Layout;
 use native::{EVALUATOR, NativeFunctions};
 use remote::Remote;

@@ -37,6 +37,12 @@ impl ThreadStates {
         })
     }
 
+    /// The state that has the innermost frame of the thread `tid`.
+    pub fn state(&mut self, remote: &mut Remote, tid: u32) -> Option<u64> {
+        self.read_states(remote);
+        self.states.get(&tid).copied()
+    }
+
     fn known_frame(&mut self, remote: &mut Remote, tid: u32) -> Option<u64> {
         let state = *self.states.get(&tid)?;
         self.id(remote, state).filter(|&id| id == tid)?;
@@ -84,13 +90,18 @@ impl ThreadStates {
     }
 }
 
-fn frame_of(remote: &mut Remote, state: u64) -> Option<u64> {
+pub(super) fn frame_of(remote: &mut Remote, state: u64) -> Option<u64> {
     let Layout { minor, thread, .. } = remote.layout;
     let frame = remote.pointer(state, thread.frame)?;
+    frame_in_record(minor).map_or(Some(frame), |field| remote.pointer(frame, field))
+}
+
+/// Where the record on the C stack has the innermost frame, in the versions that have one.
+pub(super) fn frame_in_record(minor: u8) -> Option<u64> {
     match minor {
-        11 => remote.pointer(frame, 8),
-        12 => remote.pointer(frame, 0),
-        _ => Some(frame),
+        11 => Some(8),
+        12 => Some(0),
+        _ => None,
     }
 }
 

@@ -3,10 +3,10 @@
 //! A *scope* is a method and a bci, with a link to the scope that it is inlined in. A `PcDesc` gives the innermost
 //! scope of one place in the code.
 
-use crate::flow::{Neighbours, Sites};
 use super::jvm::{DebugInfoLayout, Jvm, ScopesField};
 use super::methods::{Method, Methods};
 use super::stream::Stream;
+use crate::flow::{Neighbours, Sites};
 use crate::runtime::MixedFrame;
 use rustc_hash::FxHashMap;
 use std::cell::{OnceCell, RefCell};

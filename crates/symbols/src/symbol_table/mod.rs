@@ -157,7 +157,8 @@ impl SymbolTable {
     pub fn starting_with(&self, prefix: &str) -> Vec<(&str, LinkAddress)> {
         let strings = self.elf.read(&self.strings);
         let named = |entry: &Sym64<LE>| {
-            let rest = strings.get(entry.st_name(LE) as usize..).filter(|it| it.starts_with(prefix.as_bytes()))?;
+            let rest =
+                strings.get(entry.st_name(LE) as usize..).filter(|it| it.starts_with(prefix.as_bytes()))?;
             Some((str::from_utf8(string_at(rest, 0)?).ok()?, LinkAddress(entry.st_value(LE))))
         };
         let entries = if self.elf.layout.is_64 { self.entries() } else { &[] };

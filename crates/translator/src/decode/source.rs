@@ -66,6 +66,8 @@ pub struct FunctionFacts {
     pub is_counted: bool,
     /// Whether it can change without a system call, so that each block has to check its original before it runs.
     pub is_changeable: bool,
+    /// Whether it is the evaluator of the interpreter that the translator has been told of, or a part of that.
+    pub is_evaluator: bool,
 }
 
 impl FunctionFacts {

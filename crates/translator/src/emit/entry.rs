@@ -17,17 +17,23 @@ pub struct EntryStub<A> {
     pub route: EntryRoute,
     /// What coming this way means for the open calls.
     pub kind: EntryKind<A>,
-    /// What else is measured, if it is a call or a tail call.
+    /// What else is measured.
     pub probe: Option<EntryProbe>,
 }
 
-/// What an entry stub takes from the arguments of the function that it leads to.
+/// What an entry stub takes from the arguments of the function that it leads to, or from an interpreter.
 #[derive(Clone, Copy, Debug)]
 pub enum EntryProbe {
     /// The function is an allocator, and the request is counted.
     Request(RequestedSize),
     /// They are logged, as [`CodeTables::call_values`] says at this index.
     Values(u16),
+    /// The function is an evaluator, and the frame that it is given is counted.
+    ScriptEntry,
+    /// The stub is for indirect jumps within an evaluator, whose current frame may have changed.
+    ScriptSwitch,
+    /// The function frees a code object, whose address may then become another's.
+    ScriptEnd,
 }
 
 /// What leads to an entry stub.
@@ -188,7 +194,27 @@ impl<A: Copy> EntryEmitter<'_, A> {
         if let EntryRoute::Bypass(PltBypass { instructions, .. }) = self.stub.route {
             self.code.add_to_total(instructions, MayClobber::flags_or(self.flags_dead, MayClobber::Rax));
         }
-        self.code.here()
+        let start = self.code.here();
+        if let (Some(EntryProbe::ScriptSwitch), Some(script)) = (self.stub.probe, self.routines.script) {
+            let is_same = self.code.jump_if_same_script_frame(&script.layout);
+            self.follow_script(script.switch);
+            self.code.bind(is_same);
+        }
+        start
+    }
+
+    /// Overwrites `rax` and `rcx`, which are spilled. The running total must be exact.
+    fn follow_script(&mut self, routine: CacheOffset) {
+        let detach = DetachRecord::at(self.stub.address);
+        let exit = self.tables.add_exit(ExitReason::Script(self.stub.address), detach);
+        let site = (!self.routines.instrumentation.logs_calls())
+            .then(|| self.tables.add_tree_site(SiteEvent::ScriptCall, 0, detach.with_rax().with_rcx()));
+        self.code.follow_script(routine, exit, site);
+    }
+
+    /// The potential with which the call is counted. An evaluator's entry goes on to count another.
+    fn potential_of_call(&self) -> i32 {
+        if matches!(self.stub.probe, Some(EntryProbe::ScriptEntry)) { 0 } else { self.potential }
     }
 
     /// After a call: has `rax` and `rcx` spilled, and the return address in `rax`.
@@ -252,9 +278,10 @@ impl<A: Copy> EntryEmitter<'_, A> {
                 .enter_leaf()
                 .add_to_total(-self.potential, MayClobber::flags_or(flags_dead, MayClobber::Rax));
         } else {
-            self.code.push_frame().set_total(-self.potential);
+            let potential = self.potential_of_call();
+            self.code.push_frame().set_total(-potential);
         }
-        self.count_request();
+        self.probe();
         self.code.restore_rax_rcx();
         (start, count)
     }
@@ -264,20 +291,26 @@ impl<A: Copy> EntryEmitter<'_, A> {
         let start = self.begin(hit);
         self.spill_for_jump();
         self.code.retry_from_here(&miss).count_call(&miss, self.flags_dead).follow_redirection();
-        self.code.replace_node(self.flags_dead).set_total(-self.potential);
-        self.count_request();
+        let potential = self.potential_of_call();
+        self.code.replace_node(self.flags_dead).set_total(-potential);
+        self.probe();
         self.code.restore_rax_rcx();
         (start, count)
     }
 
-    /// Counts any request to an allocator, once the call is counted or logged. Overwrites `rax` and `rcx`.
-    fn count_request(&mut self) {
+    /// Emits what the probe does once the call is counted or logged. Overwrites `rax` and `rcx`.
+    fn probe(&mut self) {
         match self.stub.probe {
             Some(EntryProbe::Request(requested)) if self.routines.instrumentation.logs_calls() => {
                 self.code.log_request(self.routines, self.tables.add_site(SiteEvent::Request, 0), requested)
             }
             Some(EntryProbe::Request(requested)) => self.code.count_request(requested, self.is_leaf),
-            Some(EntryProbe::Values(_)) | None => {}
+            Some(EntryProbe::ScriptEntry) => {
+                self.routines.script.inspect(|script| self.follow_script(script.enter));
+                self.code.add_to_total(-self.potential, MayClobber::Flags);
+            }
+            Some(EntryProbe::ScriptEnd) => self.code.forget_script_function(),
+            Some(EntryProbe::Values(_) | EntryProbe::ScriptSwitch) | None => {}
         }
     }
 
@@ -295,14 +328,14 @@ impl<A: Copy> EntryEmitter<'_, A> {
             // It is out of reach by now.
             chunk_full = None;
         }
-        let site = self.tables.add_site(SiteEvent::Arrival(arrival), self.potential);
+        let site = self.tables.add_site(SiteEvent::Arrival(arrival), self.potential_of_call());
         self.code.log(self.routines, chunk_full, Some(site), RecordContents::StackPointer);
         if let EntryKind::Return(_) = self.stub.kind {
             self.code.put(x86!("lea rsp, [rsp + 8]"));
         } else if self.routines.instrumentation.logs_branches() {
             self.code.add_branch_to_record();
         }
-        self.count_request();
+        self.probe();
         self.code.restore_rax_rcx();
         (start, CountSource::Site(site))
     }

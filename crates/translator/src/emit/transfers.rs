@@ -134,6 +134,8 @@ impl<A: Copy> FragmentEmitter<'_, A> {
         }
         self.code.jump().towards(if self.fragment.is_leaf() {
             self.routines.ret_from_leaf
+        } else if let Some(script) = self.routines.script.filter(|_| self.function.is_evaluator) {
+            script.ret
         } else if (self.graph.moves_stack || self.graph.follows_stack_switch) && !pops_arguments {
             self.routines.ret_after_switch
         } else {

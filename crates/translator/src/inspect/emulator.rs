@@ -79,8 +79,8 @@ impl<S: Surroundings> Emulator<'_, S> {
             }
             Mnemonic::Lea => self.set_result(self.address(1)?),
             Mnemonic::Not => self.set_result(!self.operand(0)?),
-            Mnemonic::Bswap if self.instruction.code() == Code::Bswap_r32 => {
-                self.set_result((self.operand(0)? as u32).swap_bytes().into())
+            Mnemonic::Bswap => {
+                self.set_result(self.operand(0)?.swap_bytes() >> (64 - 8 * self.result_bytes()))
             }
             Mnemonic::Inc => self.add(1),
             Mnemonic::Add => self.add(self.operand(1)?),

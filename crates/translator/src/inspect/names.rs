@@ -13,7 +13,8 @@ pub fn field_name(instruction: &Instruction) -> Option<String> {
     let find = |names: &[(&str, i64)], wanted| {
         names.iter().find(|name| name.1 == wanted).map(|name| name.0.to_owned())
     };
-    let in_frame = named!(FRAME_RETURN FRAME_CONTINUATION FRAME_NODE FRAME_LOGGED FRAME_SP FRAME_TOTAL);
+    let in_frame =
+        named!(FRAME_RETURN FRAME_CONTINUATION FRAME_NODE FRAME_LOGGED FRAME_SP FRAME_TOTAL FRAME_SCRIPT);
     match (instruction.memory_base(), instruction.memory_index()) {
         (Register::R10, Register::None) if instruction.code() == iced_x86::Code::Lea_r64_m => {
             find(&named!(FRAME_BYTES), displacement)
@@ -49,6 +50,7 @@ fn thread_field_name(field: i64, find: impl Fn(&[(&str, i64)], i64) -> Option<St
         SEARCH_STEPS BRANCH BRANCH_OFFSET EXIT_CODE SCRATCH TOP_FRAME CONTROL SIGNAL_FRAME SIGNAL_R11 EXIT_TIME
         RESUME_TIME SYSCALL_TIME AFTER_HOOK DEFERRED_SIGNALS PENDING_EXIT ALLOCATOR_FRAME ALLOCATIONS
         ALLOCATED_BYTES IN_KERNEL ACCESS_CURSOR VECTOR_INDICES TEXT AFTER_TEXT TEXT_IS_WANTED
+        SCRIPT_STATE SCRIPT_STATE_SLOT SCRIPT_STATE_IS_LOST SCRIPT_FRAME SCRIPT_KEY SCRIPT_FUNCTION AFTER_SCRIPT
     );
     find(&fields, field)
         .or_else(|| register(Gpr::spill_field))
@@ -77,5 +79,8 @@ pub fn place_name(routines: &SharedRoutines, offset: CacheOffset) -> Option<&'st
         ("log_text", routines.log_text),
         ("system_call", routines.system_call),
     ];
-    names.into_iter().find(|name| name.1 == offset).map(|name| name.0)
+    let script = routines.script.map(|it| {
+        [("enter_script", it.enter), ("switch_script", it.switch), ("return_from_evaluator", it.ret)]
+    });
+    names.into_iter().chain(script.into_iter().flatten()).find(|name| name.1 == offset).map(|name| name.0)
 }

@@ -1,6 +1,6 @@
 //! The control page, which all threads of a target share with the service thread. These are offsets in it.
 
-use super::KIB;
+use super::scripts::{SCRIPT_FUNCTIONS, SCRIPT_FUNCTIONS_BYTES};
 
 /// Non-zero while the service thread sleeps.
 pub const SERVICE_ASLEEP: usize = 0;
@@ -14,7 +14,7 @@ pub const HAS_CLOCK: usize = 72;
 pub const LAST_EXIT_CPU: usize = 128;
 /// A byte for each thread area, set when its thread has work for the service.
 pub const DOORBELLS: usize = 136;
-/// The size of the page.
-pub const CONTROL_BYTES: usize = 64 * KIB;
+/// The size of the page, with the table of script functions that follows it.
+pub const CONTROL_BYTES: usize = SCRIPT_FUNCTIONS + SCRIPT_FUNCTIONS_BYTES;
 /// How many doorbells there is room for.
 pub const MAX_THREADS: usize = 1 << 15;

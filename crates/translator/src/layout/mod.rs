@@ -4,7 +4,7 @@
 //!
 //! ```text
 //! code:  hook table | lookup table | liveness | routines, exit stubs | detach table | fragments | detach table
-//! data:  control page | thread area | thread area | ...
+//! data:  control page | table of script functions | thread area | thread area | ...
 //! ```
 //!
 //! While a thread runs translated code, `r11` points into its thread area and `r10` to its innermost shadow frame
@@ -18,6 +18,7 @@ mod control;
 mod instrumentation;
 mod registers;
 mod routines;
+mod scripts;
 mod thread;
 mod values;
 
@@ -27,7 +28,8 @@ pub use contexts::*;
 pub use control::*;
 pub use instrumentation::{Instrumentation, Measure};
 pub use registers::*;
-pub use routines::{SharedRoutines, SyscallHook};
+pub use routines::{ScriptRoutines, SharedRoutines, SyscallHook};
+pub use scripts::*;
 pub use thread::*;
 pub use values::*;
 

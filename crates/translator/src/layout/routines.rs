@@ -2,6 +2,7 @@
 
 use super::code::CacheOffset;
 use super::instrumentation::Instrumentation;
+use super::scripts::InterpreterLayout;
 use std::ops::Range;
 
 /// Where the routines lie that all fragments share.
@@ -46,6 +47,20 @@ pub struct SharedRoutines {
     /// Where the routines end. From `sigreturn_entry` to here is the way on from a signal handler.
     pub end: CacheOffset,
     pub(crate) hook_entries: [u8; SyscallHook::KINDS],
+    /// Present once the translator has been told of an interpreter.
+    pub(crate) script: Option<ScriptRoutines>,
+}
+
+/// Where the routines lie that follow an interpreter's frames.
+#[derive(Clone, Copy, Debug)]
+pub struct ScriptRoutines {
+    pub(crate) layout: InterpreterLayout,
+    /// Counts the frame with which the evaluator is entered, then jumps to `rax`.
+    pub(crate) enter: CacheOffset,
+    /// Follows the calls or returns that have led to the current frame, then jumps to `rax`.
+    pub(crate) switch: CacheOffset,
+    /// Stands in for `ret` in the evaluator.
+    pub(crate) ret: CacheOffset,
 }
 
 impl SharedRoutines {

@@ -1,5 +1,5 @@
 //! Emits the routines that all fragments share; [`SharedRoutines`] says what each expects. They are entered by
-//! jumps, and but for `detach` none changes the flags or uses the program's stack.
+//! jumps, and but for `detach` and the evaluator's entry none changes the flags or uses the program's stack.
 
 mod detach;
 mod exit;
@@ -7,6 +7,7 @@ mod find_child;
 mod log_frames;
 mod next_chunk;
 mod returns;
+mod scripts;
 mod system_call;
 mod values;
 

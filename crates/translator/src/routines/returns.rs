@@ -30,16 +30,7 @@ impl SharedRoutines {
         let (expected, other) = (code.jump_if_rcx_is_zero(), code.jump_short());
         code.aim_short(other, unexpected);
         code.bind(expected);
-        code.put(x86!(
-            "mov rax, [r10 + {FRAME_TOTAL}]",
-            "mov rcx, [r10 - {FRAME_BYTES} + {FRAME_TOTAL}]",
-            "lea rcx, [rcx + rax]",
-            "mov [r10 - {FRAME_BYTES} + {FRAME_TOTAL}], rcx",
-            "mov ecx, [r10 + {FRAME_NODE}]",
-            "mov rcx, [r11 + rcx + {NODE_COST}]",
-            "lea rax, [rax + rcx]",
-            "mov ecx, [r10 + {FRAME_NODE}]",
-            "mov [r11 + rcx + {NODE_COST}], rax",
+        code.charge_frame().put(x86!(
             "mov rax, [rsp]",
             "mov rcx, [r10 + {FRAME_CONTINUATION}]",
             "mov [rsp], rcx",

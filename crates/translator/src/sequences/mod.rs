@@ -11,6 +11,7 @@ mod counters;
 mod exits;
 mod log;
 mod lookup;
+mod scripts;
 mod shadow_stack;
 mod spill;
 mod values;

@@ -25,6 +25,21 @@ impl Assembler {
         self.put(x86!("lea r10, [r10 + {FRAME_BYTES}]", "mov [r10 + {FRAME_NODE}], rax"))
     }
 
+    /// Charges the running total to the innermost frame's node and to the caller's frame. Overwrites `rax` and `rcx`.
+    pub fn charge_frame(&mut self) -> &mut Self {
+        self.put(x86!(
+            "mov rax, [r10 + {FRAME_TOTAL}]",
+            "mov rcx, [r10 - {FRAME_BYTES} + {FRAME_TOTAL}]",
+            "lea rcx, [rcx + rax]",
+            "mov [r10 - {FRAME_BYTES} + {FRAME_TOTAL}], rcx",
+            "mov ecx, [r10 + {FRAME_NODE}]",
+            "mov rcx, [r11 + rcx + {NODE_COST}]",
+            "lea rax, [rax + rcx]",
+            "mov ecx, [r10 + {FRAME_NODE}]",
+            "mov [r11 + rcx + {NODE_COST}], rax",
+        ))
+    }
+
     /// Jumps if the innermost frame's return address is on top of the stack. Overwrites `rcx`.
     pub fn jump_if_at_return_address(&mut self) -> Rel8 {
         self.put(x86!("mov ecx, [r10 + {FRAME_SP}]", "not ecx", "lea ecx, [rsp + rcx + 1]"))

@@ -56,6 +56,8 @@ pub enum ExitReason<A> {
     AfterSystemCall(RunAddress),
     /// It has made the `rt_sigreturn` at this address, and goes on at the address in `TARGET`.
     AfterSignalHandler(RunAddress),
+    /// On its way to this address in an evaluator, it has met a function or a frame that it does not know.
+    Script(RunAddress),
     /// Its log has no free chunk.
     LogFull,
     /// Its shadow stack is full, or its tree has used up a block of nodes.
@@ -77,6 +79,7 @@ impl<A> ExitReason<A> {
             Self::BeforeSystemCall(_) => "before system call",
             Self::AfterSystemCall(_) => "after system call",
             Self::AfterSignalHandler(_) => "after signal handler",
+            Self::Script(_) => "script",
             Self::LogFull => "log full",
             Self::TreeFull => "tree full",
         }

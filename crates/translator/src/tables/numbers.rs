@@ -64,6 +64,11 @@ impl<A: Copy> CodeTables<A> {
         self.sites.len() as SiteId - 1
     }
 
+    /// Gives an interpreted function its number in the table of functions.
+    pub fn add_script_function(&mut self, arrival: A) -> SiteId {
+        self.add_site(SiteEvent::ScriptFunction(arrival), 0)
+    }
+
     /// A site at which a thread may find its tree full, and so may have to detach itself.
     pub(crate) fn add_tree_site(
         &mut self,

@@ -31,6 +31,16 @@ pub struct EventSite<A> {
     pub leaf_cost: u16,
 }
 
+impl<A: Copy> EventSite<A> {
+    /// The call of the interpreted function that it stands for, if it stands for one.
+    pub fn script_function(&self) -> Option<A> {
+        match self.event {
+            SiteEvent::ScriptFunction(arrival) => Some(arrival),
+            _ => None,
+        }
+    }
+}
+
 /// What has happened when a thread passes a site.
 #[derive(Clone, Copy, Debug)]
 #[allow(missing_docs, reason = "each variant explains its fields")]
@@ -62,6 +72,16 @@ pub enum SiteEvent<A> {
     Timestamp,
     /// A shadow frame is open at the next event. The record has its node and the low half of its address.
     Frame,
+    /// For the simulator: the innermost shadow frame gets a callee before it has run a block. The record is as a block's.
+    EmptyFrame,
+    /// An interpreter has made a call. The key of its node has the site of the function in place of a branch.
+    ScriptCall,
+    /// No thread passes it. Its number stands for the interpreted function that this arrival leads to.
+    ScriptFunction(A),
+    /// The record has the low halves of an interpreter's frame and of its caller, and the site of its function.
+    ScriptFrame,
+    /// That frame has become the current one, perhaps as the evaluator was entered. The record has the running total.
+    ScriptSwitch { is_entry: bool },
 }
 
 /// An operand of a `rep` instruction.

@@ -57,6 +57,7 @@ fn results_have_the_width_of_their_destination() {
     assert_eq!(run(x86!("sub eax, 0xf", "shr eax, 4")), Ok(0xfff_ffff));
     assert_eq!(run(x86!("mov eax, 4", "mul rcx", "shr rax, 62", "add rax, rdx")), Ok(3 + 3));
     assert_eq!(run(x86!("mov eax, 5", "mov edx, 3", "or rax, rdx")), Ok(7));
+    assert_eq!(run(x86!("mov eax, 0x102", "bswap rax")), Ok(0x0201 << 48));
     assert_eq!(run(x86!("movq rax, xmm9")), Ok(109));
     assert_eq!(run(x86!("rdtsc", "lea rax, [8 * rax + rdx]")), Ok(17));
 }
@@ -87,7 +88,6 @@ fn what_it_would_get_wrong_is_refused() {
     for code in [
         x86!("mov ah, 1"),
         x86!("movzx eax, ah"),
-        x86!("bswap rax"),
         x86!("ret 8"),
         x86!("mov rax, fs:[0]"),
         x86!("sbb eax, 1"),

@@ -33,6 +33,7 @@ impl TestFunction {
             bias: LoadBias(0),
             is_counted: true,
             is_changeable: false,
+            is_evaluator: false,
         };
         Self { bytes: bytes.to_vec(), facts }
     }

@@ -28,7 +28,7 @@ fn the_parts_of_the_code_do_not_overlap() {
     assert_apart(parts.map(|(start, bytes)| (start as usize, bytes as usize)).to_vec(), CODE_BYTES);
     assert_apart(
         vec![(DOORBELLS, MAX_THREADS), (LAST_EXIT_CPU, 4), (HAS_CLOCK, 4), (MAY_SLEEP, 4), (SPINS, 4)],
-        CONTROL_BYTES,
+        SCRIPT_FUNCTIONS,
     );
 }
 
@@ -61,9 +61,23 @@ fn the_parts_of_a_thread_area_do_not_overlap() {
         TEXT,
         AFTER_TEXT,
         TEXT_IS_WANTED,
+        SCRIPT_STATE,
+        SCRIPT_FRAME,
+        SCRIPT_KEY,
+        AFTER_SCRIPT,
     ];
     let registers = Gpr::all().flat_map(|register| [register.spill_field(), register.saved_field()]);
-    let halves = [SEARCH_KEY, SEARCH_BUCKET, SEARCH_STEPS, PENDING_EXIT, SLEEPING].map(|field| (field, 4));
+    let halves = [
+        SEARCH_KEY,
+        SEARCH_BUCKET,
+        SEARCH_STEPS,
+        PENDING_EXIT,
+        SLEEPING,
+        SCRIPT_STATE_SLOT,
+        SCRIPT_STATE_IS_LOST,
+        SCRIPT_FUNCTION,
+    ]
+    .map(|field| (field, 4));
     let others = [
         (SCRATCH, 16),
         (RETURNS, 0x10008),

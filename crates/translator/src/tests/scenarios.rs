@@ -33,6 +33,7 @@ scenarios! {
     logged_call logged_entries logged_blocks entry_among_logged_blocks
     example_simulation simulated_operands simulated_transfers simulated_repeat
     routines_for_contexts routines_for_traces logged_arguments routines_for_values
+    evaluator logged_evaluator
 }
 
 /// A block after `<!-- snapshot: NAME -->` in the manual is the listing of that scenario.
@@ -388,4 +389,37 @@ fn routines_for_values() -> TestCache {
     let routines = cache.translator.routines();
     cache.list_written(routines.next_chunk..routines.system_call);
     cache
+}
+
+/// The routines for an interpreter, its evaluator with one bytecode, and the function that frees its code.
+fn with_interpreter(mut cache: TestCache) -> TestCache {
+    let start = cache.routine_ranges()[1].end;
+    cache.translator.expect_interpreter(InterpreterLayout {
+        current_frame: 56,
+        in_record: Some(8),
+        previous: 48,
+        code: 32,
+        owner: Some((69, 3)),
+        identity: [128, 112, 72],
+    });
+    let routines = start..cache.translator.used_ranges()[0].end;
+    let mut function = TestFunction::new(x86!("ret"));
+    function.facts.is_evaluator = true;
+    let probed = |probe, kind, route| EntryStub { address: START, route, kind, probe: Some(probe) };
+    let id = cache
+        .translate(&function, Some(probed(EntryProbe::ScriptEntry, EntryKind::Call(()), DIRECT)))
+        .fragment;
+    let entry = cache.translator.tables.fragment(id).entry_point(id, 0);
+    cache.add_entry_stub(probed(EntryProbe::ScriptSwitch, EntryKind::TailCall(()), LOOKUP), entry);
+    cache.add_entry_stub(probed(EntryProbe::ScriptEnd, EntryKind::Call(()), DIRECT), entry);
+    cache.list_written(routines);
+    cache
+}
+
+fn evaluator() -> TestCache {
+    with_interpreter(TestCache::for_contexts())
+}
+
+fn logged_evaluator() -> TestCache {
+    with_interpreter(TestCache::new(Measure::CallLog, true))
 }

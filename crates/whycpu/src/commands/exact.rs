@@ -37,6 +37,10 @@ pub struct Args {
     #[arg(long, value_name = "[MODULE:]FROM-TO", value_parser = parse_range)]
     range: Option<AddressRange>,
 
+    /// Leave Python's functions out, and show only the interpreter's own
+    #[arg(long)]
+    native: bool,
+
     /// Count nothing until a marker in the program switches the counting on
     #[arg(long)]
     start_off: bool,
@@ -120,6 +124,7 @@ impl Args {
             },
             only: self.only,
             range: self.range,
+            is_native_only: self.native,
             simulation,
             start_off: self.start_off,
             repeatable: self.repeatable,

@@ -36,6 +36,10 @@ pub struct Args {
     #[arg(long, value_name = "FUNCTION", value_parser = parse_function)]
     only: Vec<String>,
 
+    /// Leave Python's functions out, and show only the interpreter's own
+    #[arg(long)]
+    native: bool,
+
     /// Keep only this much of the end, such as 100ms
     #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
     last: Option<Duration>,
@@ -91,6 +95,7 @@ impl Args {
         ensure!(awaits_trigger || !self.durations.triggering_call, "--triggering-call needs a --trigger");
         let options = Options {
             only: self.only,
+            is_native_only: self.native,
             time_limit: if awaits_trigger { self.target.duration } else { self.target.time_limit() },
             tracing: Some(Tracing {
                 is_ring: !self.target.launches() || self.last.is_some() || awaits_trigger,

@@ -5,7 +5,7 @@ use crate::support::{Sandbox, assert_contains, named};
 
 pub const SCRIPT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/programs/loads.py");
 /// Stripped, and built with a profile, so that its evaluator has a cold part without a name.
-const DEBIAN: &str = "/usr/bin/python3";
+pub const DEBIAN: &str = "/usr/bin/python3";
 
 pub fn interpreters() -> Vec<String> {
     let tools = std::env::var("WHYCPU_TOOLS").expect("WHYCPU_TOOLS names the folder that .ci/run fills");

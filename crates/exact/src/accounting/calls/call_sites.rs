@@ -31,13 +31,13 @@ impl CallTracker {
         entered.map_or(BranchAddress::UNKNOWN, |(_, edge)| edge.from)
     }
 
-    /// Notes a new frame, whose return address lies at `slot`, before the cursor moves into it.
+    /// Notes a new frame, which has this [`Cursor::frame_key`], before the cursor moves into it.
     #[inline]
-    pub(super) fn push_frame(&mut self, slot: u32) {
+    pub(super) fn push_frame(&mut self, key: u64) {
         // Calls that never return would otherwise pile up.
         if self.is_selected() && self.frames.depth() < 2 * MAX_FRAMES {
             self.sync_frames();
-            self.frames.push(slot, ChainId::EMPTY);
+            self.frames.push(key, ChainId::EMPTY);
         } else if self.frames.depth() > 0 {
             self.frames.truncate(0, &mut self.chains);
         }
@@ -53,7 +53,7 @@ impl CallTracker {
     /// Closes the frames that the cursor has left since the last time. On another stack, that is all of them.
     #[inline]
     fn sync_frames(&mut self) {
-        if !self.frames.unwind_to(self.now.slot, self.now.chain, &mut self.chains) {
+        if !self.frames.unwind_to(self.now.frame_key(), self.now.chain, &mut self.chains) {
             self.switch_frames();
         }
     }
@@ -62,7 +62,7 @@ impl CallTracker {
     fn switch_frames(&mut self) {
         self.frames.truncate(0, &mut self.chains);
         for call in self.innermost_while(MAX_FRAMES, |caller| caller.context != 0) {
-            self.frames.push(call.slot, call.chain);
+            self.frames.push(call.frame_key(), call.chain);
         }
     }
 

@@ -8,6 +8,7 @@
 mod call_sites;
 mod chains;
 mod open_frames;
+mod scripts;
 mod shadow;
 mod stacks;
 mod tail_calls;
@@ -17,11 +18,13 @@ mod toggles;
 
 use crate::accounting::costs::{Amounts, CostKind, add};
 use crate::accounting::record::Recorder;
-use crate::code::{Arrival, BranchKind, NO_ROUTINE, Role, RoutineId};
+use crate::code::{Arrival, BranchKind, NO_ROUTINE, Role, RoutineId, Scripting};
 use chains::{ChainEdge, Taken};
 pub use chains::{ChainId, Chains};
 pub use open_frames::OpenFrames;
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
+use scripts::ScriptCall;
+pub use scripts::ScriptState;
 pub use shadow::Shadow;
 pub use stacks::MAX_SUSPENDED;
 use std::sync::atomic::{AtomicU32, Ordering};
@@ -52,6 +55,8 @@ pub struct Cursor {
     context: u32,
     /// The slot of the running frame.
     slot: u32,
+    /// In an interpreted function, its level; otherwise 0.
+    level: u32,
     /// How many tail jumps in this frame have led to the running function.
     tail_jumps: u8,
     /// Whether the functions of this frame jump to each other in a loop.
@@ -69,6 +74,7 @@ impl Cursor {
         routine: NO_ROUTINE,
         context: 0,
         slot: 0,
+        level: 0,
         tail_jumps: 0,
         has_looped: false,
         allocators: 0,
@@ -77,6 +83,22 @@ impl Cursor {
 
     pub fn slot(self) -> u32 {
         self.slot
+    }
+
+    pub fn level(self) -> u32 {
+        self.level
+    }
+
+    /// What tells its frame from the other open ones.
+    #[inline]
+    fn frame_key(self) -> u64 {
+        u64::from(self.level) << 32 | u64::from(self.slot)
+    }
+
+    /// Its slot in a trace, where calls that share one are tail calls. No return address lies at an odd one.
+    #[inline]
+    fn recorded_slot(self) -> u32 {
+        self.slot | u32::from(self.level > 0)
     }
 
     pub fn chain(self) -> ChainId {
@@ -96,12 +118,13 @@ impl Cursor {
     #[inline]
     fn entering(self, arrival: Arrival) -> Self {
         let allocators = (self.allocators + u8::from(arrival.allocator.is_some())).min(2);
-        Self { routine: arrival.routine, allocators, ..self }
+        let level = self.level.max(u32::from(arrival.scripting == Scripting::Function));
+        Self { routine: arrival.routine, allocators, level, ..self }
     }
 
     /// The cursor in no particular frame. Calls and jumps lead to the same places from all that are equal so.
     pub fn without_slot(self) -> Self {
-        Self { slot: 0, ..self }
+        Self { slot: 0, level: self.level.min(1), ..self }
     }
 
     #[inline]
@@ -112,8 +135,14 @@ impl Cursor {
     /// Whether `arrival` stays in the running function, so that no context has to be entered.
     #[inline]
     fn holds(self, arrival: Arrival) -> bool {
-        self.routine == arrival.routine
+        self.is_in(arrival)
             || matches!(arrival.role, Role::Transparent | Role::Unknown) && self.routine != NO_ROUTINE
+    }
+
+    /// Whether the code of `arrival` is that which runs the running function.
+    #[inline]
+    fn is_in(self, arrival: Arrival) -> bool {
+        self.routine == arrival.routine || self.level > 0 && arrival.scripting == Scripting::Evaluator
     }
 
     /// How much lies on the stack below the return address.
@@ -138,6 +167,9 @@ pub struct CallTracker {
     generation: u32,
     now: Cursor,
     shadow: Shadow<Cursor>,
+    /// By the slot of an evaluator's call, the calls that it has made of interpreted functions, outermost first.
+    scripts: FxHashMap<u32, Vec<ScriptCall>>,
+    pub script_state: ScriptState,
     pub chains: Chains,
     /// The frames that were open when a cost was last charged or a call made.
     frames: OpenFrames,
@@ -162,6 +194,8 @@ impl CallTracker {
             generation: new_generation(),
             now: NOWHERE,
             shadow: Shadow::new(NOWHERE),
+            scripts: FxHashMap::default(),
+            script_state: ScriptState::default(),
             chains: Chains::new(),
             frames: OpenFrames::default(),
             suspended: FxHashSet::default(),
@@ -237,8 +271,14 @@ impl CallTracker {
     pub fn fold_if_crowded(&mut self) {
         if self.tree.is_crowded() {
             // Any saved cursor may be that of a fiber's open call.
-            let mut cursors: Vec<_> =
-                self.shadow.values().chain([&mut self.now]).filter(|at| at.context != 0).collect();
+            let in_scripts = self.scripts.values_mut().flatten().map(|call| &mut call.caller);
+            let mut cursors: Vec<_> = self
+                .shadow
+                .values()
+                .chain(in_scripts)
+                .chain([&mut self.now])
+                .filter(|at| at.context != 0)
+                .collect();
             let moved = self.tree.fold(cursors.iter().filter_map(|cursor| cursor.context()));
             cursors.iter_mut().for_each(|at| at.context = moved[at.context as usize - 1].index() as u32 + 1);
             self.generation = new_generation();
@@ -250,9 +290,9 @@ impl CallTracker {
         self.now
     }
 
-    /// Puts the thread at `cursor`, in the frame whose return address lies at `slot`.
-    pub fn go_to(&mut self, cursor: Cursor, slot: u32) {
-        self.now = Cursor { slot, ..cursor };
+    /// Puts the thread at `cursor`, in the frame whose return address lies at `slot`, and at this `level`.
+    pub fn go_to(&mut self, cursor: Cursor, slot: u32, level: u32) {
+        self.now = Cursor { slot, level, ..cursor };
         self.follow_toggles();
     }
 
@@ -308,10 +348,10 @@ impl CallTracker {
     #[inline(always)]
     pub fn open(&mut self, slot: u32) {
         if self.recorder.is_none() {
-            self.push_frame(slot);
+            self.push_frame(slot.into());
         }
         *self.shadow.at(slot) = self.now;
-        (self.now.slot, self.now.chain) = (slot, ChainId::EMPTY);
+        (self.now.slot, self.now.level, self.now.chain) = (slot, 0, ChainId::EMPTY);
     }
 
     #[inline(always)]
@@ -322,7 +362,12 @@ impl CallTracker {
             return;
         }
         if let Some(recorder) = &mut self.recorder {
-            self.now.context = recorder.enter(arrival.routine, self.now.slot, calls > 0);
+            self.now.context = match arrival.scripting {
+                Scripting::Function => {
+                    recorder.open_call(arrival.routine, self.now.recorded_slot(), calls > 0, false)
+                }
+                _ => recorder.enter(arrival.routine, self.now.slot, calls > 0),
+            };
             return;
         }
         let caller = (self.generation, before.context);

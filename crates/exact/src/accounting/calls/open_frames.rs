@@ -11,8 +11,8 @@ use crate::accounting::costs::Amounts;
 pub struct OpenFrames(Vec<OpenFrame>);
 
 struct OpenFrame {
-    /// Tells it from the other frames, by an address that grows or falls with the depth.
-    address: u32,
+    /// Tells it from the other frames, by an address or a depth.
+    address: u64,
     chain: ChainId,
     /// What it has cost, with its closed callees.
     pending: Amounts,
@@ -25,7 +25,7 @@ impl OpenFrames {
     }
 
     #[inline]
-    pub fn push(&mut self, address: u32, chain: ChainId) {
+    pub fn push(&mut self, address: u64, chain: ChainId) {
         self.0.push(OpenFrame { address, chain, pending: Amounts::default() });
     }
 
@@ -53,7 +53,7 @@ impl OpenFrames {
 
     /// Makes the frame at `address` the innermost, with `chain`. False if there is no such frame.
     #[inline]
-    pub(super) fn unwind_to(&mut self, address: u32, chain: ChainId, chains: &mut Chains) -> bool {
+    pub(super) fn unwind_to(&mut self, address: u64, chain: ChainId, chains: &mut Chains) -> bool {
         let Some(index) = self.0.iter().rposition(|frame| frame.address == address) else { return false };
         if self.0[index].chain != chain {
             self.truncate(index, chains);

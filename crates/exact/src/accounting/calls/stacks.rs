@@ -1,7 +1,7 @@
 //! Transfers that leave the running frame in an unusual way: up its stack, or to another.
 
-use super::{CallTracker, Cursor, LinkCache, NOWHERE};
-use crate::code::{Arrival, BranchAddress, BranchKind, NO_ROUTINE, OpenCall, Role};
+use super::{CallTracker, Cursor, LinkCache, NOWHERE, ScriptState};
+use crate::code::{Arrival, BranchAddress, BranchKind, NO_ROUTINE, OpenCall, Role, Scripting};
 
 /// A jump to a function is no tail call if more than this is on the stack; it starts a stack of its own.
 const MAX_TAIL_BYTES: u32 = 2 << 10;
@@ -20,7 +20,8 @@ impl CallTracker {
     /// share with it stay as they are, and so keep their tail calls, which no stack shows.
     pub fn replace_inner_calls(&mut self, frames: &[OpenCall]) {
         let Some((outermost, inner)) = frames.split_first() else { return };
-        let mut open = self.innermost(MAX_FRAMES).into_iter().peekable();
+        // An interpreter's frames are read anew: the same native calls may run others now.
+        let mut open = self.innermost(MAX_FRAMES).into_iter().take_while(|call| call.level == 0).peekable();
         // Where the outermost frame's return address lies is not known.
         let above = inner.first().map_or(outermost.slot, |frame| frame.slot);
         let mut base = NOWHERE;
@@ -40,9 +41,14 @@ impl CallTracker {
     }
 
     fn replace_stack_above(&mut self, base: Cursor, frames: &[OpenCall]) {
-        self.now = base;
+        (self.now, self.script_state) = (base, ScriptState::default());
         self.record_other_stack();
         for frame in frames {
+            if let Some(script_frame) = frame.script_frame {
+                self.open_script(script_frame);
+                self.enter(frame.arrival, 0, &mut LinkCache::default());
+                continue;
+            }
             if self.now.depth_of(frame.slot) != 0 {
                 self.open(frame.slot);
             }
@@ -71,11 +77,20 @@ impl CallTracker {
         let mut frames = Vec::new();
         let mut caller = NOWHERE;
         for call in self.innermost(MAX_FRAMES) {
+            if let Some(script_frame) = self.script_frame(call) {
+                let arrival = Arrival {
+                    scripting: Scripting::Function,
+                    ..Arrival::call_of(call.routine, call.context != 0)
+                };
+                frames.push(OpenCall { arrival, slot: call.slot, script_frame: Some(script_frame) });
+                caller = call;
+                continue;
+            }
             let chain = self.chain_between(std::mem::replace(&mut caller, call), call);
             for routine in chain.into_iter().rev() {
                 let arrival = Arrival::call_of(routine, call.context != 0);
                 let arrival = Arrival { from: self.branch_into(call, arrival), ..arrival };
-                frames.push(OpenCall { arrival, slot: call.slot });
+                frames.push(OpenCall { arrival, slot: call.slot, script_frame: None });
             }
         }
         frames
@@ -86,6 +101,9 @@ impl CallTracker {
     fn caller(&mut self, callee: Cursor) -> Cursor {
         if callee.routine == NO_ROUTINE {
             return NOWHERE;
+        }
+        if callee.level > 0 {
+            return self.script_call(callee).map_or(NOWHERE, |call| call.caller);
         }
         let caller = *self.shadow.at(callee.slot);
         if (1..MAX_FRAME_BYTES).contains(&caller.depth_of(callee.slot)) { caller } else { NOWHERE }
@@ -122,8 +140,10 @@ impl CallTracker {
     #[cold]
     pub(super) fn record_other_stack(&mut self) {
         if let Some(mut recorder) = self.recorder.take() {
-            let calls =
-                self.innermost(MAX_FRAMES).into_iter().map(|call| (call.context, call.routine, call.slot));
+            let calls = self
+                .innermost(MAX_FRAMES)
+                .into_iter()
+                .map(|call| (call.context, call.routine, call.recorded_slot()));
             recorder.switch_stack(&calls.collect::<Vec<_>>());
             self.recorder = Some(recorder);
         }
@@ -247,9 +267,7 @@ impl CallTracker {
         if arrival.is_to_plt {
             self.now = self.in_stub(self.now, arrival);
         }
-        if arrival.role == Role::Transparent
-            || arrival.role != Role::Entry && arrival.routine == self.now.routine
-        {
+        if arrival.role == Role::Transparent || arrival.role != Role::Entry && self.now.is_in(arrival) {
             return;
         }
         if arrival.is_from_stub && arrival.role == Role::Entry {

@@ -55,12 +55,12 @@ impl CallTracker {
     pub fn after(&mut self, mut caller: Cursor, arrival: Arrival) -> (Cursor, Option<CallCounter>) {
         let is_call = arrival.branch == BranchKind::Call;
         if is_call {
-            caller = Cursor { chain: ChainId::EMPTY, ..caller.first_in_frame() };
+            caller = Cursor { chain: ChainId::EMPTY, level: 0, ..caller.first_in_frame() };
         }
         if arrival.role == Role::Transparent && (is_call || arrival.is_to_plt) {
             return (self.in_stub(caller, arrival), None);
         }
-        if arrival.role != Role::Entry && caller.routine == arrival.routine {
+        if arrival.role != Role::Entry && caller.is_in(arrival) {
             return (caller, None);
         }
         let edge = self.edge_from(caller, arrival);

@@ -235,6 +235,12 @@ impl Recorder {
     #[inline(always)]
     pub fn enter(&mut self, routine: RoutineId, slot: u32, is_call: bool) -> u32 {
         let tail = self.runs_in(slot) && self.stays_after_jump(routine, slot);
+        self.open_call(routine, slot, is_call, tail)
+    }
+
+    /// As [`Self::enter`], for a call that is known to be a `tail` call or not.
+    #[inline(always)]
+    pub fn open_call(&mut self, routine: RoutineId, slot: u32, is_call: bool, tail: bool) -> u32 {
         let site = Some(self.origin).filter(|&origin| origin != u32::MAX);
         let event =
             if is_call { Event::Enter { function: routine, site, tail } } else { Event::Inside(routine) };

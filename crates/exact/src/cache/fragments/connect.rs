@@ -77,7 +77,8 @@ impl FragmentCache {
     ) -> CacheOffset {
         let place = code.refreshed_info_at(address);
         let kind = entry_kind(code, &place, address, kind);
-        let stub = EntryStub { address, route, kind, probe: self.entry_probe(code, kind) };
+        let stub =
+            EntryStub { address, route, kind, probe: self.entry_probe(code, &place, address, route, kind) };
         let (entry, emitted) = self.find_or_translate(code, &place, address, Some(stub));
         self.connect(stub, entry, emitted)
     }

@@ -17,19 +17,20 @@ pub use source::routine_of;
 
 use crate::accounting::calls::LinkCache;
 use crate::api::Options;
-use crate::code::Arrival;
+use crate::code::{Arrival, RoutineId};
 use crate::instruction::Special;
 use dump::Dumper;
 use entry_points::EntryPointMap;
 use invalidate::{Inbound, SpanIndex};
 use links::Links;
 use lookup::LookupChains;
+use rustc_hash::FxHashMap;
 use std::sync::LazyLock;
 use whycpu_address::CacheAddress;
 use whycpu_linux::shared::{Shared, SharedFile};
 use whycpu_translator::layout::{CODE_BYTES, FRAGMENTS, HOOK_TABLE};
 use whycpu_translator::{
-    CacheOffset, CodeTables, EmulationId, Instrumentation, Measure, SyscallHook, Translator,
+    CacheOffset, CodeTables, EmulationId, Instrumentation, Measure, SiteId, SyscallHook, Translator,
 };
 
 /// The cache is given its pages in batches of this size.
@@ -48,6 +49,8 @@ pub struct FragmentCache {
     pub hints: Vec<LinkCache>,
     /// The instructions that the service carries out, by their `EmulationId`.
     specials: Vec<Special>,
+    /// The site of each interpreted function, and of each that is entered without a call.
+    script_sites: FxHashMap<(RoutineId, bool), SiteId>,
     entry_points: EntryPointMap,
     links: Links,
     lookup: LookupChains,
@@ -76,6 +79,7 @@ impl FragmentCache {
             translator: Translator::new(base, instrumentation, *HAS_RDTSCP),
             hints: Vec::new(),
             specials: Vec::new(),
+            script_sites: FxHashMap::default(),
             entry_points: EntryPointMap::default(),
             links: Links::default(),
             lookup: LookupChains::default(),

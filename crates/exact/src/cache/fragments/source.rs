@@ -32,6 +32,7 @@ pub fn describe(code: &Code, place: &CodeInfo) -> (FunctionFacts, Arrival) {
         bias: place.bias,
         is_counted: place.counted,
         is_changeable: place.changeable,
+        is_evaluator: place.is_evaluator,
     };
     // A return never comes to the start of a function, so any other address will do.
     (function, code.arrival(BranchKind::Return, place, RunAddress::MAX))

@@ -57,6 +57,9 @@ impl FragmentCache {
         if let Some(entry) = self.entry_points.find(&self.translator.tables, key_of(place.routine), address) {
             return (entry, None);
         }
+        if place.is_evaluator {
+            self.expect_interpreter(code);
+        }
         let ((function, on_return), instrumentation) = (describe(code, place), self.instrumentation());
         self.dumper.iter_mut().for_each(|dumper| dumper.consider(code, function.key));
         let has_fragments = self.entry_points.has_any_in(function.key);

@@ -18,7 +18,7 @@ use whycpu_translator::layout::{
     ACCESS_CHUNK_BYTES, ACCESS_CURSOR, ACCESS_LOG, CHUNK_BYTES, CHUNKS, LOG, LOG_START, RECORD_BYTES,
     RESUME_TIME, SITE_COUNTS, decode_branch,
 };
-use whycpu_translator::{CodeTables, Fragment, FragmentId, RepOperands, SiteEvent};
+use whycpu_translator::{CodeTables, EventSite, Fragment, FragmentId, RepOperands, SiteEvent};
 
 const LOG_BYTES: usize = CHUNKS * CHUNK_BYTES;
 
@@ -34,6 +34,8 @@ pub struct LogReader {
     running: Option<(FragmentId, u16)>,
     /// The last `rep` instruction that began.
     repeat: Option<Repeat>,
+    /// The last record of an interpreter's frame.
+    script_frame: (u64, u32),
     pub simulated: SimulatedBlocks,
 }
 
@@ -99,6 +101,7 @@ impl LogReader {
             charged: 0,
             running: None,
             repeat: None,
+            script_frame: (0, 0),
             simulated: SimulatedBlocks::default(),
         }
     }
@@ -345,6 +348,28 @@ impl LogReader {
                     }
                     continue;
                 }
+                SiteEvent::EmptyFrame => {
+                    tree.simulated.follow(value, area);
+                    continue;
+                }
+                SiteEvent::ScriptFrame => {
+                    self.script_frame = (value, operand);
+                    continue;
+                }
+                SiteEvent::ScriptSwitch { is_entry } => {
+                    let (frames, site) = self.script_frame;
+                    let (frame, function) =
+                        (frames as u32, tables.sites.get(site as usize).and_then(EventSite::script_function));
+                    let Some(hint) = hints.get_mut(site as usize) else { continue };
+                    self.charge(profiler, value, 0);
+                    charge_simulated(tree, profiler);
+                    match function.filter(|_| is_entry) {
+                        Some(function) => profiler.calls.call_script(frame, function, hint),
+                        None => profiler.calls.switch_script(frame, (frames >> 32) as u32, function, hint),
+                    }
+                    continue;
+                }
+                SiteEvent::ScriptCall | SiteEvent::ScriptFunction(_) => continue,
                 SiteEvent::Frame => {
                     let cursor = tree.cursor_of(value as u32, area, &tables.sites, &mut profiler.calls);
                     tree.logged.note(area.depth_of(operand), cursor);

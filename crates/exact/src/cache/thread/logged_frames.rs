@@ -27,7 +27,7 @@ impl LoggedFrames {
     pub fn at(&mut self, depth: usize, chains: &mut Chains) -> Option<(Id<Context>, &mut Amounts)> {
         while let Some((depth, cursor)) = self.new.pop() {
             self.truncate(depth, chains);
-            self.open.push(depth as u32, cursor.chain());
+            self.open.push(depth as u64, cursor.chain());
             self.contexts.push(cursor.context());
         }
         self.truncate(depth + 1, chains);

@@ -5,6 +5,7 @@ mod area;
 mod call_counts;
 mod log;
 mod logged_frames;
+mod scripts;
 mod simulated_blocks;
 mod simulated_frames;
 mod text;
@@ -20,6 +21,7 @@ use crate::accounting::ThreadProfiler;
 use crate::accounting::costs::simulated_costs;
 use crate::accounting::record::Pause;
 use log::LogReader;
+use scripts::SharedScriptState;
 use std::io;
 use std::sync::atomic::Ordering::{Relaxed, Release};
 use uncounted::UncountedEntries;
@@ -47,6 +49,7 @@ pub struct CacheThread {
     log: LogReader,
     pub tree: ContextTree,
     uncounted: UncountedEntries,
+    script_state: SharedScriptState,
     /// A sum of fields that change whenever the thread runs.
     checksum: u64,
     /// Whether its `READABLE_PAGES` has any.
@@ -71,6 +74,7 @@ impl CacheThread {
             file_offset,
             tid: None,
             uncounted: UncountedEntries::default(),
+            script_state: SharedScriptState::default(),
             checksum: 0,
             knows_readable_pages: false,
         })
@@ -121,6 +125,7 @@ impl CacheThread {
             fields.clone().map(|field| self.area.get(self.area.top_frame() + field)).collect();
         self.catch_up(cache, profiler);
         self.tree.write_frames(&self.area, cache, profiler, &mut self.uncounted);
+        self.script_state.write(&self.area, &profiler.calls);
         fields.zip(new_frame).for_each(|(field, value)| self.area.set(self.area.top_frame() + field, value));
     }
 
@@ -148,6 +153,7 @@ impl CacheThread {
     fn read_state(&mut self, cache: &mut FragmentCache, profiler: &mut ThreadProfiler) -> u64 {
         self.pause(cache, profiler, ticks(), Pause::Other);
         self.tree.read_frames(&self.area, cache, profiler, &mut self.uncounted);
+        self.script_state.read(&self.area, &mut profiler.calls);
         let total = self.area.word(self.area.top_frame() + FRAME_TOTAL).swap(0, Relaxed);
         total.wrapping_sub(std::mem::take(&mut self.log.charged))
     }
@@ -213,7 +219,10 @@ impl CacheThread {
         self.note_uncounted(profiler, fragment, point, 1);
         if cache.measure() == Measure::Contexts {
             self.tree.write_frames(&self.area, cache, profiler, &mut self.uncounted);
+        } else {
+            self.area.half(self.area.top_frame() + FRAME_SCRIPT).store(NO_SCRIPT_FRAME, Relaxed);
         }
+        self.script_state.write(&self.area, &profiler.calls);
         self.area.start_total(self.area.top_frame(), cache.tables().fragment(fragment).potential(point));
     }
 

@@ -78,6 +78,8 @@ pub struct ContextTree {
     saved_frames: Shadow<SavedFrame>,
     /// Whether the shadow stack, and not `CallTracker`, says where the thread is.
     frames_are_live: bool,
+    /// The level of the first shadow frame, which no node tells.
+    first_level: u32,
     capacity: u32,
     /// How many contexts there were at the last collection.
     earlier_contexts: usize,
@@ -106,6 +108,7 @@ impl ContextTree {
             made_again: 0,
             saved_frames: Shadow::new(SavedFrame::default()),
             frames_are_live: false,
+            first_level: 0,
             capacity: FIRST_CAPACITY,
             earlier_contexts: 0,
             duplicates: 0,
@@ -145,10 +148,9 @@ impl ContextTree {
                 area.get((node + NODE_KEY).cast_signed()),
                 area.half(bucket_entry(node)).load(Relaxed),
             );
-            let resolved = match (self.resolved_node(key.parent), sites.get(key.site as usize)) {
-                (Some(parent), Some(EventSite { event: SiteEvent::Arrival(arrival), .. })) => {
-                    let from = BranchAddress::of(decode_branch(key.branch));
-                    let (cursor, counter) = calls.after(parent.cursor, Arrival { from, ..*arrival });
+            let resolved = match (self.resolved_node(key.parent), arrival_of(key, sites)) {
+                (Some(parent), Some(arrival)) => {
+                    let (cursor, counter) = calls.after(parent.cursor, arrival);
                     let is_call = arrival.branch == BranchKind::Call;
                     let caller = if is_call { parent.cursor.context() } else { parent.caller };
                     let target = match is_call {
@@ -203,7 +205,12 @@ impl ContextTree {
         self.resolve(area, &cache.tables().sites, &mut profiler.calls, usize::MAX);
         for frame in (FIRST_FRAME..=area.top_frame()).step_by(FRAME_BYTES as usize) {
             let slot = area.half(frame + FRAME_SP).load(Relaxed);
-            if frame != FIRST_FRAME {
+            let resolved = self.resolved_node(area.half(frame + FRAME_NODE).load(Relaxed));
+            let cursor = resolved.map_or(Cursor::NOWHERE, |resolved| resolved.cursor);
+            if frame != FIRST_FRAME && cursor.level() > 0 {
+                profiler.charge(area.get(frame - FRAME_BYTES + FRAME_TOTAL));
+                profiler.calls.open_script(area.half(frame + FRAME_SCRIPT).load(Relaxed).wrapping_neg());
+            } else if frame != FIRST_FRAME {
                 let mut callers_total = area.get(frame - FRAME_BYTES + FRAME_TOTAL);
                 let (saved, continuation) = (self.saved_frames.at(slot), continuation_of(area, frame));
                 if saved.continuation != continuation {
@@ -219,8 +226,8 @@ impl ContextTree {
                 profiler.charge(callers_total);
                 profiler.calls.open(slot);
             }
-            let resolved = self.resolved_node(area.half(frame + FRAME_NODE).load(Relaxed));
-            profiler.calls.go_to(resolved.map_or(Cursor::NOWHERE, |resolved| resolved.cursor), slot);
+            let level = if frame == FIRST_FRAME { self.first_level } else { profiler.calls.now().level() };
+            profiler.calls.go_to(cursor, slot, level);
             if frame == FIRST_FRAME {
                 self.charge_outer_calls(area, profiler);
             }
@@ -271,7 +278,13 @@ impl ContextTree {
         let (mut frame, mut caller) = (FRAMES, None);
         for cursor in profiler.calls.innermost(FRAMES_WRITTEN) {
             frame += FRAME_BYTES;
-            let mut saved = *self.saved_frames.at(cursor.slot());
+            if frame == FIRST_FRAME {
+                self.first_level = cursor.level();
+            }
+            let script_frame = profiler.calls.script_frame(cursor);
+            area.half(frame + FRAME_SCRIPT).store(script_frame.unwrap_or(0).wrapping_neg(), Relaxed);
+            let mut saved =
+                script_frame.map_or(*self.saved_frames.at(cursor.slot()), |_| SavedFrame::default());
             match saved.call.map(|(id, point)| (id, tables.fragment(id), point)) {
                 Some((id, fragment, point)) if frame != FIRST_FRAME && !fragment.is_invalidated => {
                     area.start_total(frame - FRAME_BYTES, fragment.potential(point));
@@ -449,6 +462,16 @@ impl ContextTree {
         profiler.calls.fold_if_crowded();
         self.earlier_contexts = profiler.calls.tree.contexts().len();
         area.set(FREE_NODE, (NODES + NODE_BYTES).into());
+    }
+}
+
+/// The call or jump that has made the node with this `key`.
+fn arrival_of(key: NodeKey, sites: &[EventSite<Arrival>]) -> Option<Arrival> {
+    let branch = decode_branch(key.branch);
+    match sites.get(key.site as usize)?.event {
+        SiteEvent::Arrival(arrival) => Some(Arrival { from: BranchAddress::of(branch), ..arrival }),
+        SiteEvent::ScriptCall => sites.get(branch.0 as usize)?.script_function(),
+        _ => None,
     }
 }
 

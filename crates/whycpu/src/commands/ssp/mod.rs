@@ -78,6 +78,7 @@ impl Args {
         });
         let options = Options {
             start_off: self.disable,
+            is_native_only: true,
             main_threads_only: !self.sub_threads,
             observer: Some(log.clone()),
             ..Options::default()

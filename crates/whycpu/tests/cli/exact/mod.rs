@@ -11,6 +11,7 @@ mod fibers;
 mod generated;
 mod hard_cases;
 mod harm;
+mod python;
 mod real_programs;
 mod selection;
 mod server;

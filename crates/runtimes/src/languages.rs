@@ -1,7 +1,7 @@
 //! The list of languages.
 
 use crate::language::Language;
-use crate::{cpython, hotspot, php, ruby, v8};
+use crate::{coreclr, cpython, hotspot, php, ruby, v8};
 use std::path::Path;
 use whycpu_symbols::Image;
 
@@ -52,11 +52,7 @@ pub static LANGUAGES: &[Language] = &[
     },
     v8::JAVASCRIPT,
     hotspot::JAVA,
-    Language {
-        collector_functions: &["WKS::gc_heap::garbage_collect", "SVR::gc_heap::gc_thread_function"],
-        collector_threads: &[".NET BGC", ".NET Server GC"],
-        ..Language::named(".NET")
-    },
+    coreclr::DOTNET,
     ruby::RUBY,
     php::PHP,
     Language {

@@ -11,6 +11,7 @@
 //! To add a runtime, implement [`Runtime`] in a folder of its own, and list its [`Language`] in `languages.rs`.
 
 mod code_ranges;
+mod coreclr;
 mod cpython;
 mod flow;
 mod hotspot;

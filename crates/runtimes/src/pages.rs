@@ -57,6 +57,10 @@ impl Pages {
         self.array(object, field).map(u8::from_ne_bytes)
     }
 
+    pub fn short(&mut self, object: u64, field: u64) -> Option<u16> {
+        self.array(object, field).map(u16::from_ne_bytes)
+    }
+
     pub fn int(&mut self, object: u64, field: u64) -> Option<u32> {
         self.array(object, field).map(u32::from_ne_bytes)
     }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 use whycpu_address::RunAddress;
-use whycpu_os::process::ReadMemory;
+use whycpu_os::process::{Mapping, ReadMemory};
 use whycpu_symbols::{FrameRole, GeneratedFrame, GeneratedStep, Preserved, UnwoundFrame};
 
 /// The reader of one language runtime in one process.
@@ -72,6 +72,11 @@ pub trait Target: ReadMemory {
 
     /// The id that the thread `tid` knows itself by.
     fn own_thread_id(&self, tid: u32) -> Option<u32>;
+
+    /// Its mappings, sorted by address, or none if they cannot be listed.
+    fn mappings(&self) -> Vec<Mapping> {
+        Vec::new()
+    }
 }
 
 /// The version or build of a runtime cannot be read. The text says which can.

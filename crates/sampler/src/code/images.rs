@@ -68,6 +68,8 @@ impl Images {
         let is_memory = ["/memfd:", "/dev/zero", "/SYSV", "/anon_hugepage"]
             .iter()
             .any(|start| mapping.path.as_os_str().as_encoded_bytes().starts_with(start.as_bytes()));
+        // .NET names the precompiled code of its assemblies as it does what it generates.
+        let is_assembly = mapping.path.extension().is_some_and(|extension| extension == "dll");
         if !is_vdso && !mapping.has_file() {
             return Backing::Generated;
         }
@@ -78,7 +80,7 @@ impl Images {
             Some((linked, image)) => {
                 Backing::Image(image, LoadBias::between(linked, mapping.addresses().start))
             }
-            None if is_memory => Backing::Generated,
+            None if is_memory || is_assembly => Backing::Generated,
             None => Backing::Unreadable(mapping.path.clone()),
         }
     }

@@ -3,7 +3,7 @@
 use std::io;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use whycpu_address::{LoadBias, RunAddress};
-use whycpu_linux::process::{Identity, Memory, Process};
+use whycpu_linux::process::{Identity, Mapping, Memory, Process};
 use whycpu_os::process::ReadMemory;
 use whycpu_runtimes::{Attach, GlobalLock, Language, Runtime, Target, Unsupported};
 use whycpu_symbols::Image;
@@ -107,5 +107,9 @@ impl Target for LinuxTarget {
             return Some(tid);
         }
         Some(Process::open(self.process.pid).ok()?.thread_status(tid).ok()?.inner_id)
+    }
+
+    fn mappings(&self) -> Vec<Mapping> {
+        self.process.open().and_then(|process| process.maps().ok()).unwrap_or_default()
     }
 }

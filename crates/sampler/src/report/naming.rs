@@ -67,7 +67,7 @@ pub fn unnamed_generated_code(profile: &Profile) -> Option<String> {
     } else if has_module(profile, &["node", "libnode"]) {
         "Start Node with --perf-basic-prof --interpreted-frames-native-stack, which NODE_OPTIONS may hold"
     } else if has_module(profile, &["libcoreclr"]) {
-        "Start .NET with DOTNET_PerfMapEnabled=1"
+        "Where .NET's memory cannot be read, start it with DOTNET_PerfMapEnabled=1"
     } else {
         "Have it write a perf map or a jitdump file"
     };

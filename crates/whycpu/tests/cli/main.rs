@@ -9,6 +9,8 @@ mod decode;
 mod diff;
 mod docs;
 #[cfg(target_arch = "x86_64")]
+mod dotnet;
+#[cfg(target_arch = "x86_64")]
 mod endurance;
 mod exact;
 mod exports;

@@ -43,7 +43,11 @@ pub fn classify(process: &Process, tid: u32, call: &BlockedCall) -> Call {
     let blocked = |blocker: Blocker| Reason::from(blocker);
     let transfer = |descriptor: u64, transfer| on_descriptor(process, tid, descriptor as u32, transfer);
     let child = |pid: u64| blocked(Blocker::Child(Some(pid as u32).filter(|&pid| pid.cast_signed() > 0)));
-    let open = |address| path_at(tid, address).map_or(Reason::Unknown, |path| blocked(Blocker::Open(path)));
+    let open = |address| match path_at(tid, address) {
+        // Every .NET process has a thread that waits there for a debugger.
+        Some(path) if path.contains("/clr-debug-pipe-") => Reason::Work,
+        path => path.map_or(Reason::Unknown, |path| blocked(Blocker::Open(path))),
+    };
     let name = call.number.map(system_call_name).unwrap_or_default();
     Call::Other(match &*name {
         "futex" => {

@@ -62,6 +62,7 @@ fn two_callers_of_one_leaf_get_their_shares_also_in_a_container() {
         // Five standard deviations of 400 samples are 11%.
         assert!((parse / (parse + render) - 0.75).abs() < 0.12 && leaf > 0.7, "{context}");
         assert_eq!(summary["culprit"]["function"], "Shop.Loads.Leaf", "{context}");
+        assert!(!summary["findings"].to_string().contains("DebugPipe"), "{:#}", summary["findings"]);
     }
 }
 

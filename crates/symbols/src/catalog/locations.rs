@@ -26,6 +26,7 @@ type Key = (Id<SourceFile>, u32, Option<(u32, Id<Location>)>);
 
 /// The rows that one function's strings and places have been given.
 struct FunctionRows<'a> {
+    image: &'a Image,
     lines: &'a FunctionLines,
     files: Vec<Option<Id<SourceFile>>>,
     names: Vec<Option<u32>>,
@@ -59,6 +60,7 @@ impl Locations {
             let inside = sites.partition_point(|&(address, _)| address < bounds.end).max(1);
             let (strings, places) = (lines.strings.len(), vec![None; lines.places.len()]);
             let mut rows = FunctionRows {
+                image,
                 lines: &lines,
                 files: vec![None; strings],
                 names: vec![None; strings],
@@ -110,8 +112,9 @@ impl Locations {
             });
             (*number, call)
         });
+        let spelt = |name: &String| rows.image.cython_name(name).unwrap_or_else(|| name.clone());
         let row = *self.locations.entry((file, line, numbered)).or_insert_with(|| {
-            let inlined = inlined.map(|(name, call)| Inlined { name: strings[name].clone(), call });
+            let inlined = inlined.map(|(name, call)| Inlined { name: spelt(&strings[name]), call });
             profile.locations.add(Location { file, line, inlined })
         });
         *rows.places[place].insert(row)

@@ -1,6 +1,7 @@
 //! One executable or library, and the tables that it reads as they are needed.
 
 mod bounds;
+mod cython;
 mod entries;
 mod landing_pads;
 mod lines;

@@ -26,14 +26,18 @@ impl Image {
         if self.is_plt(address) {
             return Some(format!("{}@plt", demangle(&String::from_utf8_lossy(self.plt_import(address)?))));
         }
-        let (table, symbol) =
-            self.symbol_tables().find_map(|table| Some((table, table.best_at(address)?)))?;
+        let Some((table, symbol)) =
+            self.symbol_tables().find_map(|table| Some((table, table.best_at(address)?)))
+        else {
+            return self.traceback_name(address);
+        };
         let raw = match parts::split(table.name(symbol)) {
             // All that is left of a function whose first lines were inlined everywhere.
             Some((whole, Split::Outlined)) if !self.is_go() && table.parent(symbol.start).is_none() => whole,
             _ => table.name(symbol),
         };
         let name = demangle(&String::from_utf8_lossy(raw));
+        let name = self.cython_name(&name).unwrap_or(name);
         Some(if symbol.kind == Kind::Resolver { format!("{name} [resolver]") } else { name })
     }
 

@@ -19,9 +19,8 @@ impl Image {
         let mut found = Vec::new();
         for table in self.symbol_tables() {
             let symbols = table.symbols().iter().filter(|symbol| symbol.kind != Kind::Resolver);
-            found.extend(
-                symbols.filter_map(|it| Some((fit(&pattern, table.name(it), module)?, it.start..it.end))),
-            );
+            let fit = |raw| fit(&pattern, raw, module).or_else(|| self.fit_cython(&pattern, raw));
+            found.extend(symbols.filter_map(|it| Some((fit(table.name(it))?, it.start..it.end))));
         }
         if let (Some(go), None) = (self.go(), self.full_symbols()) {
             found.extend(
@@ -34,6 +33,12 @@ impl Image {
         ranges.sort_unstable_by_key(|range| range.start);
         ranges.dedup_by_key(|range| range.start);
         ranges
+    }
+
+    fn fit_cython(&self, pattern: &Pattern, raw: &[u8]) -> Option<Fit> {
+        let is_whole = raw.starts_with(b"__pyx_") && !is_fragment_name(raw);
+        let name = is_whole.then(|| self.cython_name(str::from_utf8(raw).ok()?))??;
+        pattern.fit(&name, self.module_name())
     }
 }
 

@@ -59,6 +59,9 @@ impl Rule {
         {
             return Self::FiberRoot;
         }
+        if starts_greenlet(image, address) {
+            return Self::Root;
+        }
         let described = |frames: Option<&CallFrames>| Self::described(frames?, address);
         let rule = described(image.eh_frame()).or_else(|| described(image.debug_frame()));
         let entry = image.entry_point();
@@ -103,6 +106,13 @@ impl Rule {
         }
         Some(Self::Described(Step { frame_address, restored }))
     }
+}
+
+/// Whether `address` lies in the first function of one of Python's greenlets. The frames beyond it are those of
+/// whichever greenlet was running when it began.
+fn starts_greenlet(image: &Image, address: LinkAddress) -> bool {
+    image.module_name().starts_with("_greenlet.")
+        && image.known_name(address).is_some_and(|name| name.contains("Greenlet::inner_bootstrap("))
 }
 
 /// Where the call starts that returns to `address`. A prefix of an indirect call may be left out.

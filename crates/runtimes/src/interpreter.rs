@@ -26,7 +26,7 @@ pub(crate) struct InterpreterFunctions {
     image: Arc<Image>,
     bias: LoadBias,
     /// Whether the image is the interpreter and no more, unlike a program that it is linked into.
-    is_alone: bool,
+    pub is_alone: bool,
     role_by_name: fn(&str) -> Option<Role>,
     /// The start of the function at each address that has been met.
     starts: FxHashMap<LinkAddress, LinkAddress>,
@@ -53,11 +53,6 @@ impl InterpreterFunctions {
             roles: FxHashMap::default(),
             evaluator_parts: OnceCell::new(),
         }
-    }
-
-    /// Where the exported function or variable `name` lies in the target.
-    pub fn exported(&self, name: &str) -> Option<u64> {
-        Some(self.bias.loaded(self.image.exported_symbol(name)?).0)
     }
 
     /// The start of the function at `address`, if that lies in the image.

@@ -79,6 +79,11 @@ pub fn language_of_image(image: &Image) -> Option<&'static Language> {
     [&php::PHP, &ruby::RUBY].into_iter().find(is_in)
 }
 
+/// The language whose interpreter lies in `image`, if it can tell a script's frames where the native stack is cut.
+pub fn language_under_cut(image: &Image) -> Option<&'static Language> {
+    cpython::is_in(image).then_some(&cpython::PYTHON)
+}
+
 /// The language whose runtime lies in the file at `path`, and generates its interpreter.
 pub fn language_of_library(path: &Path) -> Option<&'static Language> {
     let name = path.file_name()?.to_str()?;

@@ -3,7 +3,7 @@
 use super::code::CodeObject;
 use super::code_table::SampledInstruction;
 use super::frames::{Activation, PythonFrame};
-use crate::runtime::MixedFrame;
+use crate::runtime::{MixedFrame, NativeStack};
 use rustc_hash::FxHashMap;
 use std::sync::Arc;
 
@@ -12,6 +12,8 @@ const MAX_FRAMES: usize = 200_000;
 /// A frame is *lasting*, and taken to be there between reads too, once all reads of its thread so far have found it.
 /// These are the fewest and the most reads in a row that it takes.
 const LASTING_READS: (u32, u32) = (8, 32);
+/// How many of the innermost live frames are sought in the copy of a cut stack.
+const MAX_SOUGHT: usize = 16;
 
 /// What reading the threads' live stacks has shown so far.
 #[derive(Default)]
@@ -26,6 +28,8 @@ pub(super) struct Callers {
 #[derive(Default)]
 struct LiveStack {
     batch: u64,
+    /// Whether that read found any frame.
+    has_frames: bool,
     /// How many reads have found any frame.
     count: u32,
     /// The activations that the last of those found, outermost first.
@@ -70,8 +74,8 @@ impl Callers {
         }
         self.frames_learnt += 1 + frames_of(&stack).count();
         let live = self.threads.entry(tid).or_default();
-        live.batch = batch;
-        if !stack.is_empty() {
+        (live.batch, live.has_frames) = (batch, !stack.is_empty());
+        if live.has_frames {
             let is_same = |(a, b): &(&PythonFrame, &PythonFrame)| a.address == b.address && a.runs(&b.code);
             live.ages.truncate(frames_of(&live.last).zip(frames_of(&stack)).take_while(is_same).count());
             live.ages.resize(frames_of(&stack).count(), 0);
@@ -107,6 +111,25 @@ impl Callers {
         }
     }
 
+    /// Adds the frames of a thread whose native `stack` was cut before any evaluator, innermost first.
+    ///
+    /// The evaluator's place still lies somewhere in the registers or the copy, among stale ones. So a live frame is
+    /// believed if it is lasting, or if the sample points into its code or that of a callee.
+    pub fn add_under_cut(&self, stack: &NativeStack, mixed: &mut Vec<MixedFrame>) {
+        let Some(live) = self.threads.get(&stack.tid).filter(|live| live.has_frames) else { return };
+        let frames: Vec<_> = frames_of(&live.last).collect();
+        let copied = stack.bytes.as_chunks().0.iter().map(|word| u64::from_ne_bytes(*word));
+        let words = copied.chain(stack.registers.iter().flatten().copied());
+        let mut innermost = frames.iter().enumerate().skip(live.lasting_count()).rev().take(MAX_SOUGHT);
+        let sampled =
+            innermost.find(|(_, it)| words.clone().any(|word| it.code.header.bytecode.contains(&word)));
+        let count = sampled.map_or(live.lasting_count(), |(index, _)| index + 1);
+        let Some((last, outer)) = frames[..count.min(frames.len())].split_last() else { return };
+        // A frame that was calling another when it was read was on another line then.
+        mixed.push(last.code.frame_at(last.line.filter(|_| count == frames.len())));
+        mixed.extend(outer.iter().rev().map(|frame| frame.mixed()));
+    }
+
     /// The frame in which `code` was last seen, after its callers.
     fn last_seen(
         &self,
@@ -127,13 +150,17 @@ impl LiveStack {
         self.last.get(level).map_or(&[], |frames| frames)
     }
 
-    /// The lasting frames at `level`, up to one that runs `code`.
-    fn lasting(&self, level: usize, code: &Arc<CodeObject>) -> &[PythonFrame] {
+    /// How many of the outermost frames are lasting.
+    fn lasting_count(&self) -> usize {
         let enough = self.count.clamp(LASTING_READS.0, LASTING_READS.1);
         // A thread's first frame lasts as long as its stack.
-        let lasting = self.ages.partition_point(|&age| age >= enough).max(1);
+        self.ages.partition_point(|&age| age >= enough).max(1)
+    }
+
+    /// The lasting frames at `level`, up to one that runs `code`.
+    fn lasting(&self, level: usize, code: &Arc<CodeObject>) -> &[PythonFrame] {
         let outer = frames_of(&self.last[..level.min(self.last.len())]).count();
-        let frames = self.activation(level).iter().take(lasting.saturating_sub(outer));
+        let frames = self.activation(level).iter().take(self.lasting_count().saturating_sub(outer));
         &self.activation(level)[..frames.take_while(|frame| !frame.runs(code)).count()]
     }
 }

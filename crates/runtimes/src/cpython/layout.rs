@@ -68,7 +68,7 @@ pub(super) struct CodeFields {
 impl Layout {
     pub fn of(image: &Image, bias: LoadBias) -> Result<Self, Unsupported> {
         let read = || {
-            let symbol = |name| image.exported_symbol(name);
+            let symbol = |name| image.symbol(name);
             // `Py_Version` came with 3.11, and `PyIter_Send` with 3.10.
             let minor = match symbol("Py_Version") {
                 Some(version) => *image.bytes_at(version)?.get(2)?,

@@ -18,6 +18,7 @@ mod layout;
 mod line_table;
 mod locks;
 mod native;
+mod program;
 mod remote;
 mod spills;
 mod threads;
@@ -70,6 +71,11 @@ pub(crate) const PYTHON: Language = Language {
     attach: Some(attach),
 };
 
+/// Whether `image` holds the interpreter, and exports it.
+pub(crate) fn is_in(image: &Image) -> bool {
+    image.exported_symbol(EVALUATOR).is_some()
+}
+
 /// The interpreter in one process.
 struct CPython {
     remote: Remote,
@@ -105,7 +111,8 @@ impl Runtime for CPython {
         let roles = self.native.roles(&mut self.remote, stack.frames);
         let mut evaluators = (0..roles.len()).filter(|&index| roles[index] == Role::Evaluator).peekable();
         let sampled_levels = evaluators.clone().count();
-        let live_levels = if sampled_levels > 0 { self.read_live_stack(tid) } else { 0 };
+        let live_levels =
+            if sampled_levels > 0 || !stack.is_complete { self.read_live_stack(tid) } else { 0 };
         let mut level = if stack.is_complete { sampled_levels } else { sampled_levels.max(live_levels) };
         let has_moved_on = level != live_levels;
         for (index, role) in roles.iter().enumerate() {
@@ -132,6 +139,9 @@ impl Runtime for CPython {
                 Role::Collector if evaluators.peek().is_some() => add_collector(frames),
                 _ => frames.push(MixedFrame::Native(index)),
             }
+        }
+        if sampled_levels == 0 && !stack.is_complete {
+            return self.callers.add_under_cut(stack, frames);
         }
         // A cut stack lacks its outer native frames, but their Python frames are known.
         for level in (0..level).rev() {

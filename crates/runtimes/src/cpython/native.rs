@@ -1,5 +1,6 @@
 //! Tells what each of the interpreter's own functions does, with or without their names.
 
+use super::program::is_only_interpreter;
 use super::remote::Remote;
 use crate::interpreter::{InterpreterFunctions, Role};
 use rustc_hash::FxHashSet;
@@ -11,9 +12,12 @@ use whycpu_symbols::{Image, UnwoundFrame};
 pub(super) const EVALUATOR: &str = "_PyEval_EvalFrameDefault";
 /// The distance of `tp_traverse` from `ob_type` in a type object.
 const TRAVERSE_FIELD: u64 = 176;
+const CONTAINERS: [&str; 4] = ["PyList_Type", "PyTuple_Type", "PyDict_Type", "PyFunction_Type"];
 
 pub(super) struct NativeFunctions {
     functions: InterpreterFunctions,
+    /// The addresses of the types of [`CONTAINERS`].
+    containers: Vec<u64>,
     /// The functions that list what a container refers to, which only the collector calls.
     traversers: FxHashSet<LinkAddress>,
 }
@@ -21,8 +25,11 @@ pub(super) struct NativeFunctions {
 impl NativeFunctions {
     pub fn new(image: &Arc<Image>, bias: LoadBias) -> Self {
         let mut functions = InterpreterFunctions::new(image, bias, "python", role_of);
-        functions.evaluator = image.exported_symbol(EVALUATOR);
-        Self { functions, traversers: FxHashSet::default() }
+        functions.evaluator = image.symbol(EVALUATOR);
+        functions.is_alone = functions.is_alone || is_only_interpreter(image);
+        let loaded = |name| Some(bias.loaded(image.symbol(name)?).0);
+        let containers = CONTAINERS.into_iter().filter_map(loaded).collect();
+        Self { functions, containers, traversers: FxHashSet::default() }
     }
 
     /// The role of each of `frames`.
@@ -47,10 +54,9 @@ impl NativeFunctions {
 
     /// Finds none until the loader has filled in the types.
     fn find_traversers(&mut self, remote: &mut Remote) {
-        for name in ["PyList_Type", "PyTuple_Type", "PyDict_Type", "PyFunction_Type"] {
-            let object = self.functions.exported(name);
+        for &object in &self.containers {
             let field = remote.layout.object_type + TRAVERSE_FIELD;
-            let function = object.and_then(|object| remote.pointer(object, field));
+            let function = remote.pointer(object, field);
             let start = function.and_then(|function| self.functions.start(RunAddress(function)));
             self.traversers.extend(start);
         }
@@ -66,6 +72,9 @@ fn role_of(name: &str) -> Option<Role> {
     } else if name == "Py_BytesMain" || BUILT_IN.iter().any(|prefix| name.starts_with(prefix)) {
         Some(Role::Shown)
     } else {
-        name.trim_start_matches('_').starts_with("Py").then_some(Role::Internal)
+        // A tail-calling evaluator has a function for each bytecode. Those save no registers, so the evaluator's frame
+        // shows theirs, with the next bytecode's address.
+        let is_internal = name.trim_start_matches('_').starts_with("Py") || name.starts_with("_TAIL_CALL_");
+        is_internal.then_some(Role::Internal)
     }
 }

@@ -27,8 +27,15 @@ pub fn cut_stacks(profile: &Profile, sampling: &Sampling) -> Option<String> {
     let samples = profile.total_cost();
     let cut = Some(samples - sampling.complete_stacks).filter(|&cut| cut > samples / 100)?;
     let function = |context: &Context| &profile.functions[context.function];
+    // Python's frames go on beyond the cut.
+    let is_python = |context: &Context| {
+        let module = &profile.modules[function(context).module].name;
+        module.ends_with(".py") || module.starts_with("<frozen ") || module == "<string>"
+    };
     let is_outermost = |context: &Context| {
-        context.parent.is_some_and(|root| function(&profile.contexts[root]).name == CUT_STACK)
+        let mut callers = context.parent.into_iter().flat_map(|parent| profile.stack(parent));
+        !is_python(context)
+            && callers.find(|it| !is_python(it)).is_some_and(|it| function(it).name == CUT_STACK)
     };
     let outermost = profile
         .contexts

@@ -190,5 +190,10 @@ pub fn describe_wait(tables: &Profile, stack: &[StackFrame]) -> Option<String> {
     let innermost =
         |is_wanted: fn(&Profile, _) -> bool| stack.iter().position(|it| is_wanted(tables, it.function));
     let caller = innermost(is_task).or_else(|| innermost(is_own_script)).unwrap_or(caller);
+    // `Event.wait` says more than the semaphore that it is made of.
+    let is_threading = |depth: &usize| {
+        tables.modules[tables.functions[stack[*depth].function].module].name == "threading.py"
+    };
+    let call = caller.checked_sub(1).filter(is_threading).and_then(name).unwrap_or(call);
     Some(name(caller).map_or(call.to_owned(), |caller| format!("{call} from {caller}")))
 }

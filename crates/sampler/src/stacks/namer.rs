@@ -73,7 +73,7 @@ impl StackNamer {
         }
         let had_runtime = space.has_found_runtime();
         self.walk(space, snapshot, registers, stack);
-        if !had_runtime && self.find_runtime(space, &stack.frames[is_in_kernel.into()..]) {
+        if !had_runtime && self.find_runtime(space, &stack.frames[is_in_kernel.into()..], stack.is_complete) {
             stack.frames.truncate(is_in_kernel.into());
             stack.generated.clear();
             self.walk(space, snapshot, registers, stack);
@@ -107,12 +107,15 @@ impl StackNamer {
         self.name_walk(space, snapshot, stack);
     }
 
-    /// Attaches to the runtime whose interpreter is among the native `frames` of the last walk, or that has generated
-    /// code, and tells whether there is one that can be read.
-    fn find_runtime(&self, space: &mut AddressSpace, frames: &[StackFrame]) -> bool {
+    /// Attaches to the runtime whose interpreter is among the native `frames` of the last walk, or beyond its cut,
+    /// or that has generated code, and tells whether there is one that can be read.
+    fn find_runtime(&self, space: &mut AddressSpace, frames: &[StackFrame], is_complete: bool) -> bool {
         let found = (frames.iter().zip(self.walker.frames()))
             .find_map(|(frame, unwound)| Some((self.symbols.language_of(frame)?, unwound.address)));
-        if let Some((language, address)) = found.or_else(|| space.library_runtime.take()) {
+        let found = found.or_else(|| space.library_runtime.take());
+        if let Some((language, address)) =
+            found.or_else(|| (!is_complete).then(|| space.interpreter_under_cut(&self.images))?)
+        {
             space.attach_runtime(language, address, &self.images);
         }
         space.runtime().is_some()

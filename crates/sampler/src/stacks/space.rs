@@ -5,7 +5,7 @@ use crate::code::{AttachedRuntime, ImageCache, Mappings};
 use crate::unwind::WalkHistory;
 use whycpu_address::RunAddress;
 use whycpu_linux::process::{Identity, Mapping, Process};
-use whycpu_runtimes::{Language, language_of_library};
+use whycpu_runtimes::{Language, language_of_library, language_under_cut};
 use whycpu_symbols::JitNames;
 
 /// All that is known of the code in one process, until its next `exec`.
@@ -22,6 +22,8 @@ pub struct AddressSpace {
     /// The language whose library was mapped when generated code first ran, and an address in that library. Before
     /// then, the runtime may not have set itself up.
     pub(super) library_runtime: Option<(&'static Language, RunAddress)>,
+    /// Whether its files have been searched for an interpreter since the last was mapped.
+    has_sought_interpreter: bool,
 }
 
 impl AddressSpace {
@@ -43,6 +45,7 @@ impl AddressSpace {
     /// Adds a mapping that perf has announced.
     pub fn map(&mut self, mapping: Mapping) {
         self.generated.iter_mut().for_each(|generated| generated.notice(&mapping));
+        self.has_sought_interpreter &= !mapping.has_file();
         self.mappings.insert(mapping);
     }
 
@@ -98,6 +101,25 @@ impl AddressSpace {
     /// Why the functions of its runtime's language have no names.
     pub fn runtime_caveat(&self) -> Option<&String> {
         self.runtime.as_ref()?.as_ref().err()
+    }
+
+    /// The language whose interpreter a cut stack may hide, and an address in it. Every stack of a process may be cut.
+    pub(super) fn interpreter_under_cut(
+        &mut self,
+        images: &ImageCache,
+    ) -> Option<(&'static Language, RunAddress)> {
+        if std::mem::replace(&mut self.has_sought_interpreter, true) {
+            return None;
+        }
+        let is_library = |it: &&Mapping| {
+            it.path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"libpython"))
+        };
+        let libraries = self.mappings.iter().filter(is_library).map(|mapping| mapping.addresses().start);
+        let executable =
+            self.mappings.executable(images).map(|(image, bias)| bias.loaded(image.entry_point()));
+        libraries.chain(executable).find_map(|address| {
+            Some((language_under_cut(self.mappings.image_at(address, images)?.0)?, address))
+        })
     }
 
     /// Tries to attach to the runtime of `language`, whose interpreter lies at `address`.

@@ -1,7 +1,8 @@
 //! Python's functions and lines, in each version of CPython that has a layout of its own.
 
-use crate::loads::{expect_finding, number, pool, start};
-use crate::support::{Sandbox, assert_contains, named};
+use crate::loads::{expect_finding, number, pool, share, start};
+use crate::support::{Outcome, Sandbox, assert_contains, eventually, named};
+use serde_json::Value;
 
 pub const SCRIPT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/programs/loads.py");
 /// Stripped, and built with a profile, so that its evaluator has a cold part without a name.
@@ -94,6 +95,9 @@ fn threads_have_their_python_entries_and_the_busy_one_holds_the_gil() {
             panic!("{python}: {:#}", summary["threads"]);
         };
         assert_contains(idle["waits_in"].as_str().unwrap(), "from doze");
+        // Until 3.11 a function's name has no class.
+        let call = if python.contains("3.10") { "wait" } else { "Event.wait" };
+        assert_eq!(pool(&summary, "await_order")[0]["waits_in"], format!("{call} from await_order"));
         if python.contains("3.14t") {
             assert!(busy["gil_percent"].is_null());
             continue;
@@ -141,4 +145,93 @@ fn recursion_through_native_code_keeps_every_frame() {
     let stacks = stacks(&sandbox, "deep");
     let whole = format!("{}heavy", "descend ".repeat(201));
     assert!(samples(&stacks, |stack| stack == whole) > 0.8 * samples(&stacks, |_| true), "{stacks:?}");
+}
+
+/// Runs a mode of the script in `sandbox`, and gives the summary of a busy while.
+fn inspect_in(sandbox: &Sandbox, python: &str, mode: &str) -> Value {
+    sandbox.inspect_busy(&start(sandbox.command(python).args([SCRIPT, mode])))
+}
+
+#[test]
+#[ignore = "needs Python's static library"]
+fn an_interpreter_is_read_under_any_name_and_linked_in_any_way() {
+    let sandbox = Sandbox::new();
+    let expect_frames = |python: &str| {
+        let summary = inspect_in(&sandbox, python, "crunch");
+        // The interpreter's own functions count for the line that they work for.
+        let heavy = number(&named(&summary["functions"], "heavy")["self"]);
+        assert!(heavy > 0.85 * number(&summary["samples"]), "{:#}", summary["functions"]);
+    };
+    std::fs::copy(DEBIAN, sandbox.path("renamed")).unwrap();
+    expect_frames(sandbox.path("renamed").to_str().unwrap());
+    for flags in [&["-no-pie"][..], &["-no-pie", "-rdynamic", "-s"], &["-static"]] {
+        let libraries = ["-l:libpython3.11.a", "-lexpat", "-lz", "-lm"];
+        expect_frames(&sandbox.compile("embedding.c", &[flags, &libraries].concat()));
+    }
+}
+
+#[test]
+#[ignore = "needs python3"]
+fn hashlib_keeps_its_callers() {
+    let summary = inspect_in(&Sandbox::new(), DEBIAN, "hashes");
+    assert!(share(&summary, "digest") > 0.8, "{:#}", summary["functions"]);
+}
+
+#[test]
+#[cfg(target_arch = "x86_64")]
+#[ignore = "needs python3"]
+fn a_cut_stack_keeps_its_python_frames_and_gets_no_others() {
+    let sandbox = Sandbox::new();
+    sandbox.compile("trackless.c", &["-shared"]);
+    let summary = inspect_in(&sandbox, DEBIAN, "cut");
+    assert!(
+        share(&summary, "[cut]") > 0.8 && share(&summary, "get_lost") > 0.8,
+        "{:#}",
+        summary["functions"]
+    );
+
+    assert_contains(&summary["caveats"].to_string(), "Most end in trackless");
+
+    let summary = inspect_in(&sandbox, DEBIAN, "cut_briefly");
+    assert!(share(&summary, "cut_briefly") > 0.8, "{:#}", summary["functions"]);
+    let heavy = named(&summary["functions"], "heavy");
+    let callees = number(&heavy["inclusive"]) - number(&heavy["self"]);
+    assert!(callees < 0.1 * number(&summary["samples"]), "{:#}", summary["functions"]);
+}
+
+#[test]
+#[cfg(target_arch = "x86_64")]
+#[ignore = "needs python3 with gevent"]
+fn greenlets_that_share_a_leaf_get_their_shares() {
+    let sandbox = Sandbox::new();
+    let target = start(sandbox.command(DEBIAN).args([SCRIPT, "greenlets"]));
+    // Importing gevent takes a while.
+    let summary = eventually(|| {
+        let summary = crate::java::inspect(&sandbox, &target);
+        let has_begun = share(&summary, "_find_and_load") == 0.0;
+        has_begun.then_some(summary).ok_or("it is still importing".to_owned())
+    });
+    let [often, seldom] =
+        ["often", "seldom"].map(|name| share(&summary, &format!("greenlets.<locals>.{name}")));
+    let context = format!("{:#}", summary["functions"]);
+    // Five standard deviations of 400 samples are 11%.
+    assert!((often / (often + seldom) - 0.75).abs() < 0.12 && often + seldom > 0.7, "{context}");
+    assert!(share(&summary, "greenlets") == 0.0, "a greenlet is not called by its parent: {context}");
+}
+
+#[test]
+#[cfg(target_arch = "x86_64")]
+#[ignore = "needs python3 with Cython"]
+fn cython_s_functions_have_their_own_names_also_when_stripped() {
+    let sandbox = crate::scripts::sandbox_with("shop.pyx");
+    Outcome::of(sandbox.command("cython3").args(["-3", "shop.pyx"])).expect_status(0);
+    for flag in ["-g", "-s"] {
+        let mut cc = sandbox.command("cc");
+        cc.args([flag, "-shared", "-fPIC", "-I/usr/include/python3.11", "shop.c"]);
+        Outcome::of(cc.args(["-o", "shop.cpython-311-x86_64-linux-gnu.so"])).expect_status(0);
+        let summary = inspect_in(&sandbox, DEBIAN, "compiled");
+        for name in ["shop.Cart.total", "shop.make_up", "shop.weigh"] {
+            assert!(share(&summary, name) > 0.5, "{flag} {name}: {:#}", summary["functions"]);
+        }
+    }
 }

@@ -3,15 +3,16 @@
 Usage: loads.py MODE [SECONDS]. It prints "ready", and ends after that much CPU time in user mode.
 """
 
-import ctypes
 import functools
 import gc
+import importlib
 import os
 import signal
 import sys
 import threading
 import time
 import zlib
+from typing import Any
 
 TEXT = bytes(50_000)
 
@@ -96,8 +97,12 @@ def doze() -> None:
     time.sleep(1000)
 
 
+def await_order() -> None:
+    threading.Event().wait()
+
+
 def threads() -> None:
-    for target in (doze, crunch):
+    for target in (doze, crunch, await_order):
         threading.Thread(target=target).start()
     while True:
         time.sleep(0.1)
@@ -105,7 +110,7 @@ def threads() -> None:
 
 def hog() -> None:
     """Holds the GIL and uses no CPU."""
-    ctypes.PyDLL(None).sleep(1000)
+    importlib.import_module("ctypes").PyDLL(None).sleep(1000)
 
 
 def garbage() -> None:
@@ -121,6 +126,59 @@ def compiler() -> None:
             scope = {"heavy": heavy, "light": light}
             exec(f"def {name}():\n for _ in range(9): {callee}()", scope)  # noqa: S102
             scope.pop(name)()
+
+
+def digest(hashlib: Any) -> None:
+    for name in ("md5", "sha1", "sha256", "sha512", "sha3_256"):
+        hashlib.new(name, TEXT)
+
+
+def hashes() -> None:
+    hashlib = importlib.import_module("hashlib")
+    while True:
+        digest(hashlib)
+
+
+def greenlets() -> None:
+    """Two greenlets share a leaf, and the first calls it three times as often."""
+    gevent = importlib.import_module("gevent")
+
+    def often() -> None:
+        while True:
+            for _ in range(12):
+                heavy()
+            gevent.sleep(0)
+
+    def seldom() -> None:
+        while True:
+            for _ in range(4):
+                heavy()
+            gevent.sleep(0)
+
+    gevent.joinall([gevent.spawn(often), gevent.spawn(seldom)])
+
+
+def get_lost(library: Any, steps: int) -> None:
+    library.spin_without_trace(steps)
+
+
+def cut() -> None:
+    """Stays in one call that no unwinder can leave."""
+    get_lost(importlib.import_module("ctypes").CDLL("./trackless"), -1)
+
+
+def cut_briefly() -> None:
+    library = importlib.import_module("ctypes").CDLL("./trackless")
+    while True:
+        get_lost(library, 200_000)
+        heavy()
+
+
+def compiled() -> None:
+    sys.path.insert(0, ".")
+    cart = importlib.import_module("shop").Cart()
+    while True:
+        cart.total(100_000)
 
 
 if len(sys.argv) > 2:

@@ -16,9 +16,6 @@ const FIRST_READ_BYTES: usize = 256 << 10;
 const PROOF_FRAMES: usize = 16;
 /// Once the callers beyond the end of a copy have changed, they must stay the same this many times to be believed.
 const CONFIRMATIONS: u8 = 8;
-/// A frame this large, with no more than this many callers, lasts as long as its thread. Ruby keeps its own stack in one.
-const STARTER_BYTES: u64 = 512 << 10;
-const STARTER_CALLERS: usize = 3;
 const MAX_ENTRIES: usize = 4096;
 
 /// What has been found beyond the ends of one process's truncated copies.
@@ -28,8 +25,6 @@ pub struct DeepStacks {
     known: FxHashMap<(RunAddress, RunAddress), (u64, u8)>,
     /// By thread, where its stack was last found to end.
     tops: FxHashMap<u32, u64>,
-    /// By such a large frame, its callers, which spares reading across it.
-    starters: FxHashMap<(RunAddress, RunAddress), Vec<UnwoundFrame>>,
 }
 
 /// A copy of a stack that ended too soon.
@@ -49,11 +44,6 @@ impl DeepStacks {
         frames: &mut Vec<UnwoundFrame>,
         mut unwind: impl FnMut(&[u8], &mut Vec<UnwoundFrame>) -> Ending,
     ) -> bool {
-        let Some(last) = frames.last().map(|last| (last.address, last.stack_pointer)) else { return false };
-        if let Some(callers) = self.starters.get(&last) {
-            frames.extend(callers);
-            return true;
-        }
         let expected = self.tops.get(&copy.tid).and_then(|top| top.checked_sub(copy.start.0));
         let mut length = expected.map_or(FIRST_READ_BYTES, |bytes| bytes as usize).min(MAX_STACK_BYTES);
         let mut whole = Vec::new();
@@ -70,24 +60,22 @@ impl DeepStacks {
             *self = Self::default();
         }
         self.tops.extend(whole.last().map(|root| (copy.tid, root.stack_pointer.0.saturating_add(512))));
-        let beyond = whole.get(frames.len()..).unwrap_or_default();
-        let is_steady = self.is_steady(last, beyond);
+        let is_steady = frames.last().is_some_and(|last_copied| {
+            self.is_steady(last_copied, whole.get(frames.len()..).unwrap_or_default())
+        });
         if is_steady {
-            let is_far = |caller: &UnwoundFrame| caller.stack_pointer >= last.1.saturating_add(STARTER_BYTES);
-            if beyond.len() <= STARTER_CALLERS && beyond.first().is_some_and(is_far) {
-                self.starters.insert(last, beyond.to_vec());
-            }
             *frames = whole;
         }
         is_steady
     }
 
     /// Notes the frames found `beyond` the `last_copied` one, and tells whether they can be believed.
-    fn is_steady(&mut self, last_copied: (RunAddress, RunAddress), beyond: &[UnwoundFrame]) -> bool {
+    fn is_steady(&mut self, last_copied: &UnwoundFrame, beyond: &[UnwoundFrame]) -> bool {
         let mut hasher = FxHasher::default();
         beyond.iter().for_each(|frame| frame.address.hash(&mut hasher));
         let callers = hasher.finish();
-        let (known, missing) = self.known.entry(last_copied).or_insert((callers, 0));
+        let (known, missing) =
+            self.known.entry((last_copied.address, last_copied.stack_pointer)).or_insert((callers, 0));
         *missing = if std::mem::replace(known, callers) == callers {
             missing.saturating_sub(1)
         } else {

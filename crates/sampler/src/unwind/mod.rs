@@ -120,7 +120,7 @@ impl StackWalker {
         let stack_pointer = outermost.clone().next()?.stack_pointer;
         let functions =
             [outermost.next(), outermost.next()].map(|frame| Some(function_start(&code_at, frame?)));
-        Some((StackSwitch { functions, stack_pointer, frame_pointer }, copied))
+        Some((StackSwitch::new(functions, stack_pointer, frame_pointer), copied))
     }
 }
 

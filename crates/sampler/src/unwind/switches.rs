@@ -4,12 +4,15 @@
 //! that were found for the same function at the same depth, but only while those have kept being the same.
 
 use rustc_hash::FxHashMap;
+use std::ops::Range;
 use whycpu_address::RunAddress;
 use whycpu_symbols::UnwoundFrame;
 
 /// How many times in a row the same callers must have been found: at first, and once others have been.
 const SIGHTINGS: (u8, u8) = (3, 16);
 const MAX_FRAMES: usize = 100_000;
+/// A frame pointer that lies this far above its stack pointer belongs to a large frame.
+const LARGE_FRAME_BYTES: Range<u64> = 1 << 20..2 << 20;
 
 /// Identifies a change of stacks, by the outermost frames in a sample's own copy.
 #[derive(PartialEq, Eq, Hash)]
@@ -19,6 +22,23 @@ pub struct StackSwitch {
     pub stack_pointer: RunAddress,
     /// The frame pointer, which may be all that tells the depth on the other stack.
     pub frame_pointer: Option<RunAddress>,
+}
+
+impl StackSwitch {
+    /// A very large frame passes for a change of stacks, and Ruby 3.1 and 3.2 begin each thread with one. It is known by
+    /// its size, so that a brief thread gets the callers that other threads have shown.
+    pub fn new(
+        functions: [Option<RunAddress>; 2],
+        stack_pointer: RunAddress,
+        frame_pointer: Option<RunAddress>,
+    ) -> Self {
+        match frame_pointer.map(|it| it - stack_pointer).filter(|bytes| LARGE_FRAME_BYTES.contains(bytes)) {
+            Some(bytes) => {
+                Self { functions, stack_pointer: RunAddress(0), frame_pointer: Some(RunAddress(bytes)) }
+            }
+            None => Self { functions, stack_pointer, frame_pointer },
+        }
+    }
 }
 
 /// The callers that were found beyond each change of stacks in one process.

@@ -10,6 +10,10 @@ use crate::image::Image;
 use gimli::{CfaRule, RegisterRule};
 use whycpu_address::LinkAddress;
 
+/// `push rbp; jmp rbx; xor rdi, rdi`, with and without `endbr64` before the last.
+const BOOST_FIBER_ENDS: [&[u8]; 2] =
+    [b"\x55\xff\xe3\x48\x31\xff", b"\x55\xff\xe3\xf3\x0f\x1e\xfa\x48\x31\xff"];
+
 /// How far a program's first instructions may reach when nothing gives their bounds.
 const ENTRY_CODE_BYTES: u64 = 128;
 
@@ -61,6 +65,10 @@ impl Rule {
         }
         if starts_greenlet(image, address) {
             return Self::Root;
+        }
+        // Boost.Context, which PHP's fibers use, has them return to the code between its trampoline and `_exit`.
+        if is_caller && BOOST_FIBER_ENDS.iter().any(|code| lies_at(next - 3, code)) {
+            return Self::FiberRoot;
         }
         let described = |frames: Option<&CallFrames>| Self::described(frames?, address);
         let rule = described(image.eh_frame()).or_else(|| described(image.debug_frame()));

@@ -11,7 +11,9 @@ use whycpu_symbols::debuginfod;
 const FEW_SAMPLES: u64 = 10;
 
 fn has_module(profile: &Profile, starts: &[&str]) -> bool {
-    profile.modules.iter().any(|module| starts.iter().any(|start| module.name.starts_with(start)))
+    // A script has no base, and `node.rb` is no sign of Node.
+    let mut binaries = profile.modules.iter().filter(|module| module.base.is_some());
+    binaries.any(|module| starts.iter().any(|start| module.name.starts_with(start)))
 }
 
 fn is_java(profile: &Profile) -> bool {

@@ -71,12 +71,16 @@ pub fn language_of_interpreter(function: &str) -> Option<&'static Language> {
 
 /// The language whose interpreter is `image`. A stripped one may run for long in functions that have no name.
 pub fn language_of_image(image: &Image) -> Option<&'static Language> {
-    let name = image.module_name().trim_start_matches("lib");
-    let is_in = |language: &&Language| {
-        name.get(..language.name.len()).is_some_and(|start| start.eq_ignore_ascii_case(language.name))
-            && language.interpreters.iter().any(|function| image.exported_symbol(function).is_some())
-    };
-    [&php::PHP, &ruby::RUBY].into_iter().find(is_in)
+    let exports = |function: &&str| image.exported_symbol(function).is_some();
+    language_of_name(image.module_name()).filter(|language| language.interpreters.iter().any(exports))
+}
+
+/// The language whose interpreter a file with this `name` may be. [`language_of_image`] tells for sure.
+pub fn language_of_name(name: &str) -> Option<&'static Language> {
+    let name = name.trim_start_matches("lib");
+    let begins =
+        |it: &&Language| name.get(..it.name.len()).is_some_and(|start| start.eq_ignore_ascii_case(it.name));
+    [&php::PHP, &ruby::RUBY].into_iter().find(begins)
 }
 
 /// The language whose interpreter lies in `image`, if it can tell a script's frames where the native stack is cut.

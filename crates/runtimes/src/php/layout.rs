@@ -12,6 +12,7 @@ const BUILD_IDS: [&[u8]; 5] =
 /// The fields of a frame, `zend_execute_data`.
 pub(super) mod frame {
     pub const OPLINE: u64 = 0;
+    pub const RESULT: u64 = 16;
     pub const FUNCTION: u64 = 24;
     pub const CALL_INFO: u64 = 40;
     pub const PREVIOUS: u64 = 48;

@@ -3,7 +3,7 @@
 use super::layout::Layout;
 use crate::pages::Pages;
 use crate::runtime::ScriptFunction;
-use crate::vm_stack::Code;
+use crate::vm_stack::{Code, Kind};
 use std::cell::Cell;
 use std::ops::Range;
 use std::rc::Rc;
@@ -20,8 +20,11 @@ const CLASS_FLAGS: u64 = 28;
 const IS_TRAIT: u32 = 1 << 1;
 
 const OPLINE_BYTES: usize = 32;
+const RESULT: usize = 16;
 const OPLINE_LINE: usize = 24;
 const OPCODE: usize = 28;
+/// It is 0 if the result is not used.
+const RESULT_TYPE: usize = 31;
 /// DO_FCALL, INCLUDE_OR_EVAL, DO_UCALL and DO_FCALL_BY_NAME, under which the same evaluator runs another frame.
 const CALLS: [u8; 4] = [60, 73, 130, 131];
 /// An op array that claims more is not believed.
@@ -32,8 +35,8 @@ const MAX_TEXT_BYTES: u64 = 1024;
 pub(super) struct OpArray {
     pub code: Rc<Code>,
     pub header: Header,
-    /// For each opline, whether it is one of [`CALLS`].
-    calls: Vec<bool>,
+    /// For each opline that is one of [`CALLS`], the offset of its result in the frame, or 0 if that is not used.
+    calls: Vec<Option<u32>>,
     /// Its name and file as they were read, unless OPcache keeps it from one request to the next.
     texts: Option<[Option<String>; 2]>,
     /// The last batch in which those were still there.
@@ -74,19 +77,28 @@ impl OpArray {
             return None;
         }
         let texts = header.texts(pages);
-        let name = match &texts[0] {
-            None => "{main}".to_owned(),
-            Some(name) if name.contains("{closure") => format!("{{closure}}:{}", header.first_line),
-            Some(name) => class_prefix(pages, address)? + name,
+        let (kind, name) = match &texts[0] {
+            None => (Kind::Other, "{main}".to_owned()),
+            Some(name) if name.contains("{closure") => {
+                (Kind::Block, format!("{{closure}}:{}", header.first_line))
+            }
+            Some(name) => (Kind::Named, class_prefix(pages, address)? + name),
         };
         let function = ScriptFunction { name, file: texts[1].clone()? };
         let bytes = pages.copy(header.oplines.start, header.oplines.end - header.oplines.start)?;
         let oplines = bytes.as_chunks::<OPLINE_BYTES>().0;
-        let line = |opline: &[u8; OPLINE_BYTES]| u32::from_ne_bytes(opline.as_chunks().0[OPLINE_LINE / 4]);
+        let int =
+            |opline: &[u8; OPLINE_BYTES], field: usize| u32::from_ne_bytes(opline.as_chunks().0[field / 4]);
+        let line = |opline| int(opline, OPLINE_LINE);
+        let result =
+            |opline: &[u8; OPLINE_BYTES]| if opline[RESULT_TYPE] == 0 { 0 } else { int(opline, RESULT) };
         Some(Self {
-            code: Code::new(function, header.oplines.clone(), oplines.iter().map(line).collect()),
+            code: Code::new(function, kind, header.oplines.clone(), oplines.iter().map(line).collect()),
             header,
-            calls: oplines.iter().map(|opline| CALLS.contains(&opline[OPCODE])).collect(),
+            calls: oplines
+                .iter()
+                .map(|opline| CALLS.contains(&opline[OPCODE]).then(|| result(opline)))
+                .collect(),
             texts: pages.pointer(address, layout.references).and(Some(texts)),
             checked: Cell::new(pages.batch()),
         })
@@ -110,9 +122,11 @@ impl OpArray {
                 .is_none_or(|line| self.code.line(opline).unwrap_or(0) == line && self.has_its_names(pages))
     }
 
-    /// Whether `opline` calls a function of PHP. `None` if it is not one of this op array's.
-    pub fn is_call(&self, opline: u64) -> Option<bool> {
-        self.calls.get(self.code.index(opline)?).copied()
+    /// Where a function of PHP that `opline` calls from the frame at `frame` puts its result, or 0 for nowhere. `None`
+    /// if it is no call.
+    pub fn result_of_call(&self, opline: u64, frame: u64) -> Option<u64> {
+        let offset = (*self.calls.get(self.code.index(opline)?)?)?;
+        Some(if offset == 0 { 0 } else { frame.wrapping_add(offset.into()) })
     }
 }
 

@@ -46,10 +46,15 @@ impl OpArrays {
         Some(op_array)
     }
 
+    /// The op array of `opline`, if that has been met before.
+    pub fn known(&self, pages: &mut Pages, opline: u64) -> Option<Rc<OpArray>> {
+        self.known.at(opline).map(|(_, known)| known).filter(|known| known.holds(pages, opline)).cloned()
+    }
+
     /// The op array of an `opline` that the frame at `frame` was running, and may since have left.
     pub fn holding(&mut self, pages: &mut Pages, opline: u64, frame: u64) -> Option<Rc<OpArray>> {
-        if let Some((_, known)) = self.known.at(opline).filter(|(_, known)| known.holds(pages, opline)) {
-            return Some(known.clone());
+        if let Some(known) = self.known(pages, opline) {
+            return Some(known);
         }
         let function = pages.pointer(frame, frame::FUNCTION);
         let found = function.and_then(|function| self.verified(pages, function, opline));

@@ -15,15 +15,16 @@ const PUSHED: [u8; 5] = [RBX, R15, R14, R13, RBP];
 const PROLOGUE: &[u8] = b"\x53\x41\x57\x41\x56\x41\x55\x55\x48\x89\xfb\x48";
 const MAX_PAGES: u64 = 128;
 
-pub(super) fn caller(pages: &mut Pages, frame: &GeneratedFrame) -> Option<Registers> {
-    let words = PUSHED.len() as u64 + frame_bytes(pages, frame.registers.instruction_pointer().0)? / 8;
+/// The registers of the caller of a `frame` that has `frame_bytes`.
+pub(super) fn caller(frame: &GeneratedFrame, frame_bytes: u64) -> Option<Registers> {
+    let words = PUSHED.len() as u64 + frame_bytes / 8;
     // Its subroutines keep their return addresses on top of the frame.
     let in_body = [words, words + 1, words + 2].into_iter();
     in_body.chain(0..=PUSHED.len() as u64).find_map(|words| native_caller(frame, words, &PUSHED))
 }
 
 /// What the last prologue that begins at or before `address` subtracts from the stack pointer.
-fn frame_bytes(pages: &mut Pages, address: u64) -> Option<u64> {
+pub(super) fn frame_bytes(pages: &mut Pages, address: u64) -> Option<u64> {
     let mut end = address.checked_add(1)?;
     for _ in 0..MAX_PAGES {
         let start = end.checked_sub(1)? & !(PAGE as u64 - 1);

@@ -1,14 +1,12 @@
-//! Finds the execution context of a sample, and reads its control frames while it runs.
+//! Finds the execution context of a sample.
 //!
 //! The interpreter passes the context from call to call, so it is among the registers of the native frames. That holds
 //! for every thread, fiber and Ractor, and takes no list of them.
 
-use super::iseqs::Iseqs;
-use super::layout::frame;
 use crate::code_ranges::CodeRanges;
 use crate::pages::Pages;
 use crate::runtime::NativeStack;
-use crate::vm_stack::{Frame, MAX_FRAMES};
+use crate::vm_stack::StackId;
 use std::ops::Range;
 
 /// The fields of a context.
@@ -18,8 +16,6 @@ const CURRENT_FRAME: u64 = 16;
 const PLAUSIBLE_WORDS: Range<u64> = 256..1 << 28;
 /// How many registers of one sample are tried.
 const MAX_CANDIDATES: usize = 256;
-/// How many frames on either side of a sampled one are searched for its iseq.
-const NEIGHBOURS: u64 = 16;
 
 #[derive(Clone, PartialEq, Eq)]
 pub(super) struct Context {
@@ -69,33 +65,17 @@ impl Context {
         self.stack.contains(&address) && (self.stack.end - address).is_multiple_of(self.frame_bytes)
     }
 
-    /// The address of the control frame at `address`, and those of its neighbours.
-    pub fn around(&self, address: u64) -> impl Iterator<Item = u64> {
-        let distances = (1..=NEIGHBOURS).map(|count| count * self.frame_bytes);
-        let neighbours = distances.flat_map(move |it| [address.wrapping_sub(it), address.wrapping_add(it)]);
-        [address].into_iter().chain(neighbours).filter(|&address| self.has_frame(address))
+    pub fn id(&self) -> StackId {
+        StackId(self.stack.start)
     }
 
-    /// The frames of the script, innermost first. The innermost ones may have returned by the time that they are read, so
-    /// a frame counts only if its caller stands after one of its own instructions.
-    pub fn frames(&self, pages: &mut Pages, iseqs: &mut Iseqs) -> Vec<Frame> {
-        let mut frames: Vec<Frame> = Vec::new();
-        let Some(innermost) = pages.word(self.address, CURRENT_FRAME).filter(|&it| self.has_frame(it)) else {
-            return frames;
-        };
-        // The outermost frame only marks the end.
-        let addresses = (innermost..self.stack.end - self.frame_bytes).step_by(self.frame_bytes as usize);
-        for address in addresses.take(MAX_FRAMES) {
-            let Some(code) = iseqs.of_frame(pages, address) else {
-                frames.last_mut().into_iter().for_each(|callee| callee.is_entry = true);
-                continue;
-            };
-            let instruction = pages.word(address, frame::COUNTER).unwrap_or(0).wrapping_sub(8);
-            if !code.bytecode.contains(&instruction) {
-                frames.clear();
-            }
-            frames.push(Frame::new(address, &code, instruction));
-        }
-        frames
+    /// The address of the innermost control frame.
+    pub fn innermost(&self, pages: &mut Pages) -> Option<u64> {
+        pages.word(self.address, CURRENT_FRAME).filter(|&address| self.has_frame(address))
+    }
+
+    /// The addresses of the control frames from `innermost` outwards. The outermost one only marks the end.
+    pub fn outwards(&self, innermost: u64) -> impl Iterator<Item = u64> {
+        (innermost..self.stack.end - self.frame_bytes).step_by(self.frame_bytes as usize)
     }
 }

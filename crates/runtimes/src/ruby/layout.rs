@@ -10,6 +10,7 @@ const VERSIONS: [&[u8]; 5] = [b"3.1.", b"3.2.", b"3.3.", b"3.4.", b"4.0."];
 /// The fields of a control frame.
 pub(super) mod frame {
     pub const COUNTER: u64 = 0;
+    pub const STACK_POINTER: u64 = 8;
     pub const ISEQ: u64 = 16;
     pub const ENVIRONMENT: u64 = 32;
 }
@@ -17,9 +18,12 @@ pub(super) mod frame {
 #[derive(Clone, Copy)]
 pub(super) struct Layout {
     pub frame_bytes: u64,
+    pub heap_page_bytes: u64,
     /// The fields of an iseq's body: its table of lines, and the iseq of the method that it is written in.
     pub line_table: u64,
     pub local_iseq: u64,
+    /// The field of a body that counts its local variables.
+    pub locals: u64,
     /// Whether a short string has its length in its flags, and its bytes where others have that.
     pub has_length_in_flags: bool,
     /// The flag of a singleton class.
@@ -49,8 +53,10 @@ impl Layout {
             let global = |name| Some(bias.loaded(image.exported_symbol(name)?).0);
             Some(Self {
                 frame_bytes: of([64, 64, 56, 56, 56]),
+                heap_page_bytes: of([16, 64, 64, 64, 64]) << 10,
                 line_table: of([120, 112, 112, 112, 112]),
                 local_iseq: of([176, 168, 168, 168, 176]),
+                locals: of([240, 232, 232, 232, 240]),
                 has_length_in_flags: version == 0,
                 singleton: 1 << of([12, 12, 12, 13, 13]),
                 class_fields: match version {

@@ -5,6 +5,8 @@
 
 mod classes;
 mod contexts;
+mod frames;
+mod heap;
 mod iseq;
 mod iseqs;
 mod layout;
@@ -15,11 +17,12 @@ mod yjit;
 use crate::interpreter::{InterpreterFunctions, Role};
 use crate::language::Language;
 use crate::pages::Pages;
-use crate::runtime::{MixedFrame, NativeStack, Runtime, Target, Unsupported};
-use crate::vm_stack::{self, Callers, Frame, Growth, Place};
+use crate::runtime::{MixedFrame, NativeStack, Runtime, ScriptFunction, Target, Unsupported};
+use crate::vm_stack::{Callers, Code, Frame, Growth, Kind, Place, Sample, StackId};
 use contexts::{Context, Contexts};
 use iseqs::Iseqs;
 use layout::Layout;
+use std::rc::Rc;
 use std::sync::Arc;
 use whycpu_address::{LoadBias, RunAddress};
 use whycpu_symbols::{FrameRole, GeneratedFrame, GeneratedStep, Image, UnwoundFrame};
@@ -42,6 +45,8 @@ struct Ruby {
     contexts: Contexts,
     iseqs: Iseqs,
     callers: Callers,
+    /// Stands in the place of a method that waits for YJIT.
+    compiler: Rc<Code>,
 }
 
 fn attach(
@@ -50,12 +55,14 @@ fn attach(
     bias: LoadBias,
 ) -> Result<Box<dyn Runtime>, Unsupported> {
     let layout = Layout::of(image, bias)?;
+    let compiler = ScriptFunction { name: "[YJIT compiler]".to_owned(), file: "<internal:yjit>".to_owned() };
     Ok(Box::new(Ruby {
-        pages: Pages::new(target),
+        pages: Pages::new(target.clone()),
         functions: InterpreterFunctions::new(image, bias, "ruby", role_of),
         contexts: Contexts::new(layout.frame_bytes),
-        iseqs: Iseqs::new(layout),
-        callers: Callers::new(Growth::Down),
+        iseqs: Iseqs::new(target.clone(), layout),
+        callers: Callers::new(target, Growth::Down),
+        compiler: Code::new(compiler, Kind::Other, 0..0, Vec::new()),
     }))
 }
 
@@ -79,6 +86,7 @@ fn role_of(name: &str) -> Option<Role> {
 impl Runtime for Ruby {
     fn refresh(&mut self) {
         self.pages.refresh();
+        self.callers.start_batch();
     }
 
     fn unwind(&mut self, _tid: u32, frame: &GeneratedFrame) -> Option<GeneratedStep> {
@@ -89,13 +97,17 @@ impl Runtime for Ruby {
         let roles = self.roles(stack);
         let runs_ruby = roles.as_ref().is_none_or(|roles| roles.contains(&Role::Evaluator));
         let context = runs_ruby.then(|| self.read_live_stack(stack)).flatten();
-        match roles.or_else(|| self.roles(stack)).zip(context) {
-            Some((roles, context)) => {
-                let places = self.places(stack, &roles, &context);
-                vm_stack::mix(stack, &roles, &places, &self.callers, mixed);
-            }
-            None => mixed.extend((0..stack.frames.len()).map(MixedFrame::Native)),
-        }
+        let Some(roles) = roles.or_else(|| self.roles(stack)) else {
+            return mixed.extend((0..stack.frames.len()).map(MixedFrame::Native));
+        };
+        // A brief thread or fiber has ended by now, and has only the frames that the sample holds.
+        let (context, id) = (context.as_ref(), context.as_ref().map_or(StackId(0), Context::id));
+        let places = self.places(stack, &roles, context);
+        let read = |live: &mut Pages| {
+            context
+                .map_or(Vec::new(), |context| frames::read(live, &mut self.pages, context, &mut self.iseqs))
+        };
+        Sample { stack, id, roles: &roles, places: &places }.mix(&mut self.callers, read, mixed);
     }
 }
 
@@ -112,10 +124,10 @@ impl Ruby {
 
     /// Reads the frames of the context that `stack` runs in, and gives that.
     fn read_live_stack(&mut self, stack: &NativeStack) -> Option<Context> {
-        let Self { pages, functions, contexts, iseqs, callers } = self;
+        let Self { pages, functions, contexts, iseqs, callers, .. } = self;
         let context = contexts.of(pages, stack)?;
-        callers.learn(stack.tid, pages, |pages| {
-            let frames = context.frames(pages, iseqs);
+        callers.learn(context.id(), |live| {
+            let frames = frames::read(live, pages, &context, iseqs);
             // A stripped evaluator has no name, but each instruction begins with the address of its code there.
             for frame in &frames {
                 if functions.evaluator.is_none() {
@@ -128,7 +140,7 @@ impl Ruby {
         Some(context)
     }
 
-    fn places(&mut self, stack: &NativeStack, roles: &[Role], context: &Context) -> Vec<Place> {
+    fn places(&mut self, stack: &NativeStack, roles: &[Role], context: Option<&Context>) -> Vec<Place> {
         let mut inner = 0;
         let place = |index: usize| {
             let [counter, frame] =
@@ -140,12 +152,21 @@ impl Ruby {
                 // The counter has passed the running instruction, unless that has yet to begin.
                 _ => (frame, [Some(counter.wrapping_sub(8)), Some(counter)]),
             };
-            if !context.has_frame(frame) || std::mem::replace(&mut inner, frame) == frame {
+            if context.is_some_and(|it| !it.has_frame(frame)) || std::mem::replace(&mut inner, frame) == frame
+            {
                 return if index == 0 { Place::Passing } else { Place::Unknown };
             }
-            let known = instructions.into_iter().flatten().find_map(|instruction| {
-                let code = self.iseqs.holding(&mut self.pages, instruction, context.around(frame))?;
-                Some(Frame::new(frame, &code, instruction))
+            if let Some(stub) = stack.frames.get(index).filter(|it| index > 0 && it.role != FrameRole::Native)
+                && instructions[0].is_none()
+                && yjit::is_stub(&mut self.pages, stub.address.0.wrapping_add(1))
+            {
+                return Place::Known(Frame::new(frame, &self.compiler, 0));
+            }
+            let known = [Iseqs::holding, Iseqs::search].into_iter().find_map(|find| {
+                instructions.into_iter().flatten().find_map(|instruction| {
+                    let iseq = find(&mut self.iseqs, &mut self.pages, instruction, frame)?;
+                    Some(Frame::new(frame, &iseq.code, instruction))
+                })
             });
             known.map_or(Place::Unnamed(frame), Place::Known)
         };

@@ -14,6 +14,13 @@ pub(super) enum Type {
     Iseq = 0x701a,
 }
 
+impl Type {
+    /// Whether an object with these `flags` has this type.
+    pub fn is_told_by(self, flags: u64) -> bool {
+        flags & if self as u64 > 0x1f { 0xf01f } else { 0x1f } == self as u64
+    }
+}
+
 /// On a string this flag says that the contents lie elsewhere, and on an array that they do not.
 const EMBEDDING: u64 = 1 << 13;
 /// Longer names and paths are cut.
@@ -21,8 +28,7 @@ const MAX_TEXT_BYTES: u64 = 1024;
 
 /// The flags of `object`, if it has the type `expected`.
 pub(super) fn flags(pages: &mut Pages, object: u64, expected: Type) -> Option<u64> {
-    let mask = if expected as u64 > 0x1f { 0xf01f } else { 0x1f };
-    object.is_multiple_of(8).then(|| pages.word(object, 0))?.filter(|flags| flags & mask == expected as u64)
+    object.is_multiple_of(8).then(|| pages.word(object, 0))?.filter(|&flags| expected.is_told_by(flags))
 }
 
 /// The contents of a string.

@@ -34,6 +34,18 @@ pub(super) fn unwind(frame: &GeneratedFrame) -> Option<GeneratedStep> {
     Some(GeneratedStep { role: FrameRole::Script { function, position }, caller: Ok(caller) })
 }
 
+/// Whether the call that returns to `address` is that of a *stub*, which has YJIT compile more and then jumps there.
+pub(super) fn is_stub(pages: &mut Pages, mut address: u64) -> bool {
+    let mut next = || decode(pages, address).inspect(|next| address = next.next_ip());
+    let restores = |it: &Instruction| {
+        it.mnemonic() == Mnemonic::Pop
+            || it.mnemonic() == Mnemonic::Mov
+                && (it.op0_kind(), it.op1_kind()) == (OpKind::Register, OpKind::Register)
+    };
+    let last = std::iter::from_fn(&mut next).take(MAX_WORDS as usize).find(|it| !restores(it));
+    last.is_some_and(|it| it.mnemonic() == Mnemonic::Jmp && it.op0_kind() == OpKind::Register)
+}
+
 /// The bytecode instruction that the machine code at `address` stands for.
 pub(super) fn instruction(pages: &mut Pages, address: u64, is_caller: bool) -> Option<u64> {
     // Code before a call may be another method's, if the call stores nothing. Code after it may be another line's.

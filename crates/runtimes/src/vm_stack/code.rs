@@ -7,9 +7,20 @@ use std::ops::Range;
 use std::rc::Rc;
 use std::sync::Arc;
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Kind {
+    /// A function or a method.
+    Named,
+    /// A block or a closure.
+    Block,
+    /// The top level of a file or the body of a class, for instance.
+    Other,
+}
+
 pub(crate) struct Code {
     /// Stays the same when the function is compiled again, as it may be for every request.
     pub id: u64,
+    pub kind: Kind,
     pub bytecode: Range<u64>,
     function: Arc<ScriptFunction>,
     /// The line of each unit of the bytecode, or 0.
@@ -18,9 +29,15 @@ pub(crate) struct Code {
 
 impl Code {
     /// The `bytecode` consists of as many equal units as there are `lines`.
-    pub fn new(function: ScriptFunction, bytecode: Range<u64>, lines: Vec<u32>) -> Rc<Self> {
+    pub fn new(function: ScriptFunction, kind: Kind, bytecode: Range<u64>, lines: Vec<u32>) -> Rc<Self> {
         let id = FxBuildHasher.hash_one((&function.name, &function.file, &lines));
-        Rc::new(Self { id, bytecode, function: Arc::new(function), lines })
+        Rc::new(Self { id, kind, bytecode, function: Arc::new(function), lines })
+    }
+
+    /// Whether it is a block that `caller` was handed by another file. Such a caller, like `Array#each`, lies in many
+    /// stacks and tells none apart.
+    pub(super) fn is_callback_of(&self, caller: &Self) -> bool {
+        self.kind == Kind::Block && self.function.file != caller.function.file
     }
 
     /// The number of the unit at `address`.
@@ -55,7 +72,11 @@ impl Frame {
 
     /// Whether both run the same function at the same address.
     pub(super) fn is(&self, other: &Self) -> bool {
-        (self.address, self.code.id) == (other.address, other.code.id)
+        self.is_at(other.address, &other.code)
+    }
+
+    pub(super) fn is_at(&self, address: u64, code: &Code) -> bool {
+        self.address == address && self.code.id == code.id
     }
 
     pub(super) fn mixed(&self) -> MixedFrame {

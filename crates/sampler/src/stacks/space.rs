@@ -1,11 +1,11 @@
 //! All that is known of the code in one process, until its next `exec`.
 
 use super::generated::GeneratedCode;
-use crate::code::{AttachedRuntime, ImageCache, Mappings};
+use crate::code::{AttachedRuntime, Backing, ImageCache, Mappings};
 use crate::unwind::WalkHistory;
 use whycpu_address::RunAddress;
 use whycpu_linux::process::{Identity, Mapping, Process};
-use whycpu_runtimes::{Language, language_of_library, language_under_cut};
+use whycpu_runtimes::{Language, language_of_image, language_of_library, language_of_name, language_under_cut};
 use whycpu_symbols::JitNames;
 
 /// All that is known of the code in one process, until its next `exec`.
@@ -78,7 +78,15 @@ impl AddressSpace {
         if self.generated.is_none() {
             self.generated = GeneratedCode::open(&self.mappings, images, self.began_ns);
             let runtime_in = |it: &Mapping| Some((language_of_library(&it.path)?, it.addresses().start));
-            self.library_runtime = self.mappings.iter().find_map(runtime_in);
+            // A loop that PHP or Ruby has compiled may never show a frame of the interpreter.
+            let interpreter_in = |it: &Mapping| {
+                language_of_name(it.path.file_name()?.to_str()?)?;
+                let start = it.addresses().start;
+                let Backing::Image(image, _) = self.mappings.backing_at(start, images)? else { return None };
+                Some((language_of_image(image)?, start))
+            };
+            self.library_runtime =
+                self.mappings.iter().find_map(|it| runtime_in(it).or_else(|| interpreter_in(it)));
         }
         self.generated.as_mut()
     }

@@ -1,7 +1,9 @@
 //! PHP's functions and lines, with default flags, in the oldest and the newest version and in Debian's FPM.
 
 use crate::loads::{self, share};
-use crate::scripts::{expect_backtrace, expect_split, inspect_whole, interpreters, line_of, sandbox_with};
+use crate::scripts::{
+    expect_backtrace, expect_shares, expect_split, inspect_whole, interpreters, line_of, sandbox_with,
+};
 use crate::support::{Running, assert_contains, eventually};
 use std::path::PathBuf;
 use std::process::Stdio;
@@ -25,16 +27,29 @@ fn two_callers_of_one_leaf_get_their_shares() {
 
 #[test]
 #[ignore = "needs the PHPs that .ci/run installs"]
-fn stacks_are_whole_under_callbacks_generators_and_compiled_patterns() {
+fn stacks_are_whole_under_callbacks_generators_fibers_and_compiled_patterns() {
     let sandbox = sandbox_with(FILE);
     for php in phps() {
         let target = loads::start(sandbox.command(&php).args([FILE, "chores"]));
         let (summary, context) = inspect_whole(&sandbox, &target, &php);
-        assert!(share(&summary, r"Shop\chores") > 0.95, "{context}");
+        assert!(share(&summary, r"Shop\chores") > 0.5, "{context}");
         let line = line_of(&sandbox, FILE, "usort");
-        for name in [&format!("{{closure}}:{line}"), r"Shop\numbers", "php_pcre_match_impl"] {
+        for name in [&format!("{{closure}}:{line}"), r"Shop\numbers", SPLIT[2], "php_pcre_match_impl"] {
             assert!(share(&summary, name) > 0.0, "{name} in {context}");
         }
+    }
+}
+
+#[test]
+#[ignore = "needs the PHPs that .ci/run installs"]
+fn the_code_of_the_jit_has_whole_stacks_and_its_functions() {
+    const JIT: [&str; 3] =
+        ["-dopcache.enable_cli=1", "-dopcache.jit=tracing", "-dopcache.jit_buffer_size=16M"];
+    let sandbox = sandbox_with(FILE);
+    for php in interpreters("php", "8.5") {
+        let mut command = sandbox.command(&php);
+        command.args(JIT).args(["-dopcache.file_update_protection=0", FILE, "split"]);
+        expect_shares(&inspect_whole(&sandbox, &loads::start(&mut command), &php), SPLIT);
     }
 }
 

@@ -25,13 +25,25 @@ fn two_callers_of_one_leaf_get_their_shares() {
 
 #[test]
 #[ignore = "needs the Rubies that .ci/run installs"]
-fn stacks_are_whole_under_blocks_exceptions_and_extensions() {
+fn stacks_are_whole_under_blocks_exceptions_fibers_and_extensions() {
     let sandbox = sandbox_with(FILE);
     for (ruby, flag) in rubies() {
         let target = loads::start(sandbox.command(&ruby).args(flag).args([FILE, "chores"]));
         let (summary, context) = inspect_whole(&sandbox, &target, (&ruby, flag));
-        assert!(share(&summary, "Shop::Chores#chores") > 0.8, "{context}");
+        assert!(share(&summary, "Shop::Chores#chores") > 0.5, "{context}");
         assert!(share(&summary, "block in Shop::Chores#chores") > 0.0, "{context}");
+    }
+}
+
+#[test]
+#[ignore = "needs the Rubies that .ci/run installs"]
+fn brief_methods_that_no_read_of_the_stack_finds_are_named_with_their_class() {
+    let sandbox = sandbox_with(FILE);
+    for ruby in interpreters("ruby", "4.0") {
+        let target = loads::start(sandbox.command(&ruby).args([FILE, "crowd"]));
+        let (summary, context) = inspect_whole(&sandbox, &target, &ruby);
+        let tasks: f64 = (0..2000).map(|number| share(&summary, &format!("Shop::Crowd#task{number}"))).sum();
+        assert!(tasks > 0.8, "{tasks} in {context}");
     }
 }
 

@@ -32,14 +32,20 @@ pub fn inspect_whole(sandbox: &Sandbox, target: &Running, label: impl Debug) -> 
     (summary, context)
 }
 
-/// The first of two callers gives the `leaf` three times the work of the second, and the leaf's hot line is blamed.
+/// The first of two callers gives the `leaf` three times the work of the second.
 #[track_caller]
-pub fn expect_split(sandbox: &Sandbox, (summary, context): &(Value, String), file: &str, names: [&str; 3]) {
+pub fn expect_shares((summary, context): &(Value, String), names: [&str; 3]) {
     let [first, second, leaf] = names.map(|name| share(summary, name));
     // Five standard deviations of 400 samples are 11%.
     assert!((first / (first + second) - 0.75).abs() < 0.12, "{context}");
     assert!(leaf > 0.7 && first + second > 0.8 * leaf, "{context}");
-    let line = line_of(sandbox, file, "the hot line");
+}
+
+/// Does [`expect_shares`], and expects the leaf's hot line to be blamed.
+#[track_caller]
+pub fn expect_split(sandbox: &Sandbox, inspected: &(Value, String), file: &str, names: [&str; 3]) {
+    expect_shares(inspected, names);
+    let ((summary, context), line) = (inspected, line_of(sandbox, file, "the hot line"));
     let culprit = &summary["culprit"];
     assert_eq!((&culprit["function"], &culprit["line"]), (&names[2].into(), &line.into()), "{context}");
     assert!(culprit["file"].as_str().unwrap().ends_with(file), "{culprit}");

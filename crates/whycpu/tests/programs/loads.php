@@ -48,7 +48,7 @@ function chores(): void
     try {
         throw new \RuntimeException(md5(json_encode($numbers)));
     } catch (\RuntimeException) {
-        leaf(100);
+        (new \Fiber(leaf(...)))->start(1000);
     }
 }
 

@@ -29,7 +29,19 @@ module Shop
       numbers.sort { |a, b| a <=> b }.join(' ').match?(/(\w+)\s+(\w+)!/)
       raise JSON.generate(numbers)
     rescue RuntimeError
-      Shop.leaf(100)
+      Fiber.new { Shop.leaf(100) }.resume
+    end
+  end
+
+  # Has far more methods than a short measurement finds on the stack.
+  class Crowd
+    NAMES = Array.new(2000) { |n| "task#{n}" }
+    NAMES.each do |name|
+      class_eval <<~RUBY, __FILE__, __LINE__ + 1
+        def #{name}(turns)                  # def task0(turns)
+          turns -= 1 while turns > 0        #   turns -= 1 while turns > 0
+        end                                 # end
+      RUBY
     end
   end
 
@@ -41,6 +53,11 @@ module Shop
       Cart.render
     end
 
+    def crowd
+      crowd = Crowd.new
+      Crowd::NAMES.each { |name| crowd.send(name, 200) }
+    end
+
     # The time goes to the standard library.
     def library
       Shellwords.split('one "two three" ' * 100)
@@ -48,7 +65,7 @@ module Shop
 
     def wait(queue)
       [queue].each do |source|
-        source.pop
+        puts source.pop
       end
     end
   end
@@ -64,7 +81,7 @@ end
 mode, rounds = ARGV
 shelf = Shop::Shelf.new
 report(Thread.new { shelf.wait(Queue.new) }) if mode == 'stuck'
-$stdout.syswrite('ready\n') unless rounds
+$stdout.syswrite("ready\n") unless rounds
 sleep if mode == 'stuck'
 began = Process.clock_gettime(Process::CLOCK_MONOTONIC, :microsecond)
 Thread.new { Integer(rounds || 1 << 60).times { shelf.send(mode) } }.join

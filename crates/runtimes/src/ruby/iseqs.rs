@@ -34,7 +34,15 @@ impl Iseqs {
         let known = self.known.at(frame.counter).map(|it| it.1).filter(|it| it.header.iseq == frame.iseq);
         let iseq = match known.filter(|known| !known.awaits_class && known.is_current(pages)) {
             Some(known) => known.clone(),
-            None => self.learn(pages, frame.iseq, frame.address, true)?,
+            None => self
+                .learn(pages, frame.iseq, frame.address, false)
+                .filter(|it| !it.awaits_class)
+                .or_else(|| {
+                    // The frame's variables, which tell the class, are read later than the frame and may have gone.
+                    Header::read(pages, frame.iseq)?;
+                    self.heap.search(frame.iseq, pages.batch());
+                    self.learn(pages, frame.iseq, frame.address, true)
+                })?,
         };
         self.latest = Some(frame.iseq);
         Some(iseq)

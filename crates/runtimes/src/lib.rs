@@ -31,8 +31,10 @@ mod vm_stack;
 pub use cpython::{FrameLayout, Interpreter, RunningFunction};
 pub use language::{Attach, Language};
 pub use languages::{
-    LANGUAGES, language_of_image, language_of_interpreter, language_of_library, language_of_name, language_under_cut,
+    LANGUAGES, language_of_image, language_of_interpreter, language_of_library, language_of_name,
+    language_under_cut,
 };
 pub use runtime::{
     GlobalLock, MixedFrame, NativeStack, Runtime, ScriptFunction, ScriptLock, Target, Unsupported,
 };
+pub use v8::{CompiledScripts, EntryRegisters};

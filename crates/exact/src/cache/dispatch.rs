@@ -9,6 +9,7 @@ use crate::instruction::{SYSTEM_CALL_BYTES, Special};
 use crate::program::Program;
 use whycpu_address::RunAddress;
 use whycpu_linux::ptrace::{Interrupted, Registers, Tracee};
+use whycpu_runtimes::EntryRegisters;
 use whycpu_translator::layout::{BRANCH, EXIT_TIME, RESUME, SCRIPT_KEY, SIGNAL_FRAME, TARGET, decode_branch};
 use whycpu_translator::{CacheOffset, ExitReason, Gpr, Point};
 
@@ -54,6 +55,8 @@ impl CodeCache {
         let (tid, area) = (self.threads[index].tid?, &self.threads[index].area);
         let Some(code) = area.pending_exit() else { return Some(Dispatched::Resume) };
         let reason = self.fragments.tables().exit_reason(code, area.tag())?;
+        let [first_argument, frame_pointer] = [Gpr::RDI, Gpr::RBP].map(|it| area.get(it.field_during_exit()));
+        program.code.entry_registers = EntryRegisters { first_argument, frame_pointer };
         let needs_review = matches!(reason, AfterSystemCall(_)) && self.needs_review(index, program);
         let thread = &mut self.threads[index];
         if self.fragments.instrumentation().timestamps {

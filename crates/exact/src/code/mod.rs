@@ -2,10 +2,12 @@
 
 mod allocators;
 mod arrival;
+mod compiled;
 mod recorded;
 mod registry;
 mod routines;
 mod scripts;
+mod target;
 mod unwind;
 mod writers;
 
@@ -24,6 +26,7 @@ use std::ops::Range;
 use std::sync::Arc;
 use whycpu_address::{LinkAddress, LoadBias, RunAddress};
 use whycpu_linux::process::{Mapping, Memory, Process};
+use whycpu_runtimes::{CompiledScripts, EntryRegisters};
 use whycpu_symbols::{Image, JitNames, Unwinder, remapped};
 
 /// The executable memory of one address space.
@@ -35,6 +38,10 @@ pub struct Code {
     pub memory: Memory,
     /// The first that it has loaded, if its functions are counted.
     pub interpreter: Option<CountedInterpreter>,
+    /// Names what its JavaScript engine has compiled, if it has one.
+    compiled_scripts: Option<CompiledScripts>,
+    /// Those of the thread for which code is being looked up.
+    pub entry_registers: EntryRegisters,
     /// The executable mappings when last read, less those that have changed since. Sorted.
     mappings: Vec<Area>,
     generated: Option<ModuleId>,
@@ -133,6 +140,8 @@ impl Code {
             process,
             memory,
             interpreter: None,
+            compiled_scripts: None,
+            entry_registers: EntryRegisters::default(),
             mappings: Vec::new(),
             generated: None,
             unwinder: None,
@@ -204,6 +213,14 @@ impl Code {
                 names.add_jvm(&image, bias);
             }
             names.look(address, u64::MAX);
+        }
+        // What the runtime itself publishes says more, such as the tier.
+        let has_map = self.registry.routines().jit_names(module_id).is_some_and(|names| !names.is_empty());
+        if let Some(scripts) = self.compiled_scripts.as_mut().filter(|_| !has_map) {
+            let (code, function) = scripts
+                .at(address, self.entry_registers)
+                .unwrap_or((address..address.saturating_add(1), None));
+            self.registry.routines().compiled_names(module_id).note(code, function.as_deref());
         }
     }
 
@@ -384,6 +401,9 @@ impl Code {
             }
         }
         drop(routines);
+        if let (Some((_, image, _)), None) = (&loaded, &self.compiled_scripts) {
+            self.compiled_scripts = CompiledScripts::of(image, || target::open(self.process.pid()));
+        }
         let is_elf_file = loaded.is_some() && mapping.has_file() && !mapping.deleted;
         self.registry.options.notice(RunEvent::Mapped {
             space: self.number,

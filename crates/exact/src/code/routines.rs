@@ -1,6 +1,7 @@
 //! The run's functions, numbered when they are first reached and named only at the end.
 
 use super::allocators::{Allocator, Allocators};
+use super::compiled::CompiledNames;
 use super::recorded::Recorded;
 use crate::api::{AddressRange, Options};
 use rustc_hash::FxHashMap;
@@ -56,6 +57,7 @@ struct CodeModule {
     /// The starts of the functions that `--args` names.
     recorded: Vec<LinkAddress>,
     allocators: Allocators,
+    compiled: CompiledNames,
     counted: Range<LinkAddress>,
 }
 
@@ -254,6 +256,7 @@ impl Routines {
             triggers,
             recorded,
             allocators,
+            compiled: CompiledNames::default(),
             counted,
         });
         module_id
@@ -284,6 +287,10 @@ impl Routines {
         }
     }
 
+    pub(super) fn compiled_names(&mut self, module_id: ModuleId) -> &mut CompiledNames {
+        &mut self.modules[module_id].compiled
+    }
+
     pub fn image(&self, module_id: ModuleId) -> Option<&Arc<Image>> {
         match &self.modules.get(module_id)?.source {
             Source::Image { image, .. } => Some(image),
@@ -297,6 +304,7 @@ impl Routines {
             Source::Image { image, .. } => image.function_at(address).map(|bounds| (bounds, None)),
             Source::Generated(names) => names
                 .now_at(GENERATED.loaded(address))
+                .or_else(|| self.modules[module_id].compiled.at(GENERATED.loaded(address)))
                 .map(|(bounds, name)| (linked(bounds), Some(name.to_owned()))),
         };
         let (routine, bounds) = match bounded {

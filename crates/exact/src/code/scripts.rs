@@ -1,13 +1,11 @@
 //! Finds the interpreter of an address space, and the code of its evaluator.
 
-use super::{Arrival, Code, CodeInfo, RoutineId, Scripting};
+use super::{Arrival, Code, CodeInfo, RoutineId, Scripting, target};
 use iced_x86::{Decoder, DecoderOptions};
 use std::ops::Range;
 use std::sync::Arc;
 use whycpu_address::{LinkAddress, LoadBias, RunAddress};
-use whycpu_linux::process::{Memory, Process};
-use whycpu_os::process::ReadMemory;
-use whycpu_runtimes::{Interpreter, Target};
+use whycpu_runtimes::Interpreter;
 use whycpu_symbols::Image;
 
 /// An interpreter whose functions are counted.
@@ -25,10 +23,7 @@ impl CountedInterpreter {
     /// The interpreter in `image` if it has one, or why that cannot be counted.
     pub(super) fn find(pid: u32, image: &Arc<Image>, bias: LoadBias) -> Option<Result<Self, String>> {
         let entry = image.function_at(Interpreter::evaluator_in(image)?)?;
-        let process = Process::open(pid).ok()?;
-        let is_in_namespace = process.status().is_ok_and(|status| status.inner_id != pid);
-        let target = StoppedTarget { memory: process.memory().ok()?, pid, is_in_namespace };
-        let reader = match Interpreter::new(Arc::new(target), image, bias) {
+        let reader = match Interpreter::new(target::open(pid)?, image, bias) {
             Ok(reader) => reader,
             Err(unsupported) => return Some(Err(unsupported.to_string())),
         };
@@ -98,31 +93,4 @@ fn with_parts(image: &Image, entry: Range<LinkAddress>) -> (Vec<Range<LinkAddres
         done += 1;
     }
     (parts, has_indirect_jump)
-}
-
-#[derive(Debug)]
-struct StoppedTarget {
-    memory: Memory,
-    pid: u32,
-    is_in_namespace: bool,
-}
-
-impl ReadMemory for StoppedTarget {
-    fn read_some<'a>(&self, address: RunAddress, buffer: &'a mut [u8]) -> &'a [u8] {
-        ReadMemory::read_some(&self.memory, address, buffer)
-    }
-}
-
-impl Target for StoppedTarget {
-    fn thread_ids(&self) -> Option<Vec<u32>> {
-        Process::open(self.pid).ok()?.threads().ok()
-    }
-
-    fn has_own_thread_ids(&self) -> bool {
-        self.is_in_namespace
-    }
-
-    fn own_thread_id(&self, tid: u32) -> Option<u32> {
-        Some(Process::open(self.pid).ok()?.thread_status(tid).ok()?.inner_id)
-    }
 }

@@ -55,7 +55,10 @@ impl Interpreter {
     /// The entry of the native function that runs bytecode, if `image` has one. Its first two arguments are the thread's
     /// state and a frame.
     pub fn evaluator_in(image: &Image) -> Option<LinkAddress> {
-        image.exported_symbol(EVALUATOR)
+        // A search of all symbols is slow, so it is only for a static build that has the runtime's own section.
+        image
+            .exported_symbol(EVALUATOR)
+            .or_else(|| image.section_addresses(".PyRuntime").and_then(|_| image.symbol(EVALUATOR)))
     }
 
     /// The interpreter whose evaluator lies in `image`.

@@ -3,7 +3,6 @@
 use super::heap::Heap;
 use super::scripts::{Script, Scripts};
 use crate::runtime::ScriptFunction;
-use std::rc::Rc;
 use std::sync::Arc;
 
 /// The number of the variables of a `ScopeInfo`.
@@ -16,7 +15,7 @@ const DEBUG_INFO_SCRIPT: u64 = 24;
 #[derive(Clone)]
 pub(super) struct Function {
     pub named: Arc<ScriptFunction>,
-    script: Rc<Script>,
+    script: Arc<Script>,
     /// The position at which it begins.
     start: u32,
 }

@@ -32,6 +32,13 @@ pub(super) struct Optimized {
     first_exit: i32,
 }
 
+/// The `SharedFunctionInfo` of the outermost function of the code that has this `DeoptimizationData`.
+pub(super) fn shared_of(heap: &Heap, data: u64) -> Option<u64> {
+    let shared = heap.item(data, heap.layout.deoptimization.shared)?;
+    // From V8 13 on it is wrapped.
+    if heap.layout.version.major < 13 { Some(shared) } else { heap.field(shared, 8) }
+}
+
 impl Optimized {
     /// Reads the `Code` at `code`, whose instructions lie at `body`.
     pub fn read(
@@ -43,9 +50,7 @@ impl Optimized {
     ) -> Option<Self> {
         let (layout, indices) = (&heap.layout, &heap.layout.deoptimization);
         let data = heap.field(code, layout.code.data)?;
-        let shared = heap.item(data, indices.shared)?;
-        // From V8 13 on it is wrapped.
-        let shared = if layout.version.major < 13 { shared } else { heap.field(shared, 8)? };
+        let shared = shared_of(heap, data)?;
         let outermost = Function::read(heap, scripts, shared)?;
         let (functions, calls) = inlinings(heap, scripts, data, &outermost)?;
         let first_exit = heap.count(heap.slot(data, indices.inlinings + 1)?, 0)?.cast_signed();

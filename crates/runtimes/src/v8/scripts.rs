@@ -3,7 +3,7 @@
 use super::heap::Heap;
 use percent_encoding::percent_decode_str;
 use rustc_hash::FxHashMap;
-use std::rc::Rc;
+use std::sync::Arc;
 
 /// The fields of a `Script` that V8 does not publish.
 const LINE_OFFSET: u64 = 24;
@@ -84,17 +84,17 @@ impl LineEnds {
 #[derive(Default)]
 pub(super) struct Scripts {
     /// By address and id: an address is reused, and each worker counts ids for itself.
-    known: FxHashMap<(u64, u32), Rc<Script>>,
+    known: FxHashMap<(u64, u32), Arc<Script>>,
     bytes: usize,
 }
 
 impl Scripts {
-    pub fn at(&mut self, heap: &Heap, address: u64) -> Option<Rc<Script>> {
+    pub fn at(&mut self, heap: &Heap, address: u64) -> Option<Arc<Script>> {
         let key = (address, heap.count(address, ID)?);
         if let Some(script) = self.known.get(&key) {
-            return Some(Rc::clone(script));
+            return Some(Arc::clone(script));
         }
-        let script = Rc::new(Script::read(heap, address)?);
+        let script = Arc::new(Script::read(heap, address)?);
         // Its source may be readable the next time.
         if script.line_ends.is_empty() {
             return Some(script);
@@ -103,7 +103,7 @@ impl Scripts {
             *self = Self::default();
         }
         self.bytes += 2 * size_of::<Script>() + script.file.len() + size_of_val(&*script.line_ends);
-        self.known.insert(key, Rc::clone(&script));
+        self.known.insert(key, Arc::clone(&script));
         Some(script)
     }
 }

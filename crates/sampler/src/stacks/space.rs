@@ -5,7 +5,9 @@ use crate::code::{AttachedRuntime, Backing, ImageCache, Mappings};
 use crate::unwind::WalkHistory;
 use whycpu_address::RunAddress;
 use whycpu_linux::process::{Identity, Mapping, Process};
-use whycpu_runtimes::{Language, language_of_image, language_of_library, language_of_name, language_under_cut};
+use whycpu_runtimes::{
+    Language, language_of_image, language_of_library, language_of_name, language_under_cut,
+};
 use whycpu_symbols::JitNames;
 
 /// All that is known of the code in one process, until its next `exec`.

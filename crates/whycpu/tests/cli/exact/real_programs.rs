@@ -75,12 +75,18 @@ fn valgrind_runs_the_code_that_it_patches_in_place() {
 
 #[test]
 #[ignore = "needs Node and Java"]
-fn node_and_java_compile_and_run() {
-    same_as_native(
-        "node -e 'let sum = 0; for (let i = 0; i < 3e6; i++) sum += String(i).length; console.log(sum)'
+fn node_and_java_compile_and_run_under_their_own_names() {
+    let profile = same_as_native(
+        "echo 'function digits() { let sum = 0; for (let i = 0; i < 3e6; i++) sum += String(i).length; return sum } console.log(digits())' > sum.js; node sum.js
          echo 'class Sum { public static void main(String[] a) { long s = 0; for (int i = 0; i < 3e6; i++) s += (\"\" + i).length(); System.out.println(s); } }' > Sum.java
          java Sum.java",
     );
+    let totals = profile.sums().call_graph();
+    for (wanted, name) in [("digits", "digits sum.js"), ("Sum.main", "void Sum.main(java.lang.String[])")] {
+        let found = profile.find_functions(wanted);
+        assert_eq!(Vec::from_iter(found.iter().map(|&id| &profile.functions[id].name)), [name]);
+        assert!(totals.of(found[0]).own > 3_000_000, "{name}");
+    }
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use crate::bench::{Bench, repository};
 use crate::job::{Background, Job};
 use crate::table::{self, figure, megabytes, time, times};
-use crate::usage::size_in;
+use crate::usage::{Usage, size_in};
 use anyhow::{Context, Result};
 use std::fs;
 use std::thread::sleep;
@@ -11,8 +11,8 @@ use std::time::{Duration, SystemTime};
 use whycpu_linux::process::Process;
 use whycpu_profile::{Profile, capture};
 
-const SECONDS: u32 = 5;
-const RATE_HZ: u32 = 293;
+pub const SECONDS: u32 = 5;
+pub const RATE_HZ: u32 = 293;
 /// Long enough for a runtime to start and compile its hot code.
 const WARM_UP: Duration = Duration::from_millis(1500);
 
@@ -31,18 +31,12 @@ pub fn run(bench: &Bench) -> Result<()> {
     fs::write(bench.path("map.rs"), RUST)?;
     bench.job("rustc -g --edition 2021 map.rs").run()?;
     bench.job("javac -d .").args([repository("crates/whycpu/tests/programs/Loads.java")]).run()?;
-    for script in ["loads.php", "loads.rb"] {
-        fs::copy(repository("crates/whycpu/tests/programs").join(script), bench.path(script))?;
-    }
     let targets = [
         ("C", bench.job("./loads busy 1")),
         ("Rust, debug build", bench.job("./map")),
-        ("Node", bench.job("node --perf-basic-prof --no-logfile-per-isolate -e").args([NODE])),
+        ("Node", bench.job("node -e").args([NODE])),
         ("Python", bench.job("python3 -c").args([PYTHON])),
         ("Java", bench.job("java shop.Loads mixed")),
-        ("PHP", bench.job("php loads.php chores")),
-        ("Ruby", bench.job("ruby loads.rb chores")),
-        ("Ruby, YJIT", bench.job("ruby --yjit loads.rb chores")),
         ("C, 5,000 threads", bench.job("./loads pool 5000")),
     ];
     table::start(
@@ -73,15 +67,24 @@ pub fn run(bench: &Bench) -> Result<()> {
     Ok(())
 }
 
-fn warmed(job: &Job) -> Result<Background> {
+pub fn warmed(job: &Job) -> Result<Background> {
     let running = job.background()?;
     sleep(WARM_UP);
     Ok(running)
 }
 
-fn against_perf(bench: &Bench, name: &str, target: &Background) -> Result<()> {
-    let pid = target.pid();
-    let ours = bench
+/// What it took to sample a process.
+pub struct Inspection {
+    pub usage: Usage,
+    /// From the end of sampling until the report is written.
+    pub answer: Duration,
+    pub capture_bytes: usize,
+    /// The percentage of stacks that reach their thread's root.
+    pub whole: Option<f64>,
+}
+
+pub fn inspect(bench: &Bench, pid: u32) -> Result<Inspection> {
+    let usage = bench
         .whycpu(&format!("inspect {pid} --for {SECONDS}s --rate {RATE_HZ} -q -o run.txt -o run.whycpu"))
         .run()?;
     let bytes = fs::read(bench.path("run.whycpu"))?;
@@ -94,7 +97,12 @@ fn against_perf(bench: &Bench, name: &str, target: &Background) -> Result<()> {
     let samples = profile.count_samples(whycpu_profile::Cost::DEFAULT);
     let whole =
         profile.sampling.as_ref().map(|sampling| 100.0 * sampling.complete_stacks as f64 / samples as f64);
+    Ok(Inspection { usage, answer, capture_bytes: bytes.len(), whole })
+}
 
+fn against_perf(bench: &Bench, name: &str, target: &Background) -> Result<()> {
+    let pid = target.pid();
+    let Inspection { usage: ours, answer, capture_bytes, whole } = inspect(bench, pid)?;
     let record = bench.peer(&format!(
         "perf record -e cpu-clock -F {RATE_HZ} --call-graph dwarf -N -p {pid} -- sleep {SECONDS}"
     ));
@@ -111,41 +119,39 @@ fn against_perf(bench: &Bench, name: &str, target: &Background) -> Result<()> {
             time(peer_cpu),
             times(peer_cpu.map(|cpu| cpu.div_duration_f64(ours.cpu))),
             megabytes(ours.peak_bytes),
-            figure(bytes.len() as f64 / 1e3, " kB"),
-            times(peer_bytes.map(|size| size as f64 / bytes.len() as f64)),
+            figure(capture_bytes as f64 / 1e3, " kB"),
+            times(peer_bytes.map(|size| size as f64 / capture_bytes as f64)),
             figure(whole, "%"),
         ],
     );
     Ok(())
 }
 
-/// The target times a fixed amount of its own work, so that whycpu's start and report are left out.
+/// The best times of `native`, alone and under `sampler`. It times a fixed amount of its own work and prints the
+/// microseconds, so that whycpu's start and report are left out.
+pub fn best_times(bench: &Bench, sampler: &str, native: &Job) -> Result<[Duration; 2]> {
+    let sampled = bench.whycpu(&format!("inspect -q -o run.whycpu --sampler {sampler} --")).around(native);
+    let mut best = [Duration::MAX; 2];
+    for _ in 0..9 {
+        for (best, job) in best.iter_mut().zip([native, &sampled]) {
+            *best = Duration::from_micros(job.output()?.trim().parse()?).min(*best);
+        }
+    }
+    Ok(best)
+}
+
+pub fn percent_slower([native, sampled]: [Duration; 2]) -> String {
+    figure(100.0 * (sampled.div_duration_f64(native) - 1.0), "%")
+}
+
 fn slowdown(bench: &Bench) -> Result<()> {
     table::start(
         "The target's slowdown at the default rate: its best wall time for a fixed amount of work.",
         &["sampler", "native", "sampled", "slowdown"],
     );
-    let (c, java) = (bench.job("./loads timed 300"), bench.job("java shop.Loads timed"));
-    let (php, ruby) = (bench.job("php loads.php split 10000"), bench.job("ruby loads.rb split 5000"));
-    for (name, sampler, native) in [
-        ("perf", "perf", &c),
-        ("ptrace", "ptrace", &c),
-        ("perf, Java", "perf", &java),
-        ("perf, PHP", "perf", &php),
-        ("perf, Ruby", "perf", &ruby),
-    ] {
-        let sampled =
-            bench.whycpu(&format!("inspect -q -o run.whycpu --sampler {sampler} --")).around(native);
-        let mut best = [Duration::MAX; 2];
-        for _ in 0..9 {
-            for (best, job) in best.iter_mut().zip([native, &sampled]) {
-                *best = Duration::from_micros(job.output()?.trim().parse()?).min(*best);
-            }
-        }
-        table::row(
-            name,
-            &[time(best[0]), time(best[1]), figure(100.0 * (best[1].div_duration_f64(best[0]) - 1.0), "%")],
-        );
+    for sampler in ["perf", "ptrace"] {
+        let best = best_times(bench, sampler, &bench.job("./loads timed 300"))?;
+        table::row(sampler, &[time(best[0]), time(best[1]), percent_slower(best)]);
     }
     Ok(())
 }

@@ -9,6 +9,7 @@ mod exact;
 mod import;
 mod inspect;
 mod report;
+mod runtimes;
 mod simulate;
 mod stacks;
 mod top;
@@ -24,6 +25,7 @@ pub const ALL: &[(&str, Suite)] = &[
     ("cycles", cycles::run),
     ("counters", counters::run),
     ("inspect", inspect::run),
+    ("runtimes", runtimes::run),
     ("report", report::run),
     ("import", import::run),
     ("trace", trace::run),

@@ -1,18 +1,12 @@
 //! The methods of .NET, with default settings, in the oldest and the newest runtime.
 
 use crate::loads::{self, pool, share};
-use crate::scripts::{inspect_whole, sandbox_with};
-use crate::support::{Outcome, Running, Sandbox, WHYCPU, assert_contains, eventually, named};
+use crate::scripts::inspect_whole;
+use crate::support::{Outcome, Running, Sandbox, WHYCPU, assert_contains, checkout, eventually, named};
 use serde_json::Value;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-
-const CONFIGURATION: &str = r#"{"runtimeOptions": {
-    "framework": {"name": "Microsoft.NETCore.App", "version": "8.0.0"},
-    "rollForward": "Major",
-    "configProperties": {"System.Globalization.Invariant": true}
-}}"#;
 
 fn home(version: &str) -> PathBuf {
     let tools = std::env::var("WHYCPU_TOOLS").expect("WHYCPU_TOOLS names the folder that .ci/run fills");
@@ -34,14 +28,9 @@ fn framework(home: &Path) -> PathBuf {
 
 /// A sandbox with `Loads.dll`, which every runtime can run.
 fn compiled() -> Sandbox {
-    let (sandbox, sdk) = (sandbox_with("Loads.cs"), home("10"));
-    let compiler = entries(&sdk.join("sdk")).next().unwrap().join("Roslyn/bincore/csc.dll");
-    let libraries = entries(&framework(&home("8"))).filter(|file| file.extension() == Some("dll".as_ref()));
-    let mut csc = sandbox.command(sdk.join("dotnet"));
-    csc.env("DOTNET_SYSTEM_GLOBALIZATION_INVARIANT", "1").arg(compiler).args(["-optimize", "Loads.cs"]);
-    csc.args(["-out:Loads.dll"]).args(libraries.map(|file| format!("-r:{}", file.display())));
-    Outcome::of(&mut csc).expect_status(0);
-    fs::write(sandbox.path("Loads.runtimeconfig.json"), CONFIGURATION).unwrap();
+    let sandbox = Sandbox::new();
+    Outcome::of(&mut sandbox.command(checkout("crates/whycpu/tests/programs/build-dotnet.sh")))
+        .expect_status(0);
     sandbox
 }
 

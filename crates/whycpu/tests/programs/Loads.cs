@@ -43,14 +43,16 @@ static class Loads
             Thread.Sleep(Timeout.Infinite);
         }
         long rounds = words.Length > 1 ? long.Parse(words[1]) : long.MaxValue;
+        var clock = Stopwatch.StartNew();
         for (long round = 0; round < rounds; round++)
         {
             total += words[0] == "split" ? Parse(round) + Render(round) : Chores(round);
-            if (round == 0)
+            if (round == 0 && words.Length == 1)
             {
                 Console.WriteLine("ready");
             }
         }
+        Console.WriteLine((long)clock.Elapsed.TotalMicroseconds);
     }
 
     [MethodImpl(MethodImplOptions.NoInlining)]

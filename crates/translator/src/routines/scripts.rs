@@ -147,18 +147,35 @@ impl ScriptEmitter<'_> {
         let has_function = code.put(x86!("lea ecx, [4 * rcx]", "mov [r11 + {BRANCH}], rcx")).jump_short();
         code.bind(is_no_function);
         code.put(x86!("jmp qword ptr [r11 + {AFTER_SCRIPT}]"));
-        code.bind(has_function);
-        // If the search has to leave the cache for room, it comes back without the node.
-        let search = code.here();
-        let back = code.put(x86!("mov dword ptr [r11 + {EXIT_CODE}], 0", "lea rax, [rip + 0x1000]")).rel32();
+        let miss = code.here();
+        let retry = code.put(x86!("lea rax, [rip + 0x1000]")).rel32();
         code.jump().towards(self.routines.find_callee);
-        code.aim(back, code.here());
-        let is_found = code.put(x86!("mov ecx, [r11 + {EXIT_CODE}]")).jump_if_rcx_is_zero();
-        code.jump().towards(search);
+        code.bind(has_function);
+        code.aim(retry, code.here());
+        // As an entry stub looks for its node, but for a site that is not known until now.
+        jump_if_zero(code.put(x86!("movzx ecx, r10w")), miss);
+        code.put(x86!("mov eax, [r10 + {FRAME_NODE}]")).follow_redirection().put(x86!(
+            "mov ecx, [r11 + {BRANCH}]",
+            "lea ecx, [rax + rcx]",
+            "mov al, cl",
+            "movzx ecx, word ptr [r11 + {SEARCH_KEY}]",
+            "lea eax, [rax + rcx]",
+            "mov eax, [r11 + rax + {BUCKETS}]",
+            "mov [r11 + {RDX}], rdx",
+            "mov edx, [r11 + {SEARCH_KEY}]",
+            "bswap edx",
+            "bswap rdx",
+            "mov ecx, [r11 + {BRANCH}]",
+            "lea rdx, [rdx + rcx + 1]",
+            "mov rcx, [r11 + rax + {NODE_KEY}]",
+            "not rcx",
+            "lea rcx, [rcx + rdx]",
+            "mov rdx, [r11 + {RDX}]",
+        ));
+        let is_found = code.jump_if_rcx_is_zero();
+        code.jump().towards(miss);
         code.bind(is_found);
         code.put(x86!(
-            "mov eax, [r11 + {SEARCH_BUCKET}]",
-            "mov eax, [r11 + rax]",
             "mov rcx, [r11 + rax + {NODE_CALLS}]",
             "lea rcx, [rcx + 1]",
             "mov [r11 + rax + {NODE_CALLS}], rcx",

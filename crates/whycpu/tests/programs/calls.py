@@ -88,7 +88,7 @@ def generated(count):
     """Each code object is freed before the next is made, which then takes its address."""
     for number in range(count):
         scope = {}
-        exec(compile(f"def made{number}(): pass", "made.py", "exec"), scope)
+        exec(compile(f"def made{number}(): pass", "made.py", "exec"), scope)  # noqa: S102
         for _ in range(number + 1):
             scope[f"made{number}"]()
         scope.clear()

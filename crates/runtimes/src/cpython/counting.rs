@@ -12,8 +12,9 @@ use std::sync::Arc;
 use whycpu_address::{LinkAddress, LoadBias, RunAddress};
 use whycpu_symbols::Image;
 
-/// The distance from an object's type to a code object's `co_flags`, and to a type's `tp_dealloc`.
+/// The distance from an object's type to a code object's `co_flags`, and to a type's `tp_basicsize` and `tp_dealloc`.
 const FLAGS: u64 = 40;
+const BASIC_SIZE: u64 = 24;
 const DEALLOCATOR: u64 = 40;
 /// The flags of a generator, a coroutine and an asynchronous generator.
 const IS_RESUMABLE: u32 = 0x20 | 0x80 | 0x200;
@@ -63,8 +64,17 @@ impl Interpreter {
 
     /// The interpreter whose evaluator lies in `image`.
     pub fn new(target: Arc<dyn Target>, image: &Image, bias: LoadBias) -> Result<Self, Unsupported> {
-        let remote = Remote::new(Arc::clone(&target), Layout::of(image, bias)?);
-        Ok(Self { remote, threads: ThreadStates::new(target) })
+        let layout = Layout::of(image, bias)?;
+        // The caller's code follows these offsets inside the target, so a build that has moved any must be told apart.
+        let (of_type, expected) = match layout.minor {
+            10 => (layout.types.frame, layout.frame.locals + 8),
+            _ => (layout.types.code, layout.code.bytecode),
+        };
+        let size = image.bytes_at(bias.linked(RunAddress(of_type)) + layout.object_type + BASIC_SIZE);
+        if size.and_then(|size| size.first_chunk()) != Some(&expected.to_ne_bytes()) {
+            return Err(Unsupported("builds whose objects have their usual layout"));
+        }
+        Ok(Self { remote: Remote::new(Arc::clone(&target), layout), threads: ThreadStates::new(target) })
     }
 
     /// Whether one call of the evaluator may run several frames.

@@ -87,7 +87,12 @@ impl StackWalker {
         if let Some(last) = self.frames.last().filter(|_| ending == Ending::Lost) {
             let (mut guesses, mut whole) =
                 (registers.with_frame_pointers_of(last, code_at(last.address)), Vec::new());
-            if guesses.any(|guessed| unwind_from(guessed, snapshot.stack, &mut whole) == Ending::Root) {
+            // A wrong guess may find a return address of 0 at once, which is how some stacks end.
+            let is_right = |guessed| {
+                unwind_from(guessed, snapshot.stack, &mut whole) == Ending::Root
+                    && whole.len() > self.frames.len()
+            };
+            if guesses.any(is_right) {
                 (self.frames, ending) = (whole, Ending::Root);
             }
         }

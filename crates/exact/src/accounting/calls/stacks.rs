@@ -20,14 +20,14 @@ impl CallTracker {
     /// share with it stay as they are, and so keep their tail calls, which no stack shows.
     pub fn replace_inner_calls(&mut self, frames: &[OpenCall]) {
         let Some((outermost, inner)) = frames.split_first() else { return };
-        // An interpreter's frames are read anew: the same native calls may run others now.
-        let mut open = self.innermost(MAX_FRAMES).into_iter().take_while(|call| call.level == 0).peekable();
+        let mut open = self.innermost(MAX_FRAMES).into_iter().peekable();
         // Where the outermost frame's return address lies is not known.
         let above = inner.first().map_or(outermost.slot, |frame| frame.slot);
         let mut base = NOWHERE;
         while let Some(outer) = open.next_if(|outer| (1..MAX_FRAME_BYTES).contains(&outer.depth_of(above))) {
             base = outer;
         }
+        // That ends at an interpreter's frames, which share their evaluator's slot. It may be running others now.
         let is_shared = |frame: &&OpenCall| {
             open.next_if(|call| call.slot == frame.slot && call.holds(frame.arrival))
                 .map(|call| base = call)

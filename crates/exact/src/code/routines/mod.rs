@@ -1,5 +1,7 @@
 //! The run's functions, numbered when they are first reached and named only at the end.
 
+mod rows;
+
 use super::allocators::{Allocator, Allocators};
 use super::compiled::CompiledNames;
 use super::recorded::Recorded;
@@ -13,9 +15,9 @@ use std::sync::Arc;
 use whycpu_address::{LinkAddress, LoadBias, RunAddress};
 use whycpu_linux::machine::monotonic_ns;
 use whycpu_linux::process::{Mapping, Process, root_of};
-use whycpu_profile::{Function, Id, JIT_MODULE, Module, Pattern, Position, Profile, Site};
+use whycpu_profile::{Function, Id, JIT_MODULE, Pattern};
 use whycpu_runtimes::ScriptFunction;
-use whycpu_symbols::{Catalog, Image, JitNames, Preparer, remapped};
+use whycpu_symbols::{Image, JitNames, Preparer, remapped};
 
 /// A row of [`Routines`]. It stands in for a function's id until the profile is put together.
 pub type RoutineId = Id<Function>;
@@ -524,57 +526,6 @@ impl Routines {
     pub fn len(&self) -> usize {
         self.rows.len()
     }
-
-    /// The row of `module_id` in a profile.
-    pub fn module(&self, module_id: ModuleId, catalog: &mut Catalog, profile: &mut Profile) -> Id<Module> {
-        let Some(Source::Image { image, base }) =
-            self.modules.get(module_id).map(|module_id| &module_id.source)
-        else {
-            return catalog.region(profile, JIT_MODULE);
-        };
-        let module = catalog.module(profile, image);
-        profile.modules[module].base.get_or_insert(*base);
-        module
-    }
-
-    /// The row of `routine` in a profile.
-    pub fn function(&self, routine: RoutineId, catalog: &mut Catalog, profile: &mut Profile) -> Id<Function> {
-        let row = &self.rows[routine.index()];
-        if let Some((function, line)) = &row.script {
-            return script_function(function, *line, catalog, profile);
-        }
-        let module = self.module(row.module_id, catalog, profile);
-        let (name, bounds) =
-            match (self.modules.get(row.module_id).map(|module_id| &module_id.source), &row.published) {
-                (None, _) => (JIT_MODULE.to_owned(), None),
-                _ if row.kind == RoutineKind::Unnamed => (profile.modules[module].name.clone(), None),
-                // Only the debug file shows that this is a split-off part. Its entries were counted as calls, so it
-                // keeps its own row.
-                (Some(Source::Image { image, .. }), _)
-                    if row.kind == RoutineKind::Function && image.is_part(row.start) =>
-                {
-                    (image.name(row.start), image.function_at(row.start))
-                }
-                (Some(Source::Image { image, .. }), _) => {
-                    return catalog.function(profile, image, row.start);
-                }
-                (_, Some((name, end))) => (name.clone(), Some(row.start..*end)),
-                (Some(Source::Generated(names)), None) => {
-                    match names.at(GENERATED.loaded(row.start), row.entered_ns) {
-                        Some((bounds, name)) => (name.to_owned(), Some(linked(bounds))),
-                        None => (format!("{JIT_MODULE}+{:#x}", row.start), Some(row.start..row.start)),
-                    }
-                }
-            };
-        let function = catalog.named(
-            profile,
-            module,
-            &name,
-            bounds.map(|it| GENERATED.loaded(it.start)..GENERATED.loaded(it.end)),
-        );
-        profile.functions[function].size.take_if(|size| *size == 0);
-        function
-    }
 }
 
 impl Routine {
@@ -594,23 +545,6 @@ impl Routine {
             entered_ns: 0,
         }
     }
-}
-
-/// The row of an interpreted `function`. A site that costs nothing gives the `line` on which it starts.
-fn script_function(
-    function: &ScriptFunction,
-    line: Option<u32>,
-    catalog: &mut Catalog,
-    profile: &mut Profile,
-) -> Id<Function> {
-    let module = catalog.script(profile, &function.file);
-    let id = catalog.named(profile, module, &function.name, None);
-    if let Some(line) = line {
-        let location = Some(catalog.location(profile, &function.file, line));
-        profile.functions[id].sites =
-            vec![Site { position: Position::on_line(line), location, ..Site::at(LinkAddress(0), 0) }];
-    }
-    id
 }
 
 /// The starts of the functions of `image` that have one of `names`. Adds the names that any has to `known`.

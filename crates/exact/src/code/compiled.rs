@@ -15,7 +15,7 @@ pub struct CompiledNames(BTreeMap<RunAddress, (RunAddress, String)>);
 impl CompiledNames {
     pub fn at(&self, address: RunAddress) -> Option<(Range<RunAddress>, &str)> {
         let (&start, (end, name)) = self.0.range(..=address).next_back()?;
-        (address < *end).then(|| (start..*end, name.as_str()))
+        (address < *end).then_some((start..*end, name.as_str()))
     }
 
     /// Notes that `code` is one piece just now, which was compiled from `function` if that is known.
